@@ -1,0 +1,10 @@
+//! Source text, spans and diagnostics. Internal to dreamc, with no stable API.
+//!
+//! A diagnostic is plain data; nothing here reads a file or prints.
+
+mod diagnostic;
+mod render;
+mod source;
+
+pub use diagnostic::{Code, Diagnostic, Label, Severity, has_errors};
+pub use source::{FileId, Location, Origin, SourceFile, Sources, Span};

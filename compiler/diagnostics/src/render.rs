@@ -1,0 +1,95 @@
+//! Diagnostics as text for people and as JSON for tools.
+
+use crate::{Diagnostic, FileId, Severity, Sources};
+use codespan_reporting::term::termcolor::Buffer;
+use codespan_reporting::{diagnostic as report, files, term};
+use serde_json::json;
+use std::ops::Range;
+
+impl Diagnostic {
+    pub fn render(&self, sources: &Sources, colour: bool) -> String {
+        let severity = match self.severity {
+            Severity::Note => report::Severity::Note,
+            Severity::Warning => report::Severity::Warning,
+            Severity::Error => report::Severity::Error,
+        };
+        let labels = self.labels.iter().enumerate().map(|(position, label)| {
+            let style = match position {
+                0 => report::LabelStyle::Primary,
+                _ => report::LabelStyle::Secondary,
+            };
+            report::Label::new(style, label.span.file, label.span.range()).with_message(&label.message)
+        });
+        let notes = self.notes.iter().map(|note| format!("note: {note}"));
+        let help = self.help.iter().map(|help| format!("help: {help}"));
+        let report = report::Diagnostic::new(severity)
+            .with_code(self.code)
+            .with_message(&self.message)
+            .with_labels(labels.collect())
+            .with_notes(notes.chain(help).collect());
+        let mut buffer = if colour { Buffer::ansi() } else { Buffer::no_color() };
+        match term::emit_to_write_style(&mut buffer, &term::Config::default(), sources, &report) {
+            Ok(()) => String::from_utf8_lossy(buffer.as_slice()).into_owned(),
+            Err(_) => format!("{}[{}]: {}\n", self.severity.word(), self.code, self.message),
+        }
+    }
+
+    pub fn to_json(&self, sources: &Sources) -> serde_json::Value {
+        let labels = self.labels.iter().enumerate().map(|(position, label)| {
+            let file = sources.file(label.span.file);
+            let [start, end] = [label.span.start, label.span.end].map(|offset| {
+                let location = file.location(offset);
+                json!({ "line": location.line, "column": location.column })
+            });
+            json!({
+                "primary": position == 0,
+                "file": file.name,
+                "start": start,
+                "end": end,
+                "message": label.message,
+            })
+        });
+        json!({
+            "severity": self.severity.word(),
+            "code": self.code.to_string(),
+            "message": self.message,
+            "labels": labels.collect::<Vec<_>>(),
+            "notes": self.notes,
+            "help": self.help,
+        })
+    }
+}
+
+impl Severity {
+    fn word(self) -> &'static str {
+        match self {
+            Severity::Note => "note",
+            Severity::Warning => "warning",
+            Severity::Error => "error",
+        }
+    }
+}
+
+impl<'a> files::Files<'a> for Sources {
+    type FileId = FileId;
+    type Name = &'a str;
+    type Source = &'a str;
+
+    fn name(&'a self, id: FileId) -> Result<&'a str, files::Error> {
+        Ok(&self.file(id).name)
+    }
+
+    fn source(&'a self, id: FileId) -> Result<&'a str, files::Error> {
+        Ok(&self.file(id).text)
+    }
+
+    fn line_index(&'a self, id: FileId, offset: usize) -> Result<usize, files::Error> {
+        Ok(self.file(id).line_index(offset))
+    }
+
+    fn line_range(&'a self, id: FileId, line: usize) -> Result<Range<usize>, files::Error> {
+        let file = self.file(id);
+        let start_of = |line: usize| file.line_starts.get(line).copied().unwrap_or(file.text.len());
+        Ok(start_of(line)..start_of(line + 1))
+    }
+}

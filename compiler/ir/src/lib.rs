@@ -1,0 +1,57 @@
+//! The intermediate representation that host code and shaders share. Internal to dreamc, with no
+//! stable API.
+//!
+//! # Values are flat
+//!
+//! A [`Value`] is one [`Scalar`], a heap object, a buffer or a [`Place`]. Lowering spreads structs,
+//! tuples, vectors, matrices and unions over several values, their *leaves*, so a function has many
+//! parameters and many results. A fixed array is one place for each leaf of its element: `[Body; 4]`
+//! with `Body { mass: float, trail: [float; 8] }` is a place of 4 floats and a place of 32. Passes,
+//! derivative rules and back ends therefore know scalar arithmetic only. The nested form survives
+//! where bytes are shared with a device, as a [`Shape`].
+//!
+//! # Places
+//!
+//! A place names a run of cells. Places come from parameters and from [`Op::Local`], [`Op::Slice`],
+//! [`Op::Global`], [`Op::Field`] and [`Op::Element`]. They may be passed to calls, but are never
+//! yielded, returned or stored, so each has one origin that a pass can find. A `ref` parameter is a
+//! place, a fixed array is passed as a place, and one is returned by filling the caller's place.
+//!
+//! # Control flow is structured
+//!
+//! A [`Region`] is a list of instructions that yields values. A value is visible after its
+//! definition, in the same region and those nested in it. Constants are visible everywhere. Lowering
+//! keeps variables in [`Op::Local`]s and leaves [`Op::Block`]s early through [`Op::Exit`]; the
+//! `structurize` pass removes those two, and no later stage meets them.
+//!
+//! # Faults
+//!
+//! Where an operation can *fault* (an index out of range, an integer division by zero), host code
+//! panics, and a shader takes the defined result stated with the operation.
+
+mod builder;
+mod constant;
+mod effects;
+mod evaluate;
+mod function;
+mod layout;
+mod module;
+mod op;
+mod primitive;
+mod print;
+mod types;
+mod verify;
+
+pub use builder::{Builder, Substitution};
+pub use constant::Constant;
+pub use effects::{Effects, Placement};
+pub use function::{Function, Inst, Region, Value, ValueData, Values, count_insts, walk};
+pub use layout::{Dimension, HeapField, HeapLayout, Leaf, Packing, Shape};
+pub use module::{
+    Derivatives, Differentiability, FunctionId, Global, GlobalId, HeapLayoutId, Module, Role, Shader,
+    ShaderParam, ShaderParamKind, ShapeId, Target,
+};
+pub use op::{AtomicOp, Axis, Barrier, Builtin, Differentiation, Label, Mode, Op, SubgroupOp};
+pub use primitive::{Binary, Compare, Unary};
+pub use types::{Item, Place, Scalar, Type};
+pub use verify::{VerifyError, verify_function, verify_module};

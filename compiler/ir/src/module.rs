@@ -1,0 +1,175 @@
+//! A whole program: its functions, shaders, globals and layouts.
+
+use crate::{Function, HeapLayout, Op, Place, Shape, walk};
+use dreamc_diagnostics::Span;
+use indexmap::IndexSet;
+use la_arena::{Arena, Idx};
+use rustc_hash::FxHashSet;
+
+pub type FunctionId = Idx<Function>;
+pub type GlobalId = Idx<Global>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct ShapeId(pub u32);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct HeapLayoutId(pub u32);
+
+#[derive(Clone, Debug, Default)]
+pub struct Module {
+    pub functions: Arena<Function>,
+    pub globals: Arena<Global>,
+    /// Host code names a shader by its position here.
+    pub shaders: Vec<Shader>,
+    /// `()`: sets the globals. Runs once, before `main` or a test.
+    pub initializer: Option<FunctionId>,
+    /// `() -> I32`: the user's `main`, wrapped so that it returns the exit status.
+    pub main: Option<FunctionId>,
+    /// Each `@test` function, as `()`, with its `@timeout` in milliseconds.
+    pub tests: Vec<(FunctionId, Option<u32>)>,
+    shapes: IndexSet<Shape>,
+    heap_layouts: IndexSet<HeapLayout>,
+}
+
+impl Module {
+    pub fn intern_shape(&mut self, shape: Shape) -> ShapeId {
+        ShapeId(self.shapes.insert_full(shape).0 as u32)
+    }
+
+    pub fn shape(&self, id: ShapeId) -> &Shape {
+        &self.shapes[id.0 as usize]
+    }
+
+    pub fn intern_heap_layout(&mut self, layout: HeapLayout) -> HeapLayoutId {
+        HeapLayoutId(self.heap_layouts.insert_full(layout).0 as u32)
+    }
+
+    pub fn heap_layout(&self, id: HeapLayoutId) -> &HeapLayout {
+        &self.heap_layouts[id.0 as usize]
+    }
+
+    pub fn heap_layouts(&self) -> impl Iterator<Item = (HeapLayoutId, &HeapLayout)> {
+        (0..).map(HeapLayoutId).zip(&self.heap_layouts)
+    }
+
+    /// The functions that the runtime calls on the host.
+    pub fn host_roots(&self) -> impl Iterator<Item = FunctionId> {
+        self.initializer.into_iter().chain(self.main).chain(self.tests.iter().map(|&(test, _)| test))
+    }
+
+    /// The functions that `function` calls, differentiates or takes the address of, and its custom
+    /// derivatives. One may be listed more than once.
+    pub fn references(&self, function: FunctionId) -> Vec<FunctionId> {
+        let function = &self.functions[function];
+        let mut found = Vec::new();
+        walk(&function.body.insts, &mut |inst| match &inst.op {
+            Op::Call(callee) | Op::FunctionAddress(callee) => found.push(*callee),
+            Op::Differentiate(request) => found.push(request.function),
+            _ => {}
+        });
+        if let Differentiability::Marked(derivatives) = &function.differentiability {
+            found.extend(derivatives.forward.iter().chain(&derivatives.backward));
+        }
+        found
+    }
+
+    /// `roots` and all that they refer to. Outside of cycles, a function follows those it refers to.
+    pub fn reachable(&self, roots: impl IntoIterator<Item = FunctionId>) -> Vec<FunctionId> {
+        let mut order = Vec::new();
+        let mut seen = FxHashSet::default();
+        let mut stack: Vec<_> = roots.into_iter().map(|root| (root, false)).collect();
+        stack.reverse();
+        while let Some((function, expanded)) = stack.pop() {
+            if expanded {
+                order.push(function);
+            } else if seen.insert(function) {
+                stack.push((function, true));
+                stack.extend(self.references(function).into_iter().rev().map(|next| (next, false)));
+            }
+        }
+        order
+    }
+}
+
+/// One leaf of a top-level variable.
+#[derive(Clone, Debug)]
+pub struct Global {
+    pub name: String,
+    pub place: Place,
+}
+
+/// A `@compute` function. Nothing calls it.
+#[derive(Clone, Debug)]
+pub struct Shader {
+    /// Unique in the module.
+    pub name: String,
+    /// Takes the leaves of `params`, in order, and returns nothing. It never writes to a parameter's
+    /// place.
+    pub function: FunctionId,
+    pub workgroup_size: [u32; 3],
+    pub params: Vec<ShaderParam>,
+    /// Empty for a shader with no `@gpu_targets`, which is built for every target.
+    pub targets: Vec<Target>,
+}
+
+#[derive(Clone, Debug)]
+pub struct ShaderParam {
+    pub name: String,
+    pub span: Span,
+    pub kind: ShaderParamKind,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum ShaderParamKind {
+    /// One parameter of the function.
+    Buffer { element: ShapeId, readonly: bool },
+    /// One parameter for each leaf: a place if the leaf has dimensions, else a scalar.
+    Value(ShapeId),
+}
+
+/// The numbers are those of `GpuTarget`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Target {
+    Dx12 = 1,
+    Dx11 = 2,
+    Vulkan = 3,
+    Metal = 4,
+    Cuda = 5,
+    WebGpu = 6,
+}
+
+/// Whether a value that carries a derivative may be passed to a function.
+#[derive(Clone, Debug)]
+pub enum Differentiability {
+    /// No: a user's function without `@differentiable`.
+    Unmarked,
+    /// Yes: a function with `@differentiable`.
+    Marked(Derivatives),
+    /// If its body allows: library functions, constructors and generated code.
+    Inferred,
+    /// It may not be called from a differentiable function at all, outside `detach`: `floor` and its
+    /// kin, whose derivative is zero wherever it exists.
+    Refused,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Derivatives {
+    /// One for each parameter.
+    pub roles: Vec<Role>,
+    /// `@custom_forward`, adapted to the operands and results of `Mode::Forward`.
+    pub forward: Option<FunctionId>,
+    /// `@custom_derivative`, adapted to the operands of `Mode::Backward`. It returns the gradients
+    /// of the scalar inputs only, and does not touch the places of outputs.
+    pub backward: Option<FunctionId>,
+}
+
+/// The part that a parameter plays in a derivative.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Role {
+    /// It has no derivative: it is `@no_diff`, or a leaf with no float in it.
+    Constant,
+    /// A float, a place of floats (a fixed array, or a `ref` parameter) or a buffer.
+    Input,
+    /// A place of floats that the function fills with a leaf of its result.
+    Output,
+}

@@ -1,0 +1,1 @@
+//! Checked programs to IR.

@@ -1,0 +1,1 @@
+//! Kernels to naga, SPIR-V and WGSL.

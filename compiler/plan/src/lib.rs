@@ -1,0 +1,1 @@
+//! Dispatch plans and reflection.

@@ -1,0 +1,1 @@
+//! Tokens, the lexer and the syntax tree.

@@ -1,0 +1,1 @@
+//! Devices, and what host code calls.

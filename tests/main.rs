@@ -1,0 +1,1 @@
+//! Every integration test, linked as one binary.
