@@ -1,0 +1,68 @@
+//! What a host function sees of the run that called it, and how it ends that run.
+
+use crate::RunOptions;
+use dreamc_diagnostics::{Sources, Span};
+use dreamc_ir::Module;
+use rustc_hash::FxHashMap;
+use std::any::{Any, TypeId};
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::sync::Arc;
+
+/// Why a program ends before it returns.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Stop {
+    /// With no span, the panic is reported at the user's line that led to it.
+    Panic {
+        message: String,
+        span: Option<Span>,
+        notes: Vec<String>,
+    },
+    Exit(i32),
+    /// A test ran past its `@timeout`.
+    Interrupted,
+}
+
+impl Stop {
+    pub fn panic(message: impl Into<String>) -> Self {
+        Self::Panic { message: message.into(), span: None, notes: Vec::new() }
+    }
+
+    pub fn out_of_memory() -> Self {
+        Self::panic("out of memory")
+    }
+}
+
+type ExitHook = Box<dyn FnOnce(&Host) -> Result<(), String>>;
+
+/// One run of a program. It stays on one thread.
+pub struct Host {
+    pub module: Arc<Module>,
+    pub sources: Arc<Sources>,
+    pub options: RunOptions,
+    states: RefCell<FxHashMap<TypeId, Rc<dyn Any>>>,
+    exit_hooks: RefCell<Vec<ExitHook>>,
+}
+
+impl Host {
+    pub fn new(module: Arc<Module>, sources: Arc<Sources>, options: RunOptions) -> Self {
+        Self { module, sources, options, states: RefCell::default(), exit_hooks: RefCell::default() }
+    }
+
+    /// This run's one `T`, made on first use.
+    pub fn state<T: Default + 'static>(&self) -> Rc<T> {
+        let mut states = self.states.borrow_mut();
+        let state = states.entry(TypeId::of::<T>()).or_insert_with(|| Rc::new(T::default()));
+        state.clone().downcast().expect("states are keyed by their type")
+    }
+
+    /// Runs `hook` when the program ends, however it does. An error is shown, and fails the run.
+    pub fn at_exit(&self, hook: impl FnOnce(&Host) -> Result<(), String> + 'static) {
+        self.exit_hooks.borrow_mut().push(Box::new(hook));
+    }
+
+    /// Runs the exit hooks, and returns their errors.
+    pub(crate) fn finish(&self) -> Vec<String> {
+        self.exit_hooks.take().into_iter().filter_map(|hook| hook(self).err()).collect()
+    }
+}
