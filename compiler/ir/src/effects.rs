@@ -51,6 +51,7 @@ impl Function {
             | Op::Block(_)
             | Op::Detached
             | Op::Debugging
+            | Op::OnHost
             | Op::FunctionAddress(_)
             | Op::Text(_)
             | Op::Length

@@ -59,6 +59,9 @@ pub enum Op {
     /// `() -> Bool`: true on the host and under `--checked`, false on a device. Printing and
     /// assertions, with their arguments, stand under an `If` on it.
     Debugging,
+    /// `() -> Bool`: true in host code, false in a shader, also under `--checked`. The first region of
+    /// an `If` on it may use host-only operations in any function.
+    OnHost,
 
     // Calls.
     Call(FunctionId),

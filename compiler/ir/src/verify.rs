@@ -155,7 +155,7 @@ impl Verifier<'_> {
             Op::Repeat => args.split_first()? == (&Type::I32, results),
             Op::Block(_) | Op::Exit(_) | Op::Barrier(_) => is(&[], &[]),
             Op::Detached => args.is_empty(),
-            Op::Debugging => is(&[], &[Type::BOOL]),
+            Op::Debugging | Op::OnHost => is(&[], &[Type::BOOL]),
             Op::Call(callee) => {
                 let callee = &self.module.functions[*callee];
                 callee.param_types().eq(args.iter().copied())
