@@ -1,5 +1,6 @@
 //! Devices, and what host code calls. Internal to dreamc, with no stable API.
 
+pub mod device;
 pub mod host;
 
 use dreamc_diagnostics::Sources;

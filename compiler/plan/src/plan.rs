@@ -1,0 +1,118 @@
+//! What a shader compiles to.
+
+use crate::{Features, Limits};
+use dreamc_ir::{Axis, Function, Module, Scalar, ShapeId};
+use serde::Serialize;
+
+/// All that one dispatch of a shader causes on one kind of device.
+#[derive(Clone, Debug)]
+pub struct Plan {
+    /// The shader's name.
+    pub name: String,
+    /// The program's shapes under the same ids, then those that the plan adds. It has no functions.
+    pub shapes: Module,
+    pub features: Features,
+    pub limits: Limits,
+    pub scratch: Vec<Scratch>,
+    /// They run in order, and each sees the writes of those before it.
+    pub passes: Vec<Pass>,
+}
+
+/// A buffer that the host supplies and never reads. It may hold anything at the start.
+#[derive(Clone, Debug)]
+pub struct Scratch {
+    pub name: String,
+    /// For each workgroup that the first pass launches.
+    pub bytes_per_group: u64,
+}
+
+#[derive(Clone, Debug)]
+pub struct Pass {
+    pub name: String,
+    /// Has one parameter for each of `inputs`. Its builtins describe the workgroups that are really
+    /// launched, which need not be the program's.
+    pub function: Function,
+    pub inputs: Vec<Input>,
+    pub workgroup_size: [u32; 3],
+    pub grid: GridRule,
+    /// The buffers among `inputs`. A binding's number is its position here.
+    pub bindings: Vec<Binding>,
+    /// The rest of `inputs`.
+    pub arguments: ArgumentBlock,
+}
+
+/// What the host passes for a parameter of a [`Pass`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Input {
+    /// The argument for this parameter of the shader's own function: a buffer, a scalar or a place.
+    Parameter(usize),
+    /// I32: the number of elements of the buffer passed for this parameter of the shader's function.
+    Length(usize),
+    /// I32: how many workgroups the program asked for.
+    Groups(Axis),
+    /// One of [`Plan::scratch`].
+    Scratch(usize),
+}
+
+/// From the workgroups that the program asked for to those that are launched.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub struct GridRule {
+    /// How many of the program's workgroups along x one launched workgroup takes at a time.
+    pub merged_along_x: u32,
+    pub most_per_axis: u32,
+    pub most_in_all: u64,
+}
+
+impl GridRule {
+    /// Launches the program's own grid.
+    pub const UNCHANGED: Self = Self { merged_along_x: 1, most_per_axis: u32::MAX, most_in_all: u64::MAX };
+
+    /// No count in `groups` may be 0: such a dispatch launches nothing.
+    pub fn launched(self, groups: [u32; 3]) -> [u32; 3] {
+        let mut room = self.most_in_all;
+        [groups[0].div_ceil(self.merged_along_x), groups[1], groups[2]].map(|wanted| {
+            let count = u64::from(wanted.min(self.most_per_axis)).min(room).max(1);
+            room /= count;
+            count as u32
+        })
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Binding {
+    pub name: String,
+    /// A position in [`Pass::inputs`].
+    pub input: usize,
+    pub element: ShapeId,
+    pub readonly: bool,
+}
+
+/// The bytes that carry a pass's scalars and fixed arrays.
+#[derive(Clone, Debug)]
+pub struct ArgumentBlock {
+    pub space: ArgumentSpace,
+    pub size: u64,
+    pub fields: Vec<ArgumentField>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ArgumentSpace {
+    /// Push constants, with no binding. An empty block counts as this.
+    Immediate,
+    /// Bound after the last of [`Pass::bindings`], as is the next.
+    Uniform,
+    Storage,
+}
+
+#[derive(Clone, Debug)]
+pub struct ArgumentField {
+    pub name: String,
+    /// A position in [`Pass::inputs`].
+    pub input: usize,
+    /// As stored: a `Bool` travels as a U32, and an F16 as an F32.
+    pub stored: Scalar,
+    /// For a fixed array, the number of its cells, which lie side by side.
+    pub cells: Option<u32>,
+    pub offset: u64,
+}

@@ -1,0 +1,137 @@
+//! What a plan may assume about the device that runs it.
+
+use dreamc_ir::Target;
+use serde::Serialize;
+use std::collections::BTreeSet;
+
+/// Something that not every device can do. The numbers are those of `GpuFeature`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Feature {
+    RayTracing = 0,
+    RayQuery = 1,
+    Bindless = 2,
+    Subgroups = 3,
+    CooperativeVectors = 4,
+    CooperativeMatrices = 5,
+    Float16 = 6,
+    Atomics64 = 7,
+    Float64 = 8,
+    Int64 = 9,
+    /// Native atomic addition of floats. `add_float` works without it, by a retry loop.
+    FloatAtomics = 10,
+}
+
+impl Feature {
+    /// In the order of their numbers.
+    pub const ALL: [Feature; 11] = [
+        Self::RayTracing,
+        Self::RayQuery,
+        Self::Bindless,
+        Self::Subgroups,
+        Self::CooperativeVectors,
+        Self::CooperativeMatrices,
+        Self::Float16,
+        Self::Atomics64,
+        Self::Float64,
+        Self::Int64,
+        Self::FloatAtomics,
+    ];
+}
+
+pub type Features = BTreeSet<Feature>;
+
+/// Either what a device allows or what a plan needs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Limits {
+    pub workgroup_threads: u32,
+    pub workgroup_bytes: u64,
+    pub groups_per_axis: u32,
+    pub storage_buffers: u32,
+    pub binding_bytes: u64,
+    pub uniform_bytes: u64,
+    pub immediate_bytes: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Profile {
+    /// As reflection shows it.
+    pub name: String,
+    /// `None` for the built-in CPU device, whose code generator gives every operation its defined
+    /// result by itself.
+    pub target: Option<Target>,
+    /// What a shader may ask for.
+    pub features: Features,
+    /// Whether the compiler may bring in subgroup operations where the shader has none.
+    pub subgroup_sums: bool,
+    pub limits: Limits,
+    /// Leaves the shader as it was written, so that a fault can name its thread.
+    pub checked: bool,
+}
+
+/// What every WebGPU device allows.
+const PORTABLE_LIMITS: Limits = Limits {
+    workgroup_threads: 256,
+    workgroup_bytes: 16 << 10,
+    groups_per_axis: 65535,
+    storage_buffers: 8,
+    binding_bytes: 128 << 20,
+    uniform_bytes: 16 << 10,
+    immediate_bytes: 0,
+};
+
+impl Profile {
+    /// For `dreamc build --target spirv`: any Vulkan 1.1 device with subgroup arithmetic.
+    pub fn portable_vulkan() -> Self {
+        Self {
+            name: "portable-vulkan".into(),
+            target: Some(Target::Vulkan),
+            features: [Feature::Subgroups, Feature::Float16, Feature::Float64, Feature::Int64].into(),
+            subgroup_sums: true,
+            limits: Limits { immediate_bytes: 128, ..PORTABLE_LIMITS },
+            checked: false,
+        }
+    }
+
+    /// For `dreamc build --target wgsl`: any browser. An optional feature is needed only by a shader
+    /// that uses it itself.
+    pub fn portable_webgpu() -> Self {
+        Self {
+            name: "portable-webgpu".into(),
+            target: Some(Target::WebGpu),
+            features: [Feature::Subgroups, Feature::Float16].into(),
+            subgroup_sums: false,
+            limits: PORTABLE_LIMITS,
+            checked: false,
+        }
+    }
+
+    /// The built-in device.
+    pub fn cpu(checked: bool) -> Self {
+        let lacking = [Feature::RayTracing, Feature::RayQuery, Feature::Bindless, Feature::Atomics64];
+        Self {
+            name: "cpu".into(),
+            target: None,
+            features: Feature::ALL.into_iter().filter(|feature| !lacking.contains(feature)).collect(),
+            subgroup_sums: false,
+            limits: Limits {
+                workgroup_threads: 1024,
+                workgroup_bytes: u64::MAX,
+                groups_per_axis: i32::MAX as u32,
+                storage_buffers: u32::MAX,
+                binding_bytes: u64::MAX,
+                uniform_bytes: u64::MAX,
+                immediate_bytes: 0,
+            },
+            checked,
+        }
+    }
+
+    pub fn has(&self, feature: Feature) -> bool {
+        self.features.contains(&feature)
+    }
+
+    pub fn is_cpu(&self) -> bool {
+        self.target.is_none()
+    }
+}

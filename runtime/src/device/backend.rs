@@ -1,0 +1,134 @@
+//! What each kind of device implements. The rest of this module has checked every request by then:
+//! ranges are inside their buffers, buffers are alive and the device's own, and no grid is empty.
+
+use super::GpuError;
+use dreamc_ir::{Module, Target};
+use dreamc_plan::{Contract, Plan, Profile};
+use std::any::Any;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// The numbers are those of `GpuBackend`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum BackendKind {
+    Auto = 0,
+    Dx12 = 1,
+    Dx11 = 2,
+    Vulkan = 3,
+    Metal = 4,
+    Cuda = 5,
+    WebGpu = 6,
+    Cpu = 7,
+}
+
+impl BackendKind {
+    /// In the order of their numbers.
+    pub const ALL: [Self; 8] =
+        [Self::Auto, Self::Dx12, Self::Dx11, Self::Vulkan, Self::Metal, Self::Cuda, Self::WebGpu, Self::Cpu];
+
+    /// As `--device` spells it.
+    pub fn name(self) -> &'static str {
+        ["auto", "dx12", "dx11", "vulkan", "metal", "cuda", "webgpu", "cpu"][self as usize]
+    }
+
+    pub fn target(self) -> Option<Target> {
+        match self {
+            Self::Dx12 => Some(Target::Dx12),
+            Self::Dx11 => Some(Target::Dx11),
+            Self::Vulkan => Some(Target::Vulkan),
+            Self::Metal => Some(Target::Metal),
+            Self::Cuda => Some(Target::Cuda),
+            Self::WebGpu => Some(Target::WebGpu),
+            Self::Auto | Self::Cpu => None,
+        }
+    }
+}
+
+/// Best first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum DeviceKind {
+    Discrete,
+    Integrated,
+    /// A virtual GPU, or one that its driver does not classify.
+    Other,
+    BuiltIn,
+    /// A driver that runs on the CPU.
+    Software,
+}
+
+#[derive(Clone, Debug)]
+pub struct DeviceInfo {
+    pub name: String,
+    pub backend: BackendKind,
+    pub kind: DeviceKind,
+    pub driver: String,
+    /// Its features and limits.
+    pub profile: Profile,
+}
+
+/// A back end's own type for a run of device memory. It is freed when dropped.
+pub type Memory = Arc<dyn Any + Send + Sync>;
+
+/// A back end's own type for a compiled plan.
+pub type Compiled = Box<dyn Any + Send + Sync>;
+
+/// A shader that is ready to run on one device.
+pub struct Kernel {
+    pub contract: Contract,
+    pub plan: Plan,
+    pub compiled: Compiled,
+}
+
+pub struct BoundBuffer {
+    /// Has room for at least one element, even if `len` is 0.
+    pub memory: Memory,
+    /// In elements.
+    pub len: u32,
+}
+
+pub struct Dispatch {
+    pub kernel: Arc<Kernel>,
+    /// As the program asked: each pass's `GridRule` says what to launch.
+    pub groups: [u32; 3],
+    /// One for each of the contract's `buffers`.
+    pub buffers: Vec<BoundBuffer>,
+    /// The arguments, as the contract's `layout` places them. The fields of buffers mean nothing.
+    pub values: Vec<u8>,
+}
+
+/// Offsets and sizes count bytes, and are even.
+pub enum Command {
+    Dispatch(Dispatch),
+    /// The two memories differ.
+    Copy {
+        source: Memory,
+        source_offset: u64,
+        destination: Memory,
+        destination_offset: u64,
+        size: u64,
+    },
+}
+
+/// Memory holds elements in their device layout, which `Shape` gives.
+pub trait Backend: Send + Sync {
+    fn info(&self) -> &DeviceInfo;
+
+    /// Zeroed. `size` is a positive multiple of 4.
+    fn allocate(&self, size: u64) -> Result<Memory, GpuError>;
+
+    /// `offset` and the length are even.
+    fn write(&self, memory: &Memory, offset: u64, bytes: &[u8]) -> Result<(), GpuError>;
+
+    /// `offset` and the length are even.
+    fn read(&self, memory: &Memory, offset: u64, bytes: &mut [u8]) -> Result<(), GpuError>;
+
+    /// `plan` was made for this device's profile, from a shader of `module`.
+    fn compile(&self, module: &Arc<Module>, plan: &Plan) -> Result<Compiled, GpuError>;
+
+    /// Runs `commands` in order and waits for them. If `timed`, it returns the device time of each
+    /// dispatch, all its passes together.
+    fn submit(&self, commands: &[Command], timed: bool) -> Result<Vec<Duration>, GpuError>;
+
+    /// `DeviceLost` once the device is.
+    fn check(&self) -> Result<(), GpuError>;
+}
