@@ -1,1 +1,43 @@
-//! The grammar.
+//! The grammar. Internal to dreamc, with no stable API.
+//!
+//! Parsing never fails: it gives a tree and a list of diagnostics. The lexer's tokens pass through
+//! three steps. `brackets` pairs and repairs brackets and enforces the limits on nesting; `classify`
+//! settles what one token of lookahead cannot; and the lalrpop grammar builds the tree.
+
+mod actions;
+mod brackets;
+mod classify;
+mod declarations;
+mod errors;
+mod limits;
+mod precedence;
+mod report;
+
+lalrpop_util::lalrpop_mod!(
+    #[allow(clippy::all)]
+    grammar
+);
+
+pub use limits::{MAX_CHAIN, MAX_NESTING};
+
+use dreamc_diagnostics::{Diagnostic, FileId, Origin};
+use dreamc_syntax::{ast, lex};
+use report::Report;
+
+/// Parses one file. Only the library may declare `extern` functions.
+pub fn parse(file: FileId, text: &str, origin: Origin) -> (ast::File, Vec<Diagnostic>) {
+    let (tokens, lexical_errors) = lex(file, text);
+    let mut report = Report::new(text, &tokens, lexical_errors);
+    let paired = brackets::repair(text, &tokens, &mut report);
+    if let Some(error) = limits::exceeded(&paired) {
+        return (ast::File::default(), vec![error]);
+    }
+    let classified = classify::classify(text, &paired, &mut report);
+    let mut context = actions::Context::new(file, text, origin, &classified, report);
+    let input = classified.iter().map(|token| (token.span.start, token.kind, token.span.end));
+    let tree = grammar::FileParser::new().parse(&mut context, input).unwrap_or_else(|error| {
+        context.syntax_error(error, 0);
+        ast::File::default()
+    });
+    (tree, context.report.finish())
+}

@@ -3,4 +3,12 @@
 //! A tree is a plain value that describes one file's text. It knows nothing of what names mean.
 
 pub mod ast;
+mod characters;
+pub mod codes;
+mod lexer;
+pub mod literal;
+mod token;
 pub mod unsupported;
+
+pub use lexer::lex;
+pub use token::{Kind, Token};

@@ -1,8 +1,7 @@
 //! The parts of Dream that dreamc leaves out, so that each is refused by name.
 
-use dreamc_diagnostics::{Code, Diagnostic, Span};
-
-pub const UNSUPPORTED: Code = Code(120);
+use crate::codes::UNSUPPORTED;
+use dreamc_diagnostics::{Diagnostic, Span};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Feature {
