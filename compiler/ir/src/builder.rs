@@ -112,6 +112,12 @@ impl Builder {
         self.emit(op, args, &[result.into()])[0]
     }
 
+    /// An instruction whose one result is `result`, which nothing defines yet.
+    pub fn define(&mut self, result: Value, op: Op, args: &[Value]) {
+        let results = Values::from_slice(&[result]);
+        self.push(Inst { op, args: args.into(), results, regions: Vec::new(), span: self.span });
+    }
+
     pub fn types(&self, values: &[Value]) -> Vec<Type> {
         values.iter().map(|&value| self.ty(value)).collect()
     }
@@ -338,6 +344,11 @@ impl Builder {
             (None, None) => value,
             (None, Some(source)) => self.intern(source.constant(value).expect("defined before its use")),
         }
+    }
+
+    /// Replaces each of `values` that `map` has an entry for.
+    pub fn substitute(&self, map: &Substitution, values: &mut [Value]) {
+        values.iter_mut().for_each(|value| *value = *map.get(value).unwrap_or(value));
     }
 
     /// A new value that takes the place, type and name of `value` in the copy.

@@ -160,12 +160,34 @@ impl Inst {
     pub fn carried(
         &self,
     ) -> impl DoubleEndedIterator<Item = (Value, Value, Value, Value)> + ExactSizeIterator {
+        (0..self.results.len()).map(|position| self.carried_at(position))
+    }
+
+    pub fn carried_at(&self, position: usize) -> (Value, Value, Value, Value) {
         let body = &self.regions[0];
-        let count = self.results.len();
-        let from_end = move |values: &[Value], k: usize| values[values.len() - count + k];
-        (0..count).map(move |k| {
-            (from_end(&self.args, k), from_end(&body.params, k), from_end(&body.yields, k), self.results[k])
-        })
+        let from_end = |values: &[Value]| values[values.len() - self.results.len() + position];
+        (from_end(&self.args), from_end(&body.params), from_end(&body.yields), self.results[position])
+    }
+
+    /// For an instruction with regions: drops the results that are not `kept`, and all that carries them.
+    pub fn retain_results(&mut self, kept: &[bool]) {
+        let retained = |values: &[Value]| -> Vec<Value> {
+            let (fixed, carried) = values.split_at(values.len() - kept.len());
+            fixed
+                .iter()
+                .chain(carried.iter().zip(kept).filter(|(_, kept)| **kept).map(|pair| pair.0))
+                .copied()
+                .collect()
+        };
+        if !kept.contains(&false) {
+            return;
+        }
+        if self.is_loop() {
+            self.args = retained(&self.args).into();
+            self.regions[0].params = retained(&self.regions[0].params);
+        }
+        self.regions.iter_mut().for_each(|region| region.yields = retained(&region.yields));
+        self.results = retained(&self.results).into();
     }
 }
 

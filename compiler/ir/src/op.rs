@@ -54,7 +54,7 @@ pub enum Op {
     Exit(Label),
     /// `() -> results`: runs its region and takes what it yields. It marks the extent of
     /// `GpuDiff.detach`, where anything may be called; `Unary::Detach` is what drops derivatives.
-    /// Only before `structurize`.
+    /// Gone once differentiable functions are checked.
     Detached,
     /// `() -> Bool`: true on the host and under `--checked`, false on a device. Printing and
     /// assertions, with their arguments, stand under an `If` on it.
@@ -130,6 +130,13 @@ pub enum Op {
     Builtin(Builtin),
     Barrier(Barrier),
     Subgroup(SubgroupOp),
+}
+
+impl Op {
+    /// Whether it runs other code, which may read and write the places that it is handed.
+    pub fn is_call(&self) -> bool {
+        matches!(self, Op::Call(_) | Op::Differentiate(_) | Op::CallIndirect | Op::Host(_))
+    }
 }
 
 /// Names a `Block` among those that enclose an `Exit`.

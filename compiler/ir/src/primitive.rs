@@ -84,7 +84,8 @@ primitives!(Unary {
     Round "round" float,
     Trunc "trunc" float,
     CountOnes "count_ones" integer,
-    /// The operand without its derivative. Gone once differentiation is over.
+    /// The operand without its derivative. Of a place or buffer: a view whose reads and writes
+    /// are detached. Gone once differentiation is over.
     Detach "detach" float,
 });
 

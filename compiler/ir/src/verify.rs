@@ -8,7 +8,7 @@
 
 use crate::{
     AtomicOp, Compare, Differentiation, Function, HeapLayoutId, Inst, Item, Label, Mode, Module, Op, Place,
-    Region, Role, Scalar, SubgroupOp, Type, Value,
+    Region, Role, Scalar, SubgroupOp, Type, Unary, Value,
 };
 use dreamc_diagnostics::{Diagnostic, Span};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -123,6 +123,7 @@ impl Verifier<'_> {
         let result = results.first().copied();
         let scalar = first.and_then(Type::as_scalar);
         Some(match &inst.op {
+            Op::Unary(Unary::Detach) => is(&[first?], &[first?]),
             Op::Unary(op) => op.accepts(scalar?) && is(&[first?], &[first?]),
             Op::Binary(op) => op.accepts(scalar?) && is(&[first?; 2], &[first?]),
             Op::Compare(op) => {

@@ -1,1 +1,30 @@
-//! Transformations of the IR.
+//! Transformations and analyses of the IR. Internal to dreamc, with no stable API.
+//!
+//! Every pass keeps a function's results *and its derivatives*, so that any of them may run before
+//! differentiation. None reassociates float arithmetic.
+
+mod buffer_choice;
+pub mod codes;
+mod counted;
+mod dead_code;
+mod hoist;
+mod inline;
+mod optimize;
+mod places;
+mod promote;
+mod ranges;
+mod scopes;
+mod simplify;
+mod structurize;
+mod unroll;
+
+pub use buffer_choice::resolve_buffer_choices;
+pub use dead_code::{Liveness, prune};
+pub use hoist::hoist_workgroup_arrays;
+pub use inline::{MAX_INLINED_SIZE, inline_calls};
+pub use optimize::{Settings, optimize, optimize_with};
+pub use places::Places;
+pub use promote::promote;
+pub use ranges::{Range, Ranges};
+pub use scopes::repair_scopes;
+pub use structurize::structurize;

@@ -1,0 +1,6 @@
+//! The diagnostics that passes raise.
+
+use dreamc_diagnostics::Code;
+
+pub const TOO_LARGE_AFTER_INLINING: Code = Code(801);
+pub const BUFFER_IN_MEMORY: Code = Code(802);

@@ -1,0 +1,45 @@
+//! Moves what a loop computes again and again to just before it.
+
+use crate::Settings;
+use dreamc_ir::{Effects, Function, Inst, Op, Region, Value};
+use rustc_hash::FxHashSet;
+
+pub(crate) fn hoist_invariants(function: &mut Function, settings: Settings) {
+    let mut body = std::mem::take(&mut function.body);
+    let harmless = if settings.keep_faults { Effects::empty() } else { Effects::FAULTS };
+    hoist(&mut body, &|inst| {
+        // A place or an object would keep its owner alive for longer.
+        let scalar = inst.results.iter().all(|&result| function.ty(result).as_scalar().is_some());
+        scalar && inst.regions.is_empty() && harmless.contains(function.effects(inst))
+    });
+    function.body = body;
+}
+
+fn hoist(region: &mut Region, movable: &impl Fn(&Inst) -> bool) {
+    for mut inst in std::mem::take(&mut region.insts) {
+        inst.regions.iter_mut().for_each(|inner| hoist(inner, movable));
+        if inst.is_loop() {
+            let body = &mut inst.regions[0];
+            let mut varying: FxHashSet<Value> = body.params.iter().copied().collect();
+            region.insts.extend(body.insts.extract_if(.., |inner| {
+                let invariant = movable(inner) && !inner.args.iter().any(|arg| varying.contains(arg));
+                if !invariant {
+                    varying.extend(inner.results.iter().copied());
+                }
+                invariant
+            }));
+        }
+        region.insts.push(inst);
+    }
+}
+
+/// Declares every workgroup array at the start, so that copying a loop's body makes no new ones.
+pub fn hoist_workgroup_arrays(function: &mut Function) {
+    let mut arrays = Vec::new();
+    let mut extract = |region: &mut Region| {
+        arrays.extend(region.insts.extract_if(.., |inst| matches!(inst.op, Op::WorkgroupArray { .. })));
+    };
+    extract(&mut function.body);
+    function.body.walk_mut(&mut |inst| inst.regions.iter_mut().for_each(&mut extract));
+    function.body.insts.splice(0..0, arrays);
+}
