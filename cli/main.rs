@@ -1,1 +1,68 @@
-fn main() {}
+//! The `dreamc` command. Each subcommand is a file that only connects the compiler and the runtime.
+
+mod build;
+mod check;
+mod options;
+mod run;
+mod source;
+mod test;
+
+use clap::{Parser, Subcommand};
+use std::panic::catch_unwind;
+
+/// The exit status for an error in the program. clap gives 2 for wrong usage.
+const FAILURE: i32 = 1;
+
+/// A subcommand's exit status, or a sentence that says why it could not do its work.
+type Outcome = Result<i32, String>;
+
+/// Compiles and runs differentiable GPU programs written in Dream.
+#[derive(Parser)]
+#[command(
+    name = "dreamc",
+    version,
+    after_help = "Exit status: 0 for success, 1 for an error in the program, 2 for wrong usage, \
+                  or the `int` that `main` returns."
+)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Run(run::Run),
+    Check(check::Check),
+    Build(build::Build),
+    Test(test::Test),
+}
+
+impl Command {
+    fn execute(self) -> Outcome {
+        match self {
+            Self::Run(command) => command.execute(),
+            Self::Check(command) => command.execute(),
+            Self::Build(command) => command.execute(),
+            Self::Test(command) => command.execute(),
+        }
+    }
+}
+
+fn main() {
+    let command = Arguments::parse().command;
+    // A panic is reported below, or by the compiler, in the user's terms.
+    if std::env::var_os("RUST_BACKTRACE").is_none() {
+        std::panic::set_hook(Box::new(|_| {}));
+    }
+    let outcome =
+        catch_unwind(|| dreamc_driver::with_large_stack(|| command.execute())).unwrap_or_else(|panic| {
+            Err(format!(
+                "internal error: this is a fault in dreamc, not in your program; please report it ({})",
+                dreamc_driver::panic_message(&*panic)
+            ))
+        });
+    std::process::exit(outcome.unwrap_or_else(|reason| {
+        source::say(&format!("error: {reason}\n"));
+        FAILURE
+    }));
+}

@@ -12,7 +12,8 @@ fn collect(folder: &Path, module: &str, entries: &mut String) -> io::Result<()> 
             collect(&path, &format!("{module}.{name}"), entries)?;
         } else if name.ends_with(".dream") {
             let shown = format!("{}/{name}", module.replace('.', "/"));
-            *entries += &format!("File {{ module: {module:?}, path: {shown:?}, text: include_str!({path:?}) }},\n");
+            *entries +=
+                &format!("File {{ module: {module:?}, path: {shown:?}, text: include_str!({path:?}) }},\n");
         }
     }
     Ok(())

@@ -1,1 +1,5 @@
 //! Every integration test, linked as one binary.
+
+mod conformance;
+mod documents;
+pub mod support;

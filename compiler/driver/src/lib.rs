@@ -1,1 +1,120 @@
-//! The pipeline from source to IR.
+//! The pipeline from source to IR. Internal to dreamc, with no stable API.
+//!
+//! The caller supplies the bytes of each file, through a [`Loader`], and gets a module and
+//! diagnostics back. A stage runs only if those before it found no error.
+
+mod decode;
+mod imports;
+pub mod pipeline;
+mod stack;
+
+pub use decode::MAX_FILE_BYTES;
+pub use imports::{Input, Loader, NoImports};
+pub use pipeline::Options;
+pub use stack::{panic_message, with_large_stack};
+
+use dreamc_diagnostics::{Diagnostic, FileId, Origin, Severity, Sources, Span, has_errors};
+use dreamc_ir::Module;
+use dreamc_syntax::codes;
+use std::collections::HashSet;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+/// How many diagnostics of one severity a compilation gives.
+pub const MAX_DIAGNOSTICS: usize = 50;
+
+/// A program that is ready to run.
+pub struct Program {
+    pub sources: Sources,
+    pub module: Module,
+}
+
+pub struct Compilation {
+    pub sources: Sources,
+    /// In the order of the text that they point at.
+    pub diagnostics: Vec<Diagnostic>,
+    /// Present unless a diagnostic is an error.
+    pub module: Option<Module>,
+}
+
+impl Compilation {
+    pub fn render_diagnostics(&self, colour: bool) -> String {
+        self.diagnostics.iter().map(|diagnostic| diagnostic.render(&self.sources, colour)).collect()
+    }
+
+    pub fn into_program(self) -> Option<Program> {
+        Some(Program { sources: self.sources, module: self.module? })
+    }
+}
+
+/// Compiles the program whose first file is `root`. A panic in any stage becomes a diagnostic.
+pub fn compile(root: Input, loader: &dyn Loader, options: &Options) -> Compilation {
+    with_large_stack(|| {
+        let mut sources = Sources::default();
+        let mut diagnostics = Vec::new();
+        let stages = AssertUnwindSafe(|| stages(root, loader, options, &mut sources, &mut diagnostics));
+        let module = catch_unwind(stages).unwrap_or_else(|panic| {
+            // Once a mistake is known, it is the likely cause, and all that the user needs to hear.
+            if !has_errors(&diagnostics) {
+                let span = Span::new(FileId(0), 0, 0);
+                diagnostics.push(Diagnostic::internal(span, panic_message(&*panic)));
+            }
+            None
+        });
+        let diagnostics = arrange(diagnostics, &sources);
+        Compilation { sources, diagnostics, module }
+    })
+}
+
+/// Compiles a program that imports only the library.
+pub fn compile_text(name: &str, text: &str, options: &Options) -> Compilation {
+    let root = Input { name: name.to_owned(), identity: name.to_owned(), bytes: text.into() };
+    compile(root, &NoImports, options)
+}
+
+fn stages(
+    root: Input,
+    loader: &dyn Loader,
+    options: &Options,
+    sources: &mut Sources,
+    diagnostics: &mut Vec<Diagnostic>,
+) -> Option<Module> {
+    let files = imports::load(root, loader, sources, diagnostics);
+    if has_errors(diagnostics) {
+        return None;
+    }
+    let units: Vec<_> = files.iter().map(imports::Parsed::unit).collect();
+    let (checked, found) = dreamc_sema::check(&units, FileId(0));
+    diagnostics.extend(found);
+    let mut module = dreamc_lower::lower(&checked?);
+    diagnostics.extend(pipeline::finish(&mut module, options));
+    if has_errors(diagnostics) {
+        return None;
+    }
+    let contracts = module.shaders.iter().map(|shader| dreamc_plan::Contract::of(&module, shader));
+    diagnostics.extend(contracts.filter_map(Result::err));
+    (!has_errors(diagnostics)).then_some(module)
+}
+
+/// Orders diagnostics, and drops repeats (a generic function is checked once for each instance),
+/// warnings about the library, and those past the limit.
+fn arrange(mut diagnostics: Vec<Diagnostic>, sources: &Sources) -> Vec<Diagnostic> {
+    let mut seen = HashSet::new();
+    diagnostics.retain(|diagnostic| {
+        let in_library =
+            diagnostic.span().is_some_and(|span| sources.file(span.file).origin == Origin::Library);
+        (diagnostic.severity == Severity::Error || !in_library)
+            && seen.insert((diagnostic.code, diagnostic.span(), diagnostic.message.clone()))
+    });
+    diagnostics.sort_by_key(|diagnostic| diagnostic.span().map(|span| (span.file, span.start)));
+    let total = diagnostics.len();
+    let mut counts = [0; 3];
+    diagnostics.retain(|diagnostic| {
+        counts[diagnostic.severity as usize] += 1;
+        counts[diagnostic.severity as usize] <= MAX_DIAGNOSTICS
+    });
+    if diagnostics.len() < total {
+        let message = format!("{} more messages are not shown", total - diagnostics.len());
+        diagnostics.push(Diagnostic::new(Severity::Note, codes::TOO_MANY, message));
+    }
+    diagnostics
+}

@@ -26,7 +26,13 @@ pub enum CaseEntry {
 }
 
 impl<'a> Context<'a> {
-    pub(crate) fn new(file: FileId, source: &'a str, origin: Origin, tokens: &'a [Token], report: Report<'a>) -> Self {
+    pub(crate) fn new(
+        file: FileId,
+        source: &'a str,
+        origin: Origin,
+        tokens: &'a [Token],
+        report: Report<'a>,
+    ) -> Self {
         Self { file, source, origin, tokens, report, resumed_at: 0 }
     }
 

@@ -135,7 +135,8 @@ impl Repair<'_, '_> {
     fn close(&mut self, token: Token, indentation: usize) {
         let is_brace = matches!(token.kind, Kind::BraceClose | Kind::HoleClose);
         let fits = |open: &Open| closer_of(open.token.kind).is_some_and(|(kind, _)| kind == token.kind);
-        let within_reach = |open: &&Open| is_brace || !matches!(open.token.kind, Kind::BraceOpen | Kind::HoleOpen);
+        let within_reach =
+            |open: &&Open| is_brace || !matches!(open.token.kind, Kind::BraceOpen | Kind::HoleOpen);
         match self.open.iter().rev().take_while(within_reach).position(fits) {
             Some(unclosed) => (0..unclosed).for_each(|_| self.close_unclosed(token.span)),
             None if !is_brace && self.innermost_round_or_square().is_some() => {
@@ -182,7 +183,8 @@ impl Repair<'_, '_> {
         }
         if !(is_brace && self.report.lost_text) {
             let message = format!("this `{}` closes nothing", &self.text[token.span.range()]);
-            let mut error = Diagnostic::error(codes::UNBALANCED, message).label(token.span, "nothing is open here");
+            let mut error =
+                Diagnostic::error(codes::UNBALANCED, message).label(token.span, "nothing is open here");
             if let Some(suspect) = self.indented.take().filter(|_| is_brace) {
                 error = error.label(suspect.span, "by its indentation, this one may lack its `{`");
             }

@@ -38,7 +38,8 @@ impl Recovered for EnumEntry {
 
 impl Recovered for FileEntry {
     fn recovered(span: Span) -> Option<Self> {
-        let item = Item { attributes: Vec::new(), modifiers: Modifiers::default(), kind: ItemKind::Error, span };
+        let item =
+            Item { attributes: Vec::new(), modifiers: Modifiers::default(), kind: ItemKind::Error, span };
         Some(Self::Item(Box::new(item)))
     }
 }
@@ -93,7 +94,9 @@ impl Context<'_> {
     pub fn member(&mut self, prefix: Prefix, kind: MemberKind, span: Span) -> Member {
         let (what, allowed): (_, &[_]) = match kind {
             MemberKind::Field(_) => ("a field", &["public", "internal", "static"]),
-            MemberKind::Function(Role::Constructor, _) => ("a constructor", &["public", "internal", "extern"]),
+            MemberKind::Function(Role::Constructor, _) => {
+                ("a constructor", &["public", "internal", "extern"])
+            }
             _ => ("a method", &["public", "internal", "static", "async", "extern", "override"]),
         };
         let modifiers = self.modifiers(&prefix.modifiers, what, allowed);
@@ -108,7 +111,9 @@ impl Context<'_> {
         for Name { text, span } in words {
             let before = modifiers;
             match text.as_str() {
-                "public" if before.visibility == Visibility::Private => modifiers.visibility = Visibility::Public,
+                "public" if before.visibility == Visibility::Private => {
+                    modifiers.visibility = Visibility::Public
+                }
                 "internal" if before.visibility == Visibility::Private => {
                     modifiers.visibility = Visibility::Internal;
                 }
@@ -146,7 +151,12 @@ impl Context<'_> {
 
     /// `fun operator -()` and `static fun operator -(v: T)` are unary; with one more parameter they
     /// are binary.
-    pub fn operator_role(&mut self, prefix: &Prefix, op: Result<BinaryOp, UnaryOp>, function: &Function) -> Role {
+    pub fn operator_role(
+        &mut self,
+        prefix: &Prefix,
+        op: Result<BinaryOp, UnaryOp>,
+        function: &Function,
+    ) -> Role {
         let is_static = prefix.modifiers.iter().any(|word| word.text == "static");
         let operands = function.parameters.len() + usize::from(!is_static);
         match (op, operands) {

@@ -26,7 +26,8 @@ impl Context<'_> {
         let found = at_start.last().copied().unwrap_or(at_end);
 
         let follows_recovery = std::mem::replace(&mut self.resumed_at, resumed_at) == end && index > 0;
-        let is_leftover = matches!(found.kind, Kind::Else | Kind::ParenClose | Kind::BracketClose | Kind::Comma);
+        let is_leftover =
+            matches!(found.kind, Kind::Else | Kind::ParenClose | Kind::BracketClose | Kind::Comma);
         if !(follows_recovery && is_leftover || self.report.is_damaged(found.span)) {
             let expected: Vec<&str> = expected.iter().map(|terminal| terminal.trim_matches('"')).collect();
             let error = self.describe(previous.unwrap_or(at_end), found, &expected);
@@ -82,8 +83,12 @@ impl Context<'_> {
             ("..", "=") => "a range excludes its end: write `a..b + 1`",
             ("*", "*") => "there is no power operator: use `Math.pow` or `GpuMath.pow`",
             ("default", "=>") => "the pattern that matches anything is `_`",
-            (_, ".") if after.starts_with(|c: char| c.is_ascii_digit()) => "write a digit before the point: `0.5`",
-            (".", _) if self.source[..previous.span.start as usize].ends_with(|c: char| c.is_ascii_digit()) => {
+            (_, ".") if after.starts_with(|c: char| c.is_ascii_digit()) => {
+                "write a digit before the point: `0.5`"
+            }
+            (".", _)
+                if self.source[..previous.span.start as usize].ends_with(|c: char| c.is_ascii_digit()) =>
+            {
                 "write a digit after the point: `1.0`"
             }
             (".", "*") => "`import a.b;` brings in every public name; there is no wildcard",
@@ -91,9 +96,15 @@ impl Context<'_> {
             (_, "fun") if expected.contains(&"return") => {
                 "functions are declared at the top level; here, write a lambda: `let f = (x: int) => x;`"
             }
-            (_, "{") if previous.kind == Kind::Name => "build a value by calling its type, as in `Point(1, 2)`",
+            (_, "{") if previous.kind == Kind::Name => {
+                "build a value by calling its type, as in `Point(1, 2)`"
+            }
             _ if previous.kind == Kind::Name && found.kind == Kind::Name && expected.contains(&":") => {
-                return Some(format!("a type follows its name, as in `{}: {}`", shortened(word), shortened(before)));
+                return Some(format!(
+                    "a type follows its name, as in `{}: {}`",
+                    shortened(word),
+                    shortened(before)
+                ));
             }
             _ if found.kind.is_keyword() && expected.contains(&"name") && !expected.contains(&"(lambda") => {
                 return Some(format!("`{word}` cannot be a name; choose another"));

@@ -50,12 +50,14 @@ pub(crate) fn exceeded(tokens: &[Token]) -> Option<Diagnostic> {
         level.deepest = level.deepest.max(level.chain + level.inner);
         if outer.len() > MAX_NESTING {
             let message = format!("brackets are nested too deeply: the limit is {MAX_NESTING} levels");
-            let error = Diagnostic::error(codes::TOO_DEEP, message).label(token.span, "past the nesting limit");
+            let error =
+                Diagnostic::error(codes::TOO_DEEP, message).label(token.span, "past the nesting limit");
             return Some(error.help("move the inner part to a variable or a function"));
         }
         if level.deepest > MAX_CHAIN {
             let message = format!("this statement nests too deeply: the limit is {MAX_CHAIN} operators");
-            let error = Diagnostic::error(codes::TOO_LONG, message).label(token.span, "past the nesting limit");
+            let error =
+                Diagnostic::error(codes::TOO_LONG, message).label(token.span, "past the nesting limit");
             return Some(error.help("split it into several statements"));
         }
         let starts_statement = next.is_keyword() || matches!(next, Kind::Name | Kind::At | Kind::BraceOpen);

@@ -58,7 +58,9 @@ impl Context<'_> {
         let mut waiting: Vec<(Grouped, Infix, Span)> = Vec::new();
         let mut current = (operands.first, None);
         for (infix, span, operand) in operands.rest {
-            while let Some((left, earlier, at)) = waiting.pop_if(|(_, earlier, _)| earlier.groups_before(infix)) {
+            while let Some((left, earlier, at)) =
+                waiting.pop_if(|(_, earlier, _)| earlier.groups_before(infix))
+            {
                 current = self.join(left, earlier, at, current);
             }
             waiting.push((current, infix, span));
@@ -75,7 +77,8 @@ impl Context<'_> {
         if let Infix::Binary(op) = infix {
             let in_c = |op| levels(op).1;
             let on_left = left.1.filter(|&inner| in_c(inner) < in_c(op)).map(|inner| (inner, left.0.span));
-            let on_right = right.1.filter(|&inner| in_c(inner) <= in_c(op)).map(|inner| (inner, right.0.span));
+            let on_right =
+                right.1.filter(|&inner| in_c(inner) <= in_c(op)).map(|inner| (inner, right.0.span));
             if let Some((inner, inner_span)) = on_left.or(on_right) {
                 self.report.add(unlike_c(inner, inner_span, op, op_span));
             }

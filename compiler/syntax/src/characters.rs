@@ -40,7 +40,8 @@ pub(crate) fn unexpected(character: char, span: Span) -> Diagnostic {
     let known = look_alike(character);
     let name = known.map_or("character", |(name, _)| name);
     let is_visible = character.is_ascii_graphic() || character.escape_debug().len() == 1;
-    let shown = if is_visible && !character.is_whitespace() { format!(" `{character}`") } else { String::new() };
+    let shown =
+        if is_visible && !character.is_whitespace() { format!(" `{character}`") } else { String::new() };
     let message = format!("unexpected {name}{shown} (U+{:04X})", u32::from(character));
     let error = Diagnostic::error(UNEXPECTED_CHARACTER, message).label(span, "not allowed here");
     match known {

@@ -36,7 +36,9 @@ pub fn number(written: &str, span: Span) -> Outcome<Literal> {
                 .label(span, "it does not fit in 64 bits")
                 .help("for a `double`, add the suffix `d`"),
         )),
-        Err(_) => Err(fail(&format!("expected digits in base {radix}"), "the prefixes are `0x`, `0o` and `0b`")),
+        Err(_) => {
+            Err(fail(&format!("expected digits in base {radix}"), "the prefixes are `0x`, `0o` and `0b`"))
+        }
     };
     match suffix {
         "" if is_whole => integer(None),
@@ -89,7 +91,9 @@ pub fn unescape(inside: &str, span: Span) -> Outcome<String> {
             let end = start + 1 + after.chars().next().map_or(0, char::len_utf8) as u32;
             let error = Diagnostic::error(codes::BAD_ESCAPE, "this is not an escape sequence")
                 .label(Span::new(span.file, start, end), "unknown or incomplete")
-                .help(r#"write `\\` for a backslash; the others are \n \r \t \0 \" \' \x41 \u00e9 \u{1f600}"#);
+                .help(
+                    r#"write `\\` for a backslash; the others are \n \r \t \0 \" \' \x41 \u00e9 \u{1f600}"#,
+                );
             return Err(Box::new(error));
         };
         value.push(character);

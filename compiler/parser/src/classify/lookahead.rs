@@ -42,12 +42,15 @@ impl Classifier<'_, '_> {
     /// Whether the brackets that open at `opener` hold `kind`, outside any inner ones.
     pub(super) fn holds_directly(&self, opener: usize, kind: Kind) -> bool {
         let inside = self.input.level_from(opener + 1);
-        inside.take_while(|&index| index < self.input.closers[opener]).any(|index| self.input.kind(index) == kind)
+        inside
+            .take_while(|&index| index < self.input.closers[opener])
+            .any(|index| self.input.kind(index) == kind)
     }
 
     pub(super) fn is_cast(&self, open: usize) -> bool {
         let input = &self.input;
-        if self.ends_operand || input.kind(open + 1) != Kind::Name || input.kind(open + 2) != Kind::ParenClose {
+        if self.ends_operand || input.kind(open + 1) != Kind::Name || input.kind(open + 2) != Kind::ParenClose
+        {
             return false;
         }
         let is_type = self.names.meaning(input.word(open + 1)) == Meaning::Type;
@@ -96,7 +99,8 @@ impl Classifier<'_, '_> {
             && input.kind(end + 1) == ParenOpen
             && inside().any(|index| matches!(input.kind(index), Comma | Colon))
             && (head_is_variable || (open + 1..end).any(is_variable));
-        let is_branch = inside().any(|index| input.kind(index) == Colon) && !inside().any(|index| input.kind(index) == Fun);
+        let is_branch = inside().any(|index| input.kind(index) == Colon)
+            && !inside().any(|index| input.kind(index) == Fun);
         (!is_comparison && !is_branch).then_some(end)
     }
 }

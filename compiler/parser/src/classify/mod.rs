@@ -199,7 +199,9 @@ impl Classifier<'_, '_> {
             Kind::BraceOpen => true,
             _ if !self.ends_operand || self.frame.conditions.is_empty() => false,
             Kind::Name => !self.is_operator_is(index),
-            Kind::Increment | Kind::Decrement => matches!(self.input.kind(index + 1), Kind::Name | Kind::This),
+            Kind::Increment | Kind::Decrement => {
+                matches!(self.input.kind(index + 1), Kind::Name | Kind::This)
+            }
             _ => kind.is_keyword() && kind != Kind::In,
         };
         if !starts_body {
@@ -216,7 +218,8 @@ impl Classifier<'_, '_> {
         let has_cases = matches!(self.input.kind(index + 1), Kind::Case | Kind::Default);
         let mut is_switch = false;
         if kind == Kind::BraceOpen {
-            is_switch = matches!(after_condition_of, Some(Kind::Switch | Kind::SwitchStatement | Kind::ArmArrow));
+            is_switch =
+                matches!(after_condition_of, Some(Kind::Switch | Kind::SwitchStatement | Kind::ArmArrow));
             frame = Frame::new(if is_switch && !has_cases { Holds::Pattern } else { Holds::Statements });
             frame.is_operand = after_condition_of == Some(Kind::Switch);
             frame.ends_arm = after_condition_of == Some(Kind::ArmArrow) || self.previous() == Kind::ArmArrow;

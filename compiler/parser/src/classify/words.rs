@@ -80,14 +80,18 @@ impl Classifier<'_, '_> {
                 return refuse(Feature::Defer);
             }
             "defer" if heads_block => return Reading::Refuse(Feature::Defer, None, after_parentheses - 1),
-            "lock" if heads_block || leads => return Reading::Refuse(Feature::Threads, Some(Skipped), self.end(index)),
+            "lock" if heads_block || leads => {
+                return Reading::Refuse(Feature::Threads, Some(Skipped), self.end(index));
+            }
             "yield" if self.starts_statement && (before_word || starts_only_operand(next)) => {
                 return refuse(Feature::Generators);
             }
             "del" if starts_declaration && (heads_block || next == BraceOpen) => {
                 return Reading::Refuse(Feature::Destructors, Some(Skipped), self.end(index));
             }
-            "interface" if leads => return Reading::Refuse(Feature::Interfaces, Some(Skipped), self.end(index)),
+            "interface" if leads => {
+                return Reading::Refuse(Feature::Interfaces, Some(Skipped), self.end(index));
+            }
             "is" if self.is_operator_is(index) => {
                 let binds = input.kind(index + 2) == Name && input.kind(index + 3) != Dot;
                 return Reading::Refuse(Feature::Is, None, index + 1 + usize::from(binds));

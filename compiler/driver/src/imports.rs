@@ -1,0 +1,192 @@
+//! Finds, reads and parses every file of a program.
+
+use crate::decode::decode;
+use dreamc_diagnostics::{Diagnostic, FileId, Origin, Sources};
+use dreamc_syntax::{ast, codes};
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+/// The library module that every program has.
+const PRELUDE: &str = "system";
+
+/// One source file.
+pub struct Input {
+    /// As messages should show it.
+    pub name: String,
+    /// The same for all paths that lead to this file.
+    pub identity: String,
+    pub bytes: Vec<u8>,
+}
+
+/// Where imported files come from.
+pub trait Loader: Sync {
+    /// Reads `path`, such as `x/y.dream`, relative to the file named `importer`. Gives `None` if
+    /// there is no such file, and the reason if it cannot be read.
+    fn load(&self, importer: &str, path: &str) -> Result<Option<Input>, String>;
+}
+
+/// For a program in one file.
+pub struct NoImports;
+
+impl Loader for NoImports {
+    fn load(&self, _importer: &str, _path: &str) -> Result<Option<Input>, String> {
+        Ok(None)
+    }
+}
+
+pub(crate) struct Parsed {
+    file: FileId,
+    origin: Origin,
+    ast: ast::File,
+    imports: Vec<Option<FileId>>,
+}
+
+impl Parsed {
+    pub fn unit(&self) -> dreamc_sema::Unit<'_> {
+        dreamc_sema::Unit {
+            file: self.file,
+            origin: self.origin,
+            ast: &self.ast,
+            imports: self.imports.clone(),
+        }
+    }
+}
+
+/// The files in the order of their ids, with `root` first. `sources` must be empty.
+pub(crate) fn load(
+    root: Input,
+    loader: &dyn Loader,
+    sources: &mut Sources,
+    diagnostics: &mut Vec<Diagnostic>,
+) -> Vec<Parsed> {
+    let mut walk = Walk {
+        loader,
+        sources,
+        diagnostics,
+        files: Vec::new(),
+        known: HashMap::new(),
+        chain: Vec::new(),
+        modules: HashSet::new(),
+    };
+    walk.user_file(root);
+    walk.library_module(PRELUDE);
+    walk.files
+}
+
+struct Walk<'a> {
+    loader: &'a dyn Loader,
+    sources: &'a mut Sources,
+    diagnostics: &'a mut Vec<Diagnostic>,
+    files: Vec<Parsed>,
+    /// The user's files, by identity.
+    known: HashMap<String, FileId>,
+    /// The imports that led to the current file.
+    chain: Vec<ast::Import>,
+    /// The library modules loaded so far.
+    modules: HashSet<&'static str>,
+}
+
+impl Walk<'_> {
+    fn user_file(&mut self, input: Input) -> FileId {
+        self.known.insert(input.identity, FileId(self.files.len() as u32));
+        match decode(&input.bytes) {
+            Ok(text) => self.parse(input.name, text, Origin::User),
+            Err(fault) => {
+                let file = self.sources.add(input.name.clone(), fault.readable.clone(), Origin::User);
+                self.diagnostics.push(fault.diagnostic(file, &input.name));
+                self.files.push(Parsed {
+                    file,
+                    origin: Origin::User,
+                    ast: ast::File::default(),
+                    imports: Vec::new(),
+                });
+                file
+            }
+        }
+    }
+
+    fn parse(&mut self, name: String, text: String, origin: Origin) -> FileId {
+        let file = self.sources.add(name, text, origin);
+        let (ast, found) = dreamc_parser::parse(file, &self.sources.file(file).text, origin);
+        self.diagnostics.extend(found);
+        let imports = ast.imports.clone();
+        self.files.push(Parsed { file, origin, ast, imports: Vec::new() });
+        self.files[file.0 as usize].imports = imports.into_iter().map(|import| self.import(import)).collect();
+        file
+    }
+
+    /// Whether the library has such a module.
+    fn library_module(&mut self, name: &str) -> bool {
+        let files = || dreamc_stdlib::FILES.iter().filter(|file| file.module == name);
+        let Some(first) = files().next() else { return false };
+        if self.modules.insert(first.module) {
+            for file in files() {
+                self.parse(file.path.to_owned(), file.text.replace("\r\n", "\n"), Origin::Library);
+            }
+        }
+        true
+    }
+
+    fn import(&mut self, import: ast::Import) -> Option<FileId> {
+        let mut module: Vec<&str> = import.path.segments.iter().map(|name| name.text.as_str()).collect();
+        if import.alias.is_some() && module.len() > 1 {
+            module.pop();
+        }
+        if module[0] == PRELUDE {
+            let name = module.join(".");
+            if !self.library_module(&name) {
+                let modules: BTreeSet<_> =
+                    dreamc_stdlib::FILES.iter().map(|file| format!("`{}`", file.module)).collect();
+                let help = format!("its modules are {}", Vec::from_iter(modules).join(", "));
+                self.not_found(&import, format!("the library has no module `{name}`"), help);
+            }
+            return None;
+        }
+        let path = format!("{}.dream", module.join("/"));
+        let importer = self.sources.file(import.span.file).name.clone();
+        match self.loader.load(&importer, &path) {
+            Ok(Some(input)) => return Some(self.imported_file(import, input)),
+            // The item may be of a module that is known by its `module` line.
+            Ok(None) if import.alias.is_some() => {}
+            Ok(None) => {
+                let help = format!("it is looked for in the folder of `{importer}`");
+                self.not_found(&import, format!("cannot find `{path}`, which this imports"), help);
+            }
+            Err(reason) => self.not_found(&import, format!("cannot read `{path}`"), reason),
+        }
+        None
+    }
+
+    fn not_found(&mut self, import: &ast::Import, message: String, help: String) {
+        let error = Diagnostic::error(codes::IMPORT_NOT_FOUND, message);
+        self.diagnostics.push(error.label(import.path.span, "imported here").help(help));
+    }
+
+    fn imported_file(&mut self, import: ast::Import, input: Input) -> FileId {
+        self.chain.push(import);
+        let file = match self.known.get(&input.identity).copied() {
+            Some(file) => {
+                if let Some(start) = self.chain.iter().position(|link| link.span.file == file) {
+                    let error = self.cycle(&self.chain[start..]);
+                    self.diagnostics.push(error);
+                }
+                file
+            }
+            None => self.user_file(input),
+        };
+        self.chain.pop();
+        file
+    }
+
+    fn cycle(&self, links: &[ast::Import]) -> Diagnostic {
+        let names =
+            links.iter().chain(&links[..1]).map(|link| self.sources.file(link.span.file).name.as_str());
+        let mut error = Diagnostic::error(codes::IMPORT_CYCLE, "these imports form a cycle")
+            .note(names.collect::<Vec<_>>().join(" imports "))
+            .help("move what the files share into one that imports none of them");
+        for (position, link) in links.iter().rev().enumerate() {
+            error = error
+                .label(link.span, if position == 0 { "this closes the cycle" } else { "part of the cycle" });
+        }
+        error
+    }
+}

@@ -1,0 +1,92 @@
+//! Runs the `dreamc` binary.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use tempfile::TempDir;
+
+#[derive(Debug)]
+pub struct Output {
+    pub status: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Output {
+    /// Runs `command`, which must end by itself and without a Rust panic.
+    #[track_caller]
+    pub fn of(command: &mut Command) -> Self {
+        let output = command.output().expect("dreamc starts");
+        let [stdout, stderr] =
+            [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+        let Some(status) = output.status.code() else {
+            panic!("dreamc died: {}\n{stdout}{stderr}", output.status)
+        };
+        assert!(!stderr.contains("panicked at") && !stderr.contains("internal error"), "{stderr}");
+        Self { status, stdout, stderr }
+    }
+
+    /// Its standard output. It must have succeeded.
+    #[track_caller]
+    pub fn success(self) -> String {
+        assert_eq!(self.status, 0, "{}{}", self.stdout, self.stderr);
+        self.stdout
+    }
+
+    /// Its standard error. It must have exited with status 1.
+    #[track_caller]
+    pub fn failure(self) -> String {
+        assert_eq!(self.status, 1, "{}{}", self.stdout, self.stderr);
+        self.stderr
+    }
+}
+
+/// The binary, with no device chosen by the environment.
+pub fn dreamc() -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_dreamc"));
+    command.env_remove("DREAM_DEVICE");
+    command
+}
+
+/// A folder that lasts as long as this value.
+pub struct Scratch(TempDir);
+
+impl Scratch {
+    pub fn empty() -> Self {
+        Self(TempDir::new().expect("a temporary folder"))
+    }
+
+    /// A folder that holds `source` as `main.dream`.
+    pub fn with_main(source: impl AsRef<[u8]>) -> Self {
+        let scratch = Self::empty();
+        scratch.write("main.dream", source);
+        scratch
+    }
+
+    pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
+        let path = self.path(name);
+        std::fs::create_dir_all(path.parent().expect("a folder")).expect("a writable folder");
+        std::fs::write(path, contents).expect("a writable file");
+    }
+
+    /// The binary, to be run in this folder.
+    pub fn command(&self) -> Command {
+        let mut command = dreamc();
+        command.current_dir(self.0.path());
+        command
+    }
+
+    #[track_caller]
+    pub fn dreamc(&self, arguments: &[&str]) -> Output {
+        Output::of(self.command().args(arguments))
+    }
+}
+
+/// `dreamc run main.dream OPTIONS`, with `source` as that file.
+#[track_caller]
+pub fn run(source: &str, options: &[&str]) -> Output {
+    Scratch::with_main(source).dreamc(&[&["run", "main.dream"], options].concat())
+}
