@@ -1,1 +1,27 @@
-//! Forward and backward derivatives.
+//! Forward and backward derivatives. Internal to dreamc, with no stable API.
+//!
+//! Each primitive has one forward rule, a linear map from each operand's tangent to the result's.
+//! Forward mode applies those maps, and backward mode applies their transposes in reverse order. Both
+//! write ordinary IR, so derivatives nest and the usual passes clean up after them.
+//!
+//! The steps, in order: [`check`] the module, [`seal`] each function, expand each request with a
+//! [`Differentiator`], and then [`lower_remnants`].
+
+mod activity;
+mod backward;
+mod check;
+pub mod codes;
+mod derive;
+mod detach;
+mod forward;
+mod opaque;
+mod prepare;
+mod report;
+mod rules;
+mod subject;
+
+pub use check::check;
+pub use derive::Differentiator;
+pub use detach::{lower_remnants, seal};
+pub use opaque::has_custom_derivative;
+pub use report::{Kept, LoopReport, Report, Strategy};

@@ -1,0 +1,155 @@
+//! Backward mode: the function runs forward, and then its linear part runs transposed.
+//!
+//! Outside loops, the reverse sweep simply uses the forward sweep's values. A loop is reversed one
+//! step at a time, each step running forward again first; `loops` says how a step gets its state.
+
+mod calls;
+mod checkpoints;
+mod exits;
+mod loops;
+mod reach;
+mod replay;
+mod schedule;
+mod step;
+mod sweep;
+
+use crate::activity::ValueSet;
+use crate::derive::Request;
+use crate::report::{Kept, Report};
+use crate::rules::{derivative_type, widen};
+use crate::subject::{Subject, clear, convert_like, copy_converting, zero_derivative};
+use dreamc_diagnostics::Diagnostic;
+use dreamc_ir::{Builder, Function, Inst, Module, Region, Role, Scalar, Type, Value, walk};
+use dreamc_passes::{Ranges, repair_scopes};
+use sweep::{Adjoints, Sweep};
+
+/// One parameter that may have a gradient.
+struct Varied {
+    param: Value,
+    role: Role,
+    /// The type of the shadow that the caller passes for a place or buffer.
+    shadow: Option<Type>,
+    wanted: bool,
+}
+
+pub(crate) fn derive(
+    module: &Module,
+    function: &mut Function,
+    request: &Request,
+) -> Result<Report, Diagnostic> {
+    let (mut shadows, mut wanted) = (request.shadows.iter(), request.wanted.iter());
+    let params = function.body.params.iter().zip(&request.differentiation.roles);
+    let varied = params.filter(|(_, role)| **role != Role::Constant).map(|(&param, &role)| {
+        let shadow = if function.ty(param).is_float() { None } else { shadows.next() };
+        let wanted = shadow.map_or_else(|| wanted.next() == Some(&true), |shadow| shadow.1);
+        Varied { param, role, shadow: shadow.map(|shadow| shadow.0), wanted }
+    });
+    let varied: Vec<Varied> = varied.collect();
+    let floats = function.body.yields.iter().copied().filter(|&result| function.ty(result).is_float());
+    let seeds: Vec<(Value, bool)> = floats.zip(shadows.map(|seed| seed.1)).collect();
+
+    let with_role = |role| varied.iter().filter(move |it| it.role == role && it.wanted).map(|it| it.param);
+    let seeded = || seeds.iter().filter(|seed| seed.1).map(|seed| seed.0);
+    let subject =
+        Subject::new(module, function, with_role(Role::Input), seeded().chain(with_role(Role::Output)))?;
+    let always_used = reach::always_used(function, seeded());
+    let ranges = Ranges::of(function);
+    let budget = loops::Budget::shared(&subject, function, request.nested);
+
+    let mut outcome = Ok((Vec::new(), Vec::new()));
+    Builder::rewrite(function, |builder, insts, yields| {
+        let mut sweep = Sweep::new(builder, subject, always_used, ranges, budget);
+        outcome = both_sweeps(&mut sweep, insts, yields, &varied, &seeds).map(|(body, kept)| {
+            let body = repair_scopes(sweep.builder, body);
+            sweep.builder.insts().extend(body.insts);
+            sweep.builder.body.yields = body.yields;
+            (kept, std::mem::take(&mut sweep.reports))
+        });
+        std::mem::take(&mut builder.body.yields)
+    });
+    let (kept, loops) = outcome?;
+    Ok(Report { function: function.name.clone(), site: function.span, kept, loops, array_bytes: 0 })
+}
+
+fn both_sweeps(
+    sweep: &mut Sweep,
+    insts: Vec<Inst>,
+    mut yields: Vec<Value>,
+    varied: &[Varied],
+    seeds: &[(Value, bool)],
+) -> Result<(Region, Vec<Kept>), Diagnostic> {
+    let originals = outside_loops(&insts);
+    sweep.builder.open();
+    let mut narrowed = Vec::new();
+    for it in varied {
+        let Some(ty) = it.shadow else { continue };
+        let given = sweep.builder.param(ty);
+        let shadow = match (ty.as_place(), it.role) {
+            (None, _) => given,
+            (Some(place), Role::Input) if place.item != Scalar::F16.into() => {
+                clear(sweep.builder, given);
+                given
+            }
+            (Some(place), role) => {
+                let own = sweep.builder.local(derivative_type(sweep.builder, given), place.len);
+                if role == Role::Output {
+                    copy_converting(sweep.builder, own, given);
+                } else {
+                    clear(sweep.builder, own);
+                    narrowed.push((given, own));
+                }
+                own
+            }
+        };
+        sweep.set_shadow(it.param, shadow);
+    }
+    let mut adjoints = Adjoints::default();
+    for &(result, nonzero) in seeds {
+        let seed = sweep.builder.param(sweep.builder.ty(result));
+        if nonzero {
+            let seed = widen(sweep.builder, seed);
+            sweep.accumulate(&mut adjoints, result, seed);
+        }
+    }
+
+    let forward = sweep.reverse(insts, &mut adjoints)?;
+    narrowed.into_iter().for_each(|(given, own)| copy_converting(sweep.builder, given, own));
+    for it in varied.iter().filter(|it| it.shadow.is_none()) {
+        let gradient =
+            adjoints.swap_remove(&it.param).unwrap_or_else(|| zero_derivative(sweep.builder, it.param));
+        yields.push(convert_like(sweep.builder, gradient, it.param));
+    }
+    let mut body = sweep.builder.close(Vec::new(), yields);
+
+    let mut used = ValueSet::default();
+    body.insts.iter().for_each(|inst| inst.for_each_use(&mut |value| _ = used.insert(value)));
+    let kept = originals.into_iter().filter(|(value, _)| used.contains(value));
+    let kept = kept.filter(|&(value, _)| sweep.builder.ty(value).as_scalar().is_some());
+    let kept = kept.map(|(value, span)| Kept::of(sweep.builder, value, span)).collect();
+    body.insts.splice(0..0, forward);
+    Ok((body, kept))
+}
+
+/// The values that `insts` define outside any loop, with their spans.
+fn outside_loops(insts: &[Inst]) -> Vec<(Value, dreamc_diagnostics::Span)> {
+    let mut found = Vec::new();
+    walk_outside_loops(insts, &mut |inst| {
+        found.extend(inst.results.iter().map(|&result| (result, inst.span)))
+    });
+    found
+}
+
+fn walk_outside_loops<'a>(insts: &'a [Inst], visit: &mut impl FnMut(&'a Inst)) {
+    for inst in insts {
+        visit(inst);
+        for region in inst.regions.iter().filter(|_| !inst.is_loop()) {
+            walk_outside_loops(&region.insts, visit);
+        }
+    }
+}
+
+fn contains(insts: &[Inst], wanted: impl Fn(&Inst) -> bool) -> bool {
+    let mut found = false;
+    walk(insts, &mut |inst| found |= wanted(inst));
+    found
+}

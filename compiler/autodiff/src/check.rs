@@ -1,0 +1,182 @@
+//! Reports each place where a gradient would be lost.
+
+use crate::activity::{Flow, ValueSet};
+use crate::opaque::Opaque;
+use crate::{codes, rules};
+use dreamc_diagnostics::{Diagnostic, Origin};
+use dreamc_ir::{Differentiability, Function, FunctionId, Inst, Module, Op, Role, Value};
+use dreamc_passes::{Places, Settings, inline_calls, optimize_with};
+
+/// Checks every `@differentiable` function of the user's, whether or not anything differentiates it.
+pub fn check(module: &Module) -> Vec<Diagnostic> {
+    let mut found = Vec::new();
+    for function in module.functions.values().filter(|function| function.origin == Origin::User) {
+        if let Differentiability::Marked(derivatives) = &function.differentiability {
+            check_function(module, function, &derivatives.roles, &mut found);
+        }
+    }
+    // A library call becomes several instructions, all with its span.
+    found.sort_by_key(Diagnostic::span);
+    found.dedup_by_key(|diagnostic| diagnostic.span());
+    found
+}
+
+fn check_function(module: &Module, function: &Function, roles: &[Role], found: &mut Vec<Diagnostic>) {
+    let differentiability = |callee: FunctionId| &module.functions[callee].differentiability;
+    for_each_differentiated(&function.body.insts, &mut |inst| {
+        if let Op::Call(callee) = inst.op
+            && matches!(differentiability(callee), Differentiability::Refused)
+        {
+            found.push(no_derivative(&module.functions[callee].name, inst));
+        }
+    });
+
+    let mut function = function.clone();
+    let inferred = |callee| matches!(differentiability(callee), Differentiability::Inferred);
+    if let Err(error) = inline_calls(module, &mut function, inferred) {
+        return found.push(error);
+    }
+    optimize_with(module, &mut function, Settings { unrolled_size: 0, ..Settings::HOST });
+    let places = Places::of(&function, &function.body.insts);
+    let inputs = function.body.params.iter().zip(roles).filter(|(_, role)| **role == Role::Input);
+    let varied = Flow::of(module, &function, &places).varied(inputs.map(|(&param, _)| param));
+    let losses = Losses { module, function: &function, places: &places, varied: &varied };
+    for_each_differentiated(&function.body.insts, &mut |inst| found.extend(losses.as_written(inst)));
+}
+
+/// Visits the instructions outside `detach`, printing and assertions.
+pub(crate) fn for_each_differentiated<'a>(insts: &'a [Inst], visit: &mut impl FnMut(&'a Inst)) {
+    fn visit_all<'a>(insts: &'a [Inst], debugging: &mut ValueSet, visit: &mut impl FnMut(&'a Inst)) {
+        for inst in insts {
+            visit(inst);
+            let skipped = match inst.op {
+                Op::Detached => 1,
+                Op::If if debugging.contains(&inst.args[0]) => 1,
+                _ => 0,
+            };
+            debugging.extend(inst.results.iter().filter(|_| inst.op == Op::Debugging));
+            inst.regions[skipped..].iter().for_each(|region| visit_all(&region.insts, debugging, visit));
+        }
+    }
+    visit_all(insts, &mut ValueSet::default(), visit);
+}
+
+pub(crate) struct Losses<'a> {
+    pub module: &'a Module,
+    pub function: &'a Function,
+    pub places: &'a Places,
+    pub varied: &'a ValueSet,
+}
+
+impl Losses<'_> {
+    fn varies(&self, value: Value) -> bool {
+        let is_place = self.function.ty(value).as_place().is_some();
+        self.varied.contains(&if is_place { self.places.root(value) } else { value })
+    }
+
+    fn takes_derivative(&self, inst: &Inst) -> bool {
+        inst.args.iter().any(|&arg| self.varies(arg))
+    }
+
+    /// The rules for the body of a `@differentiable` function.
+    fn as_written(&self, inst: &Inst) -> Option<Diagnostic> {
+        match &inst.op {
+            Op::BufferStore { .. } | Op::Atomic { .. } | Op::Barrier(_) | Op::Subgroup(_) => {
+                Some(side_effect(inst))
+            }
+            _ if !self.takes_derivative(inst) => None,
+            Op::Unary(op) if rules::is_step(&inst.op) => Some(no_derivative(op.name(), inst)),
+            Op::Call(callee) => {
+                let callee = &self.module.functions[*callee];
+                match callee.differentiability {
+                    Differentiability::Marked(_) => None,
+                    Differentiability::Refused => Some(no_derivative(&callee.name, inst)),
+                    _ => Some(unmarked_callee(callee, inst)),
+                }
+            }
+            Op::Differentiate(_) => None,
+            _ => self.when_inlined(inst),
+        }
+    }
+
+    /// The rules for a function that is being differentiated, with all its helpers inlined.
+    pub(crate) fn when_inlined(&self, inst: &Inst) -> Option<Diagnostic> {
+        let gives_floats = || inst.results.iter().any(|&result| self.function.ty(result).is_float());
+        match &inst.op {
+            Op::BufferStore { .. } | Op::Atomic { .. } if self.varies(inst.args[3]) => {
+                Some(side_effect(inst))
+            }
+            Op::Subgroup(_) if self.takes_derivative(inst) => Some(side_effect(inst)),
+            Op::Store if self.varies(inst.args[2]) && !self.is_own(inst.args[0]) => Some(through_heap(inst)),
+            Op::Call(callee) if self.takes_derivative(inst) && Opaque::of(self.module, inst).is_none() => {
+                Some(recursive_callee(&self.module.functions[*callee], inst))
+            }
+            Op::CallIndirect if self.takes_derivative(inst) => Some(unknown_callee(inst)),
+            Op::Host(_) if self.takes_derivative(inst) && gives_floats() => {
+                Some(no_derivative("this function", inst))
+            }
+            _ => None,
+        }
+    }
+
+    fn is_own(&self, place: Value) -> bool {
+        self.places.is_local(place) || self.function.body.params.contains(&self.places.root(place))
+    }
+}
+
+fn no_derivative(name: &str, inst: &Inst) -> Diagnostic {
+    let (subject, example) = match name.contains(' ') {
+        true => (name.to_owned(), "..".to_owned()),
+        false => (format!("`{name}`"), format!("{name}(..)")),
+    };
+    Diagnostic::error(codes::NO_DERIVATIVE, format!("{subject} is not differentiable"))
+        .label(inst.span, "the gradient would be lost here")
+        .help(format!("to treat its result as a constant, write `GpuDiff.detach({example})`"))
+}
+
+fn unmarked_callee(callee: &Function, inst: &Inst) -> Diagnostic {
+    let name = &callee.name;
+    let message =
+        format!("a value that carries a derivative is passed to `{name}`, which is not `@differentiable`");
+    let error = Diagnostic::error(codes::UNMARKED_CALLEE, message)
+        .label(inst.span, "the gradient would be lost here");
+    match callee.origin {
+        Origin::User => error
+            .label(callee.span, "declared here")
+            .help(format!("mark `{name}` `@differentiable`, or put the call in `GpuDiff.detach(..)`")),
+        Origin::Library => error.help("put the call in `GpuDiff.detach(..)`"),
+    }
+}
+
+fn side_effect(inst: &Inst) -> Diagnostic {
+    let what = match inst.op {
+        Op::BufferStore { .. } => "write to a buffer or a workgroup array",
+        Op::Atomic { .. } => "use an atomic operation",
+        Op::Barrier(_) => "wait at a barrier",
+        _ => "use a subgroup operation",
+    };
+    Diagnostic::error(codes::SIDE_EFFECT, format!("a differentiable function cannot {what}"))
+        .label(inst.span, "no derivative passes through this")
+        .help("return the value and do this in the caller, or do it inside `GpuDiff.detach(..)`")
+}
+
+fn through_heap(inst: &Inst) -> Diagnostic {
+    let message = "a derivative cannot pass through a `T[]`, a class, a captured variable or a global";
+    Diagnostic::error(codes::THROUGH_HEAP, message)
+        .label(inst.span, "this stores a value that carries a derivative")
+        .help("use a fixed array `[T; N]` or a struct, or store `GpuDiff.detach(..)` of the value")
+}
+
+fn unknown_callee(inst: &Inst) -> Diagnostic {
+    Diagnostic::error(codes::UNKNOWN_CALLEE, "a derivative cannot pass through a function value")
+        .label(inst.span, "this passes a value that carries a derivative")
+        .help("call a `@differentiable` function by its name, or put the call in `GpuDiff.detach(..)`")
+}
+
+fn recursive_callee(callee: &Function, inst: &Inst) -> Diagnostic {
+    let message = format!("the recursive function `{}` cannot be differentiated", callee.name);
+    Diagnostic::error(codes::UNKNOWN_CALLEE, message)
+        .label(inst.span, "this passes a value that carries a derivative")
+        .note("a recursive function must be `@differentiable`, and take no `ref` parameter or fixed array")
+        .help("write it as a loop")
+}

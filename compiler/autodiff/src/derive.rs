@@ -1,0 +1,165 @@
+//! Replaces each request for a derivative by a call to a derived function.
+
+use crate::opaque::has_custom_derivative;
+use crate::report::Report;
+use crate::{backward, codes, forward, prepare};
+use dreamc_diagnostics::Diagnostic;
+use dreamc_ir::{
+    Builder, Differentiability, Differentiation, Function, FunctionId, Inst, Mode, Module, Op, Type, walk,
+};
+use dreamc_passes::{Settings, hoist_workgroup_arrays, inline_calls, optimize_with, resolve_buffer_choices};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+/// Far more than fits any device; it stops a function that differentiates itself.
+const MAX_ORDER: usize = 16;
+
+/// A derivative, specialised to what its caller gives and uses.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Request {
+    pub differentiation: Differentiation,
+    /// The type of each operand after the function's own, and whether it may be other than zero.
+    pub shadows: Vec<(Type, bool)>,
+    /// Whether the caller uses each result after the function's own.
+    pub wanted: Vec<bool>,
+    /// Whether the derivative will be differentiated in turn, so that its memory is multiplied.
+    pub nested: bool,
+}
+
+#[derive(Default)]
+pub struct Differentiator {
+    derived: FxHashMap<Request, FunctionId>,
+    /// For a function with a custom derivative, the same function without it.
+    plain_twins: FxHashMap<FunctionId, FunctionId>,
+    /// How many derivatives are being made, each for the one before.
+    order: usize,
+    /// One for each backward pass that was made.
+    pub reports: Vec<Report>,
+}
+
+impl Differentiator {
+    /// Replaces each `Differentiate` in `function` by a call, and gives whether there were any. A
+    /// derived function may hold requests of its own.
+    pub fn expand(&mut self, module: &mut Module, function: &mut Function) -> Result<bool, Diagnostic> {
+        let mut used = FxHashSet::from_iter(function.body.yields.iter().copied());
+        function.body.insts.iter().for_each(|inst| inst.for_each_use(&mut |value| _ = used.insert(value)));
+        let mut body = std::mem::take(&mut function.body);
+        let mut outcome = Ok(false);
+        body.walk_mut(&mut |inst| {
+            let (Op::Differentiate(differentiation), Ok(_)) = (&inst.op, &outcome) else { return };
+            let target = &module.functions[differentiation.function].body;
+            let nonzero = |arg| function.constant(arg).is_none_or(|known| known.bits != 0);
+            let request = Request {
+                differentiation: (**differentiation).clone(),
+                shadows: inst.args[target.params.len()..]
+                    .iter()
+                    .map(|&arg| (function.ty(arg), nonzero(arg)))
+                    .collect(),
+                wanted: inst.results[target.yields.len()..]
+                    .iter()
+                    .map(|result| used.contains(result))
+                    .collect(),
+                nested: self.order > 0,
+            };
+            outcome = self.derived(module, request, inst).map(|derived| {
+                inst.op = Op::Call(derived);
+                true
+            });
+        });
+        function.body = body;
+        outcome
+    }
+
+    fn derived(
+        &mut self,
+        module: &mut Module,
+        request: Request,
+        site: &Inst,
+    ) -> Result<FunctionId, Diagnostic> {
+        if let Some(&known) = self.derived.get(&request) {
+            return Ok(known);
+        }
+        self.order += 1;
+        let prepared = self.prepared(module, &request.differentiation, site);
+        self.order -= 1;
+        let mut function = prepared?;
+        let settings = if request.nested { Settings::HOST } else { Settings::DIFFERENTIABLE };
+        match request.differentiation.mode {
+            Mode::Forward => {
+                self.make_plain_twins(module, &function);
+                forward::derive(module, &mut function, &request, &self.plain_twins)?;
+                optimize_with(module, &mut function, settings);
+                function.name += ".forward";
+            }
+            Mode::Backward => {
+                let mut report = backward::derive(module, &mut function, &request)?;
+                optimize_with(module, &mut function, settings);
+                report.measure(&function, site.span);
+                self.reports.push(report);
+                function.name += ".backward";
+            }
+        }
+        function.differentiability = Differentiability::Inferred;
+        let derived = module.functions.alloc(function);
+        self.derived.insert(request, derived);
+        Ok(derived)
+    }
+
+    /// The function, with all inlined that can be, and with no request left in it.
+    fn prepared(
+        &mut self,
+        module: &mut Module,
+        wanted: &Differentiation,
+        site: &Inst,
+    ) -> Result<Function, Diagnostic> {
+        let mut function = caller_of(module, wanted.function);
+        for _ in self.order..MAX_ORDER {
+            inline_calls(module, &mut function, |callee| !has_custom_derivative(&module.functions[callee]))?;
+            hoist_workgroup_arrays(&mut function);
+            optimize_with(module, &mut function, Settings::HOST);
+            if !self.expand(module, &mut function)? {
+                prepare::copy_written_params(&mut function, &wanted.roles);
+                prepare::isolate_opaque_calls(module, &mut function);
+                optimize_with(module, &mut function, Settings::DIFFERENTIABLE);
+                if reads_buffers(&function) && resolve_buffer_choices(&mut function) {
+                    optimize_with(module, &mut function, Settings::DIFFERENTIABLE);
+                }
+                return Ok(function);
+            }
+        }
+        Err(Diagnostic::error(codes::ENDLESS_ORDER, format!("derivatives nest more than {MAX_ORDER} deep"))
+            .label(site.span, format!("while differentiating `{}`", function.name))
+            .note("a function cannot use its own derivative, and a recursive one has first derivatives only"))
+    }
+
+    fn make_plain_twins(&mut self, module: &mut Module, function: &Function) {
+        walk(&function.body.insts, &mut |inst| {
+            if let Op::Call(callee) = inst.op
+                && has_custom_derivative(&module.functions[callee])
+            {
+                self.plain_twins.entry(callee).or_insert_with(|| {
+                    let mut twin = module.functions[callee].clone();
+                    twin.differentiability = Differentiability::Inferred;
+                    module.functions.alloc(twin)
+                });
+            }
+        });
+    }
+}
+
+/// A copy of a function; or, so that its custom derivative applies, a function that only calls it.
+fn caller_of(module: &Module, id: FunctionId) -> Function {
+    let function = &module.functions[id];
+    if !has_custom_derivative(function) {
+        return function.clone();
+    }
+    let mut builder = Builder::new(function.emptied());
+    let args: Vec<_> = function.param_types().map(|ty| builder.param(ty)).collect();
+    let results = builder.emit(Op::Call(id), &args, &function.result_types().collect::<Vec<_>>());
+    builder.finish(results.to_vec())
+}
+
+fn reads_buffers(function: &Function) -> bool {
+    let mut found = false;
+    walk(&function.body.insts, &mut |inst| found |= matches!(inst.op, Op::BufferLoad { .. }));
+    found
+}

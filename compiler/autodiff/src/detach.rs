@@ -1,0 +1,96 @@
+//! Where derivatives stop: `GpuDiff.detach` and `@no_diff`.
+
+use crate::activity::can_vary;
+use dreamc_ir::{
+    Binary, Builder, Compare, Differentiability, Function, Inst, Op, Role, Substitution, Unary, Value,
+};
+
+/// Writes `@no_diff` and `Detached` regions as `Detach` instructions, which survive inlining.
+pub fn seal(function: &mut Function) {
+    Builder::rewrite(function, |builder, insts, mut yields| {
+        let mut map = Substitution::default();
+        if let Differentiability::Marked(derivatives) = builder.differentiability.clone() {
+            for (param, role) in builder.body.params.clone().into_iter().zip(derivatives.roles) {
+                if role == Role::Constant {
+                    map.insert(param, detached(builder, param));
+                }
+            }
+        }
+        seal_insts(builder, &mut map, insts, false);
+        builder.substitute(&map, &mut yields);
+        yields
+    });
+}
+
+fn detached(builder: &mut Builder, value: Value) -> Value {
+    if can_vary(builder.ty(value)) { builder.unary(Unary::Detach, value) } else { value }
+}
+
+fn seal_insts(builder: &mut Builder, map: &mut Substitution, insts: Vec<Inst>, inside: bool) {
+    for mut inst in insts {
+        builder.span = inst.span;
+        builder.substitute(map, &mut inst.args);
+        if inst.op == Op::Detached {
+            let mut region = inst.regions.remove(0);
+            seal_insts(builder, map, region.insts, true);
+            builder.substitute(map, &mut region.yields);
+            map.extend(inst.results.into_iter().zip(region.yields));
+            continue;
+        }
+        // Nothing that is handed over inside `detach` takes a derivative with it.
+        let is_call = inst.op.is_call();
+        let hands_over =
+            matches!(inst.op, Op::Store | Op::BufferStore { .. } | Op::Atomic { .. } | Op::Subgroup(_));
+        for arg in &mut inst.args {
+            if inside && (is_call || hands_over && builder.ty(*arg).is_float()) {
+                *arg = detached(builder, *arg);
+            }
+        }
+        for region in &mut inst.regions {
+            builder.open();
+            seal_insts(builder, map, std::mem::take(&mut region.insts), inside);
+            builder.substitute(map, &mut region.yields);
+            region.insts = builder.close(Vec::new(), Vec::new()).insts;
+        }
+        builder.push(inst);
+    }
+}
+
+/// Removes `Detach` and `Scale`, once nothing will differentiate `function` again.
+pub fn lower_remnants(function: &mut Function) {
+    function.differentiability = Differentiability::Unmarked;
+    Builder::rewrite(function, |builder, insts, mut yields| {
+        let mut map = Substitution::default();
+        lower_insts(builder, &mut map, insts);
+        builder.substitute(&map, &mut yields);
+        yields
+    });
+}
+
+fn lower_insts(builder: &mut Builder, map: &mut Substitution, insts: Vec<Inst>) {
+    for mut inst in insts {
+        builder.span = inst.span;
+        builder.substitute(map, &mut inst.args);
+        match inst.op {
+            Op::Unary(Unary::Detach) => {
+                map.insert(inst.results[0], inst.args[0]);
+                continue;
+            }
+            // Choosing the slope, not the product, leaves a multiplication that can fuse with a sum.
+            Op::Binary(Binary::Scale) => {
+                let zero = builder.number_like(inst.args[1], 0.0);
+                let is_zero = builder.compare(Compare::Equal, inst.args[1], zero);
+                inst.args[0] = builder.select(is_zero, zero, inst.args[0]);
+                inst.op = Op::Binary(Binary::Multiply);
+            }
+            _ => {}
+        }
+        for region in &mut inst.regions {
+            builder.open();
+            lower_insts(builder, map, std::mem::take(&mut region.insts));
+            builder.substitute(map, &mut region.yields);
+            region.insts = builder.close(Vec::new(), Vec::new()).insts;
+        }
+        builder.push(inst);
+    }
+}

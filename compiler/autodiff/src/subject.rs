@@ -1,0 +1,87 @@
+//! A function that is ready to be differentiated, with what both modes need to know about it.
+
+use crate::activity::{Flow, ValueSet};
+use crate::check::{Losses, for_each_differentiated};
+use crate::rules::{derivative_type, widen};
+use dreamc_diagnostics::Diagnostic;
+use dreamc_ir::{Builder, Function, Module, Op, Value, walk};
+use dreamc_passes::Places;
+
+pub(crate) struct Subject<'a> {
+    pub module: &'a Module,
+    pub places: Places,
+    /// What depends on an input, and reaches an output.
+    pub active: ValueSet,
+    /// The conditions that printing and assertions stand under.
+    pub debugging: ValueSet,
+}
+
+impl<'a> Subject<'a> {
+    pub(crate) fn new(
+        module: &'a Module,
+        function: &Function,
+        inputs: impl IntoIterator<Item = Value>,
+        outputs: impl IntoIterator<Item = Value>,
+    ) -> Result<Self, Diagnostic> {
+        let places = Places::of(function, &function.body.insts);
+        let flow = Flow::of(module, function, &places);
+        let varied = flow.varied(inputs);
+        let losses = Losses { module, function, places: &places, varied: &varied };
+        let mut loss = None;
+        for_each_differentiated(&function.body.insts, &mut |inst| {
+            loss = loss.take().or_else(|| losses.when_inlined(inst));
+        });
+        let mut active = flow.useful(outputs);
+        active.retain(|value| varied.contains(value));
+        let mut debugging = ValueSet::default();
+        walk(&function.body.insts, &mut |inst| debugging.extend(inst.results.iter().filter(|_| inst.op == Op::Debugging)));
+        loss.map_or(Ok(Self { module, places, active, debugging }), Err)
+    }
+
+    pub(crate) fn is_active(&self, value: Value) -> bool {
+        self.active.contains(&value)
+    }
+}
+
+pub(crate) fn zero_derivative(builder: &mut Builder, value: Value) -> Value {
+    builder.zero(derivative_type(builder, value))
+}
+
+/// Converts a float to the type of `like`, or of its cells.
+pub(crate) fn convert_like(builder: &mut Builder, value: Value, like: Value) -> Value {
+    match builder.ty(like).item() {
+        dreamc_ir::Item::Scalar(scalar) => builder.convert(value, scalar),
+        _ => value,
+    }
+}
+
+/// Copies between places of floats, whatever their widths.
+pub(crate) fn copy_converting(builder: &mut Builder, destination: Value, source: Value) {
+    builder.for_each_cell(builder.place_type(destination).len, |builder, cell| {
+        let value = builder.load(source, cell);
+        let value = convert_like(builder, value, destination);
+        builder.store(destination, cell, value);
+    });
+}
+
+pub(crate) fn load_widened(builder: &mut Builder, place: Value, cell: Value) -> Value {
+    let value = builder.load(place, cell);
+    widen(builder, value)
+}
+
+/// A new local of the same type as `place`.
+pub(crate) fn local_like(builder: &mut Builder, place: Value) -> Value {
+    let ty = builder.place_type(place);
+    builder.local(ty.item, ty.len)
+}
+
+pub(crate) fn clear(builder: &mut Builder, place: Value) {
+    let zero = builder.zero(builder.ty(place).item());
+    builder.fill(place, zero);
+}
+
+/// The type of one leaf of a buffer's elements.
+pub(crate) fn leaf_type(module: &Module, function: &Function, buffer: Value, leaf: u32) -> dreamc_ir::Scalar {
+    let shape = function.ty(buffer).as_buffer().expect("a buffer");
+    module.shape(shape).leaves()[leaf as usize].scalar
+}
