@@ -2,6 +2,7 @@
 
 mod build;
 mod check;
+mod explain;
 mod options;
 mod run;
 mod source;
@@ -35,6 +36,7 @@ enum Command {
     Check(check::Check),
     Build(build::Build),
     Test(test::Test),
+    Explain(explain::Explain),
 }
 
 impl Command {
@@ -44,6 +46,7 @@ impl Command {
             Self::Check(command) => command.execute(),
             Self::Build(command) => command.execute(),
             Self::Test(command) => command.execute(),
+            Self::Explain(command) => command.execute(),
         }
     }
 }

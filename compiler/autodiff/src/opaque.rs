@@ -31,10 +31,7 @@ impl<'a> Opaque<'a> {
     }
 
     /// The arguments that may have a derivative, with their roles.
-    pub(crate) fn varied<'i>(
-        self,
-        inst: &'i Inst,
-    ) -> impl Iterator<Item = (Value, Role)> + use<'a, 'i> {
+    pub(crate) fn varied<'i>(self, inst: &'i Inst) -> impl Iterator<Item = (Value, Role)> + use<'a, 'i> {
         let args = inst.args.iter().copied().zip(self.derivatives.roles.iter().copied());
         args.filter(|(_, role)| *role != Role::Constant)
     }
@@ -95,7 +92,8 @@ fn writes_param(module: &Module, function: FunctionId, position: usize) -> bool 
         let function = &module.functions[next];
         let places = Places::of(function, &function.body.insts);
         walk(&function.body.insts, &mut |inst| {
-            let uses = (0..inst.args.len()).filter(|&k| places.root(inst.args[k]) == function.body.params[position]);
+            let uses =
+                (0..inst.args.len()).filter(|&k| places.root(inst.args[k]) == function.body.params[position]);
             for k in uses {
                 match inst.op {
                     Op::Call(callee) => stack.extend(seen.insert((callee, k)).then_some((callee, k))),

@@ -50,7 +50,7 @@ fn isolate(module: &Module, builder: &mut Builder, insts: Vec<Inst>) {
         builder.span = inst.span;
         let roles = Opaque::of(module, &inst).map_or(&[][..], |call| &call.derivatives.roles);
         let changed = if roles.is_empty() { Vec::new() } else { written_arguments(module, builder, &inst) };
-let mut written = Vec::new();
+        let mut written = Vec::new();
         for (arg, &role) in inst.args.iter_mut().zip(roles) {
             if builder.ty(*arg).as_place().is_some() {
                 let copy = local_like(builder, *arg);

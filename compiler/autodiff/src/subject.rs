@@ -34,7 +34,9 @@ impl<'a> Subject<'a> {
         let mut active = flow.useful(outputs);
         active.retain(|value| varied.contains(value));
         let mut debugging = ValueSet::default();
-        walk(&function.body.insts, &mut |inst| debugging.extend(inst.results.iter().filter(|_| inst.op == Op::Debugging)));
+        walk(&function.body.insts, &mut |inst| {
+            debugging.extend(inst.results.iter().filter(|_| inst.op == Op::Debugging))
+        });
         loss.map_or(Ok(Self { module, places, active, debugging }), Err)
     }
 

@@ -4,6 +4,7 @@
 //! diagnostics back. A stage runs only if those before it found no error.
 
 mod decode;
+mod explain;
 mod imports;
 pub mod pipeline;
 mod stack;
@@ -34,6 +35,8 @@ pub struct Compilation {
     pub diagnostics: Vec<Diagnostic>,
     /// Present unless a diagnostic is an error.
     pub module: Option<Module>,
+    /// What each backward pass stores and recomputes.
+    pub reports: Vec<dreamc_autodiff::Report>,
 }
 
 impl Compilation {
@@ -52,7 +55,7 @@ pub fn compile(root: Input, loader: &dyn Loader, options: &Options) -> Compilati
         let mut sources = Sources::default();
         let mut diagnostics = Vec::new();
         let stages = AssertUnwindSafe(|| stages(root, loader, options, &mut sources, &mut diagnostics));
-        let module = catch_unwind(stages).unwrap_or_else(|panic| {
+        let finished = catch_unwind(stages).unwrap_or_else(|panic| {
             // Once a mistake is known, it is the likely cause, and all that the user needs to hear.
             if !has_errors(&diagnostics) {
                 let span = Span::new(FileId(0), 0, 0);
@@ -61,7 +64,8 @@ pub fn compile(root: Input, loader: &dyn Loader, options: &Options) -> Compilati
             None
         });
         let diagnostics = arrange(diagnostics, &sources);
-        Compilation { sources, diagnostics, module }
+        let (module, reports) = finished.unzip();
+        Compilation { sources, diagnostics, module, reports: reports.unwrap_or_default() }
     })
 }
 
@@ -77,7 +81,7 @@ fn stages(
     options: &Options,
     sources: &mut Sources,
     diagnostics: &mut Vec<Diagnostic>,
-) -> Option<Module> {
+) -> Option<(Module, Vec<dreamc_autodiff::Report>)> {
     let files = imports::load(root, loader, sources, diagnostics);
     if has_errors(diagnostics) {
         return None;
@@ -86,13 +90,14 @@ fn stages(
     let (checked, found) = dreamc_sema::check(&units, FileId(0));
     diagnostics.extend(found);
     let mut module = dreamc_lower::lower(&checked?);
-    diagnostics.extend(pipeline::finish(&mut module, options));
+    let outcome = pipeline::finish(&mut module, options);
+    diagnostics.extend(outcome.diagnostics);
     if has_errors(diagnostics) {
         return None;
     }
     let contracts = module.shaders.iter().map(|shader| dreamc_plan::Contract::of(&module, shader));
     diagnostics.extend(contracts.filter_map(Result::err));
-    (!has_errors(diagnostics)).then_some(module)
+    (!has_errors(diagnostics)).then_some((module, outcome.reports))
 }
 
 /// Orders diagnostics, and drops repeats (a generic function is checked once for each instance),

@@ -1,14 +1,165 @@
-//! The stages between lowering and the back ends.
+//! From lowered IR to what the back ends take.
 
-use dreamc_diagnostics::Diagnostic;
-use dreamc_ir::Module;
+use dreamc_autodiff::{Differentiator, Report, has_custom_derivative};
+use dreamc_diagnostics::{Diagnostic, Origin, has_errors};
+use dreamc_ir::{Constant, Function, FunctionId, Module, Op, count_insts, verify_module, walk};
+use dreamc_passes::{Settings, inline_calls, optimize_with};
+use rustc_hash::FxHashSet;
+
+/// A host function with at most this many operations is inlined into its callers.
+const SMALL_FUNCTION: usize = 48;
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
-    /// Shaders keep their printing, and no operation that can fault is dropped.
+    /// Shaders keep their printing, their assertions and every operation that may fault.
     pub checked: bool,
 }
 
-pub fn finish(_module: &mut Module, _options: &Options) -> Vec<Diagnostic> {
-    Vec::new()
+#[derive(Default)]
+pub struct Outcome {
+    pub diagnostics: Vec<Diagnostic>,
+    /// One for each backward pass.
+    pub reports: Vec<Report>,
+}
+
+/// Unless it reports an error, leaves each shader as one function without calls, and the host code
+/// that can be reached differentiated and optimised. Other functions are left half-way.
+pub fn finish(module: &mut Module, options: &Options) -> Outcome {
+    let mut diagnostics = check(module, options);
+    let mut differentiator = Differentiator::default();
+    if !has_errors(&diagnostics) {
+        diagnostics.extend(transform(module, options, &mut differentiator).err());
+    }
+    if !has_errors(&diagnostics) {
+        diagnostics
+            .extend(module.shaders.iter().flat_map(|shader| dreamc_rules::check_shader(module, shader)));
+    }
+    Outcome { diagnostics, reports: differentiator.reports }
+}
+
+fn check(module: &mut Module, options: &Options) -> Vec<Diagnostic> {
+    if cfg!(debug_assertions)
+        && let Err(error) = verify_module(module)
+    {
+        return vec![error.into()];
+    }
+    for function in module.functions.values_mut() {
+        dreamc_passes::structurize(function);
+        dreamc_passes::promote(function);
+    }
+    let mut diagnostics = dreamc_rules::check_module(module, options.checked);
+    diagnostics.extend(dreamc_autodiff::check(module));
+    diagnostics
+}
+
+fn transform(
+    module: &mut Module,
+    options: &Options,
+    differentiator: &mut Differentiator,
+) -> Result<(), Diagnostic> {
+    module.functions.values_mut().for_each(dreamc_autodiff::seal);
+    let shaders: Vec<FunctionId> = module.shaders.iter().map(|shader| shader.function).collect();
+    let host: Vec<FunctionId> = module.host_roots().collect();
+    inline_small_functions(module, module.reachable(host.iter().chain(&shaders).copied()), |_| {})?;
+
+    let mut debugged = Vec::new();
+    for shader in shaders {
+        let function = flattened_shader(module, shader, options, differentiator)?;
+        module.functions[shader] = function;
+        debugged.extend(module.references(shader));
+    }
+
+    // Everything else reads the functions as they were, so the host's are replaced last.
+    let mut expanded = Vec::new();
+    let mut pending: Vec<FunctionId> = host.iter().chain(&debugged).copied().collect();
+    let mut seen: FxHashSet<FunctionId> = pending.iter().copied().collect();
+    while let Some(id) = pending.pop() {
+        let mut function = module.functions[id].clone();
+        differentiator.expand(module, &mut function)?;
+        pending.extend(callees(&function).into_iter().filter(|&callee| seen.insert(callee)));
+        expanded.push((id, function));
+    }
+    for (id, mut function) in expanded {
+        dreamc_autodiff::lower_remnants(&mut function);
+        module.functions[id] = function;
+    }
+    let order = module.reachable(host.into_iter().chain(debugged));
+    inline_small_functions(module, order, |function| {
+        settle(function, Op::OnHost, true);
+        settle(function, Op::Debugging, true);
+    })
+}
+
+/// Optimises each of `order`, after its callees, for the host.
+fn inline_small_functions(
+    module: &mut Module,
+    order: Vec<FunctionId>,
+    first: impl Fn(&mut Function),
+) -> Result<(), Diagnostic> {
+    let mut small = FxHashSet::default();
+    for id in order {
+        let mut function = module.functions[id].clone();
+        first(&mut function);
+        // Library code takes its caller's span when it is inlined, which the user's code must not.
+        let origin = function.origin;
+        let fits = |callee: FunctionId| origin == Origin::User || module.functions[callee].origin == origin;
+        inline_calls(module, &mut function, |callee| small.contains(&callee) && fits(callee))?;
+        optimize_with(module, &mut function, Settings::HOST);
+        if count_insts(&function.body.insts) <= SMALL_FUNCTION && !has_custom_derivative(&function) {
+            small.insert(id);
+        }
+        module.functions[id] = function;
+    }
+    Ok(())
+}
+
+fn flattened_shader(
+    module: &mut Module,
+    shader: FunctionId,
+    options: &Options,
+    differentiator: &mut Differentiator,
+) -> Result<Function, Diagnostic> {
+    let settings = Settings { keep_faults: options.checked, ..Settings::SHADER };
+    let mut function = module.functions[shader].clone();
+    // A derivative may hold calls and requests of its own.
+    loop {
+        inline_calls(module, &mut function, |_| true)?;
+        dreamc_passes::hoist_workgroup_arrays(&mut function);
+        settle(&mut function, Op::OnHost, false);
+        if !options.checked {
+            settle(&mut function, Op::Debugging, false);
+        }
+        optimize_with(module, &mut function, settings);
+        if !differentiator.expand(module, &mut function)? {
+            break;
+        }
+    }
+    settle(&mut function, Op::Debugging, true);
+    dreamc_autodiff::lower_remnants(&mut function);
+    optimize_with(module, &mut function, settings);
+    if dreamc_passes::resolve_buffer_choices(&mut function) {
+        optimize_with(module, &mut function, settings);
+    }
+    Ok(function)
+}
+
+/// Gives each instruction `question` the same answer.
+fn settle(function: &mut Function, question: Op, answer: bool) {
+    let answer = function.intern(Constant::bool(answer));
+    function.body.walk_mut(&mut |inst| {
+        if inst.op == question {
+            inst.op = Op::Select;
+            inst.args = [answer; 3][..].into();
+        }
+    });
+}
+
+fn callees(function: &Function) -> Vec<FunctionId> {
+    let mut found = Vec::new();
+    walk(&function.body.insts, &mut |inst| {
+        if let Op::Call(callee) | Op::FunctionAddress(callee) = inst.op {
+            found.push(callee);
+        }
+    });
+    found
 }

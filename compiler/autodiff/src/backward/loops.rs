@@ -79,7 +79,7 @@ impl Sweep<'_> {
         adjoints: &mut Adjoints,
     ) -> Result<Vec<Inst>, Diagnostic> {
         let mut written = FxHashSet::default();
-note_writes(&self.subject, self.builder, &inst, &mut written);
+        note_writes(&self.subject, self.builder, &inst, &mut written);
         let mut is_active = false;
         inst.for_each_use(&mut |value| is_active |= self.subject.is_active(value));
         inst.for_each_definition(&mut |value| is_active |= self.subject.is_active(value));

@@ -45,7 +45,12 @@ fn places_written(subject: &Subject, function: &Function, inst: &Inst) -> impl I
 }
 
 /// Adds what `inst` and its regions may write, other than their own locals.
-pub(super) fn note_writes(subject: &Subject, function: &Function, inst: &Inst, written: &mut FxHashSet<Area>) {
+pub(super) fn note_writes(
+    subject: &Subject,
+    function: &Function,
+    inst: &Inst,
+    written: &mut FxHashSet<Area>,
+) {
     // The strings that printing builds on the heap are its own.
     let prints = inst.op == Op::If && subject.debugging.contains(&inst.args[0]);
     let heap_was_written = written.contains(&Area::Heap);

@@ -100,9 +100,12 @@ impl<'a> Sweep<'a> {
                 continue;
             }
             if inst.op == Op::If {
-                let prints = self.subject.debugging.contains(&inst.args[0]) && !self.overwritten.contains(&Area::Heap);
+                let prints =
+                    self.subject.debugging.contains(&inst.args[0]) && !self.overwritten.contains(&Area::Heap);
                 self.reverse_branch(&mut inst, adjoints)?;
-                if prints { self.overwritten.remove(&Area::Heap); }
+                if prints {
+                    self.overwritten.remove(&Area::Heap);
+                }
             } else if let (Op::Local, Some(&shadow)) =
                 (&inst.op, inst.results.first().and_then(|it| self.shadows.get(it)))
             {
