@@ -1,12 +1,13 @@
 //! Devices, and what host code calls. Internal to dreamc, with no stable API.
 
+mod cpu;
 pub mod device;
 pub mod host;
+mod jit;
 
-use dreamc_diagnostics::Sources;
-use dreamc_ir::Module;
+pub use host::{run_main, run_tests};
+
 use std::path::PathBuf;
-use std::sync::Arc;
 
 /// How to run a program.
 #[derive(Clone, Debug, Default)]
@@ -43,15 +44,4 @@ impl std::fmt::Display for TestSummary {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{} passed, {} failed", self.passed, self.failed)
     }
-}
-
-/// Runs `main`, and returns the exit status. A panic is shown on standard error.
-pub fn run_main(_module: Arc<Module>, _sources: Arc<Sources>, _options: RunOptions) -> i32 {
-    eprintln!("error: this build cannot run programs");
-    1
-}
-
-/// Runs each `@test` function and prints its outcome. The caller prints the summary.
-pub fn run_tests(module: Arc<Module>, _sources: Arc<Sources>, _options: RunOptions) -> TestSummary {
-    TestSummary { passed: 0, failed: module.tests.len() }
 }

@@ -1,4 +1,16 @@
 //! Translates the IR to Cranelift's, for host code and the CPU device. Internal to dreamc, with no
 //! stable API.
+//!
+//! The code is for the process that compiles it: the runtime hands over the addresses of what it
+//! provides ([`abi`]), and they become constants. Nothing here runs code or follows an address.
 
 pub mod abi;
+pub mod codes;
+mod compiler;
+mod counts;
+mod kernel_analysis;
+mod translate;
+
+pub use compiler::{Compiler, KernelCode, KernelSource};
+pub use counts::insert_counts;
+pub use kernel_analysis::SumKind;

@@ -1,13 +1,16 @@
 //! What a host function sees of the run that called it, and how it ends that run.
 
 use crate::RunOptions;
-use dreamc_diagnostics::{Sources, Span};
+use dreamc_diagnostics::{Code, Diagnostic, Sources, Span};
 use dreamc_ir::Module;
 use rustc_hash::FxHashMap;
 use std::any::{Any, TypeId};
 use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
+
+/// The code with which a panic is shown.
+const PANIC: Code = Code(900);
 
 /// Why a program ends before it returns.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -18,6 +21,8 @@ pub enum Stop {
         span: Option<Span>,
         notes: Vec<String>,
     },
+    /// The code could not be compiled.
+    Refused(Box<Diagnostic>),
     Exit(i32),
     /// A test ran past its `@timeout`.
     Interrupted,
@@ -30,6 +35,42 @@ impl Stop {
 
     pub fn out_of_memory() -> Self {
         Self::panic("out of memory")
+    }
+
+    /// Adds a note to a panic.
+    #[must_use]
+    pub fn note(mut self, note: impl Into<String>) -> Self {
+        if let Self::Panic { notes, .. } = &mut self {
+            notes.push(note.into());
+        }
+        self
+    }
+
+    /// Gives a panic its span, unless it has one.
+    #[must_use]
+    pub(crate) fn placed_at(mut self, place: Span) -> Self {
+        if let Self::Panic { span, .. } = &mut self {
+            span.get_or_insert(place);
+        }
+        self
+    }
+
+    /// What to tell the user, if anything.
+    pub fn diagnostic(&self) -> Option<Diagnostic> {
+        match self {
+            Self::Panic { message, span, notes } => {
+                let panic = Diagnostic { notes: notes.clone(), ..Diagnostic::error(PANIC, format!("panic: {message}")) };
+                Some(span.iter().fold(panic, |panic, &span| panic.label(span, "")))
+            }
+            Self::Refused(diagnostic) => Some((**diagnostic).clone()),
+            Self::Exit(_) | Self::Interrupted => None,
+        }
+    }
+}
+
+impl From<Diagnostic> for Stop {
+    fn from(diagnostic: Diagnostic) -> Self {
+        Self::Refused(Box::new(diagnostic))
     }
 }
 

@@ -1,15 +1,27 @@
 //! Runs host code: the heap, the functions that the library calls, and `main` or the tests.
 
 mod context;
+mod faults;
+mod library;
 mod object;
+mod output;
 mod registry;
+mod run;
+pub(crate) mod services;
+mod session;
+mod testing;
 
 pub use context::{Host, Stop};
 pub use object::Object;
+pub use output::print_error;
 pub use registry::Registry;
+pub use run::run_main;
+pub(crate) use session::Session;
+pub use testing::run_tests;
 
 /// Every function that the library declares with `@host`.
 pub(crate) fn registry() -> Registry {
     let mut registry = Registry::default();
+    library::register(&mut registry);
     registry
 }

@@ -135,7 +135,7 @@ impl Object {
         self.0.map(|header| unsafe { &*(*header.as_ptr()).kind.cast::<Kind>() })
     }
 
-    fn body(&self) -> *mut [u8] {
+    pub(super) fn body(&self) -> *mut [u8] {
         let start = self.0.map_or(NonNull::<u64>::dangling().as_ptr().cast(), |header| {
             header.as_ptr().wrapping_add(1).cast::<u8>()
         });

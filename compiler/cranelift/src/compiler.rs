@@ -1,0 +1,150 @@
+//! Compiles functions and kernels, with all that they call, into a Cranelift module.
+
+use crate::abi::{Linker, Services};
+use crate::kernel_analysis::{self, SumKind};
+use crate::translate::{self, Environment};
+use crate::{codes, counts};
+use cranelift_codegen::{CodegenError, Context, ir as clif};
+use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
+use cranelift_module::{FuncId, Module as Backend, ModuleError};
+use dreamc_diagnostics::Diagnostic;
+use dreamc_ir::{Function, FunctionId, Module, Type};
+use rustc_hash::FxHashMap;
+
+/// A shader's function, and how to run it.
+#[derive(Clone, Copy)]
+pub struct KernelSource<'a> {
+    pub function: &'a Function,
+    pub workgroup_size: [u32; 3],
+    /// Whether its loops watch `Launch::interrupt`.
+    pub interruptible: bool,
+}
+
+pub struct KernelCode {
+    /// A C function that takes the address of a `Launch`.
+    pub entry: FuncId,
+    pub scratch_bytes: u64,
+    /// The parameters that may be given `Argument::sums`.
+    pub sums: Vec<(usize, SumKind)>,
+}
+
+/// Remembers what it has compiled. Every call must pass the same back end, module and linker.
+pub struct Compiler {
+    services: Services,
+    functions: FxHashMap<FunctionId, FuncId>,
+    context: Context,
+    builder_context: FunctionBuilderContext,
+    largest_frame: u32,
+}
+
+impl Compiler {
+    pub fn new(services: Services) -> Self {
+        Self {
+            services,
+            functions: FxHashMap::default(),
+            context: Context::new(),
+            builder_context: FunctionBuilderContext::new(),
+            largest_frame: 0,
+        }
+    }
+
+    /// The most stack that one call of any function compiled so far takes.
+    pub fn largest_frame(&self) -> u32 {
+        self.largest_frame
+    }
+
+    /// Compiles `root` as host code. It follows the C convention if it has at most one result.
+    pub fn function(
+        &mut self,
+        backend: &mut dyn Backend,
+        module: &Module,
+        linker: &dyn Linker,
+        root: FunctionId,
+    ) -> Result<FuncId, Diagnostic> {
+        self.define_reachable(backend, module, linker, &[root])?;
+        Ok(self.functions[&root])
+    }
+
+    /// With a linker, the kernel is *checked*: it stops at a bad access or a new NaN, may call host
+    /// code, and must run on the host's thread.
+    pub fn kernel(
+        &mut self,
+        backend: &mut dyn Backend,
+        module: &Module,
+        linker: Option<&dyn Linker>,
+        source: KernelSource,
+    ) -> Result<KernelCode, Diagnostic> {
+        if let Some(linker) = linker {
+            self.define_reachable(backend, module, linker, &translate::callees(source.function))?;
+        }
+        let function = counts::in_kernel(source.function);
+        let source = KernelSource { function: &function, ..source };
+        let sums = if linker.is_some() { Vec::new() } else { kernel_analysis::summed_buffers(&function) };
+        let signature = translate::signature(backend, [Type::U64], []);
+        let entry = backend.declare_anonymous_function(&signature).map_err(|error| refusal(&function, error))?;
+        let builder = start(&mut self.context, &mut self.builder_context, signature);
+        let environment = Environment { module, services: self.services, linker, functions: &self.functions };
+        let scratch_bytes = translate::kernel(builder, backend, environment, source, &sums)?;
+        self.define(backend, entry, &function)?;
+        Ok(KernelCode { entry, scratch_bytes, sums })
+    }
+
+    fn define_reachable(
+        &mut self,
+        backend: &mut dyn Backend,
+        module: &Module,
+        linker: &dyn Linker,
+        roots: &[FunctionId],
+    ) -> Result<(), Diagnostic> {
+        let (mut wanted, mut declared) = (roots.to_vec(), Vec::new());
+        while let Some(id) = wanted.pop() {
+            if self.functions.contains_key(&id) {
+                continue;
+            }
+            let function = &module.functions[id];
+            let signature = translate::signature(backend, function.param_types(), function.result_types());
+            let code = backend.declare_anonymous_function(&signature).map_err(|error| refusal(function, error))?;
+            self.functions.insert(id, code);
+            declared.push((function, code, signature));
+            wanted.extend(translate::callees(function));
+        }
+        for (function, code, signature) in declared {
+            let builder = start(&mut self.context, &mut self.builder_context, signature);
+            let linker = Some(linker);
+            let environment = Environment { module, services: self.services, linker, functions: &self.functions };
+            translate::function(builder, backend, environment, &counts::insert_counts(function))?;
+            self.define(backend, code, function)?;
+        }
+        Ok(())
+    }
+
+    fn define(&mut self, backend: &mut dyn Backend, code: FuncId, function: &Function) -> Result<(), Diagnostic> {
+        backend.define_function(code, &mut self.context).map_err(|error| refusal(function, error))?;
+        let layout = self.context.compiled_code().and_then(|compiled| compiled.buffer.frame_layout());
+        self.largest_frame = self.largest_frame.max(layout.map_or(0, |layout| layout.frame_to_fp_offset));
+        Ok(())
+    }
+}
+
+fn start<'a>(
+    context: &'a mut Context,
+    builder_context: &'a mut FunctionBuilderContext,
+    signature: clif::Signature,
+) -> FunctionBuilder<'a> {
+    context.clear();
+    context.func.signature = signature;
+    // A translation that failed leaves its builder unfinished.
+    *builder_context = FunctionBuilderContext::new();
+    FunctionBuilder::new(&mut context.func, builder_context)
+}
+
+fn refusal(function: &Function, error: ModuleError) -> Diagnostic {
+    match error {
+        ModuleError::Compilation(CodegenError::ImplLimitExceeded | CodegenError::CodeTooLarge) => {
+            Diagnostic::error(codes::FRAME_TOO_LARGE, format!("`{}` is too large to run", function.name))
+                .label(function.span, "its variables take more than 1 GiB")
+                .help("keep large data in arrays made by `Array.alloc`")
+        }
+        error => Diagnostic::internal(function.span, format!("{error:?}")),
+    }
+}

@@ -1,0 +1,77 @@
+//! Facts about a kernel that decide how it is translated.
+
+use dreamc_ir::{AtomicOp, Function, Inst, Op, Region, Value, walk};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+/// What a buffer that is only added to holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SumKind {
+    Float,
+    Integer,
+}
+
+pub(crate) fn use_counts(insts: &[Inst]) -> FxHashMap<Value, u32> {
+    let mut counts = FxHashMap::default();
+    for inst in insts {
+        inst.for_each_use(&mut |value| *counts.entry(value).or_default() += 1);
+    }
+    counts
+}
+
+/// Whether `inst` holds a barrier or a subgroup operation.
+pub(crate) fn is_convergent(inst: &Inst) -> bool {
+    matches!(inst.op, Op::Barrier(_) | Op::Subgroup(_))
+        || inst.regions.iter().any(|region| region.insts.iter().any(is_convergent))
+}
+
+/// The parameters that the kernel adds to without ever looking. It cannot tell when its sums reach
+/// such a buffer, so each worker may keep its own.
+pub(crate) fn summed_buffers(function: &Function) -> Vec<(usize, SumKind)> {
+    let uses = use_counts(&function.body.insts);
+    let mut kinds: FxHashMap<Value, Option<SumKind>> = FxHashMap::default();
+    walk(&function.body.insts, &mut |inst| {
+        let kind = match inst.op {
+            Op::Atomic { op: AtomicOp::Add | AtomicOp::Subtract, .. } if !uses.contains_key(&inst.results[0]) => {
+                Some(if function.ty(inst.results[0]).is_float() { SumKind::Float } else { SumKind::Integer })
+            }
+            Op::Atomic { .. } | Op::BufferLoad { .. } | Op::BufferStore { .. } => None,
+            _ => return,
+        };
+        let known = kinds.entry(inst.args[0]).or_insert(kind);
+        *known = known.filter(|_| *known == kind);
+    });
+    let params = function.body.params.iter().enumerate();
+    params.filter_map(|(position, param)| Some((position, (*kinds.get(param)?)?))).collect()
+}
+
+/// The floats that matter only if a `Select` picks them, or something computed from them. Derivative
+/// code computes slopes such as `0 * inf` and then discards them, which is no fault of the user's.
+pub(crate) fn discardable_floats(function: &Function) -> FxHashSet<Value> {
+    let mut search = Discardable { function, needed: FxHashSet::default(), found: FxHashSet::default() };
+    search.region(&function.body);
+    search.found
+}
+
+struct Discardable<'a> {
+    function: &'a Function,
+    needed: FxHashSet<Value>,
+    found: FxHashSet<Value>,
+}
+
+impl Discardable<'_> {
+    /// Goes backwards, so that it meets every use of a value before its definition.
+    fn region(&mut self, region: &Region) {
+        self.needed.extend(&region.yields);
+        for inst in region.insts.iter().rev() {
+            inst.regions.iter().for_each(|region| self.region(region));
+            let arithmetic = matches!(inst.op, Op::Unary(_) | Op::Binary(_) | Op::Fma | Op::Convert(_) | Op::Select);
+            match inst.results[..] {
+                [result] if arithmetic && self.function.ty(result).is_float() && !self.needed.contains(&result) => {
+                    self.found.insert(result);
+                }
+                _ if inst.op == Op::Select => {}
+                _ => self.needed.extend(&inst.args),
+            }
+        }
+    }
+}

@@ -1,0 +1,206 @@
+//! Buffers and workgroup arrays, in their device layout.
+
+use super::places::Access;
+use super::{ADDRESS, MEMORY, Outcome, Translator};
+use crate::abi::Fault;
+use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::{self as clif, AtomicRmwOp, InstBuilder, MemFlagsData, types};
+use dreamc_ir::{AtomicOp, Binary, Inst, Leaf, Scalar, ShapeId, Value};
+use std::rc::Rc;
+
+#[derive(Clone, Copy)]
+pub(super) enum Buffer {
+    /// `sums` is present if the buffer is only added to.
+    Bound { data: clif::Value, length: clif::Value, sums: Option<clif::Value> },
+    /// In scratch memory, which one worker has to itself.
+    Workgroup { offset: u64, length: u32 },
+}
+
+/// The stride and leaves of a buffer's element.
+pub(super) type ElementLayout = Rc<(u64, Vec<Leaf>)>;
+
+/// One cell of a buffer.
+struct Target {
+    scalar: Scalar,
+    /// In bytes from the start of the buffer.
+    offset: clif::Value,
+    access: Access,
+}
+
+impl Translator<'_> {
+    fn buffer(&mut self, buffer: Value) -> Outcome<Buffer> {
+        if self.function.constant(buffer).is_some() {
+            return Ok(Buffer::Workgroup { offset: 0, length: 0 });
+        }
+        let known = self.kernel()?.buffers.get(&buffer).copied();
+        known.ok_or_else(|| self.unexpected("a buffer that is not a parameter"))
+    }
+
+    fn element_layout(&mut self, buffer: Value) -> Outcome<ElementLayout> {
+        let id: ShapeId = self.function.ty(buffer).as_buffer().expect("the verifier demands a buffer");
+        let shape = self.environment.module.shape(id);
+        let layouts = &mut self.kernel()?.layouts;
+        Ok(layouts.entry(id).or_insert_with(|| Rc::new((shape.packing().stride(), shape.leaves()))).clone())
+    }
+
+    /// Reserves a workgroup array, and zeroes it. This is for the start of a workgroup.
+    pub(super) fn start_workgroup_array(&mut self, array: Value, length: u32) -> Outcome {
+        let bytes = self.element_layout(array)?.0.saturating_mul(length.into());
+        let offset = self.reserve_scratch(bytes)?;
+        self.kernel()?.buffers.insert(array, Buffer::Workgroup { offset, length });
+        let address = self.scratch(offset)?;
+        self.clear(address, bytes);
+        Ok(())
+    }
+
+    pub(super) fn buffer_length(&mut self, buffer: Value) -> Outcome<clif::Value> {
+        Ok(match self.buffer(buffer)? {
+            Buffer::Bound { length, .. } => length,
+            Buffer::Workgroup { length, .. } => self.integer(types::I32, length.into()),
+        })
+    }
+
+    fn target(&mut self, inst: &Inst, leaf: u32, writes: bool) -> Outcome<Target> {
+        let (buffer, layout) = (self.buffer(inst.args[0])?, self.element_layout(inst.args[0])?);
+        let (stride, leaf) = (layout.0, &layout.1[leaf as usize]);
+        let (element, length) = (self.operand(inst.args[1]), self.buffer_length(inst.args[0])?);
+        let (start, known_inside) = match buffer {
+            Buffer::Bound { data, .. } => (data, false),
+            Buffer::Workgroup { offset, length } => {
+                (self.scratch(offset)?, self.bound(inst.args[1]).is_some_and(|bound| bound <= length))
+            }
+        };
+        let fault = Fault::BufferAccess { buffer: self.function.value_name(inst.args[0]).cloned(), writes };
+        let inside = if known_inside { None } else { self.check_index(element, length, fault) };
+
+        let (cell_valid, mut cell) = self.cell(inst.args[2]);
+        let mut offset = self.integer(ADDRESS, leaf.offset as i64);
+        for (depth, dimension) in leaf.dimensions.iter().enumerate().rev() {
+            let mut position = cell;
+            if depth > 0 {
+                position = self.builder.ins().urem_imm_u(cell, i64::from(dimension.len.max(1)));
+                cell = self.builder.ins().udiv_imm_u(cell, i64::from(dimension.len.max(1)));
+            }
+            offset = self.stepped(offset, position, dimension.stride);
+        }
+        let offset = self.stepped(offset, element, stride);
+        let access = Access { address: self.builder.ins().iadd(start, offset), valid: self.both(inside, cell_valid) };
+        Ok(Target { scalar: leaf.scalar, offset, access })
+    }
+
+    pub(super) fn buffer_load(&mut self, inst: &Inst, leaf: u32) -> Outcome<clif::Value> {
+        let target = self.target(inst, leaf, false)?;
+        let address = self.readable(target.access);
+        if target.scalar == Scalar::Bool {
+            let word = self.read(Scalar::U32, address);
+            return Ok(self.builder.ins().icmp_imm_u(IntCC::NotEqual, word, 0));
+        }
+        Ok(self.read(target.scalar, address))
+    }
+
+    pub(super) fn buffer_store(&mut self, inst: &Inst, leaf: u32) -> Outcome {
+        let target = self.target(inst, leaf, true)?;
+        let (address, value) = (self.writable(target.access), self.operand(inst.args[3]));
+        let stored = if target.scalar == Scalar::Bool { Scalar::U32 } else { target.scalar };
+        let value = self.convert(value, target.scalar, stored);
+        self.write(stored, address, value);
+        Ok(())
+    }
+
+    pub(super) fn atomic(&mut self, inst: &Inst, op: AtomicOp, leaf: u32) -> Outcome<clif::Value> {
+        let (buffer, target) = (self.buffer(inst.args[0])?, self.target(inst, leaf, true)?);
+        let operands = self.operands(&inst.args[3..]);
+        let zero = self.constant(dreamc_ir::Constant::zero(target.scalar));
+        let done = self.builder.create_block();
+        let result = self.builder.append_block_param(done, self.type_of(zero));
+        if let Some(valid) = target.access.valid {
+            let inside = self.builder.create_block();
+            self.builder.ins().brif(valid, inside, &[], done, &[zero.into()]);
+            self.builder.switch_to_block(inside);
+        }
+        if let Buffer::Bound { sums: Some(sums), .. } = buffer {
+            let shared = self.skip_unless(sums);
+            self.add_to_sums(sums, &target, op, operands[0]);
+            self.builder.ins().jump(done, &[zero.into()]);
+            self.builder.switch_to_block(shared);
+        }
+        let (scalar, address) = (target.scalar, target.access.address);
+        // A checked kernel has one worker.
+        let previous = match buffer {
+            Buffer::Bound { .. } if self.environment.linker.is_none() => self.update_shared(op, scalar, address, &operands),
+            _ => self.update_private(op, scalar, address, &operands),
+        };
+        self.builder.ins().jump(done, &[previous.into()]);
+        self.builder.switch_to_block(done);
+        Ok(result)
+    }
+
+    fn add_to_sums(&mut self, sums: clif::Value, target: &Target, op: AtomicOp, term: clif::Value) {
+        let offset = self.builder.ins().ishl_imm_u(target.offset, 1);
+        let address = self.builder.ins().iadd(sums, offset);
+        let scalar = if target.scalar.is_float() { Scalar::F64 } else { Scalar::U64 };
+        let term = self.convert(term, target.scalar, scalar);
+        self.update_private(op, scalar, address, &[term]);
+    }
+
+    /// An atomic operation on memory that no other worker sees.
+    fn update_private(&mut self, op: AtomicOp, scalar: Scalar, address: clif::Value, operands: &[clif::Value]) -> clif::Value {
+        let (previous, operand) = (self.read(scalar, address), operands[operands.len() - 1]);
+        let mut combine = |op| self.integer_binary(op, scalar, previous, operand);
+        let next = match op {
+            AtomicOp::Add if scalar.is_float() => {
+                let sum = self.builder.ins().fadd(previous, operand);
+                self.watch_sum(scalar, [previous, operand], sum)
+            }
+            AtomicOp::Add => combine(Binary::Add),
+            AtomicOp::Subtract => combine(Binary::Subtract),
+            AtomicOp::Min => combine(Binary::Min),
+            AtomicOp::Max => combine(Binary::Max),
+            AtomicOp::And => combine(Binary::And),
+            AtomicOp::Or => combine(Binary::Or),
+            AtomicOp::Xor => combine(Binary::Xor),
+            AtomicOp::Exchange => operand,
+            AtomicOp::CompareExchange => {
+                let matches = self.builder.ins().icmp(IntCC::Equal, previous, operands[0]);
+                self.builder.ins().select(matches, operand, previous)
+            }
+        };
+        self.write(scalar, address, next);
+        previous
+    }
+
+    fn update_shared(&mut self, op: AtomicOp, scalar: Scalar, address: clif::Value, operands: &[clif::Value]) -> clif::Value {
+        let (flags, signed) = (MemFlagsData::trusted(), scalar.is_signed_integer());
+        let op = match op {
+            AtomicOp::Add if scalar.is_float() => return self.add_shared_float(address, operands[0]),
+            AtomicOp::CompareExchange => return self.builder.ins().atomic_cas(flags, address, operands[0], operands[1]),
+            AtomicOp::Add => AtomicRmwOp::Add,
+            AtomicOp::Subtract => AtomicRmwOp::Sub,
+            AtomicOp::Min if signed => AtomicRmwOp::Smin,
+            AtomicOp::Min => AtomicRmwOp::Umin,
+            AtomicOp::Max if signed => AtomicRmwOp::Smax,
+            AtomicOp::Max => AtomicRmwOp::Umax,
+            AtomicOp::And => AtomicRmwOp::And,
+            AtomicOp::Or => AtomicRmwOp::Or,
+            AtomicOp::Xor => AtomicRmwOp::Xor,
+            AtomicOp::Exchange => AtomicRmwOp::Xchg,
+        };
+        self.builder.ins().atomic_rmw(types::I32, flags, op, address, operands[0])
+    }
+
+    fn add_shared_float(&mut self, address: clif::Value, term: clif::Value) -> clif::Value {
+        let (retry, done) = (self.builder.create_block(), self.builder.create_block());
+        let expected = self.builder.append_block_param(retry, types::I32);
+        let first = self.builder.ins().load(types::I32, MEMORY, address, 0);
+        self.builder.ins().jump(retry, &[first.into()]);
+        self.builder.switch_to_block(retry);
+        let previous = self.reinterpret(expected, types::F32);
+        let sum = self.builder.ins().fadd(previous, term);
+        let sum = self.reinterpret(sum, types::I32);
+        let found = self.builder.ins().atomic_cas(MemFlagsData::trusted(), address, expected, sum);
+        let succeeded = self.builder.ins().icmp(IntCC::Equal, found, expected);
+        self.builder.ins().brif(succeeded, done, &[], retry, &[found.into()]);
+        self.builder.switch_to_block(done);
+        previous
+    }
+}

@@ -1,0 +1,169 @@
+//! Branches and loops of one thread.
+
+use super::{Outcome, Translator, register_type};
+use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::{self as clif, BlockArg, InstBuilder, types};
+use dreamc_ir::{Inst, Op, Value};
+
+pub(super) fn block_args(values: &[clif::Value]) -> Vec<BlockArg> {
+    values.iter().map(|&value| value.into()).collect()
+}
+
+/// Where a `Loop` goes after its body.
+#[derive(Clone, Copy)]
+struct LoopEdges {
+    again: clif::Block,
+    done: clif::Block,
+}
+
+impl Translator<'_> {
+    pub(super) fn cold_block(&mut self) -> clif::Block {
+        let block = self.builder.create_block();
+        self.builder.set_cold_block(block);
+        block
+    }
+
+    /// Starts code that runs if `condition` is not zero. It ends with a `join` of the returned block.
+    pub(super) fn skip_unless(&mut self, condition: clif::Value) -> clif::Block {
+        let (body, done) = (self.builder.create_block(), self.builder.create_block());
+        self.builder.ins().brif(condition, body, &[], done, &[]);
+        self.builder.switch_to_block(body);
+        done
+    }
+
+    pub(super) fn join(&mut self, block: clif::Block) {
+        self.builder.ins().jump(block, &[]);
+        self.builder.switch_to_block(block);
+    }
+
+    /// Runs `body` with each I32 from `start` up to `end`, which is greater.
+    pub(super) fn count_up(
+        &mut self,
+        start: clif::Value,
+        end: clif::Value,
+        body: impl FnOnce(&mut Self, clif::Value) -> Outcome,
+    ) -> Outcome {
+        let (head, done) = (self.builder.create_block(), self.builder.create_block());
+        let counter = self.builder.append_block_param(head, types::I32);
+        self.builder.ins().jump(head, &[start.into()]);
+        self.builder.switch_to_block(head);
+        body(self, counter)?;
+        let next = self.builder.ins().iadd_imm_u(counter, 1);
+        let more = self.builder.ins().icmp(IntCC::SignedLessThan, next, end);
+        self.builder.ins().brif(more, head, &[next.into()], done, &[]);
+        self.builder.switch_to_block(done);
+        Ok(())
+    }
+
+    /// A block whose parameters define `values`.
+    fn block_defining(&mut self, values: &[Value]) -> clif::Block {
+        let block = self.builder.create_block();
+        for &value in values {
+            let param = self.builder.append_block_param(block, register_type(self.function.ty(value)));
+            self.values.insert(value, param);
+        }
+        block
+    }
+
+    fn jump(&mut self, block: clif::Block, values: &[Value]) {
+        let args = block_args(&self.operands(values));
+        self.builder.ins().jump(block, &args);
+    }
+
+    fn fork(&mut self, condition: Value) -> [clif::Block; 2] {
+        let blocks = [self.builder.create_block(), self.builder.create_block()];
+        let condition = self.operand(condition);
+        self.builder.ins().brif(condition, blocks[0], &[], blocks[1], &[]);
+        blocks
+    }
+
+    pub(super) fn branch(&mut self, inst: &Inst) -> Outcome {
+        let done = self.block_defining(&inst.results);
+        for (block, region) in self.fork(inst.args[0]).into_iter().zip(&inst.regions) {
+            self.builder.switch_to_block(block);
+            self.insts(&region.insts)?;
+            self.jump(done, &region.yields);
+        }
+        self.builder.switch_to_block(done);
+        Ok(())
+    }
+
+    pub(super) fn do_while(&mut self, inst: &Inst) -> Outcome {
+        let body = &inst.regions[0];
+        let edges = LoopEdges { again: self.block_defining(&body.params), done: self.block_defining(&inst.results) };
+        self.jump(edges.again, &inst.args);
+        self.builder.switch_to_block(edges.again);
+        self.poll_interrupt();
+        self.loop_tail(&body.insts, &body.yields, edges, &mut Vec::new())?;
+        self.builder.switch_to_block(edges.done);
+        Ok(())
+    }
+
+    /// Translates the end of a loop's body. A `while` ends in an `If` that decides whether to go
+    /// again, so each of its branches jumps for itself, and the flag is never tested. `known` holds
+    /// the conditions of the branches taken.
+    fn loop_tail(
+        &mut self,
+        insts: &[Inst],
+        yields: &[Value],
+        edges: LoopEdges,
+        known: &mut Vec<(Value, bool)>,
+    ) -> Outcome {
+        let again = yields[0];
+        if let Some((last, rest)) = insts.split_last()
+            && last.op == Op::If
+            && (last.results.contains(&again) || last.args[0] == again)
+        {
+            self.insts(rest)?;
+            for ((block, region), taken) in self.fork(last.args[0]).into_iter().zip(&last.regions).zip([true, false]) {
+                let yielded: rustc_hash::FxHashMap<_, _> = last.results.iter().zip(&region.yields).collect();
+                let yields: Vec<Value> = yields.iter().map(|value| **yielded.get(value).unwrap_or(&value)).collect();
+                self.builder.switch_to_block(block);
+                known.push((last.args[0], taken));
+                self.loop_tail(&region.insts, &yields, edges, known)?;
+                known.pop();
+            }
+            return Ok(());
+        }
+        self.insts(insts)?;
+        let decided = self.function.constant(again).and_then(|constant| constant.as_bool());
+        match decided.or(known.iter().find(|&&(condition, _)| condition == again).map(|&(_, taken)| taken)) {
+            Some(goes_on) => self.jump(if goes_on { edges.again } else { edges.done }, &yields[1..]),
+            None => {
+                let (again, carried) = (self.operand(again), block_args(&self.operands(&yields[1..])));
+                self.builder.ins().brif(again, edges.again, &carried, edges.done, &carried);
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn repeat(&mut self, inst: &Inst) -> Outcome {
+        let body = &inst.regions[0];
+        let (head, done) = (self.block_defining(&body.params), self.block_defining(&inst.results));
+        self.bound_step(inst);
+        let mut carried = self.operands(&inst.args);
+        let count = std::mem::replace(&mut carried[0], self.integer(types::I32, 0));
+        self.continue_repeat(count, &carried, head, done);
+
+        self.builder.switch_to_block(head);
+        self.poll_interrupt();
+        self.insts(&body.insts)?;
+        let step = self.operand(body.params[0]);
+        let mut carried = self.operands(&body.yields);
+        carried.insert(0, self.builder.ins().iadd_imm_u(step, 1));
+        self.continue_repeat(count, &carried, head, done);
+        self.builder.switch_to_block(done);
+        Ok(())
+    }
+
+    pub(super) fn bound_step(&mut self, repeat: &Inst) {
+        let bound = self.bound(repeat.args[0]).map_or(i32::MAX as u32, |count| count.saturating_sub(1));
+        self.bounds.insert(repeat.regions[0].params[0], bound);
+    }
+
+    /// `carried` starts with the number of the next step.
+    fn continue_repeat(&mut self, count: clif::Value, carried: &[clif::Value], head: clif::Block, done: clif::Block) {
+        let more = self.builder.ins().icmp(IntCC::SignedLessThan, carried[0], count);
+        self.builder.ins().brif(more, head, &block_args(carried), done, &block_args(&carried[1..]));
+    }
+}

@@ -1,0 +1,63 @@
+//! Objects: making them, reaching into them, and counting references.
+
+use super::{ADDRESS, MEMORY, Outcome, Translator};
+use crate::abi::{Fault, Header, Service};
+use cranelift_codegen::ir::{self as clif, InstBuilder, types};
+use dreamc_ir::{HeapLayoutId, Inst, Value};
+use std::mem::offset_of;
+
+const COUNT: i32 = offset_of!(Header, count) as i32;
+const LENGTH: i32 = offset_of!(Header, length) as i32;
+
+impl Translator<'_> {
+    pub(super) fn new_object(&mut self, layout: HeapLayoutId, length: Value) -> Outcome<clif::Value> {
+        let kind = self.address(self.linker()?.kind(layout));
+        let (length, site) = (self.operand(length), self.site(Fault::InCall));
+        Ok(self.service_value(Service::New, &[kind, length, site], ADDRESS))
+    }
+
+    pub(super) fn length(&mut self, object: Value) -> clif::Value {
+        // The choice of header is pure, so it leaves a loop that indexes one array.
+        let (object, empty) = (self.operand(object), self.zeros());
+        let header = self.builder.ins().select(object, object, empty);
+        self.builder.ins().load(types::I32, MEMORY, header, LENGTH)
+    }
+
+    /// `Op::Field` or `Op::Element`.
+    pub(super) fn field(&mut self, inst: &Inst, layout: HeapLayoutId, field: u32) -> clif::Value {
+        let layout = self.environment.module.heap_layout(layout);
+        let mut element = self.operand(inst.args[0]);
+        if let Some(&index) = inst.args.get(1) {
+            let (index, length) = (self.operand(index), self.length(inst.args[0]));
+            self.check_index(index, length, Fault::Index);
+            element = self.stepped(element, index, layout.stride);
+        } else {
+            self.require(element, Fault::Unset, &[]);
+        }
+        let offset = size_of::<Header>() as u64 + layout.fields[field as usize].offset;
+        self.builder.ins().iadd_imm_u(element, offset as i64)
+    }
+
+    fn add_to_count(&mut self, object: clif::Value, change: i64) -> clif::Value {
+        let count = self.builder.ins().load(types::I64, MEMORY, object, COUNT);
+        let count = self.builder.ins().iadd_imm_s(count, change);
+        self.builder.ins().store(MEMORY, count, object, COUNT);
+        count
+    }
+
+    pub(super) fn retain(&mut self, object: clif::Value) {
+        let done = self.skip_unless(object);
+        self.add_to_count(object, 1);
+        self.join(done);
+    }
+
+    pub(super) fn release(&mut self, object: clif::Value) {
+        let done = self.skip_unless(object);
+        let count = self.add_to_count(object, -1);
+        let dead = self.cold_block();
+        self.builder.ins().brif(count, done, &[], dead, &[]);
+        self.builder.switch_to_block(dead);
+        self.service(Service::Destroy, &[object]);
+        self.join(done);
+    }
+}

@@ -1,0 +1,280 @@
+//! Runs the threads of a workgroup in step, on one worker.
+//!
+//! The kernel is cut into *segments*: runs of instructions with no barrier or subgroup operation. Each
+//! becomes a loop over the active threads, so a barrier is only the gap between two loops, and a
+//! kernel without any is one plain loop. A value that outlives its segment waits in a *column* of
+//! scratch memory, with a slot for each thread.
+//!
+//! A branch or loop around such an operation runs once for the workgroup, with a list of the threads
+//! that take it. So threads meet again as soon as they can, as a subgroup operation needs.
+
+use super::{MEMORY, Outcome, Translator};
+use crate::abi::{SCALARS, SUBGROUP_OPS, Service};
+use crate::kernel_analysis::{is_convergent, use_counts};
+use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::{self as clif, InstBuilder, types};
+use dreamc_ir::{Function, Inst, Op, Region, SubgroupOp, Value};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+const SLOT_BYTES: u64 = 8;
+
+/// The offset in scratch memory of a slot for each thread.
+type Column = u64;
+
+pub(super) struct Lockstep {
+    /// How often each value is used in the whole kernel.
+    uses: FxHashMap<Value, u32>,
+    columns: FxHashMap<Value, Column>,
+    /// What the segment at hand defines for later ones.
+    exports: FxHashSet<Value>,
+}
+
+impl Lockstep {
+    pub fn new(function: &Function) -> Self {
+        Self { uses: use_counts(&function.body.insts), columns: FxHashMap::default(), exports: FxHashSet::default() }
+    }
+
+    pub fn outlives_segment(&self, value: Value) -> bool {
+        self.exports.contains(&value)
+    }
+}
+
+/// Some threads of the workgroup, at least one, in rising order.
+#[derive(Clone, Copy)]
+struct Active {
+    /// The offset of their indices, as U16s. Without it they are all the threads.
+    list: Option<u64>,
+    count: clif::Value,
+}
+
+/// A list that threads add themselves to. Its count is in memory, just before it.
+#[derive(Clone, Copy)]
+struct Roster {
+    offset: u64,
+}
+
+impl Translator<'_> {
+    pub(super) fn workgroup(&mut self) -> Outcome {
+        let threads = self.kernel()?.threads();
+        let everyone = Active { list: None, count: self.integer(types::I32, threads.into()) };
+        let rest = self.convergent_part(everyone, &self.function.body.insts)?;
+        if rest.is_empty() { Ok(()) } else { self.segment(everyone, rest, &[], |_| Ok(())) }
+    }
+
+    /// Runs `insts` up to the last convergent one, and returns the rest.
+    fn convergent_part<'i>(&mut self, active: Active, mut insts: &'i [Inst]) -> Outcome<&'i [Inst]> {
+        while let Some(position) = insts.iter().position(is_convergent) {
+            let (before, inst) = (&insts[..position], &insts[position]);
+            match inst.op {
+                Op::Barrier(_) if before.is_empty() => {}
+                Op::Barrier(_) => self.segment(active, before, &[], |_| Ok(()))?,
+                Op::Subgroup(op) => self.subgroup(active, before, inst, op)?,
+                Op::If => self.lockstep_branch(active, before, inst)?,
+                Op::Loop | Op::Repeat => self.lockstep_loop(active, before, inst)?,
+                ref op => return Err(self.unexpected(format_args!("{op:?}, which should be gone"))),
+            }
+            insts = &insts[position + 1..];
+        }
+        Ok(insts)
+    }
+
+    /// For each active thread, runs `insts` and then `tail`, which may use `tail_uses`.
+    fn segment(
+        &mut self,
+        active: Active,
+        insts: &[Inst],
+        tail_uses: &[Value],
+        tail: impl FnOnce(&mut Self) -> Outcome,
+    ) -> Outcome {
+        let mut uses = use_counts(insts);
+        tail_uses.iter().for_each(|&value| *uses.entry(value).or_default() += 1);
+        let lockstep = &mut self.kernel()?.lockstep;
+        let mut imports: Vec<_> = uses.keys().filter_map(|value| Some((*value, *lockstep.columns.get(value)?))).collect();
+        imports.sort_unstable();
+        let defined = insts.iter().flat_map(|inst| inst.results.iter().copied());
+        let exports: Vec<_> = defined.filter(|value| lockstep.uses.get(value) != uses.get(value)).collect();
+        lockstep.exports = exports.iter().copied().collect();
+        self.guarded_cells.clear();
+
+        let first = self.integer(types::I32, 0);
+        self.count_up(first, active.count, |this, position| {
+            let mut thread = position;
+            if let Some(list) = active.list {
+                let list = this.scratch(list)?;
+                let entry = this.stepped(list, position, 2);
+                thread = this.builder.ins().uload16(types::I32, MEMORY, entry, 0);
+            }
+            this.enter_thread(thread)?;
+            for (value, column) in imports {
+                let slot = this.slot(column)?;
+                let loaded = this.read(this.function.ty(value), slot);
+                this.values.insert(value, loaded);
+            }
+            this.insts(insts)?;
+            let columns = this.columns_for(&exports)?;
+            this.fill_slots(&columns, &exports)?;
+            tail(this)
+        })
+    }
+
+    fn new_column(&mut self) -> Outcome<Column> {
+        let threads = self.kernel()?.threads();
+        self.reserve_scratch(SLOT_BYTES * u64::from(threads))
+    }
+
+    /// Gives each of `values` a new column, from which later segments will load it.
+    fn columns_for(&mut self, values: &[Value]) -> Outcome<Vec<Column>> {
+        let columns = values.iter().map(|_| self.new_column()).collect::<Outcome<Vec<_>>>()?;
+        self.assign_columns(values, &columns)?;
+        Ok(columns)
+    }
+
+    fn assign_columns(&mut self, values: &[Value], columns: &[Column]) -> Outcome {
+        self.kernel()?.lockstep.columns.extend(values.iter().copied().zip(columns.iter().copied()));
+        Ok(())
+    }
+
+    /// The address of the slot of the thread at hand.
+    fn slot(&mut self, column: Column) -> Outcome<clif::Value> {
+        let (start, thread) = (self.scratch(0)?, self.kernel()?.thread);
+        let row = self.stepped(start, thread, SLOT_BYTES);
+        Ok(self.builder.ins().iadd_imm_u(row, column as i64))
+    }
+
+    fn fill_slots(&mut self, columns: &[Column], values: &[Value]) -> Outcome {
+        for (&column, &value) in columns.iter().zip(values) {
+            let (slot, translated) = (self.slot(column)?, self.operand(value));
+            self.write(self.function.ty(value), slot, translated);
+        }
+        Ok(())
+    }
+
+    fn new_roster(&mut self) -> Outcome<Roster> {
+        let threads = self.kernel()?.threads();
+        let roster = Roster { offset: self.reserve_scratch(8 + 2 * u64::from(threads))? + 8 };
+        self.empty_roster(roster)?;
+        Ok(roster)
+    }
+
+    fn empty_roster(&mut self, roster: Roster) -> Outcome {
+        let (list, zero) = (self.scratch(roster.offset)?, self.integer(types::I32, 0));
+        self.builder.ins().store(MEMORY, zero, list, -8);
+        Ok(())
+    }
+
+    /// Adds the thread at hand if `condition` holds. A roster may be refilled while it is read.
+    fn enrol(&mut self, roster: Roster, condition: clif::Value) -> Outcome {
+        let (list, thread) = (self.scratch(roster.offset)?, self.kernel()?.thread);
+        let count = self.builder.ins().load(types::I32, MEMORY, list, -8);
+        let entry = self.stepped(list, count, 2);
+        self.builder.ins().istore16(MEMORY, thread, entry, 0);
+        let added = self.builder.ins().uextend(types::I32, condition);
+        let count = self.builder.ins().iadd(count, added);
+        self.builder.ins().store(MEMORY, count, list, -8);
+        Ok(())
+    }
+
+    /// Starts code that runs if the roster has any threads. It ends at the returned block.
+    fn call_roster(&mut self, roster: Roster) -> Outcome<(Active, clif::Block)> {
+        let list = self.scratch(roster.offset)?;
+        let count = self.builder.ins().load(types::I32, MEMORY, list, -8);
+        Ok((Active { list: Some(roster.offset), count }, self.skip_unless(count)))
+    }
+
+    fn lockstep_branch(&mut self, active: Active, before: &[Inst], inst: &Inst) -> Outcome {
+        let rosters = [self.new_roster()?, self.new_roster()?];
+        self.segment(active, before, &inst.args, |this| {
+            let condition = this.operand(inst.args[0]);
+            let opposite = this.builder.ins().icmp_imm_u(IntCC::Equal, condition, 0);
+            this.enrol(rosters[0], condition)?;
+            this.enrol(rosters[1], opposite)
+        })?;
+        let results = self.columns_for(&inst.results)?;
+        for (roster, Region { insts, yields, .. }) in rosters.into_iter().zip(&inst.regions) {
+            if insts.is_empty() && yields.is_empty() {
+                continue;
+            }
+            let (taking, done) = self.call_roster(roster)?;
+            let rest = self.convergent_part(taking, insts)?;
+            self.segment(taking, rest, yields, |this| this.fill_slots(&results, yields))?;
+            self.join(done);
+        }
+        Ok(())
+    }
+
+    /// A thread that leaves the loop leaves its carried values in their columns, as the results.
+    fn lockstep_loop(&mut self, active: Active, before: &[Inst], inst: &Inst) -> Outcome {
+        let body = &inst.regions[0];
+        let (roster, params) = (self.new_roster()?, self.columns_for(&body.params)?);
+        let skipped = params.len() - inst.results.len();
+        let carried = &params[skipped..];
+        // A `Repeat` keeps its count beside its step.
+        let counting = if inst.op == Op::Repeat { Some((params[0], self.new_column()?)) } else { None };
+        let step_to = |this: &mut Self, (steps, counts): (Column, Column), next: clif::Value| {
+            let (step, count) = (this.slot(steps)?, this.slot(counts)?);
+            this.builder.ins().store(MEMORY, next, step, 0);
+            let count = this.builder.ins().load(types::I32, MEMORY, count, 0);
+            Outcome::Ok(this.builder.ins().icmp(IntCC::SignedLessThan, next, count))
+        };
+
+        self.segment(active, before, &inst.args, |this| {
+            this.fill_slots(carried, &inst.args[skipped..])?;
+            let Some(columns) = counting else {
+                let always = this.integer(types::I8, 1);
+                return this.enrol(roster, always);
+            };
+            this.bound_step(inst);
+            this.fill_slots(&[columns.1], &inst.args[..1])?;
+            let first = this.integer(types::I32, 0);
+            let enters = step_to(this, columns, first)?;
+            this.enrol(roster, enters)
+        })?;
+
+        let head = self.builder.create_block();
+        self.join(head);
+        self.poll_interrupt();
+        let (looping, done) = self.call_roster(roster)?;
+        let rest = self.convergent_part(looping, &body.insts)?;
+        self.empty_roster(roster)?;
+        self.segment(looping, rest, &body.yields, |this| {
+            this.fill_slots(carried, &body.yields[body.yields.len() - carried.len()..])?;
+            let again = match counting {
+                Some(columns) => {
+                    let step = this.slot(columns.0)?;
+                    let step = this.builder.ins().load(types::I32, MEMORY, step, 0);
+                    let next = this.builder.ins().iadd_imm_u(step, 1);
+                    step_to(this, columns, next)?
+                }
+                None => this.operand(body.yields[0]),
+            };
+            this.enrol(roster, again)
+        })?;
+        self.builder.ins().jump(head, &[]);
+        self.builder.switch_to_block(done);
+        self.assign_columns(&inst.results, carried)
+    }
+
+    fn subgroup(&mut self, active: Active, before: &[Inst], inst: &Inst, op: SubgroupOp) -> Outcome {
+        let (roster, columns) = (self.new_roster()?, self.columns_for(&inst.results)?);
+        let lanes = if op == SubgroupOp::Shuffle { self.new_column()? } else { columns[0] };
+        self.segment(active, before, &inst.args, |this| {
+            for (&arg, column) in inst.args.iter().zip([columns[0], lanes]) {
+                let (slot, bits) = (this.slot(column)?, this.slot_of(arg));
+                this.builder.ins().store(MEMORY, bits, slot, 0);
+            }
+            // All the lanes of a ballot fit in its first word.
+            for &column in &columns[1..] {
+                let (slot, zero) = (this.slot(column)?, this.integer(types::I32, 0));
+                this.builder.ins().store(MEMORY, zero, slot, 0);
+            }
+            let always = this.integer(types::I8, 1);
+            this.enrol(roster, always)
+        })?;
+        let scalar = self.scalar(inst.args[0]);
+        let numbers = [SUBGROUP_OPS.iter().position(|&known| known == op), SCALARS.iter().position(|&known| known == scalar)];
+        let [op, scalar] = numbers.map(|number| self.integer(types::I32, number.expect("all are listed") as i64));
+        let args = [op, scalar, self.scratch(roster.offset)?, active.count, self.scratch(columns[0])?, self.scratch(lanes)?];
+        self.service(Service::Subgroup, &args);
+        Ok(())
+    }
+}

@@ -1,0 +1,245 @@
+//! Translates one function or kernel. Each file adds one group of operations to [`Translator`].
+//!
+//! A `Bool` is a byte that is 0 or 1. An F16 is an F32 in registers, and two bytes in memory. A place
+//! is the address of its first cell.
+
+mod arithmetic;
+mod buffers;
+mod calls;
+mod control;
+mod faults;
+mod half;
+mod heap;
+mod lockstep;
+mod places;
+mod threads;
+
+pub(crate) use threads::kernel;
+
+use crate::abi::{Linker, Services};
+use crate::codes;
+use cranelift_codegen::ir::{self as clif, AbiParam, InstBuilder, MemFlagsData, types};
+use cranelift_frontend::FunctionBuilder;
+use cranelift_module::{FuncId, Module as Backend};
+use dreamc_diagnostics::{Diagnostic, Span};
+use dreamc_ir::{Constant, Function, FunctionId, Inst, Item, Module, Op, Scalar, Type, Value, walk};
+use rustc_hash::FxHashMap;
+
+const ADDRESS: clif::Type = types::I64;
+
+/// Every access is checked before it is made, and need not be aligned.
+const MEMORY: MemFlagsData = MemFlagsData::new().with_notrap();
+
+type Outcome<T = ()> = Result<T, Diagnostic>;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Environment<'a> {
+    pub module: &'a Module,
+    pub services: Services,
+    /// Present wherever a fault stops the program: in host code and in checked kernels.
+    pub linker: Option<&'a dyn Linker>,
+    pub functions: &'a FxHashMap<FunctionId, FuncId>,
+}
+
+struct Translator<'a> {
+    builder: FunctionBuilder<'a>,
+    backend: &'a mut dyn Backend,
+    environment: Environment<'a>,
+    function: &'a Function,
+    /// Of the instruction at hand.
+    span: Span,
+    values: FxHashMap<Value, clif::Value>,
+    /// Integers that are known to be below a bound, and not negative.
+    bounds: FxHashMap<Value, u32>,
+    /// For a cell index that may be -1: whether it is in range, and its value if so.
+    guarded_cells: FxHashMap<Value, (clif::Value, clif::Value)>,
+    imports: calls::Imports,
+    frame: places::Frame,
+    kernel: Option<threads::Kernel>,
+}
+
+/// The functions whose code `function` needs.
+pub(crate) fn callees(function: &Function) -> Vec<FunctionId> {
+    let mut found = Vec::new();
+    walk(&function.body.insts, &mut |inst| {
+        if let Op::Call(callee) | Op::FunctionAddress(callee) = inst.op {
+            found.push(callee);
+        }
+    });
+    found
+}
+
+pub(crate) fn signature(
+    backend: &dyn Backend,
+    params: impl IntoIterator<Item = Type>,
+    results: impl IntoIterator<Item = Type>,
+) -> clif::Signature {
+    let mut signature = backend.make_signature();
+    signature.params.extend(params.into_iter().map(register_type).map(AbiParam::new));
+    signature.returns.extend(results.into_iter().map(register_type).map(AbiParam::new));
+    signature
+}
+
+fn register_type(ty: impl Into<Type>) -> clif::Type {
+    match ty.into().as_scalar() {
+        Some(Scalar::F16 | Scalar::F32) => types::F32,
+        Some(Scalar::F64) => types::F64,
+        Some(integer) => clif::Type::int(integer.bits() as u16).expect("a width that Cranelift has"),
+        None => ADDRESS,
+    }
+}
+
+/// Translates host code whose reference counts are in place.
+pub(crate) fn function<'a>(
+    builder: FunctionBuilder<'a>,
+    backend: &'a mut dyn Backend,
+    environment: Environment<'a>,
+    function: &'a Function,
+) -> Outcome {
+    let (mut translator, params) = Translator::new(builder, backend, environment, function);
+    translator.define(&function.body.params, &params);
+    translator.insts(&function.body.insts)?;
+    let results = translator.operands(&function.body.yields);
+    translator.finish(&results);
+    Ok(())
+}
+
+impl<'a> Translator<'a> {
+    /// Also returns the parameters of the entry block.
+    fn new(
+        mut builder: FunctionBuilder<'a>,
+        backend: &'a mut dyn Backend,
+        environment: Environment<'a>,
+        function: &'a Function,
+    ) -> (Self, Vec<clif::Value>) {
+        let entry = builder.create_block();
+        builder.append_block_params_for_function_params(entry);
+        builder.switch_to_block(entry);
+        let params = builder.block_params(entry).to_vec();
+        let translator = Self {
+            builder,
+            backend,
+            environment,
+            function,
+            span: function.span,
+            values: FxHashMap::default(),
+            bounds: FxHashMap::default(),
+            guarded_cells: FxHashMap::default(),
+            imports: calls::Imports::default(),
+            frame: places::Frame::default(),
+            kernel: None,
+        };
+        (translator, params)
+    }
+
+    fn finish(mut self, results: &[clif::Value]) {
+        self.builder.ins().return_(results);
+        self.builder.seal_all_blocks();
+        self.builder.finalize(self.backend.target_config());
+    }
+
+    fn unexpected(&self, what: impl std::fmt::Display) -> Diagnostic {
+        Diagnostic::internal(self.span, format!("`{}` has {what}", self.function.name))
+    }
+
+    fn linker(&self) -> Outcome<&'a dyn Linker> {
+        self.environment.linker.ok_or_else(|| self.unexpected("a host-only operation"))
+    }
+
+    fn scalar(&self, value: Value) -> Scalar {
+        self.function.ty(value).as_scalar().expect("the verifier demands a scalar")
+    }
+
+    fn define(&mut self, values: &[Value], translated: &[clif::Value]) {
+        self.values.extend(values.iter().copied().zip(translated.iter().copied()));
+    }
+
+    fn operand(&mut self, value: Value) -> clif::Value {
+        match self.function.constant(value) {
+            Some(constant) => self.constant(constant),
+            None => self.values[&value],
+        }
+    }
+
+    fn operands(&mut self, values: &[Value]) -> Vec<clif::Value> {
+        values.iter().map(|&value| self.operand(value)).collect()
+    }
+
+    fn constant(&mut self, constant: Constant) -> clif::Value {
+        match (constant.item, constant.as_float()) {
+            (Item::Scalar(Scalar::F32), _) => self.builder.ins().f32const(f32::from_bits(constant.bits as u32)),
+            (item, Some(number)) => self.float(register_type(item), number),
+            (item, None) => self.builder.ins().iconst(register_type(item), constant.bits as i64),
+        }
+    }
+
+    fn float(&mut self, ty: clif::Type, number: f64) -> clif::Value {
+        match ty {
+            types::F32 => self.builder.ins().f32const(number as f32),
+            _ => self.builder.ins().f64const(number),
+        }
+    }
+
+    /// `number`, wrapped into `ty`.
+    fn integer(&mut self, ty: clif::Type, number: i64) -> clif::Value {
+        self.builder.ins().iconst(ty, (number as u64 & (u64::MAX >> (64 - ty.bits()))) as i64)
+    }
+
+    fn address(&mut self, address: u64) -> clif::Value {
+        self.builder.ins().iconst(ADDRESS, address as i64)
+    }
+
+    fn allocated(&mut self, address: Option<u64>) -> Outcome<clif::Value> {
+        let refusal = || Diagnostic::error(codes::OUT_OF_MEMORY, "out of memory").label(self.span, "there is no room for this");
+        Ok(self.address(address.ok_or_else(refusal)?))
+    }
+
+    fn type_of(&self, value: clif::Value) -> clif::Type {
+        self.builder.func.dfg.value_type(value)
+    }
+
+    fn insts(&mut self, insts: &[Inst]) -> Outcome {
+        insts.iter().try_for_each(|inst| self.inst(inst))
+    }
+
+    fn inst(&mut self, inst: &Inst) -> Outcome {
+        self.span = inst.span;
+        let result = match &inst.op {
+            Op::If => return self.branch(inst),
+            Op::Loop => return self.do_while(inst),
+            Op::Repeat => return self.repeat(inst),
+            Op::Call(_) | Op::CallIndirect => return self.call(inst),
+            Op::Host(name) => return self.call_host(name, inst),
+            Op::Store => return self.store(inst),
+            Op::BufferStore { leaf } => return self.buffer_store(inst, *leaf),
+            Op::PairBuffers => return Ok(()),
+            Op::Retain | Op::Release => {
+                let object = self.operand(inst.args[0]);
+                if inst.op == Op::Retain { self.retain(object) } else { self.release(object) }
+                return Ok(());
+            }
+            Op::Unary(_) | Op::Binary(_) | Op::Compare(_) | Op::Fma | Op::Select | Op::Convert(_) | Op::Bitcast(_) => {
+                self.arithmetic(inst)?
+            }
+            Op::Local => self.local(inst.results[0])?,
+            Op::Index { len } => self.index(inst, *len),
+            Op::Slice => self.slice(inst)?,
+            Op::Load => self.load(inst),
+            Op::Global(global) => self.allocated(self.linker()?.global(*global))?,
+            Op::FunctionAddress(callee) => self.function_address(*callee)?,
+            Op::New(layout) => self.new_object(*layout, inst.args[0])?,
+            Op::Text(text) => self.allocated(self.linker()?.text(text))?,
+            Op::BufferLength if self.kernel.is_some() => self.buffer_length(inst.args[0])?,
+            Op::Length | Op::BufferLength => self.length(inst.args[0]),
+            Op::Field { layout, field } | Op::Element { layout, field } => self.field(inst, *layout, *field),
+            // It was made when the workgroup started, and is known by its value.
+            Op::WorkgroupArray { .. } => self.address(0),
+            Op::BufferLoad { leaf } => self.buffer_load(inst, *leaf)?,
+            Op::Atomic { op, leaf } => self.atomic(inst, *op, *leaf)?,
+            Op::Builtin(builtin) => self.builtin(*builtin, inst.results[0])?,
+            op => return Err(self.unexpected(format_args!("{op:?}, which should be gone"))),
+        };
+        self.values.insert(inst.results[0], result);
+        Ok(())
+    }
+}

@@ -1,0 +1,27 @@
+//! Running a pass under `--checked`: on the program's own thread, one workgroup after another.
+#![allow(unsafe_code)]
+
+use super::launch::Arguments;
+use super::memory::Block;
+use crate::device::GpuError;
+use crate::host::{Session, Stop};
+use dreamc_plan::Pass;
+
+pub(super) fn run(shader: &str, pass: &Pass, arguments: &Arguments) -> Result<(), GpuError> {
+    let outcome = Session::with_running(|session| {
+        let (entry, scratch_bytes) =
+            session.checked_kernel(&pass.name, super::source(pass, false)).map_err(GpuError::Stopped)?;
+        let scratch = Block::zeroed(scratch_bytes)?;
+        // SAFETY: the arguments are those of this pass, and the scratch memory is of the size it needs.
+        let outcome = unsafe { session.run_checked(entry, arguments.launch(&arguments.slots, &scratch)) };
+        outcome.map_err(|stop| GpuError::Stopped(name_thread(stop, shader, session.thread())))
+    });
+    outcome.unwrap_or_else(|| Err(GpuError::Validation("only a Dream program can run checked shaders".into())))
+}
+
+fn name_thread(mut stop: Stop, shader: &str, [x, y, z]: [i32; 3]) -> Stop {
+    if let Stop::Panic { message, .. } = &mut stop {
+        *message = format!("{message}, in thread ({x}, {y}, {z}) of shader `{shader}`");
+    }
+    stop
+}

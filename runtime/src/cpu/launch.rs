@@ -1,0 +1,188 @@
+//! Running one pass: its arguments, and spreading its workgroups over the cores.
+#![allow(unsafe_code)]
+
+use super::Queue;
+use super::memory::Block;
+use super::sums::Sums;
+use crate::device::{Dispatch, GpuError};
+use crate::host::Stop;
+use dreamc_cranelift::KernelCode;
+use dreamc_cranelift::abi::{Argument, Launch};
+use dreamc_plan::{Input, Pass};
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+/// Less work than this is done sooner than other cores can be woken for it.
+const WORTH_SHARING: Duration = Duration::from_micros(100);
+
+/// How many runs of workgroups each core takes, so that uneven ones even out.
+const RUNS_PER_WORKER: u64 = 32;
+
+/// Stands for the size of the program's workgroups, which a regrouped pass no longer shows.
+const USUAL_WORKGROUP: u64 = 64;
+
+/// What a pass is given. It holds the device's queue, so the pass has the buffers to itself.
+pub(super) struct Arguments<'a> {
+    pub slots: Vec<Argument>,
+    /// The memory of each slot that is a buffer.
+    pub buffers: Vec<Option<&'a Block>>,
+    /// The workgroups to launch.
+    pub groups: [u32; 3],
+    /// About how many threads the program asked for.
+    pub threads: u64,
+    _queue: &'a mut Queue,
+}
+
+fn product(counts: [u32; 3]) -> u64 {
+    counts.iter().fold(1, |total, &count| total.saturating_mul(count.into()))
+}
+
+fn address(pointer: *const u8) -> u64 {
+    pointer.expose_provenance() as u64
+}
+
+impl<'a> Arguments<'a> {
+    pub fn new(queue: &'a mut Queue, dispatch: &'a Dispatch, pass: &Pass) -> Self {
+        let contract = &dispatch.kernel.contract;
+        let buffer_at = |parameter| contract.buffer_at(parameter).map(|position| &dispatch.buffers[position]);
+        let number = |value: u32| Argument { value: value.into(), ..Argument::default() };
+        let (mut slots, mut buffers) = (Vec::new(), Vec::new());
+        for (&input, ty) in pass.inputs.iter().zip(pass.function.param_types()) {
+            let mut memory = None;
+            slots.push(match input {
+                Input::Groups(axis) => number(dispatch.groups[axis as usize]),
+                Input::Length(parameter) => number(buffer_at(parameter).map_or(0, |buffer| buffer.len)),
+                Input::Parameter(parameter) => match buffer_at(parameter) {
+                    Some(buffer) => {
+                        let block = *memory.insert(Block::of(&buffer.memory));
+                        Argument { value: address(block.start()), sums: 0, length: buffer.len as i32 }
+                    }
+                    None => {
+                        let field = contract.layout.fields[parameter];
+                        let size = field.place.len as usize * field.place.item.bytes() as usize;
+                        let bytes = &dispatch.values[field.offset as usize..][..size];
+                        let mut value = address(bytes.as_ptr()).to_ne_bytes();
+                        if ty.as_place().is_none() {
+                            value[..size].copy_from_slice(bytes);
+                        }
+                        Argument { value: u64::from_ne_bytes(value), ..Argument::default() }
+                    }
+                },
+                Input::Scratch(_) => unreachable!("a plan for the CPU has no scratch buffers"),
+            });
+            buffers.push(memory);
+        }
+        let threads = product(dispatch.groups).saturating_mul(product(pass.workgroup_size).max(USUAL_WORKGROUP));
+        Self { slots, buffers, groups: pass.grid.launched(dispatch.groups), threads, _queue: queue }
+    }
+
+    /// For no workgroups yet, and with no interrupt.
+    pub fn launch(&self, slots: &[Argument], scratch: &Block) -> Launch {
+        Launch {
+            arguments: slots.as_ptr(),
+            scratch: scratch.start(),
+            interrupt: std::ptr::null(),
+            group_count: self.groups.map(|count| count as i32),
+            first_group: [0; 3],
+            end_x: 0,
+        }
+    }
+}
+
+pub(super) struct CompiledPass {
+    entry: unsafe extern "C" fn(&Launch),
+    code: KernelCode,
+    interrupt: Option<Arc<AtomicBool>>,
+    /// How long a workgroup took in the last dispatch, in nanoseconds.
+    group_time: AtomicU64,
+}
+
+/// What one core needs to run workgroups.
+struct Worker {
+    slots: Vec<Argument>,
+    scratch: Block,
+    sums: Sums,
+}
+
+impl CompiledPass {
+    /// The code at `entry` must outlive this.
+    pub fn new(entry: *const u8, code: KernelCode, interrupt: Option<Arc<AtomicBool>>) -> Self {
+        // SAFETY: a kernel is a C function of this type.
+        let entry = unsafe { std::mem::transmute::<*const u8, unsafe extern "C" fn(&Launch)>(entry) };
+        Self { entry, code, interrupt, group_time: AtomicU64::new(u64::MAX) }
+    }
+
+    fn is_interrupted(&self) -> bool {
+        self.interrupt.as_ref().is_some_and(|flag| flag.load(Ordering::Relaxed))
+    }
+
+    fn worker(&self, arguments: &Arguments) -> Result<Worker, GpuError> {
+        let mut slots = arguments.slots.clone();
+        let sums = Sums::new(&self.code.sums, arguments, &mut slots);
+        Ok(Worker { slots, scratch: Block::zeroed(self.code.scratch_bytes)?, sums })
+    }
+
+    /// Runs some workgroups, numbered with x running fastest.
+    fn run_groups(&self, arguments: &Arguments, worker: &mut Worker, mut groups: Range<u64>) {
+        let mut launch = arguments.launch(&worker.slots, &worker.scratch);
+        launch.interrupt = self.interrupt.as_ref().map_or(std::ptr::null(), |flag| flag.as_ptr());
+        let [width, height, _] = arguments.groups.map(u64::from);
+        while !groups.is_empty() && !self.is_interrupted() {
+            let (x, row) = (groups.start % width, groups.start / width);
+            let count = (width - x).min(groups.end - groups.start);
+            launch.first_group = [x, row % height, row / height].map(|id| id as i32);
+            launch.end_x = (x + count) as i32;
+            // SAFETY: the arguments are those of this pass, the scratch memory and sums are this
+            // worker's own, and the kernel checks each access against its buffer's length.
+            unsafe { (self.entry)(&launch) };
+            groups.start += count;
+        }
+    }
+
+    pub fn run(&self, arguments: &Arguments) -> Result<(), GpuError> {
+        let total = product(arguments.groups);
+        let cores = total.min(rayon::current_num_threads() as u64);
+        let run_length = total.div_ceil(cores * RUNS_PER_WORKER);
+        let next = AtomicU64::new(0);
+        let take = || {
+            let first = next.fetch_add(run_length, Ordering::Relaxed);
+            (first < total && !self.is_interrupted()).then(|| first..total.min(first.saturating_add(run_length)))
+        };
+
+        // A pass that was brief last time starts alone, and calls for help only if it drags on.
+        let (start, mut own) = (Instant::now(), self.worker(arguments)?);
+        let expected = Duration::from_nanos(self.group_time.load(Ordering::Relaxed).saturating_mul(total));
+        while (cores == 1 || expected.max(start.elapsed()) < WORTH_SHARING) && let Some(groups) = take() {
+            self.run_groups(arguments, &mut own, groups);
+        }
+        let (mut busy, helpers) = (start.elapsed(), Mutex::new(Vec::new()));
+        if next.load(Ordering::Relaxed) < total {
+            let work = |worker: &mut Worker| {
+                let start = Instant::now();
+                std::iter::from_fn(take).for_each(|groups| self.run_groups(arguments, worker, groups));
+                start.elapsed()
+            };
+            rayon::in_place_scope(|scope| {
+                for _ in 1..cores {
+                    // A helper that comes late, or finds no memory, leaves the work to the others.
+                    scope.spawn(|_| {
+                        if next.load(Ordering::Relaxed) < total && let Ok(mut helper) = self.worker(arguments) {
+                            let time = work(&mut helper);
+                            helpers.lock().unwrap_or_else(PoisonError::into_inner).push((helper.sums, time));
+                        }
+                    });
+                }
+                busy += work(&mut own);
+            });
+        }
+        for (sums, time) in helpers.into_inner().unwrap_or_else(PoisonError::into_inner) {
+            own.sums.absorb(&sums);
+            busy += time;
+        }
+        own.sums.add_to_buffers(arguments);
+        self.group_time.store(busy.as_nanos() as u64 / total, Ordering::Relaxed);
+        if self.is_interrupted() { Err(GpuError::Stopped(Stop::Interrupted)) } else { Ok(()) }
+    }
+}

@@ -1,0 +1,126 @@
+//! The built-in device: shaders as machine code, on all cores.
+
+mod checked;
+mod launch;
+mod memory;
+mod subgroup;
+mod sums;
+
+pub(crate) use subgroup::subgroup_operation;
+
+use crate::device::{
+    Backend, BackendKind, Command, Compiled, DeviceInfo, DeviceKind, Dispatch, GpuError, Memory,
+};
+use crate::host::Session;
+use crate::jit::Jit;
+use dreamc_cranelift::KernelSource;
+use dreamc_ir::Module;
+use dreamc_plan::{Pass, Plan, Profile};
+use launch::{Arguments, CompiledPass};
+use memory::Block;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+pub(crate) struct CpuDevice {
+    info: DeviceInfo,
+    /// Held while anything touches this device's memory.
+    queue: Mutex<Queue>,
+}
+
+/// Stands for the sole right to read and write a device's memory.
+pub(super) struct Queue(());
+
+/// A checked plan has no passes here: each run of a program compiles its own.
+struct CompiledPlan {
+    passes: Vec<CompiledPass>,
+    _code: Option<Mutex<Jit>>,
+}
+
+impl CpuDevice {
+    /// A `checked` device runs threads in order, and stops at the first bad access or new NaN.
+    pub fn new(checked: bool) -> Self {
+        let info = DeviceInfo {
+            name: "dreamc CPU".into(),
+            backend: BackendKind::Cpu,
+            kind: DeviceKind::BuiltIn,
+            driver: format!("built in, {}", std::env::consts::ARCH),
+            profile: Profile::cpu(checked),
+        };
+        Self { info, queue: Mutex::new(Queue(())) }
+    }
+
+    fn queue(&self) -> MutexGuard<'_, Queue> {
+        self.queue.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn dispatch(&self, queue: &mut Queue, dispatch: &Dispatch) -> Result<(), GpuError> {
+        let compiled: &CompiledPlan = dispatch.kernel.compiled.downcast_ref().expect("the device's own kernel");
+        for (position, pass) in dispatch.kernel.plan.passes.iter().enumerate() {
+            let arguments = Arguments::new(queue, dispatch, pass);
+            match compiled.passes.get(position) {
+                Some(code) => code.run(&arguments)?,
+                None => checked::run(&dispatch.kernel.plan.name, pass, &arguments)?,
+            }
+        }
+        Ok(())
+    }
+}
+
+fn source(pass: &Pass, interruptible: bool) -> KernelSource<'_> {
+    KernelSource { function: &pass.function, workgroup_size: pass.workgroup_size, interruptible }
+}
+
+impl Backend for CpuDevice {
+    fn info(&self) -> &DeviceInfo {
+        &self.info
+    }
+
+    fn allocate(&self, size: u64) -> Result<Memory, GpuError> {
+        Ok(Arc::new(Block::zeroed(size)?))
+    }
+
+    fn write(&self, memory: &Memory, offset: u64, bytes: &[u8]) -> Result<(), GpuError> {
+        Block::of(memory).write(&mut self.queue(), offset, bytes);
+        Ok(())
+    }
+
+    fn read(&self, memory: &Memory, offset: u64, bytes: &mut [u8]) -> Result<(), GpuError> {
+        Block::of(memory).read(&self.queue(), offset, bytes);
+        Ok(())
+    }
+
+    fn compile(&self, _module: &Arc<Module>, plan: &Plan) -> Result<Compiled, GpuError> {
+        if self.info.profile.checked {
+            return Ok(Box::new(CompiledPlan { passes: Vec::new(), _code: None }));
+        }
+        let interrupt = Session::with_running(Session::interrupt_flag).flatten();
+        let (mut jit, mut passes) = (Jit::for_kernels(), Vec::new());
+        for pass in &plan.passes {
+            let (entry, code) = jit.kernel(&plan.shapes, None, source(pass, interrupt.is_some()))?;
+            passes.push(CompiledPass::new(entry, code, interrupt.clone()));
+        }
+        Ok(Box::new(CompiledPlan { passes, _code: Some(Mutex::new(jit)) }))
+    }
+
+    fn submit(&self, commands: &[Command], timed: bool) -> Result<Vec<Duration>, GpuError> {
+        let (mut queue, mut times) = (self.queue(), Vec::new());
+        for command in commands {
+            match command {
+                Command::Dispatch(dispatch) => {
+                    let start = timed.then(Instant::now);
+                    self.dispatch(&mut queue, dispatch)?;
+                    times.extend(start.map(|start| start.elapsed()));
+                }
+                Command::Copy { source, source_offset, destination, destination_offset, size } => {
+                    let source = (Block::of(source), *source_offset);
+                    Block::of(destination).copy_from(&mut queue, *destination_offset, source, *size);
+                }
+            }
+        }
+        Ok(times)
+    }
+
+    fn check(&self) -> Result<(), GpuError> {
+        Ok(())
+    }
+}

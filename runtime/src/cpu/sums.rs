@@ -1,0 +1,71 @@
+//! A worker's own sums for the buffers that a kernel only adds to.
+//!
+//! They spare the cores from fighting over cache lines, and floats are summed as doubles, so that
+//! millions of terms at one address lose nothing.
+#![allow(unsafe_code)]
+
+use super::launch::Arguments;
+use dreamc_cranelift::SumKind;
+use dreamc_cranelift::abi::Argument;
+
+/// A buffer up to this size always gets sums.
+const SMALL_BYTES: usize = 16 << 10;
+
+/// A larger one gets them if the dispatch has a thread for each few bytes, up to this size. Otherwise
+/// clearing and merging them would cost more than the atomics.
+const LARGE_BYTES: usize = 16 << 20;
+const BYTES_PER_THREAD: u64 = 16;
+
+/// Keeps the sums of two workers off one cache line.
+const PADDING: usize = 16;
+
+struct BufferSums {
+    slot: usize,
+    kind: SumKind,
+    /// One for each four bytes of the buffer, then padding: the bits of a double, or an integer.
+    totals: Vec<u64>,
+}
+
+pub(super) struct Sums(Vec<BufferSums>);
+
+impl Sums {
+    /// Points `slots` at new sums. Every worker of a dispatch chooses the same buffers.
+    pub fn new(summed: &[(usize, SumKind)], arguments: &Arguments, slots: &mut [Argument]) -> Self {
+        let sums = summed.iter().filter_map(|&(slot, kind)| {
+            let size = arguments.buffers[slot]?.size();
+            let is_busy = size as u64 <= arguments.threads.saturating_mul(BYTES_PER_THREAD);
+            (size <= SMALL_BYTES || size <= LARGE_BYTES && is_busy).then(|| {
+                let mut totals = vec![0; size / 4 + PADDING];
+                slots[slot].sums = totals.as_mut_ptr().expose_provenance() as u64;
+                BufferSums { slot, kind, totals }
+            })
+        });
+        Self(sums.collect())
+    }
+
+    pub fn absorb(&mut self, other: &Sums) {
+        for (own, other) in self.0.iter_mut().zip(&other.0) {
+            let pairs = own.totals.iter_mut().zip(&other.totals);
+            match own.kind {
+                SumKind::Float => pairs.for_each(|(a, &b)| *a = (f64::from_bits(*a) + f64::from_bits(b)).to_bits()),
+                SumKind::Integer => pairs.for_each(|(a, &b)| *a = a.wrapping_add(b)),
+            }
+        }
+    }
+
+    /// For when no kernel is running.
+    pub fn add_to_buffers(self, arguments: &Arguments) {
+        for sums in self.0 {
+            let block = arguments.buffers[sums.slot].expect("only buffers have sums");
+            // SAFETY: the block is aligned, and `arguments` gives sole access to it.
+            let words = unsafe { std::slice::from_raw_parts_mut(block.start().cast::<u32>(), block.size() / 4) };
+            // Words that nothing was added to may be of any type.
+            for (word, &total) in words.iter_mut().zip(&sums.totals).filter(|(_, total)| **total != 0) {
+                *word = match sums.kind {
+                    SumKind::Float => ((f64::from(f32::from_bits(*word)) + f64::from_bits(total)) as f32).to_bits(),
+                    SumKind::Integer => word.wrapping_add(total as u32),
+                };
+            }
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! The program's standard output: buffered, yet never long delayed.
+
+use super::Stop;
+use std::io::{self, ErrorKind, IsTerminal, Write};
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+const BUFFER_BYTES: usize = 32 << 10;
+
+/// How long text may wait in the buffer, so that progress shows through a pipe.
+const LONGEST_WAIT: Duration = Duration::from_millis(50);
+
+struct Output {
+    pending: String,
+    /// Whether a thread is about to flush.
+    flush_is_due: bool,
+    /// Once a write has failed, so does every later one.
+    failure: Option<Stop>,
+}
+
+static OUTPUT: Mutex<Output> = Mutex::new(Output { pending: String::new(), flush_is_due: false, failure: None });
+static IS_TERMINAL: LazyLock<bool> = LazyLock::new(|| io::stdout().is_terminal());
+
+fn output() -> MutexGuard<'static, Output> {
+    OUTPUT.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Output {
+    fn flush(&mut self) {
+        let mut stdout = io::stdout().lock();
+        let written = stdout.write_all(self.pending.as_bytes()).and_then(|()| stdout.flush());
+        self.pending.clear();
+        match written {
+            Ok(()) => {}
+            // The reader has all that it wants.
+            Err(error) if error.kind() == ErrorKind::BrokenPipe => self.failure = Some(Stop::Exit(0)),
+            Err(error) => self.failure = Some(Stop::panic(format!("cannot write to standard output: {error}"))),
+        }
+    }
+
+    fn status(&self) -> Result<(), Stop> {
+        self.failure.clone().map_or(Ok(()), Err)
+    }
+}
+
+fn flush_soon() {
+    std::thread::sleep(LONGEST_WAIT);
+    let mut output = output();
+    output.flush_is_due = false;
+    output.flush();
+}
+
+pub(super) fn print(text: impl Iterator<Item = char>) -> Result<(), Stop> {
+    let mut output = output();
+    output.status()?;
+    output.pending.extend(text);
+    if output.pending.len() >= BUFFER_BYTES || *IS_TERMINAL && output.pending.ends_with('\n') {
+        output.flush();
+    } else if !output.flush_is_due {
+        output.flush_is_due = std::thread::Builder::new().spawn(flush_soon).is_ok();
+    }
+    output.status()
+}
+
+pub(super) fn flush() -> Result<(), Stop> {
+    let mut output = output();
+    output.flush();
+    output.status()
+}
+
+/// Writes a line to standard error, after all that the program has printed.
+pub fn print_error(text: &str) {
+    // A failure to flush is remembered, and there is nowhere to report one on standard error.
+    let _ = flush();
+    let _ = writeln!(io::stderr(), "{}", text.trim_end_matches('\n'));
+}
