@@ -103,14 +103,21 @@ pub enum Fault {
     /// `index, length`.
     Index,
     /// `index, length`. `buffer` is the user's name for it.
-    BufferAccess { buffer: Option<Arc<str>>, writes: bool },
+    BufferAccess {
+        buffer: Option<Arc<str>>,
+        writes: bool,
+    },
     /// A field of the empty object.
     Unset,
     DivisionByZero,
     StackOverflow,
     Interrupted,
     /// That many operands, each as the bits of an F64.
-    NotANumber { operation: &'static str, scalar: Scalar, operands: usize },
+    NotANumber {
+        operation: &'static str,
+        scalar: Scalar,
+        operands: usize,
+    },
 }
 
 #[derive(Clone, Debug)]

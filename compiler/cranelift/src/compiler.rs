@@ -81,7 +81,8 @@ impl Compiler {
         let source = KernelSource { function: &function, ..source };
         let sums = if linker.is_some() { Vec::new() } else { kernel_analysis::summed_buffers(&function) };
         let signature = translate::signature(backend, [Type::U64], []);
-        let entry = backend.declare_anonymous_function(&signature).map_err(|error| refusal(&function, error))?;
+        let entry =
+            backend.declare_anonymous_function(&signature).map_err(|error| refusal(&function, error))?;
         let builder = start(&mut self.context, &mut self.builder_context, signature);
         let environment = Environment { module, services: self.services, linker, functions: &self.functions };
         let scratch_bytes = translate::kernel(builder, backend, environment, source, &sums)?;
@@ -103,7 +104,8 @@ impl Compiler {
             }
             let function = &module.functions[id];
             let signature = translate::signature(backend, function.param_types(), function.result_types());
-            let code = backend.declare_anonymous_function(&signature).map_err(|error| refusal(function, error))?;
+            let code =
+                backend.declare_anonymous_function(&signature).map_err(|error| refusal(function, error))?;
             self.functions.insert(id, code);
             declared.push((function, code, signature));
             wanted.extend(translate::callees(function));
@@ -111,14 +113,20 @@ impl Compiler {
         for (function, code, signature) in declared {
             let builder = start(&mut self.context, &mut self.builder_context, signature);
             let linker = Some(linker);
-            let environment = Environment { module, services: self.services, linker, functions: &self.functions };
+            let environment =
+                Environment { module, services: self.services, linker, functions: &self.functions };
             translate::function(builder, backend, environment, &counts::insert_counts(function))?;
             self.define(backend, code, function)?;
         }
         Ok(())
     }
 
-    fn define(&mut self, backend: &mut dyn Backend, code: FuncId, function: &Function) -> Result<(), Diagnostic> {
+    fn define(
+        &mut self,
+        backend: &mut dyn Backend,
+        code: FuncId,
+        function: &Function,
+    ) -> Result<(), Diagnostic> {
         backend.define_function(code, &mut self.context).map_err(|error| refusal(function, error))?;
         let layout = self.context.compiled_code().and_then(|compiled| compiled.buffer.frame_layout());
         self.largest_frame = self.largest_frame.max(layout.map_or(0, |layout| layout.frame_to_fp_offset));

@@ -74,7 +74,8 @@ impl Analysis<'_> {
     fn take_position(&mut self, used: &[Value]) -> Position {
         for &value in used {
             let ty = self.function.ty(value);
-            let tracked = (self.counts)(ty.item()) || ty.as_place().is_some() && self.facts.uses.contains_key(&value);
+            let tracked =
+                (self.counts)(ty.item()) || ty.as_place().is_some() && self.facts.uses.contains_key(&value);
             if tracked {
                 self.facts.uses.entry(value).or_default().push(self.next);
             }
@@ -97,7 +98,9 @@ impl Analysis<'_> {
                     loads.push((inst.results[0], position));
                     self.facts.derived.push((inst.results[0], inst.args[0]));
                 }
-                Op::Field { .. } | Op::Element { .. } | Op::Slice if self.facts.uses.contains_key(&inst.args[0]) => {
+                Op::Field { .. } | Op::Element { .. } | Op::Slice
+                    if self.facts.uses.contains_key(&inst.args[0]) =>
+                {
                     self.facts.uses.insert(inst.results[0], Vec::new());
                     self.facts.derived.push((inst.results[0], inst.args[0]));
                 }
@@ -117,7 +120,8 @@ impl Analysis<'_> {
     /// Decides which loads may borrow, last first, since a borrower lengthens its lender's life.
     fn finish(self) -> Facts {
         let mut facts = self.facts;
-        let loads: FxHashMap<_, _> = self.loads.iter().map(|(value, at, starts)| (*value, (*at, starts))).collect();
+        let loads: FxHashMap<_, _> =
+            self.loads.iter().map(|(value, at, starts)| (*value, (*at, starts))).collect();
         let derived = std::mem::take(&mut facts.derived);
         let mut last: FxHashMap<Value, Position> =
             facts.uses.iter().filter_map(|(&value, uses)| Some((value, *uses.last()?))).collect();
@@ -127,7 +131,8 @@ impl Analysis<'_> {
                 let (start, is_store) = starts[starts.partition_point(|&(start, _)| start <= last_use) - 1];
                 // A store releases the old object only when it has finished with its operands.
                 let end = if is_store { start } else { facts.ends[start as usize] };
-                let next_overwrite = facts.overwrites.get(facts.overwrites.partition_point(|&at| at < position));
+                let next_overwrite =
+                    facts.overwrites.get(facts.overwrites.partition_point(|&at| at < position));
                 if next_overwrite.is_some_and(|&at| at < end) {
                     facts.owned_loads.insert(value);
                     continue;
@@ -182,7 +187,12 @@ impl Inserter<'_> {
 
     /// Gives a reference to each of `taken`: its own if it is in `dying` and may be moved, else a
     /// new one.
-    fn hand_over(&mut self, taken: &[Value], dying: &mut Vec<Value>, movable: impl Fn(&Facts, Value) -> bool) {
+    fn hand_over(
+        &mut self,
+        taken: &[Value],
+        dying: &mut Vec<Value>,
+        movable: impl Fn(&Facts, Value) -> bool,
+    ) {
         let mut unmoved: FxHashSet<Value> = dying.iter().copied().collect();
         for value in self.counted(taken) {
             if !(movable(&self.facts, value) && unmoved.remove(&value)) {

@@ -31,7 +31,9 @@ pub(crate) fn summed_buffers(function: &Function) -> Vec<(usize, SumKind)> {
     let mut kinds: FxHashMap<Value, Option<SumKind>> = FxHashMap::default();
     walk(&function.body.insts, &mut |inst| {
         let kind = match inst.op {
-            Op::Atomic { op: AtomicOp::Add | AtomicOp::Subtract, .. } if !uses.contains_key(&inst.results[0]) => {
+            Op::Atomic { op: AtomicOp::Add | AtomicOp::Subtract, .. }
+                if !uses.contains_key(&inst.results[0]) =>
+            {
                 Some(if function.ty(inst.results[0]).is_float() { SumKind::Float } else { SumKind::Integer })
             }
             Op::Atomic { .. } | Op::BufferLoad { .. } | Op::BufferStore { .. } => None,
@@ -64,9 +66,14 @@ impl Discardable<'_> {
         self.needed.extend(&region.yields);
         for inst in region.insts.iter().rev() {
             inst.regions.iter().for_each(|region| self.region(region));
-            let arithmetic = matches!(inst.op, Op::Unary(_) | Op::Binary(_) | Op::Fma | Op::Convert(_) | Op::Select);
+            let arithmetic =
+                matches!(inst.op, Op::Unary(_) | Op::Binary(_) | Op::Fma | Op::Convert(_) | Op::Select);
             match inst.results[..] {
-                [result] if arithmetic && self.function.ty(result).is_float() && !self.needed.contains(&result) => {
+                [result]
+                    if arithmetic
+                        && self.function.ty(result).is_float()
+                        && !self.needed.contains(&result) =>
+                {
                     self.found.insert(result);
                 }
                 _ if inst.op == Op::Select => {}

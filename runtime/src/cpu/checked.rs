@@ -16,7 +16,8 @@ pub(super) fn run(shader: &str, pass: &Pass, arguments: &Arguments) -> Result<()
         let outcome = unsafe { session.run_checked(entry, arguments.launch(&arguments.slots, &scratch)) };
         outcome.map_err(|stop| GpuError::Stopped(name_thread(stop, shader, session.thread())))
     });
-    outcome.unwrap_or_else(|| Err(GpuError::Validation("only a Dream program can run checked shaders".into())))
+    outcome
+        .unwrap_or_else(|| Err(GpuError::Validation("only a Dream program can run checked shaders".into())))
 }
 
 fn name_thread(mut stop: Stop, shader: &str, [x, y, z]: [i32; 3]) -> Stop {

@@ -74,7 +74,8 @@ impl<'a> Arguments<'a> {
             });
             buffers.push(memory);
         }
-        let threads = product(dispatch.groups).saturating_mul(product(pass.workgroup_size).max(USUAL_WORKGROUP));
+        let threads =
+            product(dispatch.groups).saturating_mul(product(pass.workgroup_size).max(USUAL_WORKGROUP));
         Self { slots, buffers, groups: pass.grid.launched(dispatch.groups), threads, _queue: queue }
     }
 
@@ -148,13 +149,16 @@ impl CompiledPass {
         let next = AtomicU64::new(0);
         let take = || {
             let first = next.fetch_add(run_length, Ordering::Relaxed);
-            (first < total && !self.is_interrupted()).then(|| first..total.min(first.saturating_add(run_length)))
+            (first < total && !self.is_interrupted())
+                .then(|| first..total.min(first.saturating_add(run_length)))
         };
 
         // A pass that was brief last time starts alone, and calls for help only if it drags on.
         let (start, mut own) = (Instant::now(), self.worker(arguments)?);
         let expected = Duration::from_nanos(self.group_time.load(Ordering::Relaxed).saturating_mul(total));
-        while (cores == 1 || expected.max(start.elapsed()) < WORTH_SHARING) && let Some(groups) = take() {
+        while (cores == 1 || expected.max(start.elapsed()) < WORTH_SHARING)
+            && let Some(groups) = take()
+        {
             self.run_groups(arguments, &mut own, groups);
         }
         let (mut busy, helpers) = (start.elapsed(), Mutex::new(Vec::new()));
@@ -168,7 +172,9 @@ impl CompiledPass {
                 for _ in 1..cores {
                     // A helper that comes late, or finds no memory, leaves the work to the others.
                     scope.spawn(|_| {
-                        if next.load(Ordering::Relaxed) < total && let Ok(mut helper) = self.worker(arguments) {
+                        if next.load(Ordering::Relaxed) < total
+                            && let Ok(mut helper) = self.worker(arguments)
+                        {
                             let time = work(&mut helper);
                             helpers.lock().unwrap_or_else(PoisonError::into_inner).push((helper.sums, time));
                         }

@@ -21,9 +21,12 @@ unsafe impl Sync for Block {}
 
 impl Block {
     pub fn zeroed(size: u64) -> Result<Self, GpuError> {
-        let layout = usize::try_from(size).ok().and_then(|size| Layout::from_size_align(size.max(1), ALIGNMENT).ok());
+        let layout =
+            usize::try_from(size).ok().and_then(|size| Layout::from_size_align(size.max(1), ALIGNMENT).ok());
         // SAFETY: the size is not zero.
-        let block = layout.and_then(|layout| Some(Self { start: NonNull::new(unsafe { alloc::alloc_zeroed(layout) })?, layout }));
+        let block = layout.and_then(|layout| {
+            Some(Self { start: NonNull::new(unsafe { alloc::alloc_zeroed(layout) })?, layout })
+        });
         block.ok_or_else(|| GpuError::OutOfMemory(format!("the CPU device has no room for {size} bytes")))
     }
 

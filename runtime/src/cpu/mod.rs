@@ -54,7 +54,8 @@ impl CpuDevice {
     }
 
     fn dispatch(&self, queue: &mut Queue, dispatch: &Dispatch) -> Result<(), GpuError> {
-        let compiled: &CompiledPlan = dispatch.kernel.compiled.downcast_ref().expect("the device's own kernel");
+        let compiled: &CompiledPlan =
+            dispatch.kernel.compiled.downcast_ref().expect("the device's own kernel");
         for (position, pass) in dispatch.kernel.plan.passes.iter().enumerate() {
             let arguments = Arguments::new(queue, dispatch, pass);
             match compiled.passes.get(position) {

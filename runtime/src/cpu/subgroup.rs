@@ -24,7 +24,8 @@ pub(crate) unsafe extern "C" fn subgroup_operation(
     let (threads, values, lanes) = unsafe {
         let threads = std::slice::from_raw_parts(threads, count as usize);
         let slots = usize::from(threads[threads.len() - 1]) + 1;
-        let lanes = if operation == SubgroupOp::Shuffle { std::slice::from_raw_parts(lanes, slots) } else { &[] };
+        let lanes =
+            if operation == SubgroupOp::Shuffle { std::slice::from_raw_parts(lanes, slots) } else { &[] };
         (threads, std::slice::from_raw_parts_mut(values, slots), lanes)
     };
     for subgroup in threads.chunk_by(|a, b| a / LANES == b / LANES) {
@@ -43,17 +44,23 @@ fn apply(operation: SubgroupOp, scalar: Scalar, threads: &[u16], values: &mut [u
         SubgroupOp::Max => reduce(Binary::Max),
         SubgroupOp::All => operands.fold(1, |all, vote| all & vote),
         SubgroupOp::Any => operands.fold(0, |any, vote| any | vote),
-        SubgroupOp::Ballot => operands.zip(threads).fold(0, |bits, (vote, thread)| bits | vote << (thread % LANES)),
+        SubgroupOp::Ballot => {
+            operands.zip(threads).fold(0, |bits, (vote, thread)| bits | vote << (thread % LANES))
+        }
         SubgroupOp::BroadcastFirst => values[usize::from(threads[0])],
         SubgroupOp::PrefixAdd => {
-            slots.fold(0, |sum, slot| combine(Binary::Add, scalar, sum, std::mem::replace(&mut values[slot], sum)));
+            slots.fold(0, |sum, slot| {
+                combine(Binary::Add, scalar, sum, std::mem::replace(&mut values[slot], sum))
+            });
             return;
         }
         SubgroupOp::Shuffle => {
             // A lane that is inactive, or does not exist, gives zero.
             let mut by_lane = [0; LANES as usize];
             slots.clone().for_each(|slot| by_lane[slot % LANES as usize] = values[slot]);
-            slots.for_each(|slot| values[slot] = by_lane.get(lanes[slot] as usize).copied().unwrap_or_default());
+            slots.for_each(|slot| {
+                values[slot] = by_lane.get(lanes[slot] as usize).copied().unwrap_or_default()
+            });
             return;
         }
     };

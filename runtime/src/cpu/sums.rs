@@ -47,7 +47,9 @@ impl Sums {
         for (own, other) in self.0.iter_mut().zip(&other.0) {
             let pairs = own.totals.iter_mut().zip(&other.totals);
             match own.kind {
-                SumKind::Float => pairs.for_each(|(a, &b)| *a = (f64::from_bits(*a) + f64::from_bits(b)).to_bits()),
+                SumKind::Float => {
+                    pairs.for_each(|(a, &b)| *a = (f64::from_bits(*a) + f64::from_bits(b)).to_bits())
+                }
                 SumKind::Integer => pairs.for_each(|(a, &b)| *a = a.wrapping_add(b)),
             }
         }
@@ -58,11 +60,14 @@ impl Sums {
         for sums in self.0 {
             let block = arguments.buffers[sums.slot].expect("only buffers have sums");
             // SAFETY: the block is aligned, and `arguments` gives sole access to it.
-            let words = unsafe { std::slice::from_raw_parts_mut(block.start().cast::<u32>(), block.size() / 4) };
+            let words =
+                unsafe { std::slice::from_raw_parts_mut(block.start().cast::<u32>(), block.size() / 4) };
             // Words that nothing was added to may be of any type.
             for (word, &total) in words.iter_mut().zip(&sums.totals).filter(|(_, total)| **total != 0) {
                 *word = match sums.kind {
-                    SumKind::Float => ((f64::from(f32::from_bits(*word)) + f64::from_bits(total)) as f32).to_bits(),
+                    SumKind::Float => {
+                        ((f64::from(f32::from_bits(*word)) + f64::from_bits(total)) as f32).to_bits()
+                    }
                     SumKind::Integer => word.wrapping_add(total as u32),
                 };
             }

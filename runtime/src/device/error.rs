@@ -1,6 +1,7 @@
 //! Why a device could not do what was asked.
 
 use super::BackendKind;
+use crate::host::Stop;
 use dreamc_diagnostics::Diagnostic;
 use dreamc_plan::Feature;
 
@@ -29,8 +30,8 @@ pub enum GpuError {
     #[error("{}", .0.message)]
     Refused(Box<Diagnostic>),
     /// A checked shader faulted or failed an assertion. It stops a Dream program, as a panic does.
-    #[error("{}", .0.message)]
-    Fault(Box<Diagnostic>),
+    #[error("the program was stopped")]
+    Stopped(Stop),
 }
 
 impl From<Diagnostic> for GpuError {

@@ -59,7 +59,10 @@ impl Stop {
     pub fn diagnostic(&self) -> Option<Diagnostic> {
         match self {
             Self::Panic { message, span, notes } => {
-                let panic = Diagnostic { notes: notes.clone(), ..Diagnostic::error(PANIC, format!("panic: {message}")) };
+                let panic = Diagnostic {
+                    notes: notes.clone(),
+                    ..Diagnostic::error(PANIC, format!("panic: {message}"))
+                };
                 Some(span.iter().fold(panic, |panic, &span| panic.label(span, "")))
             }
             Self::Refused(diagnostic) => Some((**diagnostic).clone()),

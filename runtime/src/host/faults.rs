@@ -1,8 +1,8 @@
 //! The words for what compiled code finds wrong.
 
+use super::Stop;
 use super::library::float_text;
 use super::session::STACK_BYTES;
-use super::Stop;
 use dreamc_cranelift::abi::Fault;
 use dreamc_ir::Scalar;
 use rustc_hash::FxHashMap;
@@ -39,7 +39,8 @@ pub(super) fn describe(fault: &Fault, operands: Operands) -> Stop {
 }
 
 fn expression(operation: &str, scalar: Scalar, operands: &[u64]) -> String {
-    let operands: Vec<String> = operands.iter().map(|&bits| float_text(f64::from_bits(bits), scalar)).collect();
+    let operands: Vec<String> =
+        operands.iter().map(|&bits| float_text(f64::from_bits(bits), scalar)).collect();
     match operation {
         "add" => operands.join(" + "),
         "subtract" => operands.join(" - "),

@@ -18,7 +18,8 @@ struct Output {
     failure: Option<Stop>,
 }
 
-static OUTPUT: Mutex<Output> = Mutex::new(Output { pending: String::new(), flush_is_due: false, failure: None });
+static OUTPUT: Mutex<Output> =
+    Mutex::new(Output { pending: String::new(), flush_is_due: false, failure: None });
 static IS_TERMINAL: LazyLock<bool> = LazyLock::new(|| io::stdout().is_terminal());
 
 fn output() -> MutexGuard<'static, Output> {
@@ -34,7 +35,9 @@ impl Output {
             Ok(()) => {}
             // The reader has all that it wants.
             Err(error) if error.kind() == ErrorKind::BrokenPipe => self.failure = Some(Stop::Exit(0)),
-            Err(error) => self.failure = Some(Stop::panic(format!("cannot write to standard output: {error}"))),
+            Err(error) => {
+                self.failure = Some(Stop::panic(format!("cannot write to standard output: {error}")))
+            }
         }
     }
 

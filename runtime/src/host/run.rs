@@ -41,7 +41,8 @@ pub fn run_main(module: Arc<Module>, sources: Arc<Sources>, options: RunOptions)
     };
     let run = move || {
         let session = Session::new(Host::new(module, sources, options), None);
-        let initialized = session.host.module.initializer.map_or(Ok(0), |initializer| session.call(initializer));
+        let initialized =
+            session.host.module.initializer.map_or(Ok(0), |initializer| session.call(initializer));
         let outcome = match (initialized.and_then(|_| session.call(main)), output::flush()) {
             (Ok(_) | Err(Stop::Exit(_)), Err(failure @ Stop::Panic { .. })) => Err(failure),
             (outcome, _) => outcome,

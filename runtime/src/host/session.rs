@@ -109,7 +109,10 @@ impl Session {
     pub fn call(&self, id: FunctionId) -> Result<i32, Stop> {
         let function = &self.host.module.functions[id];
         let results: Vec<Type> = function.result_types().collect();
-        assert!(function.body.params.is_empty() && [Type::I32].starts_with(&results), "an entry point's type");
+        assert!(
+            function.body.params.is_empty() && [Type::I32].starts_with(&results),
+            "an entry point's type"
+        );
         let (code, has_result) = (self.compile(id)?, !results.is_empty());
         // SAFETY: that is the code's signature, and this session keeps alive all that it refers to.
         self.enter(move || unsafe {

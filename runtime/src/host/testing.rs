@@ -59,7 +59,9 @@ impl Worker {
         let _ = self.requests.send(position);
         let mut progress = self.progress.recv().map_err(RecvTimeoutError::from);
         if let Ok(Progress::Started) = progress {
-            progress = self.progress.recv_timeout(timeout.map_or(Duration::MAX, |ms| Duration::from_millis(ms.into())));
+            progress = self
+                .progress
+                .recv_timeout(timeout.map_or(Duration::MAX, |ms| Duration::from_millis(ms.into())));
         }
         match progress {
             Ok(Progress::Ended(outcome)) => (outcome, true),
@@ -96,7 +98,9 @@ pub fn run_tests(module: Arc<Module>, sources: Arc<Sources>, options: RunOptions
                 summary.passed += 1;
                 continue;
             }
-            Err(Stop::Interrupted) => Stop::panic(format!("timed out after {} ms", timeout.unwrap_or_default())),
+            Err(Stop::Interrupted) => {
+                Stop::panic(format!("timed out after {} ms", timeout.unwrap_or_default()))
+            }
             Err(Stop::Exit(status)) => Stop::panic(format!("the test called `System.exit({status})`")),
             Err(stop) => stop,
         };

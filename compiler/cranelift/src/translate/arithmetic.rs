@@ -133,7 +133,13 @@ impl Translator<'_> {
         }
     }
 
-    pub(super) fn integer_binary(&mut self, op: Binary, scalar: Scalar, x: clif::Value, y: clif::Value) -> clif::Value {
+    pub(super) fn integer_binary(
+        &mut self,
+        op: Binary,
+        scalar: Scalar,
+        x: clif::Value,
+        y: clif::Value,
+    ) -> clif::Value {
         let (signed, ins) = (scalar.is_signed_integer(), self.builder.ins());
         match op {
             Binary::Add => ins.iadd(x, y),
@@ -171,7 +177,8 @@ impl Translator<'_> {
         }
         if scalar.is_signed_integer() {
             let (lowest, minus_one) = (self.integer(ty, -1 << (scalar.bits() - 1)), self.integer(ty, -1));
-            let (x_differs, y_differs) = (self.builder.ins().bxor(x, lowest), self.builder.ins().bxor(y, minus_one));
+            let (x_differs, y_differs) =
+                (self.builder.ins().bxor(x, lowest), self.builder.ins().bxor(y, minus_one));
             let either_differs = self.builder.ins().bor(x_differs, y_differs);
             let overflows = self.builder.ins().icmp_imm_u(IntCC::Equal, either_differs, 0);
             awkward = self.builder.ins().bor(awkward, overflows);
@@ -194,7 +201,9 @@ impl Translator<'_> {
         };
         match scalar.is_float() {
             true => self.builder.ins().fcmp(float, x, y),
-            false => self.builder.ins().icmp(if scalar.is_signed_integer() { signed } else { unsigned }, x, y),
+            false => {
+                self.builder.ins().icmp(if scalar.is_signed_integer() { signed } else { unsigned }, x, y)
+            }
         }
     }
 

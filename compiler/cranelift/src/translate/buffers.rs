@@ -84,7 +84,8 @@ impl Translator<'_> {
             offset = self.stepped(offset, position, dimension.stride);
         }
         let offset = self.stepped(offset, element, stride);
-        let access = Access { address: self.builder.ins().iadd(start, offset), valid: self.both(inside, cell_valid) };
+        let access =
+            Access { address: self.builder.ins().iadd(start, offset), valid: self.both(inside, cell_valid) };
         Ok(Target { scalar: leaf.scalar, offset, access })
     }
 
@@ -127,7 +128,9 @@ impl Translator<'_> {
         let (scalar, address) = (target.scalar, target.access.address);
         // A checked kernel has one worker.
         let previous = match buffer {
-            Buffer::Bound { .. } if self.environment.linker.is_none() => self.update_shared(op, scalar, address, &operands),
+            Buffer::Bound { .. } if self.environment.linker.is_none() => {
+                self.update_shared(op, scalar, address, &operands)
+            }
             _ => self.update_private(op, scalar, address, &operands),
         };
         self.builder.ins().jump(done, &[previous.into()]);
@@ -144,7 +147,13 @@ impl Translator<'_> {
     }
 
     /// An atomic operation on memory that no other worker sees.
-    fn update_private(&mut self, op: AtomicOp, scalar: Scalar, address: clif::Value, operands: &[clif::Value]) -> clif::Value {
+    fn update_private(
+        &mut self,
+        op: AtomicOp,
+        scalar: Scalar,
+        address: clif::Value,
+        operands: &[clif::Value],
+    ) -> clif::Value {
         let (previous, operand) = (self.read(scalar, address), operands[operands.len() - 1]);
         let mut combine = |op| self.integer_binary(op, scalar, previous, operand);
         let next = match op {
@@ -169,11 +178,19 @@ impl Translator<'_> {
         previous
     }
 
-    fn update_shared(&mut self, op: AtomicOp, scalar: Scalar, address: clif::Value, operands: &[clif::Value]) -> clif::Value {
+    fn update_shared(
+        &mut self,
+        op: AtomicOp,
+        scalar: Scalar,
+        address: clif::Value,
+        operands: &[clif::Value],
+    ) -> clif::Value {
         let (flags, signed) = (MemFlagsData::trusted(), scalar.is_signed_integer());
         let op = match op {
             AtomicOp::Add if scalar.is_float() => return self.add_shared_float(address, operands[0]),
-            AtomicOp::CompareExchange => return self.builder.ins().atomic_cas(flags, address, operands[0], operands[1]),
+            AtomicOp::CompareExchange => {
+                return self.builder.ins().atomic_cas(flags, address, operands[0], operands[1]);
+            }
             AtomicOp::Add => AtomicRmwOp::Add,
             AtomicOp::Subtract => AtomicRmwOp::Sub,
             AtomicOp::Min if signed => AtomicRmwOp::Smin,

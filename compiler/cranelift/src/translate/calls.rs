@@ -22,13 +22,24 @@ pub(super) struct Imports {
 }
 
 impl Translator<'_> {
-    fn call_address(&mut self, signature: clif::Signature, address: clif::Value, args: &[clif::Value]) -> clif::Inst {
+    fn call_address(
+        &mut self,
+        signature: clif::Signature,
+        address: clif::Value,
+        args: &[clif::Value],
+    ) -> clif::Inst {
         let imported = self.imports.signatures.entry(signature);
-        let imported = *imported.or_insert_with_key(|signature| self.builder.import_signature(signature.clone()));
+        let imported =
+            *imported.or_insert_with_key(|signature| self.builder.import_signature(signature.clone()));
         self.builder.ins().call_indirect(imported, address, args)
     }
 
-    fn call_service(&mut self, service: Service, args: &[clif::Value], result: Option<clif::Type>) -> clif::Inst {
+    fn call_service(
+        &mut self,
+        service: Service,
+        args: &[clif::Value],
+        result: Option<clif::Type>,
+    ) -> clif::Inst {
         let mut signature = self.backend.make_signature();
         signature.params.extend(args.iter().map(|&arg| AbiParam::new(self.type_of(arg))));
         signature.returns.extend(result.map(AbiParam::new));
@@ -40,7 +51,12 @@ impl Translator<'_> {
         self.call_service(service, args, None);
     }
 
-    pub(super) fn service_value(&mut self, service: Service, args: &[clif::Value], result: clif::Type) -> clif::Value {
+    pub(super) fn service_value(
+        &mut self,
+        service: Service,
+        args: &[clif::Value],
+        result: clif::Type,
+    ) -> clif::Value {
         let call = self.call_service(service, args, Some(result));
         self.builder.inst_results(call)[0]
     }
@@ -95,7 +111,8 @@ impl Translator<'_> {
             None => {
                 // A zero-filled variable of function type holds no address.
                 self.require(args[0], Fault::Unset, &[]);
-                let signature = signature(self.backend, self.types(&inst.args[1..]), self.types(&inst.results));
+                let signature =
+                    signature(self.backend, self.types(&inst.args[1..]), self.types(&inst.results));
                 self.call_address(signature, args[0], &args[1..])
             }
         };
@@ -110,10 +127,13 @@ impl Translator<'_> {
     pub(super) fn call_host(&mut self, name: &str, inst: &Inst) -> Outcome {
         let (params, results) = (self.types(&inst.args), self.types(&inst.results));
         let Some(function) = self.linker()?.host_function(name, &params, &results) else {
-            return Err(self.unexpected(format_args!("a call that no `{name}` suits: {params:?} to {results:?}")));
+            return Err(
+                self.unexpected(format_args!("a call that no `{name}` suits: {params:?} to {results:?}"))
+            );
         };
         let count = params.len().max(results.len());
-        let slots = self.imports.slots.get(&count).copied().unwrap_or_else(|| self.stack_slot(8 * count as u64));
+        let slots =
+            self.imports.slots.get(&count).copied().unwrap_or_else(|| self.stack_slot(8 * count as u64));
         self.imports.slots.insert(count, slots);
         let slots = self.builder.ins().stack_addr(ADDRESS, slots, 0);
         for (&arg, offset) in inst.args.iter().zip((0..).step_by(8)) {

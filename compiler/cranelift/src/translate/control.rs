@@ -90,7 +90,8 @@ impl Translator<'_> {
 
     pub(super) fn do_while(&mut self, inst: &Inst) -> Outcome {
         let body = &inst.regions[0];
-        let edges = LoopEdges { again: self.block_defining(&body.params), done: self.block_defining(&inst.results) };
+        let edges =
+            LoopEdges { again: self.block_defining(&body.params), done: self.block_defining(&inst.results) };
         self.jump(edges.again, &inst.args);
         self.builder.switch_to_block(edges.again);
         self.poll_interrupt();
@@ -115,9 +116,12 @@ impl Translator<'_> {
             && (last.results.contains(&again) || last.args[0] == again)
         {
             self.insts(rest)?;
-            for ((block, region), taken) in self.fork(last.args[0]).into_iter().zip(&last.regions).zip([true, false]) {
+            for ((block, region), taken) in
+                self.fork(last.args[0]).into_iter().zip(&last.regions).zip([true, false])
+            {
                 let yielded: rustc_hash::FxHashMap<_, _> = last.results.iter().zip(&region.yields).collect();
-                let yields: Vec<Value> = yields.iter().map(|value| **yielded.get(value).unwrap_or(&value)).collect();
+                let yields: Vec<Value> =
+                    yields.iter().map(|value| **yielded.get(value).unwrap_or(&value)).collect();
                 self.builder.switch_to_block(block);
                 known.push((last.args[0], taken));
                 self.loop_tail(&region.insts, &yields, edges, known)?;
@@ -162,7 +166,13 @@ impl Translator<'_> {
     }
 
     /// `carried` starts with the number of the next step.
-    fn continue_repeat(&mut self, count: clif::Value, carried: &[clif::Value], head: clif::Block, done: clif::Block) {
+    fn continue_repeat(
+        &mut self,
+        count: clif::Value,
+        carried: &[clif::Value],
+        head: clif::Block,
+        done: clif::Block,
+    ) {
         let more = self.builder.ins().icmp(IntCC::SignedLessThan, carried[0], count);
         self.builder.ins().brif(more, head, &block_args(carried), done, &block_args(&carried[1..]));
     }

@@ -18,8 +18,13 @@ impl Translator<'_> {
         let mut args = vec![self.site(fault)];
         for &operand in operands {
             let ty = self.type_of(operand);
-            let wide = if ty == types::F32 { self.builder.ins().fpromote(types::F64, operand) } else { operand };
-            args.push(if ty.is_float() { self.reinterpret(wide, types::I64) } else { self.resize(wide, true, types::I64) });
+            let wide =
+                if ty == types::F32 { self.builder.ins().fpromote(types::F64, operand) } else { operand };
+            args.push(if ty.is_float() {
+                self.reinterpret(wide, types::I64)
+            } else {
+                self.resize(wide, true, types::I64)
+            });
         }
         args.resize_with(4, || self.integer(types::I64, 0));
         args
@@ -67,7 +72,12 @@ impl Translator<'_> {
 
     /// In a checked kernel, stops at a `result` that is NaN when no operand is. One that a `Select` may
     /// yet discard is marked instead, and stops the kernel only if it is picked.
-    pub(super) fn watch_for_nan(&mut self, inst: &Inst, args: &[clif::Value], result: clif::Value) -> clif::Value {
+    pub(super) fn watch_for_nan(
+        &mut self,
+        inst: &Inst,
+        args: &[clif::Value],
+        result: clif::Value,
+    ) -> clif::Value {
         let (Some(kernel), Some(_)) = (&self.kernel, self.environment.linker) else { return result };
         let scalar = self.scalar(inst.results[0]);
         let discardable = kernel.discardable.contains(&inst.results[0]);
@@ -87,16 +97,32 @@ impl Translator<'_> {
             Op::Fma => "fma",
             _ => return result,
         };
-        self.catch_new_nan(Fault::NotANumber { operation, scalar, operands: args.len() }, args, result, discardable)
+        self.catch_new_nan(
+            Fault::NotANumber { operation, scalar, operands: args.len() },
+            args,
+            result,
+            discardable,
+        )
     }
 
     /// The same for the sum that `add_float` makes.
-    pub(super) fn watch_sum(&mut self, scalar: Scalar, terms: [clif::Value; 2], sum: clif::Value) -> clif::Value {
+    pub(super) fn watch_sum(
+        &mut self,
+        scalar: Scalar,
+        terms: [clif::Value; 2],
+        sum: clif::Value,
+    ) -> clif::Value {
         let fault = Fault::NotANumber { operation: Binary::Add.name(), scalar, operands: terms.len() };
         if self.environment.linker.is_some() { self.catch_new_nan(fault, &terms, sum, false) } else { sum }
     }
 
-    fn catch_new_nan(&mut self, fault: Fault, args: &[clif::Value], result: clif::Value, discardable: bool) -> clif::Value {
+    fn catch_new_nan(
+        &mut self,
+        fault: Fault,
+        args: &[clif::Value],
+        result: clif::Value,
+        discardable: bool,
+    ) -> clif::Value {
         let mut is_new = self.builder.ins().fcmp(FloatCC::Unordered, result, result);
         for &arg in args {
             let is_number = self.builder.ins().fcmp(FloatCC::Ordered, arg, arg);

@@ -16,7 +16,8 @@ impl Translator<'_> {
         let ty = self.type_of(x);
         let dropped_bits = if ty == types::F32 { 13 } else { 42 };
         let [exponent_mask, least_normal, beyond_largest, shift] =
-            [f64::INFINITY, 1.0 / 16384.0, 65536.0, (1u64 << dropped_bits) as f64].map(|number| self.float(ty, number));
+            [f64::INFINITY, 1.0 / 16384.0, 65536.0, (1u64 << dropped_bits) as f64]
+                .map(|number| self.float(ty, number));
 
         // Adding and subtracting a power of two rounds away the bits below that power's last place.
         let power = self.builder.ins().band(x, exponent_mask);

@@ -31,7 +31,11 @@ pub(super) struct Lockstep {
 
 impl Lockstep {
     pub fn new(function: &Function) -> Self {
-        Self { uses: use_counts(&function.body.insts), columns: FxHashMap::default(), exports: FxHashSet::default() }
+        Self {
+            uses: use_counts(&function.body.insts),
+            columns: FxHashMap::default(),
+            exports: FxHashSet::default(),
+        }
     }
 
     pub fn outlives_segment(&self, value: Value) -> bool {
@@ -89,7 +93,8 @@ impl Translator<'_> {
         let mut uses = use_counts(insts);
         tail_uses.iter().for_each(|&value| *uses.entry(value).or_default() += 1);
         let lockstep = &mut self.kernel()?.lockstep;
-        let mut imports: Vec<_> = uses.keys().filter_map(|value| Some((*value, *lockstep.columns.get(value)?))).collect();
+        let mut imports: Vec<_> =
+            uses.keys().filter_map(|value| Some((*value, *lockstep.columns.get(value)?))).collect();
         imports.sort_unstable();
         let defined = insts.iter().flat_map(|inst| inst.results.iter().copied());
         let exports: Vec<_> = defined.filter(|value| lockstep.uses.get(value) != uses.get(value)).collect();
@@ -271,9 +276,20 @@ impl Translator<'_> {
             this.enrol(roster, always)
         })?;
         let scalar = self.scalar(inst.args[0]);
-        let numbers = [SUBGROUP_OPS.iter().position(|&known| known == op), SCALARS.iter().position(|&known| known == scalar)];
-        let [op, scalar] = numbers.map(|number| self.integer(types::I32, number.expect("all are listed") as i64));
-        let args = [op, scalar, self.scratch(roster.offset)?, active.count, self.scratch(columns[0])?, self.scratch(lanes)?];
+        let numbers = [
+            SUBGROUP_OPS.iter().position(|&known| known == op),
+            SCALARS.iter().position(|&known| known == scalar),
+        ];
+        let [op, scalar] =
+            numbers.map(|number| self.integer(types::I32, number.expect("all are listed") as i64));
+        let args = [
+            op,
+            scalar,
+            self.scratch(roster.offset)?,
+            active.count,
+            self.scratch(columns[0])?,
+            self.scratch(lanes)?,
+        ];
         self.service(Service::Subgroup, &args);
         Ok(())
     }

@@ -167,7 +167,9 @@ impl<'a> Translator<'a> {
 
     fn constant(&mut self, constant: Constant) -> clif::Value {
         match (constant.item, constant.as_float()) {
-            (Item::Scalar(Scalar::F32), _) => self.builder.ins().f32const(f32::from_bits(constant.bits as u32)),
+            (Item::Scalar(Scalar::F32), _) => {
+                self.builder.ins().f32const(f32::from_bits(constant.bits as u32))
+            }
             (item, Some(number)) => self.float(register_type(item), number),
             (item, None) => self.builder.ins().iconst(register_type(item), constant.bits as i64),
         }
@@ -190,7 +192,10 @@ impl<'a> Translator<'a> {
     }
 
     fn allocated(&mut self, address: Option<u64>) -> Outcome<clif::Value> {
-        let refusal = || Diagnostic::error(codes::OUT_OF_MEMORY, "out of memory").label(self.span, "there is no room for this");
+        let refusal = || {
+            Diagnostic::error(codes::OUT_OF_MEMORY, "out of memory")
+                .label(self.span, "there is no room for this")
+        };
         Ok(self.address(address.ok_or_else(refusal)?))
     }
 
@@ -215,12 +220,20 @@ impl<'a> Translator<'a> {
             Op::PairBuffers => return Ok(()),
             Op::Retain | Op::Release => {
                 let object = self.operand(inst.args[0]);
-                if inst.op == Op::Retain { self.retain(object) } else { self.release(object) }
+                if inst.op == Op::Retain {
+                    self.retain(object)
+                } else {
+                    self.release(object)
+                }
                 return Ok(());
             }
-            Op::Unary(_) | Op::Binary(_) | Op::Compare(_) | Op::Fma | Op::Select | Op::Convert(_) | Op::Bitcast(_) => {
-                self.arithmetic(inst)?
-            }
+            Op::Unary(_)
+            | Op::Binary(_)
+            | Op::Compare(_)
+            | Op::Fma
+            | Op::Select
+            | Op::Convert(_)
+            | Op::Bitcast(_) => self.arithmetic(inst)?,
             Op::Local => self.local(inst.results[0])?,
             Op::Index { len } => self.index(inst, *len),
             Op::Slice => self.slice(inst)?,

@@ -127,7 +127,12 @@ impl Translator<'_> {
     }
 
     /// Whether `index` is below `length`, or `None` if it must be by now.
-    pub(super) fn check_index(&mut self, index: clif::Value, length: clif::Value, fault: Fault) -> Option<clif::Value> {
+    pub(super) fn check_index(
+        &mut self,
+        index: clif::Value,
+        length: clif::Value,
+        fault: Fault,
+    ) -> Option<clif::Value> {
         let inside = self.builder.ins().icmp(IntCC::UnsignedLessThan, index, length);
         if self.environment.linker.is_none() {
             return Some(inside);
@@ -147,7 +152,10 @@ impl Translator<'_> {
         }
         let index = self.operand(cell);
         let may_be_negative = self.bound(cell).is_none();
-        (may_be_negative.then(|| self.builder.ins().icmp_imm_s(IntCC::SignedGreaterThanOrEqual, index, 0)), index)
+        (
+            may_be_negative.then(|| self.builder.ins().icmp_imm_s(IntCC::SignedGreaterThanOrEqual, index, 0)),
+            index,
+        )
     }
 
     pub(super) fn index(&mut self, inst: &Inst, len: u32) -> clif::Value {

@@ -51,7 +51,8 @@ pub(crate) fn kernel<'a>(
     let function = source.function;
     let (mut this, params) = Translator::new(builder, backend, environment, function);
     let mut field = |ty, offset: usize| this.builder.ins().load(ty, UNCHANGING, params[0], offset as i32);
-    let (arguments, end_x) = (field(ADDRESS, offset_of!(Launch, arguments)), field(types::I32, offset_of!(Launch, end_x)));
+    let (arguments, end_x) =
+        (field(ADDRESS, offset_of!(Launch, arguments)), field(types::I32, offset_of!(Launch, end_x)));
     let first_group = [0, 4, 8].map(|axis| field(types::I32, offset_of!(Launch, first_group) + axis));
     this.kernel = Some(Kernel {
         size: source.workgroup_size,
@@ -63,7 +64,10 @@ pub(crate) fn kernel<'a>(
         interrupt: source.interruptible.then(|| field(ADDRESS, offset_of!(Launch, interrupt))),
         buffers: FxHashMap::default(),
         layouts: FxHashMap::default(),
-        discardable: environment.linker.map(|_| kernel_analysis::discardable_floats(function)).unwrap_or_default(),
+        discardable: environment
+            .linker
+            .map(|_| kernel_analysis::discardable_floats(function))
+            .unwrap_or_default(),
         lockstep: Lockstep::new(function),
     });
     for (position, &param) in function.body.params.iter().enumerate() {
@@ -140,7 +144,12 @@ impl Translator<'_> {
         let control = self.address(linker.control());
         for axis in Axis::ALL {
             let (id, _) = self.builtin_with_bound(Builtin::GlobalId(axis))?;
-            self.builder.ins().store(MEMORY, id, control, offset_of!(Control, thread) as i32 + 4 * axis as i32);
+            self.builder.ins().store(
+                MEMORY,
+                id,
+                control,
+                offset_of!(Control, thread) as i32 + 4 * axis as i32,
+            );
         }
         Ok(())
     }
@@ -168,13 +177,16 @@ impl Translator<'_> {
             }
             Builtin::GlobalId(axis) => {
                 let (local, _) = self.builtin_with_bound(Builtin::LocalId(axis))?;
-                let first = self.builder.ins().imul_imm_u(group[axis as usize], i64::from(size[axis as usize]));
+                let first =
+                    self.builder.ins().imul_imm_u(group[axis as usize], i64::from(size[axis as usize]));
                 (self.builder.ins().iadd(first, local), None)
             }
             Builtin::WorkgroupId(axis) => (group[axis as usize], None),
             Builtin::WorkgroupCount(axis) => (group_count[axis as usize], None),
             Builtin::SubgroupSize => (self.integer(types::I32, SUBGROUP_SIZE.into()), None),
-            Builtin::SubgroupInvocationId => (self.builder.ins().urem_imm_u(thread, i64::from(SUBGROUP_SIZE)), None),
+            Builtin::SubgroupInvocationId => {
+                (self.builder.ins().urem_imm_u(thread, i64::from(SUBGROUP_SIZE)), None)
+            }
             Builtin::SubgroupId => (self.builder.ins().udiv_imm_u(thread, i64::from(SUBGROUP_SIZE)), None),
         })
     }

@@ -17,7 +17,11 @@ enum Failure {
 pub(super) fn register(registry: &mut Registry) {
     registry.add("file_read_text", |_: &Host, path: String| {
         let text = fs::read_to_string(&path);
-        with_object("read", &path, text.map(|text| Object::text(text.strip_prefix('\u{feff}').unwrap_or(&text))))
+        with_object(
+            "read",
+            &path,
+            text.map(|text| Object::text(text.strip_prefix('\u{feff}').unwrap_or(&text))),
+        )
     });
     registry.add("file_read_bytes", |_: &Host, path: String| {
         with_object("read", &path, fs::read(&path).map(|bytes| Object::byte_array(&bytes)))
@@ -25,9 +29,12 @@ pub(super) fn register(registry: &mut Registry) {
     registry.add("file_write_text", |_: &Host, path: String, text: String, append: bool| {
         write(&path, text.as_bytes(), append)
     });
-    registry.add("file_write_bytes", |_: &Host, path: String, bytes: Object| write(&path, bytes.bytes(), false));
-    registry.add("file_delete", |_: &Host, path: String| outcome("delete", &path, fs::remove_file(&path).err()));
-    registry.add("file_size", |_: &Host, path: String| fs::metadata(path).map_or(-1, |found| found.len() as i64));
+    registry
+        .add("file_write_bytes", |_: &Host, path: String, bytes: Object| write(&path, bytes.bytes(), false));
+    registry
+        .add("file_delete", |_: &Host, path: String| outcome("delete", &path, fs::remove_file(&path).err()));
+    registry
+        .add("file_size", |_: &Host, path: String| fs::metadata(path).map_or(-1, |found| found.len() as i64));
 }
 
 fn outcome(verb: &str, path: &str, error: Option<io::Error>) -> (i32, String) {

@@ -13,9 +13,14 @@ pub(super) fn register(registry: &mut Registry) {
     registry.add("float16_text", |_: &Host, value: f16| float_text(value.into(), Scalar::F16));
     registry.add("float_text", |_: &Host, value: f32| float_text(value.into(), Scalar::F32));
     registry.add("double_text", |_: &Host, value: f64| float_text(value, Scalar::F64));
-    registry.add("fixed_decimals", |_: &Host, value: f64, decimals: i32| fixed(value, decimals.max(0) as usize));
-    registry.add("parse_float", |_: &Host, text: String| text.parse().map_or((false, 0f32), |value| (true, value)));
-    registry.add("parse_double", |_: &Host, text: String| text.parse().map_or((false, 0f64), |value| (true, value)));
+    registry
+        .add("fixed_decimals", |_: &Host, value: f64, decimals: i32| fixed(value, decimals.max(0) as usize));
+    registry.add("parse_float", |_: &Host, text: String| {
+        text.parse().map_or((false, 0f32), |value| (true, value))
+    });
+    registry.add("parse_double", |_: &Host, text: String| {
+        text.parse().map_or((false, 0f64), |value| (true, value))
+    });
 }
 
 fn fixed(value: f64, decimals: usize) -> String {
@@ -105,7 +110,10 @@ mod tests {
 
     #[test]
     fn fixed_decimals_round_the_exact_value() {
-        assert_eq!([fixed(2.675, 2), fixed(-0.0, 1), fixed(1.5, 0), fixed(f64::NAN, 3)], ["2.67", "0.0", "2", "nan"]);
+        assert_eq!(
+            [fixed(2.675, 2), fixed(-0.0, 1), fixed(1.5, 0), fixed(f64::NAN, 3)],
+            ["2.67", "0.0", "2", "nan"]
+        );
         assert_eq!(fixed(0.5, 70_000).len(), 70_002);
     }
 }

@@ -13,7 +13,11 @@ const NAP: Duration = Duration::from_millis(10);
 pub(super) fn register(registry: &mut Registry) {
     registry.add("print", |_: &Host, text: Object, newline: bool| {
         let characters = char::decode_utf16(text.units().iter().copied());
-        output::print(characters.map(|decoded| decoded.unwrap_or(char::REPLACEMENT_CHARACTER)).chain(newline.then_some('\n')))
+        output::print(
+            characters
+                .map(|decoded| decoded.unwrap_or(char::REPLACEMENT_CHARACTER))
+                .chain(newline.then_some('\n')),
+        )
     });
     registry.add("print_error", |_: &Host, text: String| output::print_error(&text));
     registry.add("read_line", |_: &Host| read_line());
@@ -31,7 +35,8 @@ pub(super) fn register(registry: &mut Registry) {
         static START: LazyLock<Instant> = LazyLock::new(Instant::now);
         START.elapsed().as_nanos() as i64
     });
-    registry.add("sleep", |_: &Host, milliseconds: i64| sleep(Duration::from_millis(milliseconds.max(0) as u64)));
+    registry
+        .add("sleep", |_: &Host, milliseconds: i64| sleep(Duration::from_millis(milliseconds.max(0) as u64)));
 }
 
 fn read_line() -> Result<String, Stop> {
