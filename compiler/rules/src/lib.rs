@@ -1,12 +1,34 @@
-//! What shaders and host code may do.
+//! What shaders and host code may do. Internal to dreamc, with no stable API.
+//!
+//! The rules are checked on the IR, where generics, operators and methods are already plain calls.
+//! They change nothing, and their errors point at the user's code.
+
+pub mod codes;
+mod host_only;
+mod memory;
+mod placement;
+mod printing;
+mod uniformity;
+
+pub use memory::{MAX_ARRAY_BYTES, MAX_WORKGROUP_BYTES};
+pub use uniformity::Uniformity;
 
 use dreamc_diagnostics::Diagnostic;
 use dreamc_ir::{Module, Shader};
 
-pub fn check_module(_module: &Module, _checked: bool) -> Vec<Diagnostic> {
-    Vec::new()
+/// Checks what each shader and the host code reach. The module must still have its calls, and its
+/// branches on `Debugging` and `OnHost`. With `checked`, printing stays in shaders.
+pub fn check_module(module: &Module, checked: bool) -> Vec<Diagnostic> {
+    let (mut diagnostics, in_shaders) = placement::check(module);
+    diagnostics.extend(printing::check(module, &in_shaders, checked));
+    diagnostics.extend(in_shaders.iter().filter_map(|&id| memory::check_arrays(&module.functions[id])));
+    diagnostics
 }
 
-pub fn check_shader(_module: &Module, _shader: &Shader) -> Vec<Diagnostic> {
-    Vec::new()
+/// Checks a shader whose calls have all been inlined.
+pub fn check_shader(module: &Module, shader: &Shader) -> Vec<Diagnostic> {
+    let mut diagnostics = memory::check_readonly(module, shader);
+    diagnostics.extend(memory::check_workgroup(module, shader));
+    diagnostics.extend(uniformity::check_barriers(&module.functions[shader.function], shader.workgroup_size));
+    diagnostics
 }

@@ -1,0 +1,88 @@
+//! What a shader may write to, and how much memory it may hold.
+
+use crate::codes;
+use dreamc_diagnostics::Diagnostic;
+use dreamc_ir::{Function, Module, Op, Shader, ShaderParamKind, walk};
+use rustc_hash::FxHashMap;
+
+/// What NVIDIA's driver gives a workgroup. Many devices give less, and refuse the dispatch.
+pub const MAX_WORKGROUP_BYTES: u64 = 48 << 10;
+/// For one fixed array in a shader. Every thread has its own.
+pub const MAX_ARRAY_BYTES: u64 = 256 << 10;
+
+pub(crate) fn check_readonly(module: &Module, shader: &Shader) -> Vec<Diagnostic> {
+    let function = &module.functions[shader.function];
+    let mut readonly = FxHashMap::default();
+    let mut position = 0;
+    for param in &shader.params {
+        if let ShaderParamKind::Buffer { readonly: true, .. } = param.kind {
+            readonly.insert(function.body.params[position], param);
+        }
+        position += match param.kind {
+            ShaderParamKind::Buffer { .. } => 1,
+            ShaderParamKind::Value(shape) => module.shape(shape).leaves().len(),
+        };
+    }
+    let mut errors = Vec::new();
+    walk(&function.body.insts, &mut |inst| {
+        let (buffer, label) = match inst.op {
+            Op::BufferStore { .. } => (inst.args[0], "this writes to it"),
+            Op::Atomic { .. } => (inst.args[0], "this updates it"),
+            _ => return,
+        };
+        if let Some(param) = readonly.get(&buffer) {
+            let message =
+                format!("the shader `{}` changes `{}`, which is `@readonly`", shader.name, param.name);
+            let error = Diagnostic::error(codes::READONLY, message)
+                .label(inst.span, label)
+                .label(param.span, "declared read-only here")
+                .help("remove `@readonly`, or write to another buffer");
+            errors.push(error);
+        }
+    });
+    errors
+}
+
+pub(crate) fn check_workgroup(module: &Module, shader: &Shader) -> Option<Diagnostic> {
+    let function = &module.functions[shader.function];
+    let mut arrays = Vec::new();
+    walk(&function.body.insts, &mut |inst| {
+        if let Op::WorkgroupArray { len } = inst.op
+            && let Some(element) = function.ty(inst.results[0]).as_buffer()
+        {
+            arrays.push((module.shape(element).packing().stride().saturating_mul(len.into()), inst.span));
+        }
+    });
+    let total = arrays.iter().fold(0u64, |total, (bytes, _)| total.saturating_add(*bytes));
+    if total <= MAX_WORKGROUP_BYTES {
+        return None;
+    }
+    let message = format!(
+        "the shader `{}` needs {total} bytes of workgroup memory, and the limit is {MAX_WORKGROUP_BYTES}",
+        shader.name
+    );
+    let error = Diagnostic::error(codes::WORKGROUP_MEMORY, message)
+        .help("use smaller tiles, or keep the data in a buffer");
+    arrays.sort_by_key(|&(bytes, _)| std::cmp::Reverse(bytes));
+    Some(
+        arrays
+            .iter()
+            .take(4)
+            .fold(error, |error, (bytes, span)| error.label(*span, format!("{bytes} bytes"))),
+    )
+}
+
+/// The error for the first fixed array in `function` that is too large for a shader.
+pub(crate) fn check_arrays(function: &Function) -> Option<Diagnostic> {
+    crate::placement::live_insts(function, crate::placement::Side::Shader).into_iter().find_map(|inst| {
+        let place = function.ty(*inst.results.first().filter(|_| inst.op == Op::Local)?).as_place()?;
+        let bytes = u64::from(place.len) * u64::from(place.item.bytes());
+        (bytes > MAX_ARRAY_BYTES).then(|| {
+            let message =
+                format!("this array is too large for a shader: the limit is {MAX_ARRAY_BYTES} bytes");
+            Diagnostic::error(codes::ARRAY_TOO_LARGE, message)
+                .label(inst.span, format!("each thread would hold {} values", place.len))
+                .help("keep the data in a buffer")
+        })
+    })
+}
