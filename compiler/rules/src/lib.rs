@@ -27,8 +27,10 @@ pub fn check_module(module: &Module, checked: bool) -> Vec<Diagnostic> {
 
 /// Checks a shader whose calls have all been inlined.
 pub fn check_shader(module: &Module, shader: &Shader) -> Vec<Diagnostic> {
+    let function = &module.functions[shader.function];
     let mut diagnostics = memory::check_readonly(module, shader);
+    diagnostics.extend(memory::check_buffer_arrays(function));
     diagnostics.extend(memory::check_workgroup(module, shader));
-    diagnostics.extend(uniformity::check_barriers(&module.functions[shader.function], shader.workgroup_size));
+    diagnostics.extend(uniformity::check_barriers(function, shader.workgroup_size));
     diagnostics
 }

@@ -86,3 +86,22 @@ pub(crate) fn check_arrays(function: &Function) -> Option<Diagnostic> {
         })
     })
 }
+
+/// A device names each buffer in its code, so none can be kept in an array that is still one after
+/// optimisation.
+pub(crate) fn check_buffer_arrays(function: &Function) -> Option<Diagnostic> {
+    let mut error = None;
+    walk(&function.body.insts, &mut |inst| {
+        if inst.op == Op::Load && function.ty(inst.results[0]).as_buffer().is_some() {
+            error.get_or_insert_with(|| {
+                Diagnostic::error(
+                    codes::ARRAY_OF_BUFFERS,
+                    "a shader cannot pick a buffer from an array as it runs",
+                )
+                .label(inst.span, "the index is not a constant")
+                .help("choose the buffer with `if` or `switch`, or join the buffers into one")
+            });
+        }
+    });
+    error
+}
