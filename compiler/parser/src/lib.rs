@@ -12,6 +12,8 @@ mod errors;
 mod limits;
 mod precedence;
 mod report;
+#[cfg(test)]
+mod tests;
 
 lalrpop_util::lalrpop_mod!(
     #[allow(clippy::all)]
