@@ -3,3 +3,4 @@
 mod conformance;
 mod documents;
 pub mod support;
+mod syntax;

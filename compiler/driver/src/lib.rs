@@ -118,7 +118,7 @@ fn arrange(mut diagnostics: Vec<Diagnostic>, sources: &Sources) -> Vec<Diagnosti
         counts[diagnostic.severity as usize] <= MAX_DIAGNOSTICS
     });
     if diagnostics.len() < total {
-        let message = format!("{} more messages are not shown", total - diagnostics.len());
+        let message = "there are more messages, which are not shown";
         diagnostics.push(Diagnostic::new(Severity::Note, codes::TOO_MANY, message));
     }
     diagnostics

@@ -177,12 +177,14 @@ impl Classifier<'_, '_> {
             // A guard ends at its `=>`.
             Kind::If if self.frame.holds == Holds::Pattern => {}
             Kind::If | Kind::While | Kind::For | Kind::Switch => self.frame.conditions.push(kind),
-            Kind::Semicolon => self.frame.conditions.clear(),
             Kind::Arrow if self.frame.holds == Holds::Pattern => {
                 kind = Kind::ArmArrow;
                 self.frame.holds = Holds::ArmBody;
             }
-            Kind::Comma if self.frame.holds == Holds::ArmBody => self.frame.holds = Holds::Pattern,
+            Kind::Comma | Kind::Semicolon if self.frame.holds == Holds::ArmBody => {
+                self.frame.holds = Holds::Pattern
+            }
+            Kind::Semicolon => self.frame.conditions.clear(),
             Kind::Case | Kind::Default => self.frame.in_case_label = true,
             _ => {}
         }

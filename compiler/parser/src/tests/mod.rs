@@ -16,7 +16,9 @@ fn tree(source: &str) -> File {
 fn check(table: &str) {
     for (source, expected) in table.lines().filter_map(|line| line.trim().split_once(" ==> ")) {
         let file = tree(&format!("type Real = float; const N = 1; fun f<T>(n: int) {{ {source}; }}"));
-        let Some(ItemKind::Function(Function { body: Some(body), .. })) = file.items.last().map(|item| &item.kind) else {
+        let Some(ItemKind::Function(Function { body: Some(body), .. })) =
+            file.items.last().map(|item| &item.kind)
+        else {
             panic!("no function in {file:?}")
         };
         assert_eq!(show::statements(&body.statements).trim_end_matches("; {}"), expected, "{source}");
@@ -44,10 +46,14 @@ fn warns_exactly_where_c_would_differ() {
         let (_, diagnostics) = parse(FileId(0), &format!("let x = {expression};"), Origin::User);
         diagnostics.iter().any(|found| found.code == codes::PRECEDENCE)
     };
-    for differs in ["a * b % c", "a / b % c", "a & 1 == 0", "a + b | c", "a == b < c", "1 << a & b", "a ^ b * c"] {
+    for differs in
+        ["a * b % c", "a / b % c", "a & 1 == 0", "a + b | c", "a == b < c", "1 << a & b", "a ^ b * c"]
+    {
         assert!(warns(differs), "{differs}");
     }
-    for same in ["a % b * c", "a * (b % c)", "(a * b) % c", "a + b % c", "a & b | c ^ d", "a < b == c", "a & b && c"] {
+    for same in
+        ["a % b * c", "a * (b % c)", "(a * b) % c", "a + b % c", "a & b | c ^ d", "a < b == c", "a & b && c"]
+    {
         assert!(!warns(same), "{same}");
     }
 }

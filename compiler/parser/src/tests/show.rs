@@ -98,11 +98,14 @@ fn expr(shown: &Expr) -> String {
         Conditional { condition, then, otherwise } => {
             format!("({} ? {} : {})", expr(condition), expr(then), expr(otherwise))
         }
-        Assign { op, target, value } => format!("{} {}= {}", expr(target), op.map_or("", BinaryOp::symbol), expr(value)),
+        Assign { op, target, value } => {
+            format!("{} {}= {}", expr(target), op.map_or("", BinaryOp::symbol), expr(value))
+        }
         Step { op, is_prefix: true, target } => format!("before({}, {})", op.symbol(), expr(target)),
         Step { op, is_prefix: false, target } => format!("after({}, {})", op.symbol(), expr(target)),
         Lambda(lambda) => {
-            let parameters = list(&lambda.parameters, |it| it.name.text.clone() + &annotation(it.ty.as_ref()));
+            let parameters =
+                list(&lambda.parameters, |it| it.name.text.clone() + &annotation(it.ty.as_ref()));
             format!("lambda({parameters}){} => {}", annotation(lambda.result.as_ref()), body(&lambda.body))
         }
         Switch { subject, arms } => {
@@ -131,7 +134,9 @@ fn block(shown: &Block) -> String {
 fn statement(shown: &Stmt) -> String {
     let word = |name: &Option<Name>| name.as_ref().map_or(String::new(), |name| format!(" {}", name.text));
     match &shown.kind {
-        StmtKind::Let(it) => format!("let {}{} = {}", pattern(&it.pattern), annotation(it.ty.as_ref()), expr(&it.value)),
+        StmtKind::Let(it) => {
+            format!("let {}{} = {}", pattern(&it.pattern), annotation(it.ty.as_ref()), expr(&it.value))
+        }
         StmtKind::Expr(value) => expr(value),
         StmtKind::Block(inside) => block(inside),
         StmtKind::If { condition, then, otherwise } => {
@@ -143,9 +148,16 @@ fn statement(shown: &Stmt) -> String {
                 LoopKind::While(condition) => format!("while {}", expr(condition)),
                 LoopKind::DoWhile(condition) => format!("do-while {}", expr(condition)),
                 LoopKind::For { start, condition, step } => {
-                    format!("for {} | {} | {}", statements(start), list(condition.as_slice(), expr), list(step, expr))
+                    format!(
+                        "for {} | {} | {}",
+                        statements(start),
+                        list(condition.as_slice(), expr),
+                        list(step, expr)
+                    )
                 }
-                LoopKind::ForIn { pattern: each, source, .. } => format!("for {} in {}", pattern(each), expr(source)),
+                LoopKind::ForIn { pattern: each, source, .. } => {
+                    format!("for {} in {}", pattern(each), expr(source))
+                }
             };
             format!("{head}{} {}", word(label), block(body))
         }

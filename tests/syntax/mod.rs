@@ -1,0 +1,6 @@
+//! From bytes to trees: what is said about text that is not a program, and the limits on text that is.
+
+mod errors;
+mod files;
+mod limits;
+mod mutations;
