@@ -2,9 +2,11 @@
 
 mod cpu;
 pub mod device;
+mod gpu;
 pub mod host;
 mod jit;
 
+pub use device::devices;
 pub use host::{run_main, run_tests};
 
 use std::path::PathBuf;

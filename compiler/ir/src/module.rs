@@ -40,6 +40,11 @@ impl Module {
         &self.shapes[id.0 as usize]
     }
 
+    /// A module with the same shapes under the same ids, and nothing else.
+    pub fn shapes_only(&self) -> Self {
+        Self { shapes: self.shapes.clone(), ..Self::default() }
+    }
+
     pub fn intern_heap_layout(&mut self, layout: HeapLayout) -> HeapLayoutId {
         HeapLayoutId(self.heap_layouts.insert_full(layout).0 as u32)
     }

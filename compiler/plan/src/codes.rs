@@ -4,7 +4,6 @@ use dreamc_diagnostics::Code;
 
 pub const PAIRED_WITH_ITSELF: Code = Code(701);
 pub const MISSING_FEATURE: Code = Code(702);
-pub const NO_DOUBLE_FORM: Code = Code(703);
 pub const NESTED_TOO_DEEPLY: Code = Code(704);
 pub const TOO_MUCH_THREAD_MEMORY: Code = Code(705);
 pub const TARGET_NOT_LISTED: Code = Code(706);

@@ -1,10 +1,164 @@
 //! Turns a shader into a dispatch plan for one kind of device. Internal to dreamc, with no stable API.
+//!
+//! Every step is from IR to IR, so all targets share it. [`plan`] lists them in order.
 
 pub mod codes;
 mod contract;
+mod emit;
+mod interface;
+mod kernel;
+mod legalize;
 mod plan;
+mod predicate;
 mod profile;
+mod reflect;
+mod regroup;
+mod spill;
+mod sums;
+mod unroll;
 
 pub use contract::{BufferUse, Contract};
 pub use plan::{ArgumentBlock, ArgumentField, ArgumentSpace, Binding, GridRule, Input, Pass, Plan, Scratch};
 pub use profile::{Feature, Features, Limits, Profile};
+pub use reflect::{ENTRY_POINT, reflection};
+
+use dreamc_diagnostics::Diagnostic;
+use dreamc_ir::{Function, Module, Shader};
+use kernel::{Context, Kernel};
+use regroup::Grouping;
+use sums::{Sites, Sums};
+
+/// The most threads launched for a shader with sums: enough to fill a large GPU several times over,
+/// and few enough that what each workgroup ends with is a small part of the work.
+const MOST_SUMMING_THREADS: u64 = 1 << 20;
+/// The same where that end is costly: many additions, or retry loops.
+const MOST_FLUSHING_THREADS: u64 = 1 << 18;
+const MOST_CPU_TASKS: u64 = 1024;
+/// The scratch that one dispatch may take, unless a single workgroup needs more.
+const MOST_SCRATCH_BYTES: u64 = 1 << 30;
+
+/// What is known of a dispatch beyond its device.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Variant {
+    /// Parameters of the shader's function that receive one buffer, as `(first, again)`.
+    pub aliases: Vec<(usize, usize)>,
+}
+
+/// The plan may need features and limits that `profile` lacks; the caller compares them.
+pub fn plan(
+    module: &Module,
+    shader: &Shader,
+    contract: &Contract,
+    profile: &Profile,
+    variant: &Variant,
+) -> Result<Plan, Diagnostic> {
+    let mut context = Context { profile, contract, shapes: module.shapes_only(), scratch: Vec::new() };
+    let mut kernel = Kernel::new(&module.functions[shader.function], contract);
+    kernel.merge(&variant.aliases);
+    let passes = match profile.is_cpu() {
+        true => vec![for_cpu(module, &mut context, shader, kernel)?],
+        false => vec![for_gpu(&mut context, shader, kernel)?],
+    };
+    Ok(Plan {
+        name: shader.name.clone(),
+        features: interface::features(&context, &passes),
+        limits: interface::limits(&context, &passes),
+        shapes: context.shapes,
+        scratch: context.scratch,
+        passes,
+    })
+}
+
+fn for_cpu(
+    module: &Module,
+    context: &mut Context,
+    shader: &Shader,
+    mut kernel: Kernel,
+) -> Result<Pass, Diagnostic> {
+    let name = shader.name.clone();
+    let body = kernel.b.insts().clone();
+    if context.profile.checked
+        || regroup::is_cooperative(&body)
+        || Sites::find(&kernel, context, &body).is_empty()
+    {
+        let function = (kernel.b.finish(Vec::new()), kernel.inputs);
+        return Ok(interface::pass(context, name, function, shader.workgroup_size, GridRule::UNCHANGED));
+    }
+    regroup::pass_group_counts(&mut kernel);
+    let body = std::mem::take(kernel.b.insts());
+    let sites = Sites::find(&kernel, context, &body);
+    let (sums, body) = Sums::begin(&mut kernel, context, sites, 1, body);
+    regroup::on_cpu(&mut kernel, shader.workgroup_size, &body);
+    sums.end(&mut kernel.b);
+    let grid = GridRule { most_in_all: MOST_CPU_TASKS, ..GridRule::UNCHANGED };
+    Ok(interface::pass(context, name, optimized(module, kernel)?, [1; 3], grid))
+}
+
+fn for_gpu(context: &mut Context, shader: &Shader, mut kernel: Kernel) -> Result<Pass, Diagnostic> {
+    let (profile, limits) = (context.profile, context.profile.limits);
+    regroup::pass_group_counts(&mut kernel);
+    unroll::short_loops(&mut kernel.b);
+    let body = std::mem::take(kernel.b.insts());
+    let sites = Sites::find(&kernel, context, &body);
+    let has_sums = !sites.is_empty();
+
+    let spilled: u64 = spill::choose(&kernel.b, &body).iter().map(|array| array.bytes()).sum();
+    let fitting = limits.binding_bytes.checked_div(spilled).unwrap_or(u64::MAX);
+    let most_threads = fitting.min(limits.workgroup_threads.into()) as u32;
+    let mut grouping = Grouping::choose(&body, shader.workgroup_size, has_sums, most_threads);
+    let threads = grouping.threads();
+    if fitting < threads.into() {
+        return Err(too_much_thread_memory(&kernel.b, shader, spilled, limits.binding_bytes));
+    }
+
+    let (sums, body) = Sums::begin(&mut kernel, context, sites, threads, body);
+    if has_sums {
+        grouping.stream_if_short(&body);
+    }
+    let mut most_in_all = match has_sums {
+        false => u64::MAX,
+        true if sums.has_windows() || !profile.has(Feature::FloatAtomics) => {
+            MOST_FLUSHING_THREADS / u64::from(threads)
+        }
+        true => MOST_SUMMING_THREADS / u64::from(threads),
+    };
+    regroup::on_gpu(&mut kernel, context, grouping, body);
+    sums.end(&mut kernel.b);
+
+    legalize::guard_accesses(&mut kernel, context);
+    spill::apply(&mut kernel, context, threads);
+    legalize::arithmetic(&mut kernel.b);
+    predicate::flatten_tall_branches(&mut kernel.b);
+
+    let per_group: u64 = context.scratch.iter().map(|scratch| scratch.bytes_per_group).sum();
+    if let Some(groups) = MOST_SCRATCH_BYTES.min(limits.binding_bytes).checked_div(per_group) {
+        most_in_all = most_in_all.min(groups);
+    }
+    let grid = GridRule {
+        merged_along_x: grouping.merged(),
+        most_per_axis: limits.groups_per_axis.min(1 << 20),
+        most_in_all: most_in_all.max(1),
+    };
+    let function = optimized(&context.shapes, kernel)?;
+    Ok(interface::pass(context, shader.name.clone(), function, [threads, 1, 1], grid))
+}
+
+fn optimized(module: &Module, kernel: Kernel) -> Result<(Function, Vec<Input>), Diagnostic> {
+    let mut function = kernel.b.finish(Vec::new());
+    if cfg!(debug_assertions) {
+        dreamc_ir::verify_function(module, &function)?;
+    }
+    dreamc_passes::optimize(module, &mut function);
+    Ok((function, kernel.inputs))
+}
+
+fn too_much_thread_memory(function: &Function, shader: &Shader, bytes: u64, limit: u64) -> Diagnostic {
+    let threads: u32 = shader.workgroup_size.iter().product();
+    Diagnostic::error(
+        codes::TOO_MUCH_THREAD_MEMORY,
+        format!("the arrays of `{}` do not fit the device", shader.name),
+    )
+    .label(function.span, format!("each of its {threads} threads holds {bytes} bytes"))
+    .note(format!("one workgroup may hold {limit} bytes of arrays and derivative checkpoints"))
+    .help("use a smaller workgroup, or smaller arrays")
+}

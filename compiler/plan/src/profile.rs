@@ -108,11 +108,11 @@ impl Profile {
 
     /// The built-in device.
     pub fn cpu(checked: bool) -> Self {
-        let lacking = [Feature::RayTracing, Feature::RayQuery, Feature::Bindless, Feature::Atomics64];
+        use Feature::*;
         Self {
             name: "cpu".into(),
             target: None,
-            features: Feature::ALL.into_iter().filter(|feature| !lacking.contains(feature)).collect(),
+            features: [Subgroups, Float16, Float64, Int64, FloatAtomics].into(),
             subgroup_sums: false,
             limits: Limits {
                 workgroup_threads: 1024,

@@ -66,6 +66,30 @@ pub struct DeviceInfo {
     pub profile: Profile,
 }
 
+impl std::fmt::Display for DeviceInfo {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let kind = match self.kind {
+            DeviceKind::Discrete => "discrete GPU",
+            DeviceKind::Integrated => "integrated GPU",
+            DeviceKind::Other => "GPU",
+            DeviceKind::BuiltIn => "built in",
+            DeviceKind::Software => "software driver",
+        };
+        let features: Vec<String> =
+            self.profile.features.iter().map(|feature| format!("{feature:?}")).collect();
+        let limits = self.profile.limits;
+        writeln!(f, "{}: {} ({kind})", self.backend.name(), self.name)?;
+        writeln!(f, "  driver:   {}", self.driver)?;
+        writeln!(f, "  features: {}", if features.is_empty() { "none".into() } else { features.join(", ") })?;
+        write!(f, "  limits:   {} threads a workgroup", limits.workgroup_threads)?;
+        if self.profile.is_cpu() {
+            return Ok(());
+        }
+        let (shared, binding) = (limits.workgroup_bytes >> 10, limits.binding_bytes >> 20);
+        write!(f, ", {shared} KiB of workgroup memory, {} buffers of {binding} MiB", limits.storage_buffers)
+    }
+}
+
 /// A back end's own type for a run of device memory. It is freed when dropped.
 pub type Memory = Arc<dyn Any + Send + Sync>;
 

@@ -1,9 +1,58 @@
 //! Devices, their buffers and the work submitted to them, whatever the back end.
 
 mod backend;
+mod buffer;
+mod choice;
+mod convert;
 mod error;
+mod kernels;
+mod work;
 
 pub use backend::{
     Backend, BackendKind, BoundBuffer, Command, Compiled, DeviceInfo, DeviceKind, Dispatch, Kernel, Memory,
 };
+pub use buffer::Buffer;
+pub use choice::{Request, devices, targeted_backends};
 pub use error::GpuError;
+pub use work::{Launch, Work};
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+/// An open device. Clones are the same device.
+#[derive(Clone)]
+pub struct Device(Arc<Shared>);
+
+struct Shared {
+    backend: Box<dyn Backend>,
+    kernels: Mutex<kernels::Cache>,
+}
+
+impl Device {
+    pub fn new(backend: impl Backend + 'static) -> Self {
+        Self(Arc::new(Shared { backend: Box::new(backend), kernels: Mutex::default() }))
+    }
+
+    pub fn info(&self) -> &DeviceInfo {
+        self.backend().info()
+    }
+
+    /// `DeviceLost` once the device is.
+    pub fn check(&self) -> Result<(), GpuError> {
+        self.backend().check()
+    }
+
+    fn backend(&self) -> &dyn Backend {
+        &*self.0.backend
+    }
+}
+
+impl PartialEq for Device {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+/// What a mutex guards here is consistent at every step, so a panic elsewhere does not spoil it.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -2,6 +2,7 @@
 
 mod context;
 mod faults;
+mod gpu;
 mod library;
 mod object;
 mod output;
@@ -23,5 +24,6 @@ pub use testing::run_tests;
 pub(crate) fn registry() -> Registry {
     let mut registry = Registry::default();
     library::register(&mut registry);
+    gpu::register(&mut registry);
     registry
 }

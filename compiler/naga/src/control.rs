@@ -1,0 +1,180 @@
+//! Instructions in order, branches and loops. What a region yields or carries lives in a variable.
+
+use crate::writer::{Expr, Writer};
+use dreamc_diagnostics::Diagnostic;
+use dreamc_ir::{Barrier, Inst, Op, Region, Scalar, SubgroupOp, Value};
+use naga::{
+    BinaryOperator, Block, CollectiveOperation, Expression, GatherMode, Literal, Statement, SubgroupOperation,
+};
+
+impl Writer<'_> {
+    pub fn insts(&mut self, insts: &[Inst]) -> Result<(), Diagnostic> {
+        let is_store = |inst: &Inst| matches!(inst.op, Op::BufferStore { .. });
+        for run in insts.chunk_by(|a, b| is_store(a) && is_store(b) && a.args[..3] == b.args[..3]) {
+            if is_store(&run[0]) { self.buffer_stores(run) } else { self.inst(&run[0])? }
+        }
+        Ok(())
+    }
+
+    fn inst(&mut self, inst: &Inst) -> Result<(), Diagnostic> {
+        let result = match inst.op {
+            Op::If => return self.branch(inst),
+            Op::Loop | Op::Repeat => return self.repetition(inst),
+            Op::Subgroup(SubgroupOp::Ballot) => {
+                self.ballot(inst);
+                None
+            }
+            Op::Barrier(barrier) => {
+                let storage =
+                    if barrier == Barrier::Storage { naga::Barrier::STORAGE } else { naga::Barrier::empty() };
+                self.push(Statement::ControlBarrier(naga::Barrier::WORK_GROUP | storage));
+                self.loaded_vectors.clear();
+                None
+            }
+            Op::Subgroup(op) => Some(self.subgroup(op, inst)),
+            Op::Builtin(builtin) => Some(self.builtin(builtin)),
+            Op::Local => {
+                self.declare_local(inst.results[0]);
+                None
+            }
+            Op::Load => Some(self.load_cell(inst)),
+            Op::Store => {
+                self.store_cell(inst);
+                None
+            }
+            Op::WorkgroupArray { .. } => None,
+            Op::BufferLoad { leaf } => Some(self.buffer_load(inst, leaf)),
+            Op::Atomic { op, leaf } => Some(self.atomic(inst, op, leaf)),
+            _ => Some(self.arithmetic(inst).ok_or_else(|| {
+                Diagnostic::internal(inst.span, format!("{:?} was left in a shader", inst.op))
+            })?),
+        };
+        if let Some(result) = result {
+            self.define(inst.results[0], result, &inst.args);
+        }
+        Ok(())
+    }
+
+    fn variables_for(&mut self, values: &[Value]) -> Vec<Expr> {
+        let variable = |&value: &Value| {
+            let scalar = self.scalar(value);
+            let ty = self.types().scalar(scalar);
+            self.variable(self.source.value_name(value).map(|name| &**name), ty, None)
+        };
+        values.iter().map(variable).collect()
+    }
+
+    fn store_all(&mut self, variables: &[Expr], values: &[Value]) {
+        for (&variable, &value) in variables.iter().zip(values) {
+            let value = self.value(value);
+            self.store(variable, value);
+        }
+    }
+
+    fn load_all(&mut self, variables: &[Expr], values: &[Value]) {
+        for (&variable, &value) in variables.iter().zip(values) {
+            let loaded = self.load(variable);
+            self.define(value, loaded, &[]);
+        }
+    }
+
+    fn branch(&mut self, inst: &Inst) -> Result<(), Diagnostic> {
+        let variables = self.variables_for(&inst.results);
+        let mut arm = |region: &Region| {
+            let (block, outcome) = self.nested(|writer| {
+                writer.insts(&region.insts).map(|()| writer.store_all(&variables, &region.yields))
+            });
+            outcome.map(|()| block)
+        };
+        let (mut accept, mut reject) = (arm(&inst.regions[0])?, arm(&inst.regions[1])?);
+        let mut condition = self.value(inst.args[0]);
+        if accept.is_empty() {
+            std::mem::swap(&mut accept, &mut reject);
+            condition = self.not(condition);
+        }
+        self.push(Statement::If { condition, accept, reject });
+        self.load_all(&variables, &inst.results);
+        Ok(())
+    }
+
+    fn repetition(&mut self, inst: &Inst) -> Result<(), Diagnostic> {
+        let region = &inst.regions[0];
+        let counted = inst.op == Op::Repeat;
+        let variables = self.variables_for(&region.params);
+        let carried = &variables[usize::from(counted)..];
+        self.store_all(carried, &inst.args[usize::from(counted)..]);
+        if counted {
+            let zero = self.literal(Literal::I32(0));
+            self.store(variables[0], zero);
+        }
+        let (body, outcome) = self.nested(|writer| {
+            writer.load_all(&variables, &region.params);
+            if counted {
+                let (step, count) = (writer.value(region.params[0]), writer.value(inst.args[0]));
+                let done = writer.binary(BinaryOperator::GreaterEqual, step, count);
+                writer.break_if(done);
+            }
+            writer.insts(&region.insts)?;
+            writer.store_all(carried, &region.yields[usize::from(!counted)..]);
+            if counted {
+                let (step, one) = (writer.value(region.params[0]), writer.literal(Literal::I32(1)));
+                let next = writer.binary(BinaryOperator::Add, step, one);
+                writer.store(variables[0], next);
+            } else {
+                let again = writer.value(region.yields[0]);
+                let done = writer.not(again);
+                writer.break_if(done);
+            }
+            Ok::<(), Diagnostic>(())
+        });
+        outcome?;
+        self.push_loop(body);
+        self.load_all(carried, &inst.results);
+        Ok(())
+    }
+
+    pub fn break_if(&mut self, condition: Expr) {
+        let accept = Block::from_vec(vec![Statement::Break]);
+        self.push(Statement::If { condition, accept, reject: Block::new() });
+    }
+
+    pub fn push_loop(&mut self, body: Block) {
+        self.push(Statement::Loop { body, continuing: Block::new(), break_if: None });
+    }
+
+    fn ballot(&mut self, inst: &Inst) {
+        let predicate = Some(self.value(inst.args[0]));
+        let result = self.append(Expression::SubgroupBallotResult);
+        self.push(Statement::SubgroupBallot { result, predicate });
+        for (index, &word) in (0..).zip(&inst.results) {
+            let component = self.emit(Expression::AccessIndex { base: result, index });
+            self.define(word, component, &[]);
+        }
+    }
+
+    fn subgroup(&mut self, op: SubgroupOp, inst: &Inst) -> Expr {
+        let args: Vec<Expr> = inst.args.iter().map(|&arg| self.value(arg)).collect();
+        let scalar: Scalar = self.scalar(inst.results[0]);
+        let ty = self.types().scalar(scalar);
+        let (argument, result) = (args[0], self.append(Expression::SubgroupOperationResult { ty }));
+        let gather = |mode| Statement::SubgroupGather { mode, argument, result };
+        let collect = |op, collective_op| Statement::SubgroupCollectiveOperation {
+            op,
+            collective_op,
+            argument,
+            result,
+        };
+        self.push(match op {
+            SubgroupOp::Add => collect(SubgroupOperation::Add, CollectiveOperation::Reduce),
+            SubgroupOp::Min => collect(SubgroupOperation::Min, CollectiveOperation::Reduce),
+            SubgroupOp::Max => collect(SubgroupOperation::Max, CollectiveOperation::Reduce),
+            SubgroupOp::PrefixAdd => collect(SubgroupOperation::Add, CollectiveOperation::ExclusiveScan),
+            SubgroupOp::All => collect(SubgroupOperation::All, CollectiveOperation::Reduce),
+            SubgroupOp::Any => collect(SubgroupOperation::Any, CollectiveOperation::Reduce),
+            SubgroupOp::Shuffle => gather(GatherMode::Shuffle(args[1])),
+            SubgroupOp::BroadcastFirst => gather(GatherMode::BroadcastFirst),
+            SubgroupOp::Ballot => unreachable!("a ballot has four results"),
+        });
+        result
+    }
+}

@@ -1,0 +1,312 @@
+//! Buffers, workgroup arrays, a thread's own arrays, and atomics.
+
+use crate::types::{Atomics, Path, Step, naga_scalar};
+use crate::writer::{Expr, Writer};
+use dreamc_ir::{AtomicOp, Inst, Op, Scalar, Value, walk};
+use dreamc_plan::Feature;
+use naga::{AddressSpace, AtomicFunction, BinaryOperator, Expression, Literal, Statement, StorageAccess};
+use rustc_hash::FxHashSet;
+use std::collections::BTreeMap;
+
+pub(crate) struct Buffer {
+    base: Expr,
+    /// Of a workgroup array.
+    len: Option<u32>,
+    paths: Vec<Path>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Place {
+    Single(Expr),
+    Array(Expr),
+    /// A member of the argument block, in vectors of four.
+    Argument {
+        base: Expr,
+        index: u32,
+        stored: Scalar,
+    },
+}
+
+/// An index, if it is known, or else its expression.
+#[derive(Clone, Copy)]
+enum Position {
+    Known(u32),
+    Computed(Expr),
+}
+
+impl Writer<'_> {
+    pub fn declare_buffers(&mut self) {
+        let (mut atomic, mut arrays) = (FxHashSet::default(), Vec::new());
+        walk(&self.source.body.insts, &mut |inst| match inst.op {
+            Op::Atomic { .. } => _ = atomic.insert(inst.args[0]),
+            Op::WorkgroupArray { len } => arrays.push((inst.results[0], len)),
+            _ => {}
+        });
+        let (pass, source) = (self.pass, self.source);
+        let native = self.plan.features.contains(&Feature::FloatAtomics);
+        let mut declare = |buffer: Value, name: &str, space, binding, len| {
+            let atomics = match atomic.contains(&buffer) {
+                false => Atomics::None,
+                true if native && space != AddressSpace::WorkGroup => Atomics::Float,
+                true => Atomics::Integer,
+            };
+            let shape = self.plan.shapes.shape(self.source.ty(buffer).as_buffer().expect("a buffer"));
+            let element = self.types().element(shape, atomics);
+            let ty = self.types().array(element.ty, len, shape.packing().stride());
+            let base = self.global(name, space, binding, ty);
+            self.buffers.insert(buffer, Buffer { base, len, paths: element.paths });
+        };
+        for (number, binding) in pass.bindings.iter().enumerate() {
+            let access = if binding.readonly {
+                StorageAccess::LOAD
+            } else {
+                StorageAccess::LOAD | StorageAccess::STORE
+            };
+            let buffer = source.body.params[binding.input];
+            declare(buffer, &binding.name, AddressSpace::Storage { access }, Some(number), None);
+        }
+        for (array, len) in arrays {
+            let name = source.value_name(array).map_or("workgroup_array", |name| name);
+            declare(array, name, AddressSpace::WorkGroup, None, Some(len));
+        }
+    }
+
+    pub fn declare_local(&mut self, place: Value) {
+        let (scalar, len) =
+            (self.scalar(place), self.source.ty(place).as_place().map_or(1, |place| place.len));
+        let mut ty = self.types().scalar(scalar);
+        if len > 1 {
+            ty = self.types().array(ty, Some(len), scalar.bytes().into());
+        }
+        let variable = self.variable(self.source.value_name(place).map(|name| &**name), ty, None);
+        self.places.insert(place, if len > 1 { Place::Array(variable) } else { Place::Single(variable) });
+    }
+
+    /// A constant that is out of range can stand only in code that never runs, but naga would refuse it.
+    fn position(&mut self, index: Value, len: Option<u32>) -> Position {
+        match self.source.integer(index) {
+            Some(known) => Position::Known(
+                u32::try_from(known).ok().filter(|&known| len.is_none_or(|len| known < len)).unwrap_or(0),
+            ),
+            None => Position::Computed(self.value(index)),
+        }
+    }
+
+    /// `position / by` and `position % by`.
+    fn divided(&mut self, position: Position, by: u32) -> [Position; 2] {
+        match position {
+            Position::Known(known) => [known / by, known % by].map(Position::Known),
+            Position::Computed(expr) => {
+                let (unsigned, by) = (self.convert(expr, Scalar::U32), self.literal(Literal::U32(by)));
+                [BinaryOperator::Divide, BinaryOperator::Modulo]
+                    .map(|op| Position::Computed(self.binary(op, unsigned, by)))
+            }
+        }
+    }
+
+    fn access(&mut self, base: Expr, position: Position) -> Expr {
+        self.emit(match position {
+            Position::Known(index) => Expression::AccessIndex { base, index },
+            Position::Computed(index) => Expression::Access { base, index },
+        })
+    }
+
+    /// The pointer to a cell, and the scalar that it holds.
+    fn cell(&mut self, inst: &Inst) -> (Expr, Scalar) {
+        let place = inst.args[0];
+        let position = self.position(inst.args[1], self.source.ty(place).as_place().map(|place| place.len));
+        match self.places[&place] {
+            Place::Single(pointer) => (pointer, self.scalar(place)),
+            Place::Array(base) => (self.access(base, position), self.scalar(place)),
+            Place::Argument { base, index, stored } => {
+                let array = self.access(base, Position::Known(index));
+                (
+                    self.divided(position, 4).into_iter().fold(array, |base, part| self.access(base, part)),
+                    stored,
+                )
+            }
+        }
+    }
+
+    pub fn load_cell(&mut self, inst: &Inst) -> Expr {
+        let (pointer, stored) = self.cell(inst);
+        let loaded = self.load(pointer);
+        self.unpack(loaded, stored, self.scalar(inst.results[0]))
+    }
+
+    pub fn store_cell(&mut self, inst: &Inst) {
+        let ((pointer, _), value) = (self.cell(inst), self.value(inst.args[2]));
+        self.store(pointer, value);
+    }
+
+    /// From the form in memory to the form in arithmetic.
+    pub fn unpack(&mut self, expr: Expr, stored: Scalar, scalar: Scalar) -> Expr {
+        match scalar {
+            _ if stored == scalar => expr,
+            Scalar::F32 => self.bitcast(expr, scalar),
+            _ => self.convert(expr, scalar),
+        }
+    }
+
+    fn packed(&mut self, value: Value, path: &Path) -> Expr {
+        let expr = self.value(value);
+        match path.scalar {
+            scalar if scalar == path.stored => expr,
+            Scalar::F32 => self.bitcast(expr, path.stored),
+            _ => self.convert(expr, path.stored),
+        }
+    }
+
+    fn path(&self, inst: &Inst, leaf: u32) -> Path {
+        self.buffers[&inst.args[0]].paths[leaf as usize].clone()
+    }
+
+    /// The pointer to a leaf, or to the vector that holds it.
+    fn follow(&mut self, inst: &Inst, path: &Path) -> Expr {
+        let Buffer { base, len, .. } = self.buffers[&inst.args[0]];
+        let lens = path.steps.iter().filter_map(|step| match step {
+            Step::Element(len) => Some(*len),
+            Step::Member(_) => None,
+        });
+        let lens: Vec<u32> = lens.collect();
+        let mut rest = self.position(inst.args[2], Some(lens.iter().product()));
+        let mut indices = Vec::new();
+        for &len in lens.iter().skip(1).rev() {
+            let [outer, inner] = self.divided(rest, len);
+            indices.push(inner);
+            rest = outer;
+        }
+        indices.push(rest);
+        let element = self.position(inst.args[1], len);
+        let element = self.access(base, element);
+        path.steps.iter().fold(element, |base, step| match step {
+            Step::Member(member) => self.access(base, Position::Known(*member)),
+            Step::Element(_) => self.access(base, indices.pop().expect("each array has an index")),
+        })
+    }
+
+    pub fn buffer_load(&mut self, inst: &Inst, leaf: u32) -> Expr {
+        let path = self.path(inst, leaf);
+        let loaded = match path.component {
+            None => {
+                let pointer = self.follow(inst, &path);
+                self.load(pointer)
+            }
+            Some((component, _)) => {
+                let key = ([inst.args[0], inst.args[1], inst.args[2]], leaf - component);
+                if !self.loaded_vectors.contains_key(&key) {
+                    let pointer = self.follow(inst, &path);
+                    let vector = self.load(pointer);
+                    self.loaded_vectors.insert(key, vector);
+                }
+                self.access(self.loaded_vectors[&key], Position::Known(component))
+            }
+        };
+        self.unpack(loaded, path.stored, path.scalar)
+    }
+
+    /// Stores to leaves of one element, in a row. A vector that is written in full is written at once.
+    pub fn buffer_stores(&mut self, run: &[Inst]) {
+        self.loaded_vectors.clear();
+        let leaves = run.iter().filter_map(|inst| match inst.op {
+            Op::BufferStore { leaf } => Some((leaf, inst.args[3])),
+            _ => None,
+        });
+        let mut values: BTreeMap<u32, Value> = leaves.collect();
+        while let Some((leaf, value)) = values.pop_first() {
+            let path = self.path(&run[0], leaf);
+            let (mut pointer, mut value) = (self.follow(&run[0], &path), self.packed(value, &path));
+            match path.component {
+                Some((0, len)) if (1..len).all(|k| values.contains_key(&(leaf + k))) => {
+                    let others = (1..len).filter_map(|k| values.remove(&(leaf + k)));
+                    let components =
+                        [value].into_iter().chain(others.map(|other| self.packed(other, &path))).collect();
+                    let ty = self.types().vector(path.stored, len);
+                    value = self.emit(Expression::Compose { ty, components });
+                }
+                Some((component, _)) => pointer = self.access(pointer, Position::Known(component)),
+                None => {}
+            }
+            self.store(pointer, value);
+        }
+    }
+
+    pub fn atomic(&mut self, inst: &Inst, op: AtomicOp, leaf: u32) -> Expr {
+        self.loaded_vectors.clear();
+        let path = self.path(inst, leaf);
+        let (pointer, value) = (self.follow(inst, &path), self.value(inst.args[inst.args.len() - 1]));
+        let fun = match op {
+            AtomicOp::Add if path.stored != path.scalar => return self.add_by_retrying(pointer, value),
+            AtomicOp::CompareExchange => {
+                let expected = self.value(inst.args[3]);
+                return self.exchange_strongly(pointer, path.stored, expected, value);
+            }
+            AtomicOp::Add => AtomicFunction::Add,
+            AtomicOp::Subtract => AtomicFunction::Subtract,
+            AtomicOp::Min => AtomicFunction::Min,
+            AtomicOp::Max => AtomicFunction::Max,
+            AtomicOp::And => AtomicFunction::And,
+            AtomicOp::Or => AtomicFunction::InclusiveOr,
+            AtomicOp::Xor => AtomicFunction::ExclusiveOr,
+            AtomicOp::Exchange => AtomicFunction::Exchange { compare: None },
+        };
+        let ty = self.types().scalar(path.stored);
+        let result = self.append(Expression::AtomicResult { ty, comparison: false });
+        self.push(Statement::Atomic { pointer, fun, value, result: Some(result) });
+        result
+    }
+
+    /// Tries to exchange until `stop`, which takes the value found and whether it was replaced. `attempt`
+    /// gives what to expect and what to store, from a pointer to the value last found.
+    fn retry(
+        &mut self,
+        (pointer, scalar, first_guess): (Expr, Scalar, Option<Expr>),
+        attempt: impl FnOnce(&mut Self, Expr) -> (Expr, Expr),
+        stop: impl FnOnce(&mut Self, Expr, Expr) -> Expr,
+    ) -> Expr {
+        let ty = self.types().scalar(scalar);
+        let found = self.variable(Some("found"), ty, None);
+        if let Some(guess) = first_guess {
+            self.store(found, guess);
+        }
+        let ty = self.module.generate_predeclared_type(
+            naga::PredeclaredType::AtomicCompareExchangeWeakResult(naga_scalar(scalar)),
+        );
+        let (body, ()) = self.nested(|writer| {
+            let (expected, value) = attempt(writer, found);
+            let result = writer.append(Expression::AtomicResult { ty, comparison: true });
+            let fun = AtomicFunction::Exchange { compare: Some(expected) };
+            writer.push(Statement::Atomic { pointer, fun, value, result: Some(result) });
+            let [old, exchanged] = [0, 1].map(|member| writer.access(result, Position::Known(member)));
+            writer.store(found, old);
+            let done = stop(writer, old, exchanged);
+            writer.break_if(done);
+        });
+        self.push_loop(body);
+        self.load(found)
+    }
+
+    fn add_by_retrying(&mut self, pointer: Expr, amount: Expr) -> Expr {
+        let guess = self.load(pointer);
+        let attempt = |writer: &mut Self, found| {
+            let expected = writer.load(found);
+            let old = writer.bitcast(expected, Scalar::F32);
+            let sum = writer.binary(BinaryOperator::Add, old, amount);
+            (expected, writer.bitcast(sum, Scalar::U32))
+        };
+        let previous = self.retry((pointer, Scalar::U32, Some(guess)), attempt, |_, _, exchanged| exchanged);
+        self.bitcast(previous, Scalar::F32)
+    }
+
+    /// WGSL's exchange may fail for no reason.
+    fn exchange_strongly(&mut self, pointer: Expr, scalar: Scalar, expected: Expr, value: Expr) -> Expr {
+        self.retry(
+            (pointer, scalar, None),
+            |_, _| (expected, value),
+            |writer, old, exchanged| {
+                let differs = writer.binary(BinaryOperator::NotEqual, old, expected);
+                writer.binary(BinaryOperator::InclusiveOr, exchanged, differs)
+            },
+        )
+    }
+}

@@ -1,0 +1,64 @@
+//! Writes SPIR-V, and amends what naga has no way to say.
+
+use naga::back::spv::{Options, WriterFlags, ZeroInitializeWorkgroupMemoryMode};
+use naga::valid::ModuleInfo;
+use rspirv::binary::Assemble;
+use rspirv::dr::{Instruction, Module, Operand};
+use rspirv::spirv::{Decoration, GlslStd450Op, Op};
+use rustc_hash::FxHashSet;
+
+pub(crate) fn write(module: &naga::Module, info: &ModuleInfo) -> Result<Vec<u32>, String> {
+    let options = Options {
+        lang_version: (1, 3),
+        flags: WriterFlags::DEBUG,
+        zero_initialize_workgroup_memory: ZeroInitializeWorkgroupMemoryMode::None,
+        force_loop_bounding: false,
+        emit_int_div_checks: false,
+        ..Options::default()
+    };
+    let words =
+        naga::back::spv::write_vec(module, info, &options, None).map_err(|error| error.to_string())?;
+    let mut module = rspirv::dr::load_words(words).map_err(|error| error.to_string())?;
+    amend(&mut module);
+    Ok(module.assemble())
+}
+
+fn amend(module: &mut Module) {
+    let ids = |wanted: &dyn Fn(&Instruction) -> bool| -> FxHashSet<u32> {
+        module
+            .types_global_values
+            .iter()
+            .filter(|inst| wanted(inst))
+            .filter_map(|inst| inst.result_id)
+            .collect()
+    };
+    let nulls = ids(&|inst| inst.class.opcode == Op::ConstantNull);
+    let doubles =
+        ids(&|inst| inst.class.opcode == Op::TypeFloat && inst.operands[0] == Operand::LiteralBit32(64));
+    let blocks = module.functions.iter_mut().flat_map(|function| &mut function.blocks);
+    for inst in blocks.flat_map(|block| &mut block.instructions) {
+        match (inst.class.opcode, &mut inst.operands[..]) {
+            // Nothing reads a variable before writing it, and zeroing a table of checkpoints is slow.
+            (Op::Variable, [_, Operand::IdRef(initial)]) if nulls.contains(initial) => {
+                inst.operands.truncate(1)
+            }
+            // These two leave the result open if an operand is NaN.
+            (Op::ExtInst, [_, Operand::LiteralExtInstInteger(function), ..]) => {
+                if *function == GlslStd450Op::FMin as u32 {
+                    *function = GlslStd450Op::NMin as u32;
+                } else if *function == GlslStd450Op::FMax as u32 {
+                    *function = GlslStd450Op::NMax as u32;
+                }
+            }
+            _ => {}
+        }
+        // Doubles are chosen for accuracy, so the driver may not regroup their arithmetic.
+        if let (Op::FAdd | Op::FSub | Op::FMul | Op::FDiv | Op::ExtInst, Some(ty), Some(id)) =
+            (inst.class.opcode, inst.result_type, inst.result_id)
+            && doubles.contains(&ty)
+        {
+            let operands = vec![Operand::IdRef(id), Operand::Decoration(Decoration::NoContraction)];
+            module.annotations.push(Instruction::new(Op::Decorate, None, None, operands));
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! Works out what a finished pass takes from the host, and what it needs of a device.
+
+use crate::kernel::Context;
+use crate::{
+    ArgumentBlock, ArgumentField, ArgumentSpace, Binding, Feature, Features, GridRule, Input, Limits, Pass,
+};
+use dreamc_ir::{AtomicOp, Function, Item, Op, Scalar, Type, Value, walk};
+use rustc_hash::FxHashSet;
+
+/// On a GPU, the parameters that `function` does not use are dropped.
+pub(crate) fn pass(
+    context: &Context,
+    name: String,
+    (mut function, mut inputs): (Function, Vec<Input>),
+    workgroup_size: [u32; 3],
+    grid: GridRule,
+) -> Pass {
+    if !context.profile.is_cpu() {
+        let mut used = FxHashSet::default();
+        function.body.insts.iter().for_each(|inst| inst.for_each_use(&mut |value| _ = used.insert(value)));
+        let kept = function.body.params.iter().zip(inputs).filter(|(param, _)| used.contains(*param));
+        (function.body.params, inputs) = kept.map(|(&param, input)| (param, input)).unzip();
+    }
+    let (mut bindings, mut fields, mut size) = (Vec::new(), Vec::new(), 0u64);
+    for (position, (ty, &input)) in function.param_types().zip(&inputs).enumerate() {
+        let name = input_name(context, input);
+        match ty.item() {
+            Item::Buffer(element) => {
+                let contract = context.contract;
+                let readonly = matches!(input, Input::Parameter(parameter)
+                    if contract.buffer_at(parameter).is_some_and(|buffer| contract.buffers[buffer].readonly));
+                bindings.push(Binding { name, input: position, element, readonly });
+            }
+            Item::Scalar(scalar) => {
+                let stored = match scalar {
+                    Scalar::Bool => Scalar::U32,
+                    Scalar::F16 => Scalar::F32,
+                    _ => scalar,
+                };
+                let cells = ty.as_place().map(|place| place.len);
+                // An array travels as vectors of four, the only arrays that a uniform block packs tightly.
+                let unit = u64::from(stored.bytes()) * if cells.is_some() { 4 } else { 1 };
+                let offset = size.next_multiple_of(unit);
+                size = offset + unit * u64::from(cells.map_or(1, |cells| cells.div_ceil(4).max(1)));
+                fields.push(ArgumentField { name, input: position, stored, cells, offset });
+            }
+            Item::Object => {}
+        }
+    }
+    let alignment =
+        |field: &ArgumentField| u64::from(field.stored.bytes()) * if field.cells.is_some() { 4 } else { 1 };
+    let size = size.next_multiple_of(fields.iter().map(alignment).max().unwrap_or(1));
+    let limits = &context.profile.limits;
+    let space = match fields.iter().any(|field| field.cells.is_some()) {
+        false if size <= limits.immediate_bytes => ArgumentSpace::Immediate,
+        _ if size <= limits.uniform_bytes => ArgumentSpace::Uniform,
+        _ => ArgumentSpace::Storage,
+    };
+    Pass {
+        name,
+        function,
+        inputs,
+        workgroup_size,
+        grid,
+        bindings,
+        arguments: ArgumentBlock { space, size, fields },
+    }
+}
+
+fn input_name(context: &Context, input: Input) -> String {
+    match input {
+        Input::Parameter(parameter) => context.contract.names[parameter].clone(),
+        Input::Length(parameter) => format!("{}.length", context.contract.names[parameter]),
+        Input::Groups(axis) => format!("groups.{}", ["x", "y", "z"][axis as usize]),
+        Input::Scratch(scratch) => context.scratch[scratch].name.clone(),
+    }
+}
+
+pub(crate) fn features(context: &Context, passes: &[Pass]) -> Features {
+    let mut features = Features::new();
+    for Pass { function, .. } in passes {
+        let mut types: FxHashSet<Type> = function.param_types().collect();
+        let is_param = |value: &Value| function.body.params.contains(value);
+        walk(&function.body.insts, &mut |inst| {
+            types.extend(inst.args.iter().chain(&inst.results).map(|&value| function.ty(value)));
+            features.extend(match inst.op {
+                Op::Subgroup(_) => Some(Feature::Subgroups),
+                Op::Builtin(builtin) if builtin.scalar() == Scalar::U32 => Some(Feature::Subgroups),
+                Op::Atomic { op: AtomicOp::Add, .. } => Some(Feature::FloatAtomics).filter(|&native| {
+                    context.profile.has(native)
+                        && function.ty(inst.results[0]).is_float()
+                        && is_param(&inst.args[0])
+                }),
+                _ => None,
+            });
+        });
+        let scalars = types.into_iter().flat_map(|ty| match ty.item() {
+            Item::Scalar(scalar) => vec![scalar],
+            Item::Buffer(shape) => {
+                context.shapes.shape(shape).leaves().iter().map(|leaf| leaf.scalar).collect()
+            }
+            Item::Object => Vec::new(),
+        });
+        features.extend(scalars.filter_map(|scalar| match scalar {
+            Scalar::F16 => Some(Feature::Float16),
+            Scalar::F64 => Some(Feature::Float64),
+            Scalar::I64 | Scalar::U64 => Some(Feature::Int64),
+            _ => None,
+        }));
+    }
+    features
+}
+
+pub(crate) fn limits(context: &Context, passes: &[Pass]) -> Limits {
+    let most = |need: &dyn Fn(&Pass) -> u64| passes.iter().map(need).max().unwrap_or(0);
+    let bytes_in = |space| most(&|pass| if pass.arguments.space == space { pass.arguments.size } else { 0 });
+    let scratch = context.scratch.iter().map(|scratch| scratch.bytes_per_group);
+    Limits {
+        workgroup_threads: most(&|pass| pass.workgroup_size.iter().map(|&len| u64::from(len)).product())
+            as u32,
+        workgroup_bytes: most(&|pass| context.workgroup_bytes(&pass.function, &pass.function.body.insts)),
+        groups_per_axis: most(&|pass| pass.grid.most_in_all.min(pass.grid.most_per_axis.into())) as u32,
+        storage_buffers: most(&|pass| {
+            pass.bindings.len() as u64 + u64::from(pass.arguments.space == ArgumentSpace::Storage)
+        }) as u32,
+        binding_bytes: scratch
+            .map(|bytes| bytes.saturating_mul(passes[0].grid.most_in_all))
+            .fold(bytes_in(ArgumentSpace::Storage), u64::max),
+        uniform_bytes: bytes_in(ArgumentSpace::Uniform),
+        immediate_bytes: bytes_in(ArgumentSpace::Immediate),
+    }
+}

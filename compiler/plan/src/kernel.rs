@@ -1,0 +1,110 @@
+//! One pass of a plan while it is being built.
+
+use crate::emit::{aside, removed, rewrite, rewrite_all};
+use crate::{Contract, Input, Profile, Scratch};
+use dreamc_ir::{
+    Axis, Builder, Builtin, Function, Inst, Item, Module, Op, Scalar, Shape, Substitution, Type, Value, walk,
+};
+use rustc_hash::FxHashSet;
+
+/// What the passes of one plan have in common.
+pub(crate) struct Context<'a> {
+    pub profile: &'a Profile,
+    pub contract: &'a Contract,
+    pub shapes: Module,
+    pub scratch: Vec<Scratch>,
+}
+
+impl Context<'_> {
+    pub fn buffer_of(&mut self, scalar: Scalar) -> Type {
+        Item::Buffer(self.shapes.intern_shape(Shape::Scalar(scalar))).into()
+    }
+
+    pub fn element<'s>(&'s self, function: &Function, buffer: Value) -> &'s Shape {
+        self.shapes.shape(function.ty(buffer).as_buffer().expect("a buffer"))
+    }
+
+    /// The bytes of the workgroup arrays that `insts` make.
+    pub fn workgroup_bytes(&self, function: &Function, insts: &[Inst]) -> u64 {
+        let mut bytes = 0u64;
+        walk(insts, &mut |inst| {
+            if let Op::WorkgroupArray { len } = inst.op {
+                let stride = self.element(function, inst.results[0]).packing().stride();
+                // WebGPU counts each variable in units of 16 bytes.
+                bytes = bytes.saturating_add(stride.saturating_mul(len.into()).saturating_add(15) & !15);
+            }
+        });
+        bytes
+    }
+}
+
+pub(crate) struct Kernel {
+    pub b: Builder,
+    /// One for each parameter.
+    pub inputs: Vec<Input>,
+    /// The compiler's own buffers, which it never indexes out of range.
+    pub trusted: FxHashSet<Value>,
+}
+
+impl Kernel {
+    /// Starts from the shader's own function.
+    pub fn new(function: &Function, contract: &Contract) -> Self {
+        let mut b = Builder::new(function.clone());
+        for (param, name) in function.body.params.iter().zip(&contract.names) {
+            b.suggest_name(*param, name.as_str());
+        }
+        rewrite_all(&mut b, |_, inst| if inst.op == Op::PairBuffers { removed() } else { None });
+        let inputs = (0..function.body.params.len()).map(Input::Parameter).collect();
+        Self { b, inputs, trusted: FxHashSet::default() }
+    }
+
+    /// The parameter that receives `input`, which is added if there is none.
+    pub fn input(&mut self, input: Input, ty: Type) -> Value {
+        if let Some(position) = self.inputs.iter().position(|&known| known == input) {
+            return self.b.body.params[position];
+        }
+        self.inputs.push(input);
+        self.b.param(ty)
+    }
+
+    /// How many workgroups the program asked for along each axis.
+    pub fn groups(&mut self) -> [Value; 3] {
+        Axis::ALL.map(|axis| self.input(Input::Groups(axis), Type::I32))
+    }
+
+    /// Makes each later parameter of a pair stand for the earlier. A driver takes two bindings to be
+    /// two buffers, and would reorder their accesses.
+    pub fn merge(&mut self, aliases: &[(usize, usize)]) {
+        let params = &self.b.body.params;
+        let mut map: Substitution =
+            aliases.iter().map(|&(first, again)| (params[again], params[first])).collect();
+        let insts = std::mem::take(self.b.insts());
+        rewrite(&mut self.b, insts, &mut map, &mut |_, _| None);
+    }
+
+    /// A scratch buffer with `len` scalars for each launched workgroup.
+    pub fn scratch(&mut self, context: &mut Context, name: &str, scalar: Scalar, len: u64) -> Value {
+        context.scratch.push(Scratch { name: name.into(), bytes_per_group: len * u64::from(scalar.bytes()) });
+        let buffer = self.input(Input::Scratch(context.scratch.len() - 1), context.buffer_of(scalar));
+        self.trusted.insert(buffer);
+        buffer
+    }
+
+    /// Puts what `write` appends before all other instructions.
+    pub fn prepend<T>(&mut self, write: impl FnOnce(&mut Builder) -> T) -> T {
+        let (insts, result) = aside(&mut self.b, write);
+        self.b.insts().splice(0..0, insts);
+        result
+    }
+}
+
+/// This workgroup's number among all that were launched.
+pub(crate) fn launched_group(b: &mut Builder) -> Value {
+    use crate::emit::Emit;
+    let last = b.builtin(Builtin::WorkgroupId(Axis::Z));
+    [Axis::Y, Axis::X].into_iter().fold(last, |outer, axis| {
+        let (count, id) = (b.builtin(Builtin::WorkgroupCount(axis)), b.builtin(Builtin::WorkgroupId(axis)));
+        let start = b.mul(outer, count);
+        b.add(start, id)
+    })
+}

@@ -1,0 +1,61 @@
+//! Gives every operation its defined result, using only what all GPUs agree on.
+//!
+//! Afterwards there is no `Index` or `BufferLength`; every index is in range; no integer division
+//! faults or overflows; shift counts are in range; floats are converted to integers only where they
+//! fit; and the only elementary functions left are square roots, roundings, and F32's `Exp`, `Exp2`,
+//! `Log`, `Log2`, `Sin` and `Cos`.
+
+mod bounds;
+mod double;
+mod functions;
+mod integer;
+mod subgroup;
+
+pub(crate) use bounds::guard_accesses;
+
+use crate::emit::{Emit, one, rewrite_all};
+use dreamc_ir::{Binary, Builder, Compare, Inst, Op, Scalar, Unary, Value};
+
+pub(crate) fn arithmetic(b: &mut Builder) {
+    rewrite_all(b, |b, inst| one(expand(b, inst)?));
+}
+
+fn expand(b: &mut Builder, inst: &Inst) -> Option<Value> {
+    let &x = inst.args.first()?;
+    let scalar = b.ty(x).as_scalar()?;
+    match inst.op {
+        Op::Subgroup(op) => subgroup::narrowed(b, op, &inst.args),
+        Op::Convert(to) => integer::convert(b, x, to),
+        Op::Compare(op @ (Compare::Equal | Compare::NotEqual)) if scalar.is_float() && inst.args[1] == x => {
+            let is_nan = functions::is_nan(b, x);
+            Some(if op == Compare::Equal { b.invert(is_nan) } else { is_nan })
+        }
+        Op::Unary(op) if scalar.is_integer() => integer::unary(b, op, x),
+        Op::Binary(op) if scalar.is_integer() => integer::binary(b, op, x, inst.args[1]),
+        Op::Unary(
+            Unary::Negate
+            | Unary::Not
+            | Unary::Abs
+            | Unary::Floor
+            | Unary::Ceil
+            | Unary::Round
+            | Unary::Trunc,
+        ) => None,
+        Op::Unary(op) => Some(widened(b, &inst.args, |b, args| functions::unary(b, op, args[0]))),
+        Op::Binary(Binary::Divide) if scalar != Scalar::F16 => None,
+        Op::Binary(op @ (Binary::Divide | Binary::Remainder | Binary::Pow | Binary::Atan2)) => {
+            Some(widened(b, &inst.args, |b, args| functions::binary(b, op, args[0], args[1])))
+        }
+        _ => None,
+    }
+}
+
+/// Computes in F32 what is asked for in F16, and rounds once.
+fn widened(b: &mut Builder, args: &[Value], compute: impl FnOnce(&mut Builder, &[Value]) -> Value) -> Value {
+    if b.scalar_of(args[0]) != Scalar::F16 {
+        return compute(b, args);
+    }
+    let wide: Vec<Value> = args.iter().map(|&arg| b.convert(arg, Scalar::F32)).collect();
+    let result = compute(b, &wide);
+    b.convert(result, Scalar::F16)
+}

@@ -1,0 +1,257 @@
+//! Lets each launched thread stand for several of the program's.
+//!
+//! The shader becomes the body of a loop over the program's workgroups, which is right for any
+//! launched grid that is no larger than the program's. That one device serves sums, workgroups too
+//! small to fill a GPU, grids past a device's limit, and scratch of a bounded size.
+
+use crate::emit::{Emit, any_inst, aside, one, removed, rewrite};
+use crate::kernel::{Context, Kernel};
+use crate::predicate;
+use dreamc_ir::{Axis, Builder, Builtin, Inst, Op, Scalar, Substitution, Value, count_insts};
+
+/// The threads of a launched workgroup, for a shader so short that launching groups is its main cost.
+const LIGHT_THREADS: u32 = 256;
+/// For a shader with loops: small groups spread a small grid over more of the device.
+const HEAVY_THREADS: u32 = 64;
+/// For a shader with loops and sums, whose groups each hold workgroup memory.
+const HEAVY_SUM_THREADS: u32 = 128;
+/// How many program threads a short sum takes at a time, to keep several loads in flight.
+const STREAMS: u32 = 4;
+const MOST_STREAMED_INSTS: usize = 96;
+
+/// How the program's workgroups are laid on launched ones.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Grouping {
+    /// The program's workgroup size.
+    pub size: [u32; 3],
+    /// The program's workgroups that run side by side in one launched workgroup.
+    pub side_by_side: u32,
+    /// The copies of the shader in one turn of the loop.
+    pub streams: u32,
+}
+
+impl Grouping {
+    pub fn choose(body: &[Inst], size: [u32; 3], has_sums: bool, most_threads: u32) -> Self {
+        let wanted = match (any_inst(body, Inst::is_loop), has_sums) {
+            _ if is_cooperative(body) => 1,
+            (false, _) => LIGHT_THREADS,
+            (true, false) => HEAVY_THREADS,
+            (true, true) => HEAVY_SUM_THREADS,
+        };
+        let side_by_side = (wanted.min(most_threads) / size.iter().product::<u32>()).max(1);
+        Self { size, side_by_side, streams: 1 }
+    }
+
+    /// Takes several program threads at a time if `body` is short and only loads and sums.
+    pub fn stream_if_short(&mut self, body: &[Inst]) {
+        if count_insts(body) <= MOST_STREAMED_INSTS && predicate::can_run_masked(body) {
+            self.streams = STREAMS;
+        }
+    }
+
+    fn program_threads(self) -> u32 {
+        self.size.iter().product()
+    }
+
+    pub fn threads(self) -> u32 {
+        self.side_by_side * self.program_threads()
+    }
+
+    pub fn merged(self) -> u32 {
+        self.side_by_side * self.streams
+    }
+}
+
+/// Whether a shader can tell which threads share its workgroup.
+pub(crate) fn is_cooperative(body: &[Inst]) -> bool {
+    any_inst(body, |inst| match inst.op {
+        Op::Barrier(_) | Op::Subgroup(_) | Op::WorkgroupArray { .. } => true,
+        Op::Builtin(builtin) => builtin.scalar() == Scalar::U32,
+        _ => false,
+    })
+}
+
+/// The position of one of the program's threads.
+struct Thread {
+    size: [u32; 3],
+    group: [Value; 3],
+    local: [Value; 3],
+    index: Value,
+}
+
+impl Thread {
+    /// Appends a copy of `body` as this thread runs it.
+    fn run(&self, b: &mut Builder, body: &[Inst]) {
+        let mut map = Substitution::default();
+        let copy = body.iter().map(|inst| b.copy_inst(None, &mut map, inst)).collect();
+        rewrite(b, copy, &mut Substitution::default(), &mut |b, inst| match inst.op {
+            Op::Builtin(Builtin::GlobalId(axis)) => {
+                let first = b.mul(self.group[axis as usize], self.size[axis as usize]);
+                one(b.add(first, self.local[axis as usize]))
+            }
+            Op::Builtin(Builtin::LocalId(axis)) => one(self.local[axis as usize]),
+            Op::Builtin(Builtin::WorkgroupId(axis)) => one(self.group[axis as usize]),
+            Op::Builtin(Builtin::LocalIndex) => one(self.index),
+            _ => None,
+        });
+    }
+}
+
+/// Replaces `workgroup_count()` by the counts that the host passes.
+pub(crate) fn pass_group_counts(kernel: &mut Kernel) {
+    let groups = kernel.groups();
+    crate::emit::rewrite_all(&mut kernel.b, |_, inst| match inst.op {
+        Op::Builtin(Builtin::WorkgroupCount(axis)) => one(groups[axis as usize]),
+        _ => None,
+    });
+}
+
+/// Appends the loop that runs `body` for every thread of the program, on a GPU.
+pub(crate) fn on_gpu(kernel: &mut Kernel, context: &Context, grouping: Grouping, body: Vec<Inst>) {
+    let groups = kernel.groups();
+    let b = &mut kernel.b;
+    let mut arrays = Vec::new();
+    let (body, ()) = aside(b, |b| {
+        rewrite(b, body, &mut Substitution::default(), &mut |_, inst| match inst.op {
+            Op::WorkgroupArray { .. } => {
+                arrays.push(inst.clone());
+                removed()
+            }
+            _ => None,
+        });
+    });
+    b.insts().extend(arrays.iter().cloned());
+
+    let lane = b.builtin(Builtin::LocalIndex);
+    let (slot, index) = match grouping.side_by_side {
+        1 => (b.i32(0), lane),
+        _ => b.split(lane, grouping.program_threads()),
+    };
+    let local = coordinates(b, index, grouping.size);
+    let mut first = Axis::ALL.map(|axis| b.builtin(Builtin::WorkgroupId(axis)));
+    let mut steps = Axis::ALL.map(|axis| b.builtin(Builtin::WorkgroupCount(axis)));
+    first[0] = b.mul(first[0], grouping.merged());
+    steps[0] = b.mul(steps[0], grouping.merged());
+
+    b.do_while(&first, |b, at| {
+        for (&value, name) in at.iter().zip(["group_x", "group_y", "group_z"]) {
+            b.suggest_name(value, name);
+        }
+        clear(b, context, &arrays, lane, grouping.threads());
+        for stream in 0..grouping.streams {
+            let offset = b.add(slot, stream * grouping.side_by_side);
+            let x = b.add(at[0], offset);
+            let thread = Thread { size: grouping.size, group: [x, at[1], at[2]], local, index };
+            let exists = b.below(x, groups[0]);
+            if grouping.streams > 1 {
+                let (copy, ()) = aside(b, |b| thread.run(b, &body));
+                predicate::run_masked(b, copy, exists, &mut Substitution::default());
+            } else if grouping.side_by_side > 1 {
+                b.when(exists, |b| thread.run(b, &body));
+            } else {
+                thread.run(b, &body);
+            }
+        }
+        advance(b, at, first, steps, groups)
+    });
+}
+
+fn coordinates(b: &mut Builder, index: Value, size: [u32; 3]) -> [Value; 3] {
+    let mut rest = index;
+    std::array::from_fn(|axis| {
+        if size[axis] == 1 {
+            return b.i32(0);
+        }
+        if size[axis + 1..].iter().all(|&len| len == 1) {
+            return rest;
+        }
+        let coordinate;
+        (rest, coordinate) = b.split(rest, size[axis]);
+        coordinate
+    })
+}
+
+/// Steps to this launched workgroup's next position, as an odometer does.
+fn advance(
+    b: &mut Builder,
+    at: &[Value],
+    first: [Value; 3],
+    steps: [Value; 3],
+    groups: [Value; 3],
+) -> (Value, Vec<Value>) {
+    let mut next = Vec::new();
+    let mut stays: Option<Value> = None;
+    for axis in 0..3 {
+        let stepped = b.add(at[axis], steps[axis]);
+        let inside = b.below(stepped, groups[axis]);
+        let moved = b.select(inside, stepped, first[axis]);
+        next.push(stays.map_or(moved, |stays| b.select(stays, at[axis], moved)));
+        stays = Some(stays.map_or(inside, |stays| b.or(stays, inside)));
+    }
+    (stays.expect("there are three axes"), next)
+}
+
+/// Zeroes the workgroup arrays, once the previous workgroup has finished with them.
+fn clear(b: &mut Builder, context: &Context, arrays: &[Inst], lane: Value, threads: u32) {
+    if arrays.is_empty() {
+        return;
+    }
+    b.barrier();
+    for array in arrays {
+        let (Op::WorkgroupArray { len }, buffer) = (&array.op, array.results[0]) else { continue };
+        let leaves = context.element(b, buffer).leaves();
+        let end = b.i32(*len as i32);
+        b.share(lane, threads, end, |b, element| {
+            for (leaf, layout) in (0..).zip(&leaves) {
+                let zero = b.zero(layout.scalar);
+                b.for_each_cell(layout.cells(), |b, cell| {
+                    b.write(crate::emit::Address { buffer, leaf, element, cell }, zero);
+                });
+            }
+        });
+    }
+    b.barrier();
+}
+
+/// Appends the loops that run `body` for a run of neighbouring workgroups, in one CPU thread.
+pub(crate) fn on_cpu(kernel: &mut Kernel, size: [u32; 3], body: &[Inst]) {
+    let groups = kernel.groups();
+    let b = &mut kernel.b;
+    let zero = b.i32(0);
+    let mut ranges: Vec<_> = size.iter().map(|&len| (zero, b.i32(len as i32))).collect();
+    for axis in Axis::ALL {
+        let (id, launched) =
+            (b.builtin(Builtin::WorkgroupId(axis)), b.builtin(Builtin::WorkgroupCount(axis)));
+        let [id, launched, all] = [id, launched, groups[axis as usize]].map(|x| b.convert(x, Scalar::I64));
+        let [start, end] = [0, 1].map(|after| {
+            let boundary = b.add(id, after);
+            let scaled = b.mul(boundary, all);
+            let group = b.div(scaled, launched);
+            b.convert(group, Scalar::I32)
+        });
+        ranges.push((start, b.sub(end, start)));
+    }
+    nest(b, &ranges, &mut Vec::new(), &mut |b, at| {
+        let (group, local) = ([at[2], at[1], at[0]], [at[5], at[4], at[3]]);
+        let index = [1, 0].into_iter().fold(local[2], |outer, axis| {
+            let start = b.mul(outer, size[axis]);
+            b.add(start, local[axis])
+        });
+        Thread { size, group, local, index }.run(b, body);
+    });
+}
+
+/// A loop for each `(start, count)`, the last outermost. `body` takes the positions, outermost first.
+fn nest(
+    b: &mut Builder,
+    ranges: &[(Value, Value)],
+    at: &mut Vec<Value>,
+    body: &mut impl FnMut(&mut Builder, &[Value]),
+) {
+    let Some((&(start, count), inner)) = ranges.split_last() else { return body(b, at) };
+    b.repeat(count, &[], |b, step, _| {
+        at.push(b.add(start, step));
+        nest(b, inner, at, body);
+        Vec::new()
+    });
+}

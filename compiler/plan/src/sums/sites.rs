@@ -1,0 +1,109 @@
+//! Finds the additions that may be gathered, and sorts them by their address.
+
+use crate::emit::{Address, is_arithmetic};
+use crate::kernel::{Context, Kernel};
+use dreamc_ir::{AtomicOp, Binary, Builtin, Function, Inst, Op, Scalar, Value, walk};
+use rustc_hash::FxHashSet;
+
+/// The most private sums in one thread: each holds a register for the whole shader.
+const MOST_PRIVATE: usize = 48;
+
+#[derive(Default)]
+pub(crate) struct Sites {
+    /// Addresses that are the same for every thread at every step.
+    pub(super) shared: Vec<(Address, Scalar)>,
+    /// Buffers that receive additions at other addresses, on which threads may collide.
+    pub(super) scattered: Vec<Value>,
+    /// The results of those additions.
+    scattered_results: FxHashSet<Value>,
+    /// The instructions that compute the same for every thread at every step, in order.
+    pub(super) uniform: Vec<Inst>,
+}
+
+impl Sites {
+    pub fn find(kernel: &Kernel, context: &Context, body: &[Inst]) -> Self {
+        let function: &Function = &kernel.b;
+        let buffers = &context.contract.buffers;
+        let param = |position: usize| function.body.params[position];
+        let readonly: FxHashSet<Value> =
+            buffers.iter().filter(|buffer| buffer.readonly).map(|buffer| param(buffer.parameter)).collect();
+        let targets = only_added_to(body, buffers.iter().map(|buffer| param(buffer.parameter)).collect());
+
+        let mut sites = Self::default();
+        let mut uniform: FxHashSet<Value> = function.body.params.iter().copied().collect();
+        let mut distinct = FxHashSet::default();
+        walk(body, &mut |inst| {
+            let is_uniform = |value: &Value| uniform.contains(value) || function.constant(*value).is_some();
+            if let (Op::Atomic { .. }, Some(at)) = (&inst.op, Address::of(inst)) {
+                if targets.contains(&at.buffer) && !distinct.contains(&at.element) {
+                    let scalar = function.ty(inst.results[0]).as_scalar().expect("a number");
+                    sites.record(inst, (at, scalar), is_uniform(&at.element) && is_uniform(&at.cell));
+                }
+                return;
+            }
+            let repeatable = match inst.op {
+                Op::BufferLoad { .. } => readonly.contains(&inst.args[0]),
+                Op::BufferLength | Op::Load => true,
+                _ => is_arithmetic(&inst.op),
+            };
+            if repeatable && inst.args.iter().all(is_uniform) {
+                uniform.insert(inst.results[0]);
+                sites.uniform.push(inst.clone());
+            } else if differs_between_neighbours(inst, &distinct) {
+                distinct.insert(inst.results[0]);
+            }
+        });
+        if context.profile.is_cpu() {
+            sites.scattered.clear();
+            sites.scattered_results.clear();
+        }
+        sites
+    }
+
+    fn record(&mut self, inst: &Inst, site: (Address, Scalar), is_uniform: bool) {
+        if is_uniform && self.shared.contains(&site) {
+            return;
+        }
+        if is_uniform && self.shared.len() < MOST_PRIVATE {
+            return self.shared.push(site);
+        }
+        self.scattered_results.insert(inst.results[0]);
+        if !self.scattered.contains(&site.0.buffer) {
+            self.scattered.push(site.0.buffer);
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.shared.is_empty() && self.scattered.is_empty()
+    }
+
+    pub(super) fn is_scattered(&self, inst: &Inst) -> bool {
+        self.scattered_results.contains(&inst.results[0])
+    }
+}
+
+/// Those of `buffers` whose every access is an addition with an unused result.
+fn only_added_to(body: &[Inst], mut buffers: FxHashSet<Value>) -> FxHashSet<Value> {
+    let mut used = FxHashSet::default();
+    body.iter().for_each(|inst| inst.for_each_use(&mut |value| _ = used.insert(value)));
+    walk(body, &mut |inst| {
+        let adds = matches!(inst.op, Op::Atomic { op: AtomicOp::Add | AtomicOp::Subtract, .. });
+        if Address::of(inst).is_some() && (!adds || used.contains(&inst.results[0])) {
+            buffers.remove(&inst.args[0]);
+        }
+    });
+    buffers
+}
+
+/// Whether the result is the thread's position along x, scaled and shifted. Threads seldom collide
+/// at such an address, so gathering would only cost time.
+fn differs_between_neighbours(inst: &Inst, distinct: &FxHashSet<Value>) -> bool {
+    match inst.op {
+        Op::Builtin(Builtin::GlobalId(dreamc_ir::Axis::X)) => true,
+        Op::Binary(Binary::Add | Binary::Subtract | Binary::Multiply) => {
+            distinct.contains(&inst.args[0]) != distinct.contains(&inst.args[1])
+        }
+        Op::Binary(Binary::ShiftLeft) => distinct.contains(&inst.args[0]),
+        _ => false,
+    }
+}

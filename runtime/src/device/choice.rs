@@ -1,0 +1,161 @@
+//! Finds the device that a request means.
+
+use super::{Backend, BackendKind, Device, DeviceInfo, DeviceKind, GpuError};
+use crate::cpu::CpuDevice;
+use crate::gpu::{self, Candidate};
+use dreamc_ir::{Module, Shader};
+
+/// What decides which device opens, besides the back end that the program names.
+#[derive(Clone, Debug, Default)]
+pub struct Request<'a> {
+    /// What `Auto` means: a back end, `discrete`, `integrated`, or part of an adapter's name.
+    pub device: Option<&'a str>,
+    /// Makes falling back to a CPU an error.
+    pub require_gpu: bool,
+    /// Gives the checking CPU device, whatever else is asked.
+    pub checked: bool,
+    /// The shaders that the device is for. With none, any back end will do.
+    pub shaders: &'a [Shader],
+}
+
+/// Every device that could be opened, best first.
+pub fn devices() -> Vec<DeviceInfo> {
+    let mut found: Vec<_> = gpu::candidates().into_iter().map(|candidate| candidate.info).collect();
+    found.push(CpuDevice::new(false).info().clone());
+    found.sort_by_key(|info| info.kind);
+    found
+}
+
+/// The back ends that some shader of `module` is built for.
+pub fn targeted_backends(module: &Module) -> Vec<BackendKind> {
+    let is_listed = |kind: &BackendKind| module.shaders.iter().any(|shader| is_built_for(shader, *kind));
+    BackendKind::ALL.into_iter().filter(is_listed).collect()
+}
+
+fn is_built_for(shader: &Shader, kind: BackendKind) -> bool {
+    kind.target().is_some_and(|target| match shader.targets.is_empty() {
+        true => kind != BackendKind::Dx11,
+        false => shader.targets.contains(&target),
+    })
+}
+
+impl Device {
+    /// `tell` receives what the user should know of the choice, a sentence at a time.
+    pub fn open(
+        backend: BackendKind,
+        request: &Request,
+        tell: &mut dyn FnMut(String),
+    ) -> Result<Self, GpuError> {
+        let wish = request.device.filter(|_| backend == BackendKind::Auto).map(str::to_lowercase);
+        let named = BackendKind::ALL.into_iter().find(|kind| Some(kind.name()) == wish.as_deref());
+        let wish = wish.filter(|wish| named.is_none() && !wish.is_empty());
+        match (named.unwrap_or(backend), wish) {
+            _ if request.checked => Ok(Self::new(CpuDevice::new(true))),
+            (BackendKind::Cpu, _) => Ok(Self::new(CpuDevice::new(false))),
+            (BackendKind::Auto, None) => request.open_best(tell),
+            (BackendKind::Auto, Some(wish)) => request.open_described(&wish, tell),
+            (backend, _) => request.open_named(backend, tell),
+        }
+    }
+}
+
+impl Request<'_> {
+    fn allows(&self, backend: BackendKind) -> bool {
+        self.shaders.is_empty() || self.shaders.iter().any(|shader| is_built_for(shader, backend))
+    }
+
+    /// Best first: by kind of device, then with an API that runs all the shaders, then the native one.
+    fn ranked(&self, wanted: impl Fn(&DeviceInfo) -> bool) -> Vec<Candidate> {
+        let mut found = gpu::candidates();
+        found.retain(|candidate| wanted(&candidate.info));
+        found.sort_by_key(|Candidate { info, .. }| {
+            let runs_all = self.shaders.iter().all(|shader| is_built_for(shader, info.backend));
+            (info.kind, !runs_all, info.backend == BackendKind::WebGpu)
+        });
+        found
+    }
+
+    fn open_best(&self, tell: &mut dyn FnMut(String)) -> Result<Device, GpuError> {
+        let mut found = self.ranked(|info| info.kind != DeviceKind::Software);
+        let mut reason = match found.is_empty() {
+            true => "no GPU was found".into(),
+            false => "no GPU here has an API that the shaders' `@gpu_targets` list".to_string(),
+        };
+        found.retain(|candidate| self.allows(candidate.info.backend));
+        match open_first(found, tell) {
+            Some(Ok(device)) => return Ok(device),
+            Some(Err(error)) => reason = error.to_string(),
+            None => {}
+        }
+        if self.require_gpu {
+            return Err(GpuError::NoDevice(format!("{reason}, and `--require-gpu` rules out the CPU")));
+        }
+        tell(format!("{reason}, so shaders run on the CPU"));
+        Ok(Device::new(CpuDevice::new(false)))
+    }
+
+    fn open_described(&self, wish: &str, tell: &mut dyn FnMut(String)) -> Result<Device, GpuError> {
+        let mut found = self.ranked(|info| match wish {
+            "discrete" => info.kind == DeviceKind::Discrete,
+            "integrated" => info.kind == DeviceKind::Integrated,
+            _ => info.name.to_lowercase().contains(wish),
+        });
+        let Some(best) = found.first().map(|candidate| candidate.info.backend) else {
+            return Err(GpuError::NoDevice(format!(
+                "no device matches `{wish}`; `dreamc devices` lists those present"
+            )));
+        };
+        found.retain(|candidate| self.allows(candidate.info.backend));
+        self.refuse_software(&mut found)?;
+        open_first(found, tell).unwrap_or(Err(GpuError::BackendNotCompiled(best)))
+    }
+
+    fn open_named(&self, backend: BackendKind, tell: &mut dyn FnMut(String)) -> Result<Device, GpuError> {
+        if !self.allows(backend) {
+            return Err(GpuError::BackendNotCompiled(backend));
+        }
+        let mut found = self.ranked(|info| info.backend == backend);
+        self.refuse_software(&mut found)?;
+        open_first(found, tell).unwrap_or_else(|| {
+            Err(GpuError::BackendUnavailable(match backend {
+                BackendKind::Cuda | BackendKind::Dx11 => format!("dreamc cannot run shaders on {backend:?}"),
+                _ => format!("no {backend:?} device was found; `dreamc devices` lists those present"),
+            }))
+        })
+    }
+
+    fn refuse_software(&self, found: &mut Vec<Candidate>) -> Result<(), GpuError> {
+        let is_software = |candidate: &Candidate| candidate.info.kind == DeviceKind::Software;
+        match found.first() {
+            Some(best) if self.require_gpu && is_software(best) => {
+                let name = &best.info.name;
+                Err(GpuError::NoDevice(format!(
+                    "{name} is a software driver, and `--require-gpu` rules out the CPU"
+                )))
+            }
+            Some(best) if !is_software(best) => {
+                found.retain(|candidate| !is_software(candidate));
+                Ok(())
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+/// The first of `candidates` that opens, or else the error of the last.
+fn open_first(candidates: Vec<Candidate>, tell: &mut dyn FnMut(String)) -> Option<Result<Device, GpuError>> {
+    let mut failure = None;
+    for candidate in candidates {
+        if let Some(error) = &failure {
+            tell(format!("{error}; trying {} on {:?}", candidate.info.name, candidate.info.backend));
+        }
+        match candidate.open() {
+            Ok(backend) => {
+                candidate.known_defect().into_iter().for_each(&mut *tell);
+                return Some(Ok(Device::new(backend)));
+            }
+            Err(error) => failure = Some(error),
+        }
+    }
+    failure.map(Err)
+}

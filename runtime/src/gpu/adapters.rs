@@ -1,0 +1,136 @@
+//! The adapters that wgpu finds, and what each offers.
+
+use super::WgpuDevice;
+use crate::device::{BackendKind, DeviceInfo, DeviceKind, GpuError};
+use dreamc_plan::{Feature, Limits, Profile};
+use std::sync::LazyLock;
+use wgpu::{Backends, DeviceType, Features};
+
+/// Looking for adapters loads every driver, which can take half a second.
+static ADAPTERS: LazyLock<Vec<wgpu::Adapter>> = LazyLock::new(|| {
+    let backends = Backends::VULKAN | Backends::METAL | Backends::DX12;
+    let flags = wgpu::InstanceFlags::empty().with_env();
+    let descriptor = wgpu::InstanceDescriptor {
+        backends,
+        flags,
+        ..wgpu::InstanceDescriptor::new_without_display_handle()
+    };
+    pollster::block_on(wgpu::Instance::new(descriptor).enumerate_adapters(backends))
+});
+
+/// What a browser can offer too.
+const STANDARD: Features = Features::SHADER_F16.union(Features::SUBGROUP).union(Features::TIMESTAMP_QUERY);
+const NATIVE: Features = STANDARD
+    .union(Features::SHADER_F64)
+    .union(Features::SHADER_INT64)
+    .union(Features::SHADER_FLOAT32_ATOMIC)
+    .union(Features::IMMEDIATES)
+    .union(Features::PASSTHROUGH_SHADERS);
+
+/// An adapter, to be driven through its native API or as WebGPU.
+pub(crate) struct Candidate {
+    pub info: DeviceInfo,
+    adapter: &'static wgpu::Adapter,
+    features: Features,
+}
+
+pub(crate) fn candidates() -> Vec<Candidate> {
+    let both = |adapter: &'static wgpu::Adapter| {
+        let native = match adapter.get_info().backend {
+            wgpu::Backend::Metal => BackendKind::Metal,
+            wgpu::Backend::Dx12 => BackendKind::Dx12,
+            _ => BackendKind::Vulkan,
+        };
+        [Candidate::new(adapter, native, NATIVE), Candidate::new(adapter, BackendKind::WebGpu, STANDARD)]
+    };
+    ADAPTERS.iter().flat_map(both).collect()
+}
+
+impl Candidate {
+    fn new(adapter: &'static wgpu::Adapter, backend: BackendKind, wanted: Features) -> Self {
+        let (about, features) = (adapter.get_info(), adapter.features() & wanted);
+        let kind = match about.device_type {
+            DeviceType::DiscreteGpu => DeviceKind::Discrete,
+            DeviceType::IntegratedGpu => DeviceKind::Integrated,
+            DeviceType::Cpu => DeviceKind::Software,
+            DeviceType::VirtualGpu | DeviceType::Other => DeviceKind::Other,
+        };
+        let driver = format!("{} {}", about.driver, about.driver_info).trim().into();
+        let profile = profile(backend, features, &adapter.limits());
+        Self { info: DeviceInfo { name: about.name, backend, kind, driver, profile }, adapter, features }
+    }
+
+    pub fn open(&self) -> Result<WgpuDevice, GpuError> {
+        let descriptor = wgpu::DeviceDescriptor {
+            required_features: self.features,
+            required_limits: self.adapter.limits(),
+            ..wgpu::DeviceDescriptor::default()
+        };
+        let (device, queue) = pollster::block_on(self.adapter.request_device(&descriptor))
+            .map_err(|error| GpuError::NoDevice(format!("{} did not open: {error}", self.info.name)))?;
+        Ok(WgpuDevice::new(device, queue, self.info.clone()))
+    }
+
+    /// A way in which this driver gives wrong results without saying so.
+    pub fn known_defect(&self) -> Option<String> {
+        (self.info.kind == DeviceKind::Software && stops_long_loops(&self.info.driver)).then(|| {
+            format!(
+                "this software driver ({}) may silently stop a shader's loops after 65535 iterations in all; `--device cpu` has no such limit",
+                self.info.driver
+            )
+        })
+    }
+}
+
+/// Mesa 22.3 is known to, and 26.2 known not to.
+fn stops_long_loops(driver: &str) -> bool {
+    let major =
+        driver.split_once("Mesa ").and_then(|(_, version)| version.split('.').next()?.parse::<u32>().ok());
+    major.is_some_and(|major| major < 26)
+}
+
+fn profile(backend: BackendKind, features: Features, limits: &wgpu::Limits) -> Profile {
+    let offered = [
+        (Features::SUBGROUP, Feature::Subgroups),
+        (Features::SHADER_F16, Feature::Float16),
+        (Features::SHADER_F64, Feature::Float64),
+        (Features::SHADER_INT64, Feature::Int64),
+        (Features::SHADER_FLOAT32_ATOMIC, Feature::FloatAtomics),
+    ];
+    let immediate_bytes =
+        if features.contains(Features::IMMEDIATES) { limits.max_immediate_size.min(256) } else { 0 };
+    Profile {
+        name: backend.name().into(),
+        target: backend.target(),
+        features: offered
+            .into_iter()
+            .filter(|&(bit, _)| features.contains(bit))
+            .map(|(_, feature)| feature)
+            .collect(),
+        subgroup_sums: backend != BackendKind::WebGpu && features.contains(Features::SUBGROUP),
+        limits: Limits {
+            workgroup_threads: limits
+                .max_compute_invocations_per_workgroup
+                .min(limits.max_compute_workgroup_size_x),
+            workgroup_bytes: limits.max_compute_workgroup_storage_size.into(),
+            groups_per_axis: limits.max_compute_workgroups_per_dimension,
+            storage_buffers: limits.max_storage_buffers_per_shader_stage,
+            binding_bytes: limits.max_storage_buffer_binding_size.min(limits.max_buffer_size) & !3,
+            uniform_bytes: limits.max_uniform_buffer_binding_size,
+            immediate_bytes: immediate_bytes.into(),
+        },
+        checked: false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::stops_long_loops;
+
+    #[test]
+    fn only_old_mesa_draws_the_warning() {
+        assert!(stops_long_loops("llvmpipe Mesa 22.3.6 (LLVM 15.0.6)"));
+        assert!(!stops_long_loops("llvmpipe Mesa 26.2.0 (LLVM 21.1.0)"));
+        assert!(!stops_long_loops("SwiftShader driver 5.0.0"));
+    }
+}

@@ -1,0 +1,134 @@
+//! The back end on wgpu: Vulkan, Metal and Direct3D 12, each natively or as WebGPU.
+
+mod adapters;
+mod modules;
+mod pipeline;
+mod submit;
+mod transfer;
+
+pub(crate) use adapters::{Candidate, candidates};
+
+use crate::device::{Backend, Command, Compiled, DeviceInfo, GpuError, Memory, lock};
+use dreamc_ir::Module;
+use dreamc_plan::Plan;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+use transfer::Allocation;
+use wgpu::ErrorFilter;
+
+pub(crate) struct WgpuDevice {
+    device: wgpu::Device,
+    queue: wgpu::Queue,
+    limits: wgpu::Limits,
+    info: DeviceInfo,
+    /// Why the device is lost, once it is.
+    lost: Arc<Mutex<Option<String>>>,
+    state: Mutex<State>,
+}
+
+/// What is kept from one call to the next.
+#[derive(Default)]
+struct State {
+    /// What the writes and allocations since the last wait hold on to, roughly, in bytes.
+    backlog: u64,
+    readback: Option<Allocation>,
+    arguments: Option<Allocation>,
+    scratch: Vec<Option<Allocation>>,
+    timer: Option<submit::Timer>,
+}
+
+impl WgpuDevice {
+    fn new(device: wgpu::Device, queue: wgpu::Queue, info: DeviceInfo) -> Self {
+        let lost = Arc::new(Mutex::new(None));
+        let (on_loss, on_error) = (lost.clone(), lost.clone());
+        device.set_device_lost_callback(move |_, reason| _ = lock(&on_loss).get_or_insert(reason));
+        // Every call is made inside an error scope; without a handler, wgpu would panic on any other.
+        device.on_uncaptured_error(Arc::new(move |error: wgpu::Error| {
+            _ = lock(&on_error).get_or_insert(error.to_string())
+        }));
+        Self { limits: device.limits(), device, queue, info, lost, state: Mutex::default() }
+    }
+
+    /// Runs `work`, and reports what wgpu has to say about it.
+    fn guarded<T>(&self, work: impl FnOnce() -> Result<T, GpuError>) -> Result<T, GpuError> {
+        self.check()?;
+        let filters = [ErrorFilter::Validation, ErrorFilter::Internal, ErrorFilter::OutOfMemory];
+        let scopes = filters.map(|filter| self.device.push_error_scope(filter));
+        let outcome =
+            catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| Err(self.lose("the driver failed")));
+        let errors: Vec<_> =
+            scopes.into_iter().rev().filter_map(|scope| pollster::block_on(scope.pop())).collect();
+        self.check()?;
+        match errors.first() {
+            Some(wgpu::Error::OutOfMemory { .. }) => {
+                Err(GpuError::OutOfMemory("the device is out of memory".into()))
+            }
+            Some(error) => {
+                let words: Vec<_> = error.to_string().split_whitespace().map(String::from).collect();
+                Err(GpuError::Validation(format!("the driver refused the request: {}", words.join(" "))))
+            }
+            None => outcome,
+        }
+    }
+
+    fn lose(&self, reason: impl std::fmt::Display) -> GpuError {
+        lost(lock(&self.lost).get_or_insert_with(|| reason.to_string()))
+    }
+
+    /// Submits `encoder`, after all pending writes, and waits for the device.
+    fn finish(&self, state: &mut State, encoder: Option<wgpu::CommandEncoder>) -> Result<(), GpuError> {
+        self.queue.submit(encoder.map(wgpu::CommandEncoder::finish));
+        state.backlog = 0;
+        self.device.poll(wgpu::PollType::wait_indefinitely()).map(drop).map_err(|error| self.lose(error))
+    }
+
+    fn encoder(&self) -> wgpu::CommandEncoder {
+        self.device.create_command_encoder(&wgpu::CommandEncoderDescriptor::default())
+    }
+}
+
+fn lost(reason: &str) -> GpuError {
+    GpuError::DeviceLost(format!("the device was lost: {reason}"))
+}
+
+fn allocation(memory: &Memory) -> &Allocation {
+    memory.downcast_ref().expect("a buffer is used only on its own device")
+}
+
+impl Backend for WgpuDevice {
+    fn info(&self) -> &DeviceInfo {
+        &self.info
+    }
+
+    fn allocate(&self, size: u64) -> Result<Memory, GpuError> {
+        self.guarded(|| {
+            self.add_to_backlog(&mut lock(&self.state), size)?;
+            Ok(Arc::new(self.new_allocation(size, transfer::STORAGE)?) as Memory)
+        })
+    }
+
+    fn write(&self, memory: &Memory, offset: u64, bytes: &[u8]) -> Result<(), GpuError> {
+        self.guarded(|| self.upload(&mut lock(&self.state), &allocation(memory).buffer, offset, bytes))
+    }
+
+    fn read(&self, memory: &Memory, offset: u64, bytes: &mut [u8]) -> Result<(), GpuError> {
+        self.guarded(|| self.download(&mut lock(&self.state), &allocation(memory).buffer, offset, bytes))
+    }
+
+    fn compile(&self, _: &Arc<Module>, plan: &Plan) -> Result<Compiled, GpuError> {
+        let pipelines = plan.passes.iter().map(|pass| {
+            let translated = dreamc_naga::translate(plan, pass)?;
+            self.guarded(|| self.pipeline(pass, translated))
+        });
+        Ok(Box::new(pipelines.collect::<Result<Vec<_>, _>>()?))
+    }
+
+    fn submit(&self, commands: &[Command], timed: bool) -> Result<Vec<Duration>, GpuError> {
+        self.run(&mut lock(&self.state), commands, timed)
+    }
+
+    fn check(&self) -> Result<(), GpuError> {
+        lock(&self.lost).as_deref().map_or(Ok(()), |reason| Err(lost(reason)))
+    }
+}

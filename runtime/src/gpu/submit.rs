@@ -1,0 +1,230 @@
+//! Records commands, runs them, and times them.
+
+use super::pipeline::Pipeline;
+use super::transfer::{Allocation, STORAGE, WORD};
+use super::{State, WgpuDevice, allocation};
+use crate::device::{Command, Dispatch, GpuError};
+use dreamc_ir::Scalar;
+use dreamc_plan::{ArgumentSpace, Input, Pass};
+use std::time::{Duration, Instant};
+use wgpu::BufferUsages;
+
+/// A longer list goes in several submissions, which bounds the memory of one.
+const MOST_COMMANDS: usize = 4096;
+/// A device that is lost after this long was probably reset for it.
+const WATCHDOG: Duration = Duration::from_secs(2);
+
+pub(super) struct Timer {
+    queries: wgpu::QuerySet,
+    resolved: Allocation,
+}
+
+fn copies_half_words(command: &Command) -> bool {
+    matches!(command, Command::Copy { source_offset, destination_offset, size, .. }
+        if !(source_offset | destination_offset | size).is_multiple_of(WORD))
+}
+
+fn dispatches(commands: &[Command]) -> impl Iterator<Item = &Dispatch> {
+    commands.iter().filter_map(|command| match command {
+        Command::Dispatch(dispatch) => Some(dispatch),
+        Command::Copy { .. } => None,
+    })
+}
+
+impl WgpuDevice {
+    pub(super) fn run(
+        &self,
+        state: &mut State,
+        commands: &[Command],
+        timed: bool,
+    ) -> Result<Vec<Duration>, GpuError> {
+        let mut times = Vec::new();
+        let batches = commands.chunk_by(|a, b| !timed && !copies_half_words(a) && !copies_half_words(b));
+        for batch in batches.flat_map(|batch| batch.chunks(MOST_COMMANDS)) {
+            let started = Instant::now();
+            let outcome = self.guarded(|| match &batch[0] {
+                Command::Copy { source, source_offset, destination, destination_offset, size }
+                    if copies_half_words(&batch[0]) =>
+                {
+                    let mut bytes = vec![0; *size as usize];
+                    self.download(state, &allocation(source).buffer, *source_offset, &mut bytes)?;
+                    self.upload(state, &allocation(destination).buffer, *destination_offset, &bytes)
+                }
+                Command::Dispatch(_) if timed => self.time(state, batch).map(|time| times.push(time)),
+                _ => {
+                    let encoder = self.record(state, batch, None)?;
+                    self.finish(state, Some(encoder))
+                }
+            });
+            outcome.map_err(|error| match error {
+                GpuError::DeviceLost(reason) if started.elapsed() >= WATCHDOG => {
+                    GpuError::DeviceLost(format!(
+                        "{reason}; the work had run for {:.0?}, so the driver's watchdog may have stopped it",
+                        started.elapsed()
+                    ))
+                }
+                other => other,
+            })?;
+        }
+        Ok(times)
+    }
+
+    /// Without timestamps, the time includes that of submitting and waiting.
+    fn time(&self, state: &mut State, batch: &[Command]) -> Result<Duration, GpuError> {
+        if !self.device.features().contains(wgpu::Features::TIMESTAMP_QUERY) {
+            let (encoder, started) = (self.record(state, batch, None)?, Instant::now());
+            return self.finish(state, Some(encoder)).map(|()| started.elapsed());
+        }
+        let mut stamps = [0u64; 2];
+        let timer = match state.timer.take() {
+            Some(timer) => timer,
+            None => Timer {
+                queries: self.device.create_query_set(&wgpu::QuerySetDescriptor {
+                    label: None,
+                    ty: wgpu::QueryType::Timestamp,
+                    count: 2,
+                }),
+                resolved: self.new_allocation(
+                    size_of_val(&stamps) as u64,
+                    BufferUsages::QUERY_RESOLVE | BufferUsages::COPY_SRC,
+                )?,
+            },
+        };
+        let mut encoder = self.record(state, batch, Some(&timer.queries))?;
+        encoder.resolve_query_set(&timer.queries, 0..2, &timer.resolved.buffer, 0);
+        self.finish(state, Some(encoder))?;
+        self.download(state, &timer.resolved.buffer, 0, bytemuck::cast_slice_mut(&mut stamps))?;
+        state.timer = Some(timer);
+        let ticks = stamps[1].saturating_sub(stamps[0]) as f64;
+        Ok(Duration::from_nanos((ticks * f64::from(self.queue.get_timestamp_period())) as u64))
+    }
+
+    /// Makes room for the scratch of `commands`, and uploads the arguments that are not immediate.
+    /// Returns the offset of each such block.
+    fn prepare(&self, state: &mut State, commands: &[Command]) -> Result<Vec<u32>, GpuError> {
+        let alignment = self
+            .limits
+            .min_uniform_buffer_offset_alignment
+            .max(self.limits.min_storage_buffer_offset_alignment);
+        let (mut blocks, mut offsets) = (Vec::new(), Vec::new());
+        for dispatch in dispatches(commands) {
+            let plan = &dispatch.kernel.plan;
+            let launched: u64 = plan.passes[0].grid.launched(dispatch.groups).map(u64::from).iter().product();
+            state.scratch.resize_with(state.scratch.len().max(plan.scratch.len()), || None);
+            for (scratch, slot) in plan.scratch.iter().zip(&mut state.scratch) {
+                self.reserve(slot, scratch.bytes_per_group * launched, STORAGE)?;
+            }
+            for pass in plan.passes.iter().filter(|pass| pass.arguments.space != ArgumentSpace::Immediate) {
+                blocks.resize(blocks.len().next_multiple_of(alignment as usize), 0);
+                offsets.push(blocks.len() as u32);
+                blocks.extend(arguments(dispatch, pass));
+            }
+        }
+        if !blocks.is_empty() {
+            let usage = BufferUsages::UNIFORM | BufferUsages::STORAGE | BufferUsages::COPY_DST;
+            let allocation =
+                self.reserve(&mut state.arguments, blocks.len().next_power_of_two() as u64, usage)?;
+            self.queue.write_buffer(&allocation.buffer, 0, &blocks);
+        }
+        Ok(offsets)
+    }
+
+    fn record(
+        &self,
+        state: &mut State,
+        commands: &[Command],
+        queries: Option<&wgpu::QuerySet>,
+    ) -> Result<wgpu::CommandEncoder, GpuError> {
+        let mut offsets = self.prepare(state, commands)?.into_iter();
+        let mut encoder = self.encoder();
+        for run in commands.chunk_by(|a, b| matches!((a, b), (Command::Dispatch(_), Command::Dispatch(_)))) {
+            if let Command::Copy { source, source_offset, destination, destination_offset, size } = &run[0] {
+                let (source, destination) = (&allocation(source).buffer, &allocation(destination).buffer);
+                encoder.copy_buffer_to_buffer(
+                    source,
+                    *source_offset,
+                    destination,
+                    *destination_offset,
+                    *size,
+                );
+                continue;
+            }
+            let timestamp_writes = queries.map(|query_set| wgpu::ComputePassTimestampWrites {
+                query_set,
+                beginning_of_pass_write_index: Some(0),
+                end_of_pass_write_index: Some(1),
+            });
+            let mut recording =
+                encoder.begin_compute_pass(&wgpu::ComputePassDescriptor { label: None, timestamp_writes });
+            dispatches(run)
+                .for_each(|dispatch| self.record_dispatch(state, &mut recording, dispatch, &mut offsets));
+        }
+        Ok(encoder)
+    }
+
+    fn record_dispatch(
+        &self,
+        state: &State,
+        recording: &mut wgpu::ComputePass,
+        dispatch: &Dispatch,
+        offsets: &mut impl Iterator<Item = u32>,
+    ) {
+        let kernel = &dispatch.kernel;
+        let pipelines: &Vec<Pipeline> = kernel.compiled.downcast_ref().expect("this back end compiled it");
+        for (pass, pipeline) in kernel.plan.passes.iter().zip(pipelines) {
+            let is_immediate = pass.arguments.space == ArgumentSpace::Immediate;
+            let buffers = pass.bindings.iter().map(|binding| match pass.inputs[binding.input] {
+                Input::Scratch(scratch) => state.scratch[scratch].as_ref(),
+                Input::Parameter(parameter) => {
+                    kernel.contract.buffer_at(parameter).map(|k| allocation(&dispatch.buffers[k].memory))
+                }
+                _ => None,
+            });
+            let buffers = buffers.map(|buffer| buffer.expect("each binding has its memory"));
+            let buffers: Vec<_> = buffers.chain(state.arguments.as_ref().filter(|_| !is_immediate)).collect();
+            let offset = if is_immediate { None } else { offsets.next() };
+            recording.set_pipeline(&pipeline.pipeline);
+            recording.set_bind_group(0, &self.bind_group(pipeline, pass, &buffers), offset.as_slice());
+            if is_immediate && pass.arguments.size > 0 {
+                recording.set_immediates(0, &arguments(dispatch, pass));
+            }
+            let [x, y, z] = pass.grid.launched(dispatch.groups);
+            recording.dispatch_workgroups(x, y, z);
+        }
+    }
+}
+
+/// The bytes of a pass's argument block.
+fn arguments(dispatch: &Dispatch, pass: &Pass) -> Vec<u8> {
+    let contract = &dispatch.kernel.contract;
+    let mut block = vec![0; pass.arguments.size as usize];
+    for field in &pass.arguments.fields {
+        let room = &mut block[field.offset as usize..];
+        let count = match pass.inputs[field.input] {
+            Input::Groups(axis) => dispatch.groups[axis as usize],
+            Input::Length(parameter) => {
+                contract.buffer_at(parameter).map_or(0, |buffer| dispatch.buffers[buffer].len)
+            }
+            Input::Scratch(_) => continue,
+            Input::Parameter(parameter) => {
+                let source = contract.layout.fields[parameter];
+                let cells = dispatch.values[source.offset as usize..]
+                    .chunks_exact(source.place.item.bytes() as usize);
+                for (from, to) in cells
+                    .take(source.place.len as usize)
+                    .zip(room.chunks_exact_mut(field.stored.bytes() as usize))
+                {
+                    match source.place.item == Scalar::F16.into() {
+                        true => to.copy_from_slice(
+                            &half::f16::from_le_bytes([from[0], from[1]]).to_f32().to_le_bytes(),
+                        ),
+                        false => to[..from.len()].copy_from_slice(from),
+                    }
+                }
+                continue;
+            }
+        };
+        room[..4].copy_from_slice(&count.to_le_bytes());
+    }
+    block
+}

@@ -1,0 +1,260 @@
+//! What `system.gpu` calls. A function that can fail returns whether it succeeded, and leaves the
+//! error for `gpu_last_error`.
+
+use super::{Host, Object, Registry, Stop, print_error};
+use crate::device::{BackendKind, Buffer, Device, GpuError, Launch, Request, Work, targeted_backends};
+use dreamc_ir::ShapeId;
+use dreamc_plan::Feature;
+use rustc_hash::FxHashSet;
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+#[derive(Default)]
+struct State {
+    last_error: Cell<Option<GpuError>>,
+    /// What has been said on standard error.
+    told: RefCell<FxHashSet<String>>,
+    device_name: RefCell<Option<String>>,
+    times: RefCell<BTreeMap<String, Vec<Duration>>>,
+}
+
+/// What an encoder has recorded, or the first thing that went wrong.
+type Recording = RefCell<Result<Vec<Work>, GpuError>>;
+
+pub(super) fn register(registry: &mut Registry) {
+    registry.add("gpu_last_error", last_error);
+    registry.add("gpu_shader_backends", |host: &Host| {
+        targeted_backends(&host.module).into_iter().fold(0, |bits, backend| bits | 1 << backend as i32)
+    });
+    register_devices(registry);
+    register_buffers(registry);
+    register_work(registry);
+}
+
+fn register_devices(registry: &mut Registry) {
+    registry.add("gpu_open", |host: &Host, backend: i32| {
+        outcome(host, open(host, backend).map(|device| Object::native(device, 0)))
+    });
+    registry.add("gpu_device_backend", |_: &Host, handle: Object| {
+        device(&handle).map_or(0, |device| device.info().backend as i32)
+    });
+    registry.add("gpu_device_name", |_: &Host, handle: Object| {
+        device(&handle).map_or(String::new(), |device| device.info().name.clone())
+    });
+    registry.add("gpu_device_supports", |_: &Host, handle: Object, feature: i32| {
+        let feature = Feature::ALL.get(feature as usize);
+        device(&handle).ok().zip(feature).is_some_and(|(device, &feature)| device.info().profile.has(feature))
+    });
+    registry.add("gpu_device_check", |host: &Host, handle: Object| {
+        status(host, device(&handle).and_then(Device::check))
+    });
+}
+
+fn register_buffers(registry: &mut Registry) {
+    registry.add("gpu_buffer_alloc", |host: &Host, handle: Object, shape: i32, length: i32| {
+        let allocate = || {
+            let negative = |_| GpuError::InvalidResource(format!("a buffer cannot have {length} elements"));
+            device(&handle)?
+                .allocate(host.module.shape(ShapeId(shape as u32)), length.try_into().map_err(negative)?)
+        };
+        outcome(host, allocate().map(buffer_object))
+    });
+    registry.add("gpu_buffer_write", |host: &Host, handle: Object, offset: i32, data: Object| {
+        status(
+            host,
+            buffer(&handle).and_then(|buffer| buffer.write(offset.into(), data.length(), data.bytes())),
+        )
+    });
+    registry.add("gpu_buffer_read", |host: &Host, handle: Object, offset: i32, count: i32| {
+        outcome(host, buffer(&handle).and_then(|buffer| read(buffer, offset, count)))
+    });
+    registry.add("gpu_buffer_as_floats", |_: &Host, handle: Object| {
+        buffer(&handle)
+            .and_then(Buffer::as_floats)
+            .map(buffer_object)
+            .map_err(|error| Stop::panic(error.to_string()))
+    });
+    registry.add("gpu_buffer_destroy", |_: &Host, handle: Object| {
+        buffer(&handle).into_iter().for_each(Buffer::destroy)
+    });
+}
+
+fn register_work(registry: &mut Registry) {
+    registry.add("gpu_workgroup_size", |host: &Host, shader: i32| -> (i32, i32, i32) {
+        host.module.shaders[shader as usize].workgroup_size.map(|len| len as i32).into()
+    });
+    registry.add(
+        "gpu_dispatch",
+        |host: &Host, handle: Object, x: i32, y: i32, z: i32, shader: i32, arguments: Object| {
+            status(
+                host,
+                launch(host, [x, y, z], shader, &arguments).and_then(|work| submit(host, &handle, &[work])),
+            )
+        },
+    );
+    registry.add("gpu_recording", |_: &Host| Object::native(Recording::new(Ok(Vec::new())), 0));
+    registry.add(
+        "gpu_record_dispatch",
+        |host: &Host, recording: Object, x: i32, y: i32, z: i32, shader: i32, arguments: Object| {
+            record(&recording, launch(host, [x, y, z], shader, &arguments));
+        },
+    );
+    registry.add(
+        "gpu_record_copy",
+        |_: &Host, recording: Object, source: Object, from: i32, destination: Object, to: i32, count: i32| {
+            let copy = || {
+                let (source, destination) = (buffer(&source)?.clone(), buffer(&destination)?.clone());
+                Ok(Work::Copy {
+                    source,
+                    source_offset: from.into(),
+                    destination,
+                    destination_offset: to.into(),
+                    count: count.into(),
+                })
+            };
+            record(&recording, copy());
+        },
+    );
+    registry.add("gpu_record_misuse", |_: &Host, recording: Object, wrong_device: bool, reason: String| {
+        record(
+            &recording,
+            Err(if wrong_device { GpuError::WrongDevice(reason) } else { GpuError::Validation(reason) }),
+        );
+    });
+    registry.add("gpu_submit", |host: &Host, handle: Object, recording: Object| {
+        let run =
+            |recording: &Recording| submit(host, &handle, recording.borrow().as_ref().map_err(Clone::clone)?);
+        status(host, native(&recording, "command buffer").and_then(run))
+    });
+}
+
+fn outcome<T: Default>(host: &Host, result: Result<T, GpuError>) -> Result<(bool, T), Stop> {
+    match result {
+        Ok(value) => Ok((true, value)),
+        Err(GpuError::Stopped(stop)) => Err(stop),
+        Err(error) => {
+            host.state::<State>().last_error.set(Some(error));
+            Ok((false, T::default()))
+        }
+    }
+}
+
+fn status(host: &Host, result: Result<(), GpuError>) -> Result<bool, Stop> {
+    outcome(host, result).map(|(succeeded, ())| succeeded)
+}
+
+/// The variant's number as `last_error` in the library reads it, its number, and its text.
+fn last_error(host: &Host) -> (i32, i32, String) {
+    match host.state::<State>().last_error.take().expect("a call has just failed") {
+        GpuError::NoDevice(reason) => (0, 0, reason),
+        GpuError::BackendNotCompiled(backend) => (1, backend as i32, String::new()),
+        GpuError::BackendUnavailable(reason) => (2, 0, reason),
+        GpuError::DeviceLost(reason) => (3, 0, reason),
+        GpuError::InvalidResource(reason) => (4, 0, reason),
+        GpuError::WrongDevice(reason) => (5, 0, reason),
+        GpuError::UnsupportedCapability(feature) => (6, feature as i32, String::new()),
+        GpuError::OutOfMemory(reason) => (7, 0, reason),
+        GpuError::Refused(diagnostic) => (8, 0, diagnostic.render(&host.sources, false).trim_end().into()),
+        error @ (GpuError::Validation(_) | GpuError::Stopped(_)) => (8, 0, error.to_string()),
+    }
+}
+
+/// A zero-filled variable holds no handle.
+fn native<'a, T: 'static>(handle: &'a Object, what: &str) -> Result<&'a T, GpuError> {
+    handle.as_native().ok_or_else(|| GpuError::InvalidResource(format!("the {what} was never created")))
+}
+
+fn device(handle: &Object) -> Result<&Device, GpuError> {
+    native(handle, "device")
+}
+
+fn buffer(handle: &Object) -> Result<&Buffer, GpuError> {
+    native(handle, "buffer")
+}
+
+fn buffer_object(buffer: Buffer) -> Object {
+    let length = buffer.len() as i32;
+    Object::native(buffer, length)
+}
+
+fn open(host: &Host, backend: i32) -> Result<Device, GpuError> {
+    let backend = BackendKind::ALL.get(backend as usize);
+    let backend = backend.ok_or_else(|| GpuError::BackendUnavailable("there is no such back end".into()))?;
+    let (options, state) = (&host.options, host.state::<State>());
+    let request = Request {
+        device: options.device.as_deref(),
+        require_gpu: options.require_gpu,
+        checked: options.checked,
+        shaders: &host.module.shaders,
+    };
+    let device = Device::open(*backend, &request, &mut |notice| {
+        if state.told.borrow_mut().insert(notice.clone()) {
+            print_error(&format!("warning: {notice}"));
+        }
+    })?;
+    state.device_name.borrow_mut().get_or_insert_with(|| device.info().name.clone());
+    Ok(device)
+}
+
+fn read(buffer: &Buffer, offset: i32, count: i32) -> Result<Object, GpuError> {
+    buffer.locate(offset.into(), count.into())?;
+    let mut result = Ok(());
+    let fill = |bytes: &mut [u8]| result = buffer.read(offset.into(), count as usize, bytes);
+    let array = Object::array(&buffer.element().heap_layout(), count as usize, fill);
+    result.and(
+        array.ok_or_else(|| GpuError::OutOfMemory("the host has no room for the buffer's elements".into())),
+    )
+}
+
+fn launch(host: &Host, groups: [i32; 3], shader: i32, arguments: &Object) -> Result<Work, GpuError> {
+    let fields = arguments.layout().fields.iter().enumerate();
+    let buffers = fields.filter(|(_, field)| field.place.item.is_counted());
+    Ok(Work::Launch(Launch {
+        module: host.module.clone(),
+        shader: shader as usize,
+        groups: groups.map(|count| count.max(0) as u32),
+        buffers: buffers
+            .map(|(k, _)| buffer(&arguments.field_object(0, k)).cloned())
+            .collect::<Result<_, _>>()?,
+        values: arguments.bytes().into(),
+    }))
+}
+
+fn record(recording: &Object, work: Result<Work, GpuError>) {
+    let Some(recording) = recording.as_native::<Recording>() else { return };
+    let mut recording = recording.borrow_mut();
+    match (&mut *recording, work) {
+        (Ok(recorded), Ok(work)) => recorded.push(work),
+        (Ok(_), Err(error)) => *recording = Err(error),
+        (Err(_), _) => {}
+    }
+}
+
+fn submit(host: &Host, handle: &Object, work: &[Work]) -> Result<(), GpuError> {
+    let device = device(handle)?;
+    for (shader, time) in device.submit(work, host.options.profile.is_some())? {
+        let state = host.state::<State>();
+        state.device_name.replace(Some(device.info().name.clone()));
+        state.times.borrow_mut().entry(shader).or_default().push(time);
+    }
+    Ok(())
+}
+
+/// Writes the file that `--profile` asks for.
+pub(super) fn write_profile(host: &Host) -> Result<(), String> {
+    let Some(path) = &host.options.profile else { return Ok(()) };
+    let state = host.state::<State>();
+    let shaders = state.times.take().into_iter().map(|(shader, mut times)| {
+        times.sort();
+        let median = (times[(times.len() - 1) / 2] + times[times.len() / 2]) / 2;
+        (
+            shader,
+            serde_json::json!({ "dispatches": times.len(), "median_ms": median.as_nanos() as f64 / 1e6 }),
+        )
+    });
+    let shaders: serde_json::Map<_, _> = shaders.collect();
+    let report = serde_json::json!({ "device": state.device_name.take(), "shaders": shaders });
+    std::fs::write(path, format!("{report:#}\n"))
+        .map_err(|error| format!("cannot write {}: {error}", path.display()))
+}
