@@ -2,7 +2,7 @@
 
 use crate::opaque::Opaque;
 use crate::rules::varying_operands;
-use dreamc_ir::{Differentiability, Function, Inst, Module, Op, Role, Type, Value, walk};
+use dreamc_ir::{Differentiability, Function, Inst, Module, Op, Role, TileOp, Type, Value, walk};
 use dreamc_passes::Places;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -34,7 +34,9 @@ impl Flow {
         match &inst.op {
             Op::Load => self.edges.push((places.root(inst.args[0]), inst.results[0])),
             Op::Store => self.edges.push((inst.args[2], places.root(inst.args[0]))),
-            Op::BufferLoad { .. } => self.edges.push((inst.args[0], inst.results[0])),
+            Op::BufferLoad { .. } | Op::Tile(TileOp::Load(_)) => {
+                self.edges.push((inst.args[0], inst.results[0]))
+            }
             Op::Loop | Op::Repeat => {
                 for (initial, param, next, result) in inst.carried() {
                     self.edges.extend([(initial, param), (next, param), (param, result)]);
@@ -51,6 +53,9 @@ impl Flow {
                     let acts = Opaque::of(module, inst).is_some_and(|call| call.backward_has_effects(module));
                     self.springs.extend(output.filter(|_| acts));
                 }
+            }
+            Op::Layer(..) => {
+                self.add_call(function, places, inst, &[]);
             }
             Op::Differentiate(request) => {
                 self.add_call(function, places, inst, &request.roles);

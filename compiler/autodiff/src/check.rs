@@ -4,7 +4,7 @@ use crate::activity::{Flow, ValueSet};
 use crate::opaque::Opaque;
 use crate::{codes, rules};
 use dreamc_diagnostics::{Diagnostic, Origin};
-use dreamc_ir::{Differentiability, Function, FunctionId, Inst, Module, Op, Role, Value};
+use dreamc_ir::{Differentiability, Function, FunctionId, Inst, LayerOp, Module, Op, Role, TileOp, Value};
 use dreamc_passes::{Places, Settings, inline_calls, optimize_with};
 
 /// Checks every `@differentiable` function of the user's, whether or not anything differentiates it.
@@ -81,9 +81,11 @@ impl Losses<'_> {
     /// The rules for the body of a `@differentiable` function.
     fn as_written(&self, inst: &Inst) -> Option<Diagnostic> {
         match &inst.op {
-            Op::BufferStore { .. } | Op::Atomic { .. } | Op::Barrier(_) | Op::Subgroup(_) => {
-                Some(side_effect(inst))
-            }
+            Op::BufferStore { .. }
+            | Op::Tile(TileOp::Store(_))
+            | Op::Atomic { .. }
+            | Op::Barrier(_)
+            | Op::Subgroup(_) => Some(side_effect(inst)),
             _ if !self.takes_derivative(inst) => None,
             Op::Unary(op) if rules::is_step(&inst.op) => Some(no_derivative(op.name(), inst)),
             Op::Call(callee) => {
@@ -106,7 +108,13 @@ impl Losses<'_> {
             Op::BufferStore { .. } | Op::Atomic { .. } if self.varies(inst.args[3]) => {
                 Some(side_effect(inst))
             }
-            Op::Subgroup(_) if self.takes_derivative(inst) => Some(side_effect(inst)),
+            Op::Subgroup(_)
+            | Op::Layer(LayerOp::Accumulate, _)
+            | Op::Tile(TileOp::Store(_) | TileOp::AddTo(_))
+                if self.takes_derivative(inst) =>
+            {
+                Some(side_effect(inst))
+            }
             Op::Store if self.varies(inst.args[2]) && !self.is_own(inst.args[0]) => Some(through_heap(inst)),
             Op::Call(callee) if self.takes_derivative(inst) && Opaque::of(self.module, inst).is_none() => {
                 Some(recursive_callee(&self.module.functions[*callee], inst))
@@ -150,7 +158,8 @@ fn unmarked_callee(callee: &Function, inst: &Inst) -> Diagnostic {
 
 fn side_effect(inst: &Inst) -> Diagnostic {
     let what = match inst.op {
-        Op::BufferStore { .. } => "write to a buffer or a workgroup array",
+        Op::BufferStore { .. } | Op::Tile(TileOp::Store(_)) => "write to a buffer or a workgroup array",
+        Op::Layer(..) | Op::Tile(_) => "add to a buffer of gradients",
         Op::Atomic { .. } => "use an atomic operation",
         Op::Barrier(_) => "wait at a barrier",
         _ => "use a subgroup operation",

@@ -160,6 +160,8 @@ fn caller_of(module: &Module, id: FunctionId) -> Function {
 
 fn reads_buffers(function: &Function) -> bool {
     let mut found = false;
-    walk(&function.body.insts, &mut |inst| found |= matches!(inst.op, Op::BufferLoad { .. }));
+    walk(&function.body.insts, &mut |inst| {
+        found |= matches!(inst.op, Op::BufferLoad { .. } | Op::Layer(..) | Op::Tile(_))
+    });
     found
 }

@@ -39,8 +39,10 @@ fn seal_insts(builder: &mut Builder, map: &mut Substitution, insts: Vec<Inst>, i
         }
         // Nothing that is handed over inside `detach` takes a derivative with it.
         let is_call = inst.op.is_call();
-        let hands_over =
-            matches!(inst.op, Op::Store | Op::BufferStore { .. } | Op::Atomic { .. } | Op::Subgroup(_));
+        let hands_over = matches!(
+            inst.op,
+            Op::Store | Op::BufferStore { .. } | Op::Atomic { .. } | Op::Subgroup(_) | Op::Tile(_)
+        );
         for arg in &mut inst.args {
             if inside && (is_call || hands_over && builder.ty(*arg).is_float()) {
                 *arg = detached(builder, *arg);

@@ -1,15 +1,17 @@
 //! Forward mode: each active value is followed by its tangent.
 
+use crate::cooperative::Layer;
 use crate::derive::Request;
-use crate::opaque::{Opaque, is_repeatable};
-use crate::rules::{derivative_type, rule, varying_operands, widen};
-use crate::subject::{
-    Subject, clear, convert_like, copy_converting, leaf_type, load_widened, local_like, zero_derivative,
+use crate::linear::{
+    add, clear, convert, convert_like, copy_converting, derivative_type, load_widened, widen, zero_derivative,
 };
+use crate::opaque::{Opaque, is_repeatable};
+use crate::rules::{push_forward, varying_operands};
+use crate::subject::{Subject, leaf_type, local_like};
 use dreamc_diagnostics::Diagnostic;
 use dreamc_ir::{
-    Binary, Builder, Differentiation, Function, FunctionId, Inst, Mode, Module, Op, Region, Role,
-    Substitution, Type, Value,
+    Builder, Differentiation, Function, FunctionId, Inst, LayerOp, LayerShape, Mode, Module, Op, Region,
+    Role, Substitution, Tile, TileOp, Type, Value,
 };
 use rustc_hash::FxHashMap;
 
@@ -87,7 +89,9 @@ impl Forward<'_> {
             return self.call(call, inst);
         }
         self.builder.push(inst.clone());
-        if inst.op == Op::Store {
+        if let Op::Layer(op, shape) = inst.op {
+            self.layer(op, shape, &inst);
+        } else if inst.op == Op::Store {
             if let Some(&shadow) = self.tangents.get(&inst.args[0]) {
                 let tangent = self.tangent(inst.args[2]);
                 let tangent = convert_like(self.builder, tangent, shadow);
@@ -111,18 +115,37 @@ impl Forward<'_> {
                 let shadow = *self.tangents.get(&inst.args[0])?;
                 let stored = leaf_type(self.subject.module, builder, shadow, leaf);
                 let tangent = builder.value(inst.op.clone(), &[shadow, inst.args[1], inst.args[2]], stored);
-                Some(builder.convert(tangent, ty))
+                Some(convert(builder, tangent, ty))
+            }
+            Op::Tile(TileOp::Load(_)) => {
+                let shadow = *self.tangents.get(&inst.args[0])?;
+                let scalar = leaf_type(self.subject.module, builder, shadow, 0);
+                let stored = Tile { scalar, ..builder.ty(result).as_tile()? };
+                let tangent = builder.value(inst.op.clone(), &[shadow, inst.args[1], inst.args[2]], stored);
+                Some(convert(builder, tangent, ty))
             }
             _ => {
                 let terms = varying_operands(builder, inst).filter_map(|(position, arg)| {
                     let tangent = *self.tangents.get(&arg)?;
-                    Some(rule(builder, inst, position).push_forward(builder, tangent))
+                    Some(push_forward(builder, inst, position, tangent))
                 });
                 let terms: Vec<Value> = terms.collect();
-                let sum = terms.into_iter().reduce(|sum, term| builder.binary(Binary::Add, sum, term))?;
-                Some(builder.convert(sum, ty))
+                let sum = terms.into_iter().reduce(|sum, term| add(builder, sum, term))?;
+                Some(convert(builder, sum, ty))
             }
         }
+    }
+
+    fn layer(&mut self, op: LayerOp, shape: LayerShape, inst: &Inst) {
+        if !inst.results.iter().any(|&result| self.subject.is_active(result)) {
+            return;
+        }
+        let vector = inst.layer_vectors();
+        let moves = vector.iter().any(|value| self.tangents.contains_key(value));
+        let tangent = moves.then(|| vector.iter().map(|&value| self.tangent(value)).collect());
+        let shadows = [0, 1].map(|buffer| self.tangents.get(&inst.args[buffer]).copied());
+        let tangents = Layer { inst, op, shape, shadows }.forward(self.builder, tangent);
+        self.tangents.extend(inst.results.iter().copied().zip(tangents.into_iter().flatten()));
     }
 
     fn structured(&mut self, mut inst: Inst) {

@@ -1,7 +1,10 @@
 //! Calls that stay calls during differentiation: those with a custom derivative, and recursive ones.
 
 use crate::check::for_each_differentiated;
-use dreamc_ir::{Derivatives, Differentiability, Function, FunctionId, Inst, Module, Op, Role, Value, walk};
+use dreamc_ir::{
+    Derivatives, Differentiability, Function, FunctionId, Inst, LayerOp, Module, Op, Role, TileOp, Value,
+    walk,
+};
 use dreamc_passes::Places;
 use rustc_hash::FxHashSet;
 
@@ -71,6 +74,8 @@ pub(crate) fn acts_outside(op: &Op) -> bool {
             | Op::Subgroup(_)
             | Op::CallIndirect
             | Op::Host(_)
+            | Op::Layer(LayerOp::Accumulate, _)
+            | Op::Tile(TileOp::Store(_) | TileOp::AddTo(_))
     )
 }
 

@@ -1,11 +1,13 @@
 //! The forward rule of each primitive, and how to apply it in either direction.
 
+use crate::cooperative::{tile_backward, tile_forward};
+use crate::linear::widen;
 use dreamc_ir::{Binary, Builder, Compare, Function, Inst, Op, Scalar, Unary, Value};
 use std::f64::consts::{FRAC_2_SQRT_PI, LN_2, LOG2_E, LOG10_E};
 
 /// A linear map from one operand's tangent to the result's. On scalars, each is its own transpose.
 #[derive(Clone, Copy)]
-pub(crate) enum Linear {
+enum Linear {
     Same,
     Negated,
     Times(Value),
@@ -18,16 +20,6 @@ pub(crate) enum Linear {
 }
 
 impl Linear {
-    /// A zero tangent means that this direction does not move the operand, so it stays zero.
-    pub(crate) fn push_forward(self, builder: &mut Builder, tangent: Value) -> Value {
-        self.apply(builder, tangent, matches!(self, Self::TimesSingular(_)))
-    }
-
-    /// Where the result `may_be_unused`, a zero adjoint stays zero whatever the slope is.
-    pub(crate) fn pull_back(self, builder: &mut Builder, adjoint: Value, may_be_unused: bool) -> Value {
-        self.apply(builder, adjoint, may_be_unused)
-    }
-
     fn apply(self, builder: &mut Builder, change: Value, keep_zero: bool) -> Value {
         match self {
             Self::Same => change,
@@ -48,18 +40,6 @@ impl Linear {
     }
 }
 
-/// Derivatives of `float16` values are kept as `float`, where small ones do not vanish.
-pub(crate) fn derivative_type(function: &Function, value: Value) -> Scalar {
-    match function.ty(value).item() {
-        dreamc_ir::Item::Scalar(Scalar::F64) => Scalar::F64,
-        _ => Scalar::F32,
-    }
-}
-
-pub(crate) fn widen(builder: &mut Builder, value: Value) -> Value {
-    builder.convert(value, derivative_type(builder, value))
-}
-
 /// Whether `op` is a float primitive whose derivative is zero wherever it exists.
 pub(crate) fn is_step(op: &Op) -> bool {
     matches!(op, Op::Unary(Unary::Floor | Unary::Ceil | Unary::Round | Unary::Trunc))
@@ -70,10 +50,11 @@ pub(crate) fn varying_operands(
     function: &Function,
     inst: &Inst,
 ) -> impl Iterator<Item = (usize, Value)> + use<> {
-    let has_rule = matches!(inst.op, Op::Unary(_) | Op::Binary(_) | Op::Fma | Op::Select | Op::Convert(_))
-        && inst.op != Op::Unary(Unary::Detach)
-        && !is_step(&inst.op)
-        && function.ty(inst.results[0]).is_float();
+    let has_rule =
+        matches!(inst.op, Op::Unary(_) | Op::Binary(_) | Op::Fma | Op::Select | Op::Convert(_) | Op::Tile(_))
+            && inst.op != Op::Unary(Unary::Detach)
+            && !is_step(&inst.op)
+            && inst.results.first().is_some_and(|&result| function.ty(result).is_float());
     let operands = inst.args.iter().copied().enumerate();
     operands.filter(|&(_, arg)| has_rule && function.ty(arg).is_float()).collect::<Vec<_>>().into_iter()
 }
@@ -83,8 +64,33 @@ pub(crate) fn may_discard_operand(op: &Op) -> bool {
     matches!(op, Op::Select | Op::Binary(Binary::Min | Binary::Max | Binary::Scale))
 }
 
-/// The rule for one of the [`varying_operands`]. Emits what its slope needs.
-pub(crate) fn rule(builder: &mut Builder, inst: &Inst, position: usize) -> Linear {
+/// The change in the result from the `tangent` of one of the [`varying_operands`].
+pub(crate) fn push_forward(builder: &mut Builder, inst: &Inst, position: usize, tangent: Value) -> Value {
+    if let Op::Tile(op) = inst.op {
+        return tile_forward(builder, op, inst, position, tangent);
+    }
+    // A zero tangent means that this direction does not move the operand, so it stays zero.
+    let linear = rule(builder, inst, position);
+    linear.apply(builder, tangent, matches!(linear, Linear::TimesSingular(_)))
+}
+
+/// The transpose of [`push_forward`]. Where the result `may_be_unused`, a zero adjoint stays zero
+/// whatever the slope is.
+pub(crate) fn pull_back(
+    builder: &mut Builder,
+    inst: &Inst,
+    position: usize,
+    adjoint: Value,
+    may_be_unused: bool,
+) -> Value {
+    if let Op::Tile(op) = inst.op {
+        return tile_backward(builder, op, inst, position, adjoint);
+    }
+    rule(builder, inst, position).apply(builder, adjoint, may_be_unused)
+}
+
+/// Emits what the rule's slope needs.
+fn rule(builder: &mut Builder, inst: &Inst, position: usize) -> Linear {
     if inst.op == Op::Select {
         return Linear::When(inst.args[0], position == 1);
     }

@@ -2,7 +2,6 @@
 
 use crate::activity::{Flow, ValueSet};
 use crate::check::{Losses, for_each_differentiated};
-use crate::rules::{derivative_type, widen};
 use dreamc_diagnostics::Diagnostic;
 use dreamc_ir::{Builder, Function, Module, Op, Value, walk};
 use dreamc_passes::Places;
@@ -45,41 +44,10 @@ impl<'a> Subject<'a> {
     }
 }
 
-pub(crate) fn zero_derivative(builder: &mut Builder, value: Value) -> Value {
-    builder.zero(derivative_type(builder, value))
-}
-
-/// Converts a float to the type of `like`, or of its cells.
-pub(crate) fn convert_like(builder: &mut Builder, value: Value, like: Value) -> Value {
-    match builder.ty(like).item() {
-        dreamc_ir::Item::Scalar(scalar) => builder.convert(value, scalar),
-        _ => value,
-    }
-}
-
-/// Copies between places of floats, whatever their widths.
-pub(crate) fn copy_converting(builder: &mut Builder, destination: Value, source: Value) {
-    builder.for_each_cell(builder.place_type(destination).len, |builder, cell| {
-        let value = builder.load(source, cell);
-        let value = convert_like(builder, value, destination);
-        builder.store(destination, cell, value);
-    });
-}
-
-pub(crate) fn load_widened(builder: &mut Builder, place: Value, cell: Value) -> Value {
-    let value = builder.load(place, cell);
-    widen(builder, value)
-}
-
 /// A new local of the same type as `place`.
 pub(crate) fn local_like(builder: &mut Builder, place: Value) -> Value {
     let ty = builder.place_type(place);
     builder.local(ty.item, ty.len)
-}
-
-pub(crate) fn clear(builder: &mut Builder, place: Value) {
-    let zero = builder.zero(builder.ty(place).item());
-    builder.fill(place, zero);
 }
 
 /// The type of one leaf of a buffer's elements.

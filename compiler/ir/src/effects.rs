@@ -1,6 +1,6 @@
 //! What each operation does besides yielding results, and where it may run.
 
-use crate::{Binary, Function, Inst, Op, Type};
+use crate::{Binary, Function, Inst, LayerOp, Op, TileOp, Type};
 
 bitflags::bitflags! {
     #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -66,7 +66,11 @@ impl Function {
             Op::BufferLoad { .. } => Effects::READS_BUFFER,
             Op::BufferStore { .. } => Effects::WRITES_BUFFER,
             Op::Atomic { .. } => Effects::READS_BUFFER | Effects::WRITES_BUFFER,
-            Op::Subgroup(_) => Effects::CONVERGENT,
+            Op::Layer(LayerOp::Accumulate, _) => Effects::READS_BUFFER | Effects::WRITES_BUFFER,
+            Op::Layer(..) => Effects::READS_BUFFER,
+            Op::Tile(TileOp::Load(_)) => Effects::CONVERGENT | Effects::READS_BUFFER,
+            Op::Tile(TileOp::Store(_) | TileOp::AddTo(_)) => Effects::CONVERGENT | Effects::WRITES_BUFFER,
+            Op::Subgroup(_) | Op::Tile(_) => Effects::CONVERGENT,
             Op::Barrier(_) => Effects::CONVERGENT | Effects::READS_BUFFER | Effects::WRITES_BUFFER,
             Op::Exit(_) | Op::Retain | Op::Release | Op::PairBuffers => Effects::OBSERVABLE,
             Op::Call(_) | Op::Differentiate(_) | Op::CallIndirect | Op::Host(_) => Effects::all(),
@@ -95,6 +99,8 @@ impl Function {
             | Op::BufferStore { .. }
             | Op::Atomic { .. }
             | Op::PairBuffers
+            | Op::Layer(..)
+            | Op::Tile(_)
             | Op::Builtin(_)
             | Op::Barrier(_)
             | Op::Subgroup(_) => Placement::ShaderOnly,

@@ -31,6 +31,7 @@
 
 mod builder;
 mod constant;
+mod cooperative;
 mod effects;
 mod evaluate;
 mod function;
@@ -44,6 +45,7 @@ mod verify;
 
 pub use builder::{Builder, Substitution};
 pub use constant::Constant;
+pub use cooperative::{LAYER_PADDING, LayerOp, LayerShape, Order, Tile, TileOp, TileRole};
 pub use effects::{Effects, Placement};
 pub use function::{Function, Inst, Region, Value, ValueData, Values, count_insts, walk};
 pub use layout::{Dimension, HeapField, HeapLayout, Leaf, Packing, Shape};

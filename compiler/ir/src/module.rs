@@ -1,6 +1,6 @@
 //! A whole program: its functions, shaders, globals and layouts.
 
-use crate::{Function, HeapLayout, Op, Place, Shape, walk};
+use crate::{Function, HeapLayout, LayerShape, Op, Place, Shape, walk};
 use dreamc_diagnostics::Span;
 use indexmap::IndexSet;
 use la_arena::{Arena, Idx};
@@ -122,6 +122,8 @@ pub struct ShaderParam {
     pub name: String,
     pub span: Span,
     pub kind: ShaderParamKind,
+    /// Set for the buffer of a packed layer.
+    pub layer: Option<LayerShape>,
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -1,6 +1,8 @@
 //! The operations, each with its meaning. Signatures read `(operands) -> results`.
 
-use crate::{Binary, Compare, FunctionId, GlobalId, HeapLayoutId, Role, Scalar, Unary};
+use crate::{
+    Binary, Compare, FunctionId, GlobalId, HeapLayoutId, LayerOp, LayerShape, Role, Scalar, TileOp, Unary,
+};
 use std::sync::Arc;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -126,6 +128,10 @@ pub enum Op {
     /// `(values, gradients)`: does nothing, but requires two distinct buffers of equal length.
     PairBuffers,
 
+    // Cooperative operations.
+    Layer(LayerOp, LayerShape),
+    Tile(TileOp),
+
     // Threads.
     Builtin(Builtin),
     Barrier(Barrier),
@@ -213,11 +219,13 @@ impl Builtin {
     }
 }
 
-/// Both wait for the whole workgroup and order its arrays. `Storage` orders buffers too.
+/// Each orders workgroup arrays, and `Storage` orders buffers too.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Barrier {
     Workgroup,
     Storage,
+    /// Waits for the subgroup alone. Made by plans.
+    Subgroup,
 }
 
 /// Each works over the threads of a subgroup that reach it together.

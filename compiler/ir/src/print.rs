@@ -16,6 +16,7 @@ impl fmt::Display for Item {
             Item::Scalar(scalar) => scalar.fmt(f),
             Item::Object => f.write_str("object"),
             Item::Buffer(_) => f.write_str("buffer"),
+            Item::Tile(tile) => write!(f, "tile_{}x{}_{}", tile.rows, tile.columns, tile.scalar),
         }
     }
 }
@@ -156,6 +157,9 @@ impl Printer<'_> {
             Op::BufferLoad { leaf } => format!("buffer_load[{leaf}]"),
             Op::BufferStore { leaf } => format!("buffer_store[{leaf}]"),
             Op::Atomic { op, leaf } => format!("atomic_{}[{leaf}]", snake_case(op)),
+            Op::Layer(op, shape) => {
+                format!("layer_{}[{} to {}]", snake_case(op), shape.inputs, shape.outputs)
+            }
             Op::Builtin(builtin) => snake_case(builtin),
             other => snake_case(other),
         }

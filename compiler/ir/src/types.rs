@@ -1,6 +1,6 @@
 //! The types of values.
 
-use crate::ShapeId;
+use crate::{ShapeId, Tile};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Scalar {
@@ -57,16 +57,19 @@ pub enum Item {
     /// Device memory: a `GpuBuffer` or a workgroup array. On the host it is counted like an object.
     /// Its zero is the *empty buffer*, of length 0.
     Buffer(ShapeId),
+    /// A cooperative matrix. Shaders only.
+    Tile(Tile),
 }
 
 impl Item {
+    /// Whether it is a float or a tile: what has a derivative of its own kind.
     pub fn is_float(self) -> bool {
-        matches!(self, Self::Scalar(scalar) if scalar.is_float())
+        matches!(self, Self::Scalar(scalar) | Self::Tile(Tile { scalar, .. }) if scalar.is_float())
     }
 
     /// Whether host code keeps a reference count for it.
     pub fn is_counted(self) -> bool {
-        !matches!(self, Self::Scalar(_))
+        matches!(self, Self::Object | Self::Buffer(_))
     }
 
     /// The size in host memory.
@@ -74,6 +77,7 @@ impl Item {
         match self {
             Self::Scalar(scalar) => scalar.bytes(),
             Self::Object | Self::Buffer(_) => 8,
+            Self::Tile(tile) => tile.scalar.bytes().saturating_mul(tile.cells()),
         }
     }
 }
@@ -127,9 +131,16 @@ impl Type {
         }
     }
 
-    /// Whether it is a float scalar.
+    pub fn as_tile(self) -> Option<Tile> {
+        match self {
+            Self::Item(Item::Tile(tile)) => Some(tile),
+            _ => None,
+        }
+    }
+
+    /// Whether it is a float or a tile, and not a place.
     pub fn is_float(self) -> bool {
-        self.as_scalar().is_some_and(Scalar::is_float)
+        matches!(self, Self::Item(item) if item.is_float())
     }
 }
 

@@ -131,7 +131,7 @@ impl Verifier<'_> {
                     first?.as_place().is_none() && matches!(op, Compare::Equal | Compare::NotEqual);
                 scalar.map_or(identity, |scalar| op.accepts(scalar)) && is(&[first?; 2], &[Type::BOOL])
             }
-            Op::Fma => first?.is_float() && is(&[first?; 3], &[first?]),
+            Op::Fma => scalar?.is_float() && is(&[first?; 3], &[first?]),
             Op::Select => result?.as_scalar().is_some() && is(&[Type::BOOL, result?, result?], &[result?]),
             Op::Convert(to) => *to != Scalar::Bool && is(&[scalar?.into()], &[(*to).into()]),
             Op::Bitcast(to) => scalar?.bytes() == to.bytes() && is(&[first?], &[(*to).into()]),
@@ -190,6 +190,8 @@ impl Verifier<'_> {
             Op::PairBuffers => {
                 args.len() == 2 && args.iter().all(|ty| ty.as_buffer().is_some()) && results.is_empty()
             }
+            Op::Layer(op, shape) => self.function.layer_fits(*op, *shape, inst)?,
+            Op::Tile(op) => op.fits(args, results)?,
             Op::Builtin(builtin) => is(&[], &[builtin.scalar().into()]),
             Op::Subgroup(SubgroupOp::All | SubgroupOp::Any) => is(&[Type::BOOL], &[Type::BOOL]),
             Op::Subgroup(SubgroupOp::Ballot) => is(&[Type::BOOL], &[Type::U32; 4]),

@@ -4,7 +4,7 @@ use crate::Settings;
 use dreamc_ir::{Builder, Function, Inst, Op, Substitution, count_insts};
 
 /// A loop that indexes an array no longer than this may grow [`ARRAY_BONUS`] times as much.
-const SMALL_ARRAY: u32 = 64;
+const SMALL_ARRAY: u32 = 128;
 const ARRAY_BONUS: usize = 8;
 
 /// Takes what it adds out of `allowance`, and gives whether it changed anything.
@@ -61,7 +61,7 @@ impl Unroll<'_> {
             Op::Load | Op::Store if self.builder.constant(inner.args[1]).is_none() => {
                 indexes_small_array |= self.builder.place_type(inner.args[0]).len <= SMALL_ARRAY;
             }
-            Op::Loop | Op::WorkgroupArray { .. } => may_be_copied = false,
+            Op::Loop | Op::WorkgroupArray { .. } | Op::Layer(..) => may_be_copied = false,
             // The count of an inner loop may become constant only if it depends on the step.
             Op::Repeat => may_be_copied &= self.builder.constant(inner.args[0]).is_none() && count <= 4,
             ref op => may_be_copied &= !op.is_call(),

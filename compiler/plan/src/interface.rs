@@ -44,7 +44,7 @@ pub(crate) fn pass(
                 size = offset + unit * u64::from(cells.map_or(1, |cells| cells.div_ceil(4).max(1)));
                 fields.push(ArgumentField { name, input: position, stored, cells, offset });
             }
-            Item::Object => {}
+            Item::Object | Item::Tile(_) => {}
         }
     }
     let alignment =
@@ -99,6 +99,7 @@ pub(crate) fn features(context: &Context, passes: &[Pass]) -> Features {
             Item::Buffer(shape) => {
                 context.shapes.shape(shape).leaves().iter().map(|leaf| leaf.scalar).collect()
             }
+            Item::Tile(tile) => vec![tile.scalar],
             Item::Object => Vec::new(),
         });
         features.extend(scalars.filter_map(|scalar| match scalar {

@@ -1,8 +1,9 @@
 //! Transposes the calls that were not inlined.
 
 use super::sweep::{Adjoints, Sweep};
+use crate::linear::{clear, convert_like, copy_converting, load_widened};
 use crate::opaque::Opaque;
-use crate::subject::{clear, convert_like, copy_converting, load_widened, local_like};
+use crate::subject::local_like;
 use dreamc_ir::{Differentiation, FunctionId, Inst, Mode, Op, Role, Type, Value};
 
 impl Sweep<'_> {
@@ -101,7 +102,10 @@ impl Sweep<'_> {
             });
         }
         args.extend(shadows);
-        args.extend(seeds.iter().map(|&seed| self.builder.number_like(seed, 0.0)));
+        args.extend(seeds.iter().map(|&seed| {
+            let item = self.builder.ty(seed).item();
+            self.builder.zero(item)
+        }));
         args.extend(seeds);
         (backward_of(adapter, roles), args, function.result_types().collect())
     }

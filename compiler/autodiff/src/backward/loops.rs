@@ -7,8 +7,9 @@ use super::replay::{Area, Unrepeatable, note_writes};
 use super::schedule::Schedule;
 use super::step::{Replay, Step};
 use super::sweep::{Adjoints, Sweep};
+use crate::linear::{clear, convert_like, zero_derivative};
 use crate::report::{Kept, LoopReport, Strategy};
-use crate::subject::{Subject, clear, zero_derivative};
+use crate::subject::Subject;
 use dreamc_diagnostics::Diagnostic;
 use dreamc_ir::{Binary, Function, Inst, Op, Type, Value, count_insts, walk};
 use rustc_hash::FxHashSet;
@@ -51,7 +52,9 @@ impl Budget {
         let size = (count_insts(&step.reverse.insts) + count_insts(&step.advance.insts)) as u64;
         let unrolled =
             MAX_UNROLLED_STEPS.min(MAX_UNROLLED_SIZE / size.max(1)).min(MAX_REGISTER_BYTES / tape_bytes);
-        let is_flat = !contains(&step.reverse.insts, |inst| inst.is_loop() || inst.op.is_call());
+        let is_flat = !contains(&step.reverse.insts, |inst| {
+            inst.is_loop() || inst.op.is_call() || matches!(inst.op, Op::Layer(..) | Op::Tile(_))
+        });
         let in_registers = self.may_unroll && is_flat && step.arrays.is_empty() && unrolled > 1;
         let block = match (in_registers, step.arrays.is_empty() || !step.can_be_taped) {
             (true, _) => unrolled,
@@ -148,7 +151,7 @@ impl Sweep<'_> {
             let counters = self.aside(|sweep| {
                 for &(position, stride) in exits.strides.iter().rev() {
                     body.yields.remove(position);
-                    let steps = crate::subject::convert_like(sweep.builder, step, stride);
+                    let steps = convert_like(sweep.builder, step, stride);
                     let offset = sweep.builder.binary(Binary::Multiply, steps, stride);
                     let counter: Value = body.params.remove(position);
                     sweep.builder.define(counter, Op::Binary(Binary::Add), &[inst.args[position], offset]);

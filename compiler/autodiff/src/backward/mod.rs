@@ -15,11 +15,11 @@ mod sweep;
 
 use crate::activity::ValueSet;
 use crate::derive::Request;
+use crate::linear::{clear, convert_like, copy_converting, derivative_type, widen, zero_derivative};
 use crate::report::{Kept, Report};
-use crate::rules::{derivative_type, widen};
-use crate::subject::{Subject, clear, convert_like, copy_converting, zero_derivative};
+use crate::subject::Subject;
 use dreamc_diagnostics::Diagnostic;
-use dreamc_ir::{Builder, Function, Inst, Module, Region, Role, Scalar, Type, Value, walk};
+use dreamc_ir::{Builder, Function, Inst, Module, Region, Role, Type, Value, walk};
 use dreamc_passes::{Ranges, repair_scopes};
 use sweep::{Adjoints, Sweep};
 
@@ -86,12 +86,13 @@ fn both_sweeps(
         let given = sweep.builder.param(ty);
         let shadow = match (ty.as_place(), it.role) {
             (None, _) => given,
-            (Some(place), Role::Input) if place.item != Scalar::F16.into() => {
+            (Some(place), Role::Input) if place.item == derivative_type(sweep.builder, given) => {
                 clear(sweep.builder, given);
                 given
             }
             (Some(place), role) => {
-                let own = sweep.builder.local(derivative_type(sweep.builder, given), place.len);
+                let item = derivative_type(sweep.builder, given);
+                let own = sweep.builder.local(item, place.len);
                 if role == Role::Output {
                     copy_converting(sweep.builder, own, given);
                 } else {

@@ -37,6 +37,9 @@ impl Reach<'_> {
                     });
                     used.extend(first.intersection(&second));
                 }
+                Op::Layer(..) if inst.results.iter().any(|result| used.contains(result)) => {
+                    used.extend(inst.layer_vectors())
+                }
                 Op::Loop | Op::Repeat => self.looping(inst, &mut used),
                 _ if may_discard_operand(&inst.op)
                     || !inst.results.iter().any(|result| used.contains(result)) => {}

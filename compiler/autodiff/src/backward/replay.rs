@@ -4,7 +4,7 @@ use crate::codes;
 use crate::opaque::{acts_outside, is_repeatable, written_arguments};
 use crate::subject::Subject;
 use dreamc_diagnostics::{Diagnostic, Span};
-use dreamc_ir::{Builder, Function, Inst, Op, Region, Substitution, Value, walk};
+use dreamc_ir::{Builder, Function, Inst, Op, Region, Substitution, TileOp, Value, walk};
 use dreamc_passes::Liveness;
 use rustc_hash::FxHashSet;
 
@@ -111,7 +111,9 @@ impl Unrepeatable {
             .map(|&(_, span)| (span, "this has an effect"));
         walk(&code.insts, &mut |inst| {
             let read = match inst.op {
-                Op::BufferLoad { .. } => Some(area(subject, function, inst.args[0])),
+                Op::BufferLoad { .. } | Op::Tile(TileOp::Load(_)) => {
+                    Some(area(subject, function, inst.args[0]))
+                }
                 Op::Field { .. } | Op::Element { .. } | Op::Global(_) => Some(Area::Heap),
                 _ => None,
             };

@@ -3,11 +3,10 @@
 use super::replay::{Area, Unrepeatable, after_each_definition};
 use super::sweep::{Adjoints, Sweep};
 use crate::activity::ValueSet;
+use crate::linear::{derivative_type, zero_derivative};
 use crate::opaque::is_repeatable;
-use crate::rules::derivative_type;
-use crate::subject::zero_derivative;
 use dreamc_diagnostics::{Diagnostic, Span};
-use dreamc_ir::{Inst, Op, Place, Region, Type, Value};
+use dreamc_ir::{Effects, Inst, Op, Place, Region, Type, Value};
 use dreamc_passes::{Liveness, Places, prune, repair_scopes};
 use rustc_hash::FxHashSet;
 
@@ -63,7 +62,7 @@ impl Sweep<'_> {
             self.builder.set(variable, adjoint);
         }
         let sums = adjoints.into_iter().map(|(outer, change)| {
-            let item = derivative_type(self.builder, outer).into();
+            let item = derivative_type(self.builder, outer);
             let (sum, first) = (self.builder.new_value(Place { item, len: 1 }), self.builder.i32(0));
             self.adjoint_places.insert(sum);
             self.add_to_cell(sum, first, change);
@@ -120,7 +119,7 @@ impl Sweep<'_> {
         prune(self.builder, code, &places, |inst| match inst.op {
             Op::Store => self.adjoint_places.contains(&inst.args[0]),
             Op::Call(callee) => !is_repeatable(self.subject.module, callee),
-            ref op => matches!(op, Op::Atomic { .. } | Op::Differentiate(_)),
+            _ => self.builder.effects(inst).contains(Effects::WRITES_BUFFER),
         })
     }
 

@@ -3,12 +3,14 @@
 use super::loops::Budget;
 use super::replay::{Area, note_writes};
 use crate::activity::ValueSet;
+use crate::cooperative::Layer;
+use crate::linear::{add, clear, convert, derivative_type, zero_derivative};
 use crate::opaque::Opaque;
 use crate::report::LoopReport;
-use crate::rules::{derivative_type, rule, varying_operands};
-use crate::subject::{Subject, clear, leaf_type, zero_derivative};
+use crate::rules::{pull_back, varying_operands};
+use crate::subject::{Subject, leaf_type};
 use dreamc_diagnostics::Diagnostic;
-use dreamc_ir::{AtomicOp, Binary, Builder, Inst, Op, Place, Substitution, Value};
+use dreamc_ir::{AtomicOp, Builder, Inst, LayerOp, LayerShape, Op, Place, Substitution, TileOp, Value};
 use dreamc_passes::Ranges;
 use indexmap::{IndexMap, IndexSet};
 use rustc_hash::{FxBuildHasher, FxHashSet};
@@ -56,7 +58,7 @@ impl<'a> Sweep<'a> {
         if !self.shadows.contains_key(&primal) {
             let len =
                 self.builder.ty(primal).as_place().filter(|_| self.subject.places.is_local(primal))?.len;
-            let item = derivative_type(self.builder, primal).into();
+            let item = derivative_type(self.builder, primal);
             let shadow = self.builder.new_value(Place { item, len });
             self.set_shadow(primal, shadow);
         }
@@ -65,16 +67,15 @@ impl<'a> Sweep<'a> {
 
     pub(super) fn accumulate(&mut self, adjoints: &mut Adjoints, value: Value, change: Value) {
         if self.subject.is_active(value) {
-            let change = self.builder.convert(change, derivative_type(self.builder, value));
-            let sum =
-                adjoints.get(&value).map_or(change, |&known| self.builder.binary(Binary::Add, known, change));
+            let change = convert(self.builder, change, derivative_type(self.builder, value));
+            let sum = adjoints.get(&value).map_or(change, |&known| add(self.builder, known, change));
             adjoints.insert(value, sum);
         }
     }
 
     pub(super) fn add_to_cell(&mut self, place: Value, cell: Value, change: Value) {
         let known = self.builder.load(place, cell);
-        let sum = self.builder.binary(Binary::Add, known, change);
+        let sum = add(self.builder, known, change);
         self.builder.store(place, cell, sum);
     }
 
@@ -128,6 +129,9 @@ impl<'a> Sweep<'a> {
         if let Some(call) = Opaque::of(self.subject.module, inst) {
             return self.reverse_call(call, inst, adjoints);
         }
+        if let Op::Layer(op, shape) = inst.op {
+            return self.reverse_layer(op, shape, inst, adjoints);
+        }
         if inst.op == Op::Store {
             if let Some(shadow) = self.shadow(inst.args[0]) {
                 let adjoint = self.builder.load(shadow, inst.args[1]);
@@ -154,18 +158,40 @@ impl<'a> Sweep<'a> {
                     self.builder.value(add, &[shadow, inst.args[1], inst.args[2], change], stored);
                 }
             }
+            Op::Tile(TileOp::Load(order)) => {
+                if let Some(shadow) = self.shadow(inst.args[0]) {
+                    self.builder.emit(
+                        Op::Tile(TileOp::AddTo(order)),
+                        &[shadow, inst.args[1], inst.args[2], adjoint],
+                        &[],
+                    );
+                }
+            }
             _ => {
                 let may_be_unused = !self.always_used.contains(&inst.results[0]);
                 for (position, operand) in varying_operands(self.builder, inst) {
                     if self.subject.is_active(operand) {
-                        let change = rule(self.builder, inst, position).pull_back(
-                            self.builder,
-                            adjoint,
-                            may_be_unused,
-                        );
+                        let change = pull_back(self.builder, inst, position, adjoint, may_be_unused);
                         self.accumulate(adjoints, operand, change);
                     }
                 }
+            }
+        }
+    }
+
+    fn reverse_layer(&mut self, op: LayerOp, shape: LayerShape, inst: &Inst, adjoints: &mut Adjoints) {
+        if !inst.results.iter().any(|result| adjoints.contains_key(result)) {
+            return;
+        }
+        let taken = |result: &Value| {
+            adjoints.swap_remove(result).unwrap_or_else(|| zero_derivative(self.builder, *result))
+        };
+        let adjoint: Vec<Value> = inst.results.iter().map(taken).collect();
+        let layer = Layer { inst, op, shape, shadows: [0, 1].map(|buffer| self.shadow(inst.args[buffer])) };
+        layer.accumulate(self.builder, &adjoint);
+        if inst.layer_vectors().iter().any(|&value| self.subject.is_active(value)) {
+            for (&value, change) in inst.layer_vectors().iter().zip(layer.backward(self.builder, &adjoint)) {
+                self.accumulate(adjoints, value, change);
             }
         }
     }

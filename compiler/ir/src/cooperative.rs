@@ -1,0 +1,168 @@
+//! Layers and cooperative matrices: whole operations until a plan chooses how a device runs them.
+
+use crate::{Function, Inst, Item, Scalar, Type, Value};
+
+/// A packed layer's sides are multiples of this, so that whole tiles can be loaded from it.
+pub const LAYER_PADDING: u32 = 16;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct LayerShape {
+    pub inputs: u32,
+    pub outputs: u32,
+    /// An uploaded layer is packed: one buffer of `rows()` rows of `stride()` scalars, with the biases
+    /// in column `inputs` and zeros in the padding. It is both operands, `weights` and `biases`.
+    /// Gradients and tangents are not: they are a row-major matrix and a vector, in two buffers.
+    pub packed: bool,
+}
+
+impl LayerShape {
+    pub fn stride(self) -> u32 {
+        if self.packed { (self.inputs + 1).next_multiple_of(LAYER_PADDING) } else { self.inputs }
+    }
+
+    pub fn rows(self) -> u32 {
+        if self.packed { self.outputs.next_multiple_of(LAYER_PADDING) } else { self.outputs }
+    }
+
+    pub fn unpacked(self) -> Self {
+        Self { packed: false, ..self }
+    }
+}
+
+/// Each takes `(weights, biases, vectors...)`, with a vector as one operand for each of its values.
+/// The empty buffer stands for zeros. A vector's float type need not be the buffers'; the result has
+/// the operand's, and how wide the sums are on the way is up to the device.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum LayerOp {
+    /// `x -> W x + b`.
+    Apply,
+    /// `y -> W' y`. Its biases are always empty.
+    Transposed,
+    /// `y, x`: adds `y x'` to the weights and `y` to the biases, atomically. Never packed.
+    Accumulate,
+}
+
+impl Inst {
+    /// For a `Layer`: its vector operands.
+    pub fn layer_vectors(&self) -> &[Value] {
+        &self.args[2..]
+    }
+}
+
+/// A matrix that a subgroup holds together. Its zero is a constant.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Tile {
+    pub scalar: Scalar,
+    pub rows: u16,
+    pub columns: u16,
+    /// Set by a plan, on tiles of a shape that the hardware has.
+    pub role: Option<TileRole>,
+}
+
+impl Tile {
+    pub fn cells(self) -> u32 {
+        u32::from(self.rows) * u32::from(self.columns)
+    }
+
+    pub fn transposed(self) -> Self {
+        Self { rows: self.columns, columns: self.rows, ..self }
+    }
+}
+
+impl From<Tile> for Item {
+    fn from(tile: Tile) -> Self {
+        Self::Tile(tile)
+    }
+}
+
+impl From<Tile> for Type {
+    fn from(tile: Tile) -> Self {
+        Self::Item(tile.into())
+    }
+}
+
+/// A tile's place in `left * right + sum`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum TileRole {
+    Left,
+    Right,
+    Sum,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Order {
+    RowMajor,
+    ColumnMajor,
+}
+
+/// Every thread of a workgroup reaches these, and the threads of a subgroup give equal operands.
+///
+/// Memory is `(buffer, offset, stride)`, counted in the buffer's elements, which are the tile's
+/// scalars. Cells outside the buffer read as zero and are not written. For a tile with a role nothing
+/// is checked, the elements may be vectors, and only a whole subgroup need reach the operation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum TileOp {
+    /// `(memory) -> tile`.
+    Load(Order),
+    /// `(memory, tile)`.
+    Store(Order),
+    /// `(memory, tile)`: adds an F32 tile atomically. Made by backward mode.
+    AddTo(Order),
+    /// `(left, right, sum) -> left * right + sum`, of the sum's type.
+    MultiplyAdd,
+    /// `(tile, tile) -> tile`.
+    Add,
+    /// `(tile, factor) -> tile`, with a factor of the tile's scalar type.
+    Scale,
+    /// `(tile) -> tile` of another scalar type.
+    Convert,
+    /// `(tile) -> tile`. Made by backward mode.
+    Transpose,
+    /// `(tile, tile) -> scalar`: the sum of the products of their cells. Made by backward mode.
+    Dot,
+}
+
+impl Function {
+    pub(crate) fn layer_fits(&self, op: LayerOp, shape: LayerShape, inst: &Inst) -> Option<bool> {
+        let (inputs, outputs) = (shape.inputs as usize, shape.outputs as usize);
+        let (takes, gives) = match op {
+            LayerOp::Apply => (inputs, outputs),
+            LayerOp::Transposed => (outputs, inputs),
+            LayerOp::Accumulate => (outputs + inputs, 0),
+        };
+        let (buffers, vectors) = inst.args.split_at_checked(2)?;
+        let is_float = |value: &Value| self.ty(*value).as_scalar().is_some_and(Scalar::is_float);
+        Some(
+            buffers.iter().all(|&buffer| self.ty(buffer).as_buffer().is_some())
+                && (vectors.len(), inst.results.len()) == (takes, gives)
+                && vectors.iter().all(is_float)
+                && inst.results.iter().all(|&result| self.ty(result) == self.ty(vectors[0])),
+        )
+    }
+}
+
+impl TileOp {
+    pub(crate) fn fits(self, args: &[Type], results: &[Type]) -> Option<bool> {
+        let is_memory = |args: &[Type]| args[0].as_buffer().is_some() && args[1..] == [Type::I32; 2];
+        let sides = |tile: Tile| (tile.rows, tile.columns);
+        Some(match (self, args, results) {
+            (Self::Load(_), [_, _, _], [tile]) => is_memory(args) && tile.as_tile().is_some(),
+            (Self::Store(_) | Self::AddTo(_), [_, _, _, tile], []) => {
+                is_memory(&args[..3]) && tile.as_tile().is_some()
+            }
+            (Self::MultiplyAdd, [left, right, sum], [result]) => {
+                let (left, right) = (left.as_tile()?, right.as_tile()?);
+                left.columns == right.rows
+                    && left.scalar == right.scalar
+                    && sides(sum.as_tile()?) == (left.rows, right.columns)
+                    && sum == result
+            }
+            (Self::Add, [x, y], [result]) => x.as_tile().is_some() && x == y && x == result,
+            (Self::Scale, [x, factor], [result]) => *factor == x.as_tile()?.scalar.into() && x == result,
+            (Self::Convert, [x], [result]) => sides(x.as_tile()?) == sides(result.as_tile()?),
+            (Self::Transpose, [x], [result]) => x.as_tile()?.transposed() == result.as_tile()?,
+            (Self::Dot, [x, y], [result]) => x == y && *result == x.as_tile()?.scalar.into(),
+            _ => false,
+        })
+    }
+}
