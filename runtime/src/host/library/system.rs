@@ -1,7 +1,8 @@
 //! The console, the process and the clock.
 
 use super::allocated;
-use crate::host::{Host, Object, Registry, Session, Stop, output};
+use crate::host::{Host, Object, Registry, Session, Stop, faults, output};
+use dreamc_cranelift::abi::Fault;
 use std::io::BufRead;
 use std::sync::LazyLock;
 use std::sync::atomic::Ordering;
@@ -23,6 +24,9 @@ pub(super) fn register(registry: &mut Registry) {
     registry.add("read_line", |_: &Host| read_line());
     registry.add("exit", |_: &Host, status: i32| Err::<(), _>(Stop::Exit(status)));
     registry.add("panic", |_: &Host, message: String| Err::<(), _>(Stop::panic(message)));
+    registry.add("index_out_of_range", |_: &Host, index: i32, length: i32| {
+        Err::<(), _>(faults::describe(&Fault::Index, [index, length, 0].map(|operand| operand as u64)))
+    });
     registry.add("environment_variable", |_: &Host, name: String| {
         let value = std::env::var_os(name);
         (value.is_some(), value.unwrap_or_default().to_string_lossy().into_owned())

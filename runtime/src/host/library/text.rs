@@ -5,6 +5,9 @@ use crate::host::{Host, Object, Registry, Stop};
 
 pub(super) fn register(registry: &mut Registry) {
     registry.add("string_concat", |_: &Host, a: Object, b: Object| {
+        if a.length() == 0 {
+            return Ok(b);
+        }
         allocated(Object::text_with(a.length() + b.length(), |units| {
             let (first, second) = units.split_at_mut(a.length());
             first.copy_from_slice(a.units());
