@@ -5,7 +5,7 @@ use super::Queue;
 use super::memory::Block;
 use super::sums::Sums;
 use crate::device::{Dispatch, GpuError};
-use crate::host::Stop;
+use crate::host::{Session, Stop};
 use dreamc_cranelift::KernelCode;
 use dreamc_cranelift::abi::{Argument, Launch};
 use dreamc_plan::{Input, Pass};
@@ -32,6 +32,8 @@ pub(super) struct Arguments<'a> {
     pub groups: [u32; 3],
     /// About how many threads the program asked for.
     pub threads: u64,
+    /// Set when the test that made this dispatch runs out of time.
+    interrupt: Option<Arc<AtomicBool>>,
     _queue: &'a mut Queue,
 }
 
@@ -76,15 +78,32 @@ impl<'a> Arguments<'a> {
         }
         let threads =
             product(dispatch.groups).saturating_mul(product(pass.workgroup_size).max(USUAL_WORKGROUP));
-        Self { slots, buffers, groups: pass.grid.launched(dispatch.groups), threads, _queue: queue }
+        let interrupt = Session::with_running(Session::interrupt_flag).flatten();
+        Self {
+            slots,
+            buffers,
+            groups: pass.grid.launched(dispatch.groups),
+            threads,
+            interrupt,
+            _queue: queue,
+        }
     }
 
-    /// For no workgroups yet, and with no interrupt.
+    fn interrupt(&self) -> &AtomicBool {
+        static NEVER: AtomicBool = AtomicBool::new(false);
+        self.interrupt.as_deref().unwrap_or(&NEVER)
+    }
+
+    fn is_interrupted(&self) -> bool {
+        self.interrupt().load(Ordering::Relaxed)
+    }
+
+    /// For no workgroups yet.
     pub fn launch(&self, slots: &[Argument], scratch: &Block) -> Launch {
         Launch {
             arguments: slots.as_ptr(),
             scratch: scratch.start(),
-            interrupt: std::ptr::null(),
+            interrupt: self.interrupt().as_ptr(),
             group_count: self.groups.map(|count| count as i32),
             first_group: [0; 3],
             end_x: 0,
@@ -95,7 +114,6 @@ impl<'a> Arguments<'a> {
 pub(super) struct CompiledPass {
     entry: unsafe extern "C" fn(&Launch),
     code: KernelCode,
-    interrupt: Option<Arc<AtomicBool>>,
     /// How long a workgroup took in the last dispatch, in nanoseconds.
     group_time: AtomicU64,
 }
@@ -109,14 +127,10 @@ struct Worker {
 
 impl CompiledPass {
     /// The code at `entry` must outlive this.
-    pub fn new(entry: *const u8, code: KernelCode, interrupt: Option<Arc<AtomicBool>>) -> Self {
+    pub fn new(entry: *const u8, code: KernelCode) -> Self {
         // SAFETY: a kernel is a C function of this type.
         let entry = unsafe { std::mem::transmute::<*const u8, unsafe extern "C" fn(&Launch)>(entry) };
-        Self { entry, code, interrupt, group_time: AtomicU64::new(u64::MAX) }
-    }
-
-    fn is_interrupted(&self) -> bool {
-        self.interrupt.as_ref().is_some_and(|flag| flag.load(Ordering::Relaxed))
+        Self { entry, code, group_time: AtomicU64::new(u64::MAX) }
     }
 
     fn worker(&self, arguments: &Arguments) -> Result<Worker, GpuError> {
@@ -128,9 +142,8 @@ impl CompiledPass {
     /// Runs some workgroups, numbered with x running fastest.
     fn run_groups(&self, arguments: &Arguments, worker: &mut Worker, mut groups: Range<u64>) {
         let mut launch = arguments.launch(&worker.slots, &worker.scratch);
-        launch.interrupt = self.interrupt.as_ref().map_or(std::ptr::null(), |flag| flag.as_ptr());
         let [width, height, _] = arguments.groups.map(u64::from);
-        while !groups.is_empty() && !self.is_interrupted() {
+        while !groups.is_empty() && !arguments.is_interrupted() {
             let (x, row) = (groups.start % width, groups.start / width);
             let count = (width - x).min(groups.end - groups.start);
             launch.first_group = [x, row % height, row / height].map(|id| id as i32);
@@ -149,7 +162,7 @@ impl CompiledPass {
         let next = AtomicU64::new(0);
         let take = || {
             let first = next.fetch_add(run_length, Ordering::Relaxed);
-            (first < total && !self.is_interrupted())
+            (first < total && !arguments.is_interrupted())
                 .then(|| first..total.min(first.saturating_add(run_length)))
         };
 
@@ -189,6 +202,6 @@ impl CompiledPass {
         }
         own.sums.add_to_buffers(arguments);
         self.group_time.store(busy.as_nanos() as u64 / total, Ordering::Relaxed);
-        if self.is_interrupted() { Err(GpuError::Stopped(Stop::Interrupted)) } else { Ok(()) }
+        if arguments.is_interrupted() { Err(GpuError::Stopped(Stop::Interrupted)) } else { Ok(()) }
     }
 }

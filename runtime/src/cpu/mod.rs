@@ -11,7 +11,6 @@ pub(crate) use subgroup::subgroup_operation;
 use crate::device::{
     Backend, BackendKind, Command, Compiled, DeviceInfo, DeviceKind, Dispatch, GpuError, Memory,
 };
-use crate::host::Session;
 use crate::jit::Jit;
 use dreamc_cranelift::KernelSource;
 use dreamc_ir::Module;
@@ -90,15 +89,15 @@ impl Backend for CpuDevice {
         Ok(())
     }
 
-    fn compile(&self, _module: &Arc<Module>, plan: &Plan) -> Result<Compiled, GpuError> {
+    fn compile(&self, module: &Arc<Module>, plan: &Plan) -> Result<Compiled, GpuError> {
         if self.info.profile.checked {
             return Ok(Box::new(CompiledPlan { passes: Vec::new(), _code: None }));
         }
-        let interrupt = Session::with_running(Session::interrupt_flag).flatten();
+        let interruptible = module.tests.iter().any(|(_, timeout)| timeout.is_some());
         let (mut jit, mut passes) = (Jit::for_kernels(), Vec::new());
         for pass in &plan.passes {
-            let (entry, code) = jit.kernel(&plan.shapes, None, source(pass, interrupt.is_some()))?;
-            passes.push(CompiledPass::new(entry, code, interrupt.clone()));
+            let (entry, code) = jit.kernel(&plan.shapes, None, source(pass, interruptible))?;
+            passes.push(CompiledPass::new(entry, code));
         }
         Ok(Box::new(CompiledPlan { passes, _code: Some(Mutex::new(jit)) }))
     }

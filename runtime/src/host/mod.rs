@@ -11,6 +11,8 @@ mod run;
 pub(crate) mod services;
 mod session;
 mod testing;
+#[cfg(test)]
+mod tests;
 
 pub use context::{Host, Stop};
 pub use object::Object;

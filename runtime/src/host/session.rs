@@ -34,7 +34,7 @@ thread_local! {
 
 pub(crate) struct Session {
     pub host: Host,
-    registry: Registry,
+    pub(super) registry: Registry,
     /// Set to stop the program. Present if it may be.
     interrupt: Option<Arc<AtomicBool>>,
     control: Box<Cell<Control>>,
