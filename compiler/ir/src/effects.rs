@@ -69,7 +69,9 @@ impl Function {
             Op::Layer(LayerOp::Accumulate, _) => Effects::READS_BUFFER | Effects::WRITES_BUFFER,
             Op::Layer(..) => Effects::READS_BUFFER,
             Op::Tile(TileOp::Load(_)) => Effects::CONVERGENT | Effects::READS_BUFFER,
-            Op::Tile(TileOp::Store(_) | TileOp::AddTo(_)) => Effects::CONVERGENT | Effects::WRITES_BUFFER,
+            Op::Tile(TileOp::Store(_) | TileOp::AddTo(_)) => {
+                Effects::CONVERGENT | Effects::READS_BUFFER | Effects::WRITES_BUFFER
+            }
             Op::Subgroup(_) | Op::Tile(_) => Effects::CONVERGENT,
             Op::Barrier(_) => Effects::CONVERGENT | Effects::READS_BUFFER | Effects::WRITES_BUFFER,
             Op::Exit(_) | Op::Retain | Op::Release | Op::PairBuffers => Effects::OBSERVABLE,

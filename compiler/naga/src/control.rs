@@ -25,13 +25,17 @@ impl Writer<'_> {
                 None
             }
             Op::Barrier(barrier) => {
-                let storage =
-                    if barrier == Barrier::Storage { naga::Barrier::STORAGE } else { naga::Barrier::empty() };
-                self.push(Statement::ControlBarrier(naga::Barrier::WORK_GROUP | storage));
+                let also = match barrier {
+                    Barrier::Workgroup => naga::Barrier::empty(),
+                    Barrier::Storage => naga::Barrier::STORAGE,
+                    Barrier::Subgroup => naga::Barrier::SUB_GROUP,
+                };
+                self.push(Statement::ControlBarrier(naga::Barrier::WORK_GROUP | also));
                 self.loaded_vectors.clear();
                 None
             }
             Op::Subgroup(op) => Some(self.subgroup(op, inst)),
+            Op::Tile(op) => self.tile(op, inst),
             Op::Builtin(builtin) => Some(self.builtin(builtin)),
             Op::Local => {
                 self.declare_local(inst.results[0]);
@@ -57,8 +61,7 @@ impl Writer<'_> {
 
     fn variables_for(&mut self, values: &[Value]) -> Vec<Expr> {
         let variable = |&value: &Value| {
-            let scalar = self.scalar(value);
-            let ty = self.types().scalar(scalar);
+            let ty = self.type_of(value);
             self.variable(self.source.value_name(value).map(|name| &**name), ty, None)
         };
         values.iter().map(variable).collect()

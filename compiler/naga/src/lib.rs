@@ -7,6 +7,7 @@ mod arithmetic;
 mod control;
 mod memory;
 mod spirv;
+mod tile;
 mod types;
 mod writer;
 
@@ -46,7 +47,9 @@ pub fn translate(plan: &Plan, pass: &Pass) -> Result<Translated, Diagnostic> {
         | Capabilities::SHADER_INT64
         | Capabilities::SHADER_FLOAT16
         | Capabilities::SHADER_FLOAT32_ATOMIC
-        | Capabilities::SUBGROUP;
+        | Capabilities::SUBGROUP
+        | Capabilities::SUBGROUP_BARRIER
+        | Capabilities::COOPERATIVE_MATRIX;
     let info = Validator::new(ValidationFlags::all(), capabilities).validate(&module);
     let info = info.map_err(|error| Diagnostic::internal(span, format!("{:?}", error.as_inner())))?;
     Ok(Translated { module, info, span })

@@ -161,9 +161,14 @@ impl Writer<'_> {
         self.buffers[&inst.args[0]].paths[leaf as usize].clone()
     }
 
+    pub fn element_pointer(&mut self, buffer: Value, element: Value) -> Expr {
+        let Buffer { base, len, .. } = self.buffers[&buffer];
+        let element = self.position(element, len);
+        self.access(base, element)
+    }
+
     /// The pointer to a leaf, or to the vector that holds it.
     fn follow(&mut self, inst: &Inst, path: &Path) -> Expr {
-        let Buffer { base, len, .. } = self.buffers[&inst.args[0]];
         let lens = path.steps.iter().filter_map(|step| match step {
             Step::Element(len) => Some(*len),
             Step::Member(_) => None,
@@ -177,8 +182,7 @@ impl Writer<'_> {
             rest = outer;
         }
         indices.push(rest);
-        let element = self.position(inst.args[1], len);
-        let element = self.access(base, element);
+        let element = self.element_pointer(inst.args[0], inst.args[1]);
         path.steps.iter().fold(element, |base, step| match step {
             Step::Member(member) => self.access(base, Position::Known(*member)),
             Step::Element(_) => self.access(base, indices.pop().expect("each array has an index")),

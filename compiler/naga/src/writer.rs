@@ -201,7 +201,13 @@ impl<'a> Writer<'a> {
         if let Some(&known) = self.values.get(&value) {
             return known;
         }
-        let expr = self.constant(self.source.constant(value).expect("a value is defined before its use"));
+        let expr = match self.source.constant(value).expect("a value is defined before its use") {
+            Constant { item: dreamc_ir::Item::Tile(_), .. } => {
+                let ty = self.type_of(value);
+                self.append(Expression::ZeroValue(ty))
+            }
+            constant => self.constant(constant),
+        };
         self.values.insert(value, expr);
         expr
     }

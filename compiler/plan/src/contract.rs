@@ -2,7 +2,9 @@
 
 use crate::codes;
 use dreamc_diagnostics::Diagnostic;
-use dreamc_ir::{HeapLayout, Module, Op, Place, Shader, ShaderParamKind, Shape, ShapeId, Type, walk};
+use dreamc_ir::{
+    HeapLayout, LayerOp, Module, Op, Place, Shader, ShaderParamKind, Shape, ShapeId, TileOp, Type, walk,
+};
 use rustc_hash::FxHashMap;
 
 #[derive(Clone, Debug)]
@@ -48,7 +50,12 @@ impl Contract {
         walk(&function.body.insts, &mut |inst| {
             let buffer = |operand: usize| positions.get(&inst.args[operand]).copied();
             match inst.op {
-                Op::Atomic { .. } => buffer(0).into_iter().for_each(|k| buffers[k].atomic = true),
+                Op::Atomic { .. } | Op::Tile(TileOp::AddTo(_)) => {
+                    buffer(0).into_iter().for_each(|k| buffers[k].atomic = true)
+                }
+                Op::Layer(LayerOp::Accumulate, _) => {
+                    (0..2).filter_map(buffer).for_each(|k| buffers[k].atomic = true)
+                }
                 Op::PairBuffers => match buffer(0).zip(buffer(1)) {
                     Some((values, gradients)) if values == gradients => {
                         paired_with_itself.get_or_insert((inst.span, values));

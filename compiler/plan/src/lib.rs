@@ -4,6 +4,7 @@
 
 pub mod codes;
 mod contract;
+mod cooperative;
 mod emit;
 mod interface;
 mod kernel;
@@ -18,6 +19,7 @@ mod sums;
 mod unroll;
 
 pub use contract::{BufferUse, Contract};
+pub use cooperative::{Choice, Path};
 pub use plan::{ArgumentBlock, ArgumentField, ArgumentSpace, Binding, GridRule, Input, Pass, Plan, Scratch};
 pub use profile::{Feature, Features, Limits, Profile};
 pub use reflect::{ENTRY_POINT, reflection};
@@ -33,6 +35,8 @@ use sums::{Sites, Sums};
 const MOST_SUMMING_THREADS: u64 = 1 << 20;
 /// The same where that end is costly: many additions, or retry loops.
 const MOST_FLUSHING_THREADS: u64 = 1 << 18;
+/// The same where each workgroup ends by adding whole layers of gradients.
+const MOST_TRAINING_THREADS: u64 = 1 << 16;
 const MOST_CPU_TASKS: u64 = 1024;
 /// The scratch that one dispatch may take, unless a single workgroup needs more.
 const MOST_SCRATCH_BYTES: u64 = 1 << 30;
@@ -52,7 +56,14 @@ pub fn plan(
     profile: &Profile,
     variant: &Variant,
 ) -> Result<Plan, Diagnostic> {
-    let mut context = Context { profile, contract, shapes: module.shapes_only(), scratch: Vec::new() };
+    let mut context = Context {
+        profile,
+        contract,
+        shapes: module.shapes_only(),
+        scratch: Vec::new(),
+        choices: Vec::new(),
+        reserved_workgroup_bytes: 0,
+    };
     let mut kernel = Kernel::new(&module.functions[shader.function], contract);
     kernel.merge(&variant.aliases);
     let passes = match profile.is_cpu() {
@@ -65,6 +76,7 @@ pub fn plan(
         limits: interface::limits(&context, &passes),
         shapes: context.shapes,
         scratch: context.scratch,
+        choices: context.choices,
         passes,
     })
 }
@@ -76,6 +88,7 @@ fn for_cpu(
     mut kernel: Kernel,
 ) -> Result<Pass, Diagnostic> {
     let name = shader.name.clone();
+    cooperative::lower_early(&mut kernel, context, shader);
     let body = kernel.b.insts().clone();
     if context.profile.checked
         || regroup::is_cooperative(&body)
@@ -98,6 +111,7 @@ fn for_gpu(context: &mut Context, shader: &Shader, mut kernel: Kernel) -> Result
     let (profile, limits) = (context.profile, context.profile.limits);
     regroup::pass_group_counts(&mut kernel);
     unroll::short_loops(&mut kernel.b);
+    let staging = cooperative::lower_early(&mut kernel, context, shader);
     let body = std::mem::take(kernel.b.insts());
     let sites = Sites::find(&kernel, context, &body);
     let has_sums = !sites.is_empty();
@@ -106,6 +120,9 @@ fn for_gpu(context: &mut Context, shader: &Shader, mut kernel: Kernel) -> Result
     let fitting = limits.binding_bytes.checked_div(spilled).unwrap_or(u64::MAX);
     let most_threads = fitting.min(limits.workgroup_threads.into()) as u32;
     let mut grouping = Grouping::choose(&body, shader.workgroup_size, has_sums, most_threads);
+    if let Some(staging) = &staging {
+        grouping.side_by_side = staging.threads / shader.workgroup_size.iter().product::<u32>();
+    }
     let threads = grouping.threads();
     if fitting < threads.into() {
         return Err(too_much_thread_memory(&kernel.b, shader, spilled, limits.binding_bytes));
@@ -124,6 +141,12 @@ fn for_gpu(context: &mut Context, shader: &Shader, mut kernel: Kernel) -> Result
     };
     regroup::on_gpu(&mut kernel, context, grouping, body);
     sums.end(&mut kernel.b);
+    if let Some(staging) = &staging {
+        cooperative::lower_late(&mut kernel, context, staging);
+        if staging.gradients > 0 {
+            most_in_all = most_in_all.min(MOST_TRAINING_THREADS / u64::from(threads));
+        }
+    }
 
     legalize::guard_accesses(&mut kernel, context);
     spill::apply(&mut kernel, context, threads);

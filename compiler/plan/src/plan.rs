@@ -1,6 +1,6 @@
 //! What a shader compiles to.
 
-use crate::{Features, Limits};
+use crate::{Choice, Features, Limits};
 use dreamc_ir::{Axis, Function, Module, Scalar, ShapeId};
 use serde::Serialize;
 
@@ -14,6 +14,8 @@ pub struct Plan {
     pub features: Features,
     pub limits: Limits,
     pub scratch: Vec<Scratch>,
+    /// How each layer operation and tile product runs.
+    pub choices: Vec<Choice>,
     /// They run in order, and each sees the writes of those before it.
     pub passes: Vec<Pass>,
 }

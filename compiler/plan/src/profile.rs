@@ -64,10 +64,18 @@ pub struct Profile {
     pub features: Features,
     /// Whether the compiler may bring in subgroup operations where the shader has none.
     pub subgroup_sums: bool,
+    /// The fewest and the most threads that a subgroup may have.
+    pub subgroup_sizes: (u32, u32),
+    /// The side of the square tiles that hardware multiplies, from F16 into both F16 and F32 sums.
+    pub tile_side: Option<u32>,
+    /// Whether hardware applies F16 layers to each thread's own vector.
+    pub cooperative_vectors: bool,
     pub limits: Limits,
     /// Leaves the shader as it was written, so that a fault can name its thread.
     pub checked: bool,
 }
+
+const ANY_SUBGROUP: (u32, u32) = (4, 128);
 
 /// What every WebGPU device allows.
 const PORTABLE_LIMITS: Limits = Limits {
@@ -88,6 +96,9 @@ impl Profile {
             target: Some(Target::Vulkan),
             features: [Feature::Subgroups, Feature::Float16, Feature::Float64, Feature::Int64].into(),
             subgroup_sums: true,
+            subgroup_sizes: ANY_SUBGROUP,
+            tile_side: None,
+            cooperative_vectors: false,
             limits: Limits { immediate_bytes: 128, ..PORTABLE_LIMITS },
             checked: false,
         }
@@ -101,6 +112,9 @@ impl Profile {
             target: Some(Target::WebGpu),
             features: [Feature::Subgroups, Feature::Float16].into(),
             subgroup_sums: false,
+            subgroup_sizes: ANY_SUBGROUP,
+            tile_side: None,
+            cooperative_vectors: false,
             limits: PORTABLE_LIMITS,
             checked: false,
         }
@@ -114,6 +128,9 @@ impl Profile {
             target: None,
             features: [Subgroups, Float16, Float64, Int64, FloatAtomics].into(),
             subgroup_sums: false,
+            subgroup_sizes: ANY_SUBGROUP,
+            tile_side: None,
+            cooperative_vectors: false,
             limits: Limits {
                 workgroup_threads: 1024,
                 workgroup_bytes: u64::MAX,

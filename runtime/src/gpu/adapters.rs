@@ -108,6 +108,9 @@ fn profile(backend: BackendKind, features: Features, limits: &wgpu::Limits) -> P
             .map(|(_, feature)| feature)
             .collect(),
         subgroup_sums: backend != BackendKind::WebGpu && features.contains(Features::SUBGROUP),
+        subgroup_sizes: (4, 128),
+        tile_side: None,
+        cooperative_vectors: false,
         limits: Limits {
             workgroup_threads: limits
                 .max_compute_invocations_per_workgroup

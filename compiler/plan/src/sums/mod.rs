@@ -63,8 +63,11 @@ impl Sums {
         body: Vec<Inst>,
     ) -> (Self, Vec<Inst>) {
         let on_cpu = context.profile.is_cpu();
-        let free =
-            context.profile.limits.workgroup_bytes.saturating_sub(context.workgroup_bytes(&kernel.b, &body));
+        let free = context
+            .profile
+            .limits
+            .workgroup_bytes
+            .saturating_sub(context.workgroup_bytes(&kernel.b, &body) + context.reserved_workgroup_bytes);
         let room = ((free & !15) / 4).min(MOST_WORDS).min(MOST_WORDS_PER_THREAD * u64::from(threads)) as u32;
         let private = PrivateSums::begin(&mut kernel.b, &sites.shared, on_cpu);
         let (windows, words) = match on_cpu {

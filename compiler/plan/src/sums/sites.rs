@@ -88,7 +88,8 @@ fn only_added_to(body: &[Inst], mut buffers: FxHashSet<Value>) -> FxHashSet<Valu
     body.iter().for_each(|inst| inst.for_each_use(&mut |value| _ = used.insert(value)));
     walk(body, &mut |inst| {
         let adds = matches!(inst.op, Op::Atomic { op: AtomicOp::Add | AtomicOp::Subtract, .. });
-        if Address::of(inst).is_some() && (!adds || used.contains(&inst.results[0])) {
+        let touches = Address::of(inst).is_some() || matches!(inst.op, Op::Layer(..) | Op::Tile(_));
+        if touches && (!adds || used.contains(&inst.results[0])) {
             buffers.remove(&inst.args[0]);
         }
     });

@@ -1,0 +1,155 @@
+//! Brings every thread of a workgroup to each layer that runs on tiles.
+//!
+//! A branch around one runs both of its sides, and a loop runs while any thread is in it. Threads that
+//! are not really there compute along, but change nothing and add zeros to the gradients.
+
+use super::as_function;
+use super::staging::Stage;
+use crate::emit::{Emit, any_inst, substitute};
+use dreamc_ir::{Builder, Effects, Function, Inst, LayerOp, Op, Region, Substitution, Type, Value, walk};
+use dreamc_rules::Uniformity;
+use rustc_hash::FxHashSet;
+
+pub(super) fn converge(b: &mut Builder, stage: &Stage, needs_all: &dyn Fn(&Function, &Inst) -> bool) {
+    let uniform = as_function(b, |function| {
+        let uniformity = Uniformity::of(function, [stage.staging.threads, 1, 1]);
+        let mut uniform = FxHashSet::default();
+        walk(&function.body.insts, &mut |inst| {
+            uniform.extend(decision(inst).filter(|&value| uniformity.is_uniform(value)))
+        });
+        uniform
+    });
+    let insts = std::mem::take(b.insts());
+    Converge { stage, needs_all, uniform, map: Substitution::default() }.insts(b, insts, None);
+}
+
+/// The value that decides whether or how often the regions of `inst` run.
+fn decision(inst: &Inst) -> Option<Value> {
+    match inst.op {
+        Op::If | Op::Repeat => Some(inst.args[0]),
+        Op::Loop => Some(inst.regions[0].yields[0]),
+        _ => None,
+    }
+}
+
+struct Converge<'a> {
+    stage: &'a Stage<'a>,
+    needs_all: &'a dyn Fn(&Function, &Inst) -> bool,
+    uniform: FxHashSet<Value>,
+    map: Substitution,
+}
+
+impl Converge<'_> {
+    /// `mask` says which threads are really here, unless all are.
+    fn insts(&mut self, b: &mut Builder, insts: Vec<Inst>, mask: Option<Value>) {
+        let mut masked = Vec::new();
+        for mut inst in insts {
+            let needs_all = any_inst(std::slice::from_ref(&inst), |inner| (self.needs_all)(b, inner));
+            let harmless =
+                Effects::READS_PLACE | Effects::READS_BUFFER | Effects::FAULTS | Effects::ALLOCATES;
+            let acts = !inst.regions.is_empty() || !harmless.contains(b.effects(&inst));
+            if !needs_all && acts && mask.is_some() {
+                masked.push(inst);
+                continue;
+            }
+            self.under_mask(b, std::mem::take(&mut masked), mask);
+            b.span = inst.span;
+            if !needs_all {
+                self.push(b, inst);
+            } else if let Some(decision) = decision(&inst) {
+                let is_fixed = inst.op == Op::Repeat && b.constant(decision).is_some();
+                substitute(&mut inst.args, &self.map);
+                match inst.op {
+                    _ if is_fixed || mask.is_none() && self.uniform.contains(&decision) => {
+                        self.together(b, inst, mask)
+                    }
+                    Op::If => self.both_sides(b, inst, mask),
+                    _ => self.while_any(b, inst, mask),
+                }
+            } else {
+                substitute(&mut inst.args, &self.map);
+                if let (Op::Layer(LayerOp::Accumulate, _), Some(mask)) = (&inst.op, mask) {
+                    inst.args[2..].iter_mut().for_each(|value| *value = b.keep_if(mask, *value, 0));
+                }
+                b.push(inst);
+            }
+        }
+        self.under_mask(b, masked, mask);
+    }
+
+    fn push(&self, b: &mut Builder, inst: Inst) {
+        let mut region = Region { insts: vec![inst], ..Region::default() };
+        region.walk_mut(&mut |inst| {
+            substitute(&mut inst.args, &self.map);
+            inst.regions.iter_mut().for_each(|inner| substitute(&mut inner.yields, &self.map));
+        });
+        b.insts().append(&mut region.insts);
+    }
+
+    fn under_mask(&mut self, b: &mut Builder, insts: Vec<Inst>, mask: Option<Value>) {
+        let Some(mask) = mask.filter(|_| !insts.is_empty()) else { return };
+        let defined: Vec<Value> = insts.iter().flat_map(|inst| &inst.results).copied().collect();
+        let zeros = b.types(&defined).into_iter().map(|ty| b.zero_of(ty)).collect();
+        let run = |b: &mut Builder| {
+            insts.into_iter().for_each(|inst| self.push(b, inst));
+            defined.clone()
+        };
+        let results = b.if_else(mask, run, |_| zeros);
+        self.map.extend(defined.into_iter().zip(results));
+    }
+
+    fn region(&mut self, b: &mut Builder, mut region: Region, mask: Option<Value>) -> Vec<Value> {
+        self.insts(b, region.insts, mask);
+        substitute(&mut region.yields, &self.map);
+        region.yields
+    }
+
+    fn together(&mut self, b: &mut Builder, mut inst: Inst, mask: Option<Value>) {
+        for region in &mut inst.regions {
+            let params = region.params.clone();
+            b.open();
+            let yields = self.region(b, std::mem::take(region), mask);
+            *region = b.close(params, yields);
+        }
+        b.push(inst);
+    }
+
+    fn both_sides(&mut self, b: &mut Builder, inst: Inst, mask: Option<Value>) {
+        let condition = inst.args[0];
+        let sides = inst.regions.into_iter().zip([condition, b.invert(condition)]).map(|(region, side)| {
+            let mask = b.also(mask, side);
+            self.region(b, region, Some(mask))
+        });
+        let sides: Vec<Vec<Value>> = sides.collect();
+        for (k, result) in inst.results.into_iter().enumerate() {
+            self.map.insert(result, b.select(condition, sides[0][k], sides[1][k]));
+        }
+    }
+
+    fn while_any(&mut self, b: &mut Builder, mut inst: Inst, mask: Option<Value>) {
+        let count = (inst.op == Op::Repeat).then(|| inst.args[0]);
+        let mut entered = mask.unwrap_or_else(|| b.bool(true));
+        if let Some(count) = count {
+            let has_steps = b.greater(count, 0);
+            entered = b.and(entered, has_steps);
+            inst.args[0] = b.i32(0);
+        }
+        let body = inst.regions.remove(0);
+        let (params, active) = (body.params.clone(), b.new_value(Type::BOOL));
+        b.open();
+        let mut next = self.region(b, body, Some(active));
+        let again = match count {
+            None => next.remove(0),
+            Some(count) => {
+                next.insert(0, b.add(params[0], 1));
+                b.less(next[0], count)
+            }
+        };
+        let stays = b.and(active, again);
+        let mut yields = vec![self.stage.any(b, stays), stays];
+        yields.extend(next.into_iter().zip(&params).map(|(next, &param)| b.select(active, next, param)));
+        let body = b.close([&[active], &params[..]].concat(), yields);
+        let results = b.emit_loop(&[&[entered], &inst.args[..]].concat(), body);
+        self.map.extend(inst.results.iter().rev().copied().zip(results.into_iter().rev()));
+    }
+}

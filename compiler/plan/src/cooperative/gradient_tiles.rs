@@ -1,0 +1,225 @@
+//! A layer's gradients as tile products over the samples of a workgroup.
+//!
+//! The subgroups share the tiles of the gradient among them, and keep their F32 sums in registers until
+//! the launched workgroup ends. Only then is each added to memory.
+
+use super::staging::{Scaling, Stage, pad_row};
+use crate::emit::{Address, Emit};
+use crate::kernel::Kernel;
+use dreamc_ir::{
+    AtomicOp, Builder, Builtin, Inst, LayerShape, Op, Order, Place, Scalar, SubgroupOp, TileOp, TileRole,
+    Value,
+};
+
+#[derive(Default)]
+pub(super) struct Gradients {
+    layers: Vec<Gradient>,
+}
+
+struct Gradient {
+    shape: LayerShape,
+    buffers: [Value; 2],
+    /// A variable: what undoes the scale that the sums are held at.
+    inverse: Value,
+    sums: Vec<Sum>,
+}
+
+/// One tile for each owner.
+struct Sum {
+    variable: Value,
+    block: Block,
+    /// The first owner's tile of the block. The others have those that follow.
+    first: u32,
+}
+
+/// The part of a gradient whose two factors are staged at once. Its tiles are numbered down the columns.
+#[derive(Clone, Copy)]
+struct Block {
+    /// The first output and the first input.
+    corner: [u32; 2],
+    /// In tiles.
+    rows: u32,
+    columns: u32,
+}
+
+impl Block {
+    fn tiles(self) -> u32 {
+        self.rows * self.columns
+    }
+
+    /// The first row and column of a tile, within the block.
+    fn position(self, b: &mut Builder, tile: Value, side: u32) -> [Value; 2] {
+        let (column, row) = b.split(tile, self.rows);
+        [b.mul(row, side), b.mul(column, side)]
+    }
+}
+
+impl Gradients {
+    pub(super) fn accumulate(&mut self, b: &mut Builder, stage: &Stage, shape: LayerShape, inst: &Inst) {
+        let side = stage.staging.side;
+        let (changes, inputs) = inst.layer_vectors().split_at(shape.outputs as usize);
+        let changes: Vec<Value> = changes.iter().map(|&change| b.convert(change, Scalar::F32)).collect();
+        let scaling = shared_scaling(b, stage, 1 + self.layers.len() as i32, &changes);
+        let inverse = b.new_value(Place { item: Scalar::F32.into(), len: 1 });
+        let before = b.get(inverse);
+        let rescale = b.mul(before, scaling.factor);
+        b.set(inverse, scaling.inverse);
+
+        // The gradient of a bias is that of a weight whose input is one.
+        let one = b.number_like(inputs[0], 1.0);
+        let inputs = pad_row(b, inputs.to_vec(), Some(one), side);
+        let changes = scaling.narrow(b, &changes);
+        let changes = pad_row(b, changes, None, side);
+        let mut sums = Vec::new();
+        for (output, changes) in
+            (0..).step_by(stage.vectors.width as usize).zip(changes.chunks(stage.vectors.width as usize))
+        {
+            stage.vectors.write(b, stage.row, changes);
+            for (input, inputs) in
+                (0..).step_by(stage.inputs.width as usize).zip(inputs.chunks(stage.inputs.width as usize))
+            {
+                stage.inputs.write(b, stage.row, inputs);
+                b.barrier();
+                let block = Block {
+                    corner: [output, input],
+                    rows: changes.len() as u32 / side,
+                    columns: inputs.len() as u32 / side,
+                };
+                sums.extend(add_block(b, stage, block, rescale));
+                b.barrier();
+            }
+        }
+        self.layers.push(Gradient { shape, buffers: [inst.args[0], inst.args[1]], inverse, sums });
+    }
+
+    /// Declares the sums at the start of the shader, and adds them to memory at its end.
+    pub(super) fn finish(self, kernel: &mut Kernel, stage: &Stage) {
+        kernel.prepend(|b| {
+            for variable in self
+                .layers
+                .iter()
+                .flat_map(|layer| layer.sums.iter().map(|sum| sum.variable).chain([layer.inverse]))
+            {
+                b.define(variable, Op::Local, &[]);
+                let zero = b.zero_of(b.ty(variable));
+                b.set(variable, zero);
+            }
+        });
+        for layer in &self.layers {
+            layer.sums.iter().for_each(|sum| layer.flush(&mut kernel.b, stage, sum));
+        }
+    }
+}
+
+/// One scale for the whole workgroup, by the largest change that it has met so far.
+fn shared_scaling(b: &mut Builder, stage: &Stage, word: i32, changes: &[Value]) -> Scaling {
+    let word = b.i32(word);
+    let at = b.word(stage.words, word);
+    let own = Scaling::peak(b, changes);
+    let peak = b.subgroup(SubgroupOp::Max, own);
+    let lane = b.builtin(Builtin::SubgroupInvocationId);
+    let is_first = b.equal(lane, 0);
+    b.when(is_first, |b| {
+        b.value(
+            Op::Atomic { op: AtomicOp::Max, leaf: 0 },
+            &[at.buffer, at.element, at.cell, peak],
+            Scalar::U32,
+        );
+    });
+    b.barrier();
+    let peak = b.read(at, Scalar::U32);
+    Scaling::of(b, peak)
+}
+
+/// Adds the product of the staged factors to new sums, after multiplying those by `rescale`.
+fn add_block(b: &mut Builder, stage: &Stage, block: Block, rescale: Value) -> Vec<Sum> {
+    let (side, owners) = (stage.staging.side, stage.staging.owners());
+    let ty = stage.tile(Scalar::F32, TileRole::Sum);
+    let sums = (0..block.tiles()).step_by(owners as usize).map(|first| Sum {
+        variable: b.new_value(Place { item: ty.into(), len: 1 }),
+        block,
+        first,
+    });
+    let sums: Vec<Sum> = sums.collect();
+    let (mut positions, mut initial) = (Vec::new(), Vec::new());
+    for sum in &sums {
+        // An owner with no tile left repeats the last, and never adds it to memory.
+        let tile = b.add(stage.owner, sum.first);
+        let tile = b.least(tile, block.tiles() - 1);
+        positions.push(block.position(b, tile, side));
+        let so_far = b.get(sum.variable);
+        initial.push(b.value(Op::Tile(TileOp::Scale), &[so_far, rescale], ty));
+    }
+    // Then all of an owner's tiles lie in one row of the block.
+    let shares_rows = owners.is_multiple_of(block.rows) && block.tiles().is_multiple_of(owners);
+    let bands = b.i32((stage.staging.threads / side) as i32);
+    let totals = b.repeat(bands, &initial, |b, band, totals| {
+        let sample = b.mul(band, side);
+        let mut left = None;
+        let terms = positions.iter().zip(totals).map(|(&[row, column], &total)| {
+            let changes = left.filter(|_| shares_rows).unwrap_or_else(|| {
+                stage.vectors.load_tile(
+                    b,
+                    (sample, row),
+                    Order::ColumnMajor,
+                    stage.tile(Scalar::F16, TileRole::Left),
+                )
+            });
+            left = Some(changes);
+            let inputs = stage.inputs.load_tile(
+                b,
+                (sample, column),
+                Order::RowMajor,
+                stage.tile(Scalar::F16, TileRole::Right),
+            );
+            b.value(Op::Tile(TileOp::MultiplyAdd), &[changes, inputs, total], ty)
+        });
+        terms.collect()
+    });
+    sums.iter().zip(totals).for_each(|(sum, total)| b.set(sum.variable, total));
+    sums
+}
+
+impl Gradient {
+    /// Passes the owners' tiles through their rows of `results`, from which the threads add them.
+    fn flush(&self, b: &mut Builder, stage: &Stage, sum: &Sum) {
+        let (side, subgroup) = (stage.staging.side, stage.staging.subgroup);
+        let corner = (b.mul(stage.owner, subgroup), b.i32(0));
+        let total = b.get(sum.variable);
+        stage.results.store_tile(b, corner, total);
+        b.barrier();
+        let tiles = stage.staging.owners().min(sum.block.tiles() - sum.first);
+        let (quads, inverse) = (b.i32((tiles * side * side / 4) as i32), b.get(self.inverse));
+        b.share(stage.row, stage.staging.threads, quads, |b, quad| {
+            let (line, quad) = b.split(quad, side / 4);
+            let (owner, line) = b.split(line, side);
+            let tile = b.add(owner, sum.first);
+            let [row, column] = sum.block.position(b, tile, side);
+            let (first_line, offset) = (b.mul(owner, subgroup), b.mul(quad, 4));
+            let (staged, row, column) = (b.add(first_line, line), b.add(row, line), b.add(column, offset));
+            let element = stage.results.element(b, staged, offset);
+            let at = b.word(stage.results.array, element);
+            let output = b.add(row, sum.block.corner[0]);
+            for leaf in 0..4 {
+                let scaled = b.read(Address { leaf, ..at }, Scalar::F32);
+                let (amount, input) = (b.mul(scaled, inverse), b.add(column, sum.block.corner[1] + leaf));
+                self.add(b, [output, input], amount);
+            }
+        });
+        b.barrier();
+    }
+
+    fn add(&self, b: &mut Builder, [output, input]: [Value; 2], amount: Value) {
+        let (exists, matters) = (b.less(output, self.shape.outputs), b.unequal(amount, 0));
+        let adds = b.and(exists, matters);
+        let start = b.mul(output, self.shape.inputs);
+        let targets = [
+            (b.less(input, self.shape.inputs), b.add(start, input)),
+            (b.equal(input, self.shape.inputs), output),
+        ];
+        for (buffer, (is_target, element)) in self.buffers.into_iter().zip(targets) {
+            let (here, at) = (b.and(adds, is_target), b.word(buffer, element));
+            b.when(here, |b| b.atomic_add(at, amount));
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! Chooses, for one device, how layers and tiles run, and writes the code for it.
+//!
+//! Whatever the hardware will not run becomes ordinary arithmetic before the other passes, which then
+//! treat its loads and sums like any others. Layers that run on tiles wait until the shader has been
+//! regrouped, since their gradients stay on chip across all of a launched thread's work.
+
+mod converge;
+mod gradient_tiles;
+mod layer_loops;
+mod layer_tiles;
+mod staging;
+mod tile_cells;
+mod tile_grid;
+
+use crate::emit::{any_inst, rewrite_all};
+use crate::kernel::{Context, Kernel};
+use dreamc_diagnostics::Span;
+use dreamc_ir::{Builder, Function, Inst, LayerOp, Op, Scalar, Shader, Shape, TileOp, walk};
+use dreamc_rules::Uniformity;
+use serde::Serialize;
+pub(crate) use staging::Staging;
+
+/// How a cooperative operation runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Path {
+    /// The device's cooperative vectors.
+    Vectors,
+    /// The device's cooperative matrices.
+    Matrices,
+    Ordinary,
+}
+
+/// The path that one operation of a shader takes.
+#[derive(Clone, Debug)]
+pub struct Choice {
+    pub op: Op,
+    pub span: Span,
+    pub path: Path,
+}
+
+/// Lowers all but the layers that hardware will run. Gives the memory for those that run on tiles.
+pub(crate) fn lower_early(kernel: &mut Kernel, context: &mut Context, shader: &Shader) -> Option<Staging> {
+    if any_inst(kernel.b.insts(), |inst| matches!(inst.op, Op::Tile(_))) {
+        lower_tiles(kernel, context, shader);
+    }
+    let body = kernel.b.insts().clone();
+    let mut on_tiles = Vec::new();
+    walk(&body, &mut |inst| {
+        if preferred_path(context, &kernel.b, inst) == Some(Path::Matrices) {
+            on_tiles.push(inst);
+        }
+    });
+    let staging = Staging::plan(context, &kernel.b, shader, &body, &on_tiles);
+    rewrite_all(&mut kernel.b, |b, inst| {
+        let path = match preferred_path(context, b, inst)? {
+            Path::Matrices if staging.is_none() => Path::Ordinary,
+            path => path,
+        };
+        context.choices.push(Choice { op: inst.op.clone(), span: inst.span, path });
+        (path == Path::Ordinary).then(|| layer_loops::expand(b, context, inst))
+    });
+    context.reserved_workgroup_bytes += staging.as_ref().map_or(0, Staging::bytes);
+    staging
+}
+
+/// Lowers the layers that run on tiles, in a shader that has been regrouped.
+pub(crate) fn lower_late(kernel: &mut Kernel, context: &mut Context, staging: &Staging) {
+    let stage = staging.declare(kernel, context);
+    let runs_on_tiles =
+        |function: &Function, inst: &Inst| preferred_path(context, function, inst) == Some(Path::Matrices);
+    converge::converge(&mut kernel.b, &stage, &runs_on_tiles);
+    let mut gradients = gradient_tiles::Gradients::default();
+    rewrite_all(&mut kernel.b, |b, inst| match inst.op {
+        Op::Layer(LayerOp::Accumulate, shape) if runs_on_tiles(b, inst) => {
+            gradients.accumulate(b, &stage, shape, inst);
+            crate::emit::removed()
+        }
+        Op::Layer(op, shape) if runs_on_tiles(b, inst) => {
+            Some(layer_tiles::product(b, &stage, op, shape, inst))
+        }
+        _ => None,
+    });
+    gradients.finish(kernel, &stage);
+    as_function(&mut kernel.b, dreamc_passes::promote);
+}
+
+/// For a layer operation, the fastest path that the device has for its types.
+fn preferred_path(context: &Context, function: &Function, inst: &Inst) -> Option<Path> {
+    let Op::Layer(op, shape) = inst.op else { return None };
+    let takes = |scalar: Scalar| inst.args.last().is_some_and(|&last| function.ty(last) == scalar.into());
+    let half_weights = shape.packed && *context.element(function, inst.args[0]) == Shape::Scalar(Scalar::F16);
+    let fits_tiles =
+        if op == LayerOp::Accumulate { takes(Scalar::F16) } else { half_weights && !takes(Scalar::F64) };
+    Some(
+        if context.profile.cooperative_vectors && op == LayerOp::Apply && half_weights && takes(Scalar::F16) {
+            Path::Vectors
+        } else if context.profile.tile_side.is_some() && fits_tiles {
+            Path::Matrices
+        } else {
+            Path::Ordinary
+        },
+    )
+}
+
+fn lower_tiles(kernel: &mut Kernel, context: &mut Context, shader: &Shader) {
+    let mut operations = Vec::new();
+    // Where the operands are the same throughout a workgroup, it has one tile and not one a subgroup.
+    let per_subgroup = as_function(&mut kernel.b, |function| {
+        let uniformity = Uniformity::of(function, shader.workgroup_size);
+        let mut differs = false;
+        walk(&function.body.insts, &mut |inst| {
+            if let Op::Tile(op) = inst.op {
+                let mut scalars = inst.args.iter().filter(|&&arg| function.ty(arg).as_scalar().is_some());
+                differs |= scalars.any(|&arg| !uniformity.is_uniform(arg));
+                operations.extend((op == TileOp::MultiplyAdd).then_some(inst.span));
+            }
+        });
+        differs
+    });
+    let path = match tile_grid::Hardware::of(context, &mut kernel.b, shader) {
+        Some(hardware) => {
+            tile_grid::lower(kernel, context, hardware, per_subgroup);
+            Path::Matrices
+        }
+        None => {
+            tile_cells::lower(&mut kernel.b, context, per_subgroup);
+            Path::Ordinary
+        }
+    };
+    context.choices.extend(operations.into_iter().map(|span| Choice {
+        op: Op::Tile(TileOp::MultiplyAdd),
+        span,
+        path,
+    }));
+}
+
+/// Shows the builder's function, with the instructions so far as its body, to `inspect`.
+fn as_function<T>(b: &mut Builder, inspect: impl FnOnce(&mut Function) -> T) -> T {
+    b.body.insts = std::mem::take(b.insts());
+    let result = inspect(b);
+    *b.insts() = std::mem::take(&mut b.body.insts);
+    result
+}

@@ -1,0 +1,255 @@
+//! The workgroup memory through which threads hand their vectors to tiles: a row for each thread.
+
+use crate::emit::{Address, Emit};
+use crate::kernel::{Context, Kernel};
+use crate::regroup::is_cooperative;
+use dreamc_ir::{
+    Barrier, Builder, Builtin, Function, Inst, Item, LayerOp, Op, Order, Scalar, Shader, Shape, Tile, TileOp,
+    TileRole, Unary, Value,
+};
+
+/// Enough subgroups to share a layer's gradient tiles, and few enough rows to fit on chip.
+const WANTED_THREADS: u32 = 128;
+/// Columns of vectors, of a gradient's inputs and of results, best first. Wider means fewer barriers.
+const WIDTHS: [[u32; 3]; 4] = [[64, 32, 32], [64, 32, 16], [32, 32, 16], [16, 16, 16]];
+/// Left for the sums of the rest of the shader.
+const SPARE_BYTES: u64 = 1024;
+
+/// The sizes of a shader's staging memory.
+pub(crate) struct Staging {
+    /// In a launched workgroup.
+    pub threads: u32,
+    pub(super) side: u32,
+    /// The most threads in a subgroup. Work is shared out as if every subgroup had that many.
+    pub(super) subgroup: u32,
+    is_subgroup_fixed: bool,
+    widths: [u32; 3],
+    /// How many operations add to a layer's gradients.
+    pub gradients: u32,
+}
+
+/// A row is this much longer than its contents, so that neighbouring rows start in different banks.
+fn padded(width: u32, scalar: Scalar) -> u32 {
+    width + 16 / scalar.bytes()
+}
+
+const SCALARS: [Scalar; 3] = [Scalar::F16, Scalar::F16, Scalar::F32];
+
+impl Staging {
+    /// `None` if there are no `layers`, or if they cannot run on tiles in this shader.
+    pub(super) fn plan(
+        context: &Context,
+        function: &Function,
+        shader: &Shader,
+        body: &[Inst],
+        layers: &[&Inst],
+    ) -> Option<Self> {
+        let profile = context.profile;
+        let side = profile.tile_side.filter(|_| !layers.is_empty())?;
+        let (least, subgroup) = profile.subgroup_sizes;
+        let size: u32 = shader.workgroup_size.iter().product();
+        let most = if is_cooperative(body) { size } else { profile.limits.workgroup_threads };
+        let fitting = (size..=most).step_by(size as usize).filter(|threads| threads.is_multiple_of(subgroup));
+        let threads =
+            fitting.min_by_key(|threads| threads.abs_diff(WANTED_THREADS)).filter(|_| subgroup >= side)?;
+        let gradients =
+            layers.iter().filter(|inst| matches!(inst.op, Op::Layer(LayerOp::Accumulate, _))).count() as u32;
+        let taken = context.reserved_workgroup_bytes + context.workgroup_bytes(function, body) + SPARE_BYTES;
+        let candidates = WIDTHS.into_iter().map(|mut widths| {
+            widths[1] *= u32::from(gradients > 0);
+            Self { threads, side, subgroup, is_subgroup_fixed: least == subgroup, widths, gradients }
+        });
+        candidates.into_iter().find(|staging| taken + staging.bytes() <= profile.limits.workgroup_bytes)
+    }
+
+    pub(super) fn bytes(&self) -> u64 {
+        let rows = self.widths.into_iter().zip(SCALARS).filter(|(width, _)| *width > 0);
+        let row: u32 = rows.map(|(width, scalar)| padded(width, scalar) * scalar.bytes()).sum();
+        u64::from(row * self.threads + 4 * (self.gradients + 1).next_multiple_of(4))
+    }
+
+    /// How many subgroups share the work.
+    pub(super) fn owners(&self) -> u32 {
+        self.threads / self.subgroup
+    }
+
+    pub(super) fn declare(&self, kernel: &mut Kernel, context: &mut Context) -> Stage<'_> {
+        let stage = kernel.prepend(|b| {
+            let mut array = |b: &mut Builder, name: &str, shape: Shape, len: u32| {
+                let array = b.value(
+                    Op::WorkgroupArray { len },
+                    &[],
+                    Item::Buffer(context.shapes.intern_shape(shape)),
+                );
+                b.suggest_name(array, name);
+                array
+            };
+            let [vectors, inputs, results] = [0, 1, 2].map(|k| {
+                let (width, scalar) = (self.widths[k], SCALARS[k]);
+                let stride = padded(width, scalar) / 4;
+                let name = ["staged_vectors", "staged_inputs", "staged_results"][k];
+                Rows {
+                    array: array(b, name, Shape::Vector(scalar, 4), stride * self.threads),
+                    scalar,
+                    width,
+                    stride,
+                }
+            });
+            let words = array(b, "layer_words", Shape::Scalar(Scalar::U32), self.gradients + 1);
+            let [subgroup, lane] = [Builtin::SubgroupId, Builtin::SubgroupInvocationId].map(|builtin| {
+                let unsigned = b.builtin(builtin);
+                b.bitcast(unsigned, Scalar::I32)
+            });
+            let first = b.mul(subgroup, self.subgroup);
+            let row =
+                if self.is_subgroup_fixed { b.add(first, lane) } else { b.builtin(Builtin::LocalIndex) };
+            // Where subgroups turn out smaller, the spare ones repeat the last owner's work.
+            let owner = b.least(subgroup, self.owners() - 1);
+            let (count, zero) = (b.i32(self.gradients as i32 + 1), b.u32(0));
+            b.share(row, self.threads, count, |b, word| {
+                let at = b.word(words, word);
+                b.write(at, zero);
+            });
+            b.barrier();
+            Stage { staging: self, vectors, inputs, results, words, row, owner }
+        });
+        kernel.trusted.extend([stage.vectors.array, stage.inputs.array, stage.results.array, stage.words]);
+        stage
+    }
+}
+
+pub(super) struct Stage<'a> {
+    pub staging: &'a Staging,
+    pub vectors: Rows,
+    pub inputs: Rows,
+    pub results: Rows,
+    /// U32s: a flag, then one for each gradient.
+    pub words: Value,
+    /// This thread's row.
+    pub row: Value,
+    /// This subgroup's number among the owners.
+    pub owner: Value,
+}
+
+impl Stage<'_> {
+    pub(super) fn tile(&self, scalar: Scalar, role: TileRole) -> Tile {
+        let side = self.staging.side as u16;
+        Tile { scalar, rows: side, columns: side, role: Some(role) }
+    }
+
+    /// Orders the accesses of an owner, and of the threads whose rows it has.
+    pub(super) fn sync_rows(&self, b: &mut Builder) {
+        let barrier = if self.staging.is_subgroup_fixed { Barrier::Subgroup } else { Barrier::Workgroup };
+        b.emit(Op::Barrier(barrier), &[], &[]);
+    }
+
+    /// Whether `condition` holds in any thread of the workgroup.
+    pub(super) fn any(&self, b: &mut Builder, condition: Value) -> Value {
+        let (first, [no, yes]) = (b.i32(0), [0, 1].map(|bit| b.u32(bit)));
+        let (flag, is_first) = (b.word(self.words, first), b.equal(self.row, 0));
+        for (writes, bit) in [(is_first, no), (condition, yes)] {
+            b.barrier();
+            b.when(writes, |b| b.write(flag, bit));
+        }
+        b.barrier();
+        let found = b.read(flag, Scalar::U32);
+        b.unequal(found, 0)
+    }
+}
+
+/// A workgroup array with a row for each thread. Its elements are vectors of four.
+#[derive(Clone, Copy)]
+pub(super) struct Rows {
+    pub array: Value,
+    scalar: Scalar,
+    /// In scalars.
+    pub width: u32,
+    /// In elements.
+    stride: u32,
+}
+
+impl Rows {
+    /// `column` is a multiple of four.
+    pub(super) fn element(self, b: &mut Builder, row: Value, column: Value) -> Value {
+        let (start, offset) = (b.mul(row, self.stride), b.shr(column, 2));
+        b.add(start, offset)
+    }
+
+    fn address(self, b: &mut Builder, row: Value, column: u32) -> Address {
+        let first = b.i32(column as i32 & !3);
+        let element = self.element(b, row, first);
+        Address { leaf: column % 4, ..b.word(self.array, element) }
+    }
+
+    pub(super) fn write(self, b: &mut Builder, row: Value, values: &[Value]) {
+        for (column, quad) in (0..).step_by(4).zip(values.chunks(4)) {
+            let at = self.address(b, row, column);
+            (0..).zip(quad).for_each(|(leaf, &value)| b.write(Address { leaf, ..at }, value));
+        }
+    }
+
+    pub(super) fn read(self, b: &mut Builder, row: Value, column: u32) -> Value {
+        let at = self.address(b, row, column);
+        b.read(at, self.scalar)
+    }
+
+    pub(super) fn load_tile(
+        self,
+        b: &mut Builder,
+        (row, column): (Value, Value),
+        order: Order,
+        tile: Tile,
+    ) -> Value {
+        let (element, stride) = (self.element(b, row, column), b.i32(self.stride as i32));
+        b.value(Op::Tile(TileOp::Load(order)), &[self.array, element, stride], tile)
+    }
+
+    pub(super) fn store_tile(self, b: &mut Builder, (row, column): (Value, Value), tile: Value) {
+        let (element, stride) = (self.element(b, row, column), b.i32(self.stride as i32));
+        b.emit(Op::Tile(TileOp::Store(Order::RowMajor)), &[self.array, element, stride, tile], &[]);
+    }
+}
+
+/// A power of two that brings floats into float16's range, where small derivatives would vanish.
+#[derive(Clone, Copy)]
+pub(super) struct Scaling {
+    pub factor: Value,
+    pub inverse: Value,
+}
+
+impl Scaling {
+    /// The bits of the largest magnitude among F32 `values`. They order as the magnitudes do.
+    pub(super) fn peak(b: &mut Builder, values: &[Value]) -> Value {
+        let magnitudes: Vec<Value> = values.iter().map(|&value| b.unary(Unary::Abs, value)).collect();
+        let peak = magnitudes[1..].iter().fold(magnitudes[0], |peak, &magnitude| b.greatest(peak, magnitude));
+        b.bitcast(peak, Scalar::U32)
+    }
+
+    /// Takes `peak` to between 2^14 and 2^15. Both factors stay normal floats.
+    pub(super) fn of(b: &mut Builder, peak: Value) -> Self {
+        let exponent = b.shr(peak, 23);
+        let exponent = b.greatest(exponent, 15);
+        let exponent = b.least(exponent, 254);
+        let mirror = b.u32(2 * 127 + 14);
+        let [factor, inverse] = [b.sub(mirror, exponent), b.sub(exponent, 14)].map(|field| {
+            let bits = b.shl(field, 23);
+            b.bitcast(bits, Scalar::F32)
+        });
+        Self { factor, inverse }
+    }
+
+    pub(super) fn narrow(self, b: &mut Builder, values: &[Value]) -> Vec<Value> {
+        let narrowed = |&value: &Value| {
+            let scaled = b.mul(value, self.factor);
+            b.convert(scaled, Scalar::F16)
+        };
+        values.iter().map(narrowed).collect()
+    }
+}
+
+/// `values`, then a one if there is a bias to pick up, then zeros up to a whole number of tiles.
+pub(super) fn pad_row(b: &mut Builder, mut values: Vec<Value>, one: Option<Value>, side: u32) -> Vec<Value> {
+    values.extend(one);
+    values.resize(values.len().next_multiple_of(side as usize), b.zero(Scalar::F16));
+    values
+}
