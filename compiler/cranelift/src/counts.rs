@@ -16,6 +16,7 @@ use dreamc_ir::{Builder, Function, Inst, Item, Op, Region, Type, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::borrow::Cow;
 use std::ops::Range;
+use std::rc::Rc;
 
 /// `function`, with the counting that host code needs.
 pub fn insert_counts(function: &Function) -> Cow<'_, Function> {
@@ -47,6 +48,9 @@ fn rewrite(function: &Function, counts: fn(Item) -> bool) -> Cow<'_, Function> {
 /// after its instructions.
 type Position = u32;
 
+/// The position of each instruction of a region, and whether it is a `Store`; then that of its yields.
+type Starts = Rc<[(Position, bool)]>;
+
 #[derive(Default)]
 struct Facts {
     /// In rising order, for each counted value or place. After analysis, an owned value's list also
@@ -66,7 +70,7 @@ struct Analysis<'a> {
     counts: fn(Item) -> bool,
     facts: Facts,
     /// Each counted load, with its position and the positions of its region's instructions.
-    loads: Vec<(Value, Position, std::rc::Rc<[(Position, bool)]>)>,
+    loads: Vec<(Value, Position, Starts)>,
     next: Position,
 }
 
@@ -113,7 +117,7 @@ impl Analysis<'_> {
             self.facts.ends[position as usize] = self.next;
         }
         starts.push((self.take_position(&region.yields), false));
-        let starts: std::rc::Rc<[_]> = starts.into();
+        let starts: Starts = starts.into();
         self.loads.extend(loads.into_iter().map(|(value, position)| (value, position, starts.clone())));
     }
 

@@ -24,9 +24,8 @@ impl Block {
         let layout =
             usize::try_from(size).ok().and_then(|size| Layout::from_size_align(size.max(1), ALIGNMENT).ok());
         // SAFETY: the size is not zero.
-        let block = layout.and_then(|layout| {
-            Some(Self { start: NonNull::new(unsafe { alloc::alloc_zeroed(layout) })?, layout })
-        });
+        let start = layout.and_then(|layout| NonNull::new(unsafe { alloc::alloc_zeroed(layout) }));
+        let block = start.zip(layout).map(|(start, layout)| Self { start, layout });
         block.ok_or_else(|| GpuError::OutOfMemory(format!("the CPU device has no room for {size} bytes")))
     }
 

@@ -16,6 +16,7 @@ use dreamc_diagnostics::{Origin, Span};
 use dreamc_ir::{FunctionId, GlobalId, HeapLayout, HeapLayoutId, Type};
 use rustc_hash::FxHashMap;
 use std::cell::{Cell, RefCell};
+use std::collections::hash_map::Entry;
 use std::ptr;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -193,9 +194,9 @@ impl Linker for Session {
 
     fn global(&self, global: GlobalId) -> Option<u64> {
         let mut globals = self.globals.borrow_mut();
-        if !globals.contains_key(&global) {
+        if let Entry::Vacant(free) = globals.entry(global) {
             let layout = HeapLayout::new([self.host.module.globals[global].place]);
-            globals.insert(global, Object::zeroed(Kind::of(&layout), 1)?);
+            free.insert(Object::zeroed(Kind::of(&layout), 1)?);
         }
         Some(address_of(globals[&global].body().cast::<u8>()))
     }

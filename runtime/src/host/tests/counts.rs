@@ -41,7 +41,7 @@ fn inspect(host: &Host, token: Object) -> bool {
     let ledger = host.state::<Ledger>();
     assert!(ledger.live.borrow().contains(&token.address()), "a token was used after it was freed");
     ledger.inspections.set(ledger.inspections.get() + 1);
-    ledger.inspections.get().count_ones() % 2 == 0
+    ledger.inspections.get().count_ones().is_multiple_of(2)
 }
 
 /// The values and the places that are visible, for each kind of object.
