@@ -1,6 +1,25 @@
 //! Turns a checked program into IR. Internal to dreamc, with no stable API.
+//!
+//! - An expression becomes the values of its leaves. A leaf within a fixed array is a place, which is
+//!   *borrowed* from wherever the array lives; it is copied only if that could change too early.
+//! - A variable that is never written is just its values. Others are `Op::Local`s, or a box on the
+//!   heap if a lambda shares them.
+//! - A function takes its parameters' leaves, then a place for each leaf of its result that is one.
+//!   A lambda takes its environment first.
+//! - Every function of the user's is lowered, and as much of the library as they reach.
+
+mod alias;
+mod call;
+mod control;
+mod derivative;
+mod expression;
+mod function;
+mod intrinsic;
+mod location;
+mod pattern;
+mod program;
 
 /// Cannot fail: every mistake has been found by then.
-pub fn lower(_program: &dreamc_sema::Program) -> dreamc_ir::Module {
-    dreamc_ir::Module::default()
+pub fn lower(program: &dreamc_sema::Program) -> dreamc_ir::Module {
+    program::ProgramLowering::new(program).run()
 }

@@ -1,4 +1,23 @@
-//! Names and types. Internal to dreamc, with no stable API.
+//! Names and types: from syntax trees to one typed [`Program`]. Internal to dreamc, with no stable API.
+//!
+//! - Generics are templates. Each use with new arguments is checked as a function of its own, so a
+//!   program holds concrete types only.
+//! - All of the user's non-generic code is checked; library code only where it is reached.
+//! - Sugar ends here: `?`, `for..in`, interpolation, futures, overloads, and default and named
+//!   arguments become the few forms of [`tree`].
+//! - An expression of the error type has been reported already, and fits everywhere.
+
+mod body;
+mod checker;
+pub mod codes;
+mod items;
+pub mod limits;
+mod mutation;
+mod order;
+pub mod tree;
+pub mod types;
+
+pub use tree::Program;
 
 use dreamc_diagnostics::{Diagnostic, FileId, Origin};
 use dreamc_syntax::ast;
@@ -15,12 +34,8 @@ pub struct Unit<'a> {
     pub imports: Vec<Option<FileId>>,
 }
 
-/// A checked program.
-#[derive(Debug, Default)]
-pub struct Program {}
-
 /// Checks `units`, of which `root` holds `main` or the tests. There is a program if and only if no
-/// diagnostic is an error.
-pub fn check(_units: &[Unit<'_>], _root: FileId) -> (Option<Program>, Vec<Diagnostic>) {
-    (Some(Program::default()), Vec::new())
+/// diagnostic is an error. Recursion follows the depth of the trees, so it needs a large stack.
+pub fn check(units: &[Unit<'_>], root: FileId) -> (Option<Program>, Vec<Diagnostic>) {
+    checker::Checker::new(units).run(root)
 }

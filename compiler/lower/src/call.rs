@@ -1,0 +1,129 @@
+//! Calls, and how each kind of argument is passed.
+
+use crate::alias::Held;
+use crate::function::Lowering;
+use crate::location::Location;
+use dreamc_ir::{self as ir, Op, Value};
+use dreamc_sema::tree::{Expr, ExprKind, FunctionId, LocalKind};
+use dreamc_sema::types::Type;
+
+#[derive(Clone)]
+pub(crate) enum Operand {
+    Values(Vec<Value>),
+    Location(Location),
+}
+
+/// An argument on its way to a call.
+enum Pending {
+    ByValue(Held),
+    ByRef(Location),
+}
+
+impl Lowering<'_, '_> {
+    pub fn has_receiver(&self, function: FunctionId) -> bool {
+        let first = self.program.functions[function].parameters.first();
+        first.is_some_and(|&first| self.program.locals[first].kind == LocalKind::Receiver)
+    }
+
+    fn evaluate(&mut self, argument: &Expr, by_ref: bool) -> Pending {
+        if by_ref || matches!(argument.kind, ExprKind::Reference(_)) {
+            return Pending::ByRef(self.locate(argument));
+        }
+        let values = self.expr(argument);
+        Pending::ByValue(self.hold(values))
+    }
+
+    pub fn call(&mut self, id: FunctionId, arguments: &[Expr]) -> Vec<Value> {
+        let (program, function) = (self.program, &self.program.functions[id]);
+        let pending = arguments.iter().zip(&function.parameters).map(|(argument, &parameter)| self.evaluate(argument, program.locals[parameter].is_by_ref()));
+        let (pending, op) = (pending.collect(), Op::Call(self.whole.function(id)));
+        self.invoke(op, pending, function.result, function.writes_outside)
+    }
+
+    /// A call whose operands have been evaluated.
+    pub fn call_with(&mut self, id: FunctionId, operands: Vec<Operand>) -> Vec<Value> {
+        let (program, function) = (self.program, &self.program.functions[id]);
+        let pending = operands.into_iter().zip(&function.parameters).map(|(operand, &parameter)| {
+            let values = match operand {
+                Operand::Location(location) if program.locals[parameter].is_by_ref() => return Pending::ByRef(location),
+                Operand::Location(location) => self.load(&location),
+                Operand::Values(values) => values,
+            };
+            Pending::ByValue(self.hold(values))
+        });
+        let (pending, op) = (pending.collect(), Op::Call(self.whole.function(id)));
+        self.invoke(op, pending, function.result, function.writes_outside)
+    }
+
+    /// A call to a function value or to the runtime, either of which may write anywhere.
+    pub fn call_unknown(&mut self, op: Op, operands: &[Expr], result: Type) -> Vec<Value> {
+        let pending = operands.iter().map(|operand| self.evaluate(operand, false)).collect();
+        self.invoke(op, pending, result, true)
+    }
+
+    fn invoke(&mut self, op: Op, pending: Vec<Pending>, result: Type, writes_outside: bool) -> Vec<Value> {
+        if writes_outside {
+            self.aliases.note_outside_write();
+        }
+        for argument in &pending {
+            if let Pending::ByRef(location) = argument {
+                self.note_write(location);
+            }
+        }
+        let released = pending.into_iter().rev().map(|argument| match argument {
+            Pending::ByValue(held) => Operand::Values(self.release(held)),
+            Pending::ByRef(location) => Operand::Location(location),
+        });
+        let (mut args, mut copied) = (Vec::new(), Vec::new());
+        for operand in released.collect::<Vec<_>>().into_iter().rev() {
+            match operand {
+                Operand::Values(values) => args.extend(values),
+                Operand::Location(location) => args.extend(self.lend(location, &mut copied)),
+            }
+        }
+        let values = self.emit_call(op, args, result);
+        for (location, places) in copied {
+            let values = self.read_places(&places, location.ty);
+            self.store(&location, &values);
+        }
+        values
+    }
+
+    /// The places of a `ref` argument. What has none, like a buffer's element, is copied in and out.
+    fn lend(&mut self, location: Location, copied: &mut Vec<(Location, Vec<Value>)>) -> Vec<Value> {
+        self.places(&location).unwrap_or_else(|| {
+            let values = self.load(&location);
+            let places = self.spill(values);
+            copied.push((location, places.clone()));
+            places
+        })
+    }
+
+    /// The leaves of a value that has a place for each.
+    pub fn read_places(&mut self, places: &[Value], ty: Type) -> Vec<Value> {
+        let read = |(&place, leaf): (&Value, &ir::Type)| if leaf.as_place().is_some() { place } else { self.b.get(place) };
+        places.iter().zip(self.leaves(ty)).map(read).collect()
+    }
+
+    /// A new place for each leaf of `ty` that is one.
+    pub fn output_places(&mut self, ty: Type) -> Vec<Value> {
+        self.leaves(ty).iter().filter(|leaf| leaf.as_place().is_some()).map(|&leaf| self.temporary(leaf)).collect()
+    }
+
+    pub fn scalar_leaves(&self, ty: Type) -> Vec<ir::Type> {
+        self.leaves(ty).iter().copied().filter(|leaf| leaf.as_place().is_none()).collect()
+    }
+
+    /// The leaves of `ty`, each drawn from `places` or from `scalars`.
+    pub fn interleave(&self, ty: Type, places: Vec<Value>, scalars: &[Value]) -> Vec<Value> {
+        let (mut places, mut scalars) = (places.into_iter(), scalars.iter().copied());
+        self.leaves(ty).iter().filter_map(|leaf| if leaf.as_place().is_some() { places.next() } else { scalars.next() }).collect()
+    }
+
+    pub fn emit_call(&mut self, op: Op, mut args: Vec<Value>, result: Type) -> Vec<Value> {
+        let (outputs, types) = (self.output_places(result), self.scalar_leaves(result));
+        args.extend(&outputs);
+        let scalars = self.b.emit(op, &args, &types);
+        self.interleave(result, outputs, &scalars)
+    }
+}

@@ -1,0 +1,181 @@
+//! `GpuDiff`, and the adapters between custom derivatives and the IR's calling convention.
+//!
+//! A pair is the leaves of its value, then as many leaves of its derivative.
+
+use crate::function::Lowering;
+use crate::location::Location;
+use dreamc_ir::{self as ir, Derivatives, Differentiation, Mode, Op, Role, Unary, Value};
+use dreamc_sema::tree::{Differentiability, Expr, ExprKind, FunctionId};
+use dreamc_sema::types::Type;
+
+impl Lowering<'_, '_> {
+    pub fn detached(&mut self, ty: Type, body: impl FnOnce(&mut Self) -> Vec<Value>) -> Vec<Value> {
+        let (outputs, types) = (self.output_places(ty), self.scalar_leaves(ty));
+        let region = self.yielding(&outputs, |this| {
+            let values = body(this);
+            let detach = |value| match this.b.ty(value).item().is_float() {
+                true => this.map_cells(value, |b, cell| b.unary(Unary::Detach, cell)),
+                false => value,
+            };
+            values.into_iter().map(detach).collect()
+        });
+        let scalars = self.b.emit_with_regions(Op::Detached, &[], &types, vec![region]);
+        self.interleave(ty, outputs, &scalars)
+    }
+
+    /// The role of each of the function's flat parameters, given which of its own vary.
+    fn roles(&self, id: FunctionId, varies: &[bool]) -> Vec<Role> {
+        let function = &self.program.functions[id];
+        let role = |leaf: &ir::Type, role, varies: bool| if varies && self.types.holds_floats(*leaf) { role } else { Role::Constant };
+        let inputs = function.parameters.iter().zip(varies).flat_map(|(&parameter, &varies)| {
+            self.leaves(self.program.locals[parameter].ty).iter().map(move |leaf| role(leaf, Role::Input, varies))
+        });
+        let outputs = self.leaves(function.result).iter().filter(|leaf| leaf.as_place().is_some());
+        inputs.chain(outputs.map(|leaf| role(leaf, Role::Output, true))).collect()
+    }
+
+    pub fn differentiability(&mut self, id: FunctionId) -> ir::Differentiability {
+        let function = &self.program.functions[id];
+        let (forward, backward) = match function.differentiability {
+            Differentiability::Unmarked => return ir::Differentiability::Unmarked,
+            Differentiability::Inferred => return ir::Differentiability::Inferred,
+            Differentiability::Refused => return ir::Differentiability::Refused,
+            Differentiability::Marked { forward, backward } => (forward, backward),
+        };
+        let varies = function.parameters.iter().map(|&parameter| {
+            let parameter = &self.program.locals[parameter];
+            !parameter.is_no_diff && self.leaves(parameter.ty).iter().any(|&leaf| self.types.holds_floats(leaf))
+        });
+        let varies: Vec<_> = varies.collect();
+        let mut adapt = |custom: FunctionId, mode| {
+            let named = &self.program.functions[custom];
+            let mut adapter = Lowering::generated(self.whole, named.name.clone(), named.span);
+            let results = adapter.adapt(id, custom, mode, &varies);
+            adapter.finish_generated(results)
+        };
+        let (forward, backward) = (forward.map(|custom| adapt(custom, Mode::Forward)), backward.map(|custom| adapt(custom, Mode::Backward)));
+        ir::Differentiability::Marked(Derivatives { roles: self.roles(id, &varies), forward, backward })
+    }
+
+    /// The body of a function that takes the operands of `mode` for `of`, and calls `custom`.
+    fn adapt(&mut self, of: FunctionId, custom: FunctionId, mode: Mode, varies: &[bool]) -> Vec<Value> {
+        let (program, is_forward) = (self.program, mode == Mode::Forward);
+        let (of, parameters) = (&program.functions[of], &program.functions[custom].parameters);
+        let result = self.leaves(of.result);
+        let mut operands: Vec<Vec<Value>> = Vec::new();
+        for &parameter in &of.parameters {
+            operands.push(self.leaves(program.locals[parameter].ty).iter().map(|&leaf| self.b.param(leaf)).collect());
+        }
+        let outputs: Vec<_> = result.iter().filter(|leaf| leaf.as_place().is_some()).map(|&leaf| self.b.param(leaf)).collect();
+
+        // Each varying leaf, as its operand, its position in that pair, and its shadow if it has one.
+        let mut shadows = Vec::new();
+        for (number, operand) in operands.iter_mut().enumerate().filter(|(number, _)| varies[*number]) {
+            for &leaf in &self.leaves(program.locals[parameters[number]].ty)[operand.len()..] {
+                let is_varied = self.types.holds_floats(leaf);
+                let shadow = (is_varied && (is_forward || !leaf.is_float())).then(|| self.b.param(leaf));
+                shadows.extend(is_varied.then_some((number, operand.len(), shadow)));
+                operand.push(shadow.filter(|_| is_forward || leaf.as_buffer().is_some()).unwrap_or_else(|| self.zero(leaf)));
+            }
+        }
+        let is_float_place = |leaf: &ir::Type| leaf.as_place().is_some() && leaf.item().is_float();
+        let output_shadows: Vec<_> = result.iter().map(|leaf| is_float_place(leaf).then(|| self.b.param(*leaf))).collect();
+        let call = Op::Call(self.whole.function(custom));
+
+        if is_forward {
+            let pair = self.emit_call(call, operands.concat(), program.functions[custom].result);
+            let (values, tangents) = pair.split_at(result.len());
+            let (places, mut scalars): (Vec<_>, Vec<_>) = values.iter().partition(|&&value| self.is_place(value));
+            self.store_all(&outputs, &places);
+            for (&tangent, shadow) in tangents.iter().zip(output_shadows) {
+                shadow.into_iter().for_each(|shadow| self.b.copy(shadow, tangent));
+                scalars.extend(self.b.ty(tangent).is_float().then_some(tangent));
+            }
+            return scalars;
+        }
+        for (operand, _) in operands.iter_mut().zip(varies).filter(|(_, varies)| **varies) {
+            *operand = self.spill(std::mem::take(operand));
+        }
+        let seed = result.iter().zip(output_shadows).map(|(&leaf, shadow)| shadow.unwrap_or_else(|| if leaf.is_float() { self.b.param(leaf) } else { self.zero(leaf) }));
+        let args = operands.concat().into_iter().chain(seed).collect();
+        self.emit_call(call, args, Type::VOID);
+        let mut gradients = Vec::new();
+        for (number, position, shadow) in shadows {
+            let gradient = operands[number][position];
+            match shadow {
+                None => gradients.push(self.b.get(gradient)),
+                Some(shadow) if self.is_place(shadow) => self.b.copy(shadow, gradient),
+                Some(_) => {}
+            }
+        }
+        gradients
+    }
+
+    pub fn differentiate(&mut self, id: FunctionId, mode: Mode, is_pair: &[bool], arguments: &[Expr]) -> Vec<Value> {
+        let (function, is_forward) = (&self.program.functions[id], mode == Mode::Forward);
+        let (mut held, mut targets) = (Vec::new(), Vec::new());
+        for argument in arguments {
+            let location = self.locate(argument);
+            let values = self.load(&location);
+            held.push(self.hold(values));
+            targets.push(matches!(argument.kind, ExprKind::Reference(_)).then_some(location));
+        }
+        if function.writes_outside {
+            self.aliases.note_outside_write();
+        }
+        let mut operands: Vec<_> = held.into_iter().rev().map(|held| self.release(held)).collect();
+        operands.reverse();
+        let seed = if is_forward { Vec::new() } else { operands.pop().unwrap_or_default() };
+
+        let (mut args, mut shadows, mut derivatives) = (Vec::new(), Vec::new(), Vec::new());
+        for (mut operand, &is_pair) in operands.into_iter().zip(is_pair) {
+            let mut derivative = if is_pair { operand.split_off(operand.len() / 2) } else { Vec::new() };
+            for leaf in &mut derivative {
+                let ty = self.b.ty(*leaf);
+                if self.types.holds_floats(ty) && (is_forward || !ty.is_float()) {
+                    if !is_forward && ty.as_place().is_some() {
+                        *leaf = self.temporary(ty);
+                    }
+                    shadows.push(*leaf);
+                }
+            }
+            args.extend(operand);
+            derivatives.push(derivative);
+        }
+        let outputs = self.output_places(function.result);
+        args.extend(outputs.iter().chain(&shadows));
+
+        let (mut types, leaves) = (self.scalar_leaves(function.result), self.leaves(function.result));
+        let own_results = types.len();
+        let mut tangent_places = Vec::new();
+        if is_forward {
+            let places = leaves.iter().filter(|leaf| leaf.as_place().is_some());
+            tangent_places = places.map(|&leaf| if leaf.item().is_float() { self.temporary(leaf) } else { self.zero(leaf) }).collect();
+            args.extend(tangent_places.iter().filter(|&&place| self.b.ty(place).item().is_float()));
+            types.extend(leaves.iter().filter(|leaf| leaf.is_float()));
+        } else {
+            let (places, scalars): (Vec<Value>, Vec<Value>) = seed.iter().filter(|&&leaf| self.b.ty(leaf).item().is_float()).partition(|&&leaf| self.is_place(leaf));
+            args.extend(places.into_iter().chain(scalars));
+            types.extend(derivatives.iter().flatten().map(|&leaf| self.b.ty(leaf)).filter(|ty| ty.is_float()));
+        }
+        let request = Differentiation { function: self.whole.function(id), mode, roles: self.roles(id, is_pair) };
+        let results = self.b.emit(Op::Differentiate(Box::new(request)), &args, &types);
+        let mut value = self.interleave(function.result, outputs, &results[..own_results]);
+        let mut changes = results[own_results..].iter().copied();
+
+        if is_forward {
+            let scalars = self.scalar_leaves(function.result).into_iter();
+            let scalars: Vec<_> = scalars.filter_map(|leaf| if leaf.is_float() { changes.next() } else { Some(self.zero(leaf)) }).collect();
+            value.extend(self.interleave(function.result, tangent_places, &scalars));
+            return value;
+        }
+        for (target, mut derivative) in targets.into_iter().zip(derivatives).filter_map(|(target, derivative)| Some((target?, derivative))) {
+            for leaf in derivative.iter_mut().filter(|leaf| self.b.ty(**leaf).is_float()) {
+                *leaf = changes.next().unwrap_or(*leaf);
+            }
+            let ty = self.types.parts(target.ty)[1];
+            self.store(&Location { first: target.first + derivative.len(), ty, ..target }, &derivative);
+        }
+        value
+    }
+}

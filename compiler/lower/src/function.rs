@@ -1,0 +1,276 @@
+//! One function: its signature, its variables and its ways out.
+
+use crate::alias::Aliases;
+use crate::location::{Base, Location};
+use crate::program::{ProgramLowering, cells_of};
+use dreamc_diagnostics::{Origin, Span};
+use dreamc_ir::{self as ir, Builder, HeapLayoutId, Label, Op, Region, Value};
+use dreamc_sema::Program;
+use dreamc_sema::tree::{Expr, ExprKind, FunctionId, LocalId};
+use dreamc_sema::types::{Head, Kind, Type, Types};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+const RETURN: Label = Label(0);
+
+pub(crate) struct Lowering<'l, 'p> {
+    pub whole: &'l mut ProgramLowering<'p>,
+    pub program: &'p Program,
+    pub types: &'p Types,
+    pub b: Builder,
+    pub variables: FxHashMap<LocalId, Base>,
+    pub aliases: Aliases,
+    /// The `break` and `continue` labels of each open loop, by its number.
+    pub loops: FxHashMap<u32, [Label; 2]>,
+    /// The labels that an `Exit` has named.
+    pub exited: FxHashSet<Label>,
+    labels: u32,
+    /// A place for each leaf of the result.
+    results: Vec<Value>,
+}
+
+impl<'l, 'p> Lowering<'l, 'p> {
+    fn new(whole: &'l mut ProgramLowering<'p>, function: ir::Function) -> Self {
+        let (program, b) = (whole.program, Builder::new(function));
+        let (variables, aliases, loops, exited) = Default::default();
+        Self { whole, program, types: &program.types, b, variables, aliases, loops, exited, labels: 0, results: Vec::new() }
+    }
+
+    /// A function that has no counterpart in the program.
+    pub fn generated(whole: &'l mut ProgramLowering<'p>, name: String, span: Span) -> Self {
+        let mut function = ir::Function::new(name, span, Origin::Library);
+        function.differentiability = ir::Differentiability::Inferred;
+        Self::new(whole, function)
+    }
+
+    pub fn finish_generated(self, results: Vec<Value>) -> ir::FunctionId {
+        self.whole.module.functions.alloc(self.b.finish(results))
+    }
+
+    pub fn function(whole: &'l mut ProgramLowering<'p>, id: FunctionId) -> ir::Function {
+        let function = &whole.program.functions[id];
+        let mut this = Self::new(whole, ir::Function::new(&function.name, function.span, function.origin));
+        this.b.differentiability = this.differentiability(id);
+        if let Some(captures) = &function.captures {
+            this.open_environment(captures);
+        }
+        for &parameter in &function.parameters {
+            this.take_parameter(parameter);
+        }
+        let leaves = this.leaves(function.result);
+        this.results = leaves.iter().map(|&leaf| if leaf.as_place().is_some() { this.b.param(leaf) } else { this.b.local(leaf.item(), 1) }).collect();
+        let mut names = Vec::new();
+        this.leaf_names("result".into(), function.result, &mut names);
+        this.results.iter().zip(names).for_each(|(&place, name)| this.b.suggest_name(place, name));
+        let results = this.body(&function.body, leaves);
+        this.b.finish(results)
+    }
+
+    /// Where the only `return` is the last statement, its values are yielded as they are.
+    fn body(&mut self, body: &Expr, leaves: &[ir::Type]) -> Vec<Value> {
+        let (mut steps, mut last) = (Vec::new(), body);
+        while let ExprKind::Block(statements) = &last.kind
+            && let Some((tail, before)) = statements.split_last()
+        {
+            steps.extend(before);
+            last = tail;
+        }
+        let results = self.results.clone();
+        let scalars: Vec<_> = results.iter().zip(leaves).filter(|(_, leaf)| leaf.as_place().is_none()).map(|(&place, _)| place).collect();
+        let locals_end = self.b.insts().len();
+        self.b.open();
+        for step in steps {
+            self.expr(step);
+        }
+        let value = if let ExprKind::Return(value) = &last.kind { Some(self.expr(value)) } else { None };
+        match value {
+            Some(values) if !self.exited.contains(&RETURN) => {
+                let region = self.b.close(Vec::new(), Vec::new());
+                self.b.insts().truncate(locals_end - scalars.len());
+                self.b.insts().extend(region.insts);
+                return self.yield_directly(values, &results);
+            }
+            Some(values) => self.store_all(&results, &values),
+            None => drop(self.expr(last)),
+        }
+        let region = self.close(Vec::new(), Vec::new());
+        // A shader goes on past `Assert.fail`, and so may return without a value.
+        for &place in &scalars {
+            let zero = self.b.zero(self.b.ty(place).item());
+            self.b.set(place, zero);
+        }
+        self.emit_block(RETURN, region);
+        scalars.into_iter().map(|place| self.b.get(place)).collect()
+    }
+
+    fn yield_directly(&mut self, values: Vec<Value>, results: &[Value]) -> Vec<Value> {
+        let mut scalars = Vec::new();
+        for (value, &result) in values.into_iter().zip(results) {
+            if self.is_place(value) { self.b.copy(result, value) } else { scalars.push(value) }
+        }
+        scalars
+    }
+
+    pub fn return_value(&mut self, value: &Expr) {
+        let values = self.expr(value);
+        self.store_all(&self.results.clone(), &values);
+        self.exit(RETURN);
+    }
+
+    pub fn leaves(&self, ty: Type) -> &'p [ir::Type] {
+        &self.types.layout(ty).leaves
+    }
+
+    pub fn is_place(&self, value: Value) -> bool {
+        self.b.ty(value).as_place().is_some()
+    }
+
+    fn take_parameter(&mut self, id: LocalId) {
+        let local = &self.program.locals[id];
+        let leaves = self.leaves(local.ty).iter();
+        let values: Vec<_> = leaves.map(|&leaf| if local.is_by_ref() { self.b.param(cells_of(leaf)) } else { self.b.param(leaf) }).collect();
+        self.name(id, &values);
+        if local.is_by_ref() {
+            self.variables.insert(id, Base::Leaves(values.into()));
+        } else {
+            self.aliases.freeze(&values);
+            self.bind(id, values);
+        }
+    }
+
+    fn is_boxed(&self, id: LocalId) -> bool {
+        let local = &self.program.locals[id];
+        local.is_captured && local.is_written
+    }
+
+    /// Starts the life of a variable.
+    pub fn bind(&mut self, id: LocalId, values: Vec<Value>) {
+        let local = &self.program.locals[id];
+        let base = if self.is_boxed(id) {
+            let layout = self.whole.heap_layout(self.leaves(local.ty));
+            Base::Field { object: self.new_object(layout, &values), layout }
+        } else {
+            let values = if local.is_written { self.spill(values) } else { self.keep(values) };
+            self.name(id, &values);
+            Base::Leaves(values.into())
+        };
+        self.variables.insert(id, base);
+    }
+
+    fn name(&mut self, id: LocalId, values: &[Value]) {
+        let local = &self.program.locals[id];
+        if !local.name.is_empty() {
+            let mut names = Vec::new();
+            self.leaf_names(local.name.clone(), local.ty, &mut names);
+            values.iter().zip(names).for_each(|(&value, name)| self.b.suggest_name(value, name));
+        }
+    }
+
+    /// `body.at.x`, and so on.
+    fn leaf_names(&self, path: String, ty: Type, names: &mut Vec<String>) {
+        match self.types.head(ty) {
+            Head::FixedArray => self.leaf_names(path, self.types.element(ty), names),
+            Head::Tuple => self.types.parts(ty).into_iter().enumerate().for_each(|(k, part)| self.leaf_names(format!("{path}.{k}"), part, names)),
+            Head::Declared(Kind::Struct | Kind::Vector, _) => {
+                for field in &self.types.definition(ty).fields {
+                    self.leaf_names(format!("{path}.{}", field.name), field.ty, names);
+                }
+            }
+            _ => names.extend(vec![path; self.leaves(ty).len()]),
+        }
+    }
+
+    /// An environment holds a box for each shared variable, and a copy of each other one.
+    fn environment_layout(&mut self, captures: &[LocalId]) -> HeapLayoutId {
+        let leaves = |&id: &LocalId| if self.is_boxed(id) { &[ir::Type::OBJECT] } else { self.leaves(self.program.locals[id].ty) };
+        let leaves: Vec<_> = captures.iter().flat_map(leaves).copied().collect();
+        self.whole.heap_layout(&leaves)
+    }
+
+    fn open_environment(&mut self, captures: &[LocalId]) {
+        let (object, layout) = (self.b.param(ir::Type::OBJECT), self.environment_layout(captures));
+        let mut first = 0;
+        for &id in captures {
+            let ty = if self.is_boxed(id) { Type::STRING } else { self.program.locals[id].ty };
+            let held = Location { first, ..self.location(Base::Field { object, layout }, ty) };
+            let values = self.load(&held);
+            first += values.len();
+            let base = match self.is_boxed(id) {
+                true => Base::Field { object: values[0], layout: self.whole.heap_layout(self.leaves(self.program.locals[id].ty)) },
+                false => Base::Leaves(values.into()),
+            };
+            self.variables.insert(id, base);
+        }
+    }
+
+    /// A function value: an address and an environment.
+    pub fn closure(&mut self, id: FunctionId) -> Vec<Value> {
+        let captures = self.program.functions[id].captures.as_deref().unwrap_or_default();
+        let mut values = Vec::new();
+        for &captured in captures {
+            match self.variables[&captured].clone() {
+                Base::Field { object, .. } => values.push(object),
+                base => {
+                    let location = self.location(base, self.program.locals[captured].ty);
+                    values.extend(self.load(&location));
+                }
+            }
+        }
+        let (function, layout) = (self.whole.function(id), self.environment_layout(captures));
+        let environment = if values.is_empty() { self.b.zero(ir::Item::Object) } else { self.new_object(layout, &values) };
+        vec![self.b.value(Op::FunctionAddress(function), &[], ir::Type::U64), environment]
+    }
+
+    pub fn initialize_globals(&mut self) {
+        for &id in &self.program.initialization {
+            let global = &self.program.globals[id];
+            self.b.span = global.span;
+            let values = self.call_with(global.initializer, Vec::new());
+            let location = self.location(Base::Global(id), global.ty);
+            self.store(&location, &values);
+        }
+    }
+
+    pub fn new_label(&mut self) -> Label {
+        self.labels += 1;
+        Label(self.labels)
+    }
+
+    pub fn exit(&mut self, label: Label) {
+        self.exited.insert(label);
+        self.b.emit(Op::Exit(label), &[], &[]);
+    }
+
+    /// Closes a region, without the code that follows an `Exit`.
+    pub fn close(&mut self, params: Vec<Value>, mut yields: Vec<Value>) -> Region {
+        if let Some(exit) = self.b.insts().iter().position(|inst| matches!(inst.op, Op::Exit(_))) {
+            self.b.insts().truncate(exit + 1);
+            yields = yields.into_iter().map(|value| self.b.zero(self.b.ty(value).item())).collect();
+        }
+        self.b.close(params, yields)
+    }
+
+    pub fn region(&mut self, body: impl FnOnce(&mut Self) -> Vec<Value>) -> Region {
+        let span = self.b.span;
+        self.b.open();
+        let yields = body(self);
+        self.b.span = span;
+        self.close(Vec::new(), yields)
+    }
+
+    /// A region that yields nothing.
+    pub fn steps(&mut self, body: impl FnOnce(&mut Self)) -> Region {
+        self.region(|this| {
+            body(this);
+            Vec::new()
+        })
+    }
+
+    /// Makes `region` a `Block`, unless nothing leaves it early.
+    pub fn emit_block(&mut self, label: Label, region: Region) {
+        if self.exited.contains(&label) {
+            self.b.emit_with_regions(Op::Block(label), &[], &[], vec![region]);
+        } else {
+            self.b.insts().extend(region.insts);
+        }
+    }
+}

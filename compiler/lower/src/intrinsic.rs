@@ -1,0 +1,79 @@
+//! The operations that the library declares as intrinsics.
+
+use crate::function::Lowering;
+use dreamc_ir::{self as ir, Builder, Compare, Op, Scalar, SubgroupOp, Value};
+use dreamc_sema::tree::{Expr, Intrinsic};
+use dreamc_sema::types::Type;
+
+impl Lowering<'_, '_> {
+    pub fn intrinsic(&mut self, intrinsic: &Intrinsic, operands: &[Expr], ty: Type) -> Vec<Value> {
+        if let Intrinsic::Host(name) = intrinsic {
+            return self.call_unknown(Op::Host(name.as_str().into()), operands, ty);
+        }
+        let operands = self.operands(operands);
+        let (args, leaves) = (operands.concat(), self.leaves(ty));
+        match intrinsic {
+            Intrinsic::Host(_) | Intrinsic::Same => args,
+            Intrinsic::Whole(op) => self.b.emit(op.clone(), &args, leaves).to_vec(),
+            Intrinsic::Builtins(builtins) => builtins.iter().map(|&builtin| self.b.builtin(builtin)).collect(),
+            Intrinsic::Select(compare) => {
+                let each = |k: usize| {
+                    let holds = self.b.compare(*compare, operands[0][k], operands[1][k]);
+                    self.b.select(holds, operands[2][k], operands[3][k])
+                };
+                (0..leaves.len()).map(each).collect()
+            }
+            Intrinsic::NewArray => self.new_sequence(ty, args[0]),
+            Intrinsic::SetCodeUnit => {
+                let (place, unit) = (self.code_unit(args[0], args[1]), self.b.convert(args[2], Scalar::U16));
+                self.b.set(place, unit);
+                Vec::new()
+            }
+            Intrinsic::ShapeId(of) => {
+                let shape = self.whole.module.intern_shape(self.types.shape(*of));
+                vec![self.b.i32(shape.0 as i32)]
+            }
+            Intrinsic::Atomic(op) => {
+                let args = [&args[..2], &[self.b.i32(0)], &args[2..]].concat();
+                self.b.emit(Op::Atomic { op: *op, leaf: 0 }, &args, leaves).to_vec()
+            }
+            Intrinsic::Shuffle => operands[0].iter().map(|&leaf| self.map_cells(leaf, |b, value| shuffle(b, value, operands[1][0]))).collect(),
+            Intrinsic::AsTangent => {
+                let each = |(&value, &derivative): (&Value, &Value)| match self.b.ty(derivative) {
+                    leaf if !self.types.holds_floats(leaf) => self.zero(leaf),
+                    leaf if leaf.as_buffer().is_some() => {
+                        self.b.emit(Op::PairBuffers, &[value, derivative], &[]);
+                        derivative
+                    }
+                    _ => derivative,
+                };
+                operands[0].iter().zip(&operands[1]).map(each).collect()
+            }
+            Intrinsic::Pack => {
+                let layout = self.whole.heap_layout(&self.b.types(&args));
+                vec![self.new_object(layout, &args)]
+            }
+        }
+    }
+
+    /// Applies `change` to a scalar, or to each cell of a place to fill a new one.
+    pub fn map_cells(&mut self, leaf: Value, change: impl FnOnce(&mut Builder, Value) -> Value) -> Value {
+        let Some(cells) = self.b.ty(leaf).as_place() else { return change(&mut self.b, leaf) };
+        let changed = self.temporary(cells.into());
+        self.b.for_each_cell(cells.len, |b, cell| {
+            let value = b.load(leaf, cell);
+            let value = change(b, value);
+            b.store(changed, cell, value);
+        });
+        changed
+    }
+}
+
+fn shuffle(b: &mut Builder, value: Value, lane: Value) -> Value {
+    if b.ty(value) != ir::Type::BOOL {
+        return b.value(Op::Subgroup(SubgroupOp::Shuffle), &[value, lane], b.ty(value));
+    }
+    let number = b.convert(value, Scalar::U32);
+    let number = shuffle(b, number, lane);
+    b.compare_with(Compare::NotEqual, number, 0.0)
+}

@@ -1,0 +1,108 @@
+//! The module as a whole: which functions it needs, its globals and its shaders.
+
+use crate::function::Lowering;
+use dreamc_diagnostics::{Origin, Span};
+use dreamc_ir::{self as ir, HeapLayout, HeapLayoutId, Module, Place, ShaderParam, ShaderParamKind};
+use dreamc_sema::Program;
+use dreamc_sema::tree::{FunctionId, GlobalId, Shader};
+use dreamc_sema::types::Type;
+use rustc_hash::FxHashMap;
+use std::collections::VecDeque;
+
+pub(crate) struct ProgramLowering<'p> {
+    pub program: &'p Program,
+    pub module: Module,
+    functions: FxHashMap<FunctionId, ir::FunctionId>,
+    pending: VecDeque<FunctionId>,
+    globals: FxHashMap<GlobalId, Vec<ir::GlobalId>>,
+    class_layouts: FxHashMap<Type, HeapLayoutId>,
+}
+
+/// The cells that hold a leaf.
+pub(crate) fn cells_of(leaf: ir::Type) -> Place {
+    leaf.as_place().unwrap_or(Place { item: leaf.item(), len: 1 })
+}
+
+impl<'p> ProgramLowering<'p> {
+    pub fn new(program: &'p Program) -> Self {
+        let mut module = Module::default();
+        for shape in &program.types.shapes {
+            module.intern_shape(shape.clone());
+        }
+        let (functions, globals, class_layouts) = Default::default();
+        Self { program, module, functions, pending: VecDeque::new(), globals, class_layouts }
+    }
+
+    pub fn run(mut self) -> Module {
+        let program = self.program;
+        for (id, _) in program.functions.iter().filter(|(_, function)| function.origin == Origin::User) {
+            self.function(id);
+        }
+        self.module.shaders = program.shaders.iter().map(|shader| self.shader(shader)).collect();
+        self.module.main = program.main.map(|main| self.function(main));
+        self.module.tests = program.tests.iter().map(|&(test, timeout)| (self.function(test), timeout)).collect();
+        if let Some(&first) = program.initialization.first() {
+            let mut lowering = Lowering::generated(&mut self, "globals".into(), program.globals[first].span);
+            lowering.initialize_globals();
+            self.module.initializer = Some(lowering.finish_generated(Vec::new()));
+        }
+        while let Some(id) = self.pending.pop_front() {
+            let function = Lowering::function(&mut self, id);
+            self.module.functions[self.functions[&id]] = function;
+        }
+        self.module
+    }
+
+    /// Its body is lowered later.
+    pub fn function(&mut self, id: FunctionId) -> ir::FunctionId {
+        *self.functions.entry(id).or_insert_with(|| {
+            self.pending.push_back(id);
+            self.module.functions.alloc(ir::Function::new("", Span::default(), Origin::Library))
+        })
+    }
+
+    pub fn global(&mut self, id: GlobalId, leaf: usize) -> ir::GlobalId {
+        let (program, globals) = (self.program, &mut self.module.globals);
+        let leaves = self.globals.entry(id).or_insert_with(|| {
+            let global = &program.globals[id];
+            let leaves = program.types.layout(global.ty).leaves.iter();
+            leaves.map(|&leaf| globals.alloc(ir::Global { name: global.name.clone(), place: cells_of(leaf) })).collect()
+        });
+        leaves[leaf]
+    }
+
+    pub fn heap_layout(&mut self, leaves: &[ir::Type]) -> HeapLayoutId {
+        self.module.intern_heap_layout(HeapLayout::new(leaves.iter().copied().map(cells_of)))
+    }
+
+    /// The layout of an instance of a class.
+    pub fn class_layout(&mut self, class: Type) -> HeapLayoutId {
+        self.class_layouts.get(&class).copied().unwrap_or_else(|| {
+            let types = &self.program.types;
+            let leaves: Vec<_> = types.parts(class).into_iter().flat_map(|part| &types.layout(part).leaves).copied().collect();
+            let layout = self.heap_layout(&leaves);
+            self.class_layouts.insert(class, layout);
+            layout
+        })
+    }
+
+    fn shader(&mut self, shader: &Shader) -> ir::Shader {
+        let program = self.program;
+        let parameters = program.functions[shader.function].parameters.iter().zip(&shader.readonly);
+        let params = parameters.map(|(&parameter, &readonly)| {
+            let parameter = &program.locals[parameter];
+            let kind = match program.types.layout(parameter.ty).leaves[0].as_buffer() {
+                Some(element) => ShaderParamKind::Buffer { element, readonly },
+                None => ShaderParamKind::Value(self.module.intern_shape(program.types.shape(parameter.ty))),
+            };
+            ShaderParam { name: parameter.name.clone(), span: parameter.span, kind }
+        });
+        ir::Shader {
+            params: params.collect(),
+            name: shader.name.clone(),
+            function: self.function(shader.function),
+            workgroup_size: shader.workgroup_size,
+            targets: shader.targets.clone(),
+        }
+    }
+}

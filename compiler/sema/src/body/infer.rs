@@ -1,0 +1,128 @@
+//! Infers generic arguments, by matching the types of a signature against those of values.
+
+use crate::checker::Checker;
+use crate::tree::{Expr, ExprKind};
+use crate::types::{Head, Type};
+
+/// The generic arguments found so far; a hole where there is none yet.
+#[derive(Clone)]
+pub(super) struct Inference {
+    pub types: Vec<Type>,
+    /// Whether each must stay as it is. One that came from a plain value may still widen.
+    is_fixed: Vec<bool>,
+}
+
+impl Inference {
+    pub fn new(count: usize) -> Self {
+        Self { types: vec![Type::HOLE; count], is_fixed: vec![false; count] }
+    }
+
+    pub fn is_fixed(&self, index: usize) -> bool {
+        self.is_fixed[index]
+    }
+
+    pub fn fix(&mut self, index: usize, ty: Type) {
+        (self.types[index], self.is_fixed[index]) = (ty, ty != Type::HOLE);
+    }
+}
+
+impl Checker<'_> {
+    /// One type with the holes of each filled from the other, if they agree elsewhere.
+    pub(super) fn merge(&mut self, first: Type, second: Type) -> Option<Type> {
+        if first == second || second == Type::HOLE {
+            return Some(first);
+        }
+        if first == Type::HOLE {
+            return Some(second);
+        }
+        let (head, firsts, seconds) = (self.head(first), self.types().arguments(first), self.types().arguments(second));
+        if head != self.head(second) || firsts.len() != seconds.len() {
+            return None;
+        }
+        let merged: Option<Vec<_>> = firsts.iter().zip(seconds.iter()).map(|(&a, &b)| self.merge(a, b)).collect();
+        Some(self.make(head, &merged?))
+    }
+
+    fn replace_open(&mut self, ty: Type, replace: &impl Fn(Head) -> Option<Type>) -> Type {
+        if !self.types().is_open(ty) {
+            return ty;
+        }
+        replace(self.head(ty)).unwrap_or_else(|| {
+            let arguments: Vec<_> = self.types().arguments(ty).iter().map(|&part| self.replace_open(part, replace)).collect();
+            match self.head(ty) {
+                Head::Tangent if self.types().is_open(arguments[0]) => Type::HOLE,
+                head => self.make(head, &arguments),
+            }
+        })
+    }
+
+    pub(super) fn substitute(&mut self, pattern: Type, arguments: &[Type]) -> Type {
+        self.replace_open(pattern, &|head| match head {
+            Head::Parameter(index) => arguments.get(index as usize).copied(),
+            _ => None,
+        })
+    }
+
+    pub(super) fn fill_holes(&mut self, ty: Type) -> Type {
+        if !self.types().is_open(ty) {
+            return ty;
+        }
+        let unit = self.library_type("Unit", &[]);
+        self.replace_open(ty, &|head| (head == Head::Hole).then_some(unit))
+    }
+
+    /// The `count` generic arguments that make `pattern` into `actual`.
+    pub fn match_pattern(&mut self, pattern: Type, actual: Type, count: usize) -> Vec<Type> {
+        let mut inference = Inference::new(count);
+        self.learn(&mut inference, pattern, actual);
+        inference.types
+    }
+
+    /// Never reports: what does not match is found when the value is converted.
+    pub(super) fn learn(&mut self, inference: &mut Inference, pattern: Type, actual: Type) {
+        if !self.types().is_open(pattern) || matches!(actual, Type::HOLE | Type::NEVER) {
+            return;
+        }
+        if let Head::Parameter(index) = self.head(pattern) {
+            let index = index as usize;
+            match self.merge(inference.types[index], actual) {
+                Some(merged) => inference.fix(index, merged),
+                None if !inference.is_fixed[index] => inference.fix(index, actual),
+                None => {}
+            }
+        } else if self.head(pattern) == self.head(actual) {
+            for (&pattern, &actual) in self.types().arguments(pattern).iter().zip(self.types().arguments(actual).iter()) {
+                self.learn(inference, pattern, actual);
+            }
+        }
+    }
+
+    /// Learns from a value that will be converted to `pattern`.
+    pub(super) fn learn_from_value(&mut self, inference: &mut Inference, pattern: Type, value: &Expr) {
+        if !self.types().is_open(pattern) || value.ty == Type::NEVER {
+            return;
+        }
+        let length = match &value.kind {
+            _ if self.head(value.ty) != Head::Array => None,
+            ExprKind::Aggregate(elements) => Some(elements.len() as i128),
+            ExprKind::Repeat(_, count) => count.as_constant().and_then(|count| count.as_integer()),
+            _ => None,
+        };
+        match (self.head(pattern), length) {
+            (Head::Parameter(index), _) => {
+                let (index, known) = (index as usize, inference.types[index as usize]);
+                if let Some(merged) = self.merge(known, value.ty) {
+                    inference.types[index] = merged;
+                } else if !inference.is_fixed[index] && self.conversion_cost(value, known).is_none() && self.widening(known, value.ty).is_some() {
+                    inference.types[index] = value.ty;
+                }
+            }
+            (head, Some(length)) if head == Head::FixedArray || self.is_library_type(pattern, "List") => {
+                let actual = [self.types().element(value.ty), self.size(length.max(1) as i32)];
+                let actual = self.make(head, &actual[..self.types().arguments(pattern).len()]);
+                self.learn(inference, pattern, actual);
+            }
+            _ => self.learn(inference, pattern, value.ty),
+        }
+    }
+}

@@ -1,0 +1,191 @@
+//! Signatures, and the instances of functions.
+
+use super::declare::bind;
+use super::*;
+use crate::checker::{Checker, Site, error};
+use crate::tree::{Differentiability, Function, LocalId, LocalKind};
+use crate::{codes, limits};
+use dreamc_diagnostics::Origin;
+
+pub(crate) struct Signature {
+    /// The type whose member it is.
+    pub owner: Option<Type>,
+    /// Without the receiver.
+    pub parameters: Vec<Type>,
+    /// What the body returns, also if it is `async`.
+    pub result: Type,
+}
+
+/// A function with all of its generic arguments.
+pub(crate) struct Instance {
+    pub callable: Callable,
+    pub arguments: Vec<Type>,
+    pub signature: Signature,
+    /// Absent for an `extern`, which is built where it is called.
+    pub function: Option<FunctionId>,
+}
+
+impl<'a> Checker<'a> {
+    pub(super) fn owner_type(&mut self, id: OwnerId, unit: usize, arguments: &[Type]) -> Type {
+        let owner = self.declared.owner(id);
+        let (head, arguments) = (owner.head, &arguments[..owner.generics.len()]);
+        match owner.extended {
+            Some(written) => {
+                let context = Context { unit, generics: bind(&owner.generics, arguments), ..Context::default() };
+                self.within(context, |this| this.resolve_type(written))
+            }
+            None => self.make(head, arguments),
+        }
+    }
+
+    /// The generic arguments with which a block of members applies to `ty`.
+    pub(super) fn owner_arguments(&mut self, id: OwnerId, unit: usize, ty: Type) -> Vec<Type> {
+        let generics = self.declared.owner(id).generics.clone();
+        let parameters = self.parameters_for(&generics);
+        let pattern = self.owner_type(id, unit, &parameters);
+        self.match_pattern(pattern, ty, generics.len())
+    }
+
+    pub fn context_of(&mut self, callable: Callable, arguments: &[Type]) -> Context<'a> {
+        let declaration = self.declared.function(callable);
+        let owner = declaration.owner.map(|owner| self.owner_type(owner, declaration.unit, arguments));
+        Context { unit: declaration.unit, generics: bind(&self.declared.generics(callable), arguments), owner, site: None }
+    }
+
+    fn signature(&mut self, callable: Callable, context: Context<'a>) -> Signature {
+        let declaration = self.declared.function(callable);
+        let owner = context.owner;
+        self.within(context, |this| Signature {
+            owner,
+            parameters: declaration.parameters.iter().map(|parameter| this.resolve_type(&parameter.ty)).collect(),
+            result: match owner {
+                Some(owner) if declaration.role == Role::Constructor => owner,
+                _ if matches!(declaration.role, Role::Setter | Role::IndexSetter) => Type::VOID,
+                _ => this.resolve_result(declaration.result),
+            },
+        })
+    }
+
+    /// The signature with a `Head::Parameter` for each generic parameter.
+    pub fn pattern_of(&mut self, callable: Callable) -> Rc<Signature> {
+        if let Some(pattern) = self.caches.patterns.get(&callable) {
+            return pattern.clone();
+        }
+        let parameters = self.parameters_for(&self.declared.generics(callable));
+        let context = self.context_of(callable, &parameters);
+        let pattern = Rc::new(self.signature(callable, context));
+        self.caches.patterns.insert(callable, pattern.clone());
+        pattern
+    }
+
+    /// As messages show it: `area`, `GpuMath.floor`, or `Point` for a constructor.
+    pub fn callable_name(&self, callable: Callable) -> String {
+        let declaration = self.declared.function(callable);
+        let owner = declaration.owner.and_then(|owner| self.types().head_names.get(&self.declared.owner(owner).head));
+        match (owner, declaration.role) {
+            (Some(owner), Role::Constructor) => owner.clone(),
+            (Some(owner), Role::Binary(_) | Role::Unary(_)) => format!("{owner}.operator {}", declaration.name),
+            (Some(owner), Role::IndexGetter | Role::IndexSetter) => format!("{owner}[..]"),
+            (Some(owner), _) => format!("{owner}.{}", declaration.name),
+            (None, _) => declaration.name.into(),
+        }
+    }
+
+    /// `span` is the use that needs it. Its body is checked later.
+    pub fn instance(&mut self, callable: Callable, arguments: Vec<Type>, span: Span) -> Rc<Instance> {
+        let key = (callable, arguments);
+        if let Some(instance) = self.caches.instances.get(&key) {
+            return instance.clone();
+        }
+        let (declaration, arguments) = (self.declared.function(callable), key.1.clone());
+        let mut context = self.context_of(callable, &arguments);
+        context.site = Some(self.site_of(callable, &arguments, span));
+        let signature = self.signature(callable, context.clone());
+        let function = (!declaration.modifiers.is_extern).then(|| self.add_instance(callable, &arguments, &signature));
+        let instance = Rc::new(Instance { callable, arguments, signature, function });
+        self.caches.instances.insert(key, instance.clone());
+        if let Some(function) = function {
+            if declaration.is_shader() {
+                self.within(context.clone(), |this| this.add_shader(&instance, function));
+            }
+            self.caches.pending.push((instance.clone(), context));
+        }
+        instance
+    }
+
+    fn site_of(&mut self, callable: Callable, arguments: &[Type], span: Span) -> Site {
+        let outer = self.body.context.site.clone();
+        let depth = if arguments.is_empty() { 0 } else { outer.as_ref().map_or(0, |site| site.depth) + 1 };
+        self.caches.generic_instances += usize::from(depth > 0);
+        let name = self.callable_name(callable);
+        if depth > limits::INSTANTIATION_DEPTH {
+            let message = format!("generic functions are instantiated more than {} deep", limits::INSTANTIATION_DEPTH);
+            let diagnostic = error(codes::TOO_DEEP, message, span, format!("`{name}` is needed with new arguments again"));
+            self.halt(diagnostic.help("each instance is compiled apart, so the recursion must come back to the same arguments"));
+        } else if self.caches.generic_instances > limits::INSTANCES {
+            let message = format!("the program has more than {} instances of generic functions", limits::INSTANCES);
+            self.halt(error(codes::TOO_MANY_INSTANCES, message, span, "this one is too many"));
+        }
+        match outer {
+            Some(outer) if self.in_library() => Site { depth, ..outer },
+            _ => Site { span, instance: self.instance_name(callable, arguments).into(), depth },
+        }
+    }
+
+    fn instance_name(&self, callable: Callable, arguments: &[Type]) -> String {
+        match arguments {
+            [] => self.callable_name(callable),
+            _ => format!("{}<{}>", self.callable_name(callable), self.types().names(arguments)),
+        }
+    }
+
+    fn add_instance(&mut self, callable: Callable, arguments: &[Type], signature: &Signature) -> FunctionId {
+        let declaration = self.declared.function(callable);
+        let mut parameters = Vec::new();
+        if let Some(owner) = signature.owner.filter(|_| declaration.has_receiver()) {
+            parameters.push(self.add_local("this", declaration.span, owner, LocalKind::Receiver));
+        }
+        for (parameter, &ty) in declaration.parameters.iter().zip(&signature.parameters) {
+            let kind = if parameter.by_ref { LocalKind::Reference } else { LocalKind::Variable };
+            let local = self.add_local(&parameter.name.text, parameter.name.span, ty, kind);
+            self.program.locals[local].is_no_diff = has_attribute(&parameter.attributes, "no_diff");
+            parameters.push(local);
+        }
+        let origin = self.units[declaration.unit].origin;
+        let name = self.instance_name(callable, if origin == Origin::User { arguments } else { &[] });
+        let id = self.add_generated(name, declaration.span, parameters, signature.result);
+        let function = &mut self.program.functions[id];
+        function.origin = origin;
+        function.differentiability = match origin {
+            _ if has_attribute(declaration.attributes, "differentiable") => {
+                Differentiability::Marked { forward: None, backward: None }
+            }
+            Origin::Library if has_attribute(declaration.attributes, "no_derivative") => Differentiability::Refused,
+            Origin::User if declaration.role != Role::Constructor => Differentiability::Unmarked,
+            _ => Differentiability::Inferred,
+        };
+        id
+    }
+
+    /// A function with an empty body, which counts as the library's.
+    pub fn add_generated(&mut self, name: String, span: Span, parameters: Vec<LocalId>, result: Type) -> FunctionId {
+        self.program.functions.alloc(Function {
+            name,
+            span,
+            origin: Origin::Library,
+            parameters,
+            result,
+            captures: None,
+            body: Expr::nothing(span),
+            differentiability: Differentiability::Inferred,
+            writes_outside: false,
+        })
+    }
+
+    /// The newest comes first, so that endless instantiation meets the limit on depth quickly.
+    pub fn check_pending_bodies(&mut self) {
+        while let Some((instance, context)) = self.caches.pending.pop().filter(|_| !self.halted) {
+            self.within(context, |this| this.check_function(&instance));
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! The signatures and attributes of `@compute` functions.
+
+use super::*;
+use crate::checker::{Checker, error};
+use crate::tree::Shader;
+use crate::{codes, limits};
+use dreamc_ir::Target;
+
+const TARGETS: [Target; 6] = [Target::Dx12, Target::Dx11, Target::Vulkan, Target::Metal, Target::Cuda, Target::WebGpu];
+
+impl<'a> Checker<'a> {
+    pub fn shader_number(&self, function: FunctionId) -> usize {
+        self.caches.shader_numbers[&function]
+    }
+
+    pub(super) fn add_shader(&mut self, instance: &Instance, function: FunctionId) {
+        let declaration = self.declared.function(instance.callable);
+        let fault = match instance.signature.result {
+            _ if declaration.owner.is_some() => Some("a shader must be a top-level function"),
+            _ if declaration.modifiers.is_async => Some("a shader cannot be `async`"),
+            _ if has_attribute(declaration.attributes, "differentiable") => {
+                Some("a shader cannot be `@differentiable`, but the helpers that it calls can")
+            }
+            Type::VOID | Type::ERROR => None,
+            _ => Some("a shader must return `void`, and write its results to a buffer"),
+        };
+        if let Some(message) = fault {
+            self.report(error(codes::BAD_SHADER, message, declaration.span, "this shader"));
+        }
+        for (parameter, &ty) in declaration.parameters.iter().zip(&instance.signature.parameters) {
+            self.check_shader_parameter(parameter, ty);
+        }
+        let readonly = declaration.parameters.iter().map(|parameter| has_attribute(&parameter.attributes, "readonly"));
+        let shader = Shader {
+            name: self.unique_shader_name(declaration.name, &instance.arguments),
+            function,
+            workgroup_size: self.workgroup_size(&declaration),
+            readonly: readonly.collect(),
+            targets: self.targets(&declaration),
+        };
+        self.caches.shader_numbers.insert(function, self.program.shaders.len());
+        self.program.shaders.push(shader);
+    }
+
+    fn check_shader_parameter(&mut self, parameter: &ast::Parameter, ty: Type) {
+        if parameter.by_ref {
+            let diagnostic = error(codes::BAD_SHADER, "a shader cannot take a `ref` parameter", parameter.span, "`ref`");
+            return self.report(diagnostic.help("pass a `GpuBuffer`, and write to that"));
+        }
+        let is_buffer = self.head(ty) == Head::Buffer;
+        let data = if is_buffer { self.types().element(ty) } else { ty };
+        let help = if self.reaches(data, Self::inline_parts, |_, part| matches!(part, Type::BYTE | Type::SBYTE | Type::CHAR)) {
+            "shaders have no `byte` or `char`: use `uint`"
+        } else if is_buffer || self.layout(data).is_plain {
+            return;
+        } else if self.head(ty) == Head::Array {
+            "pass a `GpuBuffer<T>`, or a fixed array such as `[float; 8]`"
+        } else {
+            "a shader takes buffers, numbers, vectors, simple enums, and structs and fixed arrays of numbers"
+        };
+        let message = format!("a shader cannot take `{}`", self.name_of(ty));
+        self.report(error(codes::BAD_SHADER, message, parameter.ty.span, "not available in a shader").help(help));
+    }
+
+    /// `scale<float, 4>` becomes `scale_float_4`, which suits the names of files.
+    fn unique_shader_name(&mut self, name: &str, arguments: &[Type]) -> String {
+        let arguments = self.types().names(arguments);
+        let words = arguments.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+        let plain = [name].into_iter().chain(words).collect::<Vec<_>>().join("_");
+        let (mut unique, mut number) = (plain.clone(), 1);
+        while !self.caches.shader_names.insert(unique.clone()) {
+            number += 1;
+            unique = format!("{plain}_{number}");
+        }
+        unique
+    }
+
+    fn workgroup_size(&mut self, declaration: &FunctionDeclaration<'a>) -> [u32; 3] {
+        let mut size = [1; 3];
+        let Some(compute) = attribute(declaration.attributes, "compute") else { return size };
+        for (side, written) in size.iter_mut().zip(&compute.arguments) {
+            *side = self.positive_constant(written, "a workgroup's size").unwrap_or(1);
+        }
+        let threads = size.iter().fold(1u64, |threads, &side| threads.saturating_mul(side.into()));
+        if threads > limits::WORKGROUP_THREADS {
+            let message = format!("a workgroup may have at most {} threads", limits::WORKGROUP_THREADS);
+            let diagnostic = error(codes::TOO_LARGE, message, compute.span, format!("this has {threads}"));
+            self.report(diagnostic.help("use a smaller workgroup; a dispatch may have any number of them"));
+        }
+        size
+    }
+
+    fn targets(&mut self, declaration: &FunctionDeclaration<'a>) -> Vec<Target> {
+        let module = self.units[declaration.unit].ast.module.as_ref();
+        let inherited = module.and_then(|module| attribute(&module.attributes, "gpu_targets"));
+        let Some(list) = attribute(declaration.attributes, "gpu_targets").or(inherited) else { return Vec::new() };
+        let mut targets = Vec::new();
+        for written in &list.arguments {
+            let wanted = self.library_head("GpuTarget").map_or(Type::HOLE, |head| self.make(head, &[]));
+            let value = self.check_as(written, wanted);
+            let number = self.constant_int(&value);
+            targets.extend(TARGETS.into_iter().find(|&target| Some(target as i32) == number));
+        }
+        targets.sort_unstable();
+        targets.dedup();
+        targets
+    }
+}

@@ -1,0 +1,159 @@
+//! Finds which variables are written, which methods change `this`, and which functions write to
+//! memory that they do not own. This needs the whole call graph, so it runs last.
+
+use crate::checker::error;
+use crate::codes;
+use crate::tree::{Expr, ExprKind, FunctionId, GlobalId, Intrinsic, LocalId, LocalKind, Program};
+use crate::types::{Head, Types};
+use dreamc_diagnostics::{Diagnostic, Span};
+use rustc_hash::FxHashMap;
+
+/// What a write to an expression changes.
+#[derive(Clone, Copy)]
+pub(crate) enum Root {
+    Local(LocalId),
+    Global(GlobalId),
+    Heap,
+    Buffer,
+    Temporary,
+}
+
+pub(crate) fn root(types: &Types, expr: &Expr) -> Root {
+    let within = |base: &Expr| match types.head(base.ty) {
+        Head::Buffer | Head::WorkgroupArray => Root::Buffer,
+        _ if types.is_inline(base.ty) => root(types, base),
+        _ => Root::Heap,
+    };
+    match &expr.kind {
+        ExprKind::Local(local) => Root::Local(*local),
+        ExprKind::Global(global) => Root::Global(*global),
+        ExprKind::Field(base, _) | ExprKind::Index(base, _) => within(base),
+        // The setter is a call, and is followed as one.
+        ExprKind::Accessor { setter: Some(_), .. } => Root::Heap,
+        _ => Root::Temporary,
+    }
+}
+
+struct Write {
+    by: FunctionId,
+    root: Root,
+    span: Span,
+    /// The setters that complete it, each with its receiver.
+    setters: Vec<(FunctionId, Root)>,
+}
+
+#[derive(Default)]
+struct Facts {
+    certain: Vec<Write>,
+    /// Writes that happen if a method turns out to change its receiver, by that receiver.
+    conditional: FxHashMap<LocalId, Vec<Write>>,
+    callers: FxHashMap<FunctionId, Vec<FunctionId>>,
+    writing_outside: Vec<FunctionId>,
+    differentiated: Vec<(FunctionId, Span)>,
+}
+
+pub(crate) fn analyse(program: &mut Program) -> Vec<Diagnostic> {
+    let mut facts = Facts::default();
+    for id in program.functions.iter().map(|(id, _)| id).collect::<Vec<_>>() {
+        let mut body = program.functions[id].body.take();
+        body.walk(&mut |expr| facts.note(program, id, expr));
+        program.functions[id].body = body;
+    }
+    let mut diagnostics = facts.spread_writes(program);
+    while let Some(function) = facts.writing_outside.pop() {
+        program.functions[function].writes_outside = true;
+        facts.writing_outside.extend(facts.callers.remove(&function).unwrap_or_default());
+    }
+    for (function, span) in facts.differentiated {
+        if receiver(program, function).is_some_and(|this| program.locals[this].is_written) {
+            let message = "`GpuDiff` cannot take a method that changes `this`";
+            let diagnostic = error(codes::BAD_DERIVATIVE_CALL, message, span, "differentiated here");
+            diagnostics.push(diagnostic.help("call the method from a `@differentiable` function, and differentiate that"));
+        }
+    }
+    diagnostics
+}
+
+fn receiver(program: &Program, function: FunctionId) -> Option<LocalId> {
+    program.functions[function].parameters.first().copied().filter(|&first| program.locals[first].kind == LocalKind::Receiver)
+}
+
+fn write(program: &Program, by: FunctionId, target: &Expr) -> Write {
+    let (mut setters, mut part) = (Vec::new(), target);
+    loop {
+        part = match &part.kind {
+            ExprKind::Field(base, _) | ExprKind::Index(base, _) if program.types.is_inline(base.ty) => base,
+            ExprKind::Accessor { setter: Some(setter), arguments, .. } if receiver(program, *setter).is_some() => {
+                setters.push((*setter, root(&program.types, &arguments[0])));
+                &arguments[0]
+            }
+            _ => return Write { by, root: root(&program.types, target), span: target.span, setters },
+        }
+    }
+}
+
+impl Facts {
+    fn note(&mut self, program: &Program, by: FunctionId, expr: &Expr) {
+        match &expr.kind {
+            ExprKind::Assign(target, _) | ExprKind::Update { target, .. } | ExprKind::Reference(target) => {
+                self.certain.push(write(program, by, target));
+            }
+            ExprKind::Call(callee, arguments) | ExprKind::Accessor { getter: Some(callee), arguments, .. } => {
+                self.callers.entry(*callee).or_default().push(by);
+                if let Some(this) = receiver(program, *callee) {
+                    self.conditional.entry(this).or_default().push(write(program, by, &arguments[0]));
+                }
+            }
+            ExprKind::Differentiate { function, .. } => {
+                self.callers.entry(*function).or_default().push(by);
+                self.differentiated.push((*function, expr.span));
+            }
+            ExprKind::CallValue(_) | ExprKind::Intrinsic(Intrinsic::Host(_), _) => self.writing_outside.push(by),
+            _ => {}
+        }
+    }
+
+    fn spread_writes(&mut self, program: &mut Program) -> Vec<Diagnostic> {
+        let mut diagnostics = Vec::new();
+        while let Some(Write { by, root, span, setters }) = self.certain.pop() {
+            for (setter, root) in setters {
+                let Some(this) = receiver(program, setter) else { continue };
+                let write = Write { by, root, span, setters: Vec::new() };
+                match program.locals[this].is_written {
+                    true => self.certain.push(write),
+                    false => self.conditional.entry(this).or_default().push(write),
+                }
+            }
+            match root {
+                Root::Local(id) => {
+                    let local = &mut program.locals[id];
+                    local.is_written = true;
+                    self.certain.extend(self.conditional.remove(&id).unwrap_or_default());
+                    self.writing_outside.extend(local.is_captured.then_some(by));
+                    match local.kind {
+                        LocalKind::Constant => diagnostics.push(constant_changed(&local.name, span, local.span)),
+                        LocalKind::Receiver if local.is_captured => diagnostics.push(
+                            error(codes::BAD_CAPTURE, "a lambda cannot capture the `this` of a struct that changes", span, "changed here")
+                                .help("copy what the lambda needs into a variable, or make the type a `class`"),
+                        ),
+                        _ => {}
+                    }
+                }
+                Root::Global(id) => {
+                    let global = &program.globals[id];
+                    diagnostics.extend(global.is_const.then(|| constant_changed(&global.name, span, global.span)));
+                    self.writing_outside.push(by);
+                }
+                Root::Heap => self.writing_outside.push(by),
+                Root::Buffer | Root::Temporary => {}
+            }
+        }
+        diagnostics
+    }
+}
+
+pub(crate) fn constant_changed(name: &str, span: Span, declared: Span) -> Diagnostic {
+    error(codes::NOT_ASSIGNABLE, format!("cannot change the constant `{name}`"), span, "changed here")
+        .label(declared, "declared `const` here")
+        .help("declare it with `let`")
+}
