@@ -35,7 +35,10 @@ impl Lowering<'_, '_> {
 
     pub fn call(&mut self, id: FunctionId, arguments: &[Expr]) -> Vec<Value> {
         let (program, function) = (self.program, &self.program.functions[id]);
-        let pending = arguments.iter().zip(&function.parameters).map(|(argument, &parameter)| self.evaluate(argument, program.locals[parameter].is_by_ref()));
+        let pending = arguments
+            .iter()
+            .zip(&function.parameters)
+            .map(|(argument, &parameter)| self.evaluate(argument, program.locals[parameter].is_by_ref()));
         let (pending, op) = (pending.collect(), Op::Call(self.whole.function(id)));
         self.invoke(op, pending, function.result, function.writes_outside)
     }
@@ -45,7 +48,9 @@ impl Lowering<'_, '_> {
         let (program, function) = (self.program, &self.program.functions[id]);
         let pending = operands.into_iter().zip(&function.parameters).map(|(operand, &parameter)| {
             let values = match operand {
-                Operand::Location(location) if program.locals[parameter].is_by_ref() => return Pending::ByRef(location),
+                Operand::Location(location) if program.locals[parameter].is_by_ref() => {
+                    return Pending::ByRef(location);
+                }
                 Operand::Location(location) => self.load(&location),
                 Operand::Values(values) => values,
             };
@@ -101,13 +106,20 @@ impl Lowering<'_, '_> {
 
     /// The leaves of a value that has a place for each.
     pub fn read_places(&mut self, places: &[Value], ty: Type) -> Vec<Value> {
-        let read = |(&place, leaf): (&Value, &ir::Type)| if leaf.as_place().is_some() { place } else { self.b.get(place) };
-        places.iter().zip(self.leaves(ty)).map(read).collect()
+        let leaves = self.leaves(ty);
+        let read = |(&place, leaf): (&Value, &ir::Type)| {
+            if leaf.as_place().is_some() { place } else { self.b.get(place) }
+        };
+        places.iter().zip(leaves).map(read).collect()
     }
 
     /// A new place for each leaf of `ty` that is one.
     pub fn output_places(&mut self, ty: Type) -> Vec<Value> {
-        self.leaves(ty).iter().filter(|leaf| leaf.as_place().is_some()).map(|&leaf| self.temporary(leaf)).collect()
+        self.leaves(ty)
+            .iter()
+            .filter(|leaf| leaf.as_place().is_some())
+            .map(|&leaf| self.temporary(leaf))
+            .collect()
     }
 
     pub fn scalar_leaves(&self, ty: Type) -> Vec<ir::Type> {
@@ -117,7 +129,10 @@ impl Lowering<'_, '_> {
     /// The leaves of `ty`, each drawn from `places` or from `scalars`.
     pub fn interleave(&self, ty: Type, places: Vec<Value>, scalars: &[Value]) -> Vec<Value> {
         let (mut places, mut scalars) = (places.into_iter(), scalars.iter().copied());
-        self.leaves(ty).iter().filter_map(|leaf| if leaf.as_place().is_some() { places.next() } else { scalars.next() }).collect()
+        self.leaves(ty)
+            .iter()
+            .filter_map(|leaf| if leaf.as_place().is_some() { places.next() } else { scalars.next() })
+            .collect()
     }
 
     pub fn emit_call(&mut self, op: Op, mut args: Vec<Value>, result: Type) -> Vec<Value> {

@@ -78,7 +78,14 @@ impl Lowering<'_, '_> {
         }
     }
 
-    fn count(&mut self, id: LoopId, variable: LocalId, [start, end]: [Value; 2], may_descend: bool, body: &Expr) {
+    fn count(
+        &mut self,
+        id: LoopId,
+        variable: LocalId,
+        [start, end]: [Value; 2],
+        may_descend: bool,
+        body: &Expr,
+    ) {
         let int = |this: &mut Self, op, x, y| this.folded(Op::Binary(op), &[x, y], ir::Type::I32);
         let is_from_zero = self.b.integer(start) == Some(0);
         let mut count = end;
@@ -86,11 +93,13 @@ impl Lowering<'_, '_> {
             let top = int(self, Binary::Max, start, end);
             count = int(self, Binary::Subtract, top, start);
         }
-        let is_reversed = may_descend.then(|| self.folded(Op::Compare(Compare::Greater), &[start, end], ir::Type::BOOL));
-        let descends = is_reversed.filter(|&is_reversed| is_reversed != self.b.bool(false)).map(|is_reversed| {
-            let on_host = self.b.value(Op::OnHost, &[], Scalar::Bool);
-            self.b.binary(Binary::And, on_host, is_reversed)
-        });
+        let is_reversed =
+            may_descend.then(|| self.folded(Op::Compare(Compare::Greater), &[start, end], ir::Type::BOOL));
+        let descends =
+            is_reversed.filter(|&is_reversed| is_reversed != self.b.bool(false)).map(|is_reversed| {
+                let on_host = self.b.value(Op::OnHost, &[], Scalar::Bool);
+                self.b.binary(Binary::And, on_host, is_reversed)
+            });
         if let Some(descends) = descends {
             let downward = int(self, Binary::Subtract, start, end);
             count = self.b.select(descends, downward, count);
@@ -111,13 +120,20 @@ impl Lowering<'_, '_> {
     /// A region that yields the scalars of a value, and copies its arrays to `outputs`.
     pub fn yielding(&mut self, outputs: &[Value], body: impl FnOnce(&mut Self) -> Vec<Value>) -> Region {
         self.region(|this| {
-            let (places, scalars): (Vec<_>, Vec<_>) = body(this).into_iter().partition(|&value| this.is_place(value));
+            let (places, scalars): (Vec<_>, Vec<_>) =
+                body(this).into_iter().partition(|&value| this.is_place(value));
             this.store_all(outputs, &places);
             scalars
         })
     }
 
-    pub fn choose(&mut self, condition: Value, ty: Type, then: impl FnOnce(&mut Self) -> Vec<Value>, otherwise: impl FnOnce(&mut Self) -> Vec<Value>) -> Vec<Value> {
+    pub fn choose(
+        &mut self,
+        condition: Value,
+        ty: Type,
+        then: impl FnOnce(&mut Self) -> Vec<Value>,
+        otherwise: impl FnOnce(&mut Self) -> Vec<Value>,
+    ) -> Vec<Value> {
         let outputs = self.output_places(ty);
         let (then, otherwise) = (self.yielding(&outputs, then), self.yielding(&outputs, otherwise));
         let scalars = self.b.emit_if(condition, then, otherwise);
@@ -125,8 +141,16 @@ impl Lowering<'_, '_> {
     }
 
     /// Runs `branches`, each of which may call its `Finish` with a value, and then `otherwise`.
-    pub fn first_of(&mut self, ty: Type, branches: impl FnOnce(&mut Self, &Finish), otherwise: impl FnOnce(&mut Self) -> Vec<Value>) -> Vec<Value> {
-        let finish = Finish { places: self.leaves(ty).iter().map(|&leaf| self.temporary(leaf)).collect(), label: self.new_label() };
+    pub fn first_of(
+        &mut self,
+        ty: Type,
+        branches: impl FnOnce(&mut Self, &Finish),
+        otherwise: impl FnOnce(&mut Self) -> Vec<Value>,
+    ) -> Vec<Value> {
+        let finish = Finish {
+            places: self.leaves(ty).iter().map(|&leaf| self.temporary(leaf)).collect(),
+            label: self.new_label(),
+        };
         self.block(finish.label, |this| {
             branches(this, &finish);
             let values = otherwise(this);

@@ -26,9 +26,13 @@ impl Lowering<'_, '_> {
     /// The role of each of the function's flat parameters, given which of its own vary.
     fn roles(&self, id: FunctionId, varies: &[bool]) -> Vec<Role> {
         let function = &self.program.functions[id];
-        let role = |leaf: &ir::Type, role, varies: bool| if varies && self.types.holds_floats(*leaf) { role } else { Role::Constant };
+        let role = |leaf: &ir::Type, role, varies: bool| {
+            if varies && self.types.holds_floats(*leaf) { role } else { Role::Constant }
+        };
         let inputs = function.parameters.iter().zip(varies).flat_map(|(&parameter, &varies)| {
-            self.leaves(self.program.locals[parameter].ty).iter().map(move |leaf| role(leaf, Role::Input, varies))
+            self.leaves(self.program.locals[parameter].ty)
+                .iter()
+                .map(move |leaf| role(leaf, Role::Input, varies))
         });
         let outputs = self.leaves(function.result).iter().filter(|leaf| leaf.as_place().is_some());
         inputs.chain(outputs.map(|leaf| role(leaf, Role::Output, true))).collect()
@@ -44,7 +48,8 @@ impl Lowering<'_, '_> {
         };
         let varies = function.parameters.iter().map(|&parameter| {
             let parameter = &self.program.locals[parameter];
-            !parameter.is_no_diff && self.leaves(parameter.ty).iter().any(|&leaf| self.types.holds_floats(leaf))
+            !parameter.is_no_diff
+                && self.leaves(parameter.ty).iter().any(|&leaf| self.types.holds_floats(leaf))
         });
         let varies: Vec<_> = varies.collect();
         let mut adapt = |custom: FunctionId, mode| {
@@ -53,7 +58,10 @@ impl Lowering<'_, '_> {
             let results = adapter.adapt(id, custom, mode, &varies);
             adapter.finish_generated(results)
         };
-        let (forward, backward) = (forward.map(|custom| adapt(custom, Mode::Forward)), backward.map(|custom| adapt(custom, Mode::Backward)));
+        let (forward, backward) = (
+            forward.map(|custom| adapt(custom, Mode::Forward)),
+            backward.map(|custom| adapt(custom, Mode::Backward)),
+        );
         ir::Differentiability::Marked(Derivatives { roles: self.roles(id, &varies), forward, backward })
     }
 
@@ -64,9 +72,12 @@ impl Lowering<'_, '_> {
         let result = self.leaves(of.result);
         let mut operands: Vec<Vec<Value>> = Vec::new();
         for &parameter in &of.parameters {
-            operands.push(self.leaves(program.locals[parameter].ty).iter().map(|&leaf| self.b.param(leaf)).collect());
+            operands.push(
+                self.leaves(program.locals[parameter].ty).iter().map(|&leaf| self.b.param(leaf)).collect(),
+            );
         }
-        let outputs: Vec<_> = result.iter().filter(|leaf| leaf.as_place().is_some()).map(|&leaf| self.b.param(leaf)).collect();
+        let outputs: Vec<_> =
+            result.iter().filter(|leaf| leaf.as_place().is_some()).map(|&leaf| self.b.param(leaf)).collect();
 
         // Each varying leaf, as its operand, its position in that pair, and its shadow if it has one.
         let mut shadows = Vec::new();
@@ -75,17 +86,23 @@ impl Lowering<'_, '_> {
                 let is_varied = self.types.holds_floats(leaf);
                 let shadow = (is_varied && (is_forward || !leaf.is_float())).then(|| self.b.param(leaf));
                 shadows.extend(is_varied.then_some((number, operand.len(), shadow)));
-                operand.push(shadow.filter(|_| is_forward || leaf.as_buffer().is_some()).unwrap_or_else(|| self.zero(leaf)));
+                operand.push(
+                    shadow
+                        .filter(|_| is_forward || leaf.as_buffer().is_some())
+                        .unwrap_or_else(|| self.zero(leaf)),
+                );
             }
         }
         let is_float_place = |leaf: &ir::Type| leaf.as_place().is_some() && leaf.item().is_float();
-        let output_shadows: Vec<_> = result.iter().map(|leaf| is_float_place(leaf).then(|| self.b.param(*leaf))).collect();
+        let output_shadows: Vec<_> =
+            result.iter().map(|leaf| is_float_place(leaf).then(|| self.b.param(*leaf))).collect();
         let call = Op::Call(self.whole.function(custom));
 
         if is_forward {
             let pair = self.emit_call(call, operands.concat(), program.functions[custom].result);
             let (values, tangents) = pair.split_at(result.len());
-            let (places, mut scalars): (Vec<_>, Vec<_>) = values.iter().partition(|&&value| self.is_place(value));
+            let (places, mut scalars): (Vec<_>, Vec<_>) =
+                values.iter().partition(|&&value| self.is_place(value));
             self.store_all(&outputs, &places);
             for (&tangent, shadow) in tangents.iter().zip(output_shadows) {
                 shadow.into_iter().for_each(|shadow| self.b.copy(shadow, tangent));
@@ -96,7 +113,9 @@ impl Lowering<'_, '_> {
         for (operand, _) in operands.iter_mut().zip(varies).filter(|(_, varies)| **varies) {
             *operand = self.spill(std::mem::take(operand));
         }
-        let seed = result.iter().zip(output_shadows).map(|(&leaf, shadow)| shadow.unwrap_or_else(|| if leaf.is_float() { self.b.param(leaf) } else { self.zero(leaf) }));
+        let seed = result.iter().zip(output_shadows).map(|(&leaf, shadow)| {
+            shadow.unwrap_or_else(|| if leaf.is_float() { self.b.param(leaf) } else { self.zero(leaf) })
+        });
         let args = operands.concat().into_iter().chain(seed).collect();
         self.emit_call(call, args, Type::VOID);
         let mut gradients = Vec::new();
@@ -111,7 +130,13 @@ impl Lowering<'_, '_> {
         gradients
     }
 
-    pub fn differentiate(&mut self, id: FunctionId, mode: Mode, is_pair: &[bool], arguments: &[Expr]) -> Vec<Value> {
+    pub fn differentiate(
+        &mut self,
+        id: FunctionId,
+        mode: Mode,
+        is_pair: &[bool],
+        arguments: &[Expr],
+    ) -> Vec<Value> {
         let (function, is_forward) = (&self.program.functions[id], mode == Mode::Forward);
         let (mut held, mut targets) = (Vec::new(), Vec::new());
         for argument in arguments {
@@ -150,26 +175,39 @@ impl Lowering<'_, '_> {
         let mut tangent_places = Vec::new();
         if is_forward {
             let places = leaves.iter().filter(|leaf| leaf.as_place().is_some());
-            tangent_places = places.map(|&leaf| if leaf.item().is_float() { self.temporary(leaf) } else { self.zero(leaf) }).collect();
+            tangent_places = places
+                .map(|&leaf| if leaf.item().is_float() { self.temporary(leaf) } else { self.zero(leaf) })
+                .collect();
             args.extend(tangent_places.iter().filter(|&&place| self.b.ty(place).item().is_float()));
             types.extend(leaves.iter().filter(|leaf| leaf.is_float()));
         } else {
-            let (places, scalars): (Vec<Value>, Vec<Value>) = seed.iter().filter(|&&leaf| self.b.ty(leaf).item().is_float()).partition(|&&leaf| self.is_place(leaf));
+            let (places, scalars): (Vec<Value>, Vec<Value>) = seed
+                .iter()
+                .filter(|&&leaf| self.b.ty(leaf).item().is_float())
+                .partition(|&&leaf| self.is_place(leaf));
             args.extend(places.into_iter().chain(scalars));
-            types.extend(derivatives.iter().flatten().map(|&leaf| self.b.ty(leaf)).filter(|ty| ty.is_float()));
+            types
+                .extend(derivatives.iter().flatten().map(|&leaf| self.b.ty(leaf)).filter(|ty| ty.is_float()));
         }
-        let request = Differentiation { function: self.whole.function(id), mode, roles: self.roles(id, is_pair) };
+        let request =
+            Differentiation { function: self.whole.function(id), mode, roles: self.roles(id, is_pair) };
         let results = self.b.emit(Op::Differentiate(Box::new(request)), &args, &types);
         let mut value = self.interleave(function.result, outputs, &results[..own_results]);
         let mut changes = results[own_results..].iter().copied();
 
         if is_forward {
             let scalars = self.scalar_leaves(function.result).into_iter();
-            let scalars: Vec<_> = scalars.filter_map(|leaf| if leaf.is_float() { changes.next() } else { Some(self.zero(leaf)) }).collect();
+            let scalars: Vec<_> = scalars
+                .filter_map(|leaf| if leaf.is_float() { changes.next() } else { Some(self.zero(leaf)) })
+                .collect();
             value.extend(self.interleave(function.result, tangent_places, &scalars));
             return value;
         }
-        for (target, mut derivative) in targets.into_iter().zip(derivatives).filter_map(|(target, derivative)| Some((target?, derivative))) {
+        for (target, mut derivative) in targets
+            .into_iter()
+            .zip(derivatives)
+            .filter_map(|(target, derivative)| Some((target?, derivative)))
+        {
             for leaf in derivative.iter_mut().filter(|leaf| self.b.ty(**leaf).is_float()) {
                 *leaf = changes.next().unwrap_or(*leaf);
             }

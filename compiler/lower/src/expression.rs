@@ -21,7 +21,12 @@ impl Lowering<'_, '_> {
                 let unit = self.b.get(unit);
                 vec![self.b.convert(unit, Scalar::U32)]
             }
-            ExprKind::Local(_) | ExprKind::Global(_) | ExprKind::Field(..) | ExprKind::Index(..) | ExprKind::Accessor { .. } | ExprKind::Reference(_) => {
+            ExprKind::Local(_)
+            | ExprKind::Global(_)
+            | ExprKind::Field(..)
+            | ExprKind::Index(..)
+            | ExprKind::Accessor { .. }
+            | ExprKind::Reference(_) => {
                 let location = self.locate(expr);
                 self.load(&location)
             }
@@ -37,13 +42,17 @@ impl Lowering<'_, '_> {
             ExprKind::Call(function, arguments) => self.call(*function, arguments),
             ExprKind::CallValue(operands) => self.call_unknown(Op::CallIndirect, operands, ty),
             ExprKind::Lambda(function) => self.closure(*function),
-            ExprKind::Differentiate { function, mode, is_pair, arguments } => self.differentiate(*function, *mode, is_pair, arguments),
+            ExprKind::Differentiate { function, mode, is_pair, arguments } => {
+                self.differentiate(*function, *mode, is_pair, arguments)
+            }
             ExprKind::Detach(value) => self.detached(ty, |this| this.expr(value)),
             ExprKind::Assign(target, value) => {
                 let location = self.locate(target);
                 self.assign(&location, value)
             }
-            ExprKind::Update { target, old, value, gives_old } => self.update(target, *old, value, *gives_old),
+            ExprKind::Update { target, old, value, gives_old } => {
+                self.update(target, *old, value, *gives_old)
+            }
             ExprKind::Block(steps) => {
                 let last = steps.iter().map(|step| self.expr(step)).fold(Vec::new(), |_, last| last);
                 if self.leaves(ty).is_empty() { Vec::new() } else { last }
@@ -98,6 +107,7 @@ impl Lowering<'_, '_> {
     /// An operand of one leaf serves each leaf of the result.
     fn primitive(&mut self, op: &Op, operands: &[Expr], ty: Type) -> Vec<Value> {
         let operands: Vec<_> = operands.iter().map(|operand| self.expr(operand)).collect();
+        let leaves = self.leaves(ty);
         let each = |(number, &leaf): (usize, &ir::Type)| {
             let args: Vec<_> = operands.iter().map(|leaves| leaves[number.min(leaves.len() - 1)]).collect();
             match *op {
@@ -106,7 +116,7 @@ impl Lowering<'_, '_> {
                 _ => self.b.value(op.clone(), &args, leaf),
             }
         };
-        self.leaves(ty).iter().enumerate().map(each).collect()
+        leaves.iter().enumerate().map(each).collect()
     }
 
     fn aggregate(&mut self, parts: &[Expr], ty: Type) -> Vec<Value> {
@@ -157,7 +167,8 @@ impl Lowering<'_, '_> {
 
     /// The value is evaluated once, but an array literal for each element, so that rows are distinct.
     fn repeat(&mut self, value: &Expr, count: &Expr, ty: Type) -> Vec<Value> {
-        let is_row = self.types.head(value.ty) == Head::Array && matches!(value.kind, ExprKind::Aggregate(_) | ExprKind::Repeat(..));
+        let is_row = self.types.head(value.ty) == Head::Array
+            && matches!(value.kind, ExprKind::Aggregate(_) | ExprKind::Repeat(..));
         let shared = (!is_row).then(|| {
             let values = self.expr(value);
             self.keep(values)
@@ -179,15 +190,23 @@ impl Lowering<'_, '_> {
         let layout = self.types.layout(ty);
         let mut leaves = vec![None; layout.leaves.len()];
         leaves[0] = Some(self.b.i32(index as i32));
-        for ((values, part), lies) in self.operands(payload).into_iter().zip(payload).zip(&layout.payloads[index]) {
+        for ((values, part), lies) in
+            self.operands(payload).into_iter().zip(payload).zip(&layout.payloads[index])
+        {
             match lies {
-                Payload::Inline(slots) => slots.iter().zip(values).for_each(|(&slot, value)| leaves[slot] = Some(value)),
+                Payload::Inline(slots) => {
+                    slots.iter().zip(values).for_each(|(&slot, value)| leaves[slot] = Some(value))
+                }
                 Payload::Boxed(slot) => {
                     let layout = self.whole.heap_layout(self.leaves(part.ty));
                     leaves[*slot] = Some(self.new_object(layout, &values));
                 }
             }
         }
-        leaves.into_iter().zip(&layout.leaves).map(|(value, &leaf)| value.unwrap_or_else(|| self.zero(leaf))).collect()
+        leaves
+            .into_iter()
+            .zip(&layout.leaves)
+            .map(|(value, &leaf)| value.unwrap_or_else(|| self.zero(leaf)))
+            .collect()
     }
 }

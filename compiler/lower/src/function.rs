@@ -32,7 +32,18 @@ impl<'l, 'p> Lowering<'l, 'p> {
     fn new(whole: &'l mut ProgramLowering<'p>, function: ir::Function) -> Self {
         let (program, b) = (whole.program, Builder::new(function));
         let (variables, aliases, loops, exited) = Default::default();
-        Self { whole, program, types: &program.types, b, variables, aliases, loops, exited, labels: 0, results: Vec::new() }
+        Self {
+            whole,
+            program,
+            types: &program.types,
+            b,
+            variables,
+            aliases,
+            loops,
+            exited,
+            labels: 0,
+            results: Vec::new(),
+        }
     }
 
     /// A function that has no counterpart in the program.
@@ -57,7 +68,13 @@ impl<'l, 'p> Lowering<'l, 'p> {
             this.take_parameter(parameter);
         }
         let leaves = this.leaves(function.result);
-        this.results = leaves.iter().map(|&leaf| if leaf.as_place().is_some() { this.b.param(leaf) } else { this.b.local(leaf.item(), 1) }).collect();
+        this.results =
+            leaves
+                .iter()
+                .map(|&leaf| {
+                    if leaf.as_place().is_some() { this.b.param(leaf) } else { this.b.local(leaf.item(), 1) }
+                })
+                .collect();
         let mut names = Vec::new();
         this.leaf_names("result".into(), function.result, &mut names);
         this.results.iter().zip(names).for_each(|(&place, name)| this.b.suggest_name(place, name));
@@ -75,7 +92,12 @@ impl<'l, 'p> Lowering<'l, 'p> {
             last = tail;
         }
         let results = self.results.clone();
-        let scalars: Vec<_> = results.iter().zip(leaves).filter(|(_, leaf)| leaf.as_place().is_none()).map(|(&place, _)| place).collect();
+        let scalars: Vec<_> = results
+            .iter()
+            .zip(leaves)
+            .filter(|(_, leaf)| leaf.as_place().is_none())
+            .map(|(&place, _)| place)
+            .collect();
         let locals_end = self.b.insts().len();
         self.b.open();
         for step in steps {
@@ -127,7 +149,9 @@ impl<'l, 'p> Lowering<'l, 'p> {
     fn take_parameter(&mut self, id: LocalId) {
         let local = &self.program.locals[id];
         let leaves = self.leaves(local.ty).iter();
-        let values: Vec<_> = leaves.map(|&leaf| if local.is_by_ref() { self.b.param(cells_of(leaf)) } else { self.b.param(leaf) }).collect();
+        let values: Vec<_> = leaves
+            .map(|&leaf| if local.is_by_ref() { self.b.param(cells_of(leaf)) } else { self.b.param(leaf) })
+            .collect();
         self.name(id, &values);
         if local.is_by_ref() {
             self.variables.insert(id, Base::Leaves(values.into()));
@@ -169,7 +193,12 @@ impl<'l, 'p> Lowering<'l, 'p> {
     fn leaf_names(&self, path: String, ty: Type, names: &mut Vec<String>) {
         match self.types.head(ty) {
             Head::FixedArray => self.leaf_names(path, self.types.element(ty), names),
-            Head::Tuple => self.types.parts(ty).into_iter().enumerate().for_each(|(k, part)| self.leaf_names(format!("{path}.{k}"), part, names)),
+            Head::Tuple => self
+                .types
+                .parts(ty)
+                .into_iter()
+                .enumerate()
+                .for_each(|(k, part)| self.leaf_names(format!("{path}.{k}"), part, names)),
             Head::Declared(Kind::Struct | Kind::Vector, _) => {
                 for field in &self.types.definition(ty).fields {
                     self.leaf_names(format!("{path}.{}", field.name), field.ty, names);
@@ -181,7 +210,9 @@ impl<'l, 'p> Lowering<'l, 'p> {
 
     /// An environment holds a box for each shared variable, and a copy of each other one.
     fn environment_layout(&mut self, captures: &[LocalId]) -> HeapLayoutId {
-        let leaves = |&id: &LocalId| if self.is_boxed(id) { &[ir::Type::OBJECT] } else { self.leaves(self.program.locals[id].ty) };
+        let leaves = |&id: &LocalId| {
+            if self.is_boxed(id) { &[ir::Type::OBJECT] } else { self.leaves(self.program.locals[id].ty) }
+        };
         let leaves: Vec<_> = captures.iter().flat_map(leaves).copied().collect();
         self.whole.heap_layout(&leaves)
     }
@@ -195,7 +226,10 @@ impl<'l, 'p> Lowering<'l, 'p> {
             let values = self.load(&held);
             first += values.len();
             let base = match self.is_boxed(id) {
-                true => Base::Field { object: values[0], layout: self.whole.heap_layout(self.leaves(self.program.locals[id].ty)) },
+                true => Base::Field {
+                    object: values[0],
+                    layout: self.whole.heap_layout(self.leaves(self.program.locals[id].ty)),
+                },
                 false => Base::Leaves(values.into()),
             };
             self.variables.insert(id, base);
@@ -216,7 +250,8 @@ impl<'l, 'p> Lowering<'l, 'p> {
             }
         }
         let (function, layout) = (self.whole.function(id), self.environment_layout(captures));
-        let environment = if values.is_empty() { self.b.zero(ir::Item::Object) } else { self.new_object(layout, &values) };
+        let environment =
+            if values.is_empty() { self.b.zero(ir::Item::Object) } else { self.new_object(layout, &values) };
         vec![self.b.value(Op::FunctionAddress(function), &[], ir::Type::U64), environment]
     }
 

@@ -15,7 +15,9 @@ impl Lowering<'_, '_> {
         match intrinsic {
             Intrinsic::Host(_) | Intrinsic::Same => args,
             Intrinsic::Whole(op) => self.b.emit(op.clone(), &args, leaves).to_vec(),
-            Intrinsic::Builtins(builtins) => builtins.iter().map(|&builtin| self.b.builtin(builtin)).collect(),
+            Intrinsic::Builtins(builtins) => {
+                builtins.iter().map(|&builtin| self.b.builtin(builtin)).collect()
+            }
             Intrinsic::Select(compare) => {
                 let each = |k: usize| {
                     let holds = self.b.compare(*compare, operands[0][k], operands[1][k]);
@@ -37,7 +39,10 @@ impl Lowering<'_, '_> {
                 let args = [&args[..2], &[self.b.i32(0)], &args[2..]].concat();
                 self.b.emit(Op::Atomic { op: *op, leaf: 0 }, &args, leaves).to_vec()
             }
-            Intrinsic::Shuffle => operands[0].iter().map(|&leaf| self.map_cells(leaf, |b, value| shuffle(b, value, operands[1][0]))).collect(),
+            Intrinsic::Shuffle => operands[0]
+                .iter()
+                .map(|&leaf| self.map_cells(leaf, |b, value| shuffle(b, value, operands[1][0])))
+                .collect(),
             Intrinsic::AsTangent => {
                 let each = |(&value, &derivative): (&Value, &Value)| match self.b.ty(derivative) {
                     leaf if !self.types.holds_floats(leaf) => self.zero(leaf),

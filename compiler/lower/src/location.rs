@@ -19,9 +19,19 @@ pub(crate) enum Base {
     Global(GlobalId),
     /// A global on the host; a shader evaluates its first value again.
     Constant(GlobalId),
-    Field { object: Value, layout: HeapLayoutId },
-    Element { object: Value, index: Value, layout: HeapLayoutId },
-    Buffer { buffer: Value, element: Value },
+    Field {
+        object: Value,
+        layout: HeapLayoutId,
+    },
+    Element {
+        object: Value,
+        index: Value,
+        layout: HeapLayoutId,
+    },
+    Buffer {
+        buffer: Value,
+        element: Value,
+    },
     Accessor(Rc<Accessor>),
 }
 
@@ -53,7 +63,8 @@ impl Lowering<'_, '_> {
         let location = match &expr.kind {
             ExprKind::Local(local) => self.location(self.variables[local].clone(), expr.ty),
             ExprKind::Global(id) => {
-                let is_portable = self.program.globals[*id].is_const && self.leaves(expr.ty).iter().all(|leaf| !leaf.item().is_counted());
+                let is_portable = self.program.globals[*id].is_const
+                    && self.leaves(expr.ty).iter().all(|leaf| !leaf.item().is_counted());
                 self.location(if is_portable { Base::Constant(*id) } else { Base::Global(*id) }, expr.ty)
             }
             ExprKind::Field(base, index) => {
@@ -63,13 +74,24 @@ impl Lowering<'_, '_> {
                     let (object, layout) = (self.expr(base)[0], self.whole.class_layout(base.ty));
                     self.location(Base::Field { object, layout }, base.ty)
                 };
-                let before: usize = self.types.parts(base.ty)[..*index].iter().map(|&part| self.leaves(part).len()).sum();
+                let before: usize =
+                    self.types.parts(base.ty)[..*index].iter().map(|&part| self.leaves(part).len()).sum();
                 Location { first: whole.first + before, ty: expr.ty, ..whole }
             }
-            ExprKind::Index(base, index) if self.types.head(base.ty) != Head::String => self.locate_element(base, index, expr.ty),
+            ExprKind::Index(base, index) if self.types.head(base.ty) != Head::String => {
+                self.locate_element(base, index, expr.ty)
+            }
             ExprKind::Accessor { getter, setter, arguments } => {
                 let operands = self.accessor_operands(setter.or(*getter), arguments);
-                self.location(Base::Accessor(Rc::new(Accessor { getter: *getter, setter: *setter, operands, ty: expr.ty })), expr.ty)
+                self.location(
+                    Base::Accessor(Rc::new(Accessor {
+                        getter: *getter,
+                        setter: *setter,
+                        operands,
+                        ty: expr.ty,
+                    })),
+                    expr.ty,
+                )
             }
             ExprKind::Reference(target) => self.locate(target),
             _ => {
@@ -85,7 +107,11 @@ impl Lowering<'_, '_> {
         if let Some(len) = self.types.fixed_length(sequence.ty) {
             let whole = self.locate(sequence);
             let (index, outer) = (self.expr(index)[0], self.row(&whole));
-            let known = self.b.constant(outer).zip(self.b.constant(index)).and_then(|(outer, index)| Op::Index { len }.evaluate(&[outer, index]));
+            let known = self
+                .b
+                .constant(outer)
+                .zip(self.b.constant(index))
+                .and_then(|(outer, index)| Op::Index { len }.evaluate(&[outer, index]));
             let row = match known {
                 Some(row) => self.b.intern(row),
                 None => self.b.index(outer, index, len),
@@ -94,7 +120,9 @@ impl Lowering<'_, '_> {
         }
         let (whole, index) = (self.expr(sequence)[0], self.expr(index)[0]);
         let base = match self.types.head(sequence.ty) {
-            Head::Array => Base::Element { object: whole, index, layout: self.whole.heap_layout(self.leaves(ty)) },
+            Head::Array => {
+                Base::Element { object: whole, index, layout: self.whole.heap_layout(self.leaves(ty)) }
+            }
             _ => Base::Buffer { buffer: whole, element: index },
         };
         self.location(base, ty)
@@ -117,7 +145,13 @@ impl Lowering<'_, '_> {
         location.row.unwrap_or_else(|| self.b.i32(0))
     }
 
-    pub fn heap_place(&mut self, object: Value, index: Option<Value>, layout: HeapLayoutId, field: usize) -> Value {
+    pub fn heap_place(
+        &mut self,
+        object: Value,
+        index: Option<Value>,
+        layout: HeapLayoutId,
+        field: usize,
+    ) -> Value {
         let (place, field) = (self.whole.module.heap_layout(layout).fields[field].place, field as u32);
         match index {
             Some(index) => self.b.value(Op::Element { layout, field }, &[object, index], place),
@@ -169,29 +203,33 @@ impl Lowering<'_, '_> {
         match location.base {
             Base::Constant(id) => return self.load_constant(id, location),
             Base::Accessor(ref accessor) => {
-                let whole = accessor.getter.map_or(Vec::new(), |getter| self.call_with(getter, accessor.operands.clone()));
+                let whole = accessor
+                    .getter
+                    .map_or(Vec::new(), |getter| self.call_with(getter, accessor.operands.clone()));
                 return self.load(&Location { base: Base::Temporary(whole.into()), ..location.clone() });
             }
             _ => {}
         }
         let row = self.row(location);
         let leaves = self.leaves(location.ty).iter().zip(location.first..);
-        let values = leaves.map(|(&leaf, number)| match (self.holder(&location.base, number), leaf.as_place(), &location.base) {
-            (Some(value), _, _) if !self.is_place(value) => value,
-            (Some(place), Some(cells), _) => self.cells(location, place, cells.len),
-            (Some(place), None, _) => self.b.load(place, row),
-            (None, cells, &Base::Buffer { buffer, element }) => {
-                let op = Op::BufferLoad { leaf: number as u32 };
-                let Some(cells) = cells else { return self.b.value(op, &[buffer, element, row], leaf) };
-                let copy = self.temporary(leaf);
-                self.b.for_each_cell(cells.len, |b, cell| {
-                    let from = Self::buffer_cell(b, row, cell, cells.len);
-                    let value = b.value(op, &[buffer, element, from], cells.item);
-                    b.store(copy, cell, value);
-                });
-                copy
+        let values = leaves.map(|(&leaf, number)| {
+            match (self.holder(&location.base, number), leaf.as_place(), &location.base) {
+                (Some(value), _, _) if !self.is_place(value) => value,
+                (Some(place), Some(cells), _) => self.cells(location, place, cells.len),
+                (Some(place), None, _) => self.b.load(place, row),
+                (None, cells, &Base::Buffer { buffer, element }) => {
+                    let op = Op::BufferLoad { leaf: number as u32 };
+                    let Some(cells) = cells else { return self.b.value(op, &[buffer, element, row], leaf) };
+                    let copy = self.temporary(leaf);
+                    self.b.for_each_cell(cells.len, |b, cell| {
+                        let from = Self::buffer_cell(b, row, cell, cells.len);
+                        let value = b.value(op, &[buffer, element, from], cells.item);
+                        b.store(copy, cell, value);
+                    });
+                    copy
+                }
+                (None, ..) => unreachable!("constants and accessors are loaded above"),
             }
-            (None, ..) => unreachable!("constants and accessors are loaded above"),
         });
         values.collect()
     }
@@ -200,7 +238,9 @@ impl Lowering<'_, '_> {
         let on_host = self.b.value(Op::OnHost, &[], Scalar::Bool);
         let stored = |this: &mut Self| this.load(&Location { base: Base::Global(id), ..location.clone() });
         let evaluated = |this: &mut Self| {
-            let whole = this.detached(this.program.globals[id].ty, |this| this.call_with(this.program.globals[id].initializer, Vec::new()));
+            let whole = this.detached(this.program.globals[id].ty, |this| {
+                this.call_with(this.program.globals[id].initializer, Vec::new())
+            });
             this.load(&Location { base: Base::Temporary(whole.into()), ..location.clone() })
         };
         self.choose(on_host, location.ty, stored, evaluated)
@@ -279,7 +319,10 @@ impl Lowering<'_, '_> {
         };
         if let Some(setter) = accessor.setter {
             let whole = self.keep(whole);
-            self.call_with(setter, accessor.operands.iter().cloned().chain([Operand::Values(whole)]).collect());
+            self.call_with(
+                setter,
+                accessor.operands.iter().cloned().chain([Operand::Values(whole)]).collect(),
+            );
         }
     }
 
@@ -292,7 +335,13 @@ impl Lowering<'_, '_> {
     }
 
     /// Sets an element of a new object, which is all zero so far.
-    pub fn fill_element(&mut self, object: Value, index: Option<Value>, layout: HeapLayoutId, values: &[Value]) {
+    pub fn fill_element(
+        &mut self,
+        object: Value,
+        index: Option<Value>,
+        layout: HeapLayoutId,
+        values: &[Value],
+    ) {
         for (field, &value) in values.iter().enumerate() {
             if self.b.constant(value).is_none_or(|constant| constant.bits != 0) {
                 let place = self.heap_place(object, index, layout, field);

@@ -15,7 +15,9 @@ impl Lowering<'_, '_> {
         if has_guards {
             values = self.keep(values);
         }
-        let Some((last, others)) = arms.split_last().filter(|_| has_guards || arms.len() > NESTED_BRANCHES + 1) else {
+        let Some((last, others)) =
+            arms.split_last().filter(|_| has_guards || arms.len() > NESTED_BRANCHES + 1)
+        else {
             return self.nested_arms(arms, &values, subject, ty);
         };
         let test_each = |this: &mut Self, finish: &Finish| {
@@ -45,7 +47,12 @@ impl Lowering<'_, '_> {
             [arm, rest @ ..] => {
                 self.b.span = subject.span;
                 let matches = self.matches(&arm.pattern, values, subject.ty);
-                self.choose(matches, ty, |this| this.take_arm(arm, values, subject.ty), |this| this.nested_arms(rest, values, subject, ty))
+                self.choose(
+                    matches,
+                    ty,
+                    |this| this.take_arm(arm, values, subject.ty),
+                    |this| this.nested_arms(rest, values, subject, ty),
+                )
             }
         }
     }
@@ -77,7 +84,9 @@ impl Lowering<'_, '_> {
         match pattern {
             Pattern::Bind(local) => self.bind(*local, values),
             Pattern::Tuple(parts) | Pattern::Variant(_, parts) => {
-                for (index, part) in parts.iter().enumerate().filter(|(_, part)| !matches!(part, Pattern::Any)) {
+                for (index, part) in
+                    parts.iter().enumerate().filter(|(_, part)| !matches!(part, Pattern::Any))
+                {
                     let (values, ty) = self.part(pattern, index, &values, ty);
                     self.bind_pattern(part, values, ty);
                 }
@@ -92,7 +101,10 @@ impl Lowering<'_, '_> {
     }
 
     fn combine(&mut self, op: Binary, tests: Vec<Value>) -> Value {
-        tests.into_iter().reduce(|all, next| self.b.binary(op, all, next)).unwrap_or_else(|| self.b.bool(op == Binary::And))
+        tests
+            .into_iter()
+            .reduce(|all, next| self.b.binary(op, all, next))
+            .unwrap_or_else(|| self.b.bool(op == Binary::And))
     }
 
     fn parts_match(&mut self, whole: &Pattern, parts: &[Pattern], values: &[Value], ty: Type) -> Value {
@@ -110,12 +122,16 @@ impl Lowering<'_, '_> {
             Pattern::Any | Pattern::Bind(_) => self.b.bool(true),
             Pattern::Constant(constant) => self.compare_to(Compare::Equal, values[0], *constant),
             Pattern::Range(low, high) => {
-                let tests = vec![self.compare_to(Compare::GreaterEqual, values[0], *low), self.compare_to(Compare::LessEqual, values[0], *high)];
+                let tests = vec![
+                    self.compare_to(Compare::GreaterEqual, values[0], *low),
+                    self.compare_to(Compare::LessEqual, values[0], *high),
+                ];
                 self.combine(Binary::And, tests)
             }
             Pattern::Text(text, equals) => {
                 let text = self.text(text);
-                self.call_with(*equals, vec![Operand::Values(values.to_vec()), Operand::Values(vec![text])])[0]
+                self.call_with(*equals, vec![Operand::Values(values.to_vec()), Operand::Values(vec![text])])
+                    [0]
             }
             Pattern::Or(choices) => {
                 let tests = choices.iter().map(|choice| self.matches(choice, values, ty)).collect();
@@ -128,7 +144,12 @@ impl Lowering<'_, '_> {
                     return has_tag;
                 }
                 // Under another tag the payload's leaves mean something else.
-                self.choose(has_tag, Type::BOOL, |this| vec![this.parts_match(pattern, parts, values, ty)], |this| vec![this.b.bool(false)])[0]
+                self.choose(
+                    has_tag,
+                    Type::BOOL,
+                    |this| vec![this.parts_match(pattern, parts, values, ty)],
+                    |this| vec![this.b.bool(false)],
+                )[0]
             }
         }
     }

@@ -40,7 +40,8 @@ impl<'p> ProgramLowering<'p> {
         }
         self.module.shaders = program.shaders.iter().map(|shader| self.shader(shader)).collect();
         self.module.main = program.main.map(|main| self.function(main));
-        self.module.tests = program.tests.iter().map(|&(test, timeout)| (self.function(test), timeout)).collect();
+        self.module.tests =
+            program.tests.iter().map(|&(test, timeout)| (self.function(test), timeout)).collect();
         if let Some(&first) = program.initialization.first() {
             let mut lowering = Lowering::generated(&mut self, "globals".into(), program.globals[first].span);
             lowering.initialize_globals();
@@ -66,7 +67,9 @@ impl<'p> ProgramLowering<'p> {
         let leaves = self.globals.entry(id).or_insert_with(|| {
             let global = &program.globals[id];
             let leaves = program.types.layout(global.ty).leaves.iter();
-            leaves.map(|&leaf| globals.alloc(ir::Global { name: global.name.clone(), place: cells_of(leaf) })).collect()
+            leaves
+                .map(|&leaf| globals.alloc(ir::Global { name: global.name.clone(), place: cells_of(leaf) }))
+                .collect()
         });
         leaves[leaf]
     }
@@ -79,7 +82,8 @@ impl<'p> ProgramLowering<'p> {
     pub fn class_layout(&mut self, class: Type) -> HeapLayoutId {
         self.class_layouts.get(&class).copied().unwrap_or_else(|| {
             let types = &self.program.types;
-            let leaves: Vec<_> = types.parts(class).into_iter().flat_map(|part| &types.layout(part).leaves).copied().collect();
+            let leaves: Vec<_> =
+                types.parts(class).into_iter().flat_map(|part| &types.layout(part).leaves).copied().collect();
             let layout = self.heap_layout(&leaves);
             self.class_layouts.insert(class, layout);
             layout
@@ -95,7 +99,7 @@ impl<'p> ProgramLowering<'p> {
                 Some(element) => ShaderParamKind::Buffer { element, readonly },
                 None => ShaderParamKind::Value(self.module.intern_shape(program.types.shape(parameter.ty))),
             };
-            ShaderParam { name: parameter.name.clone(), span: parameter.span, kind }
+            ShaderParam { name: parameter.name.clone(), span: parameter.span, kind, layer: None }
         });
         ir::Shader {
             params: params.collect(),

@@ -46,7 +46,12 @@ pub(crate) struct Site {
     pub depth: u32,
 }
 
-pub(crate) fn error(code: Code, message: impl Into<String>, span: Span, label: impl Into<String>) -> Diagnostic {
+pub(crate) fn error(
+    code: Code,
+    message: impl Into<String>,
+    span: Span,
+    label: impl Into<String>,
+) -> Diagnostic {
     Diagnostic::error(code, message).label(span, label)
 }
 
@@ -63,7 +68,8 @@ pub(crate) fn suggesting<'n>(
 ) -> Diagnostic {
     const LONGEST: usize = 64;
     let (reach, lowered) = (name.len().div_ceil(3).min(3), name.to_lowercase());
-    let near = |other: &&str| name.len() <= LONGEST && *other != name && other.len().abs_diff(name.len()) <= reach;
+    let near =
+        |other: &&str| name.len() <= LONGEST && *other != name && other.len().abs_diff(name.len()) <= reach;
     let distance = |other: &str| strsim::osa_distance(&lowered, &other.to_lowercase());
     match candidates.into_iter().filter(near).map(|other| (distance(other), other)).min() {
         Some((distance, other)) if distance <= reach && distance < name.len() => {
@@ -209,7 +215,9 @@ impl<'a> Checker<'a> {
         if self.types().depth(ty) > limits::INSTANTIATION_DEPTH {
             let message = format!("a type is nested more than {} deep", limits::INSTANTIATION_DEPTH);
             let diagnostic = error(codes::TOO_DEEP, message, self.here, "the type grows here");
-            self.halt(diagnostic.help("a generic declaration may be using itself with ever larger arguments"));
+            self.halt(
+                diagnostic.help("a generic declaration may be using itself with ever larger arguments"),
+            );
         } else if self.types().count() > limits::INSTANCES {
             let message = format!("the program has more than {} types", limits::INSTANCES);
             self.halt(error(codes::TOO_MANY_INSTANCES, message, self.here, "this one is too many"));

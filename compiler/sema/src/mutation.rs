@@ -68,14 +68,20 @@ pub(crate) fn analyse(program: &mut Program) -> Vec<Diagnostic> {
         if receiver(program, function).is_some_and(|this| program.locals[this].is_written) {
             let message = "`GpuDiff` cannot take a method that changes `this`";
             let diagnostic = error(codes::BAD_DERIVATIVE_CALL, message, span, "differentiated here");
-            diagnostics.push(diagnostic.help("call the method from a `@differentiable` function, and differentiate that"));
+            diagnostics.push(
+                diagnostic.help("call the method from a `@differentiable` function, and differentiate that"),
+            );
         }
     }
     diagnostics
 }
 
 fn receiver(program: &Program, function: FunctionId) -> Option<LocalId> {
-    program.functions[function].parameters.first().copied().filter(|&first| program.locals[first].kind == LocalKind::Receiver)
+    program.functions[function]
+        .parameters
+        .first()
+        .copied()
+        .filter(|&first| program.locals[first].kind == LocalKind::Receiver)
 }
 
 fn write(program: &Program, by: FunctionId, target: &Expr) -> Write {
@@ -83,7 +89,9 @@ fn write(program: &Program, by: FunctionId, target: &Expr) -> Write {
     loop {
         part = match &part.kind {
             ExprKind::Field(base, _) | ExprKind::Index(base, _) if program.types.is_inline(base.ty) => base,
-            ExprKind::Accessor { setter: Some(setter), arguments, .. } if receiver(program, *setter).is_some() => {
+            ExprKind::Accessor { setter: Some(setter), arguments, .. }
+                if receiver(program, *setter).is_some() =>
+            {
                 setters.push((*setter, root(&program.types, &arguments[0])));
                 &arguments[0]
             }
@@ -98,7 +106,8 @@ impl Facts {
             ExprKind::Assign(target, _) | ExprKind::Update { target, .. } | ExprKind::Reference(target) => {
                 self.certain.push(write(program, by, target));
             }
-            ExprKind::Call(callee, arguments) | ExprKind::Accessor { getter: Some(callee), arguments, .. } => {
+            ExprKind::Call(callee, arguments)
+            | ExprKind::Accessor { getter: Some(callee), arguments, .. } => {
                 self.callers.entry(*callee).or_default().push(by);
                 if let Some(this) = receiver(program, *callee) {
                     self.conditional.entry(this).or_default().push(write(program, by, &arguments[0]));
@@ -108,7 +117,9 @@ impl Facts {
                 self.callers.entry(*function).or_default().push(by);
                 self.differentiated.push((*function, expr.span));
             }
-            ExprKind::CallValue(_) | ExprKind::Intrinsic(Intrinsic::Host(_), _) => self.writing_outside.push(by),
+            ExprKind::CallValue(_) | ExprKind::Intrinsic(Intrinsic::Host(_), _) => {
+                self.writing_outside.push(by)
+            }
             _ => {}
         }
     }
@@ -131,17 +142,25 @@ impl Facts {
                     self.certain.extend(self.conditional.remove(&id).unwrap_or_default());
                     self.writing_outside.extend(local.is_captured.then_some(by));
                     match local.kind {
-                        LocalKind::Constant => diagnostics.push(constant_changed(&local.name, span, local.span)),
+                        LocalKind::Constant => {
+                            diagnostics.push(constant_changed(&local.name, span, local.span))
+                        }
                         LocalKind::Receiver if local.is_captured => diagnostics.push(
-                            error(codes::BAD_CAPTURE, "a lambda cannot capture the `this` of a struct that changes", span, "changed here")
-                                .help("copy what the lambda needs into a variable, or make the type a `class`"),
+                            error(
+                                codes::BAD_CAPTURE,
+                                "a lambda cannot capture the `this` of a struct that changes",
+                                span,
+                                "changed here",
+                            )
+                            .help("copy what the lambda needs into a variable, or make the type a `class`"),
                         ),
                         _ => {}
                     }
                 }
                 Root::Global(id) => {
                     let global = &program.globals[id];
-                    diagnostics.extend(global.is_const.then(|| constant_changed(&global.name, span, global.span)));
+                    diagnostics
+                        .extend(global.is_const.then(|| constant_changed(&global.name, span, global.span)));
                     self.writing_outside.push(by);
                 }
                 Root::Heap => self.writing_outside.push(by),

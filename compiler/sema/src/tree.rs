@@ -45,7 +45,10 @@ pub struct Function {
 pub enum Differentiability {
     Unmarked,
     /// With `@differentiable`, and the functions named by `@custom_forward` and `@custom_derivative`.
-    Marked { forward: Option<FunctionId>, backward: Option<FunctionId> },
+    Marked {
+        forward: Option<FunctionId>,
+        backward: Option<FunctionId>,
+    },
     Inferred,
     Refused,
 }
@@ -133,7 +136,11 @@ pub enum ExprKind {
     /// Of an array, fixed array, string or buffer.
     Index(Box<Expr>, Box<Expr>),
     /// A property or indexer. The setter takes the new value after `arguments`.
-    Accessor { getter: Option<FunctionId>, setter: Option<FunctionId>, arguments: Vec<Expr> },
+    Accessor {
+        getter: Option<FunctionId>,
+        setter: Option<FunctionId>,
+        arguments: Vec<Expr>,
+    },
     Swizzle(Box<Expr>, Vec<usize>),
     /// A tuple, struct, class, array or fixed array, from its parts.
     Aggregate(Vec<Expr>),
@@ -151,14 +158,24 @@ pub enum ExprKind {
     Lambda(FunctionId),
     /// Each argument that `is_pair` is a `GpuDiffPair`, by reference in backward mode. The seed of
     /// backward mode comes last.
-    Differentiate { function: FunctionId, mode: Mode, is_pair: Vec<bool>, arguments: Vec<Expr> },
+    Differentiate {
+        function: FunctionId,
+        mode: Mode,
+        is_pair: Vec<bool>,
+        arguments: Vec<Expr>,
+    },
     Detach(Box<Expr>),
     /// Left out of shaders, except under `--checked`.
     Debugging(Box<Expr>),
     /// Gives the value stored.
     Assign(Box<Expr>, Box<Expr>),
     /// Stores `value`, in which `old` is what `target` held.
-    Update { target: Box<Expr>, old: LocalId, value: Box<Expr>, gives_old: bool },
+    Update {
+        target: Box<Expr>,
+        old: LocalId,
+        value: Box<Expr>,
+        gives_old: bool,
+    },
     /// The pattern is known to match.
     Let(Pattern, Box<Expr>),
     /// Gives the value of its last expression, unless its own type has none.
@@ -167,9 +184,21 @@ pub enum ExprKind {
     If(Vec<(Expr, Expr)>, Box<Expr>),
     /// The last arm has no guard, and matches whatever reaches it.
     Match(Box<Expr>, Vec<Arm>),
-    Loop { id: LoopId, condition: Box<Expr>, tests_first: bool, body: Box<Expr>, step: Box<Expr> },
+    Loop {
+        id: LoopId,
+        condition: Box<Expr>,
+        tests_first: bool,
+        body: Box<Expr>,
+        step: Box<Expr>,
+    },
     /// `for variable in start..end`; it counts down on the host if `may_descend`.
-    Range { id: LoopId, variable: LocalId, bounds: Box<[Expr; 2]>, may_descend: bool, body: Box<Expr> },
+    Range {
+        id: LoopId,
+        variable: LocalId,
+        bounds: Box<[Expr; 2]>,
+        may_descend: bool,
+        body: Box<Expr>,
+    },
     /// Runs once, and may be left by `Break`.
     Breakable(LoopId, Box<Expr>),
     Break(LoopId),
@@ -364,7 +393,9 @@ impl Expr {
                 walk(subject);
                 arms.iter_mut().flat_map(|arm| arm.guard.iter_mut().chain([&mut arm.body])).for_each(walk);
             }
-            Loop { condition, body, step, .. } => [condition, body, step].into_iter().for_each(|child| walk(child)),
+            Loop { condition, body, step, .. } => {
+                [condition, body, step].into_iter().for_each(|child| walk(child))
+            }
             Range { bounds, body, .. } => bounds.iter_mut().chain([&mut **body]).for_each(walk),
         }
     }

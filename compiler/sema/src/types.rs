@@ -201,10 +201,16 @@ impl Types {
 
     fn spell(&self, head: Head, arguments: &[Type]) -> String {
         match (head, arguments) {
-            (Head::Parameter(_) | Head::Tangent, _) if !arguments.is_empty() || !self.head_names.contains_key(&head) => "_".into(),
+            (Head::Parameter(_) | Head::Tangent, _)
+                if !arguments.is_empty() || !self.head_names.contains_key(&head) =>
+            {
+                "_".into()
+            }
             (Head::Constant(value), _) => value.to_string(),
             (Head::Array, &[element]) => format!("{}[]", self.name(element)),
-            (Head::FixedArray, &[element, length]) => format!("[{}; {}]", self.name(element), self.name(length)),
+            (Head::FixedArray, &[element, length]) => {
+                format!("[{}; {}]", self.name(element), self.name(length))
+            }
             (Head::Tuple, _) => format!("({})", self.names(arguments)),
             (Head::Function, [parameters @ .., result]) => {
                 format!("fun({}): {}", self.names(parameters), self.name(*result))
@@ -298,7 +304,10 @@ impl Types {
     /// Whether a change to a part of it is a change to the variable that holds it.
     pub fn is_inline(&self, ty: Type) -> bool {
         use Kind::Class;
-        !matches!(self.head(ty), Head::Array | Head::String | Head::Buffer | Head::WorkgroupArray | Head::Declared(Class, _))
+        !matches!(
+            self.head(ty),
+            Head::Array | Head::String | Head::Buffer | Head::WorkgroupArray | Head::Declared(Class, _)
+        )
     }
 
     pub fn definition(&self, ty: Type) -> &Definition {

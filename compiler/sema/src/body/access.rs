@@ -24,7 +24,13 @@ impl<'a> Checker<'a> {
         self.readable(value)
     }
 
-    pub(super) fn member(&mut self, base: Expr, name: &ast::Name, is_called: bool, span: Span) -> Meaning<'a> {
+    pub(super) fn member(
+        &mut self,
+        base: Expr,
+        name: &ast::Name,
+        is_called: bool,
+        span: Span,
+    ) -> Meaning<'a> {
         let ty = base.ty;
         if name.text == "length" && self.has_builtin_length(ty) {
             return Meaning::Property(self.length(base, span));
@@ -32,7 +38,9 @@ impl<'a> Checker<'a> {
         let Some(all) = self.usable_members(ty, name) else { return Meaning::Value(Expr::error(span)) };
         let members: Vec<_> = all.iter().copied().filter(|member| !self.is_static(member)).collect();
         let methods = self.with_role(&members, Role::Method);
-        let field = members.iter().find_map(|member| if let Item::Field(index) = member.item { Some(index) } else { None });
+        let field = members
+            .iter()
+            .find_map(|member| if let Item::Field(index) = member.item { Some(index) } else { None });
         if !methods.is_empty() && (is_called || methods.len() == members.len()) {
             return Meaning::Functions(Callee::method(methods, base));
         }
@@ -43,14 +51,28 @@ impl<'a> Checker<'a> {
             });
         }
         if !members.is_empty() {
-            return Meaning::Property(self.accessor(&members, Callee::method(Vec::new(), base), Vec::new(), span));
+            return Meaning::Property(self.accessor(
+                &members,
+                Callee::method(Vec::new(), base),
+                Vec::new(),
+                span,
+            ));
         }
         if name.text == "to_string" && is_called {
             return Meaning::Property(self.text_of(Expr { span, ..base }));
         }
         if !all.is_empty() {
-            let diagnostic = error(codes::WRONG_KIND_OF_NAME, format!("`{}` is `static`", name.text), name.span, "used on a value");
-            return Meaning::Value(self.fail(diagnostic.help(format!("write `{}.{}`", self.name_of(ty), name.text))));
+            let diagnostic = error(
+                codes::WRONG_KIND_OF_NAME,
+                format!("`{}` is `static`", name.text),
+                name.span,
+                "used on a value",
+            );
+            return Meaning::Value(self.fail(diagnostic.help(format!(
+                "write `{}.{}`",
+                self.name_of(ty),
+                name.text
+            ))));
         }
         Meaning::Value(match self.swizzle(ty, &name.text) {
             Some((components, ty)) => Expr::new(ExprKind::Swizzle(Box::new(base), components), ty, span),
@@ -63,7 +85,9 @@ impl<'a> Checker<'a> {
             return None;
         }
         let count = self.definition(ty).fields.len();
-        let spelt_with = |alphabet: &str| letters.chars().map(|letter| alphabet[..count].find(letter)).collect::<Option<Vec<_>>>();
+        let spelt_with = |alphabet: &str| {
+            letters.chars().map(|letter| alphabet[..count].find(letter)).collect::<Option<Vec<_>>>()
+        };
         let components = spelt_with("xyzw").or_else(|| spelt_with("rgba"))?;
         if components.len() == 1 {
             return Some((components, self.component(ty)));
@@ -74,44 +98,78 @@ impl<'a> Checker<'a> {
     }
 
     /// A property, or an indexer if there are `arguments`. `on` has no candidates yet.
-    pub(super) fn accessor(&mut self, members: &[Entry], on: Callee, arguments: Vec<Argument<'a>>, span: Span) -> Expr {
-        let (get, set) = if arguments.is_empty() { (Role::Getter, Role::Setter) } else { (Role::IndexGetter, Role::IndexSetter) };
+    pub(super) fn accessor(
+        &mut self,
+        members: &[Entry],
+        on: Callee,
+        arguments: Vec<Argument<'a>>,
+        span: Span,
+    ) -> Expr {
+        let (get, set) = if arguments.is_empty() {
+            (Role::Getter, Role::Setter)
+        } else {
+            (Role::IndexGetter, Role::IndexSetter)
+        };
         let (getters, setters) = (self.with_role(members, get), self.with_role(members, set));
         let stand_in = |ty| Argument::checked(Expr::zero(ty, span));
         let setter_callee = Callee { candidates: setters, owner: on.owner, ..Callee::default() };
         if getters.is_empty() {
             let callee = Callee { receiver: on.receiver, ..setter_callee };
             let arguments = arguments.into_iter().chain([stand_in(Type::NEVER)]).collect();
-            let Some(mut resolved) = self.resolve(Call::new(callee, arguments, span)) else { return Expr::error(span) };
+            let Some(mut resolved) = self.resolve(Call::new(callee, arguments, span)) else {
+                return Expr::error(span);
+            };
             let ty = resolved.arguments.pop().map_or(Type::ERROR, |value| value.ty);
             let setter = resolved.instance.function;
-            return Expr::new(ExprKind::Accessor { getter: None, setter, arguments: resolved.arguments }, ty, span);
+            return Expr::new(
+                ExprKind::Accessor { getter: None, setter, arguments: resolved.arguments },
+                ty,
+                span,
+            );
         }
-        let Some(resolved) = self.resolve(Call::new(Callee { candidates: getters, ..on }, arguments, span)) else { return Expr::error(span) };
+        let Some(resolved) = self.resolve(Call::new(Callee { candidates: getters, ..on }, arguments, span))
+        else {
+            return Expr::error(span);
+        };
         let (getter, signature) = (resolved.instance.function, &resolved.instance.signature);
         let (ty, wanted) = (signature.result, [&signature.parameters[..], &[signature.result]].concat());
         let mut store = Call::new(setter_callee, wanted.iter().map(|&ty| stand_in(ty)).collect(), span);
         let has_receiver = self.declared.function(resolved.instance.callable).has_receiver();
         let setter = store.callee.candidates.clone().into_iter().find_map(|callable| {
-            let (_, generics) = self.score(&mut store, callable).filter(|(_, generics)| generics.iter().all(|&ty| !self.types().is_open(ty)))?;
+            let (_, generics) = self
+                .score(&mut store, callable)
+                .filter(|(_, generics)| generics.iter().all(|&ty| !self.types().is_open(ty)))?;
             let instance = self.instance(callable, generics, span);
-            instance.function.filter(|_| instance.signature.parameters == wanted && self.declared.function(callable).has_receiver() == has_receiver)
+            instance.function.filter(|_| {
+                instance.signature.parameters == wanted
+                    && self.declared.function(callable).has_receiver() == has_receiver
+            })
         });
         match getter.and(setter) {
-            Some(_) => Expr::new(ExprKind::Accessor { getter, setter, arguments: resolved.arguments }, ty, span),
+            Some(_) => {
+                Expr::new(ExprKind::Accessor { getter, setter, arguments: resolved.arguments }, ty, span)
+            }
             None => self.build_call(resolved, false, span),
         }
     }
 
     pub(super) fn readable(&mut self, value: Expr) -> Expr {
         match value.kind {
-            ExprKind::Accessor { getter: None, .. } => self.fail(error(codes::UNKNOWN_MEMBER, "this can be set, but not read", value.span, "it has no getter")),
+            ExprKind::Accessor { getter: None, .. } => self.fail(error(
+                codes::UNKNOWN_MEMBER,
+                "this can be set, but not read",
+                value.span,
+                "it has no getter",
+            )),
             _ => value,
         }
     }
 
     pub(super) fn has_builtin_length(&self, ty: Type) -> bool {
-        matches!(self.head(ty), Head::Array | Head::FixedArray | Head::String | Head::Buffer | Head::WorkgroupArray)
+        matches!(
+            self.head(ty),
+            Head::Array | Head::FixedArray | Head::String | Head::Buffer | Head::WorkgroupArray
+        )
     }
 
     pub(super) fn length(&mut self, sequence: Expr, span: Span) -> Expr {
@@ -123,7 +181,11 @@ impl<'a> Checker<'a> {
             let is_plain = matches!(part.kind, ExprKind::Local(_) | ExprKind::Global(_));
             return Expr::int(length as i32, span).after(if is_plain { Vec::new() } else { vec![sequence] });
         }
-        let op = if matches!(self.head(sequence.ty), Head::Array | Head::String) { Op::Length } else { Op::BufferLength };
+        let op = if matches!(self.head(sequence.ty), Head::Array | Head::String) {
+            Op::Length
+        } else {
+            Op::BufferLength
+        };
         Expr::new(ExprKind::Intrinsic(Intrinsic::Whole(op), vec![sequence]), Type::INT, span)
     }
 
@@ -138,7 +200,11 @@ impl<'a> Checker<'a> {
         if let ([index], true) = (indices, self.has_builtin_length(base.ty)) {
             let index = self.check(index, Type::HOLE);
             // One that is too large for an `int` turns negative, and so stays out of range.
-            let index = if index.ty == Type::UINT { self.convert_scalar(index, Type::INT) } else { self.coerce(index, Type::INT) };
+            let index = if index.ty == Type::UINT {
+                self.convert_scalar(index, Type::INT)
+            } else {
+                self.coerce(index, Type::INT)
+            };
             return self.element_at(base, index, span);
         }
         self.indexer(base, indices.iter().map(Argument::unchecked).collect(), span)
@@ -154,10 +220,17 @@ impl<'a> Checker<'a> {
             return self.accessor(members, Callee::method(Vec::new(), base), indices, span);
         }
         self.abandon(&mut indices);
-        let diagnostic = error(codes::NOT_INDEXABLE, format!("cannot index `{}`", self.name_of(base.ty)), base.span, "indexed here");
+        let diagnostic = error(
+            codes::NOT_INDEXABLE,
+            format!("cannot index `{}`", self.name_of(base.ty)),
+            base.span,
+            "indexed here",
+        );
         match self.head(base.ty) {
             _ if members.is_none() => Expr::error(span),
-            _ if self.has_builtin_length(base.ty) => self.fail(diagnostic.help("it takes one index; for rows, write `a[i][j]`")),
+            _ if self.has_builtin_length(base.ty) => {
+                self.fail(diagnostic.help("it takes one index; for rows, write `a[i][j]`"))
+            }
             Head::Tuple => self.fail(diagnostic.help("a tuple's parts are `.0`, `.1` and so on")),
             Head::Future => self.fail(diagnostic.help("add `.await` before the index")),
             _ => self.fail(diagnostic),
@@ -173,7 +246,12 @@ impl<'a> Checker<'a> {
             (Head::Tuple, None) => format!("it has {}, counted from 0", counted(parts.len(), "part")),
             _ => "not a tuple".into(),
         };
-        self.fail(error(codes::UNKNOWN_MEMBER, format!("`{}` has no part `.{index}`", self.name_of(base.ty)), span, label))
+        self.fail(error(
+            codes::UNKNOWN_MEMBER,
+            format!("`{}` has no part `.{index}`", self.name_of(base.ty)),
+            span,
+            label,
+        ))
     }
 
     /// Something to assign to, or to pass by `ref`.
@@ -186,21 +264,44 @@ impl<'a> Checker<'a> {
                 self.value_of(meaning, Type::HOLE, span)
             }
         };
-        let named = if let Written::Name(name) = &written.kind { self.body.binding(&name.text).map(|binding| binding.local) } else { None };
+        let named = if let Written::Name(name) = &written.kind {
+            self.body.binding(&name.text).map(|binding| binding.local)
+        } else {
+            None
+        };
         let root = named.map_or(root(self.types(), &target), Root::Local);
         let (label, help) = match (&target.kind, root) {
             _ if target.is_error() => return target,
             (_, Root::Local(id)) if self.program.locals[id].kind == LocalKind::Constant => {
-                return self.fail(constant_changed(&self.program.locals[id].name, span, self.program.locals[id].span));
+                return self.fail(constant_changed(
+                    &self.program.locals[id].name,
+                    span,
+                    self.program.locals[id].span,
+                ));
             }
             (_, Root::Global(id)) if self.program.globals[id].is_const => {
-                return self.fail(constant_changed(&self.program.globals[id].name, span, self.program.globals[id].span));
+                return self.fail(constant_changed(
+                    &self.program.globals[id].name,
+                    span,
+                    self.program.globals[id].span,
+                ));
             }
-            (ExprKind::Index(base, _), _) if base.ty == Type::STRING => ("a string cannot be changed", "build a new one"),
-            _ if written.kind == Written::This && !self.types().is_inline(target.ty) => ("this is the object itself", "assign to its fields"),
-            (ExprKind::Swizzle(..), _) => ("a swizzle can only be read", "assign to `x`, `y`, `z` and `w` one by one"),
-            (ExprKind::Constant(..) | ExprKind::Text(_), _) => ("this is a constant", "use a variable declared with `let`"),
-            (_, Root::Temporary) => ("this is not a variable, field or element", "a property needs a setter, and any other value a `let`"),
+            (ExprKind::Index(base, _), _) if base.ty == Type::STRING => {
+                ("a string cannot be changed", "build a new one")
+            }
+            _ if written.kind == Written::This && !self.types().is_inline(target.ty) => {
+                ("this is the object itself", "assign to its fields")
+            }
+            (ExprKind::Swizzle(..), _) => {
+                ("a swizzle can only be read", "assign to `x`, `y`, `z` and `w` one by one")
+            }
+            (ExprKind::Constant(..) | ExprKind::Text(_), _) => {
+                ("this is a constant", "use a variable declared with `let`")
+            }
+            (_, Root::Temporary) => (
+                "this is not a variable, field or element",
+                "a property needs a setter, and any other value a `let`",
+            ),
             _ => return target,
         };
         self.fail(error(codes::NOT_ASSIGNABLE, "this cannot be changed", span, label).help(help))

@@ -15,18 +15,33 @@ const DIVERGING: &[&str] = &["System.panic", "System.exit", "Assert.fail"];
 
 impl<'a> Checker<'a> {
     /// If `is_awaited`, the result is that of the future which the call gives.
-    pub(super) fn check_call(&mut self, callee: &'a ast::Expr, written: &'a [ast::Argument], expected: Type, is_awaited: bool, span: Span) -> Expr {
+    pub(super) fn check_call(
+        &mut self,
+        callee: &'a ast::Expr,
+        written: &'a [ast::Argument],
+        expected: Type,
+        is_awaited: bool,
+        span: Span,
+    ) -> Expr {
         let mut arguments = Argument::list(written);
         let callee = match self.meaning(callee, expected, true) {
-            Meaning::Functions(functions) if functions.receiver.is_none() => self.without_receiver(functions, callee.span),
+            Meaning::Functions(functions) if functions.receiver.is_none() => {
+                self.without_receiver(functions, callee.span)
+            }
             Meaning::Functions(functions) => Some(functions),
             Meaning::Type(ty) => self.constructors(ty, callee.span),
             Meaning::Dispatch(shader) => return self.check_dispatch(shader, arguments, is_awaited, span),
             other => {
                 let value = match other {
                     Meaning::Variant(ty, index) => self.check_variant(ty, index, arguments, expected, span),
-                    Meaning::Differentiation(name) => self.check_differentiation(name, written, expected, span),
-                    Meaning::Property(value) if written.is_empty() && self.head(value.ty) != Head::Function => self.readable(Expr { span, ..value }),
+                    Meaning::Differentiation(name) => {
+                        self.check_differentiation(name, written, expected, span)
+                    }
+                    Meaning::Property(value)
+                        if written.is_empty() && self.head(value.ty) != Head::Function =>
+                    {
+                        self.readable(Expr { span, ..value })
+                    }
                     Meaning::Encode(shader) => self.check_encode(shader, arguments, span),
                     other => {
                         let function = self.value_of(other, Type::HOLE, callee.span);
@@ -51,7 +66,12 @@ impl<'a> Checker<'a> {
         let name = self.callable_name(callee.candidates[0]);
         callee.candidates.retain(|&callable| !self.declared.function(callable).has_receiver());
         if callee.candidates.is_empty() {
-            let diagnostic = error(codes::WRONG_KIND_OF_NAME, format!("`{name}` is not `static`"), span, "this names the type");
+            let diagnostic = error(
+                codes::WRONG_KIND_OF_NAME,
+                format!("`{name}` is not `static`"),
+                span,
+                "this names the type",
+            );
             return self.refuse(diagnostic.help("call it on a value of that type"));
         }
         Some(callee)
@@ -65,7 +85,8 @@ impl<'a> Checker<'a> {
             return (ty != Type::ERROR).then(|| Callee::of_type(candidates, ty));
         }
         let name = self.name_of(ty);
-        let diagnostic = error(codes::NOT_CALLABLE, format!("`{name}` has no constructor"), span, "cannot be called");
+        let diagnostic =
+            error(codes::NOT_CALLABLE, format!("`{name}` has no constructor"), span, "cannot be called");
         self.refuse(match head {
             Head::Declared(Kind::Enum | Kind::Union, _) => diagnostic.help("name one of its variants"),
             Head::Scalar(_) | Head::Char => diagnostic.help(format!("a cast is written `({name})value`")),
@@ -78,11 +99,17 @@ impl<'a> Checker<'a> {
         if self.head(function.ty) != Head::Function {
             self.abandon(&mut arguments);
             let message = format!("`{}` is not a function", self.name_of(function.ty));
-            return if function.is_error() { function } else { self.fail(error(codes::NOT_CALLABLE, message, function.span, "cannot be called")) };
+            return if function.is_error() {
+                function
+            } else {
+                self.fail(error(codes::NOT_CALLABLE, message, function.span, "cannot be called"))
+            };
         }
         let mut types = self.types().arguments(function.ty).to_vec();
         let result = types.pop().unwrap_or(Type::VOID);
-        if let Err(diagnostic) = positions(self.name_of(function.ty), &vec![""; types.len()], types.len(), &arguments, span) {
+        if let Err(diagnostic) =
+            positions(self.name_of(function.ty), &vec![""; types.len()], types.len(), &arguments, span)
+        {
             return self.fail(*diagnostic);
         }
         let mut operands = vec![function];
@@ -107,8 +134,16 @@ impl<'a> Checker<'a> {
         let Resolved { instance, steps, arguments } = resolved;
         let declaration = self.declared.function(instance.callable);
         if declaration.is_shader() {
-            let diagnostic = error(codes::SHADER_CALLED, format!("the shader `{}` cannot be called", declaration.name), span, "called here");
-            return self.fail(diagnostic.help(format!("run it with `GpuShaders.{}.dispatch(..)`, or move its code to a helper", declaration.name)));
+            let diagnostic = error(
+                codes::SHADER_CALLED,
+                format!("the shader `{}` cannot be called", declaration.name),
+                span,
+                "called here",
+            );
+            return self.fail(diagnostic.help(format!(
+                "run it with `GpuShaders.{}.dispatch(..)`, or move its code to a helper",
+                declaration.name
+            )));
         }
         let mut call = match instance.function {
             Some(function) => Expr::new(ExprKind::Call(function, arguments), instance.signature.result, span),
@@ -130,7 +165,14 @@ impl<'a> Checker<'a> {
     }
 
     /// A call that the compiler makes, for which the library should have `candidates`.
-    pub(super) fn library_call(&mut self, name: &str, callee: Callee, arguments: Vec<Expr>, is_awaited: bool, span: Span) -> Expr {
+    pub(super) fn library_call(
+        &mut self,
+        name: &str,
+        callee: Callee,
+        arguments: Vec<Expr>,
+        is_awaited: bool,
+        span: Span,
+    ) -> Expr {
         if arguments.iter().chain(&callee.receiver).any(Expr::is_error) {
             return Expr::error(span);
         }
@@ -145,7 +187,9 @@ impl<'a> Checker<'a> {
     }
 
     pub fn call_method(&mut self, receiver: Expr, name: &str, arguments: Vec<Expr>, span: Span) -> Expr {
-        let candidates = self.functions_of(self.head(receiver.ty), name, |function| function.role == Role::Method && function.has_receiver());
+        let candidates = self.functions_of(self.head(receiver.ty), name, |function| {
+            function.role == Role::Method && function.has_receiver()
+        });
         if candidates.is_empty() && !receiver.is_error() {
             return self.no_member(receiver.ty, &ast::Name { text: name.into(), span });
         }
@@ -161,7 +205,13 @@ impl<'a> Checker<'a> {
     pub(super) fn no_arm_matched(&mut self, span: Span) -> Expr {
         let system = self.library_type("System", &[]);
         let callee = Callee::of_type(self.functions_of(self.head(system), "panic", |_| true), system);
-        let panic = self.library_call("System.panic", callee, vec![Expr::text("the value is none of its enum's variants", span)], false, span);
+        let panic = self.library_call(
+            "System.panic",
+            callee,
+            vec![Expr::text("the value is none of its enum's variants", span)],
+            false,
+            span,
+        );
         Expr::new(ExprKind::Debugging(Box::new(panic)), Type::NEVER, span)
     }
 }

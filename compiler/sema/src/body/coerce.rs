@@ -32,7 +32,9 @@ impl<'a> Checker<'a> {
     fn part_types(&mut self, value: &Expr, target: Type) -> Option<Vec<Type>> {
         let (from, to) = (self.head(value.ty), self.head(target));
         let is_sequence = |this: &Self, length: Option<i128>| match (from, to) {
-            (Head::Array | Head::FixedArray, Head::FixedArray) => length.is_some() && this.types().fixed_length(target).map(i128::from) == length,
+            (Head::Array | Head::FixedArray, Head::FixedArray) => {
+                length.is_some() && this.types().fixed_length(target).map(i128::from) == length
+            }
             (Head::Array, _) => to == Head::Array || this.is_library_type(target, "List"),
             _ => false,
         };
@@ -40,13 +42,17 @@ impl<'a> Checker<'a> {
             ExprKind::Aggregate(parts) if from == Head::Tuple && to == Head::Tuple => {
                 Some(self.types().arguments(target).to_vec()).filter(|types| types.len() == parts.len())
             }
-            ExprKind::Aggregate(parts) if is_sequence(self, Some(parts.len() as i128)) => Some(vec![self.types().element(target); parts.len()]),
-            ExprKind::Repeat(_, count) if is_sequence(self, count.as_constant().and_then(|count| count.as_integer())) => {
+            ExprKind::Aggregate(parts) if is_sequence(self, Some(parts.len() as i128)) => {
+                Some(vec![self.types().element(target); parts.len()])
+            }
+            ExprKind::Repeat(_, count)
+                if is_sequence(self, count.as_constant().and_then(|count| count.as_integer())) =>
+            {
                 Some(vec![self.types().element(target)])
             }
-            ExprKind::Variant(index, _) if from == to => {
-                Some(self.definition(target).variants.get(*index)?.fields.iter().map(|field| field.ty).collect())
-            }
+            ExprKind::Variant(index, _) if from == to => Some(
+                self.definition(target).variants.get(*index)?.fields.iter().map(|field| field.ty).collect(),
+            ),
             ExprKind::If(branches, _) => Some(vec![target; branches.len() + 1]),
             ExprKind::Match(_, arms) => Some(vec![target; arms.len()]),
             ExprKind::Block(_) if value.ty != Type::VOID => Some(vec![target]),
@@ -56,7 +62,10 @@ impl<'a> Checker<'a> {
 
     /// `None` if `value` does not convert to `target`, whose holes take anything.
     pub(super) fn conversion_cost(&mut self, value: &Expr, target: Type) -> Option<u32> {
-        if value.ty == target || matches!(value.ty, Type::ERROR | Type::NEVER) || matches!(target, Type::ERROR | Type::HOLE) {
+        if value.ty == target
+            || matches!(value.ty, Type::ERROR | Type::NEVER)
+            || matches!(target, Type::ERROR | Type::HOLE)
+        {
             return Some(0);
         }
         if let Some(cost) = self.widening(value.ty, target) {
@@ -77,7 +86,11 @@ impl<'a> Checker<'a> {
     pub fn coerce(&mut self, value: Expr, target: Type) -> Expr {
         match self.conversion_cost(&value, target) {
             Some(_) => self.convert(value, target),
-            None if matches!(value.as_number(), Some(Number::Integer(_))) && self.types().number(target).is_some() => self.out_of_range(target, value.span),
+            None if matches!(value.as_number(), Some(Number::Integer(_)))
+                && self.types().number(target).is_some() =>
+            {
+                self.out_of_range(target, value.span)
+            }
             None => self.fail(self.mismatch(&value, target)),
         }
     }
@@ -88,7 +101,9 @@ impl<'a> Checker<'a> {
         let mut value = self.coerce(value, target);
         if let (ExprKind::Constant(_, slot), Some(number)) = (&mut value.kind, number) {
             *slot = Some(match number {
-                Number::Integer(whole) if target == Type::FLOAT => Number::Float { single: whole as f32, double: whole as f64 },
+                Number::Integer(whole) if target == Type::FLOAT => {
+                    Number::Float { single: whole as f32, double: whole as f64 }
+                }
                 _ => number,
             });
             slot.take_if(|number| number.expr(value.span).is_none_or(|usual| usual.ty != target));
@@ -113,14 +128,23 @@ impl<'a> Checker<'a> {
             return self.convert_scalar(value, target);
         }
         let types = self.part_types(&value, target);
-        let is_retyped = |this: &mut Self, types: &[Type]| parts(&value).iter().zip(types).all(|(part, &ty)| this.conversion_cost(part, ty).is_some());
+        let is_retyped = |this: &mut Self, types: &[Type]| {
+            parts(&value).iter().zip(types).all(|(part, &ty)| this.conversion_cost(part, ty).is_some())
+        };
         let Some(types) = types.filter(|types| is_retyped(self, types)) else {
-            return if self.types().scalar(target).is_some() { self.convert_scalar(value, target) } else { value };
+            return if self.types().scalar(target).is_some() {
+                self.convert_scalar(value, target)
+            } else {
+                value
+            };
         };
         for (part, ty) in parts_mut(&mut value).into_iter().zip(types) {
             *part = self.convert(part.take(), ty);
         }
-        if self.head(value.ty) == Head::Array && self.is_library_type(target, "List") && matches!(value.kind, ExprKind::Aggregate(_) | ExprKind::Repeat(..)) {
+        if self.head(value.ty) == Head::Array
+            && self.is_library_type(target, "List")
+            && matches!(value.kind, ExprKind::Aggregate(_) | ExprKind::Repeat(..))
+        {
             value.ty = self.make(Head::Array, &[self.types().element(target)]);
             return self.call_constructor(target, vec![value], span);
         }
@@ -132,7 +156,9 @@ impl<'a> Checker<'a> {
         let (component, span) = (self.component(target), value.span);
         let scalar = self.types().scalar(component).unwrap_or(Scalar::I32);
         match value.kind {
-            ExprKind::Constant(constant, _) if self.types().scalar(target) == constant.scalar() => Expr::constant(constant, target, span),
+            ExprKind::Constant(constant, _) if self.types().scalar(target) == constant.scalar() => {
+                Expr::constant(constant, target, span)
+            }
             _ if self.types().scalar(value.ty) == Some(scalar) && component == target => {
                 Expr::new(ExprKind::Intrinsic(Intrinsic::Same, vec![value]), target, span)
             }
@@ -145,19 +171,29 @@ impl<'a> Checker<'a> {
         let message = format!("expected `{wanted}`, found `{found}`");
         let diagnostic = error(codes::TYPE_MISMATCH, message, value.span, format!("this is `{found}`"));
         let is_scalar = |ty| self.types().scalar(ty).is_some();
-        let wraps = |outer: Type, name, inner| self.is_library_type(outer, name) && self.types().element(outer) == inner;
+        let wraps = |outer: Type, name, inner| {
+            self.is_library_type(outer, name) && self.types().element(outer) == inner
+        };
         let help = match self.head(value.ty) {
             _ if target == Type::BOOL && is_scalar(value.ty) => "compare it, as in `x != 0`".into(),
-            _ if is_scalar(value.ty) && is_scalar(target) => format!("convert it with a cast: `({wanted})..`"),
+            _ if is_scalar(value.ty) && is_scalar(target) => {
+                format!("convert it with a cast: `({wanted})..`")
+            }
             Head::Future => "add `.await`".into(),
             Head::Void => return diagnostic,
-            _ if target == Type::VOID => "this function declares no result; add one, or drop the value".into(),
-            _ if wraps(value.ty, "Option", target) || wraps(value.ty, "Result", target) => "take the value out with `?`, `unwrap()` or a `switch`".into(),
+            _ if target == Type::VOID => {
+                "this function declares no result; add one, or drop the value".into()
+            }
+            _ if wraps(value.ty, "Option", target) || wraps(value.ty, "Result", target) => {
+                "take the value out with `?`, `unwrap()` or a `switch`".into()
+            }
             _ if wraps(target, "Option", value.ty) => "wrap it: `Option.Some(..)`".into(),
             _ if wraps(target, "Result", value.ty) => "wrap it: `Result.Ok(..)`".into(),
             _ if wraps(value.ty, "GpuDiffPair", target) => "use its `value()` or `derivative()`".into(),
             _ if target == Type::STRING => "make text of it with `to_string()`".into(),
-            Head::Array if self.head(target) == Head::FixedArray => format!("give the variable that type: `let cells: {wanted} = [..];`"),
+            Head::Array if self.head(target) == Head::FixedArray => {
+                format!("give the variable that type: `let cells: {wanted} = [..];`")
+            }
             _ => return diagnostic,
         };
         diagnostic.help(help)
@@ -168,17 +204,22 @@ impl<'a> Checker<'a> {
         if values.iter().any(|value| value.is_error()) {
             return Type::ERROR;
         }
-        if !self.types().is_open(hint) && values.iter().all(|value| self.conversion_cost(value, hint).is_some()) {
+        if !self.types().is_open(hint)
+            && values.iter().all(|value| self.conversion_cost(value, hint).is_some())
+        {
             return hint;
         }
-        let (literals, others): (Vec<&Expr>, Vec<&Expr>) = values.iter().partition(|value| value.as_number().is_some());
+        let (literals, others): (Vec<&Expr>, Vec<&Expr>) =
+            values.iter().partition(|value| value.as_number().is_some());
         let mut ordered = others.into_iter().chain(literals).filter(|value| value.ty != Type::NEVER);
         let Some(first) = ordered.next() else { return Type::NEVER };
         let mut common = first.ty;
         for value in ordered {
             if let Some(merged) = self.merge(common, value.ty) {
                 common = merged;
-            } else if self.conversion_cost(value, common).is_none() && self.conversion_cost(first, value.ty).is_some() {
+            } else if self.conversion_cost(value, common).is_none()
+                && self.conversion_cost(first, value.ty).is_some()
+            {
                 common = value.ty;
             }
         }
@@ -193,17 +234,28 @@ impl<'a> Checker<'a> {
 
     pub fn cannot_infer(&mut self, ty: Type, span: Span) -> Expr {
         let message = format!("cannot infer all of the type `{}`", self.name_of(ty));
-        let example = self.name_of(ty).replace("<_", "<int").replace(" _", " int").replace("_[", "int[").replace("(_", "(int");
-        self.fail(error(codes::CANNOT_INFER, message, span, "nothing here decides it").help(format!("write the type out, as in `{example}`")))
+        let example = self
+            .name_of(ty)
+            .replace("<_", "<int")
+            .replace(" _", " int")
+            .replace("_[", "int[")
+            .replace("(_", "(int");
+        self.fail(
+            error(codes::CANNOT_INFER, message, span, "nothing here decides it")
+                .help(format!("write the type out, as in `{example}`")),
+        )
     }
 
     pub(super) fn check_cast(&mut self, written: &'a ast::Type, operand: &'a ast::Expr, span: Span) -> Expr {
         let target = self.resolve_type(written);
-        let value = self.check(operand, if self.types().scalar(target).is_some() { Type::HOLE } else { target });
+        let value =
+            self.check(operand, if self.types().scalar(target).is_some() { Type::HOLE } else { target });
         let (from, to) = (self.component(value.ty), self.component(target));
         let is_float = |ty| self.types().number(ty).is_some_and(Scalar::is_float);
         let is_number = |ty| self.types().number(ty).is_some();
-        let suits = self.types().scalar(from).is_some() && self.types().scalar(to).is_some() && to != Type::BOOL
+        let suits = self.types().scalar(from).is_some()
+            && self.types().scalar(to).is_some()
+            && to != Type::BOOL
             && (is_number(from) || from == Type::BOOL || !is_float(to))
             && (is_number(to) || !is_float(from));
         let fits = from == value.ty || self.layout(value.ty).leaves.len() == self.layout(target).leaves.len();
@@ -219,7 +271,9 @@ impl<'a> Checker<'a> {
         self.fail(match (value.ty, target) {
             (_, Type::BOOL) => diagnostic.help("compare it, as in `x != 0`"),
             (_, Type::STRING) => diagnostic.help("use `to_string()`"),
-            (Type::STRING, _) if self.types().number(target).is_some() => diagnostic.help(format!("use `{}.parse(..)`", self.name_of(target))),
+            (Type::STRING, _) if self.types().number(target).is_some() => {
+                diagnostic.help(format!("use `{}.parse(..)`", self.name_of(target)))
+            }
             _ => diagnostic,
         })
     }
@@ -247,7 +301,9 @@ fn parts_mut(value: &mut Expr) -> Vec<&mut Expr> {
     match &mut value.kind {
         ExprKind::Aggregate(parts) | ExprKind::Variant(_, parts) => parts.iter_mut().collect(),
         ExprKind::Repeat(element, _) => vec![element],
-        ExprKind::If(branches, rest) => branches.iter_mut().map(|branch| &mut branch.1).chain([&mut **rest]).collect(),
+        ExprKind::If(branches, rest) => {
+            branches.iter_mut().map(|branch| &mut branch.1).chain([&mut **rest]).collect()
+        }
         ExprKind::Match(_, arms) => arms.iter_mut().map(|arm| &mut arm.body).collect(),
         ExprKind::Block(steps) => steps.last_mut().into_iter().collect(),
         _ => Vec::new(),

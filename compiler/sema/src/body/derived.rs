@@ -23,7 +23,9 @@ impl Checker<'_> {
         }
         let second = texts.split_off(texts.len() / 2);
         match (self.concatenate(texts, span), self.concatenate(second, span)) {
-            (Expr { kind: ExprKind::Text(first), .. }, Expr { kind: ExprKind::Text(second), .. }) if first.len() + second.len() < FOLDED_BYTES => {
+            (Expr { kind: ExprKind::Text(first), .. }, Expr { kind: ExprKind::Text(second), .. })
+                if first.len() + second.len() < FOLDED_BYTES =>
+            {
                 Expr::text(first + &second, span)
             }
             (first, second) => self.call_library("string_concat", vec![first, second], span),
@@ -37,16 +39,24 @@ impl Checker<'_> {
         if ty == Type::STRING || value.is_error() {
             return value;
         }
-        let declared = self.functions_of(self.head(ty), "to_string", |f| f.role == Role::Method && f.has_receiver() && f.parameters.is_empty());
+        let declared = self.functions_of(self.head(ty), "to_string", |f| {
+            f.role == Role::Method && f.has_receiver() && f.parameters.is_empty()
+        });
         if declared.into_iter().any(|callable| self.applies_to(callable, ty)) {
             let text = self.call_method(value, "to_string", Vec::new(), span);
             return self.coerce(text, Type::STRING);
         }
         let function = self.caches.texts.get(&ty).copied().unwrap_or_else(|| {
             let (parameter, value) = self.temporary(ty, span);
-            let function = self.add_generated(format!("{}.to_string", self.name_of(ty)), span, vec![parameter], Type::STRING);
+            let function = self.add_generated(
+                format!("{}.to_string", self.name_of(ty)),
+                span,
+                vec![parameter],
+                Type::STRING,
+            );
             self.caches.texts.insert(ty, function);
-            self.program.functions[function].body = self.within(self.body.context.clone(), |this| this.generate_text(value)).returned();
+            self.program.functions[function].body =
+                self.within(self.body.context.clone(), |this| this.generate_text(value)).returned();
             function
         });
         Expr::new(ExprKind::Call(function, vec![value]), Type::STRING, span)
@@ -56,7 +66,8 @@ impl Checker<'_> {
     fn listed(&mut self, open: String, values: Vec<(String, Expr)>, close: &str, span: Span) -> Expr {
         let mut texts = vec![Expr::text(open, span)];
         for (index, (name, value)) in values.into_iter().enumerate() {
-            let (comma, colon) = (if index == 0 { "" } else { ", " }, if name.is_empty() { "" } else { ": " });
+            let (comma, colon) =
+                (if index == 0 { "" } else { ", " }, if name.is_empty() { "" } else { ": " });
             texts.extend([Expr::text(format!("{comma}{name}{colon}"), span), self.text_of(value)]);
         }
         texts.push(Expr::text(close, span));
@@ -66,9 +77,15 @@ impl Checker<'_> {
     fn parts_of(&mut self, value: &Expr) -> Vec<(String, Expr)> {
         let parts: Vec<_> = match self.head(value.ty) {
             Head::Tuple => self.types().arguments(value.ty).iter().map(|&ty| (String::new(), ty)).collect(),
-            _ => self.definition(value.ty).fields.iter().map(|field| (field.name.clone(), field.ty)).collect(),
+            _ => {
+                self.definition(value.ty).fields.iter().map(|field| (field.name.clone(), field.ty)).collect()
+            }
         };
-        parts.into_iter().enumerate().map(|(index, (name, ty))| (name, value.clone().field(index, ty, value.span))).collect()
+        parts
+            .into_iter()
+            .enumerate()
+            .map(|(index, (name, ty))| (name, value.clone().field(index, ty, value.span)))
+            .collect()
     }
 
     /// A loop that runs `body` with each index of `sequence`.
@@ -77,7 +94,11 @@ impl Checker<'_> {
         let (variable, index) = self.temporary(Type::INT, span);
         let bounds = Box::new([Expr::int(0, span), self.length(sequence.clone(), span)]);
         let body = Box::new(body(self, index));
-        Expr::new(ExprKind::Range { id: self.new_loop_id(), variable, bounds, may_descend: false, body }, Type::VOID, span)
+        Expr::new(
+            ExprKind::Range { id: self.new_loop_id(), variable, bounds, may_descend: false, body },
+            Type::VOID,
+            span,
+        )
     }
 
     fn generate_text(&mut self, value: Expr) -> Expr {
@@ -100,7 +121,10 @@ impl Checker<'_> {
             }
             Head::Declared(Kind::Enum, _) => {
                 for variant in &definition.variants {
-                    arms.push(arm(Pattern::Constant(Constant::integer(Scalar::I32, variant.value.into())), Expr::text(&variant.name, span)));
+                    arms.push(arm(
+                        Pattern::Constant(Constant::integer(Scalar::I32, variant.value.into())),
+                        Expr::text(&variant.name, span),
+                    ));
                 }
                 let number = self.coerce(value.clone(), Type::INT);
                 arms.push(arm(Pattern::Any, self.text_of(number)));
@@ -110,14 +134,20 @@ impl Checker<'_> {
                     let (pattern, payload) = self.unpack_variant(ty, index, span);
                     let (open, close) = if payload.is_empty() { ("", "") } else { ("(", ")") };
                     let named = variant.fields.iter().map(|field| field.name.clone()).zip(payload).collect();
-                    arms.push(arm(pattern, self.listed(format!("{}{open}", variant.name), named, close, span)));
+                    arms.push(arm(
+                        pattern,
+                        self.listed(format!("{}{open}", variant.name), named, close, span),
+                    ));
                 }
             }
             Head::Tuple => {
                 let parts = self.parts_of(&value);
                 return self.listed("(".into(), parts, ")", span);
             }
-            Head::Declared(kind, id) if !definition.fields.is_empty() && (kind != Kind::Class || !self.is_library(self.declared.ty(id).unit)) => {
+            Head::Declared(kind, id)
+                if !definition.fields.is_empty()
+                    && (kind != Kind::Class || !self.is_library(self.declared.ty(id).unit)) =>
+            {
                 let parts = self.parts_of(&value);
                 return self.listed(format!("{} {{ ", self.declared.ty(id).name.text), parts, " }", span);
             }
@@ -131,9 +161,18 @@ impl Checker<'_> {
         let ty = left.ty;
         match self.head(ty) {
             Head::String => self.call_library("string_equals", vec![left, right], span),
-            Head::Function | Head::Future => self.fail(error(codes::BAD_OPERANDS, format!("`{}` cannot be compared", self.name_of(ty)), span, "compared here")),
+            Head::Function | Head::Future => self.fail(error(
+                codes::BAD_OPERANDS,
+                format!("`{}` cannot be compared", self.name_of(ty)),
+                span,
+                "compared here",
+            )),
             Head::Tuple | Head::FixedArray | Head::Declared(Kind::Struct | Kind::Vector | Kind::Union, _) => {
-                Expr::new(ExprKind::Call(self.equality_function(ty, span), vec![left, right]), Type::BOOL, span)
+                Expr::new(
+                    ExprKind::Call(self.equality_function(ty, span), vec![left, right]),
+                    Type::BOOL,
+                    span,
+                )
             }
             _ => self.primitive(Op::Compare(Compare::Equal), vec![left, right], Type::BOOL, span),
         }
@@ -142,9 +181,15 @@ impl Checker<'_> {
     pub(super) fn equality_function(&mut self, ty: Type, span: Span) -> FunctionId {
         self.caches.equalities.get(&ty).copied().unwrap_or_else(|| {
             let ((first, left), (second, right)) = (self.temporary(ty, span), self.temporary(ty, span));
-            let function = self.add_generated(format!("{}.operator ==", self.name_of(ty)), span, vec![first, second], Type::BOOL);
+            let function = self.add_generated(
+                format!("{}.operator ==", self.name_of(ty)),
+                span,
+                vec![first, second],
+                Type::BOOL,
+            );
             self.caches.equalities.insert(ty, function);
-            self.program.functions[function].body = self.within(self.body.context.clone(), |this| this.generate_equality(left, right)).returned();
+            self.program.functions[function].body =
+                self.within(self.body.context.clone(), |this| this.generate_equality(left, right)).returned();
             function
         })
     }
@@ -154,7 +199,11 @@ impl Checker<'_> {
         for (left, right) in pairs {
             let equal = self.binary(BinaryOp::Equal, left, right, span, span);
             let equal = self.coerce(equal, Type::BOOL);
-            all = if all.as_constant().is_some() { equal } else { self.primitive(Op::Binary(Binary::And), vec![all, equal], Type::BOOL, span) };
+            all = if all.as_constant().is_some() {
+                equal
+            } else {
+                self.primitive(Op::Binary(Binary::And), vec![all, equal], Type::BOOL, span)
+            };
         }
         all
     }
@@ -166,17 +215,32 @@ impl Checker<'_> {
             Head::String => self.equal(left, right, span),
             Head::FixedArray => {
                 let compare = self.for_each_index(&left, |this, index| {
-                    let pair = (this.element_at(left.clone(), index.clone(), span), this.element_at(right, index, span));
-                    Expr::choice(this.all_equal([pair].into_iter(), span), Expr::nothing(span), Expr::bool(false, span).returned(), span)
+                    let pair = (
+                        this.element_at(left.clone(), index.clone(), span),
+                        this.element_at(right, index, span),
+                    );
+                    Expr::choice(
+                        this.all_equal([pair].into_iter(), span),
+                        Expr::nothing(span),
+                        Expr::bool(false, span).returned(),
+                        span,
+                    )
                 });
                 Expr::bool(true, span).after(vec![compare])
             }
             Head::Declared(Kind::Union, _) => {
                 let mut arms = Vec::new();
                 for index in 0..self.definition(ty).variants.len() {
-                    let ((first, lefts), (second, rights)) = (self.unpack_variant(ty, index, span), self.unpack_variant(ty, index, span));
-                    let inner = vec![arm(second, self.all_equal(lefts.into_iter().zip(rights), span)), arm(Pattern::Any, Expr::bool(false, span))];
-                    arms.push(arm(first, Expr::new(ExprKind::Match(Box::new(right.clone()), inner), Type::BOOL, span)));
+                    let ((first, lefts), (second, rights)) =
+                        (self.unpack_variant(ty, index, span), self.unpack_variant(ty, index, span));
+                    let inner = vec![
+                        arm(second, self.all_equal(lefts.into_iter().zip(rights), span)),
+                        arm(Pattern::Any, Expr::bool(false, span)),
+                    ];
+                    arms.push(arm(
+                        first,
+                        Expr::new(ExprKind::Match(Box::new(right.clone()), inner), Type::BOOL, span),
+                    ));
                 }
                 Expr::new(ExprKind::Match(Box::new(left), arms), Type::BOOL, span)
             }

@@ -14,24 +14,56 @@ impl<'a> Checker<'a> {
         let (text, span) = (name.text.as_str(), name.span);
         let diagnostic = match self.shaders_named(Some(text))[..] {
             [shader] => return Meaning::Shader(Callee::free(vec![shader])),
-            [] if text == "backends" => return Meaning::Property(self.call_library("shader_backends", Vec::new(), span)),
-            [] => {
-                let diagnostic = error(codes::UNKNOWN_MEMBER, format!("there is no shader `{text}`"), span, "not a `@compute` function");
-                suggesting(diagnostic, text, self.shaders_named(None).into_iter().map(|shader| self.declared.function(shader).name))
+            [] if text == "backends" => {
+                return Meaning::Property(self.call_library("shader_backends", Vec::new(), span));
             }
-            [first, second, ..] => error(codes::AMBIGUOUS_NAME, format!("more than one shader is called `{text}`"), span, "ambiguous")
-                .label(self.declared.function(first).span, "one is declared here")
-                .label(self.declared.function(second).span, "one is declared here"),
+            [] => {
+                let diagnostic = error(
+                    codes::UNKNOWN_MEMBER,
+                    format!("there is no shader `{text}`"),
+                    span,
+                    "not a `@compute` function",
+                );
+                suggesting(
+                    diagnostic,
+                    text,
+                    self.shaders_named(None).into_iter().map(|shader| self.declared.function(shader).name),
+                )
+            }
+            [first, second, ..] => error(
+                codes::AMBIGUOUS_NAME,
+                format!("more than one shader is called `{text}`"),
+                span,
+                "ambiguous",
+            )
+            .label(self.declared.function(first).span, "one is declared here")
+            .label(self.declared.function(second).span, "one is declared here"),
         };
         Meaning::Value(self.fail(diagnostic))
     }
 
-    pub(super) fn check_dispatch(&mut self, shader: Callee, arguments: Vec<Argument<'a>>, is_awaited: bool, span: Span) -> Expr {
-        self.launch("dispatch_shader", &["GpuDevice", "GpuDispatch"], Call::new(shader, arguments, span), is_awaited)
+    pub(super) fn check_dispatch(
+        &mut self,
+        shader: Callee,
+        arguments: Vec<Argument<'a>>,
+        is_awaited: bool,
+        span: Span,
+    ) -> Expr {
+        self.launch(
+            "dispatch_shader",
+            &["GpuDevice", "GpuDispatch"],
+            Call::new(shader, arguments, span),
+            is_awaited,
+        )
     }
 
     pub(super) fn check_encode(&mut self, shader: Callee, arguments: Vec<Argument<'a>>, span: Span) -> Expr {
-        self.launch("encode_shader", &["GpuDevice", "GpuComputePass", "GpuDispatch"], Call::new(shader, arguments, span), false)
+        self.launch(
+            "encode_shader",
+            &["GpuDevice", "GpuComputePass", "GpuDispatch"],
+            Call::new(shader, arguments, span),
+            false,
+        )
     }
 
     /// The arguments are one of each of the `leading` types, then the shader's own.
@@ -41,8 +73,15 @@ impl<'a> Checker<'a> {
         let required = shader.parameters.iter().filter(|parameter| parameter.default.is_none()).count();
         if !(required..=shader.parameters.len()).contains(&given.wrapping_sub(leading.len())) {
             self.abandon(&mut call.arguments);
-            let names = leading.iter().map(|ty| format!("a `{ty}`")).chain(shader.parameters.iter().map(|parameter| format!("`{}`", parameter.name.text)));
-            let message = format!("running `{}` takes {} arguments", shader.name, leading.len() + shader.parameters.len());
+            let names = leading
+                .iter()
+                .map(|ty| format!("a `{ty}`"))
+                .chain(shader.parameters.iter().map(|parameter| format!("`{}`", parameter.name.text)));
+            let message = format!(
+                "running `{}` takes {} arguments",
+                shader.name,
+                leading.len() + shader.parameters.len()
+            );
             let diagnostic = error(codes::ARGUMENT_COUNT, message, span, format!("{given} given"));
             return self.fail(diagnostic.help(format!("pass {}", names.collect::<Vec<_>>().join(", "))));
         }
@@ -55,8 +94,15 @@ impl<'a> Checker<'a> {
         let Some(resolved) = self.resolve(call) else { return Expr::error(span) };
         let number = resolved.instance.function.map_or(0, |function| self.shader_number(function));
         let handle: Type = self.make(Head::Handle, &[]);
-        let packed = Expr::new(ExprKind::Intrinsic(Intrinsic::Pack, resolved.arguments), handle, span).after(resolved.steps);
+        let packed = Expr::new(ExprKind::Intrinsic(Intrinsic::Pack, resolved.arguments), handle, span)
+            .after(resolved.steps);
         operands.extend([Expr::int(number as i32, span), packed]);
-        self.library_call(function, Callee::free(self.library_functions(function)), operands, is_awaited, span)
+        self.library_call(
+            function,
+            Callee::free(self.library_functions(function)),
+            operands,
+            is_awaited,
+            span,
+        )
     }
 }

@@ -28,8 +28,13 @@ impl Checker<'_> {
         match self.uncovered(rows, vec![ty], &mut limits::EXHAUSTIVENESS_STEPS.clone()) {
             Ok(missing) => missing?.pop(),
             Err(OutOfSteps) => self.refuse(
-                error(codes::SWITCH_TOO_COMPLEX, "this switch has too many combinations to check", span, "too complex")
-                    .help("end it with an arm `_ => ..`"),
+                error(
+                    codes::SWITCH_TOO_COMPLEX,
+                    "this switch has too many combinations to check",
+                    span,
+                    "too complex",
+                )
+                .help("end it with an arm `_ => ..`"),
             ),
         }
     }
@@ -44,7 +49,10 @@ impl Checker<'_> {
                 let definition = self.definition(ty);
                 let forms = definition.variants.iter().zip(0..).map(|(variant, index)| Form {
                     fields: variant.fields.iter().map(|field| field.ty).collect(),
-                    ..plain(if kind == Kind::Enum { (variant.value as u32).into() } else { index }, &variant.name)
+                    ..plain(
+                        if kind == Kind::Enum { (variant.value as u32).into() } else { index },
+                        &variant.name,
+                    )
                 });
                 forms.collect()
             }
@@ -52,7 +60,12 @@ impl Checker<'_> {
         }
     }
 
-    fn uncovered(&mut self, mut rows: Vec<Row>, mut types: Vec<Type>, steps: &mut usize) -> Result<Option<Vec<String>>, OutOfSteps> {
+    fn uncovered(
+        &mut self,
+        mut rows: Vec<Row>,
+        mut types: Vec<Type>,
+        steps: &mut usize,
+    ) -> Result<Option<Vec<String>>, OutOfSteps> {
         *steps = steps.checked_sub((1 + rows.len()) * (1 + types.len())).ok_or(OutOfSteps)?;
         if rows.iter().any(|row| row.iter().all(|pattern| pattern.is_irrefutable())) {
             return Ok(None);

@@ -18,7 +18,12 @@ impl<'a> Checker<'a> {
             Written::Literal(literal) => self.check_literal(literal, false, span),
             Written::Interpolation(pieces) => self.check_interpolation(pieces, span),
             Written::This => self.use_variable("this", span).unwrap_or_else(|| {
-                self.fail(error(codes::UNKNOWN_NAME, "there is no `this` here", span, "only in a constructor, or a member that is not `static`"))
+                self.fail(error(
+                    codes::UNKNOWN_NAME,
+                    "there is no `this` here",
+                    span,
+                    "only in a constructor, or a member that is not `static`",
+                ))
             }),
             Written::Name(_) | Written::Member { .. } | Written::Instantiate { .. } => {
                 let meaning = self.meaning(written, expected, false);
@@ -82,13 +87,16 @@ impl<'a> Checker<'a> {
 
     pub(super) fn require_value(&mut self, value: Expr) -> Expr {
         match value.ty {
-            Type::VOID | Type::NEVER => self.fail(error(codes::NO_VALUE, "a value is needed here", value.span, "this gives none")),
+            Type::VOID | Type::NEVER => {
+                self.fail(error(codes::NO_VALUE, "a value is needed here", value.span, "this gives none"))
+            }
             _ => value,
         }
     }
 
     fn check_tuple(&mut self, written: &'a [ast::Expr], expected: Type, span: Span) -> Expr {
-        let hints = if self.head(expected) == Head::Tuple { self.types().arguments(expected) } else { [].into() };
+        let hints =
+            if self.head(expected) == Head::Tuple { self.types().arguments(expected) } else { [].into() };
         let mut parts = Vec::new();
         for (index, part) in written.iter().enumerate() {
             let part = self.check(part, hints.get(index).copied().unwrap_or(Type::HOLE));
@@ -99,7 +107,8 @@ impl<'a> Checker<'a> {
     }
 
     fn check_elements(&mut self, written: &'a [ast::Expr], expected: Type) -> (Vec<Expr>, Type) {
-        let is_sequence = matches!(self.head(expected), Head::Array | Head::FixedArray) || self.is_library_type(expected, "List");
+        let is_sequence = matches!(self.head(expected), Head::Array | Head::FixedArray)
+            || self.is_library_type(expected, "List");
         let hint = if is_sequence { self.types().element(expected) } else { Type::HOLE };
         let mut elements = Vec::new();
         for element in written {
@@ -127,7 +136,13 @@ impl<'a> Checker<'a> {
         Expr::new(ExprKind::Aggregate(elements), ty, span)
     }
 
-    fn check_repeat(&mut self, value: &'a ast::Expr, count: &'a ast::Expr, expected: Type, span: Span) -> Expr {
+    fn check_repeat(
+        &mut self,
+        value: &'a ast::Expr,
+        count: &'a ast::Expr,
+        expected: Type,
+        span: Span,
+    ) -> Expr {
         let (mut values, element) = self.check_elements(std::slice::from_ref(value), expected);
         let count = self.check_as(count, Type::INT);
         let ty = if self.head(expected) == Head::FixedArray {
@@ -147,16 +162,25 @@ impl<'a> Checker<'a> {
             rest = otherwise;
         }
         let rest = self.check(rest, expected);
-        let ty = self.common_type(&branches.iter().map(|branch| &branch.1).chain([&rest]).collect::<Vec<_>>(), expected);
+        let ty = self.common_type(
+            &branches.iter().map(|branch| &branch.1).chain([&rest]).collect::<Vec<_>>(),
+            expected,
+        );
         let errors = self.errors;
-        let branches = branches.into_iter().map(|(condition, then)| (condition, self.coerce_partly(then, ty))).collect();
+        let branches =
+            branches.into_iter().map(|(condition, then)| (condition, self.coerce_partly(then, ty))).collect();
         let rest = self.coerce_partly(rest, ty);
-        if errors == self.errors { choose(branches, rest, ty, written.span) } else { Expr::error(written.span) }
+        if errors == self.errors {
+            choose(branches, rest, ty, written.span)
+        } else {
+            Expr::error(written.span)
+        }
     }
 
     fn check_await(&mut self, operand: &'a ast::Expr, expected: Type, span: Span) -> Expr {
         if !self.body.frame().is_async {
-            let diagnostic = error(codes::BAD_AWAIT, "`.await` outside of an `async` function", span, "awaited here");
+            let diagnostic =
+                error(codes::BAD_AWAIT, "`.await` outside of an `async` function", span, "awaited here");
             self.report(diagnostic.help("declare the function `async fun`"));
         }
         if let Written::Call { callee, arguments } = &operand.kind {
@@ -172,7 +196,12 @@ impl<'a> Checker<'a> {
             Head::Future => Expr::new(ExprKind::CallValue(vec![future]), self.types().element(ty), span),
             Head::Error => future,
             _ => {
-                let diagnostic = error(codes::BAD_AWAIT, format!("cannot await `{}`", self.name_of(ty)), span, "not a future");
+                let diagnostic = error(
+                    codes::BAD_AWAIT,
+                    format!("cannot await `{}`", self.name_of(ty)),
+                    span,
+                    "not a future",
+                );
                 self.fail(diagnostic.help("remove `.await`"))
             }
         }
@@ -194,7 +223,12 @@ impl<'a> Checker<'a> {
         let value = self.check_value(operand);
         let ty = value.ty;
         let Some((good, bad)) = self.outcomes(ty) else {
-            let diagnostic = error(codes::BAD_TRY, "`?` needs an `Option` or a `Result`", value.span, format!("this is `{}`", self.name_of(ty)));
+            let diagnostic = error(
+                codes::BAD_TRY,
+                "`?` needs an `Option` or a `Result`",
+                value.span,
+                format!("this is `{}`", self.name_of(ty)),
+            );
             return match self.head(ty) {
                 Head::Error => value,
                 Head::Future => self.fail(diagnostic.help("write `.await?`")),
@@ -236,19 +270,24 @@ impl<'a> Checker<'a> {
         let option = self.check_value(option);
         let Some((good, _)) = self.outcomes(option.ty) else {
             let label = format!("this is `{}`", self.name_of(option.ty));
-            let diagnostic = error(codes::BAD_OPERANDS, "`??` needs an `Option` on its left", option.span, label);
+            let diagnostic =
+                error(codes::BAD_OPERANDS, "`??` needs an `Option` on its left", option.span, label);
             return if option.is_error() { option } else { self.fail(diagnostic) };
         };
         let inner = self.types().element(option.ty);
         let (pattern, mut payload) = self.unpack(option.ty, good, span);
         let fallback = self.check(fallback, inner);
         // `a ?? b ?? c` groups to the left, so a fallback may be an `Option` too.
-        let is_chained = self.conversion_cost(&fallback, inner).is_none() && self.conversion_cost(&fallback, option.ty).is_some();
+        let is_chained = self.conversion_cost(&fallback, inner).is_none()
+            && self.conversion_cost(&fallback, option.ty).is_some();
         let (ty, body) = match is_chained {
             true => (option.ty, self.variant_named(option.ty, good, payload, span)),
             false => (inner, payload.pop().unwrap_or(Expr::error(span))),
         };
-        let arms = vec![Arm { pattern, guard: None, body }, Arm { pattern: Pattern::Any, guard: None, body: self.coerce(fallback, ty) }];
+        let arms = vec![
+            Arm { pattern, guard: None, body },
+            Arm { pattern: Pattern::Any, guard: None, body: self.coerce(fallback, ty) },
+        ];
         Expr::new(ExprKind::Match(Box::new(option), arms), ty, span)
     }
 
@@ -267,7 +306,11 @@ impl<'a> Checker<'a> {
                 }
                 ast::Piece::Hole { value, decimals: Some(decimals) } => {
                     let number = self.check_as(value, Type::DOUBLE);
-                    self.call_library("fixed_decimals", vec![number, Expr::int(*decimals as i32, span)], value.span)
+                    self.call_library(
+                        "fixed_decimals",
+                        vec![number, Expr::int(*decimals as i32, span)],
+                        value.span,
+                    )
                 }
             });
         }
@@ -288,7 +331,12 @@ impl<'a> Checker<'a> {
                 Expr::text(&name.text, span)
             }
             Written::Member { name, .. } => Expr::text(&name.text, span),
-            _ => self.fail(error(codes::WRONG_KIND_OF_NAME, "`nameof` needs a name", operand.span, "not a name")),
+            _ => self.fail(error(
+                codes::WRONG_KIND_OF_NAME,
+                "`nameof` needs a name",
+                operand.span,
+                "not a name",
+            )),
         }
     }
 }
@@ -299,6 +347,8 @@ pub(super) fn choose(branches: Vec<(Expr, Expr)>, rest: Expr, ty: Type, span: Sp
     if !parts.chain([&rest]).all(|part| part.as_constant().is_some()) {
         return Expr::new(ExprKind::If(branches, Box::new(rest)), ty, span);
     }
-    let taken = branches.into_iter().find(|(condition, _)| condition.as_constant().is_some_and(|holds| holds.bits != 0));
+    let taken = branches
+        .into_iter()
+        .find(|(condition, _)| condition.as_constant().is_some_and(|holds| holds.bits != 0));
     Expr { span, ..taken.map_or(rest, |(_, then)| then) }
 }

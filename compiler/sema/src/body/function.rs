@@ -12,7 +12,9 @@ use dreamc_syntax::ast::{self, Role};
 
 impl<'a> Checker<'a> {
     pub fn check_function(&mut self, instance: &Instance) {
-        let (declaration, Some(id)) = (self.declared.function(instance.callable), instance.function) else { return };
+        let (declaration, Some(id)) = (self.declared.function(instance.callable), instance.function) else {
+            return;
+        };
         let (span, result) = (declaration.span, instance.signature.result);
         self.here = span;
         for (parameter, &ty) in declaration.parameters.iter().zip(&instance.signature.parameters) {
@@ -24,13 +26,17 @@ impl<'a> Checker<'a> {
             self.check_differentiable(instance, id);
         }
         let parameters = self.program.functions[id].parameters.clone();
-        let constructed = (declaration.role == Role::Constructor).then(|| self.construct(&declaration, result, &parameters));
+        let constructed = (declaration.role == Role::Constructor)
+            .then(|| self.construct(&declaration, result, &parameters));
         let receiver = declaration.has_receiver().then_some("this");
-        let names = receiver.into_iter().chain(declaration.parameters.iter().map(|parameter| parameter.name.text.as_str()));
+        let names = receiver
+            .into_iter()
+            .chain(declaration.parameters.iter().map(|parameter| parameter.name.text.as_str()));
         for (name, &local) in names.zip(&parameters) {
             self.bind(name, local);
         }
-        *self.body.frame() = Frame { result: Some(result), is_async: declaration.modifiers.is_async, ..Frame::default() };
+        *self.body.frame() =
+            Frame { result: Some(result), is_async: declaration.modifiers.is_async, ..Frame::default() };
         self.program.functions[id].body = match (constructed, declaration.body) {
             (Some(value), None) => value.returned(),
             (Some(value), Some(block)) => {
@@ -73,12 +79,16 @@ impl<'a> Checker<'a> {
             return body;
         }
         let end = Span { start: body.span.end.saturating_sub(1), ..body.span };
-        if is_main && self.is_library_type(result, "Result") && self.is_library_type(self.types().element(result), "Unit") {
+        if is_main
+            && self.is_library_type(result, "Result")
+            && self.is_library_type(self.types().element(result), "Unit")
+        {
             let unit = Expr::zero(self.types().element(result), end);
             return self.variant_named(result, "Ok", vec![unit], end).returned().after(vec![body]);
         }
         let message = format!("not every path returns a `{}`", self.name_of(result));
-        let diagnostic = error(codes::MISSING_RETURN, message, end, "the end can be reached without a `return`");
+        let diagnostic =
+            error(codes::MISSING_RETURN, message, end, "the end can be reached without a `return`");
         self.fail(diagnostic.label(span, "in this function"))
     }
 
@@ -99,7 +109,11 @@ impl<'a> Checker<'a> {
         };
         self.body.frames.push(Frame { result: Some(result), is_async: lambda.is_async, ..Frame::default() });
         let (parameters, body) = self.scoped(|this| {
-            let parameters = lambda.parameters.iter().zip(hints).map(|(parameter, hint)| this.lambda_parameter(parameter, hint));
+            let parameters = lambda
+                .parameters
+                .iter()
+                .zip(hints)
+                .map(|(parameter, hint)| this.lambda_parameter(parameter, hint));
             (parameters.collect::<Vec<_>>(), this.lambda_body(&lambda.body, result))
         });
         let frame = self.body.frames.pop().unwrap_or_default();
@@ -110,7 +124,12 @@ impl<'a> Checker<'a> {
             return self.lambda(parameters, captures, body, result, span);
         }
         if parameters.iter().any(|&parameter| self.program.locals[parameter].kind == LocalKind::Reference) {
-            return self.fail(error(codes::BAD_CAPTURE, "an `async` lambda cannot take a `ref` parameter", span, "this lambda"));
+            return self.fail(error(
+                codes::BAD_CAPTURE,
+                "an `async` lambda cannot take a `ref` parameter",
+                span,
+                "this lambda",
+            ));
         }
         let run = self.lambda(Vec::new(), [&captures[..], &parameters].concat(), body, result, span);
         let future = self.defer(Expr::new(ExprKind::CallValue(vec![run]), result, span), Vec::new());
@@ -123,8 +142,13 @@ impl<'a> Checker<'a> {
         let ty = match &parameter.ty {
             Some(written) => self.resolve_type(written),
             None if self.types().is_open(hint) => self.fail_type(
-                error(codes::CANNOT_INFER, format!("cannot infer the type of `{}`", name.text), name.span, "needs a type")
-                    .help(format!("write it, as in `({}: int) => ..`", name.text)),
+                error(
+                    codes::CANNOT_INFER,
+                    format!("cannot infer the type of `{}`", name.text),
+                    name.span,
+                    "needs a type",
+                )
+                .help(format!("write it, as in `({}: int) => ..`", name.text)),
             ),
             None if self.head(hint) == Head::Reference => self.types().element(hint),
             None => hint,
@@ -161,7 +185,14 @@ impl<'a> Checker<'a> {
         (body, result)
     }
 
-    fn lambda(&mut self, parameters: Vec<LocalId>, captures: Vec<LocalId>, body: Expr, result: Type, span: Span) -> Expr {
+    fn lambda(
+        &mut self,
+        parameters: Vec<LocalId>,
+        captures: Vec<LocalId>,
+        body: Expr,
+        result: Type,
+        span: Span,
+    ) -> Expr {
         let mut parts = Vec::new();
         for &parameter in &parameters {
             let local = &self.program.locals[parameter];
@@ -190,18 +221,27 @@ impl<'a> Checker<'a> {
             steps.push(value.bound_to(Pattern::Bind(local)));
             stand_in
         };
-        if let ExprKind::Call(_, operands) | ExprKind::CallValue(operands) | ExprKind::Intrinsic(_, operands) = &mut call.kind {
+        if let ExprKind::Call(_, operands)
+        | ExprKind::CallValue(operands)
+        | ExprKind::Intrinsic(_, operands) = &mut call.kind
+        {
             for operand in operands {
                 if matches!(operand.kind, ExprKind::Reference(_)) {
                     let message = "an `async` call with a `ref` argument must be awaited at once";
-                    return self.fail(error(codes::BAD_CAPTURE, message, operand.span, "the future could outlive this").help("add `.await` to the call"));
+                    return self.fail(
+                        error(codes::BAD_CAPTURE, message, operand.span, "the future could outlive this")
+                            .help("add `.await` to the call"),
+                    );
                 }
                 *operand = capture(self, operand.take());
             }
         }
         let is_done = capture(self, Expr::bool(false, span));
         let outcome = capture(self, Expr::zero(result, span));
-        let run = vec![outcome.clone().assigned(call, span), is_done.clone().assigned(Expr::bool(true, span), span)];
+        let run = vec![
+            outcome.clone().assigned(call, span),
+            is_done.clone().assigned(Expr::bool(true, span), span),
+        ];
         let once = Expr::choice(is_done, Expr::nothing(span), Expr::statements(run, span), span);
         let function = self.lambda(Vec::new(), captures, outcome.returned().after(vec![once]), result, span);
         Expr { ty: self.make(Head::Future, &[result]), ..function }.after(steps)
@@ -211,9 +251,13 @@ impl<'a> Checker<'a> {
     pub(super) fn function_value(&mut self, callee: Callee, expected: Type, span: Span) -> Expr {
         let (first, name) = (callee.candidates[0], self.callable_name(callee.candidates[0]));
         let declaration = self.declared.function(first);
-        if declaration.has_receiver() || self.head(expected) != Head::Function && self.is_ambiguous_value(&callee) {
-            let diagnostic = error(codes::WRONG_KIND_OF_NAME, format!("`{name}` is not called"), span, "a function");
-            return self.fail(diagnostic.help("add its arguments in parentheses, or wrap the call in a lambda"));
+        if declaration.has_receiver()
+            || self.head(expected) != Head::Function && self.is_ambiguous_value(&callee)
+        {
+            let diagnostic =
+                error(codes::WRONG_KIND_OF_NAME, format!("`{name}` is not called"), span, "a function");
+            return self
+                .fail(diagnostic.help("add its arguments in parentheses, or wrap the call in a lambda"));
         }
         let mut types = Vec::new();
         if self.head(expected) == Head::Function && self.is_ambiguous_value(&callee) {
@@ -230,9 +274,16 @@ impl<'a> Checker<'a> {
                 return self.cannot_infer(expected, span);
             }
             let by_ref = self.head(ty) == Head::Reference;
-            let (ty, kind) = if by_ref { (self.types().element(ty), LocalKind::Reference) } else { (ty, LocalKind::Variable) };
+            let (ty, kind) = if by_ref {
+                (self.types().element(ty), LocalKind::Reference)
+            } else {
+                (ty, LocalKind::Variable)
+            };
             parameters.push(self.add_local("", span, ty, kind));
-            arguments.push(Argument { by_ref, ..Argument::checked(self.local(parameters[arguments.len()], span)) });
+            arguments.push(Argument {
+                by_ref,
+                ..Argument::checked(self.local(parameters[arguments.len()], span))
+            });
         }
         let call = self.finish_call(Call::new(callee, arguments, span), false);
         let result = if call.ty == Type::NEVER { Type::VOID } else { call.ty };

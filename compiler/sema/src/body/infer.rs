@@ -35,11 +35,13 @@ impl Checker<'_> {
         if first == Type::HOLE {
             return Some(second);
         }
-        let (head, firsts, seconds) = (self.head(first), self.types().arguments(first), self.types().arguments(second));
+        let (head, firsts, seconds) =
+            (self.head(first), self.types().arguments(first), self.types().arguments(second));
         if head != self.head(second) || firsts.len() != seconds.len() {
             return None;
         }
-        let merged: Option<Vec<_>> = firsts.iter().zip(seconds.iter()).map(|(&a, &b)| self.merge(a, b)).collect();
+        let merged: Option<Vec<_>> =
+            firsts.iter().zip(seconds.iter()).map(|(&a, &b)| self.merge(a, b)).collect();
         Some(self.make(head, &merged?))
     }
 
@@ -48,7 +50,8 @@ impl Checker<'_> {
             return ty;
         }
         replace(self.head(ty)).unwrap_or_else(|| {
-            let arguments: Vec<_> = self.types().arguments(ty).iter().map(|&part| self.replace_open(part, replace)).collect();
+            let arguments: Vec<_> =
+                self.types().arguments(ty).iter().map(|&part| self.replace_open(part, replace)).collect();
             match self.head(ty) {
                 Head::Tangent if self.types().is_open(arguments[0]) => Type::HOLE,
                 head => self.make(head, &arguments),
@@ -91,7 +94,9 @@ impl Checker<'_> {
                 None => {}
             }
         } else if self.head(pattern) == self.head(actual) {
-            for (&pattern, &actual) in self.types().arguments(pattern).iter().zip(self.types().arguments(actual).iter()) {
+            for (&pattern, &actual) in
+                self.types().arguments(pattern).iter().zip(self.types().arguments(actual).iter())
+            {
                 self.learn(inference, pattern, actual);
             }
         }
@@ -113,7 +118,10 @@ impl Checker<'_> {
                 let (index, known) = (index as usize, inference.types[index as usize]);
                 if let Some(merged) = self.merge(known, value.ty) {
                     inference.types[index] = merged;
-                } else if !inference.is_fixed[index] && self.conversion_cost(value, known).is_none() && self.widening(known, value.ty).is_some() {
+                } else if !inference.is_fixed[index]
+                    && self.conversion_cost(value, known).is_none()
+                    && self.widening(known, value.ty).is_some()
+                {
                     inference.types[index] = value.ty;
                 }
             }

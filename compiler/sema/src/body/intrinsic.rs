@@ -59,7 +59,8 @@ fn intrinsic_named(name: &str) -> Option<Intrinsic> {
 
 impl Checker<'_> {
     pub(super) fn build_extern(&mut self, instance: &Instance, mut arguments: Vec<Expr>, span: Span) -> Expr {
-        let (attributes, result) = (self.declared.function(instance.callable).attributes, instance.signature.result);
+        let (attributes, result) =
+            (self.declared.function(instance.callable).attributes, instance.signature.result);
         let build = |intrinsic, arguments| Expr::new(ExprKind::Intrinsic(intrinsic, arguments), result, span);
         if let Some(name) = text_argument(attributes, "host") {
             return build(Intrinsic::Host(name.into()), arguments);
@@ -68,24 +69,29 @@ impl Checker<'_> {
         match name {
             "zero" => Expr::zero(result, span),
             "shape_id" => build(Intrinsic::ShapeId(instance.arguments[0]), arguments),
-            "new_workgroup_array" => match self.workgroup_array_length(&arguments[0], instance.arguments[0]) {
-                Some(len) => build(Intrinsic::Whole(Op::WorkgroupArray { len }), Vec::new()),
-                None => Expr::zero(result, span),
-            },
+            "new_workgroup_array" => {
+                match self.workgroup_array_length(&arguments[0], instance.arguments[0]) {
+                    Some(len) => build(Intrinsic::Whole(Op::WorkgroupArray { len }), Vec::new()),
+                    None => Expr::zero(result, span),
+                }
+            }
             "bit_cast" => match self.layout(result).leaves.first().and_then(|leaf| leaf.as_scalar()) {
                 Some(scalar) => self.primitive(Op::Bitcast(scalar), arguments, result, span),
                 None => Expr::error(span),
             },
             "display" => {
                 let value = arguments.remove(0);
-                let is_numbered = self.types().kind(value.ty) == Some(Kind::Enum) && self.members(self.head(value.ty), "to_string").is_empty();
+                let is_numbered = self.types().kind(value.ty) == Some(Kind::Enum)
+                    && self.members(self.head(value.ty), "to_string").is_empty();
                 let value = if is_numbered { self.coerce(value, Type::INT) } else { value };
                 self.text_of(value)
             }
             _ => match (primitive_named(name), intrinsic_named(name)) {
                 (Some(op), _) => self.primitive(op, arguments, result, span),
                 (None, Some(intrinsic)) => build(intrinsic, arguments),
-                (None, None) => self.fail(Diagnostic::internal(span, format!("there is no intrinsic `{name}`"))),
+                (None, None) => {
+                    self.fail(Diagnostic::internal(span, format!("there is no intrinsic `{name}`")))
+                }
             },
         }
     }
@@ -93,14 +99,22 @@ impl Checker<'_> {
     fn workgroup_array_length(&mut self, length: &Expr, element: Type) -> Option<u32> {
         let value = self.constant_int(length)?;
         if value <= 0 {
-            return self.refuse(error(codes::NOT_CONSTANT, "a workgroup array needs at least one element", length.span, format!("this is {value}")));
+            return self.refuse(error(
+                codes::NOT_CONSTANT,
+                "a workgroup array needs at least one element",
+                length.span,
+                format!("this is {value}"),
+            ));
         }
         let stride = if self.errors == 0 { self.types().shape(element).packing().stride() } else { 1 };
         let bytes = stride * value as u64;
         if bytes > limits::WORKGROUP_ARRAY_BYTES {
-            let message = format!("a workgroup array may hold at most {} bytes", limits::WORKGROUP_ARRAY_BYTES);
+            let message =
+                format!("a workgroup array may hold at most {} bytes", limits::WORKGROUP_ARRAY_BYTES);
             let diagnostic = error(codes::TOO_LARGE, message, length.span, format!("this needs {bytes}"));
-            return self.refuse(diagnostic.help("most devices have 16 to 48 KiB of workgroup memory; keep larger data in a `GpuBuffer`"));
+            return self.refuse(diagnostic.help(
+                "most devices have 16 to 48 KiB of workgroup memory; keep larger data in a `GpuBuffer`",
+            ));
         }
         Some(value as u32)
     }

@@ -15,26 +15,34 @@ impl Number {
     pub(super) fn as_constant(self, scalar: Scalar) -> Option<Constant> {
         let double = match self {
             Self::Integer(value) if scalar.is_integer() => {
-                return Some(Constant::integer(scalar, value)).filter(|constant| constant.as_integer() == Some(value));
+                return Some(Constant::integer(scalar, value))
+                    .filter(|constant| constant.as_integer() == Some(value));
             }
             Self::Integer(value) if scalar == Scalar::F32 => (value as f32).into(),
             Self::Integer(value) => value as f64,
             Self::Float { single, double } if scalar == Scalar::F32 => {
-                return (single.is_finite() || !double.is_finite()).then(|| Constant::float(scalar, single.into()));
+                return (single.is_finite() || !double.is_finite())
+                    .then(|| Constant::float(scalar, single.into()));
             }
             Self::Float { double, .. } => double,
         };
-        (scalar == Scalar::F64 || scalar == Scalar::F32 || scalar == Scalar::F16 && double.abs() <= LARGEST_HALF)
+        (scalar == Scalar::F64
+            || scalar == Scalar::F32
+            || scalar == Scalar::F16 && double.abs() <= LARGEST_HALF)
             .then(|| Constant::float(scalar, double))
     }
 
     /// In the first of its usual types that holds it.
     pub(super) fn expr(self, span: Span) -> Option<Expr> {
         let usual: &[_] = match self {
-            Self::Integer(_) => &[(Type::INT, Scalar::I32), (Type::LONG, Scalar::I64), (Type::ULONG, Scalar::U64)],
+            Self::Integer(_) => {
+                &[(Type::INT, Scalar::I32), (Type::LONG, Scalar::I64), (Type::ULONG, Scalar::U64)]
+            }
             Self::Float { .. } => &[(Type::FLOAT, Scalar::F32), (Type::DOUBLE, Scalar::F64)],
         };
-        usual.iter().find_map(|&(ty, scalar)| Some(Expr::new(ExprKind::Constant(self.as_constant(scalar)?, Some(self)), ty, span)))
+        usual.iter().find_map(|&(ty, scalar)| {
+            Some(Expr::new(ExprKind::Constant(self.as_constant(scalar)?, Some(self)), ty, span))
+        })
     }
 }
 
@@ -42,7 +50,13 @@ impl Checker<'_> {
     pub(super) fn check_literal(&mut self, literal: &Literal, is_negated: bool, span: Span) -> Expr {
         let (number, ty) = match *literal {
             Literal::Bool(value) => return Expr::bool(value, span),
-            Literal::Char(value) => return Expr::constant(Constant::integer(Scalar::U32, u32::from(value).into()), Type::CHAR, span),
+            Literal::Char(value) => {
+                return Expr::constant(
+                    Constant::integer(Scalar::U32, u32::from(value).into()),
+                    Type::CHAR,
+                    span,
+                );
+            }
             Literal::String(ref text) => return Expr::text(text, span),
             Literal::Integer { value, suffix, .. } => {
                 let ty = suffix.map(|suffix| match suffix {
@@ -88,6 +102,11 @@ impl Checker<'_> {
             }
             scalar => format!("it runs from 0 to {}", (1i128 << scalar.bits()) - 1),
         };
-        self.fail(error(codes::LITERAL_OUT_OF_RANGE, format!("this number does not fit `{}`", self.name_of(ty)), span, range))
+        self.fail(error(
+            codes::LITERAL_OUT_OF_RANGE,
+            format!("this number does not fit `{}`", self.name_of(ty)),
+            span,
+            range,
+        ))
     }
 }

@@ -48,20 +48,37 @@ impl<'a> Checker<'a> {
         });
         if let Some(target) = target {
             *(if is_break { &mut target.is_left } else { &mut target.is_continued }) = true;
-            return Expr::new(if is_break { ExprKind::Break(target.id) } else { ExprKind::Continue(target.id) }, Type::NEVER, span);
+            return Expr::new(
+                if is_break { ExprKind::Break(target.id) } else { ExprKind::Continue(target.id) },
+                Type::NEVER,
+                span,
+            );
         }
         let word = if is_break { "break" } else { "continue" };
         let diagnostic = match label {
             Some(ast::Name { text, span }) => {
-                let diagnostic = error(codes::BAD_JUMP, format!("no enclosing loop is labelled `{text}`"), *span, "unknown label");
+                let diagnostic = error(
+                    codes::BAD_JUMP,
+                    format!("no enclosing loop is labelled `{text}`"),
+                    *span,
+                    "unknown label",
+                );
                 suggesting(diagnostic, text, loops.iter().filter_map(|open| open.label))
             }
-            None => error(codes::BAD_JUMP, format!("`{word}` outside of a loop"), span, "no loop encloses this"),
+            None => {
+                error(codes::BAD_JUMP, format!("`{word}` outside of a loop"), span, "no loop encloses this")
+            }
         };
         self.fail(diagnostic)
     }
 
-    pub(super) fn check_loop(&mut self, label: Option<&'a ast::Name>, kind: &'a LoopKind, body: &'a ast::Block, span: Span) -> Expr {
+    pub(super) fn check_loop(
+        &mut self,
+        label: Option<&'a ast::Name>,
+        kind: &'a LoopKind,
+        body: &'a ast::Block,
+        span: Span,
+    ) -> Expr {
         let (start, condition, steps) = match kind {
             LoopKind::While(condition) | LoopKind::DoWhile(condition) => (&[][..], Some(condition), &[][..]),
             LoopKind::For { start, condition, step } => (&start[..], condition.as_ref(), &step[..]),
@@ -70,7 +87,8 @@ impl<'a> Checker<'a> {
             }
         };
         let start = self.check_statements(start, span);
-        let condition = condition.map_or(Expr::bool(true, span), |condition| self.check_as(condition, Type::BOOL));
+        let condition =
+            condition.map_or(Expr::bool(true, span), |condition| self.check_as(condition, Type::BOOL));
         let step = Expr::statements(steps.iter().map(|step| self.check_effect(step)).collect(), span);
         let (body, jumps) = self.loop_body(label, body);
         let tests_first = !matches!(kind, LoopKind::DoWhile(_));
@@ -78,7 +96,8 @@ impl<'a> Checker<'a> {
         let never_tests = !tests_first && body.ty == Type::NEVER && !jumps.is_continued;
         let ty = if (is_endless || never_tests) && !jumps.is_left { Type::NEVER } else { Type::VOID };
         let (condition, body, step) = (Box::new(condition), Box::new(body), Box::new(step));
-        Expr::new(ExprKind::Loop { id: jumps.id, condition, tests_first, body, step }, ty, span).after(vec![start])
+        Expr::new(ExprKind::Loop { id: jumps.id, condition, tests_first, body, step }, ty, span)
+            .after(vec![start])
     }
 
     /// The body of a `for..in`, after its pattern takes `element`.
@@ -92,12 +111,17 @@ impl<'a> Checker<'a> {
 
     fn check_for_in(&mut self, header: ForIn<'a>, source: &'a ast::Expr) -> Expr {
         let (at, span) = (source.span, header.span);
-        let name = if let ast::PatternKind::Name(name) = &header.pattern.kind { name.text.as_str() } else { "" };
+        let name =
+            if let ast::PatternKind::Name(name) = &header.pattern.kind { name.text.as_str() } else { "" };
         if let ast::ExprKind::Range { start, end } = &source.kind {
             let bounds = Box::new([self.check_as(start, Type::INT), self.check_as(end, Type::INT)]);
             let variable = self.add_local(name, at, Type::INT, LocalKind::Variable);
             let (body, id) = self.for_each(header, self.local(variable, at));
-            return Expr::new(ExprKind::Range { id, variable, bounds, may_descend: true, body: Box::new(body) }, Type::VOID, span);
+            return Expr::new(
+                ExprKind::Range { id, variable, bounds, may_descend: true, body: Box::new(body) },
+                Type::VOID,
+                span,
+            );
         }
         let (source, mut steps) = (self.check_value(source), Vec::new());
         let source = self.remember(source, &mut steps);
@@ -108,7 +132,11 @@ impl<'a> Checker<'a> {
             let bounds = Box::new([Expr::int(0, at), self.length(source.clone(), at)]);
             let element = self.element_at(source, index, at);
             let (body, id) = self.for_each(header, element);
-            Expr::new(ExprKind::Range { id, variable, bounds, may_descend: false, body: Box::new(body) }, Type::VOID, span)
+            Expr::new(
+                ExprKind::Range { id, variable, bounds, may_descend: false, body: Box::new(body) },
+                Type::VOID,
+                span,
+            )
         } else if has("iterator", Role::Method) {
             let iterator = self.call_method(source, "iterator", Vec::new(), at);
             let iterator = self.remember(iterator, &mut steps);
@@ -127,23 +155,34 @@ impl<'a> Checker<'a> {
         let index = self.remember(Expr::int(0, at), steps);
         let length = self.member_value(source.clone(), &ast::Name { text: "length".into(), span: at }, at);
         let length = self.coerce(length, Type::INT);
-        let condition = self.primitive(Op::Compare(Compare::Less), vec![index.clone(), length], Type::BOOL, at);
+        let condition =
+            self.primitive(Op::Compare(Compare::Less), vec![index.clone(), length], Type::BOOL, at);
         let element = self.call_indexer(source, index.clone(), at);
-        let next = self.primitive(Op::Binary(Binary::Add), vec![index.clone(), Expr::int(1, at)], Type::INT, at);
+        let next =
+            self.primitive(Op::Binary(Binary::Add), vec![index.clone(), Expr::int(1, at)], Type::INT, at);
         let (body, id) = self.for_each(header, element);
-        let (condition, body, step) = (Box::new(condition), Box::new(body), Box::new(index.assigned(next, at)));
+        let (condition, body, step) =
+            (Box::new(condition), Box::new(body), Box::new(index.assigned(next, at)));
         Expr::new(ExprKind::Loop { id, condition, tests_first: true, body, step }, Type::VOID, header.span)
     }
 
     /// Calls `next()` until it gives `None`.
     fn iterate(&mut self, header: ForIn<'a>, iterator: Expr) -> Expr {
         let (at, ty) = (iterator.span, iterator.ty);
-        let has_next = !self.functions_of(self.head(ty), "next", |function| function.role == Role::Method).is_empty();
+        let has_next =
+            !self.functions_of(self.head(ty), "next", |function| function.role == Role::Method).is_empty();
         let next = if has_next { self.call_method(iterator, "next", Vec::new(), at) } else { iterator };
-        let some = self.variant_index(next.ty, "Some").filter(|_| has_next && self.is_library_type(next.ty, "Option"));
+        let some = self
+            .variant_index(next.ty, "Some")
+            .filter(|_| has_next && self.is_library_type(next.ty, "Option"));
         let Some(some) = some else {
             if self.head(next.ty) != Head::Error {
-                let diagnostic = error(codes::NOT_ITERABLE, format!("cannot loop over `{}`", self.name_of(ty)), at, "not a sequence");
+                let diagnostic = error(
+                    codes::NOT_ITERABLE,
+                    format!("cannot loop over `{}`", self.name_of(ty)),
+                    at,
+                    "not a sequence",
+                );
                 self.report(diagnostic.help("use a range such as `0..n`, an array, a list, or a type whose `next()` gives an `Option`"));
             }
             self.for_each(header, Expr::error(at));

@@ -35,7 +35,8 @@ impl<'a> Checker<'a> {
             Written::Name(name) => self.meaning_of_name(name, expected),
             Written::Instantiate { base, arguments } => {
                 let meaning = self.meaning(base, expected, is_called);
-                let arguments: Vec<_> = arguments.iter().map(|argument| self.resolve_argument(argument)).collect();
+                let arguments: Vec<_> =
+                    arguments.iter().map(|argument| self.resolve_argument(argument)).collect();
                 self.instantiate(meaning, base, arguments, span)
             }
             Written::Member { base, name } => match self.meaning(base, Type::HOLE, false) {
@@ -43,7 +44,12 @@ impl<'a> Checker<'a> {
                 Meaning::Shader(shader) if name.text == "dispatch" => Meaning::Dispatch(shader),
                 Meaning::Shader(shader) if name.text == "encode" => Meaning::Encode(shader),
                 Meaning::Shader(_) => {
-                    let diagnostic = error(codes::UNKNOWN_MEMBER, format!("a shader has no `{}`", name.text), name.span, "unknown");
+                    let diagnostic = error(
+                        codes::UNKNOWN_MEMBER,
+                        format!("a shader has no `{}`", name.text),
+                        name.span,
+                        "unknown",
+                    );
                     Meaning::Value(self.fail(diagnostic.help("use `dispatch` or `encode`")))
                 }
                 other => {
@@ -81,14 +87,18 @@ impl<'a> Checker<'a> {
             return Meaning::Variant(expected, index);
         }
         let owner = self.body.context.owner;
-        let is_static_member = owner.is_some_and(|owner| self.members(self.head(owner), text).iter().any(|entry| self.is_static(entry)));
+        let is_static_member = owner.is_some_and(|owner| {
+            self.members(self.head(owner), text).iter().any(|entry| self.is_static(entry))
+        });
         match (items.first(), owner) {
             (Some(&Item::Variable(id)), _) => {
                 let declared_at = self.visible(text)[0].span;
                 Meaning::Value(self.variable(id, None, span, declared_at))
             }
             (Some(&Item::Type(id)), _) => Meaning::Type(self.apply_holes(id)),
-            (Some(Item::Function(_)), _) => Meaning::Functions(Callee::free(items.iter().filter_map(|item| item.function()).collect())),
+            (Some(Item::Function(_)), _) => {
+                Meaning::Functions(Callee::free(items.iter().filter_map(|item| item.function()).collect()))
+            }
             (_, Some(owner)) if is_static_member => self.static_member(owner, name, span),
             _ => self.bare_variant(name),
         }
@@ -99,16 +109,28 @@ impl<'a> Checker<'a> {
         let diagnostic = match self.enums_with_variant(text)[..] {
             [id] => {
                 let ty = self.apply_holes(id);
-                return self.variant_index(ty, text).map_or(Meaning::Value(Expr::error(span)), |index| Meaning::Variant(ty, index));
+                return self
+                    .variant_index(ty, text)
+                    .map_or(Meaning::Value(Expr::error(span)), |index| Meaning::Variant(ty, index));
             }
             [first, second, ..] => {
-                let (first, second) = (&self.declared.ty(first).name.text, &self.declared.ty(second).name.text);
-                error(codes::AMBIGUOUS_NAME, format!("more than one enum has a variant `{text}`"), span, "ambiguous")
-                    .help(format!("write `{first}.{text}` or `{second}.{text}`"))
+                let (first, second) =
+                    (&self.declared.ty(first).name.text, &self.declared.ty(second).name.text);
+                error(
+                    codes::AMBIGUOUS_NAME,
+                    format!("more than one enum has a variant `{text}`"),
+                    span,
+                    "ambiguous",
+                )
+                .help(format!("write `{first}.{text}` or `{second}.{text}`"))
             }
             [] => {
                 let diagnostic = self.unknown_name(codes::UNKNOWN_NAME, "name", name, &self.body.names());
-                let is_member = self.body.context.owner.is_some_and(|owner| !self.members(self.head(owner), text).is_empty());
+                let is_member = self
+                    .body
+                    .context
+                    .owner
+                    .is_some_and(|owner| !self.members(self.head(owner), text).is_empty());
                 match text {
                     _ if is_member => diagnostic.help(format!("write `this.{text}`")),
                     "null" => diagnostic.help("Dream has no null: use an `Option`"),
@@ -119,7 +141,13 @@ impl<'a> Checker<'a> {
         Meaning::Value(self.fail(diagnostic))
     }
 
-    fn instantiate(&mut self, meaning: Meaning<'a>, base: &ast::Expr, arguments: Vec<Type>, span: Span) -> Meaning<'a> {
+    fn instantiate(
+        &mut self,
+        meaning: Meaning<'a>,
+        base: &ast::Expr,
+        arguments: Vec<Type>,
+        span: Span,
+    ) -> Meaning<'a> {
         let name = match &base.kind {
             Written::Name(name) | Written::Member { name, .. } => name.text.as_str(),
             _ => "this",
@@ -147,9 +175,14 @@ impl<'a> Checker<'a> {
             Meaning::Functions(callee) => return self.function_value(callee, expected, span),
             Meaning::Variant(ty, index) => return self.check_variant(ty, index, Vec::new(), expected, span),
             Meaning::Type(Type::ERROR) => return Expr::error(span),
-            Meaning::Type(ty) => (format!("expected a value, found the type `{}`", self.name_of(ty)), "call its constructor, or name one of its members"),
+            Meaning::Type(ty) => (
+                format!("expected a value, found the type `{}`", self.name_of(ty)),
+                "call its constructor, or name one of its members",
+            ),
             Meaning::Shader(_) => ("a shader is not a value".into(), "add `.dispatch(..)` or `.encode(..)`"),
-            Meaning::Differentiation(_) | Meaning::Dispatch(_) | Meaning::Encode(_) => ("this function is not called".into(), "add its arguments in parentheses"),
+            Meaning::Differentiation(_) | Meaning::Dispatch(_) | Meaning::Encode(_) => {
+                ("this function is not called".into(), "add its arguments in parentheses")
+            }
         };
         self.fail(error(codes::WRONG_KIND_OF_NAME, message, span, "not a value").help(help))
     }
@@ -171,7 +204,9 @@ impl<'a> Checker<'a> {
                 _ => {}
             }
         }
-        let Some(mut members) = self.usable_members(ty, name) else { return Meaning::Value(Expr::error(span)) };
+        let Some(mut members) = self.usable_members(ty, name) else {
+            return Meaning::Value(Expr::error(span));
+        };
         members.sort_by_key(|member| !self.is_static(member));
         match members.first().map(|member| member.item) {
             Some(Item::Variant(index)) => Meaning::Variant(ty, index),
@@ -179,10 +214,17 @@ impl<'a> Checker<'a> {
             Some(Item::Function(id)) if self.declared.function(id).role == Role::Method => {
                 Meaning::Functions(Callee::of_type(self.with_role(&members, Role::Method), ty))
             }
-            Some(_) if self.is_static(&members[0]) => Meaning::Property(self.accessor(&members, Callee::of_type(Vec::new(), ty), Vec::new(), span)),
+            Some(_) if self.is_static(&members[0]) => {
+                Meaning::Property(self.accessor(&members, Callee::of_type(Vec::new(), ty), Vec::new(), span))
+            }
             Some(_) => {
                 let message = format!("`{}` is not `static`", name.text);
-                Meaning::Value(self.fail(error(codes::WRONG_KIND_OF_NAME, message, span, "this names the type").help("use it on a value of that type")))
+                Meaning::Value(
+                    self.fail(
+                        error(codes::WRONG_KIND_OF_NAME, message, span, "this names the type")
+                            .help("use it on a value of that type"),
+                    ),
+                )
             }
             None => Meaning::Value(self.no_member(ty, name)),
         }
@@ -193,29 +235,44 @@ impl<'a> Checker<'a> {
         let head = self.head(ty);
         let mut members = self.members(head, &name.text).to_vec();
         members.retain(|member| member.item.function().is_none_or(|callable| self.applies_to(callable, ty)));
-        let (usable, hidden): (Vec<_>, Vec<_>) = members.into_iter().partition(|member| self.may_use(head, member));
+        let (usable, hidden): (Vec<_>, Vec<_>) =
+            members.into_iter().partition(|member| self.may_use(head, member));
         match hidden.first() {
             _ if ty == Type::ERROR => None,
-            Some(member) if usable.is_empty() => self.refuse(self.hidden(name, member, &format!("`{}`", self.name_of(ty)))),
+            Some(member) if usable.is_empty() => {
+                self.refuse(self.hidden(name, member, &format!("`{}`", self.name_of(ty))))
+            }
             _ => Some(usable),
         }
     }
 
     pub(super) fn no_member(&mut self, ty: Type, name: &ast::Name) -> Expr {
         let (text, head) = (name.text.as_str(), self.head(ty));
-        let is_library = !matches!(head, Head::Declared(_, id) if !self.is_library(self.declared.ty(id).unit));
+        let is_library =
+            !matches!(head, Head::Declared(_, id) if !self.is_library(self.declared.ty(id).unit));
         if let Some(feature) = Feature::of_name(text).filter(|_| is_library) {
             return self.fail(feature.error(name.span));
         }
-        let diagnostic = error(codes::UNKNOWN_MEMBER, format!("`{}` has no member `{text}`", self.name_of(ty)), name.span, "unknown member");
+        let diagnostic = error(
+            codes::UNKNOWN_MEMBER,
+            format!("`{}` has no member `{text}`", self.name_of(ty)),
+            name.span,
+            "unknown member",
+        );
         let is_wrapper = self.is_library_type(ty, "Option") || self.is_library_type(ty, "Result");
         self.fail(match head {
             Head::Future => diagnostic.help("add `.await` before it"),
             _ if is_wrapper && !self.members(self.head(self.types().element(ty)), text).is_empty() => {
                 diagnostic.help("take the value out first, with `?`, `unwrap()` or a `switch`")
             }
-            _ if self.has_builtin_length(ty) && ["len", "size", "count"].contains(&text) => diagnostic.help("did you mean `length`?"),
-            _ => suggesting(diagnostic, text, self.member_names(head).chain(self.has_builtin_length(ty).then_some("length"))),
+            _ if self.has_builtin_length(ty) && ["len", "size", "count"].contains(&text) => {
+                diagnostic.help("did you mean `length`?")
+            }
+            _ => suggesting(
+                diagnostic,
+                text,
+                self.member_names(head).chain(self.has_builtin_length(ty).then_some("length")),
+            ),
         })
     }
 }

@@ -96,7 +96,15 @@ impl<'a> Body<'a> {
 impl<'a> Checker<'a> {
     pub fn add_local(&mut self, name: &str, span: Span, ty: Type, kind: LocalKind) -> LocalId {
         let name = name.into();
-        self.program.locals.alloc(Local { name, span, ty, kind, is_no_diff: false, is_written: false, is_captured: false })
+        self.program.locals.alloc(Local {
+            name,
+            span,
+            ty,
+            kind,
+            is_no_diff: false,
+            is_written: false,
+            is_captured: false,
+        })
     }
 
     fn local(&self, local: LocalId, span: Span) -> Expr {
@@ -119,9 +127,19 @@ impl<'a> Checker<'a> {
     fn bind(&mut self, name: &'a str, local: LocalId) {
         let (scope, frame) = (self.body.scopes.len(), self.body.frames.len());
         if let Some(first) = self.body.binding(name).filter(|first| first.scope == scope && name != "_") {
-            self.report_duplicate(name, self.program.locals[local].span, self.program.locals[first.local].span);
+            self.report_duplicate(
+                name,
+                self.program.locals[local].span,
+                self.program.locals[first.local].span,
+            );
         }
-        self.body.variables.entry(name).or_default().push(Binding { local, scope, frame, value: None, is_unused: false });
+        self.body.variables.entry(name).or_default().push(Binding {
+            local,
+            scope,
+            frame,
+            value: None,
+            is_unused: false,
+        });
         self.body.scopes[scope - 1].push(name);
     }
 
@@ -155,7 +173,8 @@ impl<'a> Checker<'a> {
     }
 
     fn warn_never_awaited(&mut self, span: Span) {
-        let warning = Diagnostic::warning(codes::NEVER_AWAITED, "this future is never awaited, so it does nothing");
+        let warning =
+            Diagnostic::warning(codes::NEVER_AWAITED, "this future is never awaited, so it does nothing");
         self.report(warning.label(span, "this call never runs").help("add `.await`"));
     }
 

@@ -34,12 +34,19 @@ fn primitive_of(op: BinaryOp) -> Op {
 /// Arithmetic on literals, in each width that they may still take.
 fn fold_literals(op: &Op, operands: &[&Expr], span: Span) -> Option<Expr> {
     let numbers: Vec<_> = operands.iter().map(|operand| operand.as_number()).collect::<Option<_>>()?;
-    let in_width = |scalar| op.evaluate(&numbers.iter().map(|number| number.as_constant(scalar)).collect::<Option<Vec<_>>>()?);
+    let in_width = |scalar| {
+        op.evaluate(&numbers.iter().map(|number| number.as_constant(scalar)).collect::<Option<Vec<_>>>()?)
+    };
     let number = match op {
-        _ if numbers.iter().all(|number| matches!(number, Number::Integer(_))) => Number::Integer(in_width(Scalar::I32)?.as_integer()?),
+        _ if numbers.iter().all(|number| matches!(number, Number::Integer(_))) => {
+            Number::Integer(in_width(Scalar::I32)?.as_integer()?)
+        }
         Op::Binary(op) if !op.accepts(Scalar::F32) => return None,
         Op::Unary(op) if !op.accepts(Scalar::F32) => return None,
-        _ => Number::Float { single: in_width(Scalar::F32)?.as_float()? as f32, double: in_width(Scalar::F64)?.as_float()? },
+        _ => Number::Float {
+            single: in_width(Scalar::F32)?.as_float()? as f32,
+            double: in_width(Scalar::F64)?.as_float()?,
+        },
     };
     number.expr(span).filter(|folded| folded.ty != Type::DOUBLE)
 }
@@ -51,7 +58,10 @@ impl<'a> Checker<'a> {
             return Expr::error(span);
         }
         let constants: Option<Vec<_>> = operands.iter().map(Expr::as_constant).collect();
-        match constants.filter(|_| self.types().scalar(ty).is_some()).and_then(|constants| op.evaluate(&constants)) {
+        match constants
+            .filter(|_| self.types().scalar(ty).is_some())
+            .and_then(|constants| op.evaluate(&constants))
+        {
             Some(constant) => Expr::constant(constant, ty, span),
             None => Expr::new(ExprKind::Primitive(op, operands), ty, span),
         }
@@ -63,7 +73,11 @@ impl<'a> Checker<'a> {
     }
 
     pub(super) fn check_unary(&mut self, op: UnaryOp, operand: &'a ast::Expr, span: Span) -> Expr {
-        if let (UnaryOp::Negate, Written::Literal(literal @ (Literal::Integer { .. } | Literal::Float { .. }))) = (op, &operand.kind) {
+        if let (
+            UnaryOp::Negate,
+            Written::Literal(literal @ (Literal::Integer { .. } | Literal::Float { .. })),
+        ) = (op, &operand.kind)
+        {
             return self.check_literal(literal, true, span);
         }
         let value = self.check_value(operand);
@@ -74,15 +88,23 @@ impl<'a> Checker<'a> {
             UnaryOp::Plus if number.is_some() => return value,
             UnaryOp::Negate if number.is_some() => Op::Unary(Unary::Negate),
             UnaryOp::Not if ty == Type::BOOL => Op::Unary(Unary::Not),
-            UnaryOp::Complement if number.is_some_and(Scalar::is_integer) || self.types().kind(ty) == Some(Kind::Enum) => Op::Unary(Unary::Not),
+            UnaryOp::Complement
+                if number.is_some_and(Scalar::is_integer) || self.types().kind(ty) == Some(Kind::Enum) =>
+            {
+                Op::Unary(Unary::Not)
+            }
             _ => {
-                return self.user_operator(Role::Unary(op), op.symbol(), vec![value], span).unwrap_or_else(|_| {
-                    let message = format!("`{}` cannot be applied to `{}`", op.symbol(), self.name_of(ty));
-                    self.fail(error(codes::BAD_OPERANDS, message, span, "no such operator"))
-                });
+                return self.user_operator(Role::Unary(op), op.symbol(), vec![value], span).unwrap_or_else(
+                    |_| {
+                        let message =
+                            format!("`{}` cannot be applied to `{}`", op.symbol(), self.name_of(ty));
+                        self.fail(error(codes::BAD_OPERANDS, message, span, "no such operator"))
+                    },
+                );
             }
         };
-        fold_literals(&primitive, &[&value], span).unwrap_or_else(|| self.primitive(primitive, vec![value], ty, span))
+        fold_literals(&primitive, &[&value], span)
+            .unwrap_or_else(|| self.primitive(primitive, vec![value], ty, span))
     }
 
     /// Follows a chain such as `a + b + c` without recursion.
@@ -94,14 +116,22 @@ impl<'a> Checker<'a> {
         }
         let mut value = self.check(first, Type::HOLE);
         for (op, op_span, right, span) in chain.into_iter().rev() {
-            let is_comparison = matches!(op, BinaryOp::Equal | BinaryOp::NotEqual) && self.types().number(value.ty).is_none();
+            let is_comparison =
+                matches!(op, BinaryOp::Equal | BinaryOp::NotEqual) && self.types().number(value.ty).is_none();
             let right = self.check(right, if is_comparison { value.ty } else { Type::HOLE });
             value = self.binary(op, value, right, op_span, span);
         }
         value
     }
 
-    pub(super) fn binary(&mut self, op: BinaryOp, left: Expr, right: Expr, op_span: Span, span: Span) -> Expr {
+    pub(super) fn binary(
+        &mut self,
+        op: BinaryOp,
+        left: Expr,
+        right: Expr,
+        op_span: Span,
+        span: Span,
+    ) -> Expr {
         let (left, right) = (self.require_value(left), self.require_value(right));
         let (left_type, right_type) = (left.ty, right.ty);
         if left.is_error() || right.is_error() {
@@ -109,7 +139,11 @@ impl<'a> Checker<'a> {
         }
         if let BinaryOp::And | BinaryOp::Or = op {
             let (left, right) = (self.coerce(left, Type::BOOL), self.coerce(right, Type::BOOL));
-            let (then, rest) = if op == BinaryOp::And { (right, Expr::bool(false, span)) } else { (Expr::bool(true, span), right) };
+            let (then, rest) = if op == BinaryOp::And {
+                (right, Expr::bool(false, span))
+            } else {
+                (Expr::bool(true, span), right)
+            };
             return choose(vec![(left, then)], rest, Type::BOOL, span);
         }
         let operands = match self.arithmetic(op, left, right, span) {
@@ -131,7 +165,13 @@ impl<'a> Checker<'a> {
             .label(right_span, format!("`{right}`"));
         let is_number = |ty| self.types().number(ty).is_some();
         self.fail(match (self.head(left_type), self.head(right_type)) {
-            _ if is_number(left_type) && is_number(right_type) && self.widening(left_type, right_type).or(self.widening(right_type, left_type)).is_none() => {
+            _ if is_number(left_type)
+                && is_number(right_type)
+                && self
+                    .widening(left_type, right_type)
+                    .or(self.widening(right_type, left_type))
+                    .is_none() =>
+            {
                 diagnostic.help(format!("neither type widens to the other; cast one side: `({left})..`"))
             }
             (Head::Future, _) | (_, Head::Future) => diagnostic.help("add `.await`"),
@@ -141,41 +181,65 @@ impl<'a> Checker<'a> {
 
     /// The type in which two scalars meet.
     fn operand_type(&mut self, left: &Expr, right: &Expr) -> Option<Type> {
-        let takes = |this: &mut Self, value: &Expr, other: &Expr| this.conversion_cost(value, other.ty).map(|_| other.ty);
-        let is_wide_literal = |value: &Expr| value.as_number().is_some() && matches!(value.ty, Type::LONG | Type::ULONG);
-        if let Some(ty) = [(right, left), (left, right)].into_iter().find_map(|(a, b)| is_wide_literal(a).then(|| takes(self, a, b))?) {
+        let takes = |this: &mut Self, value: &Expr, other: &Expr| {
+            this.conversion_cost(value, other.ty).map(|_| other.ty)
+        };
+        let is_wide_literal =
+            |value: &Expr| value.as_number().is_some() && matches!(value.ty, Type::LONG | Type::ULONG);
+        if let Some(ty) = [(right, left), (left, right)]
+            .into_iter()
+            .find_map(|(a, b)| is_wide_literal(a).then(|| takes(self, a, b))?)
+        {
             return Some(ty);
         }
-        let widened = self.widening(right.ty, left.ty).map(|_| left.ty).or(self.widening(left.ty, right.ty).map(|_| right.ty));
+        let widened = self
+            .widening(right.ty, left.ty)
+            .map(|_| left.ty)
+            .or(self.widening(left.ty, right.ty).map(|_| right.ty));
         widened.or_else(|| takes(self, right, left)).or_else(|| takes(self, left, right))
     }
 
     /// The operators on scalars and vectors. Gives the operands back if there is none for them.
     fn arithmetic(&mut self, op: BinaryOp, left: Expr, right: Expr, span: Span) -> Result<Expr, Vec<Expr>> {
         let primitive = primitive_of(op);
-        if let Some(folded) = fold_literals(&primitive, &[&left, &right], span).filter(|_| matches!(primitive, Op::Binary(_))) {
+        if let Some(folded) =
+            fold_literals(&primitive, &[&left, &right], span).filter(|_| matches!(primitive, Op::Binary(_)))
+        {
             return Ok(folded);
         }
         let is_integer = |this: &Self, ty| this.types().number(ty).is_some_and(Scalar::is_integer);
         let is_vector = |this: &Self, ty| this.types().kind(ty) == Some(Kind::Vector);
-        let is_shift = matches!(op, BinaryOp::ShiftLeft | BinaryOp::ShiftRight) && is_integer(self, left.ty) && is_integer(self, right.ty);
+        let is_shift = matches!(op, BinaryOp::ShiftLeft | BinaryOp::ShiftRight)
+            && is_integer(self, left.ty)
+            && is_integer(self, right.ty);
         let is_offset = matches!(op, BinaryOp::Add | BinaryOp::Subtract) && left.ty == Type::CHAR;
         // The type of the operation, and of its result.
         let (component, ty) = match primitive {
             _ if is_shift => (self.widening(left.ty, right.ty).map_or(left.ty, |_| right.ty), None),
             _ if is_offset && right.ty == Type::CHAR && op == BinaryOp::Subtract => (Type::INT, None),
-            _ if is_offset && (right.ty == Type::CHAR || self.widening(right.ty, Type::INT).is_some()) => (Type::CHAR, None),
+            _ if is_offset && (right.ty == Type::CHAR || self.widening(right.ty, Type::INT).is_some()) => {
+                (Type::CHAR, None)
+            }
             Op::Binary(_) if is_vector(self, left.ty) || is_vector(self, right.ty) => {
-                let (vector, other) = if is_vector(self, left.ty) { (left.ty, &right) } else { (right.ty, &left) };
+                let (vector, other) =
+                    if is_vector(self, left.ty) { (left.ty, &right) } else { (right.ty, &left) };
                 let component = self.component(vector);
                 if other.ty != vector && self.conversion_cost(other, component).is_none() {
                     return Err(vec![left, right]);
                 }
                 (component, Some(vector))
             }
-            _ if self.types().scalar(left.ty).and(self.types().scalar(right.ty)).is_none() => return Err(vec![left, right]),
+            _ if self.types().scalar(left.ty).and(self.types().scalar(right.ty)).is_none() => {
+                return Err(vec![left, right]);
+            }
             _ => match self.operand_type(&left, &right) {
-                Some(ty) if self.types().kind(ty) == Some(Kind::Enum) && !matches!(primitive, Op::Binary(Binary::And | Binary::Or | Binary::Xor) | Op::Compare(_)) => {
+                Some(ty)
+                    if self.types().kind(ty) == Some(Kind::Enum)
+                        && !matches!(
+                            primitive,
+                            Op::Binary(Binary::And | Binary::Or | Binary::Xor) | Op::Compare(_)
+                        ) =>
+                {
                     if !self.members(self.head(ty), op.symbol()).is_empty() {
                         return Err(vec![left, right]);
                     }
@@ -199,21 +263,45 @@ impl<'a> Checker<'a> {
     }
 
     /// A member of the first operand's type, or a `static` one of either's.
-    fn user_operator(&mut self, role: Role, symbol: &str, mut operands: Vec<Expr>, span: Span) -> Result<Expr, Vec<Expr>> {
-        let declared = |this: &Self, ty, has_receiver| this.functions_of(this.head(ty), symbol, |f| f.role == role && f.has_receiver() == has_receiver);
+    fn user_operator(
+        &mut self,
+        role: Role,
+        symbol: &str,
+        mut operands: Vec<Expr>,
+        span: Span,
+    ) -> Result<Expr, Vec<Expr>> {
+        let declared = |this: &Self, ty, has_receiver| {
+            this.functions_of(this.head(ty), symbol, |f| f.role == role && f.has_receiver() == has_receiver)
+        };
         let first = operands[0].ty;
         let mut methods = declared(self, first, true);
         methods.retain(|&callable| self.applies_to(callable, first));
         let mut statics = declared(self, first, false);
-        statics.extend(operands.iter().filter(|other| self.head(other.ty) != self.head(first)).flat_map(|other| declared(self, other.ty, false)));
-        for (candidates, has_receiver) in [(methods, true), (statics, false)].into_iter().filter(|(candidates, _)| !candidates.is_empty()) {
-            let callee = if has_receiver { Callee::method(candidates, operands.remove(0)) } else { Callee::free(candidates) };
+        statics.extend(
+            operands
+                .iter()
+                .filter(|other| self.head(other.ty) != self.head(first))
+                .flat_map(|other| declared(self, other.ty, false)),
+        );
+        for (candidates, has_receiver) in
+            [(methods, true), (statics, false)].into_iter().filter(|(candidates, _)| !candidates.is_empty())
+        {
+            let callee = if has_receiver {
+                Callee::method(candidates, operands.remove(0))
+            } else {
+                Callee::free(candidates)
+            };
             let mut call = Call::checked(callee, operands, span);
             if self.accepts(&mut call) {
                 call.callee.receiver = call.callee.receiver.map(|receiver| self.settle(receiver));
                 return Ok(self.finish_call(call, false));
             }
-            operands = call.callee.receiver.into_iter().chain(call.arguments.into_iter().map(|argument| argument.value)).collect();
+            operands = call
+                .callee
+                .receiver
+                .into_iter()
+                .chain(call.arguments.into_iter().map(|argument| argument.value))
+                .collect();
         }
         Err(operands)
     }
@@ -244,7 +332,11 @@ impl<'a> Checker<'a> {
                 return Some(self.not(equal));
             }
             _ if ty == Type::STRING => self.call_library("string_compare", vec![left, right], span),
-            _ if self.types().scalar(ty).is_some() || self.functions_of(self.head(ty), "compare", |f| f.has_receiver()).is_empty() => return None,
+            _ if self.types().scalar(ty).is_some()
+                || self.functions_of(self.head(ty), "compare", |f| f.has_receiver()).is_empty() =>
+            {
+                return None;
+            }
             _ => self.call_method(left, "compare", vec![right], span),
         };
         let order = self.coerce(order, Type::INT);
@@ -256,7 +348,13 @@ impl<'a> Checker<'a> {
         self.not(value)
     }
 
-    pub(super) fn check_assignment(&mut self, op: Option<BinaryOp>, target: &'a ast::Expr, value: &'a ast::Expr, span: Span) -> Expr {
+    pub(super) fn check_assignment(
+        &mut self,
+        op: Option<BinaryOp>,
+        target: &'a ast::Expr,
+        value: &'a ast::Expr,
+        span: Span,
+    ) -> Expr {
         let target = self.check_target(target);
         let Some(op) = op else {
             let value = self.check_as(value, target.ty);
@@ -266,10 +364,17 @@ impl<'a> Checker<'a> {
         self.update(op, target, operand, false, span)
     }
 
-    pub(super) fn check_step(&mut self, op: BinaryOp, is_prefix: bool, target: &'a ast::Expr, span: Span) -> Expr {
+    pub(super) fn check_step(
+        &mut self,
+        op: BinaryOp,
+        is_prefix: bool,
+        target: &'a ast::Expr,
+        span: Span,
+    ) -> Expr {
         let target = self.check_target(target);
         if !target.is_error() && target.ty != Type::CHAR && self.types().number(target.ty).is_none() {
-            let message = format!("`{0}{0}` cannot be applied to `{1}`", op.symbol(), self.name_of(target.ty));
+            let message =
+                format!("`{0}{0}` cannot be applied to `{1}`", op.symbol(), self.name_of(target.ty));
             return self.fail(error(codes::BAD_OPERANDS, message, span, "not a number"));
         }
         let one = Number::Integer(1).expr(span).unwrap_or(Expr::error(span));
@@ -280,7 +385,8 @@ impl<'a> Checker<'a> {
         let target = self.readable(target);
         let ty = target.ty;
         // So that `b += 1` stays a `byte`, and `h *= 0.5` a `float16`.
-        if let Some(literal) = operand.as_number().and_then(|number| self.number_as(number, ty, operand.span)) {
+        if let Some(literal) = operand.as_number().and_then(|number| self.number_as(number, ty, operand.span))
+        {
             operand = literal;
         }
         let (old, current) = self.temporary(ty, target.span);

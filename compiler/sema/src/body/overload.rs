@@ -56,7 +56,12 @@ impl<'a> Argument<'a> {
     }
 
     pub fn list(written: &'a [ast::Argument]) -> Vec<Self> {
-        let argument = |a: &'a ast::Argument| Self { name: a.name.as_ref(), by_ref: a.by_ref, span: a.span, ..Self::unchecked(&a.value) };
+        let argument = |a: &'a ast::Argument| Self {
+            name: a.name.as_ref(),
+            by_ref: a.by_ref,
+            span: a.span,
+            ..Self::unchecked(&a.value)
+        };
         written.iter().map(argument).collect()
     }
 }
@@ -87,7 +92,13 @@ pub(super) struct Resolved {
 }
 
 /// For each argument, the position of its parameter among `names`, of which `required` lack defaults.
-pub(super) fn positions(of: &str, names: &[&str], required: usize, arguments: &[Argument], span: Span) -> Result<Vec<usize>, Box<Diagnostic>> {
+pub(super) fn positions(
+    of: &str,
+    names: &[&str],
+    required: usize,
+    arguments: &[Argument],
+    span: Span,
+) -> Result<Vec<usize>, Box<Diagnostic>> {
     let miscounted = || {
         let range = if required == names.len() { String::new() } else { format!("{required} to ") };
         let message = format!("`{of}` takes {range}{}", counted(names.len(), "argument"));
@@ -95,14 +106,18 @@ pub(super) fn positions(of: &str, names: &[&str], required: usize, arguments: &[
     };
     let (mut positions, mut is_given) = (Vec::new(), vec![false; names.len()]);
     for (index, argument) in arguments.iter().enumerate() {
-        let misnamed = |message: String, label| Box::new(error(codes::ARGUMENT_NAME, message, argument.span, label));
+        let misnamed =
+            |message: String, label| Box::new(error(codes::ARGUMENT_NAME, message, argument.span, label));
         let position = match argument.name {
             Some(name) => names.iter().position(|other| *other == name.text).ok_or_else(|| {
                 let diagnostic = misnamed(format!("`{of}` has no parameter `{}`", name.text), "unknown name");
                 suggesting(*diagnostic, &name.text, names.iter().copied())
             })?,
             None if index > 0 && arguments[index - 1].name.is_some() => {
-                return Err(misnamed("a positional argument follows a named one".into(), "name this one too"));
+                return Err(misnamed(
+                    "a positional argument follows a named one".into(),
+                    "name this one too",
+                ));
             }
             None if index >= names.len() => return Err(miscounted().into()),
             None => index,
@@ -123,10 +138,21 @@ impl<'a> Checker<'a> {
     fn positions_in(&self, call: &Call, callable: Callable) -> Result<Vec<usize>, Box<Diagnostic>> {
         let (declaration, name) = (self.declared.function(callable), self.callable_name(callable));
         if call.callee.explicit.len() > declaration.generics.len() {
-            return Err(generic_count(&name, declaration.generics.len(), call.callee.explicit.len(), call.span).into());
+            return Err(generic_count(
+                &name,
+                declaration.generics.len(),
+                call.callee.explicit.len(),
+                call.span,
+            )
+            .into());
         }
-        let names: Vec<_> = declaration.parameters.iter().map(|parameter| parameter.name.text.as_str()).collect();
-        let required = declaration.parameters.iter().rposition(|parameter| parameter.default.is_none()).map_or(0, |last| last + 1);
+        let names: Vec<_> =
+            declaration.parameters.iter().map(|parameter| parameter.name.text.as_str()).collect();
+        let required = declaration
+            .parameters
+            .iter()
+            .rposition(|parameter| parameter.default.is_none())
+            .map_or(0, |last| last + 1);
         positions(&name, &names, required, &call.arguments, call.span)
     }
 
@@ -146,7 +172,11 @@ impl<'a> Checker<'a> {
     /// The types of the parameters, with holes for what only arguments can decide.
     pub(super) fn known_parameters(&mut self, callee: &Callee, callable: Callable) -> Vec<Type> {
         let inference = self.start_inference(callee, callable);
-        self.pattern_of(callable).parameters.iter().map(|&pattern| self.substitute(pattern, &inference.types)).collect()
+        self.pattern_of(callable)
+            .parameters
+            .iter()
+            .map(|&pattern| self.substitute(pattern, &inference.types))
+            .collect()
     }
 
     /// Whether a member, which may be of `extend string[]`, belongs to `ty`.
@@ -171,7 +201,8 @@ impl<'a> Checker<'a> {
 
     pub(super) fn check_argument(&mut self, argument: &mut Argument<'a>, expected: Type) {
         if let Some(written) = argument.written.take() {
-            argument.value = if argument.by_ref { self.check_target(written) } else { self.check(written, expected) };
+            argument.value =
+                if argument.by_ref { self.check_target(written) } else { self.check(written, expected) };
         }
     }
 
@@ -186,11 +217,22 @@ impl<'a> Checker<'a> {
 
     /// Learns generic arguments from `arguments`, which meet `patterns`. If `hints` are given, it also
     /// checks the arguments that are not yet; the hints come from the type expected of the result.
-    pub(super) fn infer(&mut self, inference: &mut Inference, patterns: &[Type], arguments: &mut [Argument<'a>], hints: Option<&[Type]>) {
+    pub(super) fn infer(
+        &mut self,
+        inference: &mut Inference,
+        patterns: &[Type],
+        arguments: &mut [Argument<'a>],
+        hints: Option<&[Type]>,
+    ) {
         let check = |this: &mut Self, inference: &Inference, pattern: Type, argument: &mut Argument<'a>| {
             let Some(hints) = hints.filter(|_| argument.written.is_some()) else { return };
             let mut known = inference.types.clone();
-            for (known, &hint) in known.iter_mut().zip(hints).filter(|(_, hint)| this.program.types.number(**hint).is_none()).collect::<Vec<_>>() {
+            for (known, &hint) in known
+                .iter_mut()
+                .zip(hints)
+                .filter(|(_, hint)| this.program.types.number(**hint).is_none())
+                .collect::<Vec<_>>()
+            {
                 *known = this.merge(*known, hint).unwrap_or(*known);
             }
             // A number that may still widen says nothing of a later argument.
@@ -208,24 +250,38 @@ impl<'a> Checker<'a> {
                 }
             }
         }
-        for (argument, &pattern) in arguments.iter().zip(patterns).filter(|(argument, _)| argument.value.as_number().is_some()) {
+        for (argument, &pattern) in
+            arguments.iter().zip(patterns).filter(|(argument, _)| argument.value.as_number().is_some())
+        {
             if let (Head::Parameter(index), Some(hints)) = (self.head(pattern), hints) {
                 let (hint, known) = (hints[index as usize], &mut inference.types[index as usize]);
                 // The hint keeps a float literal exact; it must not turn an integer division into another.
-                if *known == Type::HOLE && argument.value.ty == Type::FLOAT && matches!(hint, Type::DOUBLE | Type::HALF) {
+                if *known == Type::HOLE
+                    && argument.value.ty == Type::FLOAT
+                    && matches!(hint, Type::DOUBLE | Type::HALF)
+                {
                     *known = hint;
                 }
             }
             self.learn_from_value(inference, pattern, &argument.value);
         }
-        for (argument, &pattern) in arguments.iter_mut().zip(patterns).filter(|(argument, _)| argument.written.is_some()) {
+        for (argument, &pattern) in
+            arguments.iter_mut().zip(patterns).filter(|(argument, _)| argument.written.is_some())
+        {
             check(self, inference, pattern, argument);
             self.learn_from_value(inference, pattern, &argument.value);
         }
     }
 
     /// Lets the expected result decide what the arguments have left open, or widen what they chose.
-    pub(super) fn apply_hints(&mut self, inference: &mut Inference, result: Type, hints: &[Type], patterns: &[Type], arguments: &[Argument]) {
+    pub(super) fn apply_hints(
+        &mut self,
+        inference: &mut Inference,
+        result: Type,
+        hints: &[Type],
+        patterns: &[Type],
+        arguments: &[Argument],
+    ) {
         let is_nested = !matches!(self.head(result), Head::Parameter(_));
         for (index, &hint) in hints.iter().enumerate() {
             if let Some(merged) = self.merge(inference.types[index], hint) {
@@ -244,7 +300,10 @@ impl<'a> Checker<'a> {
     fn widen_to_bounds(&mut self, inference: &mut Inference, callable: Callable) {
         for (index, generic) in self.declared.generics(callable).iter().enumerate() {
             let is_floating = matches!(generic.kind, Some(GenericKind::Type { bounds }) if bounds.iter().any(|bound| bound.text == "Floating"));
-            if is_floating && !inference.is_fixed(index) && self.types().number(inference.types[index]).is_some_and(|scalar| scalar.is_integer()) {
+            if is_floating
+                && !inference.is_fixed(index)
+                && self.types().number(inference.types[index]).is_some_and(|scalar| scalar.is_integer())
+            {
                 inference.types[index] = Type::FLOAT;
             }
         }
@@ -256,7 +315,9 @@ impl<'a> Checker<'a> {
             let ty = self.substitute(pattern, generics);
             total += match argument.written.map(|written| &written.kind) {
                 Some(_) if !matches!(self.head(ty), Head::Function | Head::Hole) => return None,
-                Some(ast::ExprKind::Lambda(lambda)) if ty != Type::HOLE => (self.types().arguments(ty).len() == lambda.parameters.len() + 1).then_some(0)?,
+                Some(ast::ExprKind::Lambda(lambda)) if ty != Type::HOLE => {
+                    (self.types().arguments(ty).len() == lambda.parameters.len() + 1).then_some(0)?
+                }
                 Some(_) => 0,
                 None if argument.by_ref => self.merge(argument.value.ty, ty).map(|_| 0)?,
                 None => self.conversion_cost(&argument.value, ty)?,
@@ -266,22 +327,35 @@ impl<'a> Checker<'a> {
     }
 
     /// How well a candidate suits checked arguments, least being best, and its generic arguments.
-    pub(super) fn score(&mut self, call: &mut Call<'a>, callable: Callable) -> Option<([usize; 4], Vec<Type>)> {
+    pub(super) fn score(
+        &mut self,
+        call: &mut Call<'a>,
+        callable: Callable,
+    ) -> Option<([usize; 4], Vec<Type>)> {
         let positions = self.positions_in(call, callable).ok()?;
         let (declaration, pattern) = (self.declared.function(callable), self.pattern_of(callable));
         let patterns: Vec<_> = positions.iter().map(|&position| pattern.parameters[position]).collect();
         let mut inference = self.start_inference(&call.callee, callable);
         self.infer(&mut inference, &patterns, &mut call.arguments, None);
         self.widen_to_bounds(&mut inference, callable);
-        let refs_agree = call.arguments.iter().zip(&positions).all(|(argument, &at)| argument.by_ref == declaration.parameters[at].by_ref);
-        if !refs_agree || self.unmet_bound("", &self.declared.generics(callable), &inference.types, call.span).is_some() {
+        let refs_agree = call
+            .arguments
+            .iter()
+            .zip(&positions)
+            .all(|(argument, &at)| argument.by_ref == declaration.parameters[at].by_ref);
+        if !refs_agree
+            || self.unmet_bound("", &self.declared.generics(callable), &inference.types, call.span).is_some()
+        {
             return None;
         }
         let cost = self.total_cost(&inference.types, &patterns, &call.arguments)?;
         let is_foreign = self.is_library(declaration.unit) != self.in_library();
         let catch_alls = patterns.iter().filter(|&&ty| matches!(self.head(ty), Head::Parameter(_))).count();
         let vagueness = catch_alls + inference.types.len();
-        Some(([cost as usize, is_foreign.into(), vagueness, declaration.parameters.len() - positions.len()], inference.types))
+        Some((
+            [cost as usize, is_foreign.into(), vagueness, declaration.parameters.len() - positions.len()],
+            inference.types,
+        ))
     }
 
     pub(super) fn accepts(&mut self, call: &mut Call<'a>) -> bool {
@@ -293,9 +367,14 @@ impl<'a> Checker<'a> {
         if let [only] = all[..] {
             return Some(only);
         }
-        let fitting: Vec<_> = all.iter().copied().filter(|&callable| self.positions_in(call, callable).is_ok()).collect();
+        let fitting: Vec<_> =
+            all.iter().copied().filter(|&callable| self.positions_in(call, callable).is_ok()).collect();
         // The constructor that the compiler adds to a struct is not the one that a faulty call meant.
-        let declared: Vec<_> = all.iter().copied().filter(|&callable| !self.declared.function(callable).is_implicit_default()).collect();
+        let declared: Vec<_> = all
+            .iter()
+            .copied()
+            .filter(|&callable| !self.declared.function(callable).is_implicit_default())
+            .collect();
         if let ([only], _) | ([], [only]) = (&fitting[..], &declared[..]) {
             return Some(*only);
         }
@@ -307,20 +386,32 @@ impl<'a> Checker<'a> {
         if call.arguments.iter().any(|argument| argument.value.is_error()) {
             return None;
         }
-        let mut scored: Vec<_> = fitting.iter().filter_map(|&callable| Some((self.score(call, callable)?.0, callable))).collect();
+        let mut scored: Vec<_> =
+            fitting.iter().filter_map(|&callable| Some((self.score(call, callable)?.0, callable))).collect();
         scored.sort_by_key(|&(score, _)| score);
         let (code, verdict, listed) = match scored[..] {
             [] => (codes::NO_OVERLOAD, "no", declared),
-            [(best, first), (next, second), ..] if best == next => (codes::AMBIGUOUS_CALL, "more than one", vec![first, second]),
+            [(best, first), (next, second), ..] if best == next => {
+                (codes::AMBIGUOUS_CALL, "more than one", vec![first, second])
+            }
             [(_, best), ..] => return Some(best),
         };
         let given = call.arguments.iter().map(|argument| match argument.written {
             Some(_) => "a function".into(),
-            None => format!("{}{}", if argument.by_ref { "ref " } else { "" }, self.name_of(argument.value.ty)),
+            None => {
+                format!("{}{}", if argument.by_ref { "ref " } else { "" }, self.name_of(argument.value.ty))
+            }
         });
-        let message = format!("{verdict} form of `{}` takes ({})", self.callable_name(all[0]), given.collect::<Vec<_>>().join(", "));
+        let message = format!(
+            "{verdict} form of `{}` takes ({})",
+            self.callable_name(all[0]),
+            given.collect::<Vec<_>>().join(", ")
+        );
         let diagnostic = error(code, message, call.span, "in this call");
-        let diagnostic = listed.into_iter().take(8).fold(diagnostic, |diagnostic, callable| diagnostic.note(self.describe(callable)));
+        let diagnostic = listed
+            .into_iter()
+            .take(8)
+            .fold(diagnostic, |diagnostic, callable| diagnostic.note(self.describe(callable)));
         self.refuse(diagnostic)
     }
 
@@ -331,7 +422,12 @@ impl<'a> Checker<'a> {
         let mut parameters = Vec::new();
         for (written, &ty) in declaration.parameters.iter().zip(&pattern.parameters) {
             let ty = self.substitute(ty, &named);
-            parameters.push(format!("{}{}: {}", if written.by_ref { "ref " } else { "" }, written.name.text, self.name_of(ty)));
+            parameters.push(format!(
+                "{}{}: {}",
+                if written.by_ref { "ref " } else { "" },
+                written.name.text,
+                self.name_of(ty)
+            ));
         }
         format!("one takes ({})", parameters.join(", "))
     }
@@ -355,12 +451,19 @@ impl<'a> Checker<'a> {
         let (generics, pattern) = (self.declared.generics(callable), self.pattern_of(callable));
         let patterns: Vec<_> = positions.iter().map(|&position| pattern.parameters[position]).collect();
         let mut inference = self.start_inference(&call.callee, callable);
-        let hints = self.match_pattern(pattern.result, if call.expected == Type::ERROR { Type::HOLE } else { call.expected }, generics.len());
+        let hints = self.match_pattern(
+            pattern.result,
+            if call.expected == Type::ERROR { Type::HOLE } else { call.expected },
+            generics.len(),
+        );
         self.infer(&mut inference, &patterns, &mut call.arguments, Some(&hints));
         self.apply_hints(&mut inference, pattern.result, &hints, &patterns, &call.arguments);
         self.widen_to_bounds(&mut inference, callable);
         let name = self.callable_name(callable);
-        if let Some(index) = inference.types.iter().position(|&ty| matches!(ty, Type::HOLE | Type::ERROR | Type::VOID) && !(ty == Type::VOID && self.may_be_void(&patterns))) {
+        if let Some(index) = inference.types.iter().position(|&ty| {
+            matches!(ty, Type::HOLE | Type::ERROR | Type::VOID)
+                && !(ty == Type::VOID && self.may_be_void(&patterns))
+        }) {
             self.report_uninferred(call, &name, &generics[index].name.text, &patterns, &inference);
             return None;
         }
@@ -377,9 +480,19 @@ impl<'a> Checker<'a> {
         patterns.iter().all(|&pattern| !matches!(self.head(pattern), Head::Parameter(_)))
     }
 
-    fn report_uninferred(&mut self, call: &Call, of: &str, generic: &str, patterns: &[Type], inference: &Inference) {
+    fn report_uninferred(
+        &mut self,
+        call: &Call,
+        of: &str,
+        generic: &str,
+        patterns: &[Type],
+        inference: &Inference,
+    ) {
         let is_faulty = |ty: &Type| *ty == Type::ERROR;
-        if call.expected == Type::ERROR || inference.types.iter().chain(patterns).any(is_faulty) || call.arguments.iter().any(|argument| argument.value.is_error()) {
+        if call.expected == Type::ERROR
+            || inference.types.iter().chain(patterns).any(is_faulty)
+            || call.arguments.iter().any(|argument| argument.value.is_error())
+        {
             return;
         }
         for (argument, &pattern) in call.arguments.iter().zip(patterns) {
@@ -391,7 +504,12 @@ impl<'a> Checker<'a> {
                 return self.report(self.mismatch(&argument.value, ty));
             }
         }
-        let diagnostic = error(codes::CANNOT_INFER, format!("cannot infer `{generic}` for `{of}`"), call.span, "the arguments do not decide it");
+        let diagnostic = error(
+            codes::CANNOT_INFER,
+            format!("cannot infer `{generic}` for `{of}`"),
+            call.span,
+            "the arguments do not decide it",
+        );
         self.report(diagnostic.help(format!("write it after the name that declares it: `<{generic}>`")));
     }
 
@@ -400,15 +518,21 @@ impl<'a> Checker<'a> {
         let (parameters, errors) = (self.declared.function(instance.callable).parameters, self.errors);
         let (mut steps, mut values) = (Vec::new(), vec![None; parameters.len()]);
         for (argument, &position) in call.arguments.into_iter().zip(&positions) {
-            let value = self.pass(argument, instance.signature.parameters[position], parameters[position].by_ref);
-            let can_wait = positions.is_sorted() || matches!(value.kind, ExprKind::Reference(_) | ExprKind::Constant(..));
+            let value =
+                self.pass(argument, instance.signature.parameters[position], parameters[position].by_ref);
+            let can_wait = positions.is_sorted()
+                || matches!(value.kind, ExprKind::Reference(_) | ExprKind::Constant(..));
             values[position] = Some(if can_wait { value } else { self.remember(value, &mut steps) });
         }
         let mut arguments = Vec::from_iter(call.callee.receiver);
         for (position, value) in values.into_iter().enumerate() {
             arguments.push(value.unwrap_or_else(|| self.default_argument(&instance, position, call.span)));
         }
-        (errors == self.errors || instance.arguments.is_empty()).then_some(Resolved { instance, steps, arguments })
+        (errors == self.errors || instance.arguments.is_empty()).then_some(Resolved {
+            instance,
+            steps,
+            arguments,
+        })
     }
 
     /// Converts a checked argument for a parameter of type `ty`.
@@ -423,10 +547,18 @@ impl<'a> Checker<'a> {
                 self.fail(diagnostic.help("a `ref` argument must have exactly its parameter's type"))
             }
             (false, true) => self.fail(
-                error(codes::REF_MISMATCH, "this argument must be passed by `ref`", span, "the function changes it")
-                    .help("pass a variable, with `ref` before it"),
+                error(
+                    codes::REF_MISMATCH,
+                    "this argument must be passed by `ref`",
+                    span,
+                    "the function changes it",
+                )
+                .help("pass a variable, with `ref` before it"),
             ),
-            (true, false) => self.fail(error(codes::REF_MISMATCH, "this parameter is not `ref`", span, "the function takes a copy").help("remove `ref`")),
+            (true, false) => self.fail(
+                error(codes::REF_MISMATCH, "this parameter is not `ref`", span, "the function takes a copy")
+                    .help("remove `ref`"),
+            ),
         }
     }
 
@@ -439,7 +571,8 @@ impl<'a> Checker<'a> {
         }
         self.caches.defaults.push(parameter.span);
         let context = self.context_of(instance.callable, &instance.arguments);
-        let value = self.within(context, |this| this.check_as(written, instance.signature.parameters[position]));
+        let value =
+            self.within(context, |this| this.check_as(written, instance.signature.parameters[position]));
         self.caches.defaults.pop();
         value
     }

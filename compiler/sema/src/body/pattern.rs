@@ -14,10 +14,20 @@ impl<'a> Checker<'a> {
     /// The pattern of a `let` or `for`, whose names are all bindings.
     pub fn binding_pattern(&mut self, written: &'a ast::Pattern, ty: Type, is_const: bool) -> Pattern {
         match &written.kind {
-            PatternKind::Name(name) => Pattern::Bind(self.declare(name, ty, if is_const { LocalKind::Constant } else { LocalKind::Variable })),
+            PatternKind::Name(name) => Pattern::Bind(self.declare(
+                name,
+                ty,
+                if is_const { LocalKind::Constant } else { LocalKind::Variable },
+            )),
             PatternKind::Tuple(parts) => {
                 let types = self.tuple_parts(ty, parts.len(), written.span);
-                Pattern::Tuple(parts.iter().zip(types).map(|(part, ty)| self.binding_pattern(part, ty, is_const)).collect())
+                Pattern::Tuple(
+                    parts
+                        .iter()
+                        .zip(types)
+                        .map(|(part, ty)| self.binding_pattern(part, ty, is_const))
+                        .collect(),
+                )
             }
             _ => Pattern::Any,
         }
@@ -34,7 +44,12 @@ impl<'a> Checker<'a> {
 
     fn misfit(&mut self, ty: Type, span: Span, label: impl Into<String>) -> Pattern {
         if ty != Type::ERROR {
-            self.report(error(codes::BAD_PATTERN, format!("this pattern cannot match `{}`", self.name_of(ty)), span, label));
+            self.report(error(
+                codes::BAD_PATTERN,
+                format!("this pattern cannot match `{}`", self.name_of(ty)),
+                span,
+                label,
+            ));
         }
         Pattern::Any
     }
@@ -43,33 +58,50 @@ impl<'a> Checker<'a> {
         let span = written.span;
         match &written.kind {
             PatternKind::Wildcard | PatternKind::Error => Pattern::Any,
-            PatternKind::Name(name) if self.variant_index(ty, &name.text).is_some() => self.variant_pattern(name, None, ty, span),
+            PatternKind::Name(name) if self.variant_index(ty, &name.text).is_some() => {
+                self.variant_pattern(name, None, ty, span)
+            }
             PatternKind::Name(name) => Pattern::Bind(self.declare(name, ty, LocalKind::Variable)),
             PatternKind::Literal(literal) => {
                 let value = self.check_as(literal, ty);
                 self.constant_pattern(value)
             }
             PatternKind::Range { low, high } => {
-                let ends = [low, high].map(|end| self.check_as(end, ty).as_constant().filter(|_| ty != Type::BOOL));
+                let ends =
+                    [low, high].map(|end| self.check_as(end, ty).as_constant().filter(|_| ty != Type::BOOL));
                 match ends {
-                    [Some(low), Some(high)] if Op::Compare(Compare::LessEqual).evaluate(&[low, high]) == Some(Constant::bool(true)) => Pattern::Range(low, high),
-                    [Some(_), Some(_)] => self.misfit(ty, span, "the range is empty: put its lower end first"),
+                    [Some(low), Some(high)]
+                        if Op::Compare(Compare::LessEqual).evaluate(&[low, high])
+                            == Some(Constant::bool(true)) =>
+                    {
+                        Pattern::Range(low, high)
+                    }
+                    [Some(_), Some(_)] => {
+                        self.misfit(ty, span, "the range is empty: put its lower end first")
+                    }
                     _ if self.types().number(ty).is_some() || ty == Type::CHAR => Pattern::Any,
                     _ => self.misfit(ty, span, "a range needs numbers or characters"),
                 }
             }
             PatternKind::Or(choices) => {
                 let declared = self.body.scopes.last().map_or(0, Vec::len);
-                let choices = choices.iter().map(|choice| self.check_alternative(choice, ty, declared)).collect();
+                let choices =
+                    choices.iter().map(|choice| self.check_alternative(choice, ty, declared)).collect();
                 Pattern::Or(choices)
             }
             PatternKind::Tuple(parts) => {
                 let types = self.tuple_parts(ty, parts.len(), span);
-                Pattern::Tuple(parts.iter().zip(types).map(|(part, ty)| self.check_pattern(part, ty)).collect())
+                Pattern::Tuple(
+                    parts.iter().zip(types).map(|(part, ty)| self.check_pattern(part, ty)).collect(),
+                )
             }
             PatternKind::Variant { path, fields } => {
                 let Some((name, qualifiers)) = path.segments.split_last() else { return Pattern::Any };
-                let ty = if qualifiers.last().is_none_or(|qualifier| self.qualifies(qualifier, ty)) { ty } else { Type::ERROR };
+                let ty = if qualifiers.last().is_none_or(|qualifier| self.qualifies(qualifier, ty)) {
+                    ty
+                } else {
+                    Type::ERROR
+                };
                 self.variant_pattern(name, fields.as_deref(), ty, span)
             }
         }
@@ -80,8 +112,15 @@ impl<'a> Checker<'a> {
             return Pattern::Any;
         }
         let pattern = self.check_pattern(written, ty);
-        if let Some(name) = self.body.scopes.last().and_then(|names| names.get(declared)).filter(|_| ty != Type::ERROR) {
-            let diagnostic = error(codes::BAD_PATTERN, "a pattern with `|` cannot bind a name", written.span, format!("this binds `{name}`"));
+        if let Some(name) =
+            self.body.scopes.last().and_then(|names| names.get(declared)).filter(|_| ty != Type::ERROR)
+        {
+            let diagnostic = error(
+                codes::BAD_PATTERN,
+                "a pattern with `|` cannot bind a name",
+                written.span,
+                format!("this binds `{name}`"),
+            );
             self.report(diagnostic.help("use `_`, or give each choice an arm of its own"));
         }
         pattern
@@ -90,7 +129,9 @@ impl<'a> Checker<'a> {
     fn qualifies(&mut self, qualifier: &ast::Name, ty: Type) -> bool {
         let named = match self.find(qualifier).first() {
             Some(&Item::Type(id)) => self.apply_holes(id),
-            _ => self.generic_named(&qualifier.text).unwrap_or_else(|| self.fail_type(self.unknown_name(codes::UNKNOWN_TYPE, "type", qualifier, &[]))),
+            _ => self.generic_named(&qualifier.text).unwrap_or_else(|| {
+                self.fail_type(self.unknown_name(codes::UNKNOWN_TYPE, "type", qualifier, &[]))
+            }),
         };
         if named != Type::ERROR && self.head(named) != self.head(ty) {
             self.misfit(ty, qualifier.span, format!("this is `{}`", qualifier.text));
@@ -98,28 +139,59 @@ impl<'a> Checker<'a> {
         self.head(named) == self.head(ty)
     }
 
-    fn variant_pattern(&mut self, name: &ast::Name, fields: Option<&'a [ast::Pattern]>, ty: Type, span: Span) -> Pattern {
+    fn variant_pattern(
+        &mut self,
+        name: &ast::Name,
+        fields: Option<&'a [ast::Pattern]>,
+        ty: Type,
+        span: Span,
+    ) -> Pattern {
         let definition = self.definition(ty);
-        let found = self.variant_index(ty, &name.text).and_then(|index| Some((index, definition.variants.get(index)?)));
+        let found = self
+            .variant_index(ty, &name.text)
+            .and_then(|index| Some((index, definition.variants.get(index)?)));
         let written = fields.unwrap_or_default();
         match found {
             Some((_, variant)) if self.types().kind(ty) == Some(Kind::Enum) && written.is_empty() => {
                 return Pattern::Constant(Constant::integer(Scalar::I32, variant.value.into()));
             }
-            Some((index, variant)) if fields.is_none() => return Pattern::Variant(index, vec![Pattern::Any; variant.fields.len()]),
+            Some((index, variant)) if fields.is_none() => {
+                return Pattern::Variant(index, vec![Pattern::Any; variant.fields.len()]);
+            }
             Some((index, variant)) if written.len() == variant.fields.len() => {
-                return Pattern::Variant(index, written.iter().zip(&variant.fields).map(|(part, field)| self.check_pattern(part, field.ty)).collect());
+                return Pattern::Variant(
+                    index,
+                    written
+                        .iter()
+                        .zip(&variant.fields)
+                        .map(|(part, field)| self.check_pattern(part, field.ty))
+                        .collect(),
+                );
             }
             Some((_, variant)) => {
                 let message = format!("`{}` has {}", name.text, counted(variant.fields.len(), "field"));
-                self.report(error(codes::BAD_PATTERN, message, span, format!("this pattern has {}", written.len())));
+                self.report(error(
+                    codes::BAD_PATTERN,
+                    message,
+                    span,
+                    format!("this pattern has {}", written.len()),
+                ));
             }
             None if definition.variants.is_empty() => {
                 self.misfit(ty, span, "this names a variant of an enum");
             }
             None => {
-                let diagnostic = error(codes::UNKNOWN_MEMBER, format!("`{}` has no variant `{}`", self.name_of(ty), name.text), name.span, "unknown variant");
-                self.report(suggesting(diagnostic, &name.text, definition.variants.iter().map(|variant| variant.name.as_str())));
+                let diagnostic = error(
+                    codes::UNKNOWN_MEMBER,
+                    format!("`{}` has no variant `{}`", self.name_of(ty), name.text),
+                    name.span,
+                    "unknown variant",
+                );
+                self.report(suggesting(
+                    diagnostic,
+                    &name.text,
+                    definition.variants.iter().map(|variant| variant.name.as_str()),
+                ));
             }
         }
         for part in written {
@@ -131,7 +203,9 @@ impl<'a> Checker<'a> {
     pub(super) fn constant_pattern(&mut self, value: Expr) -> Pattern {
         match &value.kind {
             ExprKind::Constant(constant, _) => Pattern::Constant(*constant),
-            ExprKind::Text(text) => Pattern::Text(text.clone(), self.equality_function(Type::STRING, value.span)),
+            ExprKind::Text(text) => {
+                Pattern::Text(text.clone(), self.equality_function(Type::STRING, value.span))
+            }
             _ => {
                 self.constant_int(&value);
                 Pattern::Any
@@ -140,7 +214,13 @@ impl<'a> Checker<'a> {
     }
 
     /// `expected` is absent for a statement.
-    pub(super) fn check_switch(&mut self, subject: &'a ast::Expr, written: &'a [ast::Arm], expected: Option<Type>, span: Span) -> Expr {
+    pub(super) fn check_switch(
+        &mut self,
+        subject: &'a ast::Expr,
+        written: &'a [ast::Arm],
+        expected: Option<Type>,
+        span: Span,
+    ) -> Expr {
         let subject = self.check_value(subject);
         let (mut arms, mut patterns_are_sound) = (Vec::new(), !subject.is_error());
         for arm in written {
@@ -167,7 +247,11 @@ impl<'a> Checker<'a> {
                 arm.body = self.coerce_partly(arm.body.take(), ty);
             }
         }
-        Expr::new(ExprKind::Match(Box::new(subject), arms), if errors == self.errors { ty } else { Type::ERROR }, span)
+        Expr::new(
+            ExprKind::Match(Box::new(subject), arms),
+            if errors == self.errors { ty } else { Type::ERROR },
+            span,
+        )
     }
 
     /// Leaves a last arm that takes whatever reaches it.
@@ -175,19 +259,28 @@ impl<'a> Checker<'a> {
         let takes_all = |arm: &Arm| arm.guard.is_none() && arm.pattern.is_irrefutable();
         if let Some(last) = arms.iter().position(takes_all) {
             if let Some(next) = written.get(last + 1) {
-                let warning = Diagnostic::warning(codes::UNREACHABLE_ARM, "this arm is never reached").label(next.pattern.span, "never reached");
+                let warning = Diagnostic::warning(codes::UNREACHABLE_ARM, "this arm is never reached")
+                    .label(next.pattern.span, "never reached");
                 self.report(warning.label(written[last].pattern.span, "this takes every value"));
             }
             return arms.truncate(last + 1);
         }
         let heading = Span { end: subject.span.end, ..span };
         if let Some(missing) = self.missing_case(subject.ty, arms, heading) {
-            let diagnostic = error(codes::NOT_EXHAUSTIVE, format!("this switch does not cover `{missing}`"), subject.span, format!("this is `{}`", self.name_of(subject.ty)));
+            let diagnostic = error(
+                codes::NOT_EXHAUSTIVE,
+                format!("this switch does not cover `{missing}`"),
+                subject.span,
+                format!("this is `{}`", self.name_of(subject.ty)),
+            );
             self.report(diagnostic.help(format!("add an arm `{missing} => ..`")));
         }
         // A cast or a `|` can give a simple enum a value that none of its variants has.
         let is_enum = |this: &mut Self, ty| this.types().kind(ty) == Some(Kind::Enum);
-        if arms.last().is_none_or(|arm| arm.guard.is_some()) || self.reaches(subject.ty, Self::inline_parts, is_enum) && arms.iter().any(|arm| tests_constant(&arm.pattern)) {
+        if arms.last().is_none_or(|arm| arm.guard.is_some())
+            || self.reaches(subject.ty, Self::inline_parts, is_enum)
+                && arms.iter().any(|arm| tests_constant(&arm.pattern))
+        {
             arms.push(Arm { pattern: Pattern::Any, guard: None, body: self.no_arm_matched(heading) });
         }
     }
@@ -196,7 +289,9 @@ impl<'a> Checker<'a> {
 fn tests_constant(pattern: &Pattern) -> bool {
     match pattern {
         Pattern::Constant(_) => true,
-        Pattern::Or(parts) | Pattern::Tuple(parts) | Pattern::Variant(_, parts) => parts.iter().any(tests_constant),
+        Pattern::Or(parts) | Pattern::Tuple(parts) | Pattern::Variant(_, parts) => {
+            parts.iter().any(tests_constant)
+        }
         _ => false,
     }
 }

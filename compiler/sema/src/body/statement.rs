@@ -25,7 +25,9 @@ impl<'a> Checker<'a> {
             StmtKind::Expr(expr) => self.check_effect(expr),
             StmtKind::Block(block) => self.check_block(block),
             StmtKind::If { .. } => self.check_if(statement),
-            StmtKind::Loop { label, kind, body } => self.scoped(|this| this.check_loop(label.as_ref(), kind, body, span)),
+            StmtKind::Loop { label, kind, body } => {
+                self.scoped(|this| this.check_loop(label.as_ref(), kind, body, span))
+            }
             StmtKind::Switch { subject, cases } => self.check_cases(subject, cases, span),
             StmtKind::Break(label) => self.check_jump(label.as_ref(), true, span),
             StmtKind::Continue(label) => self.check_jump(label.as_ref(), false, span),
@@ -53,7 +55,11 @@ impl<'a> Checker<'a> {
             return Expr { ty, ..self.check_as(value, ty) };
         }
         let value = self.check(value, Type::HOLE);
-        if self.types().is_open(value.ty) { self.cannot_infer(value.ty, value.span) } else { self.require_value(value) }
+        if self.types().is_open(value.ty) {
+            self.cannot_infer(value.ty, value.span)
+        } else {
+            self.require_value(value)
+        }
     }
 
     fn check_let(&mut self, binding: &'a ast::Let) -> Expr {
@@ -64,10 +70,14 @@ impl<'a> Checker<'a> {
         let declared = self.body.scopes.last().map_or(0, Vec::len);
         let pattern = self.binding_pattern(&binding.pattern, value.ty, binding.is_const);
         for name in self.body.scopes.last().map_or(&[][..], |names| &names[declared..]) {
-            let Some(variable) = self.body.variables.get_mut(name).and_then(|all| all.last_mut()) else { continue };
+            let Some(variable) = self.body.variables.get_mut(name).and_then(|all| all.last_mut()) else {
+                continue;
+            };
             variable.is_unused = !name.starts_with('_') && !value.is_error();
             variable.value = match value.kind {
-                ExprKind::Constant(constant, _) if binding.is_const => Some(Expr::constant(constant, value.ty, value.span)),
+                ExprKind::Constant(constant, _) if binding.is_const => {
+                    Some(Expr::constant(constant, value.ty, value.span))
+                }
                 ExprKind::Text(_) if binding.is_const => Some(value.clone()),
                 _ => (binding.is_const && value.is_error()).then(|| value.clone()),
             };
@@ -108,10 +118,19 @@ impl<'a> Checker<'a> {
     /// The switch with `case` labels.
     fn check_cases(&mut self, subject: &'a ast::Expr, cases: &'a [ast::Case], span: Span) -> Expr {
         let mut subject = self.check_value(subject);
-        if !subject.is_error() && subject.ty != Type::STRING && self.types().scalar(subject.ty).is_none_or(|scalar| scalar.is_float()) {
+        if !subject.is_error()
+            && subject.ty != Type::STRING
+            && self.types().scalar(subject.ty).is_none_or(|scalar| scalar.is_float())
+        {
             let message = format!("`case` cannot select on `{}`", self.name_of(subject.ty));
-            let diagnostic = error(codes::BAD_PATTERN, message, subject.span, "not an integer, string, `bool` or simple enum");
-            subject = self.fail(diagnostic.help("use a switch with patterns: `switch (x) { pattern => .. }`"));
+            let diagnostic = error(
+                codes::BAD_PATTERN,
+                message,
+                subject.span,
+                "not an integer, string, `bool` or simple enum",
+            );
+            subject =
+                self.fail(diagnostic.help("use a switch with patterns: `switch (x) { pattern => .. }`"));
         }
         let is_in_loop = self.body.frame().loops.iter().any(|open| !open.is_switch);
         let id = (!is_in_loop).then(|| self.open_loop(None, true));
@@ -130,9 +149,18 @@ impl<'a> Checker<'a> {
                 labels.push(self.constant_pattern(value));
             }
             let body = self.check_block(&case.body);
-            if let Some(ast::Stmt { kind: StmtKind::Break(None), span }) = case.body.statements.last().filter(|_| is_in_loop) {
-                let warning = Diagnostic::warning(codes::BREAK_LEAVES_LOOP, "this `break` leaves the loop, not just the `switch`");
-                self.report(warning.label(*span, "leaves the loop").help("cases never fall through; remove it, or label the loop and write `break label;`"));
+            if let Some(ast::Stmt { kind: StmtKind::Break(None), span }) =
+                case.body.statements.last().filter(|_| is_in_loop)
+            {
+                let warning = Diagnostic::warning(
+                    codes::BREAK_LEAVES_LOOP,
+                    "this `break` leaves the loop, not just the `switch`",
+                );
+                self.report(
+                    warning.label(*span, "leaves the loop").help(
+                        "cases never fall through; remove it, or label the loop and write `break label;`",
+                    ),
+                );
             }
             if !labels.is_empty() {
                 arms.push(Arm { pattern: Pattern::Or(labels), guard: None, body });

@@ -10,11 +10,20 @@ use dreamc_ir::{Constant, Scalar};
 
 impl<'a> Checker<'a> {
     /// `ty` and the result keep holes for the generic arguments that nothing decides.
-    pub(super) fn check_variant(&mut self, ty: Type, index: usize, mut arguments: Vec<Argument<'a>>, expected: Type, span: Span) -> Expr {
+    pub(super) fn check_variant(
+        &mut self,
+        ty: Type,
+        index: usize,
+        mut arguments: Vec<Argument<'a>>,
+        expected: Type,
+        span: Span,
+    ) -> Expr {
         let Head::Declared(kind, id) = self.head(ty) else { return Expr::error(span) };
         let (head, declaration) = (self.head(ty), self.declared.ty(id));
         let known = self.merge(ty, expected).unwrap_or(ty);
-        let parameters: Vec<_> = (0..declaration.generics.len() as u32).map(|index| self.make(Head::Parameter(index), &[])).collect();
+        let parameters: Vec<_> = (0..declaration.generics.len() as u32)
+            .map(|index| self.make(Head::Parameter(index), &[]))
+            .collect();
         let general = self.make(head, &parameters);
         let definition = self.definition(general);
         let Some(variant) = definition.variants.get(index) else { return self.not_yet_defined(ty, span) };
@@ -25,7 +34,11 @@ impl<'a> Checker<'a> {
             Err(diagnostic) => return self.fail(*diagnostic),
         };
         if kind == Kind::Enum {
-            return Expr::constant(Constant::integer(Scalar::I32, variant.value.into()), self.fill_holes(known), span);
+            return Expr::constant(
+                Constant::integer(Scalar::I32, variant.value.into()),
+                self.fill_holes(known),
+                span,
+            );
         }
         let patterns: Vec<_> = positions.iter().map(|&position| variant.fields[position].ty).collect();
         let mut inference = Inference::new(parameters.len());
@@ -37,18 +50,27 @@ impl<'a> Checker<'a> {
         for (mut argument, &position) in arguments.into_iter().zip(&positions) {
             let field = fields.variants.get(index).map_or(Type::ERROR, |variant| variant.fields[position].ty);
             argument.value = self.require_value(argument.value);
-            let value = if argument.by_ref { self.pass(argument, field, false) } else { self.coerce_partly(argument.value, field) };
+            let value = if argument.by_ref {
+                self.pass(argument, field, false)
+            } else {
+                self.coerce_partly(argument.value, field)
+            };
             if value.is_error() {
                 return value;
             }
-            payload[position] = if positions.is_sorted() || self.types().is_open(value.ty) { value } else { self.remember(value, &mut steps) };
+            payload[position] = if positions.is_sorted() || self.types().is_open(value.ty) {
+                value
+            } else {
+                self.remember(value, &mut steps)
+            };
         }
         Expr::new(ExprKind::Variant(index, payload), ty, span).after(steps)
     }
 
     /// A variant of `Option` or `Result`, from a payload that has the right types.
     pub(super) fn variant_named(&mut self, ty: Type, name: &str, payload: Vec<Expr>, span: Span) -> Expr {
-        self.variant_index(ty, name).map_or(Expr::error(span), |index| Expr::new(ExprKind::Variant(index, payload), ty, span))
+        self.variant_index(ty, name)
+            .map_or(Expr::error(span), |index| Expr::new(ExprKind::Variant(index, payload), ty, span))
     }
 
     /// A pattern that takes the payload of a variant, and a use of each part that it takes.

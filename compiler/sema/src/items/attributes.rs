@@ -61,7 +61,8 @@ impl Checker<'_> {
         for written in attributes {
             let (name, span) = (written.name.text.as_str(), written.span);
             let Some(&(_, positions, least, most)) = KNOWN.iter().find(|known| known.0 == name) else {
-                let diagnostic = error(codes::UNKNOWN_ATTRIBUTE, format!("unknown attribute `@{name}`"), span, "unknown");
+                let diagnostic =
+                    error(codes::UNKNOWN_ATTRIBUTE, format!("unknown attribute `@{name}`"), span, "unknown");
                 self.report(suggesting(diagnostic, name, KNOWN.iter().map(|known| known.0)));
                 continue;
             };
@@ -73,7 +74,10 @@ impl Checker<'_> {
                 (format!("`@{name}` belongs on {place}"), "not allowed here".into())
             } else if !(least..=most).contains(&written.arguments.len()) {
                 let range = if least == most { String::new() } else { format!("{least} to ") };
-                (format!("`@{name}` takes {range}{}", counted(most, "argument")), format!("{} given", written.arguments.len()))
+                (
+                    format!("`@{name}` takes {range}{}", counted(most, "argument")),
+                    format!("{} given", written.arguments.len()),
+                )
             } else if let Some((_, needed)) = lacking {
                 (format!("`@{name}` needs `@{needed}` too"), format!("this function has no `@{needed}`"))
             } else if attribute(attributes, name).is_some_and(|first| first.span != span) {

@@ -9,8 +9,10 @@ use dreamc_syntax::ast::{ItemKind, MemberKind, PatternKind, TypeKind};
 impl<'a> Checker<'a> {
     pub fn declare_all(&mut self) {
         let units = self.units;
-        self.declared.modules = units.iter().map(|unit| Some(unit.ast.module.as_ref()?.path.dotted())).collect();
-        let items = || (0..units.len()).flat_map(|unit| units[unit].ast.items.iter().map(move |item| (unit, item)));
+        self.declared.modules =
+            units.iter().map(|unit| Some(unit.ast.module.as_ref()?.path.dotted())).collect();
+        let items =
+            || (0..units.len()).flat_map(|unit| units[unit].ast.items.iter().map(move |item| (unit, item)));
         for (unit, item) in items() {
             self.declare_item(unit, item);
         }
@@ -19,7 +21,9 @@ impl<'a> Checker<'a> {
         }
         for (unit, item) in items() {
             if let ItemKind::Extend(extend) = &item.kind {
-                self.within(Context { unit, ..Context::default() }, |this| this.declare_extension(unit, extend));
+                self.within(Context { unit, ..Context::default() }, |this| {
+                    this.declare_extension(unit, extend)
+                });
             }
         }
     }
@@ -28,7 +32,8 @@ impl<'a> Checker<'a> {
         let visibility = item.modifiers.visibility;
         match &item.kind {
             ItemKind::Function(function) => {
-                let id = self.add_function(unit, None, Role::Method, item.modifiers, &item.attributes, function);
+                let id =
+                    self.add_function(unit, None, Role::Method, item.modifiers, &item.attributes, function);
                 self.add_name(None, &function.name, Item::Function(id), unit, visibility);
             }
             ItemKind::Global(binding) => {
@@ -75,7 +80,8 @@ impl<'a> Checker<'a> {
             _ => kind.map(|kind| Head::Declared(kind, id)),
         };
         self.program.types.head_names.extend(head.map(|head| (head, name.text.clone())));
-        let declaration = TypeDeclaration { name, unit, generics, item, head, fields: Rc::default(), variants: &[] };
+        let declaration =
+            TypeDeclaration { name, unit, generics, item, head, fields: Rc::default(), variants: &[] };
         self.declared.types.push(declaration);
         self.add_name(None, name, Item::Type(id), unit, item.modifiers.visibility);
         id
@@ -113,9 +119,13 @@ impl<'a> Checker<'a> {
         self.declared.types[id.0 as usize].fields = fields.into();
 
         let constructors = self.functions_of(head, "constructor", |_| true);
-        let needs_nothing = |&id: &Callable| self.declared.function(id).parameters.iter().all(|p| p.default.is_some());
-        let lacks_default =
-            if kind == Kind::Class { constructors.is_empty() } else { !constructors.iter().any(needs_nothing) };
+        let needs_nothing =
+            |&id: &Callable| self.declared.function(id).parameters.iter().all(|p| p.default.is_some());
+        let lacks_default = if kind == Kind::Class {
+            constructors.is_empty()
+        } else {
+            !constructors.iter().any(needs_nothing)
+        };
         if lacks_default && !item.modifiers.is_static && !has_attribute(&item.attributes, "intrinsic") {
             self.add_implicit_constructor(unit, owner, record, &[]);
         }
@@ -177,7 +187,8 @@ impl<'a> Checker<'a> {
             self.report(error(codes::BAD_DECLARATION, message, extend.target.span, "name a type here"));
         } else if target != Type::ERROR {
             // `extend Box { }` takes over the parameters of `Box<T>`.
-            let is_bare = matches!(&extend.target.kind, TypeKind::Named { arguments, .. } if arguments.is_empty());
+            let is_bare =
+                matches!(&extend.target.kind, TypeKind::Named { arguments, .. } if arguments.is_empty());
             let owner = match head {
                 Head::Declared(_, id) if is_bare && self.types().is_open(target) => self.own_members(id).0,
                 _ => self.add_owner(Owner { generics, head, extended: Some(&extend.target) }),
@@ -222,11 +233,13 @@ impl<'a> Checker<'a> {
     ) {
         let head = Some(self.declared.owner(owner).head);
         for member in members {
-            let modifiers = ast::Modifiers { is_static: member.modifiers.is_static || all_static, ..member.modifiers };
+            let modifiers =
+                ast::Modifiers { is_static: member.modifiers.is_static || all_static, ..member.modifiers };
             let mut visibility = modifiers.visibility;
             match &member.kind {
                 MemberKind::Function(role, function) => {
-                    let id = self.add_function(unit, Some(owner), *role, modifiers, &member.attributes, function);
+                    let id =
+                        self.add_function(unit, Some(owner), *role, modifiers, &member.attributes, function);
                     let is_named = matches!(role, Role::Method | Role::Getter | Role::Setter);
                     if !self.is_library(unit) && (!is_named || modifiers.is_override) {
                         visibility = Visibility::Public;
@@ -304,12 +317,13 @@ impl<'a> Checker<'a> {
             Some(head) => self.declared.members.entry((head, &name.text)).or_default(),
             None => self.declared.top_level.entry(&name.text).or_default(),
         };
-        let rival = entries.iter().rev().find(|other| other.unit == unit).filter(|other| match (other.item, item) {
-            (Item::Function(_), Item::Function(_)) => false,
-            // A call tells a method from a field.
-            (Item::Field(_), Item::Function(_)) | (Item::Function(_), Item::Field(_)) => false,
-            _ => true,
-        });
+        let rival =
+            entries.iter().rev().find(|other| other.unit == unit).filter(|other| match (other.item, item) {
+                (Item::Function(_), Item::Function(_)) => false,
+                // A call tells a method from a field.
+                (Item::Field(_), Item::Function(_)) | (Item::Function(_), Item::Field(_)) => false,
+                _ => true,
+            });
         match rival.map(|other| other.span) {
             Some(first) => self.report_duplicate(&name.text, name.span, first),
             None => entries.push(Entry { item, unit, visibility, span: name.span }),
@@ -317,7 +331,8 @@ impl<'a> Checker<'a> {
     }
 
     pub fn report_duplicate(&mut self, name: &str, span: Span, first: Span) {
-        let diagnostic = error(codes::DUPLICATE, format!("`{name}` is declared twice"), span, "declared again here");
+        let diagnostic =
+            error(codes::DUPLICATE, format!("`{name}` is declared twice"), span, "declared again here");
         self.report(diagnostic.label(first, "first declared here"));
     }
 }

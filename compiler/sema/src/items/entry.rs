@@ -17,9 +17,11 @@ impl<'a> Checker<'a> {
         for index in 0..self.declared.types.len() {
             self.check_type(DeclarationId(index as u32));
         }
-        let rank: FxHashMap<usize, usize> = units.iter().enumerate().map(|(rank, &unit)| (unit, rank)).collect();
+        let rank: FxHashMap<usize, usize> =
+            units.iter().enumerate().map(|(rank, &unit)| (unit, rank)).collect();
         let variables = self.declared.variables.iter().enumerate();
-        let mut variables: Vec<_> = variables.filter_map(|(id, variable)| Some((*rank.get(&variable.unit)?, id))).collect();
+        let mut variables: Vec<_> =
+            variables.filter_map(|(id, variable)| Some((*rank.get(&variable.unit)?, id))).collect();
         variables.sort_unstable();
         for (_, id) in variables {
             self.body.context.unit = self.declared.variables[id].unit;
@@ -43,7 +45,8 @@ impl<'a> Checker<'a> {
 
     /// Each file after those that it imports.
     fn user_units_in_import_order(&self, root: FileId) -> Vec<usize> {
-        let by_file: FxHashMap<_, _> = self.units.iter().enumerate().map(|(index, unit)| (unit.file, index)).collect();
+        let by_file: FxHashMap<_, _> =
+            self.units.iter().enumerate().map(|(index, unit)| (unit.file, index)).collect();
         let others = (0..self.units.len()).rev();
         let mut stack: Vec<_> = others.chain(by_file.get(&root).copied()).map(|unit| (unit, false)).collect();
         let (mut order, mut seen) = (Vec::new(), FxHashSet::default());
@@ -67,7 +70,9 @@ impl<'a> Checker<'a> {
         }
         for item in &file.items {
             let (generics, members) = match &item.kind {
-                ItemKind::Struct(record) | ItemKind::Class(record) => (&record.generics[..], &record.members[..]),
+                ItemKind::Struct(record) | ItemKind::Class(record) => {
+                    (&record.generics[..], &record.members[..])
+                }
                 ItemKind::Enum(declaration) => (&declaration.generics[..], &declaration.members[..]),
                 ItemKind::Extend(extend) => (&extend.generics[..], &extend.members[..]),
                 ItemKind::Alias(alias) => (&alias.generics[..], &[][..]),
@@ -117,11 +122,20 @@ impl<'a> Checker<'a> {
         let is_main = is_in_root && name == "main" && declaration.owner.is_none();
         let test = attribute(declaration.attributes, "test");
         let is_generic = !self.declared.generics(callable).is_empty();
-        if (is_main || test.is_some()) && (is_generic || declaration.has_receiver() || !declaration.parameters.is_empty() || declaration.is_shader()) {
+        if (is_main || test.is_some())
+            && (is_generic
+                || declaration.has_receiver()
+                || !declaration.parameters.is_empty()
+                || declaration.is_shader())
+        {
             let what = if is_main { "`main`" } else { "a test" };
             let message = format!("{what} must be a plain function without parameters");
             let diagnostic = error(codes::BAD_ENTRY_POINT, message, span, "nothing could call this");
-            return self.report(if is_main { diagnostic.help("the program's arguments are in `System.args`") } else { diagnostic });
+            return self.report(if is_main {
+                diagnostic.help("the program's arguments are in `System.args`")
+            } else {
+                diagnostic
+            });
         }
         if is_generic {
             return;
@@ -142,7 +156,9 @@ impl<'a> Checker<'a> {
             Some(head) => self.declared.members.get_mut(&(head, declaration.name)),
             None => self.declared.top_level.get_mut(declaration.name),
         };
-        entries.into_iter().for_each(|entries| entries.retain(|entry| entry.item != Item::Function(callable)));
+        entries
+            .into_iter()
+            .for_each(|entries| entries.retain(|entry| entry.item != Item::Function(callable)));
     }
 
     fn check_parameters(&mut self, declaration: &FunctionDeclaration<'a>) {
@@ -151,7 +167,9 @@ impl<'a> Checker<'a> {
             self.check_attributes(&parameter.attributes, Position::Parameter);
             let message = match (&parameter.default, parameter.by_ref) {
                 (Some(_), true) => Some("a `ref` parameter cannot have a default value"),
-                (None, _) if follows_default => Some("a parameter after one with a default value needs one too"),
+                (None, _) if follows_default => {
+                    Some("a parameter after one with a default value needs one too")
+                }
                 _ => None,
             };
             if let Some(message) = message {
@@ -174,10 +192,12 @@ impl<'a> Checker<'a> {
 
     fn add_test(&mut self, function: FunctionId, declaration: &FunctionDeclaration<'a>, is_in_root: bool) {
         if !matches!(self.program.functions[function].result, Type::VOID | Type::ERROR) {
-            let diagnostic = error(codes::BAD_ENTRY_POINT, "a test must return `void`", declaration.span, "this test");
+            let diagnostic =
+                error(codes::BAD_ENTRY_POINT, "a test must return `void`", declaration.span, "this test");
             self.report(diagnostic.help("check the outcome with `Assert`, or `unwrap()` it"));
         }
-        let written = attribute(declaration.attributes, "timeout").and_then(|timeout| timeout.arguments.first());
+        let written =
+            attribute(declaration.attributes, "timeout").and_then(|timeout| timeout.arguments.first());
         let timeout = written.and_then(|written| self.positive_constant(written, "a timeout"));
         if is_in_root {
             self.program.tests.push((function, timeout));
@@ -211,7 +231,8 @@ impl<'a> Checker<'a> {
                 };
                 let text = self.text_of(cause);
                 let report = self.call_library("report_failure", vec![text], span);
-                let pattern = Pattern::Variant(self.variant_index(result, "Err")?, vec![Pattern::Bind(failure)]);
+                let pattern =
+                    Pattern::Variant(self.variant_index(result, "Err")?, vec![Pattern::Bind(failure)]);
                 let arms = vec![
                     Arm { pattern, guard: None, body: Expr::int(1, span).after(vec![report]) },
                     Arm { pattern: Pattern::Any, guard: None, body: Expr::int(0, span) },
@@ -220,7 +241,12 @@ impl<'a> Checker<'a> {
             }
             _ => {
                 let label = format!("this returns `{}`", self.name_of(result));
-                return self.refuse(error(codes::BAD_ENTRY_POINT, "`main` must return `void`, `int` or a `Result`", span, label));
+                return self.refuse(error(
+                    codes::BAD_ENTRY_POINT,
+                    "`main` must return `void`, `int` or a `Result`",
+                    span,
+                    label,
+                ));
             }
         };
         let wrapper = self.add_generated("start".into(), span, Vec::new(), Type::INT);

@@ -25,8 +25,14 @@ impl<'a> Checker<'a> {
             Some(None) => return self.fail(circular(declaration.name, span, declaration.span)),
             None => {
                 self.caches.variables.insert(key.clone(), None);
-                let generics = declaration.owner.map(|block| bind(&self.declared.owner(block).generics, &key.1));
-                let context = Context { unit: declaration.unit, generics: generics.unwrap_or_default(), owner, site: None };
+                let generics =
+                    declaration.owner.map(|block| bind(&self.declared.owner(block).generics, &key.1));
+                let context = Context {
+                    unit: declaration.unit,
+                    generics: generics.unwrap_or_default(),
+                    owner,
+                    site: None,
+                };
                 let value = self.within(context, |this| this.define_variable(declaration));
                 self.caches.variables.insert(key, Some(value.clone()));
                 value
@@ -52,7 +58,9 @@ impl<'a> Checker<'a> {
         let holds = |part: &ast::Pattern| part.span.range().contains(&(declared_at.start as usize));
         let (span, types) = (whole.span, self.types().arguments(whole.ty));
         match parts.iter().position(holds).filter(|&index| index < types.len()) {
-            Some(index) => self.part_named(whole.field(index, types[index], span), Some(&parts[index]), declared_at),
+            Some(index) => {
+                self.part_named(whole.field(index, types[index], span), Some(&parts[index]), declared_at)
+            }
             None => Expr::error(span),
         }
     }
@@ -76,7 +84,8 @@ impl<'a> Checker<'a> {
                 function.origin = self.units[declaration.unit].origin;
                 function.differentiability = Differentiability::Unmarked;
                 function.body = value.returned();
-                let global = self.program.globals.alloc(Global { name: name.into(), span, ty, is_const, initializer });
+                let global =
+                    self.program.globals.alloc(Global { name: name.into(), span, ty, is_const, initializer });
                 Expr::new(ExprKind::Global(global), ty, span)
             }
         }

@@ -31,7 +31,8 @@ impl<'a> Checker<'a> {
         let (head, arguments) = (owner.head, &arguments[..owner.generics.len()]);
         match owner.extended {
             Some(written) => {
-                let context = Context { unit, generics: bind(&owner.generics, arguments), ..Context::default() };
+                let context =
+                    Context { unit, generics: bind(&owner.generics, arguments), ..Context::default() };
                 self.within(context, |this| this.resolve_type(written))
             }
             None => self.make(head, arguments),
@@ -49,7 +50,12 @@ impl<'a> Checker<'a> {
     pub fn context_of(&mut self, callable: Callable, arguments: &[Type]) -> Context<'a> {
         let declaration = self.declared.function(callable);
         let owner = declaration.owner.map(|owner| self.owner_type(owner, declaration.unit, arguments));
-        Context { unit: declaration.unit, generics: bind(&self.declared.generics(callable), arguments), owner, site: None }
+        Context {
+            unit: declaration.unit,
+            generics: bind(&self.declared.generics(callable), arguments),
+            owner,
+            site: None,
+        }
     }
 
     fn signature(&mut self, callable: Callable, context: Context<'a>) -> Signature {
@@ -57,7 +63,11 @@ impl<'a> Checker<'a> {
         let owner = context.owner;
         self.within(context, |this| Signature {
             owner,
-            parameters: declaration.parameters.iter().map(|parameter| this.resolve_type(&parameter.ty)).collect(),
+            parameters: declaration
+                .parameters
+                .iter()
+                .map(|parameter| this.resolve_type(&parameter.ty))
+                .collect(),
             result: match owner {
                 Some(owner) if declaration.role == Role::Constructor => owner,
                 _ if matches!(declaration.role, Role::Setter | Role::IndexSetter) => Type::VOID,
@@ -81,10 +91,13 @@ impl<'a> Checker<'a> {
     /// As messages show it: `area`, `GpuMath.floor`, or `Point` for a constructor.
     pub fn callable_name(&self, callable: Callable) -> String {
         let declaration = self.declared.function(callable);
-        let owner = declaration.owner.and_then(|owner| self.types().head_names.get(&self.declared.owner(owner).head));
+        let owner =
+            declaration.owner.and_then(|owner| self.types().head_names.get(&self.declared.owner(owner).head));
         match (owner, declaration.role) {
             (Some(owner), Role::Constructor) => owner.clone(),
-            (Some(owner), Role::Binary(_) | Role::Unary(_)) => format!("{owner}.operator {}", declaration.name),
+            (Some(owner), Role::Binary(_) | Role::Unary(_)) => {
+                format!("{owner}.operator {}", declaration.name)
+            }
             (Some(owner), Role::IndexGetter | Role::IndexSetter) => format!("{owner}[..]"),
             (Some(owner), _) => format!("{owner}.{}", declaration.name),
             (None, _) => declaration.name.into(),
@@ -101,7 +114,8 @@ impl<'a> Checker<'a> {
         let mut context = self.context_of(callable, &arguments);
         context.site = Some(self.site_of(callable, &arguments, span));
         let signature = self.signature(callable, context.clone());
-        let function = (!declaration.modifiers.is_extern).then(|| self.add_instance(callable, &arguments, &signature));
+        let function =
+            (!declaration.modifiers.is_extern).then(|| self.add_instance(callable, &arguments, &signature));
         let instance = Rc::new(Instance { callable, arguments, signature, function });
         self.caches.instances.insert(key, instance.clone());
         if let Some(function) = function {
@@ -119,11 +133,16 @@ impl<'a> Checker<'a> {
         self.caches.generic_instances += usize::from(depth > 0);
         let name = self.callable_name(callable);
         if depth > limits::INSTANTIATION_DEPTH {
-            let message = format!("generic functions are instantiated more than {} deep", limits::INSTANTIATION_DEPTH);
-            let diagnostic = error(codes::TOO_DEEP, message, span, format!("`{name}` is needed with new arguments again"));
-            self.halt(diagnostic.help("each instance is compiled apart, so the recursion must come back to the same arguments"));
+            let message =
+                format!("generic functions are instantiated more than {} deep", limits::INSTANTIATION_DEPTH);
+            let diagnostic =
+                error(codes::TOO_DEEP, message, span, format!("`{name}` is needed with new arguments again"));
+            self.halt(diagnostic.help(
+                "each instance is compiled apart, so the recursion must come back to the same arguments",
+            ));
         } else if self.caches.generic_instances > limits::INSTANCES {
-            let message = format!("the program has more than {} instances of generic functions", limits::INSTANCES);
+            let message =
+                format!("the program has more than {} instances of generic functions", limits::INSTANCES);
             self.halt(error(codes::TOO_MANY_INSTANCES, message, span, "this one is too many"));
         }
         match outer {
@@ -160,7 +179,9 @@ impl<'a> Checker<'a> {
             _ if has_attribute(declaration.attributes, "differentiable") => {
                 Differentiability::Marked { forward: None, backward: None }
             }
-            Origin::Library if has_attribute(declaration.attributes, "no_derivative") => Differentiability::Refused,
+            Origin::Library if has_attribute(declaration.attributes, "no_derivative") => {
+                Differentiability::Refused
+            }
             Origin::User if declaration.role != Role::Constructor => Differentiability::Unmarked,
             _ => Differentiability::Inferred,
         };
@@ -168,7 +189,13 @@ impl<'a> Checker<'a> {
     }
 
     /// A function with an empty body, which counts as the library's.
-    pub fn add_generated(&mut self, name: String, span: Span, parameters: Vec<LocalId>, result: Type) -> FunctionId {
+    pub fn add_generated(
+        &mut self,
+        name: String,
+        span: Span,
+        parameters: Vec<LocalId>,
+        result: Type,
+    ) -> FunctionId {
         self.program.functions.alloc(Function {
             name,
             span,

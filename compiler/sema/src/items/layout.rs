@@ -47,7 +47,9 @@ impl Checker<'_> {
     /// Where to report a fault of the type itself.
     fn blame(&self, ty: Type) -> Span {
         match self.head(ty) {
-            Head::Declared(_, id) if !self.is_library(self.declared.ty(id).unit) => self.declared.ty(id).name.span,
+            Head::Declared(_, id) if !self.is_library(self.declared.ty(id).unit) => {
+                self.declared.ty(id).name.span
+            }
             _ => self.types().first_use(ty),
         }
     }
@@ -55,7 +57,8 @@ impl Checker<'_> {
     fn report_cycle(&mut self, start: usize) {
         let cycle = &self.caches.laying_out[start..];
         let culprit = cycle.iter().copied().find(|&ty| self.types().kind(ty).is_some()).unwrap_or(cycle[0]);
-        let chain: Vec<_> = cycle.iter().chain(&cycle[..1]).map(|&ty| format!("`{}`", self.name_of(ty))).collect();
+        let chain: Vec<_> =
+            cycle.iter().chain(&cycle[..1]).map(|&ty| format!("`{}`", self.name_of(ty))).collect();
         let message = format!("`{}` contains itself", self.name_of(culprit));
         let diagnostic = error(codes::CONTAINS_ITSELF, message, self.blame(culprit), "it would have no end")
             .note(chain.join(" holds "))
@@ -64,10 +67,15 @@ impl Checker<'_> {
     }
 
     fn fits_limits(&mut self, ty: Type, layout: &Layout) -> bool {
-        let cells: u64 = layout.leaves.iter().map(|leaf| leaf.as_place().map_or(1, |place| place.len.into())).sum();
+        let cells: u64 =
+            layout.leaves.iter().map(|leaf| leaf.as_place().map_or(1, |place| place.len.into())).sum();
         let (excess, help) = match () {
-            () if layout.weight > limits::FIELDS => (format!("{} fields", limits::FIELDS), "use fixed arrays for the repeated parts"),
-            () if cells > limits::CELLS => (format!("{} numbers", limits::CELLS), "use a `T[]` or a `GpuBuffer` for this much data"),
+            () if layout.weight > limits::FIELDS => {
+                (format!("{} fields", limits::FIELDS), "use fixed arrays for the repeated parts")
+            }
+            () if cells > limits::CELLS => {
+                (format!("{} numbers", limits::CELLS), "use a `T[]` or a `GpuBuffer` for this much data")
+            }
             () => return true,
         };
         let message = format!("`{}` is too large: a value may hold at most {excess}", self.name_of(ty));
@@ -81,7 +89,9 @@ impl Checker<'_> {
             return Layout { is_plain: true, ..leaves(&[scalar.into()]) };
         }
         match self.head(ty) {
-            Head::String | Head::Array | Head::Handle | Head::Declared(Kind::Class, _) => leaves(&[ir::Type::OBJECT]),
+            Head::String | Head::Array | Head::Handle | Head::Declared(Kind::Class, _) => {
+                leaves(&[ir::Type::OBJECT])
+            }
             Head::Function | Head::Future => leaves(&[ir::Type::U64, ir::Type::OBJECT]),
             Head::Buffer | Head::WorkgroupArray => leaves(&[self.buffer_leaf(ty).into()]),
             Head::FixedArray => {
@@ -116,7 +126,9 @@ impl Checker<'_> {
         if !self.layout(element).is_plain {
             let message = format!("a buffer cannot hold `{}`", self.name_of(element));
             let diagnostic = error(codes::UNMET_BOUND, message, self.blame(ty), "not plain data");
-            self.report(diagnostic.help("a buffer holds numbers, vectors, and structs and fixed arrays of those"));
+            self.report(
+                diagnostic.help("a buffer holds numbers, vectors, and structs and fixed arrays of those"),
+            );
         }
         // A type with a reported fault may have no shape.
         let shape = self.types().shape(if self.errors == 0 { element } else { self.stand_in(element) });
@@ -181,7 +193,9 @@ impl Checker<'_> {
             let payloads = variant.fields.iter().map(|field| {
                 match self.reaches(field.ty, Self::inline_parts, |_, part| part == ty) {
                     true => Payload::Boxed(slot(ir::Type::OBJECT)),
-                    false => Payload::Inline(self.layout(field.ty).leaves.iter().map(|&leaf| slot(leaf)).collect()),
+                    false => {
+                        Payload::Inline(self.layout(field.ty).leaves.iter().map(|&leaf| slot(leaf)).collect())
+                    }
                 }
             });
             layout.payloads.push(payloads.collect());

@@ -38,7 +38,8 @@ impl<'a> Checker<'a> {
         }
         let importer = &self.units[from];
         let mut imports = importer.ast.imports.iter().zip(&importer.imports);
-        let is_imported = imports.any(|(import, &file)| import.alias.is_none() && file == Some(self.units[unit].file));
+        let is_imported =
+            imports.any(|(import, &file)| import.alias.is_none() && file == Some(self.units[unit].file));
         Some(match () {
             () if self.is_library(unit) => 4,
             () if self.declared.modules[from].is_some() && self.in_same_module(unit) => 1,
@@ -55,7 +56,11 @@ impl<'a> Checker<'a> {
     pub fn visible(&self, name: &str) -> Vec<Entry> {
         let distance = |entry: &Entry| self.distance(entry.unit, entry.visibility);
         let nearest = self.top_level(name).iter().filter_map(distance).min();
-        self.top_level(name).iter().filter(|entry| nearest.is_some() && distance(entry) == nearest).copied().collect()
+        self.top_level(name)
+            .iter()
+            .filter(|entry| nearest.is_some() && distance(entry) == nearest)
+            .copied()
+            .collect()
     }
 
     pub fn visible_functions(&self, name: &str) -> Vec<Callable> {
@@ -69,7 +74,9 @@ impl<'a> Checker<'a> {
             let message = format!("`{}` could mean more than one thing", name.text);
             let diagnostic = error(codes::AMBIGUOUS_NAME, message, name.span, "ambiguous")
                 .help(format!("pick one with `import the.module.{} as Name;`", name.text));
-            self.report(entries.iter().fold(diagnostic, |d, entry| d.label(entry.span, "one is declared here")));
+            self.report(
+                entries.iter().fold(diagnostic, |d, entry| d.label(entry.span, "one is declared here")),
+            );
             return vec![entries[0].item];
         }
         entries.iter().map(|entry| entry.item).collect()
@@ -96,7 +103,11 @@ impl<'a> Checker<'a> {
         };
         let declared = self.declared.top_level.iter().filter(|(_, entries)| entries.iter().any(fits));
         let generics = self.body.context.generics.iter().map(|generic| generic.0);
-        suggesting(diagnostic, text, declared.map(|(&name, _)| name).chain(generics).chain(nearby.iter().copied()))
+        suggesting(
+            diagnostic,
+            text,
+            declared.map(|(&name, _)| name).chain(generics).chain(nearby.iter().copied()),
+        )
     }
 
     pub fn hidden(&self, name: &ast::Name, entry: &Entry, private_to: &str) -> Diagnostic {
@@ -105,7 +116,8 @@ impl<'a> Checker<'a> {
             Visibility::Internal => "internal to its module".into(),
             _ => format!("private to {private_to}"),
         };
-        let diagnostic = error(codes::NOT_VISIBLE, format!("`{}` is {scope}", name.text), name.span, "used here");
+        let diagnostic =
+            error(codes::NOT_VISIBLE, format!("`{}` is {scope}", name.text), name.span, "used here");
         if self.is_library(entry.unit) {
             return diagnostic;
         }
@@ -122,10 +134,14 @@ impl<'a> Checker<'a> {
             let module = path.iter().map(|segment| segment.text.as_str()).collect::<Vec<_>>().join(".");
             let is_source = |entry: &&Entry| match self.is_library(entry.unit) {
                 true => path.first().is_some_and(|first| first.text == "system"),
-                false => file == Some(units[entry.unit].file) || self.declared.modules[entry.unit].as_ref() == Some(&module),
+                false => {
+                    file == Some(units[entry.unit].file)
+                        || self.declared.modules[entry.unit].as_ref() == Some(&module)
+                }
             };
-            let (seen, hidden): (Vec<Entry>, Vec<Entry>) = (self.top_level(&name.text).iter().filter(is_source))
-                .partition(|entry| self.distance(entry.unit, entry.visibility).is_some());
+            let (seen, hidden): (Vec<Entry>, Vec<Entry>) =
+                (self.top_level(&name.text).iter().filter(is_source))
+                    .partition(|entry| self.distance(entry.unit, entry.visibility).is_some());
             if seen.is_empty() {
                 let message = format!("the module `{module}` has no `{}`", name.text);
                 self.halt(match hidden.first() {
@@ -161,7 +177,12 @@ impl<'a> Checker<'a> {
     }
 
     /// The member functions called `name` that `fit`, whoever may see them.
-    pub fn functions_of(&self, head: Head, name: &str, fit: impl Fn(&FunctionDeclaration) -> bool) -> Vec<Callable> {
+    pub fn functions_of(
+        &self,
+        head: Head,
+        name: &str,
+        fit: impl Fn(&FunctionDeclaration) -> bool,
+    ) -> Vec<Callable> {
         let function = |entry: &Entry| match entry.item {
             Item::Function(id) if fit(&self.declared.function(id)) => Some(id),
             _ => None,
@@ -208,7 +229,11 @@ impl<'a> Checker<'a> {
         };
         let shaders: Vec<_> = entries.into_iter().filter_map(shader).collect();
         let nearest = shaders.iter().map(|shader| shader.0).min();
-        shaders.iter().filter(|shader| name.is_none() || Some(shader.0) == nearest).map(|shader| shader.1).collect()
+        shaders
+            .iter()
+            .filter(|shader| name.is_none() || Some(shader.0) == nearest)
+            .map(|shader| shader.1)
+            .collect()
     }
 
     /// What the library declares as `name`, whatever the user has declared.

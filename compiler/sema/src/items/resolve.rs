@@ -17,7 +17,8 @@ impl<'a> Checker<'a> {
     pub fn resolve_type(&mut self, written: &'a ast::Type) -> Type {
         match self.resolve_result(Some(written)) {
             Type::VOID => {
-                let diagnostic = error(codes::NO_VALUE, "`void` is not the type of a value", written.span, "`void`");
+                let diagnostic =
+                    error(codes::NO_VALUE, "`void` is not the type of a value", written.span, "`void`");
                 self.fail_type(diagnostic.help("use `Unit` for a value that says nothing"))
             }
             ty => ty,
@@ -58,7 +59,9 @@ impl<'a> Checker<'a> {
                 self.here = written.span;
                 return self.fixed_array(element, size, length.span);
             }
-            TypeKind::Tuple(parts) => (Head::Tuple, parts.iter().map(|part| self.resolve_type(part)).collect()),
+            TypeKind::Tuple(parts) => {
+                (Head::Tuple, parts.iter().map(|part| self.resolve_type(part)).collect())
+            }
             TypeKind::Function { parameters, result } => {
                 let mut parts = Vec::new();
                 for parameter in parameters {
@@ -115,20 +118,30 @@ impl<'a> Checker<'a> {
             _ if value.is_error() => None,
             Some(value) => Some(value as i32),
             None => self.refuse(
-                error(codes::NOT_CONSTANT, "this must be a constant", value.span, "not known while compiling")
-                    .help("use a literal, a `const`, or a `<const N: int>` parameter"),
+                error(
+                    codes::NOT_CONSTANT,
+                    "this must be a constant",
+                    value.span,
+                    "not known while compiling",
+                )
+                .help("use a literal, a `const`, or a `<const N: int>` parameter"),
             ),
         }
     }
 
     fn resolve_named(&mut self, name: &'a ast::Name, written: &'a [ast::Type], span: Span) -> Type {
         if let Some(ty) = self.generic_named(&name.text).or_else(|| Type::primitive(&name.text)) {
-            return if written.is_empty() { ty } else { self.fail_type(generic_count(&name.text, 0, written.len(), span)) };
+            return if written.is_empty() {
+                ty
+            } else {
+                self.fail_type(generic_count(&name.text, 0, written.len(), span))
+            };
         }
         let is_constant = self.has_local_constant(&name.text);
         match self.find(name).first() {
             Some(&Item::Type(id)) if !is_constant => {
-                let arguments: Vec<_> = written.iter().map(|argument| self.resolve_argument(argument)).collect();
+                let arguments: Vec<_> =
+                    written.iter().map(|argument| self.resolve_argument(argument)).collect();
                 self.apply(id, &arguments, span)
             }
             found if is_constant || matches!(found, Some(Item::Variable(_))) => {
@@ -155,7 +168,8 @@ impl<'a> Checker<'a> {
 
     pub fn apply(&mut self, id: DeclarationId, arguments: &[Type], span: Span) -> Type {
         let declaration = self.declared.ty(id);
-        let (name, generics) = (&declaration.name.text, Generic::list(declaration.generics).collect::<Vec<_>>());
+        let (name, generics) =
+            (&declaration.name.text, Generic::list(declaration.generics).collect::<Vec<_>>());
         if arguments.len() != generics.len() {
             return self.fail_type(generic_count(name, generics.len(), arguments.len(), span));
         }
@@ -173,7 +187,11 @@ impl<'a> Checker<'a> {
             Some(None) => self.fail_type(circular(name, span, declaration.name.span)),
             None => {
                 self.caches.aliases.insert(key.clone(), None);
-                let context = Context { unit: declaration.unit, generics: bind(&generics, arguments), ..Context::default() };
+                let context = Context {
+                    unit: declaration.unit,
+                    generics: bind(&generics, arguments),
+                    ..Context::default()
+                };
                 let ty = self.within(context, |this| this.resolve_result(Some(&alias.ty)));
                 self.caches.aliases.insert(key, Some(ty));
                 ty
@@ -195,7 +213,8 @@ impl<'a> Checker<'a> {
             match kind {
                 GenericKind::Type { bounds } => {
                     for bound in bounds.iter().filter(|bound| !BOUNDS.contains(&bound.text.as_str())) {
-                        let feature = if bound.text == "shared" { Feature::Threads } else { Feature::Interfaces };
+                        let feature =
+                            if bound.text == "shared" { Feature::Threads } else { Feature::Interfaces };
                         self.report(feature.error(bound.span));
                     }
                 }
@@ -210,7 +229,13 @@ impl<'a> Checker<'a> {
     }
 
     /// The error for the first argument that does not suit its parameter. Open ones suit all.
-    pub fn unmet_bound(&mut self, of: &str, generics: &[Generic], arguments: &[Type], span: Span) -> Option<Diagnostic> {
+    pub fn unmet_bound(
+        &mut self,
+        of: &str,
+        generics: &[Generic],
+        arguments: &[Type],
+        span: Span,
+    ) -> Option<Diagnostic> {
         for (generic, &ty) in generics.iter().zip(arguments) {
             if ty == Type::ERROR || self.types().is_open(ty) {
                 continue;
@@ -219,7 +244,9 @@ impl<'a> Checker<'a> {
             let wanted = match generic.kind {
                 Some(GenericKind::Constant(_)) if !is_constant => Some("a constant"),
                 Some(GenericKind::Type { .. }) if is_constant => Some("a type"),
-                Some(GenericKind::Type { bounds }) => bounds.iter().find_map(|bound| self.unmet(&bound.text, ty)),
+                Some(GenericKind::Type { bounds }) => {
+                    bounds.iter().find_map(|bound| self.unmet(&bound.text, ty))
+                }
                 _ => None,
             };
             if let Some(wanted) = wanted {
@@ -241,7 +268,9 @@ impl<'a> Checker<'a> {
             "Atomic" => (ty == Type::INT || ty == Type::UINT, "`int` or `uint`"),
             "struct" => (self.types().is_inline(ty), "a value type"),
             "class" => (!self.types().is_inline(ty), "a class, array or string"),
-            "unmanaged" => (self.layout(ty).is_plain, "plain data (numbers, and structs and fixed arrays of them)"),
+            "unmanaged" => {
+                (self.layout(ty).is_plain, "plain data (numbers, and structs and fixed arrays of them)")
+            }
             _ => (true, ""),
         };
         (!holds).then_some(wanted)
@@ -257,7 +286,12 @@ impl<'a> Checker<'a> {
         let generics: Vec<_> = Generic::list(declaration.generics).collect();
         let site = Site { span: self.types().first_use(ty), instance: self.name_of(ty).into(), depth: 1 };
         let site = (!generics.is_empty() && !self.types().is_open(ty)).then_some(site);
-        Context { unit: declaration.unit, generics: bind(&generics, &self.types().arguments(ty)), owner: Some(ty), site }
+        Context {
+            unit: declaration.unit,
+            generics: bind(&generics, &self.types().arguments(ty)),
+            owner: Some(ty),
+            site,
+        }
     }
 
     /// While it is being worked out, a definition holds only the fields and variants seen so far.

@@ -6,7 +6,8 @@ use crate::tree::Shader;
 use crate::{codes, limits};
 use dreamc_ir::Target;
 
-const TARGETS: [Target; 6] = [Target::Dx12, Target::Dx11, Target::Vulkan, Target::Metal, Target::Cuda, Target::WebGpu];
+const TARGETS: [Target; 6] =
+    [Target::Dx12, Target::Dx11, Target::Vulkan, Target::Metal, Target::Cuda, Target::WebGpu];
 
 impl<'a> Checker<'a> {
     pub fn shader_number(&self, function: FunctionId) -> usize {
@@ -30,7 +31,8 @@ impl<'a> Checker<'a> {
         for (parameter, &ty) in declaration.parameters.iter().zip(&instance.signature.parameters) {
             self.check_shader_parameter(parameter, ty);
         }
-        let readonly = declaration.parameters.iter().map(|parameter| has_attribute(&parameter.attributes, "readonly"));
+        let readonly =
+            declaration.parameters.iter().map(|parameter| has_attribute(&parameter.attributes, "readonly"));
         let shader = Shader {
             name: self.unique_shader_name(declaration.name, &instance.arguments),
             function,
@@ -44,12 +46,15 @@ impl<'a> Checker<'a> {
 
     fn check_shader_parameter(&mut self, parameter: &ast::Parameter, ty: Type) {
         if parameter.by_ref {
-            let diagnostic = error(codes::BAD_SHADER, "a shader cannot take a `ref` parameter", parameter.span, "`ref`");
+            let diagnostic =
+                error(codes::BAD_SHADER, "a shader cannot take a `ref` parameter", parameter.span, "`ref`");
             return self.report(diagnostic.help("pass a `GpuBuffer`, and write to that"));
         }
         let is_buffer = self.head(ty) == Head::Buffer;
         let data = if is_buffer { self.types().element(ty) } else { ty };
-        let help = if self.reaches(data, Self::inline_parts, |_, part| matches!(part, Type::BYTE | Type::SBYTE | Type::CHAR)) {
+        let help = if self.reaches(data, Self::inline_parts, |_, part| {
+            matches!(part, Type::BYTE | Type::SBYTE | Type::CHAR)
+        }) {
             "shaders have no `byte` or `char`: use `uint`"
         } else if is_buffer || self.layout(data).is_plain {
             return;
@@ -59,7 +64,9 @@ impl<'a> Checker<'a> {
             "a shader takes buffers, numbers, vectors, simple enums, and structs and fixed arrays of numbers"
         };
         let message = format!("a shader cannot take `{}`", self.name_of(ty));
-        self.report(error(codes::BAD_SHADER, message, parameter.ty.span, "not available in a shader").help(help));
+        self.report(
+            error(codes::BAD_SHADER, message, parameter.ty.span, "not available in a shader").help(help),
+        );
     }
 
     /// `scale<float, 4>` becomes `scale_float_4`, which suits the names of files.
@@ -93,7 +100,9 @@ impl<'a> Checker<'a> {
     fn targets(&mut self, declaration: &FunctionDeclaration<'a>) -> Vec<Target> {
         let module = self.units[declaration.unit].ast.module.as_ref();
         let inherited = module.and_then(|module| attribute(&module.attributes, "gpu_targets"));
-        let Some(list) = attribute(declaration.attributes, "gpu_targets").or(inherited) else { return Vec::new() };
+        let Some(list) = attribute(declaration.attributes, "gpu_targets").or(inherited) else {
+            return Vec::new();
+        };
         let mut targets = Vec::new();
         for written in &list.arguments {
             let wanted = self.library_head("GpuTarget").map_or(Type::HOLE, |head| self.make(head, &[]));
