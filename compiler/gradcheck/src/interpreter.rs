@@ -1,0 +1,281 @@
+//! Runs IR as one thread of a shader would, but with the heap, and with every float a `double`.
+
+use crate::memory::{Datum, Table, View};
+use dreamc_ir::{AtomicOp, Binary, Compare, Constant, Function, FunctionId, GlobalId, Inst, Module, Op, Region};
+use dreamc_ir::{Scalar, Unary, Value};
+use rustc_hash::FxHashMap;
+use std::rc::Rc;
+
+/// The most operations in one run. A loop may never end at a point that its author did not intend.
+const MAX_OPERATIONS: u64 = 100_000_000;
+const MAX_DEPTH: usize = 2000;
+
+/// An error says why the run could not finish, as a clause.
+type Outcome<T> = Result<T, String>;
+
+/// What becomes of the values that a run detaches.
+pub(crate) enum Detached<'a> {
+    Pass,
+    Record(&'a mut Vec<f64>),
+    /// Each is replaced by the one that was recorded at the same moment.
+    Replay(std::slice::Iter<'a, f64>),
+}
+
+pub(crate) struct Machine<'a> {
+    module: &'a Module,
+    /// Each function that may run, with its requests for derivatives turned into calls.
+    functions: &'a FxHashMap<FunctionId, Function>,
+    /// In all runs.
+    pub operations: u64,
+}
+
+impl<'a> Machine<'a> {
+    pub fn new(module: &'a Module, functions: &'a FxHashMap<FunctionId, Function>) -> Self {
+        Self { module, functions, operations: 0 }
+    }
+
+    pub fn run(&mut self, function: FunctionId, args: Vec<Datum>, detached: Detached) -> Outcome<Vec<Datum>> {
+        let mut run = Run { machine: self, detached, globals: None, operations: 0, depth: 0 };
+        let outcome = run.call(function, args);
+        self.operations += run.operations;
+        outcome
+    }
+}
+
+struct Run<'a, 'd> {
+    machine: &'a Machine<'a>,
+    detached: Detached<'d>,
+    /// Set up when the first is read.
+    globals: Option<FxHashMap<GlobalId, View>>,
+    operations: u64,
+    depth: usize,
+}
+
+struct Frame<'a> {
+    function: &'a Function,
+    values: Vec<Datum>,
+}
+
+impl Frame<'_> {
+    fn get(&self, value: Value) -> Datum {
+        match self.values.get(u32::from(value.into_raw()) as usize) {
+            None | Some(Datum::Unset) => self.function.constant(value).map(Datum::of).unwrap_or_default(),
+            Some(known) => known.clone(),
+        }
+    }
+
+    fn all(&self, values: &[Value]) -> Vec<Datum> {
+        values.iter().map(|&value| self.get(value)).collect()
+    }
+
+    fn set(&mut self, values: &[Value], data: impl IntoIterator<Item = Datum>) {
+        for (value, datum) in values.iter().zip(data) {
+            let index = u32::from(value.into_raw()) as usize;
+            if index >= self.values.len() {
+                self.values.resize(index + 1, Datum::Unset);
+            }
+            self.values[index] = datum;
+        }
+    }
+}
+
+impl Run<'_, '_> {
+    fn spend(&mut self, operations: u64) -> Outcome<()> {
+        self.operations = self.operations.saturating_add(operations);
+        match self.operations > MAX_OPERATIONS {
+            true => Err(format!("it runs for more than {MAX_OPERATIONS} operations")),
+            false => Ok(()),
+        }
+    }
+
+    fn call(&mut self, id: FunctionId, args: Vec<Datum>) -> Outcome<Vec<Datum>> {
+        let function = self.machine.functions.get(&id).ok_or("it calls an empty function value")?;
+        if self.depth == MAX_DEPTH {
+            return Err(format!("its calls nest more than {MAX_DEPTH} deep"));
+        }
+        self.depth += 1;
+        let results = self.region(&mut Frame { function, values: Vec::new() }, &function.body, args);
+        self.depth -= 1;
+        results
+    }
+
+    fn region(&mut self, frame: &mut Frame, region: &Region, args: Vec<Datum>) -> Outcome<Vec<Datum>> {
+        self.spend(1 + region.insts.len() as u64)?;
+        frame.set(&region.params, args);
+        for inst in &region.insts {
+            if inst.regions.is_empty() && !inst.op.is_call() {
+                let result = self.operation(frame, inst)?;
+                frame.set(&inst.results, [result]);
+            } else {
+                let results = self.control(frame, inst)?;
+                frame.set(&inst.results, results);
+            }
+        }
+        Ok(frame.all(&region.yields))
+    }
+
+    fn control(&mut self, frame: &mut Frame, inst: &Inst) -> Outcome<Vec<Datum>> {
+        let mut data = frame.all(&inst.args);
+        match inst.op {
+            Op::If => self.region(frame, &inst.regions[usize::from(data[0].as_index() == 0)], Vec::new()),
+            Op::Loop => loop {
+                data = self.region(frame, &inst.regions[0], data)?;
+                if data.remove(0).as_index() == 0 {
+                    return Ok(data);
+                }
+            },
+            Op::Repeat => {
+                for step in 0..data.remove(0).as_index() {
+                    data.insert(0, Datum::integer(Scalar::I32, step.into()));
+                    data = self.region(frame, &inst.regions[0], data)?;
+                }
+                Ok(data)
+            }
+            Op::Call(callee) => self.call(callee, data),
+            Op::CallIndirect => {
+                let address = (data.remove(0).constant().bits as u32).wrapping_sub(1);
+                self.call(FunctionId::from_raw(address.into()), data)
+            }
+            _ => Err("it panics, or calls a part of the library that only a running program has".to_owned()),
+        }
+    }
+
+    fn detach(&mut self, datum: Datum) -> Datum {
+        let Some(value) = datum.constant().as_float() else { return datum };
+        match &mut self.detached {
+            Detached::Pass => {}
+            Detached::Record(values) => values.push(value),
+            Detached::Replay(values) => return values.next().map_or(datum, |&recorded| Datum::float(recorded)),
+        }
+        datum
+    }
+
+    fn load(&mut self, place: Option<&View>, cell: i64) -> Option<Datum> {
+        let datum = place?.load(cell)?;
+        Some(if place?.is_detached { self.detach(datum) } else { datum })
+    }
+
+    fn store(&mut self, place: Option<&View>, cell: i64, datum: Datum) -> Datum {
+        if let Some(place) = place {
+            place.store(cell, if place.is_detached { self.detach(datum) } else { datum });
+        }
+        Datum::Unset
+    }
+
+    fn global(&mut self, id: GlobalId) -> Outcome<Datum> {
+        let module = self.machine.module;
+        if self.globals.is_none() {
+            let globals = module.globals.iter();
+            self.globals = Some(globals.map(|(id, it)| (id, View::zeros(it.place.item, it.place.len as usize))).collect());
+            if let Some(initializer) = module.initializer {
+                self.call(initializer, Vec::new())?;
+            }
+        }
+        Ok(self.globals.as_ref().map_or(Datum::Unset, |globals| Datum::Place(globals[&id].clone())))
+    }
+
+    /// An instruction with no regions and at most one result.
+    fn operation(&mut self, frame: &Frame, inst: &Inst) -> Outcome<Datum> {
+        let arg = |k: usize| inst.args.get(k).map_or(Datum::Unset, |&value| frame.get(value));
+        let result_type = || frame.function.ty(inst.results[0]);
+        let zero = || Datum::zero(result_type().item());
+        let module = self.machine.module;
+        let out_of_range = || "an index is out of range".to_owned();
+        Ok(match (&inst.op, arg(0)) {
+            (Op::Unary(Unary::Detach), Datum::Place(mut view)) => {
+                view.is_detached = true;
+                Datum::Place(view)
+            }
+            (Op::Unary(Unary::Detach), Datum::Table(table)) => Datum::Table(Rc::new(table.detached())),
+            (Op::Unary(Unary::Detach), scalar) => self.detach(scalar),
+            (Op::Select, condition) => arg(if condition.as_index() != 0 { 1 } else { 2 }),
+            (Op::Debugging | Op::OnHost, _) => Datum::Scalar(Constant::bool(false)),
+            (Op::Builtin(_), _) => zero(),
+            (Op::FunctionAddress(id), _) => Datum::integer(Scalar::U64, i128::from(u32::from(id.into_raw())) + 1),
+            (Op::Local, _) => {
+                let len = result_type().as_place().map_or(0, |place| place.len);
+                self.spend(u64::from(len / 4))?;
+                Datum::Place(View::zeros(result_type().item(), len as usize))
+            }
+            (Op::Slice, Datum::Place(view)) => {
+                let len = result_type().as_place().map_or(0, |place| place.len);
+                Datum::Place(view.from(arg(1).as_index() * i64::from(len)))
+            }
+            (Op::Load, Datum::Place(view)) => self.load(Some(&view), arg(1).as_index()).unwrap_or_else(zero),
+            (Op::Store, Datum::Place(view)) => self.store(Some(&view), arg(1).as_index(), arg(2)),
+            (Op::Global(id), _) => self.global(*id)?,
+            (Op::New(layout), length) => {
+                let layout = module.heap_layout(*layout);
+                let len = u64::try_from(length.as_index()).map_err(|_| out_of_range())?;
+                self.spend(len.saturating_mul(layout.stride))?;
+                Datum::Table(Rc::new(Table::zeros(layout.fields.iter().map(|field| field.place), len as usize)))
+            }
+            (Op::Text(text), _) => {
+                let units: Vec<_> = text.encode_utf16().map(|unit| Datum::integer(Scalar::U16, unit.into())).collect();
+                Datum::Table(Rc::new(Table { len: units.len(), columns: vec![(View::new(units), 1)] }))
+            }
+            (Op::Length | Op::BufferLength, Datum::Table(table)) => Datum::integer(Scalar::I32, table.len as i128),
+            (Op::Field { field, .. } | Op::Element { field, .. }, Datum::Table(table)) => {
+                Datum::Place(table.leaf(*field, arg(1).as_index()).ok_or_else(out_of_range)?)
+            }
+            (Op::BufferLoad { leaf }, Datum::Table(table)) => {
+                self.load(table.leaf(*leaf, arg(1).as_index()).as_ref(), arg(2).as_index()).unwrap_or_else(zero)
+            }
+            (Op::BufferStore { leaf }, Datum::Table(table)) => {
+                self.store(table.leaf(*leaf, arg(1).as_index()).as_ref(), arg(2).as_index(), arg(3))
+            }
+            (Op::Atomic { op, leaf }, Datum::Table(table)) => {
+                let (place, cell) = (table.leaf(*leaf, arg(1).as_index()), arg(2).as_index());
+                let previous = self.load(place.as_ref(), cell).unwrap_or_else(zero);
+                self.store(place.as_ref(), cell, atomic(*op, &previous, arg(3), arg(4)));
+                previous
+            }
+            (Op::PairBuffers | Op::Barrier(_), _) => Datum::Unset,
+            (Op::Compare(op), Datum::Table(first)) => {
+                let is_same = matches!(arg(1), Datum::Table(second)
+                    if Rc::ptr_eq(&first, &second) || first.columns.is_empty() && second.columns.is_empty());
+                Datum::Scalar(Constant::bool(is_same == (*op == Compare::Equal)))
+            }
+            (Op::Bitcast(to), value) => {
+                let from = frame.function.ty(inst.args[0]).as_scalar().unwrap_or(*to);
+                let narrowed = value.constant().as_float().map_or(value.constant(), |it| Constant::float(from, it));
+                Datum::of(Constant { item: (*to).into(), bits: narrowed.bits })
+            }
+            (op, first) => {
+                let operands = [first, arg(1), arg(2)].map(|operand| operand.constant());
+                arithmetic(op, &operands[..inst.args.len().min(3)]).ok_or("it needs the other threads of a workgroup")?
+            }
+        })
+    }
+}
+
+/// With the results that shaders give where the host would panic.
+fn arithmetic(op: &Op, operands: &[Constant]) -> Option<Datum> {
+    let exact = match op {
+        Op::Convert(to) if to.is_float() => Op::Convert(Scalar::F64).evaluate(operands),
+        _ => op.evaluate(operands),
+    };
+    Some(Datum::Scalar(match (exact, op) {
+        (Some(result), _) => result,
+        (None, Op::Index { .. }) => Constant::integer(Scalar::I32, -1),
+        (None, Op::Binary(Binary::Divide)) => operands[0],
+        (None, Op::Binary(Binary::Remainder)) => Constant::zero(operands[0].item),
+        (None, _) => return None,
+    }))
+}
+
+fn atomic(op: AtomicOp, previous: &Datum, operand: Datum, replacement: Datum) -> Datum {
+    let op = match op {
+        AtomicOp::Add => Binary::Add,
+        AtomicOp::Subtract => Binary::Subtract,
+        AtomicOp::Min => Binary::Min,
+        AtomicOp::Max => Binary::Max,
+        AtomicOp::And => Binary::And,
+        AtomicOp::Or => Binary::Or,
+        AtomicOp::Xor => Binary::Xor,
+        AtomicOp::Exchange => return operand,
+        AtomicOp::CompareExchange if previous.constant() == operand.constant() => return replacement,
+        AtomicOp::CompareExchange => return previous.clone(),
+    };
+    arithmetic(&Op::Binary(op), &[previous.constant(), operand.constant()]).unwrap_or_default()
+}

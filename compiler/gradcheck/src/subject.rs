@@ -1,0 +1,276 @@
+//! One function, seen as a map from a list of numbers to a list of numbers.
+
+use crate::interpreter::{Detached, Machine};
+use crate::memory::{Datum, Table, View};
+use dreamc_autodiff::Differentiator;
+use dreamc_ir::{Builder, Constant, Differentiability, Differentiation, Function, FunctionId, Item, Mode, Module};
+use dreamc_ir::{Op, Role, Scalar, Shape, Type, Value, walk};
+use rustc_hash::FxHashMap;
+use std::ops::Range;
+use std::rc::Rc;
+
+/// How many elements a buffer parameter is given.
+const BUFFER_LENGTH: usize = 12;
+/// How many numbers of a point a report shows.
+const SHOWN: usize = 12;
+
+/// One number among the parameters. A *point* has a value for each.
+pub(crate) struct Cell {
+    pub name: String,
+    pub scalar: Scalar,
+    pub role: Role,
+}
+
+struct Parameter {
+    ty: Type,
+    role: Role,
+    cells: Range<usize>,
+    /// For a buffer: the cells of each leaf in one element.
+    leaves: Vec<u32>,
+}
+
+/// One float that the function gives.
+pub(crate) struct Output {
+    pub name: String,
+    /// If this is what a parameter holds after the call: its cell.
+    pub after: Option<usize>,
+}
+
+pub(crate) struct Subject {
+    pub cells: Vec<Cell>,
+    /// The float results, then the cells of output places.
+    pub outputs: Vec<Output>,
+    pub has_halves: bool,
+    pub expanded: FxHashMap<FunctionId, Function>,
+    parameters: Vec<Parameter>,
+    results: Vec<Type>,
+    primal: FunctionId,
+    forward: FunctionId,
+    backward: FunctionId,
+}
+
+impl Subject {
+    /// An error says why the function cannot be checked.
+    pub fn new(module: &mut Module, id: FunctionId) -> Result<Self, String> {
+        let (function, roles, sources) = with_outputs_for_places(&module.functions[id], id);
+        let results: Vec<Type> = function.result_types().collect();
+        let floats = results.iter().filter(|ty| ty.is_float()).count();
+        let name = |k| if floats == 1 { "the result".to_owned() } else { format!("float {} of the result", k + 1) };
+        let mut outputs: Vec<_> = (0..floats).map(|k| Output { name: name(k), after: None }).collect();
+        let (mut cells, mut parameters) = (Vec::<Cell>::new(), Vec::<Parameter>::new());
+        for (position, (&value, &role)) in function.body.params.iter().zip(&roles).enumerate() {
+            let name = function.value_name(value).map_or(format!("parameter {}", position + 1), |it| it.to_string());
+            let start = cells.len();
+            let leaves = spread(module, &name, function.ty(value), role, &mut cells)?;
+            if role == Role::Output {
+                let source = sources.get(&position).map(|&source| parameters[source].cells.start);
+                outputs.extend(cells[start..].iter().enumerate().map(|(k, cell)| Output {
+                    name: format!("`{}`{}", cell.name, if source.is_some() { " after the call" } else { "" }),
+                    after: source.map(|source| source + k),
+                }));
+            }
+            parameters.push(Parameter { ty: function.ty(value), role, cells: start..cells.len(), leaves });
+        }
+        if outputs.is_empty() || cells.iter().all(|cell| cell.role != Role::Input) {
+            return Err("it has no float parameter or no float result".to_owned());
+        }
+        let primal = module.functions.alloc(function);
+        let [forward, backward] = [Mode::Forward, Mode::Backward].map(|mode| {
+            let request = request(&module.functions[primal], Differentiation { function: primal, mode, roles: roles.clone() });
+            module.functions.alloc(request)
+        });
+        let expanded = expand(module, module.initializer.into_iter().chain([primal, forward, backward]).collect())?;
+        let has_halves = module.reachable([primal]).into_iter().any(|id| has_halves(&module.functions[id]));
+        Ok(Self { cells, outputs, has_halves, expanded, parameters, results, primal, forward, backward })
+    }
+
+    pub fn show_point(&self, point: &[f64]) -> String {
+        let given = self.cells.iter().zip(point).filter(|(cell, _)| cell.role != Role::Output);
+        let mut shown: Vec<_> = given.take(SHOWN + 1).map(|(cell, value)| format!("{}={value}", cell.name)).collect();
+        if let Some(last) = shown.get_mut(SHOWN) {
+            *last = "...".to_owned();
+        }
+        shown.join(",")
+    }
+
+    fn argument(&self, parameter: &Parameter, point: &[f64]) -> Datum {
+        let datum = |k: usize| match self.cells[k].scalar {
+            scalar if scalar.is_float() => Datum::float(point[k]),
+            Scalar::Bool => Datum::Scalar(Constant::bool(point[k] != 0.0)),
+            scalar => Datum::integer(scalar, point[k] as i128),
+        };
+        let mut data = parameter.cells.clone().map(datum);
+        match parameter.ty {
+            Type::Place(_) => Datum::Place(View::new(data.collect())),
+            Type::Item(Item::Scalar(_)) => data.next().unwrap_or_default(),
+            Type::Item(_) => {
+                let column = |&cells: &u32| (View::new(data.by_ref().take(BUFFER_LENGTH * cells as usize).collect()), cells);
+                Datum::Table(Rc::new(Table { len: BUFFER_LENGTH, columns: parameter.leaves.iter().map(column).collect() }))
+            }
+        }
+    }
+
+    fn arguments<'a>(&self, parameters: impl Iterator<Item = &'a Parameter>, point: &[f64]) -> Vec<Datum> {
+        parameters.map(|parameter| self.argument(parameter, point)).collect()
+    }
+
+    fn shadowed(&self, mode: Mode) -> impl Iterator<Item = &Parameter> {
+        self.parameters.iter().filter(move |parameter| has_shadow(mode, parameter.ty, parameter.role))
+    }
+
+    /// The floats among `results`, then the contents of the outputs among `data`.
+    fn gather<'a>(results: &[Datum], parameters: impl Iterator<Item = &'a Parameter>, data: &[Datum]) -> Vec<f64> {
+        let filled = parameters.zip(data).filter(|(parameter, _)| parameter.role == Role::Output);
+        let floats = results.iter().filter_map(|result| result.constant().as_float());
+        floats.chain(filled.flat_map(|(_, place)| place.numbers())).collect()
+    }
+
+    /// The value of each output.
+    pub fn values(&self, machine: &mut Machine, point: &[f64], detached: Detached) -> Result<Vec<f64>, String> {
+        let arguments = self.arguments(self.parameters.iter(), point);
+        let results = machine.run(self.primal, arguments.clone(), detached)?;
+        Ok(Self::gather(&results, self.parameters.iter(), &arguments))
+    }
+
+    /// The derivative of each output along one cell, by forward mode.
+    pub fn column(&self, machine: &mut Machine, point: &[f64], cell: usize, seed: f64) -> Result<Vec<f64>, String> {
+        let mut direction = vec![0.0; point.len()];
+        direction[cell] = seed;
+        let shadows = self.arguments(self.shadowed(Mode::Forward), &direction);
+        let arguments = [self.arguments(self.parameters.iter(), point), shadows.clone()].concat();
+        let results = machine.run(self.forward, arguments, Detached::Pass)?;
+        let tangents = Self::gather(&results[self.results.len()..], self.shadowed(Mode::Forward), &shadows);
+        Ok(tangents.into_iter().map(|tangent| tangent / seed).collect())
+    }
+
+    /// The derivative of one output along each cell, by backward mode.
+    pub fn row(&self, machine: &mut Machine, point: &[f64], output: usize, seed: f64) -> Result<Vec<f64>, String> {
+        let mut seeds = (0..).map(|k| if k == output { seed } else { 0.0 });
+        let floats = self.results.iter().filter(|ty| ty.is_float()).count();
+        let result_seeds: Vec<_> = seeds.by_ref().take(floats).map(Datum::float).collect();
+        let in_place = |cell: &Cell| if cell.role == Role::Output { seeds.next().unwrap_or(0.0) } else { 0.0 };
+        let mut gradient: Vec<f64> = self.cells.iter().map(in_place).collect();
+        let shadows = self.arguments(self.shadowed(Mode::Backward), &gradient);
+        let arguments = [self.arguments(self.parameters.iter(), point), shadows.clone(), result_seeds].concat();
+        let results = machine.run(self.backward, arguments, Detached::Pass)?;
+        let scalars = self.parameters.iter().filter(|it| it.role == Role::Input && it.ty.is_float());
+        for (parameter, datum) in scalars.zip(&results[self.results.len()..]).chain(self.shadowed(Mode::Backward).zip(&shadows)) {
+            gradient[parameter.cells.clone()].copy_from_slice(&datum.numbers());
+        }
+        Ok(gradient.into_iter().map(|slope| slope / seed).collect())
+    }
+}
+
+fn has_shadow(mode: Mode, ty: Type, role: Role) -> bool {
+    role != Role::Constant && (mode == Mode::Forward || !ty.is_float())
+}
+
+/// Adds the cells of one parameter. For a buffer, gives how many each leaf has in one element.
+fn spread(module: &Module, name: &str, ty: Type, role: Role, cells: &mut Vec<Cell>) -> Result<Vec<u32>, String> {
+    let mut add = |name: String, scalar: Scalar, len: u32| {
+        let role = if scalar.is_float() { role } else { Role::Constant };
+        let name = |k| if len == 1 { name.clone() } else { format!("{name}[{k}]") };
+        cells.extend((0..len).map(|k| Cell { name: name(k), scalar, role }));
+    };
+    match (ty, ty.item()) {
+        (_, Item::Scalar(scalar)) => add(name.to_owned(), scalar, ty.as_place().map_or(1, |place| place.len)),
+        (Type::Item(_), Item::Buffer(element)) => {
+            let (leaves, mut paths) = (module.shape(element).leaves(), Vec::new());
+            leaf_paths(module.shape(element), "", &mut paths);
+            for (leaf, path) in leaves.iter().zip(paths) {
+                (0..BUFFER_LENGTH).for_each(|k| add(format!("{name}[{k}]{path}"), leaf.scalar, leaf.cells()));
+            }
+            return Ok(leaves.iter().map(|leaf| leaf.cells()).collect());
+        }
+        _ => return Err(format!("no value can be made up for `{name}`; check a function that calls this one")),
+    }
+    Ok(Vec::new())
+}
+
+fn leaf_paths(shape: &Shape, path: &str, paths: &mut Vec<String>) {
+    match shape {
+        Shape::Scalar(_) => paths.push(path.to_owned()),
+        Shape::Vector(_, len) => paths.extend("xyzw".chars().take(*len as usize).map(|axis| format!("{path}.{axis}"))),
+        Shape::Array(element, _) => leaf_paths(element, path, paths),
+        Shape::Struct { fields, .. } => {
+            fields.iter().for_each(|(name, field)| leaf_paths(field, &format!("{path}.{name}"), paths));
+        }
+    }
+}
+
+/// A function that calls `function`, and has an output for what each place holds afterwards, since it
+/// may be a `ref` parameter. Also gives its roles, and the position of the place for each such output.
+fn with_outputs_for_places(function: &Function, id: FunctionId) -> (Function, Vec<Role>, FxHashMap<usize, usize>) {
+    let mut roles = match &function.differentiability {
+        Differentiability::Marked(derivatives) => derivatives.roles.clone(),
+        _ => Vec::new(),
+    };
+    let mut builder = Builder::new(function.emptied());
+    builder.differentiability = Differentiability::Inferred;
+    let param_like = |builder: &mut Builder, like: Value| {
+        let param = builder.param(function.ty(like));
+        function.value_name(like).into_iter().for_each(|name| builder.suggest_name(param, name.clone()));
+        param
+    };
+    let mut args: Vec<Value> = function.body.params.iter().map(|&like| param_like(&mut builder, like)).collect();
+    let (mut sources, mut copies) = (FxHashMap::default(), Vec::new());
+    for (position, &like) in function.body.params.iter().enumerate() {
+        if let (Some(place), Role::Input) = (function.ty(like).as_place(), roles[position]) {
+            let local = builder.local(place.item, place.len);
+            builder.copy(local, std::mem::replace(&mut args[position], local));
+            copies.push((param_like(&mut builder, like), local));
+            sources.insert(roles.len(), position);
+            roles.push(Role::Output);
+        }
+    }
+    let results = builder.emit(Op::Call(id), &args, &function.result_types().collect::<Vec<_>>());
+    copies.into_iter().for_each(|(output, local)| builder.copy(output, local));
+    (builder.finish(results.to_vec()), roles, sources)
+}
+
+/// A function that is one `Op::Differentiate`, with its operands and results.
+fn request(function: &Function, differentiation: Differentiation) -> Function {
+    let with_roles = || function.param_types().zip(differentiation.roles.iter().copied());
+    let shadows = with_roles().filter(|&(ty, role)| has_shadow(differentiation.mode, ty, role)).map(|(ty, _)| ty);
+    let mut operands: Vec<Type> = function.param_types().chain(shadows).collect();
+    let mut results: Vec<Type> = function.result_types().collect();
+    let float_results = function.result_types().filter(|ty| ty.is_float());
+    if differentiation.mode == Mode::Forward {
+        results.extend(float_results);
+    } else {
+        operands.extend(float_results);
+        results.extend(with_roles().filter(|&(ty, role)| role == Role::Input && ty.is_float()).map(|(ty, _)| ty));
+    }
+    let mut builder = Builder::new(function.emptied());
+    let operands: Vec<Value> = operands.into_iter().map(|ty| builder.param(ty)).collect();
+    let results = builder.emit(Op::Differentiate(Box::new(differentiation)), &operands, &results);
+    builder.finish(results.to_vec())
+}
+
+/// All that `pending` reach, with their requests for derivatives turned into calls.
+fn expand(module: &mut Module, mut pending: Vec<FunctionId>) -> Result<FxHashMap<FunctionId, Function>, String> {
+    let mut differentiator = Differentiator::default();
+    let mut expanded = FxHashMap::default();
+    while let Some(id) = pending.pop() {
+        if expanded.contains_key(&id) {
+            continue;
+        }
+        let mut function = module.functions[id].clone();
+        differentiator.expand(module, &mut function).map_err(|error| error.message)?;
+        walk(&function.body.insts, &mut |inst| {
+            if let Op::Call(callee) | Op::FunctionAddress(callee) = inst.op {
+                pending.push(callee);
+            }
+        });
+        expanded.insert(id, function);
+    }
+    Ok(expanded)
+}
+
+fn has_halves(function: &Function) -> bool {
+    let mut found = false;
+    walk(&function.body.insts, &mut |inst| {
+        found |= inst.results.iter().any(|&result| function.ty(result).item() == Scalar::F16.into());
+    });
+    found
+}
