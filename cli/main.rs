@@ -2,7 +2,9 @@
 
 mod build;
 mod check;
+mod devices;
 mod explain;
+mod gradcheck;
 mod options;
 mod run;
 mod source;
@@ -36,7 +38,9 @@ enum Command {
     Check(check::Check),
     Build(build::Build),
     Test(test::Test),
+    Gradcheck(gradcheck::Gradcheck),
     Explain(explain::Explain),
+    Devices(devices::Devices),
 }
 
 impl Command {
@@ -46,7 +50,9 @@ impl Command {
             Self::Check(command) => command.execute(),
             Self::Build(command) => command.execute(),
             Self::Test(command) => command.execute(),
+            Self::Gradcheck(command) => command.execute(),
             Self::Explain(command) => command.execute(),
+            Self::Devices(command) => command.execute(),
         }
     }
 }

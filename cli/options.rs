@@ -22,7 +22,7 @@ pub struct DeviceOptions {
 
 impl DeviceOptions {
     pub fn for_compiler(&self) -> Options {
-        Options { checked: self.checked }
+        Options { checked: self.checked, ..Options::default() }
     }
 
     pub fn for_runtime(&self) -> RunOptions {

@@ -29,12 +29,15 @@ pub struct Program {
     pub module: Module,
 }
 
+#[derive(Default)]
 pub struct Compilation {
     pub sources: Sources,
     /// In the order of the text that they point at.
     pub diagnostics: Vec<Diagnostic>,
     /// Present unless a diagnostic is an error.
     pub module: Option<Module>,
+    /// If the options ask for it, and there is a module: the same before any pass.
+    pub lowered: Option<Module>,
     /// What each backward pass stores and recomputes.
     pub reports: Vec<dreamc_autodiff::Report>,
 }
@@ -52,20 +55,16 @@ impl Compilation {
 /// Compiles the program whose first file is `root`. A panic in any stage becomes a diagnostic.
 pub fn compile(root: Input, loader: &dyn Loader, options: &Options) -> Compilation {
     with_large_stack(|| {
-        let mut sources = Sources::default();
-        let mut diagnostics = Vec::new();
-        let stages = AssertUnwindSafe(|| stages(root, loader, options, &mut sources, &mut diagnostics));
-        let finished = catch_unwind(stages).unwrap_or_else(|panic| {
-            // Once a mistake is known, it is the likely cause, and all that the user needs to hear.
-            if !has_errors(&diagnostics) {
-                let span = Span::new(FileId(0), 0, 0);
-                diagnostics.push(Diagnostic::internal(span, panic_message(&*panic)));
-            }
-            None
-        });
-        let diagnostics = arrange(diagnostics, &sources);
-        let (module, reports) = finished.unzip();
-        Compilation { sources, diagnostics, module, reports: reports.unwrap_or_default() }
+        let mut compilation = Compilation::default();
+        // Once a mistake is known, it is the likely cause of a panic, and all that the user need hear.
+        if let Err(panic) = catch_unwind(AssertUnwindSafe(|| stages(root, loader, options, &mut compilation)))
+            && !has_errors(&compilation.diagnostics)
+        {
+            let span = dreamc_diagnostics::current_work();
+            compilation.diagnostics.push(Diagnostic::internal(span, panic_message(&*panic)));
+        }
+        compilation.diagnostics = arrange(compilation.diagnostics, &compilation.sources);
+        compilation
     })
 }
 
@@ -75,29 +74,30 @@ pub fn compile_text(name: &str, text: &str, options: &Options) -> Compilation {
     compile(root, &NoImports, options)
 }
 
-fn stages(
-    root: Input,
-    loader: &dyn Loader,
-    options: &Options,
-    sources: &mut Sources,
-    diagnostics: &mut Vec<Diagnostic>,
-) -> Option<(Module, Vec<dreamc_autodiff::Report>)> {
+fn stages(root: Input, loader: &dyn Loader, options: &Options, compilation: &mut Compilation) {
+    let Compilation { sources, diagnostics, .. } = compilation;
+    dreamc_diagnostics::working_on(Span::default());
     let files = imports::load(root, loader, sources, diagnostics);
     if has_errors(diagnostics) {
-        return None;
+        return;
     }
     let units: Vec<_> = files.iter().map(imports::Parsed::unit).collect();
     let (checked, found) = dreamc_sema::check(&units, FileId(0));
     diagnostics.extend(found);
-    let mut module = dreamc_lower::lower(&checked?);
+    let Some(checked) = checked else { return };
+    let mut module = dreamc_lower::lower(&checked);
+    let lowered = options.keep_lowered.then(|| module.clone());
     let outcome = pipeline::finish(&mut module, options);
     diagnostics.extend(outcome.diagnostics);
     if has_errors(diagnostics) {
-        return None;
+        return;
     }
     let contracts = module.shaders.iter().map(|shader| dreamc_plan::Contract::of(&module, shader));
     diagnostics.extend(contracts.filter_map(Result::err));
-    (!has_errors(diagnostics)).then_some((module, outcome.reports))
+    if !has_errors(diagnostics) {
+        (compilation.module, compilation.lowered, compilation.reports) =
+            (Some(module), lowered, outcome.reports);
+    }
 }
 
 /// Orders diagnostics, and drops repeats (a generic function is checked once for each instance),

@@ -69,7 +69,8 @@ pub(crate) fn at_point(
         let sides = STEPS.map(|step| [-step, step].map(|step| moved(step * point[input].abs().max(1.0))));
         for (&output, (largest, row)) in outputs.iter().zip(&rows) {
             let slopes = sides.each_ref().map(|sides| {
-                let [left, right] = sides.each_ref().map(|(step, near)| (near[output] - values[output]) / step);
+                let [left, right] =
+                    sides.each_ref().map(|(step, near)| (near[output] - values[output]) / step);
                 Slopes { left, right, noise: 8.0 * f64::EPSILON * values[output].abs() / sides[1].0 }
             });
             let (forward, backward) = (column[output], row[input]);

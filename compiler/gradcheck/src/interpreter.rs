@@ -1,7 +1,9 @@
 //! Runs IR as one thread of a shader would, but with the heap, and with every float a `double`.
 
 use crate::memory::{Datum, Table, View};
-use dreamc_ir::{AtomicOp, Binary, Compare, Constant, Function, FunctionId, GlobalId, Inst, Module, Op, Region};
+use dreamc_ir::{
+    AtomicOp, Binary, Compare, Constant, Function, FunctionId, GlobalId, Inst, Module, Op, Region,
+};
 use dreamc_ir::{Scalar, Unary, Value};
 use rustc_hash::FxHashMap;
 use std::rc::Rc;
@@ -145,7 +147,9 @@ impl Run<'_, '_> {
         match &mut self.detached {
             Detached::Pass => {}
             Detached::Record(values) => values.push(value),
-            Detached::Replay(values) => return values.next().map_or(datum, |&recorded| Datum::float(recorded)),
+            Detached::Replay(values) => {
+                return values.next().map_or(datum, |&recorded| Datum::float(recorded));
+            }
         }
         datum
     }
@@ -166,7 +170,9 @@ impl Run<'_, '_> {
         let module = self.machine.module;
         if self.globals.is_none() {
             let globals = module.globals.iter();
-            self.globals = Some(globals.map(|(id, it)| (id, View::zeros(it.place.item, it.place.len as usize))).collect());
+            self.globals = Some(
+                globals.map(|(id, it)| (id, View::zeros(it.place.item, it.place.len as usize))).collect(),
+            );
             if let Some(initializer) = module.initializer {
                 self.call(initializer, Vec::new())?;
             }
@@ -191,7 +197,9 @@ impl Run<'_, '_> {
             (Op::Select, condition) => arg(if condition.as_index() != 0 { 1 } else { 2 }),
             (Op::Debugging | Op::OnHost, _) => Datum::Scalar(Constant::bool(false)),
             (Op::Builtin(_), _) => zero(),
-            (Op::FunctionAddress(id), _) => Datum::integer(Scalar::U64, i128::from(u32::from(id.into_raw())) + 1),
+            (Op::FunctionAddress(id), _) => {
+                Datum::integer(Scalar::U64, i128::from(u32::from(id.into_raw())) + 1)
+            }
             (Op::Local, _) => {
                 let len = result_type().as_place().map_or(0, |place| place.len);
                 self.spend(u64::from(len / 4))?;
@@ -208,19 +216,25 @@ impl Run<'_, '_> {
                 let layout = module.heap_layout(*layout);
                 let len = u64::try_from(length.as_index()).map_err(|_| out_of_range())?;
                 self.spend(len.saturating_mul(layout.stride))?;
-                Datum::Table(Rc::new(Table::zeros(layout.fields.iter().map(|field| field.place), len as usize)))
+                Datum::Table(Rc::new(Table::zeros(
+                    layout.fields.iter().map(|field| field.place),
+                    len as usize,
+                )))
             }
             (Op::Text(text), _) => {
-                let units: Vec<_> = text.encode_utf16().map(|unit| Datum::integer(Scalar::U16, unit.into())).collect();
+                let units: Vec<_> =
+                    text.encode_utf16().map(|unit| Datum::integer(Scalar::U16, unit.into())).collect();
                 Datum::Table(Rc::new(Table { len: units.len(), columns: vec![(View::new(units), 1)] }))
             }
-            (Op::Length | Op::BufferLength, Datum::Table(table)) => Datum::integer(Scalar::I32, table.len as i128),
+            (Op::Length | Op::BufferLength, Datum::Table(table)) => {
+                Datum::integer(Scalar::I32, table.len as i128)
+            }
             (Op::Field { field, .. } | Op::Element { field, .. }, Datum::Table(table)) => {
                 Datum::Place(table.leaf(*field, arg(1).as_index()).ok_or_else(out_of_range)?)
             }
-            (Op::BufferLoad { leaf }, Datum::Table(table)) => {
-                self.load(table.leaf(*leaf, arg(1).as_index()).as_ref(), arg(2).as_index()).unwrap_or_else(zero)
-            }
+            (Op::BufferLoad { leaf }, Datum::Table(table)) => self
+                .load(table.leaf(*leaf, arg(1).as_index()).as_ref(), arg(2).as_index())
+                .unwrap_or_else(zero),
             (Op::BufferStore { leaf }, Datum::Table(table)) => {
                 self.store(table.leaf(*leaf, arg(1).as_index()).as_ref(), arg(2).as_index(), arg(3))
             }
@@ -238,12 +252,14 @@ impl Run<'_, '_> {
             }
             (Op::Bitcast(to), value) => {
                 let from = frame.function.ty(inst.args[0]).as_scalar().unwrap_or(*to);
-                let narrowed = value.constant().as_float().map_or(value.constant(), |it| Constant::float(from, it));
+                let narrowed =
+                    value.constant().as_float().map_or(value.constant(), |it| Constant::float(from, it));
                 Datum::of(Constant { item: (*to).into(), bits: narrowed.bits })
             }
             (op, first) => {
                 let operands = [first, arg(1), arg(2)].map(|operand| operand.constant());
-                arithmetic(op, &operands[..inst.args.len().min(3)]).ok_or("it needs the other threads of a workgroup")?
+                arithmetic(op, &operands[..inst.args.len().min(3)])
+                    .ok_or("it uses subgroup or cooperative operations")?
             }
         })
     }

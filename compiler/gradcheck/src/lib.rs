@@ -61,7 +61,8 @@ fn choose(module: &Module, wanted: Option<&str>) -> Result<Vec<FunctionId>, Stri
     let names: Vec<_> = marked.iter().map(|(_, function)| format!("`{}`", function.name)).collect();
     match wanted {
         _ if marked.is_empty() => {
-            Err("there is no `@differentiable` function to check; a generic one counts once it is used".to_owned())
+            Err("there is no `@differentiable` function to check; a generic one counts once it is used"
+                .to_owned())
         }
         Some(wanted) if chosen.is_empty() => {
             Err(format!("there is no `@differentiable` function `{wanted}`; there are {}", names.join(", ")))
@@ -83,7 +84,8 @@ fn check_function(module: &mut Module, function: FunctionId, options: &Options) 
     let mut sampler = Sampler::new(options.seed);
     for given in &options.at {
         let mut point = sampler.point(&subject);
-        points::overwrite(&subject, &mut point, given).map_err(|problem| format!("`--at {given}` {problem}"))?;
+        points::overwrite(&subject, &mut point, given)
+            .map_err(|problem| format!("`--at {given}` {problem}"))?;
         if let Err(reason) = compare::at_point(&subject, &mut machine, &mut sampler, &point, &mut report) {
             report.refused_points.push(format!("{}: {reason}", subject.show_point(&point)));
             report.obstacle = Some(reason);

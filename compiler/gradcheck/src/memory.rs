@@ -52,7 +52,9 @@ impl Datum {
             Self::Unset => Vec::new(),
             Self::Scalar(constant) => vec![constant.as_float().unwrap_or(constant.bits as f64)],
             Self::Place(view) => view.cells.borrow().iter().flat_map(Self::numbers).collect(),
-            Self::Table(table) => table.columns.iter().flat_map(|(view, _)| Self::Place(view.clone()).numbers()).collect(),
+            Self::Table(table) => {
+                table.columns.iter().flat_map(|(view, _)| Self::Place(view.clone()).numbers()).collect()
+            }
         }
     }
 }
@@ -108,7 +110,8 @@ impl Table {
 
     /// One leaf of one element.
     pub fn leaf(&self, leaf: u32, element: i64) -> Option<View> {
-        let (column, cells) = self.columns.get(leaf as usize).filter(|_| (0..self.len as i64).contains(&element))?;
+        let (column, cells) =
+            self.columns.get(leaf as usize).filter(|_| (0..self.len as i64).contains(&element))?;
         Some(column.from(element * i64::from(*cells)))
     }
 

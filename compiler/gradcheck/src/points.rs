@@ -4,7 +4,8 @@ use crate::subject::Subject;
 use dreamc_ir::{Role, Scalar};
 
 /// Points take their floats from each in turn, to reach both sides of branches and narrow domains.
-const RANGES: [(f64, f64); 6] = [(-2.0, 2.0), (0.05, 0.95), (-1.0, 1.0), (1.0, 4.0), (-2.0, 2.0), (-8.0, 8.0)];
+const RANGES: [(f64, f64); 6] =
+    [(-2.0, 2.0), (0.05, 0.95), (-1.0, 1.0), (1.0, 4.0), (-2.0, 2.0), (-8.0, 8.0)];
 /// Integers are mostly counts and indices, so they are small and not negative.
 const INTEGERS: u64 = 9;
 
@@ -69,16 +70,24 @@ pub(crate) fn overwrite(subject: &Subject, point: &mut [f64], given: &str) -> Re
     let mut changes = Vec::new();
     for (position, entry) in entries.into_iter().enumerate() {
         let (cell, text) = match entry.split_once('=') {
-            Some((name, text)) => (cells.iter().find(|&&k| subject.cells[k].name == name.trim()), text.trim()),
+            Some((name, text)) => {
+                (cells.iter().find(|&&k| subject.cells[k].name == name.trim()), text.trim())
+            }
             None => (cells.get(position), entry),
         };
         let &cell = cell.ok_or_else(|| format!("has no place for `{entry}`; {}", example()))?;
         let scalar = subject.cells[cell].scalar;
         let value = match scalar {
             Scalar::Bool => text.parse::<bool>().map(u8::from).ok().or(text.parse().ok()).map(f64::from),
-            _ => text.parse::<f64>().ok().filter(|it| it.is_finite() && (scalar.is_float() || it.fract() == 0.0)),
+            _ => text
+                .parse::<f64>()
+                .ok()
+                .filter(|it| it.is_finite() && (scalar.is_float() || it.fract() == 0.0)),
         };
-        changes.push((cell, value.ok_or_else(|| format!("has `{text}`, which `{}` cannot hold", subject.cells[cell].name))?));
+        changes.push((
+            cell,
+            value.ok_or_else(|| format!("has `{text}`, which `{}` cannot hold", subject.cells[cell].name))?,
+        ));
     }
     changes.into_iter().for_each(|(cell, value)| point[cell] = value);
     Ok(())

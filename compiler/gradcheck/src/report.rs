@@ -10,10 +10,17 @@ const SHOWN: usize = 6;
 pub(crate) enum Verdict {
     Right,
     /// The slopes on the two sides differ, so there is no derivative to be right about.
-    Kink { left: f64, right: f64 },
+    Kink {
+        left: f64,
+        right: f64,
+    },
     /// The differences depend on their step: the function is too sensitive here, or its domain ends.
     Unsettled,
-    Wrong { expected: f64, forward: bool, backward: bool },
+    Wrong {
+        expected: f64,
+        forward: bool,
+        backward: bool,
+    },
 }
 
 pub(crate) struct Finding {
@@ -62,7 +69,18 @@ impl Report {
         let function = &module.functions[id];
         let (kinks, faults, refused_points) = Default::default();
         let (name, span) = (function.name.clone(), function.span);
-        Self { name, span, customised, right: 0, unsettled: 0, kinks, faults, points: 0, obstacle: None, refused_points }
+        Self {
+            name,
+            span,
+            customised,
+            right: 0,
+            unsettled: 0,
+            kinks,
+            faults,
+            points: 0,
+            obstacle: None,
+            refused_points,
+        }
     }
 
     pub(crate) fn add(&mut self, verdict: Verdict, finding: impl FnOnce(Verdict) -> Finding) {
@@ -87,10 +105,15 @@ impl Report {
     }
 
     pub fn render(&self, sources: &Sources) -> String {
-        let (name, file, line) = (&self.name, &sources.file(self.span.file).name, sources.location(self.span).line);
+        let (name, file, line) =
+            (&self.name, &sources.file(self.span.file).name, sources.location(self.span).line);
         let mut lines = vec![match (self.status(), &self.obstacle) {
             (Status::Passed, _) => {
-                format!("ok      {name}: {} at {}", counted(self.right, "derivative"), counted(self.points, "point"))
+                format!(
+                    "ok      {name}: {} at {}",
+                    counted(self.right, "derivative"),
+                    counted(self.points, "point")
+                )
             }
             (Status::Failed, _) => format!("FAILED  {name} ({file}:{line})"),
             (Status::Skipped, Some(reason)) if self.points == 0 => format!("skipped {name}: {reason}"),
@@ -105,7 +128,8 @@ impl Report {
         lines.extend(self.refused_points.iter().map(|point| format!("  not checked at {point}")));
         if self.unsettled > 0 {
             let count = counted(self.unsettled, "derivative");
-            lines.push(format!("  {count} not judged, because the differences there depend on the step size"));
+            lines
+                .push(format!("  {count} not judged, because the differences there depend on the step size"));
         }
         if !self.faults.is_empty() {
             lines.push(self.suspects());
@@ -114,10 +138,14 @@ impl Report {
     }
 
     fn suspects(&self) -> String {
-        let in_forward = self.faults.iter().any(|fault| matches!(fault.verdict, Verdict::Wrong { forward: true, .. }));
+        let in_forward =
+            self.faults.iter().any(|fault| matches!(fault.verdict, Verdict::Wrong { forward: true, .. }));
         let [forward, backward] = &self.customised;
         let (attribute, functions) = match (forward.is_empty(), backward.is_empty()) {
-            (true, true) => return "  it has no custom derivative, so this may be a fault in dreamc; please report it".to_owned(),
+            (true, true) => {
+                return "  it has no custom derivative, so this may be a fault in dreamc; please report it"
+                    .to_owned();
+            }
             (false, false) if in_forward => ("@custom_forward", forward),
             (false, true) => ("@custom_forward", forward),
             (_, false) => ("@custom_derivative", backward),

@@ -3,7 +3,9 @@
 use crate::interpreter::{Detached, Machine};
 use crate::memory::{Datum, Table, View};
 use dreamc_autodiff::Differentiator;
-use dreamc_ir::{Builder, Constant, Differentiability, Differentiation, Function, FunctionId, Item, Mode, Module};
+use dreamc_ir::{
+    Builder, Constant, Differentiability, Differentiation, Function, FunctionId, Item, Mode, Module,
+};
 use dreamc_ir::{Op, Role, Scalar, Shape, Type, Value, walk};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
@@ -55,11 +57,13 @@ impl Subject {
         let (function, roles, sources) = with_outputs_for_places(&module.functions[id], id);
         let results: Vec<Type> = function.result_types().collect();
         let floats = results.iter().filter(|ty| ty.is_float()).count();
-        let name = |k| if floats == 1 { "the result".to_owned() } else { format!("float {} of the result", k + 1) };
+        let name =
+            |k| if floats == 1 { "the result".to_owned() } else { format!("float {} of the result", k + 1) };
         let mut outputs: Vec<_> = (0..floats).map(|k| Output { name: name(k), after: None }).collect();
         let (mut cells, mut parameters) = (Vec::<Cell>::new(), Vec::<Parameter>::new());
         for (position, (&value, &role)) in function.body.params.iter().zip(&roles).enumerate() {
-            let name = function.value_name(value).map_or(format!("parameter {}", position + 1), |it| it.to_string());
+            let name =
+                function.value_name(value).map_or(format!("parameter {}", position + 1), |it| it.to_string());
             let start = cells.len();
             let leaves = spread(module, &name, function.ty(value), role, &mut cells)?;
             if role == Role::Output {
@@ -76,17 +80,22 @@ impl Subject {
         }
         let primal = module.functions.alloc(function);
         let [forward, backward] = [Mode::Forward, Mode::Backward].map(|mode| {
-            let request = request(&module.functions[primal], Differentiation { function: primal, mode, roles: roles.clone() });
+            let request = request(
+                &module.functions[primal],
+                Differentiation { function: primal, mode, roles: roles.clone() },
+            );
             module.functions.alloc(request)
         });
-        let expanded = expand(module, module.initializer.into_iter().chain([primal, forward, backward]).collect())?;
+        let expanded =
+            expand(module, module.initializer.into_iter().chain([primal, forward, backward]).collect())?;
         let has_halves = module.reachable([primal]).into_iter().any(|id| has_halves(&module.functions[id]));
         Ok(Self { cells, outputs, has_halves, expanded, parameters, results, primal, forward, backward })
     }
 
     pub fn show_point(&self, point: &[f64]) -> String {
         let given = self.cells.iter().zip(point).filter(|(cell, _)| cell.role != Role::Output);
-        let mut shown: Vec<_> = given.take(SHOWN + 1).map(|(cell, value)| format!("{}={value}", cell.name)).collect();
+        let mut shown: Vec<_> =
+            given.take(SHOWN + 1).map(|(cell, value)| format!("{}={value}", cell.name)).collect();
         if let Some(last) = shown.get_mut(SHOWN) {
             *last = "...".to_owned();
         }
@@ -104,8 +113,13 @@ impl Subject {
             Type::Place(_) => Datum::Place(View::new(data.collect())),
             Type::Item(Item::Scalar(_)) => data.next().unwrap_or_default(),
             Type::Item(_) => {
-                let column = |&cells: &u32| (View::new(data.by_ref().take(BUFFER_LENGTH * cells as usize).collect()), cells);
-                Datum::Table(Rc::new(Table { len: BUFFER_LENGTH, columns: parameter.leaves.iter().map(column).collect() }))
+                let column = |&cells: &u32| {
+                    (View::new(data.by_ref().take(BUFFER_LENGTH * cells as usize).collect()), cells)
+                };
+                Datum::Table(Rc::new(Table {
+                    len: BUFFER_LENGTH,
+                    columns: parameter.leaves.iter().map(column).collect(),
+                }))
             }
         }
     }
@@ -119,21 +133,36 @@ impl Subject {
     }
 
     /// The floats among `results`, then the contents of the outputs among `data`.
-    fn gather<'a>(results: &[Datum], parameters: impl Iterator<Item = &'a Parameter>, data: &[Datum]) -> Vec<f64> {
+    fn gather<'a>(
+        results: &[Datum],
+        parameters: impl Iterator<Item = &'a Parameter>,
+        data: &[Datum],
+    ) -> Vec<f64> {
         let filled = parameters.zip(data).filter(|(parameter, _)| parameter.role == Role::Output);
         let floats = results.iter().filter_map(|result| result.constant().as_float());
         floats.chain(filled.flat_map(|(_, place)| place.numbers())).collect()
     }
 
     /// The value of each output.
-    pub fn values(&self, machine: &mut Machine, point: &[f64], detached: Detached) -> Result<Vec<f64>, String> {
+    pub fn values(
+        &self,
+        machine: &mut Machine,
+        point: &[f64],
+        detached: Detached,
+    ) -> Result<Vec<f64>, String> {
         let arguments = self.arguments(self.parameters.iter(), point);
         let results = machine.run(self.primal, arguments.clone(), detached)?;
         Ok(Self::gather(&results, self.parameters.iter(), &arguments))
     }
 
     /// The derivative of each output along one cell, by forward mode.
-    pub fn column(&self, machine: &mut Machine, point: &[f64], cell: usize, seed: f64) -> Result<Vec<f64>, String> {
+    pub fn column(
+        &self,
+        machine: &mut Machine,
+        point: &[f64],
+        cell: usize,
+        seed: f64,
+    ) -> Result<Vec<f64>, String> {
         let mut direction = vec![0.0; point.len()];
         direction[cell] = seed;
         let shadows = self.arguments(self.shadowed(Mode::Forward), &direction);
@@ -144,17 +173,27 @@ impl Subject {
     }
 
     /// The derivative of one output along each cell, by backward mode.
-    pub fn row(&self, machine: &mut Machine, point: &[f64], output: usize, seed: f64) -> Result<Vec<f64>, String> {
+    pub fn row(
+        &self,
+        machine: &mut Machine,
+        point: &[f64],
+        output: usize,
+        seed: f64,
+    ) -> Result<Vec<f64>, String> {
         let mut seeds = (0..).map(|k| if k == output { seed } else { 0.0 });
         let floats = self.results.iter().filter(|ty| ty.is_float()).count();
         let result_seeds: Vec<_> = seeds.by_ref().take(floats).map(Datum::float).collect();
-        let in_place = |cell: &Cell| if cell.role == Role::Output { seeds.next().unwrap_or(0.0) } else { 0.0 };
+        let in_place =
+            |cell: &Cell| if cell.role == Role::Output { seeds.next().unwrap_or(0.0) } else { 0.0 };
         let mut gradient: Vec<f64> = self.cells.iter().map(in_place).collect();
         let shadows = self.arguments(self.shadowed(Mode::Backward), &gradient);
-        let arguments = [self.arguments(self.parameters.iter(), point), shadows.clone(), result_seeds].concat();
+        let arguments =
+            [self.arguments(self.parameters.iter(), point), shadows.clone(), result_seeds].concat();
         let results = machine.run(self.backward, arguments, Detached::Pass)?;
         let scalars = self.parameters.iter().filter(|it| it.role == Role::Input && it.ty.is_float());
-        for (parameter, datum) in scalars.zip(&results[self.results.len()..]).chain(self.shadowed(Mode::Backward).zip(&shadows)) {
+        for (parameter, datum) in
+            scalars.zip(&results[self.results.len()..]).chain(self.shadowed(Mode::Backward).zip(&shadows))
+        {
             gradient[parameter.cells.clone()].copy_from_slice(&datum.numbers());
         }
         Ok(gradient.into_iter().map(|slope| slope / seed).collect())
@@ -166,7 +205,13 @@ fn has_shadow(mode: Mode, ty: Type, role: Role) -> bool {
 }
 
 /// Adds the cells of one parameter. For a buffer, gives how many each leaf has in one element.
-fn spread(module: &Module, name: &str, ty: Type, role: Role, cells: &mut Vec<Cell>) -> Result<Vec<u32>, String> {
+fn spread(
+    module: &Module,
+    name: &str,
+    ty: Type,
+    role: Role,
+    cells: &mut Vec<Cell>,
+) -> Result<Vec<u32>, String> {
     let mut add = |name: String, scalar: Scalar, len: u32| {
         let role = if scalar.is_float() { role } else { Role::Constant };
         let name = |k| if len == 1 { name.clone() } else { format!("{name}[{k}]") };
@@ -182,7 +227,9 @@ fn spread(module: &Module, name: &str, ty: Type, role: Role, cells: &mut Vec<Cel
             }
             return Ok(leaves.iter().map(|leaf| leaf.cells()).collect());
         }
-        _ => return Err(format!("no value can be made up for `{name}`; check a function that calls this one")),
+        _ => {
+            return Err(format!("no value can be made up for `{name}`; check a function that calls this one"));
+        }
     }
     Ok(Vec::new())
 }
@@ -190,7 +237,9 @@ fn spread(module: &Module, name: &str, ty: Type, role: Role, cells: &mut Vec<Cel
 fn leaf_paths(shape: &Shape, path: &str, paths: &mut Vec<String>) {
     match shape {
         Shape::Scalar(_) => paths.push(path.to_owned()),
-        Shape::Vector(_, len) => paths.extend("xyzw".chars().take(*len as usize).map(|axis| format!("{path}.{axis}"))),
+        Shape::Vector(_, len) => {
+            paths.extend("xyzw".chars().take(*len as usize).map(|axis| format!("{path}.{axis}")))
+        }
         Shape::Array(element, _) => leaf_paths(element, path, paths),
         Shape::Struct { fields, .. } => {
             fields.iter().for_each(|(name, field)| leaf_paths(field, &format!("{path}.{name}"), paths));
@@ -200,7 +249,10 @@ fn leaf_paths(shape: &Shape, path: &str, paths: &mut Vec<String>) {
 
 /// A function that calls `function`, and has an output for what each place holds afterwards, since it
 /// may be a `ref` parameter. Also gives its roles, and the position of the place for each such output.
-fn with_outputs_for_places(function: &Function, id: FunctionId) -> (Function, Vec<Role>, FxHashMap<usize, usize>) {
+fn with_outputs_for_places(
+    function: &Function,
+    id: FunctionId,
+) -> (Function, Vec<Role>, FxHashMap<usize, usize>) {
     let mut roles = match &function.differentiability {
         Differentiability::Marked(derivatives) => derivatives.roles.clone(),
         _ => Vec::new(),
@@ -212,7 +264,8 @@ fn with_outputs_for_places(function: &Function, id: FunctionId) -> (Function, Ve
         function.value_name(like).into_iter().for_each(|name| builder.suggest_name(param, name.clone()));
         param
     };
-    let mut args: Vec<Value> = function.body.params.iter().map(|&like| param_like(&mut builder, like)).collect();
+    let mut args: Vec<Value> =
+        function.body.params.iter().map(|&like| param_like(&mut builder, like)).collect();
     let (mut sources, mut copies) = (FxHashMap::default(), Vec::new());
     for (position, &like) in function.body.params.iter().enumerate() {
         if let (Some(place), Role::Input) = (function.ty(like).as_place(), roles[position]) {
@@ -231,7 +284,8 @@ fn with_outputs_for_places(function: &Function, id: FunctionId) -> (Function, Ve
 /// A function that is one `Op::Differentiate`, with its operands and results.
 fn request(function: &Function, differentiation: Differentiation) -> Function {
     let with_roles = || function.param_types().zip(differentiation.roles.iter().copied());
-    let shadows = with_roles().filter(|&(ty, role)| has_shadow(differentiation.mode, ty, role)).map(|(ty, _)| ty);
+    let shadows =
+        with_roles().filter(|&(ty, role)| has_shadow(differentiation.mode, ty, role)).map(|(ty, _)| ty);
     let mut operands: Vec<Type> = function.param_types().chain(shadows).collect();
     let mut results: Vec<Type> = function.result_types().collect();
     let float_results = function.result_types().filter(|ty| ty.is_float());
@@ -239,7 +293,9 @@ fn request(function: &Function, differentiation: Differentiation) -> Function {
         results.extend(float_results);
     } else {
         operands.extend(float_results);
-        results.extend(with_roles().filter(|&(ty, role)| role == Role::Input && ty.is_float()).map(|(ty, _)| ty));
+        results.extend(
+            with_roles().filter(|&(ty, role)| role == Role::Input && ty.is_float()).map(|(ty, _)| ty),
+        );
     }
     let mut builder = Builder::new(function.emptied());
     let operands: Vec<Value> = operands.into_iter().map(|ty| builder.param(ty)).collect();
@@ -248,7 +304,10 @@ fn request(function: &Function, differentiation: Differentiation) -> Function {
 }
 
 /// All that `pending` reach, with their requests for derivatives turned into calls.
-fn expand(module: &mut Module, mut pending: Vec<FunctionId>) -> Result<FxHashMap<FunctionId, Function>, String> {
+fn expand(
+    module: &mut Module,
+    mut pending: Vec<FunctionId>,
+) -> Result<FxHashMap<FunctionId, Function>, String> {
     let mut differentiator = Differentiator::default();
     let mut expanded = FxHashMap::default();
     while let Some(id) = pending.pop() {

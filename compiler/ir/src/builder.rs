@@ -4,7 +4,7 @@ use crate::{
     Binary, Builtin, Compare, Constant, Function, Inst, Item, Op, Place, Region, Scalar, Type, Unary, Value,
     Values,
 };
-use dreamc_diagnostics::Span;
+use dreamc_diagnostics::{Origin, Span, working_on};
 use rustc_hash::FxHashMap;
 use std::ops::{Deref, DerefMut};
 
@@ -38,6 +38,9 @@ impl DerefMut for Builder {
 impl Builder {
     /// Continues after the instructions that the function's body has.
     pub fn new(mut function: Function) -> Self {
+        if function.origin == Origin::User {
+            working_on(function.span);
+        }
         let insts = std::mem::take(&mut function.body.insts);
         Self { span: function.span, function, open: vec![insts] }
     }

@@ -61,6 +61,8 @@ impl Obstacle {
             Op::Atomic { .. } => Self::Threads("atomics"),
             Op::Barrier(_) => Self::Threads("barriers"),
             Op::WorkgroupArray { .. } => Self::Threads("workgroup arrays"),
+            Op::Layer(..) => Self::Threads("layers"),
+            Op::Tile(_) => Self::Threads("cooperative matrices"),
             Op::Subgroup(_) => Self::Threads("subgroup operations"),
             _ => Self::Threads("the ids of threads and workgroups"),
         })

@@ -2,13 +2,24 @@
 
 use crate::codes;
 use dreamc_diagnostics::Diagnostic;
-use dreamc_ir::{Function, Module, Op, Shader, ShaderParamKind, walk};
+use dreamc_ir::{Function, Inst, LayerOp, Module, Op, Shader, ShaderParamKind, TileOp, Value, walk};
 use rustc_hash::FxHashMap;
 
 /// What NVIDIA's driver gives a workgroup. Many devices give less, and refuse the dispatch.
 pub const MAX_WORKGROUP_BYTES: u64 = 48 << 10;
 /// For one fixed array in a shader. Every thread has its own.
 pub const MAX_ARRAY_BYTES: u64 = 256 << 10;
+
+/// The buffers and workgroup arrays that `inst` itself writes to.
+pub(crate) fn written_buffers(inst: &Inst) -> &[Value] {
+    match inst.op {
+        Op::BufferStore { .. } | Op::Atomic { .. } | Op::Tile(TileOp::Store(_) | TileOp::AddTo(_)) => {
+            &inst.args[..1]
+        }
+        Op::Layer(LayerOp::Accumulate, _) => &inst.args[..2],
+        _ => &[],
+    }
+}
 
 pub(crate) fn check_readonly(module: &Module, shader: &Shader) -> Vec<Diagnostic> {
     let function = &module.functions[shader.function];
@@ -25,16 +36,11 @@ pub(crate) fn check_readonly(module: &Module, shader: &Shader) -> Vec<Diagnostic
     }
     let mut errors = Vec::new();
     walk(&function.body.insts, &mut |inst| {
-        let (buffer, label) = match inst.op {
-            Op::BufferStore { .. } => (inst.args[0], "this writes to it"),
-            Op::Atomic { .. } => (inst.args[0], "this updates it"),
-            _ => return,
-        };
-        if let Some(param) = readonly.get(&buffer) {
+        if let Some(param) = written_buffers(inst).iter().find_map(|buffer| readonly.get(buffer)) {
             let message =
                 format!("the shader `{}` changes `{}`, which is `@readonly`", shader.name, param.name);
             let error = Diagnostic::error(codes::READONLY, message)
-                .label(inst.span, label)
+                .label(inst.span, "this writes to it")
                 .label(param.span, "declared read-only here")
                 .help("remove `@readonly`, or write to another buffer");
             errors.push(error);

@@ -2,6 +2,8 @@
 //! go with them, so those must change nothing.
 
 use crate::codes;
+use crate::memory::written_buffers;
+use crate::placement::{Side, live_insts};
 use dreamc_diagnostics::{Diagnostic, Severity};
 use dreamc_ir::{Function, FunctionId, Inst, Module, Op, Value, walk};
 use dreamc_passes::Places;
@@ -51,7 +53,7 @@ pub(crate) fn check(module: &Module, in_shaders: &[FunctionId], checked: bool) -
 
 fn printing_branches(function: &Function) -> Vec<&Inst> {
     let (mut tests, mut branches) = (FxHashSet::default(), Vec::new());
-    for inst in crate::placement::live_insts(function, crate::placement::Side::Shader) {
+    for inst in live_insts(function, Side::Shader) {
         match inst.op {
             Op::Debugging => tests.extend(inst.results.iter().copied()),
             Op::If if tests.contains(&inst.args[0]) => branches.push(inst),
@@ -77,7 +79,9 @@ impl Writes<'_> {
     fn of(&mut self, function: &Function, places: &Places, insts: &[Inst]) -> Changes {
         let mut changes = Changes::default();
         walk(insts, &mut |inst| match &inst.op {
-            Op::BufferStore { .. } | Op::Atomic { .. } | Op::Barrier(_) => changes.device_memory = true,
+            op if matches!(op, Op::Barrier(_)) || !written_buffers(inst).is_empty() => {
+                changes.device_memory = true
+            }
             Op::Store => changes.places.extend([places.root(inst.args[0])]),
             Op::Call(callee) => {
                 let within = self.of_function(*callee);

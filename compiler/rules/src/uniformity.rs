@@ -5,6 +5,7 @@
 //! or a loop on them. After such a branch or loop the threads are together again.
 
 use crate::codes;
+use crate::memory::written_buffers;
 use dreamc_diagnostics::{Diagnostic, Span};
 use dreamc_ir::{Axis, Builtin, Function, Inst, Op, Region, Type, Value};
 use dreamc_passes::Places;
@@ -26,7 +27,8 @@ pub struct Uniformity<'a> {
     definitions: FxHashMap<Value, &'a Inst>,
     /// The branch or loop of each region but the body.
     owners: Vec<Option<&'a Inst>>,
-    barriers: Vec<(Span, Node)>,
+    /// The instructions that all threads must reach, each with its region.
+    barriers: Vec<(&'a Inst, Node)>,
     /// What differs if the key does.
     dependents: FxHashMap<Node, Vec<Node>>,
     sources: Vec<Node>,
@@ -80,7 +82,6 @@ impl<'a> Uniformity<'a> {
             self.definitions.extend(inst.results.iter().map(|&result| (result, inst)));
             match inst.op {
                 Op::If | Op::Loop | Op::Repeat => self.branch(inst, control),
-                Op::Barrier(_) => self.barriers.push((inst.span, control)),
                 Op::BufferLength => {}
                 _ => self.operation(inst, control),
             }
@@ -113,9 +114,11 @@ impl<'a> Uniformity<'a> {
         match inst.op {
             Op::Builtin(builtin) if self.differs(builtin) => self.sources.extend(results.clone()),
             Op::Subgroup(_) => self.sources.extend(results.clone()),
-            Op::BufferStore { .. } | Op::Atomic { .. } => self.sources.push(self.node(inst.args[0])),
+            Op::Barrier(_) | Op::Tile(_) => self.barriers.push((inst, control)),
             _ => {}
         }
+        self.sources
+            .extend(written_buffers(inst).iter().map(|&buffer| Node::Value(self.places.root(buffer))));
         results.for_each(|result| self.depend_on_values(result, &inst.args));
         for place in self.places.written_by(self.function, inst).collect::<Vec<_>>() {
             self.depend_on_values(Node::Value(place), &inst.args);
@@ -172,7 +175,7 @@ pub(crate) fn check_barriers(function: &Function, workgroup_size: [u32; 3]) -> V
     let analysis = Uniformity::of(function, workgroup_size);
     let (mut regions, mut conditions) = (FxHashSet::default(), FxHashSet::default());
     let mut errors = Vec::new();
-    for &(span, control) in &analysis.barriers {
+    for &(barrier, control) in &analysis.barriers {
         if !analysis.causes.contains_key(&control) || !regions.insert(control) {
             continue;
         }
@@ -180,9 +183,14 @@ pub(crate) fn check_barriers(function: &Function, workgroup_size: [u32; 3]) -> V
         if !conditions.insert(condition) {
             continue;
         }
-        let mut error = Diagnostic::error(codes::DIVERGENT_BARRIER, "some threads of the workgroup may not reach this barrier")
-            .label(span, "every thread must get here")
-            .help("keep the barrier outside the condition, and put only the work under it; return after the last barrier");
+        let what =
+            if matches!(barrier.op, Op::Barrier(_)) { "barrier" } else { "cooperative-matrix operation" };
+        let mut error = Diagnostic::error(
+            codes::DIVERGENT_BARRIER,
+            format!("some threads of the workgroup may not reach this {what}"),
+        )
+        .label(barrier.span, "every thread must get here")
+        .help("move it out of the condition, and leave early only after the last one");
         if let Some(condition) = condition {
             error = error.label(condition, "this condition may differ between threads");
         }

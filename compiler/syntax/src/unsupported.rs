@@ -31,7 +31,7 @@ impl Feature {
         Some(match name {
             "object" => Self::Object,
             "isize" | "usize" => Self::PointerSizedIntegers,
-            "short" | "ushort" | "sbyte" => Self::SmallIntegers,
+            "short" | "ushort" => Self::SmallIntegers,
             "Fmt" => Self::Format,
             "Promise" => Self::Promise,
             "Thread" | "WebWorker" | "Task" | "Mutex" | "Lock" | "Semaphore" | "Channel" => Self::Threads,
@@ -76,7 +76,7 @@ impl Feature {
             Self::Defer => ("`defer` is", "put the code before each way out of the block"),
             Self::Checked => ("`checked` arithmetic is", "integers wrap; compute in `long` and compare"),
             Self::PointerSizedIntegers => ("the types `isize` and `usize` are", "use `long` or `ulong`"),
-            Self::SmallIntegers => ("the types `short`, `ushort` and `sbyte` are", "use `int` or `uint`"),
+            Self::SmallIntegers => ("the types `short` and `ushort` are", "use `int` or `uint`"),
             Self::Threads => ("threads, with `lock` and `shared`, are", ONE_AT_A_TIME),
             Self::Generators => {
                 ("generators (`yield`) are", "return a `List`, or write `iterator()` and `next()`")
