@@ -1,0 +1,87 @@
+//! Which device opens, what is said about it, and `--profile`.
+
+use crate::support::{Output, Scratch, devices, gpu_devices, run};
+
+fn program(targets: &str, backend: &str) -> String {
+    format!(
+        "import system; import system.gpu;
+        {targets} @compute(1) fun touch(out: GpuBuffer<int>): void {{ out[0] += 1; }}
+        async fun main(): Result<Unit, GpuError> {{
+            for (let attempt in 0..2) {{
+                let device = GpuDevice.create(GpuBackend.{backend}).await?;
+                GpuShaders.touch.dispatch(device, GpuDispatch.threads_1d(1), device.buffer_alloc<int>(1)?).await?;
+                System.println(\"\" + device.backend);
+            }}
+            return Result.Ok(Unit());
+        }}"
+    )
+}
+
+/// Runs with a Vulkan loader that finds no driver.
+#[cfg(target_os = "linux")]
+fn without_drivers(source: &str, options: &[&str]) -> Output {
+    let scratch = Scratch::with_main(source);
+    let none = scratch.path("none.json");
+    Output::of(scratch.command().env("VK_DRIVER_FILES", &none).env("VK_ICD_FILENAMES", &none).args(["run", "main.dream"]).args(options))
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn with_no_gpu_auto_says_so_once_and_a_named_back_end_fails() {
+    let fallback = without_drivers(&program("", "Auto"), &[]);
+    assert_eq!(fallback.stderr, "warning: no GPU was found, so shaders run on the CPU\n");
+    assert_eq!(fallback.success(), "Cpu\nCpu\n");
+    for (backend, options, sentence) in [
+        ("Auto", &["--require-gpu"][..], "no GPU was found, and `--require-gpu` rules out the CPU"),
+        ("Auto", &["--device", "vulkan"], "no Vulkan device was found"),
+        ("Auto", &["--device", "discrete"], "no device matches `discrete`"),
+        ("WebGpu", &["--device", "cpu"], "no WebGpu device was found"),
+    ] {
+        let stderr = without_drivers(&program("", backend), options).failure();
+        assert!(stderr.contains(sentence), "{stderr}");
+    }
+}
+
+#[test]
+fn a_software_driver_is_taken_only_by_name() {
+    let listing = Scratch::empty().dreamc(&["devices"]).success();
+    assert!(listing.contains("cpu: "), "{listing}");
+    let Some(software) = listing.lines().find(|line| line.starts_with("vulkan: ") && line.ends_with("(software driver)")) else {
+        return;
+    };
+    let source = program("", "Auto");
+    let name = software.split_whitespace().nth(1).unwrap().to_uppercase();
+    assert_eq!(run(&source, &["--device", &name]).success(), "Vulkan\nVulkan\n");
+    assert!(run(&source, &["--device", &name, "--require-gpu"]).failure().contains("is a software driver"));
+    if !listing.contains("GPU)") {
+        assert_eq!(run(&source, &[]).success(), "Cpu\nCpu\n");
+    }
+}
+
+#[test]
+fn targets_bind_every_device_but_the_cpu() {
+    let source = program("@gpu_targets(GpuTarget.Metal)", "Auto");
+    assert_eq!(run(&source, &["--device", "cpu"]).success(), "Cpu\nCpu\n");
+    assert!(run(&source, &["--device", "vulkan"]).failure().contains("not compiled for Vulkan"));
+    for device in gpu_devices() {
+        let other = format!("{source}\n@compute(1) fun anywhere(): void {{}}");
+        assert!(run(&other, &["--device", device]).failure().contains("not compiled for"));
+    }
+    let listing = "import system; import system.gpu;
+        @gpu_targets(GpuTarget.WebGpu) @compute(1) fun a(): void {}
+        @gpu_targets(GpuTarget.Vulkan, GpuTarget.WebGpu) @compute(1) fun b(): void {}
+        fun main(): void { for (let backend in GpuShaders.backends()) { System.println(\"\" + backend); } }";
+    assert_eq!(run(listing, &[]).success(), "Vulkan\nWebGpu\n");
+}
+
+#[test]
+fn a_profile_counts_and_times_each_shader() {
+    let scratch = Scratch::with_main(program("", "Auto"));
+    for device in devices() {
+        scratch.dreamc(&["run", "main.dream", "--device", device, "--profile", "times.json"]).success();
+        let profile: serde_json::Value = serde_json::from_slice(&std::fs::read(scratch.path("times.json")).unwrap()).unwrap();
+        assert!(profile["device"].as_str().is_some_and(|name| !name.is_empty()), "{profile}");
+        assert_eq!(profile["shaders"]["touch"]["dispatches"], 2, "{profile}");
+        assert!(profile["shaders"]["touch"]["median_ms"].as_f64().is_some_and(|time| time > 0.0), "{profile}");
+    }
+}

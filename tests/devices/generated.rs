@@ -1,0 +1,121 @@
+//! The WGSL, SPIR-V and reflection that `dreamc build` writes.
+
+use crate::support::{Scratch, compile, dream_files, for_each};
+use dreamc_naga::{Artifact, Format};
+use dreamc_plan::{Feature, Profile};
+use rspirv::binary::Disassemble;
+use std::io::Write;
+use std::process::Command;
+
+const SCALE: &str = "
+import system.gpu;
+struct Body(mass: float, at: GpuVec3);
+
+@compute(8, 8)
+fun scale(@readonly bodies: GpuBuffer<Body>, moments: GpuBuffer<GpuVec3>, factor: float, width: int): void {
+    let index = global_id().y * width + global_id().x;
+    moments[index] = bodies[index].at * (bodies[index].mass * factor);
+}";
+
+const TOTAL: &str = "
+import system.gpu;
+
+@compute(64)
+fun total(@readonly terms: GpuBuffer<float>, sum: GpuBuffer<float>): void {
+    GpuAtomic.add_float(sum, 0, terms[global_id().x]);
+}";
+
+fn build(source: &str, format: Format) -> Vec<Artifact> {
+    let module = compile(source).module;
+    dreamc_naga::build(&module, &module.shaders[0], format).unwrap()
+}
+
+fn text(artifact: &Artifact) -> &str {
+    str::from_utf8(&artifact.bytes).unwrap()
+}
+
+#[test]
+fn wgsl() {
+    insta::assert_snapshot!("scale_wgsl", text(&build(SCALE, Format::Wgsl)[0]));
+    insta::assert_snapshot!("total_wgsl", text(&build(TOTAL, Format::Wgsl)[0]));
+}
+
+#[test]
+fn spirv() {
+    insta::assert_snapshot!(rspirv::dr::load_bytes(&build(SCALE, Format::SpirV)[0].bytes).unwrap().disassemble());
+}
+
+#[test]
+fn reflection() {
+    insta::assert_snapshot!(text(build(SCALE, Format::Wgsl).last().unwrap()));
+}
+
+#[test]
+fn a_browser_is_told_of_subgroups_only_when_the_shader_uses_them() {
+    let scattered = TOTAL.replace("sum, 0", "sum, (int)terms[0] + local_index() / 9");
+    assert!(!text(&build(&scattered, Format::Wgsl)[0]).contains("subgroup"));
+    let explicit = TOTAL.replace("terms[global_id().x]", "subgroup_add(terms[global_id().x])");
+    assert!(text(&build(&explicit, Format::Wgsl)[0]).starts_with("enable subgroups;"));
+}
+
+/// The diagnostic for the first shader of `source`, for a snapshot.
+fn refusal(source: &str, format: Format) -> String {
+    let program = compile(source);
+    let error = dreamc_naga::build(&program.module, &program.module.shaders[0], format).unwrap_err();
+    format!("{source}\n\n----\n\n{}", error.render(&program.sources, false).trim_end())
+}
+
+#[test]
+fn refusals() {
+    let shader = |body: &str| format!("import system.gpu;\n@compute(256)\nfun run(out: GpuBuffer<int>): void {{\n{body}\n}}");
+    insta::assert_snapshot!("missing_feature", refusal(&shader("    out[0] = (int)((double)out[1] * 0.1d);"), Format::Wgsl));
+    let huge = "    workgroup_barrier();\n    let cells: [int; 200000] = [1; 200000];\n    cells[out[0]] = 2;\n    out[1] = cells[out[2]];";
+    insta::assert_snapshot!("too_much_thread_memory", refusal(&shader(huge), Format::SpirV));
+    let loops = format!("{}out[0] += 1;{}", "do {\n".repeat(61), " } while out[1] > 0;".repeat(61));
+    insta::assert_snapshot!("nested_too_deeply", refusal(&shader(&loops), Format::Wgsl).split_once("----").unwrap().1);
+}
+
+#[test]
+fn pairing_a_buffer_with_itself() {
+    insta::assert_snapshot!(crate::support::diagnostics(
+        "
+import system.gpu;
+
+@differentiable
+fun first(values: GpuBuffer<float>): float {
+    return values[0];
+}
+
+@compute(1)
+fun run(values: GpuBuffer<float>): void {
+    let pair = GpuDiffPair(values, values);
+    GpuDiff.backward(first, ref pair, 1.0f);
+}"
+    ));
+}
+
+#[test]
+fn all_spirv_is_valid() {
+    if Command::new("spirv-val").arg("--version").output().is_err() {
+        assert!(std::env::var_os("CI").is_none(), "CI needs spirv-val");
+        // Written directly, because the harness hides what passing tests print.
+        let _ = writeln!(std::io::stderr(), "\nleft out: validating SPIR-V, since spirv-val is not installed");
+        return;
+    }
+    let mut native = Profile::portable_vulkan();
+    native.features.insert(Feature::FloatAtomics);
+    let folders = ["tests/devices/sums", "tests/devices/programs", "tests/conformance/programs", "benches", "examples"];
+    for_each(folders.into_iter().flat_map(dream_files), |source| {
+        let (module, scratch) = (compile(source).module, Scratch::empty());
+        for shader in &module.shaders {
+            for profile in [&Profile::portable_vulkan(), &native] {
+                let artifacts = dreamc_naga::build_for(&module, shader, Format::SpirV, profile).unwrap();
+                for code in artifacts.iter().filter(|artifact| artifact.name.ends_with(".spv")) {
+                    scratch.write("pass.spv", &code.bytes);
+                    let verdict = Command::new("spirv-val").args(["--target-env", "vulkan1.3"]).arg(scratch.path("pass.spv")).output().unwrap();
+                    assert!(verdict.status.success(), "{}: {}", code.name, String::from_utf8_lossy(&verdict.stderr));
+                }
+            }
+        }
+    });
+}
