@@ -22,7 +22,14 @@ fn program(targets: &str, backend: &str) -> String {
 fn without_drivers(source: &str, options: &[&str]) -> Output {
     let scratch = Scratch::with_main(source);
     let none = scratch.path("none.json");
-    Output::of(scratch.command().env("VK_DRIVER_FILES", &none).env("VK_ICD_FILENAMES", &none).args(["run", "main.dream"]).args(options))
+    Output::of(
+        scratch
+            .command()
+            .env("VK_DRIVER_FILES", &none)
+            .env("VK_ICD_FILENAMES", &none)
+            .args(["run", "main.dream"])
+            .args(options),
+    )
 }
 
 #[test]
@@ -46,7 +53,9 @@ fn with_no_gpu_auto_says_so_once_and_a_named_back_end_fails() {
 fn a_software_driver_is_taken_only_by_name() {
     let listing = Scratch::empty().dreamc(&["devices"]).success();
     assert!(listing.contains("cpu: "), "{listing}");
-    let Some(software) = listing.lines().find(|line| line.starts_with("vulkan: ") && line.ends_with("(software driver)")) else {
+    let Some(software) =
+        listing.lines().find(|line| line.starts_with("vulkan: ") && line.ends_with("(software driver)"))
+    else {
         return;
     };
     let source = program("", "Auto");
@@ -79,9 +88,13 @@ fn a_profile_counts_and_times_each_shader() {
     let scratch = Scratch::with_main(program("", "Auto"));
     for device in devices() {
         scratch.dreamc(&["run", "main.dream", "--device", device, "--profile", "times.json"]).success();
-        let profile: serde_json::Value = serde_json::from_slice(&std::fs::read(scratch.path("times.json")).unwrap()).unwrap();
+        let profile: serde_json::Value =
+            serde_json::from_slice(&std::fs::read(scratch.path("times.json")).unwrap()).unwrap();
         assert!(profile["device"].as_str().is_some_and(|name| !name.is_empty()), "{profile}");
         assert_eq!(profile["shaders"]["touch"]["dispatches"], 2, "{profile}");
-        assert!(profile["shaders"]["touch"]["median_ms"].as_f64().is_some_and(|time| time > 0.0), "{profile}");
+        assert!(
+            profile["shaders"]["touch"]["median_ms"].as_f64().is_some_and(|time| time > 0.0),
+            "{profile}"
+        );
     }
 }

@@ -42,7 +42,9 @@ fn wgsl() {
 
 #[test]
 fn spirv() {
-    insta::assert_snapshot!(rspirv::dr::load_bytes(&build(SCALE, Format::SpirV)[0].bytes).unwrap().disassemble());
+    insta::assert_snapshot!(
+        rspirv::dr::load_bytes(&build(SCALE, Format::SpirV)[0].bytes).unwrap().disassemble()
+    );
 }
 
 #[test]
@@ -67,12 +69,20 @@ fn refusal(source: &str, format: Format) -> String {
 
 #[test]
 fn refusals() {
-    let shader = |body: &str| format!("import system.gpu;\n@compute(256)\nfun run(out: GpuBuffer<int>): void {{\n{body}\n}}");
-    insta::assert_snapshot!("missing_feature", refusal(&shader("    out[0] = (int)((double)out[1] * 0.1d);"), Format::Wgsl));
+    let shader = |body: &str| {
+        format!("import system.gpu;\n@compute(256)\nfun run(out: GpuBuffer<int>): void {{\n{body}\n}}")
+    };
+    insta::assert_snapshot!(
+        "missing_feature",
+        refusal(&shader("    out[0] = (int)((double)out[1] * 0.1d);"), Format::Wgsl)
+    );
     let huge = "    workgroup_barrier();\n    let cells: [int; 200000] = [1; 200000];\n    cells[out[0]] = 2;\n    out[1] = cells[out[2]];";
     insta::assert_snapshot!("too_much_thread_memory", refusal(&shader(huge), Format::SpirV));
     let loops = format!("{}out[0] += 1;{}", "do {\n".repeat(61), " } while out[1] > 0;".repeat(61));
-    insta::assert_snapshot!("nested_too_deeply", refusal(&shader(&loops), Format::Wgsl).split_once("----").unwrap().1);
+    insta::assert_snapshot!(
+        "nested_too_deeply",
+        refusal(&shader(&loops), Format::Wgsl).split_once("----").unwrap().1
+    );
 }
 
 #[test]
@@ -99,12 +109,14 @@ fn all_spirv_is_valid() {
     if Command::new("spirv-val").arg("--version").output().is_err() {
         assert!(std::env::var_os("CI").is_none(), "CI needs spirv-val");
         // Written directly, because the harness hides what passing tests print.
-        let _ = writeln!(std::io::stderr(), "\nleft out: validating SPIR-V, since spirv-val is not installed");
+        let _ =
+            writeln!(std::io::stderr(), "\nleft out: validating SPIR-V, since spirv-val is not installed");
         return;
     }
     let mut native = Profile::portable_vulkan();
     native.features.insert(Feature::FloatAtomics);
-    let folders = ["tests/devices/sums", "tests/devices/programs", "tests/conformance/programs", "benches", "examples"];
+    let folders =
+        ["tests/devices/sums", "tests/devices/programs", "tests/conformance/programs", "benches", "examples"];
     for_each(folders.into_iter().flat_map(dream_files), |source| {
         let (module, scratch) = (compile(source).module, Scratch::empty());
         for shader in &module.shaders {
@@ -112,8 +124,17 @@ fn all_spirv_is_valid() {
                 let artifacts = dreamc_naga::build_for(&module, shader, Format::SpirV, profile).unwrap();
                 for code in artifacts.iter().filter(|artifact| artifact.name.ends_with(".spv")) {
                     scratch.write("pass.spv", &code.bytes);
-                    let verdict = Command::new("spirv-val").args(["--target-env", "vulkan1.3"]).arg(scratch.path("pass.spv")).output().unwrap();
-                    assert!(verdict.status.success(), "{}: {}", code.name, String::from_utf8_lossy(&verdict.stderr));
+                    let verdict = Command::new("spirv-val")
+                        .args(["--target-env", "vulkan1.3"])
+                        .arg(scratch.path("pass.spv"))
+                        .output()
+                        .unwrap();
+                    assert!(
+                        verdict.status.success(),
+                        "{}: {}",
+                        code.name,
+                        String::from_utf8_lossy(&verdict.stderr)
+                    );
                 }
             }
         }

@@ -228,7 +228,9 @@ fn spread(
             return Ok(leaves.iter().map(|leaf| leaf.cells()).collect());
         }
         _ => {
-            return Err(format!("no value can be made up for `{name}`; check a function that calls this one"));
+            return Err(format!(
+                "no value can be made up for `{name}`; check a function that calls this one"
+            ));
         }
     }
     Ok(Vec::new())

@@ -1,6 +1,6 @@
 //! Layers and cooperative matrices: whole operations until a plan chooses how a device runs them.
 
-use crate::{Function, Inst, Item, Scalar, Type, Value};
+use crate::{Binary, Function, Inst, Item, Scalar, Type, Value};
 
 /// A packed layer's sides are multiples of this, so that whole tiles can be loaded from it.
 pub const LAYER_PADDING: u32 = 16;
@@ -120,6 +120,43 @@ pub enum TileOp {
     Transpose,
     /// `(tile, tile) -> scalar`: the sum of the products of their cells. Made by backward mode.
     Dot,
+}
+
+/// On a thread's own vector, which is a tile of one row and no role. Made by a plan, for hardware
+/// that has cooperative vectors. Offsets count bytes, and nothing is checked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum VectorOp {
+    /// `(scalars...) -> vector`.
+    Pack,
+    /// `(vector) -> scalars...`.
+    Unpack,
+    /// `(vector, vector) -> vector`: add, subtract, multiply, min or max.
+    Lanewise(Binary),
+    /// `(buffer, offset) -> vector`.
+    Load,
+    /// `(buffer, offset, vector)`.
+    Store,
+    /// `(buffer, vector) -> vector`. The buffer has the biases at its start, and the matrix in the
+    /// device's own layout.
+    Product { matrix_offset: u32, biased: bool },
+}
+
+impl VectorOp {
+    pub(crate) fn fits(self, args: &[Type], results: &[Type]) -> Option<bool> {
+        let is_vector = |ty: &Type| ty.as_tile().is_some_and(|tile| tile.rows == 1 && tile.role.is_none());
+        let lanes = |ty: &Type| ty.as_tile().map(|tile| vec![Type::from(tile.scalar); tile.columns.into()]);
+        Some(match (self, args, results) {
+            (Self::Pack, scalars, [vector]) | (Self::Unpack, [vector], scalars) => lanes(vector)? == scalars,
+            (Self::Lanewise(_), [x, y], [result]) => is_vector(x) && x == y && x == result,
+            (Self::Load, [buffer, offset], [vector]) | (Self::Store, [buffer, offset, vector], []) => {
+                buffer.as_buffer().is_some() && *offset == Type::I32 && is_vector(vector)
+            }
+            (Self::Product { .. }, [buffer, x], [y]) => {
+                buffer.as_buffer().is_some() && is_vector(x) && is_vector(y)
+            }
+            _ => false,
+        })
+    }
 }
 
 impl Function {

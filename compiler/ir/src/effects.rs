@@ -1,6 +1,6 @@
 //! What each operation does besides yielding results, and where it may run.
 
-use crate::{Binary, Function, Inst, LayerOp, Op, TileOp, Type};
+use crate::{Binary, Function, Inst, LayerOp, Op, TileOp, Type, VectorOp};
 
 bitflags::bitflags! {
     #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,6 +72,9 @@ impl Function {
             Op::Tile(TileOp::Store(_) | TileOp::AddTo(_)) => {
                 Effects::CONVERGENT | Effects::READS_BUFFER | Effects::WRITES_BUFFER
             }
+            Op::Vector(VectorOp::Load | VectorOp::Product { .. }) => Effects::READS_BUFFER,
+            Op::Vector(VectorOp::Store) => Effects::WRITES_BUFFER,
+            Op::Vector(_) => Effects::empty(),
             Op::Subgroup(_) | Op::Tile(_) => Effects::CONVERGENT,
             Op::Barrier(_) => Effects::CONVERGENT | Effects::READS_BUFFER | Effects::WRITES_BUFFER,
             Op::Exit(_) | Op::Retain | Op::Release | Op::PairBuffers => Effects::OBSERVABLE,
@@ -103,6 +106,7 @@ impl Function {
             | Op::PairBuffers
             | Op::Layer(..)
             | Op::Tile(_)
+            | Op::Vector(_)
             | Op::Builtin(_)
             | Op::Barrier(_)
             | Op::Subgroup(_) => Placement::ShaderOnly,

@@ -2,6 +2,7 @@
 
 use crate::{
     Binary, Compare, FunctionId, GlobalId, HeapLayoutId, LayerOp, LayerShape, Role, Scalar, TileOp, Unary,
+    VectorOp,
 };
 use std::sync::Arc;
 
@@ -131,6 +132,7 @@ pub enum Op {
     // Cooperative operations.
     Layer(LayerOp, LayerShape),
     Tile(TileOp),
+    Vector(VectorOp),
 
     // Threads.
     Builtin(Builtin),

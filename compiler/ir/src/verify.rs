@@ -192,6 +192,7 @@ impl Verifier<'_> {
             }
             Op::Layer(op, shape) => self.function.layer_fits(*op, *shape, inst)?,
             Op::Tile(op) => op.fits(args, results)?,
+            Op::Vector(op) => op.fits(args, results)?,
             Op::Builtin(builtin) => is(&[], &[builtin.scalar().into()]),
             Op::Subgroup(SubgroupOp::All | SubgroupOp::Any) => is(&[Type::BOOL], &[Type::BOOL]),
             Op::Subgroup(SubgroupOp::Ballot) => is(&[Type::BOOL], &[Type::U32; 4]),

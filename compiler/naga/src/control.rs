@@ -36,6 +36,10 @@ impl Writer<'_> {
             }
             Op::Subgroup(op) => Some(self.subgroup(op, inst)),
             Op::Tile(op) => self.tile(op, inst),
+            Op::Vector(op) => {
+                self.vector_operation(op, inst);
+                None
+            }
             Op::Builtin(builtin) => Some(self.builtin(builtin)),
             Op::Local => {
                 self.declare_local(inst.results[0]);

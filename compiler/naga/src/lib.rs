@@ -6,9 +6,11 @@
 mod arithmetic;
 mod control;
 mod memory;
+mod memory_model;
 mod spirv;
 mod tile;
 mod types;
+mod vectors;
 mod writer;
 
 use dreamc_diagnostics::{Diagnostic, Span};
@@ -23,6 +25,8 @@ const MOST_NESTING: usize = 60;
 pub struct Translated {
     pub module: naga::Module,
     pub info: ModuleInfo,
+    /// With any, only [`Self::spirv`] gives the whole of the pass.
+    stubs: Vec<vectors::Stub>,
     span: Span,
 }
 
@@ -41,7 +45,7 @@ pub fn translate(plan: &Plan, pass: &Pass) -> Result<Translated, Diagnostic> {
         )
         .help("merge some of the loops around it"));
     }
-    let module = writer::Writer::new(plan, pass).finish()?;
+    let (module, stubs) = writer::Writer::new(plan, pass).finish()?;
     let capabilities = Capabilities::IMMEDIATES
         | Capabilities::FLOAT64
         | Capabilities::SHADER_INT64
@@ -52,7 +56,7 @@ pub fn translate(plan: &Plan, pass: &Pass) -> Result<Translated, Diagnostic> {
         | Capabilities::COOPERATIVE_MATRIX;
     let info = Validator::new(ValidationFlags::all(), capabilities).validate(&module);
     let info = info.map_err(|error| Diagnostic::internal(span, format!("{:?}", error.as_inner())))?;
-    Ok(Translated { module, info, span })
+    Ok(Translated { module, info, stubs, span })
 }
 
 fn deeper_than(insts: &[Inst], depth: usize) -> Option<&Inst> {
@@ -64,7 +68,8 @@ fn deeper_than(insts: &[Inst], depth: usize) -> Option<&Inst> {
 
 impl Translated {
     pub fn spirv(&self) -> Result<Vec<u32>, Diagnostic> {
-        spirv::write(&self.module, &self.info).map_err(|detail| Diagnostic::internal(self.span, detail))
+        spirv::write(&self.module, &self.info, &self.stubs)
+            .map_err(|detail| Diagnostic::internal(self.span, detail))
     }
 
     /// Without the lines that turn on subgroups in a browser, which wgpu does not know.

@@ -9,7 +9,7 @@ use rustc_hash::FxHashSet;
 use std::collections::BTreeMap;
 
 pub(crate) struct Buffer {
-    base: Expr,
+    pub base: Expr,
     /// Of a workgroup array.
     len: Option<u32>,
     paths: Vec<Path>,

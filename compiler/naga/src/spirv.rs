@@ -1,5 +1,7 @@
 //! Writes SPIR-V, and amends what naga has no way to say.
 
+use crate::memory_model;
+use crate::vectors::{self, Stub};
 use naga::back::spv::{Options, WriterFlags, ZeroInitializeWorkgroupMemoryMode};
 use naga::valid::ModuleInfo;
 use rspirv::binary::Assemble;
@@ -7,9 +9,13 @@ use rspirv::dr::{Instruction, Module, Operand};
 use rspirv::spirv::{Decoration, GlslStd450Op, Op};
 use rustc_hash::FxHashSet;
 
-pub(crate) fn write(module: &naga::Module, info: &ModuleInfo) -> Result<Vec<u32>, String> {
+pub(crate) fn write(module: &naga::Module, info: &ModuleInfo, stubs: &[Stub]) -> Result<Vec<u32>, String> {
+    let has_tiles =
+        module.types.iter().any(|(_, ty)| matches!(ty.inner, naga::TypeInner::CooperativeMatrix { .. }));
+    let is_cooperative = has_tiles || !stubs.is_empty();
     let options = Options {
-        lang_version: (1, 3),
+        // Only 1.6 promises the full subgroups that tiles need.
+        lang_version: if is_cooperative { (1, 6) } else { (1, 3) },
         flags: WriterFlags::DEBUG,
         zero_initialize_workgroup_memory: ZeroInitializeWorkgroupMemoryMode::None,
         force_loop_bounding: false,
@@ -20,6 +26,12 @@ pub(crate) fn write(module: &naga::Module, info: &ModuleInfo) -> Result<Vec<u32>
         naga::back::spv::write_vec(module, info, &options, None).map_err(|error| error.to_string())?;
     let mut module = rspirv::dr::load_words(words).map_err(|error| error.to_string())?;
     amend(&mut module);
+    if !stubs.is_empty() {
+        module = vectors::splice(module, stubs);
+    }
+    if is_cooperative {
+        module = memory_model::adopt(module);
+    }
     Ok(module.assemble())
 }
 

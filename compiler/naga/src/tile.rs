@@ -29,6 +29,9 @@ impl Writer<'_> {
             let scalar = self.scalar(value);
             return self.types().scalar(scalar);
         };
+        if tile.role.is_none() {
+            return self.vector_type(tile.cells());
+        }
         let (side, role, scalar) = form(tile);
         self.types().plain(TypeInner::CooperativeMatrix { columns: side, rows: side, scalar, role })
     }

@@ -2,6 +2,7 @@
 
 use crate::memory::{Buffer, Place};
 use crate::types::{Types, identifier, member, naga_scalar};
+use crate::vectors::Stub;
 use dreamc_diagnostics::Diagnostic;
 use dreamc_ir::{Builtin, Constant, Function, Scalar, Value};
 use dreamc_plan::{ArgumentSpace, ENTRY_POINT, Pass, Plan};
@@ -27,6 +28,8 @@ pub(crate) struct Writer<'a> {
     depths: FxHashMap<Value, u8>,
     builtins: FxHashMap<BuiltIn, Expr>,
     pub buffers: FxHashMap<Value, Buffer>,
+    /// What each of the module's functions stands for.
+    pub stubs: Vec<Stub>,
     pub places: FxHashMap<Value, Place>,
     /// Vectors loaded since the last write or change of block, by buffer, element, cell and first leaf.
     pub loaded_vectors: FxHashMap<([Value; 3], u32), Expr>,
@@ -46,12 +49,13 @@ impl<'a> Writer<'a> {
             depths: FxHashMap::default(),
             builtins: FxHashMap::default(),
             buffers: FxHashMap::default(),
+            stubs: Vec::new(),
             places: FxHashMap::default(),
             loaded_vectors: FxHashMap::default(),
         }
     }
 
-    pub fn finish(mut self) -> Result<naga::Module, Diagnostic> {
+    pub fn finish(mut self) -> Result<(naga::Module, Vec<Stub>), Diagnostic> {
         self.declare_buffers();
         self.declare_arguments();
         self.insts(&self.source.body.insts)?;
@@ -69,7 +73,7 @@ impl<'a> Writer<'a> {
             task_payload: None,
             incoming_ray_payload: None,
         });
-        Ok(self.module)
+        Ok((self.module, self.stubs))
     }
 
     fn declare_arguments(&mut self) {

@@ -27,8 +27,12 @@ pub(crate) fn pass(
         match ty.item() {
             Item::Buffer(element) => {
                 let contract = context.contract;
-                let readonly = matches!(input, Input::Parameter(parameter)
-                    if contract.buffer_at(parameter).is_some_and(|buffer| contract.buffers[buffer].readonly));
+                let readonly = match input {
+                    Input::Parameter(parameter) => {
+                        contract.buffer_at(parameter).is_some_and(|buffer| contract.buffers[buffer].readonly)
+                    }
+                    other => matches!(other, Input::Arranged(..)),
+                };
                 bindings.push(Binding { name, input: position, element, readonly });
             }
             Item::Scalar(scalar) => {
@@ -72,6 +76,7 @@ fn input_name(context: &Context, input: Input) -> String {
         Input::Parameter(parameter) => context.contract.names[parameter].clone(),
         Input::Length(parameter) => format!("{}.length", context.contract.names[parameter]),
         Input::Groups(axis) => format!("groups.{}", ["x", "y", "z"][axis as usize]),
+        Input::Arranged(parameter, _) => format!("{}.arranged", context.contract.names[parameter]),
         Input::Scratch(scratch) => context.scratch[scratch].name.clone(),
     }
 }

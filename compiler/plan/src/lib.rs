@@ -14,14 +14,18 @@ mod predicate;
 mod profile;
 mod reflect;
 mod regroup;
+mod reshape;
 mod spill;
 mod sums;
 mod unroll;
+mod vectors;
 
 pub use contract::{BufferUse, Contract};
 pub use cooperative::{Choice, Path};
-pub use plan::{ArgumentBlock, ArgumentField, ArgumentSpace, Binding, GridRule, Input, Pass, Plan, Scratch};
-pub use profile::{Feature, Features, Limits, Profile};
+pub use plan::{
+    ArgumentBlock, ArgumentField, ArgumentSpace, Arrangement, Binding, GridRule, Input, Pass, Plan, Scratch,
+};
+pub use profile::{Feature, Features, Limits, Profile, with_emulated};
 pub use reflect::{ENTRY_POINT, reflection};
 
 use dreamc_diagnostics::Diagnostic;
@@ -148,7 +152,9 @@ fn for_gpu(context: &mut Context, shader: &Shader, mut kernel: Kernel) -> Result
         }
     }
 
+    vectors::apply(&mut kernel, context);
     legalize::guard_accesses(&mut kernel, context);
+    reshape::buffers_of_arrays(&mut kernel, context);
     spill::apply(&mut kernel, context, threads);
     legalize::arithmetic(&mut kernel.b);
     predicate::flatten_tall_branches(&mut kernel.b);

@@ -1,7 +1,7 @@
 //! What a shader compiles to.
 
 use crate::{Choice, Features, Limits};
-use dreamc_ir::{Axis, Function, Module, Scalar, ShapeId};
+use dreamc_ir::{Axis, Function, LayerShape, Module, Scalar, ShapeId};
 use serde::Serialize;
 
 /// All that one dispatch of a shader causes on one kind of device.
@@ -54,6 +54,42 @@ pub enum Input {
     Groups(Axis),
     /// One of [`Plan::scratch`].
     Scratch(usize),
+    /// A copy of the layer passed for this parameter of the shader's function, for cooperative vectors.
+    Arranged(usize, Arrangement),
+}
+
+/// A packed F16 layer, or its transpose, as cooperative vectors read it: the biases, then at
+/// `matrix_offset()` the weights in the device's inferencing-optimal layout.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Arrangement {
+    pub shape: LayerShape,
+    pub transposed: bool,
+}
+
+impl Arrangement {
+    pub fn inputs(self) -> u32 {
+        if self.transposed { self.shape.outputs } else { self.shape.inputs }
+    }
+
+    pub fn outputs(self) -> u32 {
+        if self.transposed { self.shape.inputs } else { self.shape.outputs }
+    }
+
+    /// In bytes.
+    pub fn matrix_offset(self) -> u32 {
+        (2 * self.outputs()).next_multiple_of(256)
+    }
+
+    /// Where the packed layer holds a weight, in scalars.
+    pub fn weight_index(self, output: u32, input: u32) -> u32 {
+        let (row, column) = if self.transposed { (input, output) } else { (output, input) };
+        row * self.shape.stride() + column
+    }
+
+    /// A transpose has no biases.
+    pub fn bias_index(self, output: u32) -> Option<u32> {
+        (!self.transposed).then(|| self.weight_index(output, self.shape.inputs))
+    }
 }
 
 /// From the workgroups that the program asked for to those that are launched.

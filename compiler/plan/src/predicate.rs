@@ -123,7 +123,7 @@ fn flush(b: &mut Builder, run: Vec<Inst>, mask: Option<Value>, map: &mut Substit
         }
     };
     let Some(mask) = mask else { return append(b, map) };
-    defined.retain(|&value| b.ty(value).as_scalar().is_some());
+    defined.retain(|&value| b.ty(value).as_scalar().is_some() || b.ty(value).as_tile().is_some());
     let zeros = b.types(&defined).into_iter().map(|ty| b.zero_of(ty)).collect();
     let taken = b.region(|b| {
         append(b, map);

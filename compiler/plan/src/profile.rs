@@ -41,6 +41,11 @@ impl Feature {
 
 pub type Features = BTreeSet<Feature>;
 
+/// `native`, and what plans provide on every device.
+pub fn with_emulated(native: impl IntoIterator<Item = Feature>) -> Features {
+    native.into_iter().chain([Feature::CooperativeVectors, Feature::CooperativeMatrices]).collect()
+}
+
 /// Either what a device allows or what a plan needs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Limits {
@@ -64,18 +69,16 @@ pub struct Profile {
     pub features: Features,
     /// Whether the compiler may bring in subgroup operations where the shader has none.
     pub subgroup_sums: bool,
-    /// The fewest and the most threads that a subgroup may have.
+    /// The least and the most threads that a subgroup may have.
     pub subgroup_sizes: (u32, u32),
-    /// The side of the square tiles that hardware multiplies, from F16 into both F16 and F32 sums.
+    /// The side of the square F16 tiles that the hardware multiplies, with F16 and with F32 sums.
     pub tile_side: Option<u32>,
-    /// Whether hardware applies F16 layers to each thread's own vector.
+    /// Whether it has `VK_NV_cooperative_vector`.
     pub cooperative_vectors: bool,
     pub limits: Limits,
     /// Leaves the shader as it was written, so that a fault can name its thread.
     pub checked: bool,
 }
-
-const ANY_SUBGROUP: (u32, u32) = (4, 128);
 
 /// What every WebGPU device allows.
 const PORTABLE_LIMITS: Limits = Limits {
@@ -94,13 +97,10 @@ impl Profile {
         Self {
             name: "portable-vulkan".into(),
             target: Some(Target::Vulkan),
-            features: [Feature::Subgroups, Feature::Float16, Feature::Float64, Feature::Int64].into(),
+            features: with_emulated([Feature::Subgroups, Feature::Float16, Feature::Float64, Feature::Int64]),
             subgroup_sums: true,
-            subgroup_sizes: ANY_SUBGROUP,
-            tile_side: None,
-            cooperative_vectors: false,
             limits: Limits { immediate_bytes: 128, ..PORTABLE_LIMITS },
-            checked: false,
+            ..Self::portable_webgpu()
         }
     }
 
@@ -110,9 +110,9 @@ impl Profile {
         Self {
             name: "portable-webgpu".into(),
             target: Some(Target::WebGpu),
-            features: [Feature::Subgroups, Feature::Float16].into(),
+            features: with_emulated([Feature::Subgroups, Feature::Float16]),
             subgroup_sums: false,
-            subgroup_sizes: ANY_SUBGROUP,
+            subgroup_sizes: (4, 128),
             tile_side: None,
             cooperative_vectors: false,
             limits: PORTABLE_LIMITS,
@@ -126,11 +126,7 @@ impl Profile {
         Self {
             name: "cpu".into(),
             target: None,
-            features: [Subgroups, Float16, Float64, Int64, FloatAtomics].into(),
-            subgroup_sums: false,
-            subgroup_sizes: ANY_SUBGROUP,
-            tile_side: None,
-            cooperative_vectors: false,
+            features: with_emulated([Subgroups, Float16, Float64, Int64, FloatAtomics]),
             limits: Limits {
                 workgroup_threads: 1024,
                 workgroup_bytes: u64::MAX,
@@ -141,11 +137,21 @@ impl Profile {
                 immediate_bytes: 0,
             },
             checked,
+            ..Self::portable_webgpu()
         }
     }
 
     pub fn has(&self, feature: Feature) -> bool {
         self.features.contains(&feature)
+    }
+
+    /// Whether hardware does the work of `feature`.
+    pub fn accelerates(&self, feature: Feature) -> bool {
+        match feature {
+            Feature::CooperativeVectors => self.cooperative_vectors || self.tile_side.is_some(),
+            Feature::CooperativeMatrices => self.tile_side.is_some(),
+            _ => self.has(feature) && !self.is_cpu(),
+        }
     }
 
     pub fn is_cpu(&self) -> bool {

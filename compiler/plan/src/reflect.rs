@@ -55,6 +55,11 @@ fn describe(contract: &Contract, pass: &Pass, file: &str) -> Value {
         Input::Parameter(parameter) => json!({ "parameter": contract.names[parameter] }),
         Input::Length(parameter) => json!({ "length": contract.names[parameter] }),
         Input::Groups(axis) => json!({ "groups": axis as usize }),
+        Input::Arranged(parameter, arrangement) => json!({
+            "arranged_layer": contract.names[parameter],
+            "transposed": arrangement.transposed,
+            "matrix_offset": arrangement.matrix_offset(),
+        }),
         Input::Scratch(scratch) => json!({ "scratch": scratch }),
     };
     let bindings = pass.bindings.iter().enumerate().map(|(number, binding)| {

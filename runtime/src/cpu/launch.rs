@@ -72,7 +72,9 @@ impl<'a> Arguments<'a> {
                         Argument { value: u64::from_ne_bytes(value), ..Argument::default() }
                     }
                 },
-                Input::Scratch(_) => unreachable!("a plan for the CPU has no scratch buffers"),
+                Input::Scratch(_) | Input::Arranged(..) => {
+                    unreachable!("a plan for the CPU has no buffers of its own")
+                }
             });
             buffers.push(memory);
         }

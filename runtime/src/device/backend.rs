@@ -81,6 +81,10 @@ impl std::fmt::Display for DeviceInfo {
         writeln!(f, "{}: {} ({kind})", self.backend.name(), self.name)?;
         writeln!(f, "  driver:   {}", self.driver)?;
         writeln!(f, "  features: {}", if features.is_empty() { "none".into() } else { features.join(", ") })?;
+        let tiles = self.profile.tile_side.map(|side| format!("{side}x{side}x{side} hardware tiles"));
+        let tiles = tiles.as_deref().unwrap_or("ordinary arithmetic");
+        let layers = if self.profile.cooperative_vectors { "hardware cooperative vectors" } else { tiles };
+        writeln!(f, "  layers:   {layers}\n  matrices: {tiles}")?;
         write!(f, "  limits:   {} threads a workgroup", limits.workgroup_threads)?;
         if self.profile.is_cpu() {
             return Ok(());

@@ -1,8 +1,8 @@
 //! The adapters that wgpu finds, and what each offers.
 
-use super::WgpuDevice;
+use super::{WgpuDevice, vulkan};
 use crate::device::{BackendKind, DeviceInfo, DeviceKind, GpuError};
-use dreamc_plan::{Feature, Limits, Profile};
+use dreamc_plan::{Feature, Limits, Profile, with_emulated};
 use std::sync::LazyLock;
 use wgpu::{Backends, DeviceType, Features};
 
@@ -25,7 +25,9 @@ const NATIVE: Features = STANDARD
     .union(Features::SHADER_INT64)
     .union(Features::SHADER_FLOAT32_ATOMIC)
     .union(Features::IMMEDIATES)
-    .union(Features::PASSTHROUGH_SHADERS);
+    .union(Features::PASSTHROUGH_SHADERS)
+    .union(TILES);
+const TILES: Features = Features::EXPERIMENTAL_COOPERATIVE_MATRIX.union(Features::SUBGROUP_BARRIER);
 
 /// An adapter, to be driven through its native API or as WebGPU.
 pub(crate) struct Candidate {
@@ -56,19 +58,29 @@ impl Candidate {
             DeviceType::VirtualGpu | DeviceType::Other => DeviceKind::Other,
         };
         let driver = format!("{} {}", about.driver, about.driver_info).trim().into();
-        let profile = profile(backend, features, &adapter.limits());
+        let profile = profile(adapter, backend, features);
         Self { info: DeviceInfo { name: about.name, backend, kind, driver, profile }, adapter, features }
     }
 
     pub fn open(&self) -> Result<WgpuDevice, GpuError> {
+        let mut info = self.info.clone();
+        force_cooperative_path(&mut info)?;
         let descriptor = wgpu::DeviceDescriptor {
             required_features: self.features,
             required_limits: self.adapter.limits(),
+            experimental_features: vulkan::cooperative_matrices_allowed(),
             ..wgpu::DeviceDescriptor::default()
         };
-        let (device, queue) = pollster::block_on(self.adapter.request_device(&descriptor))
-            .map_err(|error| GpuError::NoDevice(format!("{} did not open: {error}", self.info.name)))?;
-        Ok(WgpuDevice::new(device, queue, self.info.clone()))
+        let opened = match info.profile.cooperative_vectors {
+            true => vulkan::open_with_vectors(self.adapter, &descriptor)
+                .map(|(device, converter)| (device, Some(converter))),
+            false => pollster::block_on(self.adapter.request_device(&descriptor))
+                .map(|device| (device, None))
+                .map_err(|error| error.to_string()),
+        };
+        let ((device, queue), converter) =
+            opened.map_err(|error| GpuError::NoDevice(format!("{} did not open: {error}", info.name)))?;
+        Ok(WgpuDevice::new(device, queue, info, converter))
     }
 
     /// A way in which this driver gives wrong results without saying so.
@@ -89,7 +101,49 @@ fn stops_long_loops(driver: &str) -> bool {
     major.is_some_and(|major| major < 26)
 }
 
-fn profile(backend: BackendKind, features: Features, limits: &wgpu::Limits) -> Profile {
+/// `DREAM_COOPERATIVE` picks how layers run, so that the ways can be compared.
+fn force_cooperative_path(info: &mut DeviceInfo) -> Result<(), GpuError> {
+    let Some(path) = std::env::var("DREAM_COOPERATIVE").ok().filter(|path| !path.is_empty()) else {
+        return Ok(());
+    };
+    let profile = &mut info.profile;
+    let possible = match path.as_str() {
+        "vectors" => profile.cooperative_vectors,
+        "matrices" => profile.tile_side.is_some(),
+        "ordinary" => true,
+        _ => {
+            return Err(GpuError::NoDevice(format!(
+                "DREAM_COOPERATIVE is `{path}`, not `vectors`, `matrices` or `ordinary`"
+            )));
+        }
+    };
+    if !possible {
+        return Err(GpuError::NoDevice(format!(
+            "DREAM_COOPERATIVE asks for cooperative {path}, which {} lacks",
+            info.name
+        )));
+    }
+    profile.cooperative_vectors &= path == "vectors";
+    profile.tile_side = profile.tile_side.filter(|_| path != "ordinary");
+    Ok(())
+}
+
+/// Only a shape that the device lists will do: others can give wrong numbers with no error.
+fn tile_side(adapter: &wgpu::Adapter) -> Option<u32> {
+    use wgpu::CooperativeScalarType::{F16, F32};
+    let listed = adapter.cooperative_matrix_properties();
+    let has = |side: u32, sum| {
+        listed.iter().any(|shape| {
+            [shape.m_size, shape.n_size, shape.k_size] == [side; 3]
+                && (shape.ab_type, shape.cr_type, shape.saturating_accumulation) == (F16, sum, false)
+        })
+    };
+    [16, 8].into_iter().find(|&side| has(side, F16) && has(side, F32))
+}
+
+fn profile(adapter: &wgpu::Adapter, backend: BackendKind, features: Features) -> Profile {
+    let (limits, about) = (adapter.limits(), adapter.get_info());
+    let has_tiles = features.contains(TILES | Features::SHADER_F16 | Features::SUBGROUP);
     let offered = [
         (Features::SUBGROUP, Feature::Subgroups),
         (Features::SHADER_F16, Feature::Float16),
@@ -102,15 +156,14 @@ fn profile(backend: BackendKind, features: Features, limits: &wgpu::Limits) -> P
     Profile {
         name: backend.name().into(),
         target: backend.target(),
-        features: offered
-            .into_iter()
-            .filter(|&(bit, _)| features.contains(bit))
-            .map(|(_, feature)| feature)
-            .collect(),
+        features: with_emulated(
+            offered.into_iter().filter(|&(bit, _)| features.contains(bit)).map(|(_, feature)| feature),
+        ),
+        subgroup_sizes: (about.subgroup_min_size, about.subgroup_max_size),
+        tile_side: has_tiles.then(|| tile_side(adapter)).flatten(),
+        // wgpu turns on the memory model that they need together with cooperative matrices.
+        cooperative_vectors: has_tiles && vulkan::has_vectors(adapter),
         subgroup_sums: backend != BackendKind::WebGpu && features.contains(Features::SUBGROUP),
-        subgroup_sizes: (4, 128),
-        tile_side: None,
-        cooperative_vectors: false,
         limits: Limits {
             workgroup_threads: limits
                 .max_compute_invocations_per_workgroup

@@ -1,10 +1,12 @@
 //! The back end on wgpu: Vulkan, Metal and Direct3D 12, each natively or as WebGPU.
 
 mod adapters;
+mod arrange;
 mod modules;
 mod pipeline;
 mod submit;
 mod transfer;
+mod vulkan;
 
 pub(crate) use adapters::{Candidate, candidates};
 
@@ -22,6 +24,8 @@ pub(crate) struct WgpuDevice {
     queue: wgpu::Queue,
     limits: wgpu::Limits,
     info: DeviceInfo,
+    /// With cooperative vectors.
+    converter: Option<vulkan::Converter>,
     /// Why the device is lost, once it is.
     lost: Arc<Mutex<Option<String>>>,
     state: Mutex<State>,
@@ -35,11 +39,17 @@ struct State {
     readback: Option<Allocation>,
     arguments: Option<Allocation>,
     scratch: Vec<Option<Allocation>>,
+    arranger: arrange::Arranger,
     timer: Option<submit::Timer>,
 }
 
 impl WgpuDevice {
-    fn new(device: wgpu::Device, queue: wgpu::Queue, info: DeviceInfo) -> Self {
+    fn new(
+        device: wgpu::Device,
+        queue: wgpu::Queue,
+        info: DeviceInfo,
+        converter: Option<vulkan::Converter>,
+    ) -> Self {
         let lost = Arc::new(Mutex::new(None));
         let (on_loss, on_error) = (lost.clone(), lost.clone());
         device.set_device_lost_callback(move |_, reason| _ = lock(&on_loss).get_or_insert(reason));
@@ -47,7 +57,7 @@ impl WgpuDevice {
         device.on_uncaptured_error(Arc::new(move |error: wgpu::Error| {
             _ = lock(&on_error).get_or_insert(error.to_string())
         }));
-        Self { limits: device.limits(), device, queue, info, lost, state: Mutex::default() }
+        Self { limits: device.limits(), device, queue, info, converter, lost, state: Mutex::default() }
     }
 
     /// Runs `work`, and reports what wgpu has to say about it.
@@ -109,6 +119,7 @@ impl Backend for WgpuDevice {
     }
 
     fn write(&self, memory: &Memory, offset: u64, bytes: &[u8]) -> Result<(), GpuError> {
+        allocation(memory).touch();
         self.guarded(|| self.upload(&mut lock(&self.state), &allocation(memory).buffer, offset, bytes))
     }
 

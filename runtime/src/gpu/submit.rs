@@ -46,6 +46,7 @@ impl WgpuDevice {
                 Command::Copy { source, source_offset, destination, destination_offset, size }
                     if copies_half_words(&batch[0]) =>
                 {
+                    allocation(destination).touch();
                     let mut bytes = vec![0; *size as usize];
                     self.download(state, &allocation(source).buffer, *source_offset, &mut bytes)?;
                     self.upload(state, &allocation(destination).buffer, *destination_offset, &bytes)
@@ -114,6 +115,11 @@ impl WgpuDevice {
             for (scratch, slot) in plan.scratch.iter().zip(&mut state.scratch) {
                 self.reserve(slot, scratch.bytes_per_group * launched, STORAGE)?;
             }
+            for input in plan.passes.iter().flat_map(|pass| &pass.inputs) {
+                if let Input::Arranged(parameter, arrangement) = *input {
+                    self.prepare_arranged(state, passed(dispatch, parameter), arrangement)?;
+                }
+            }
             for pass in plan.passes.iter().filter(|pass| pass.arguments.space != ArgumentSpace::Immediate) {
                 blocks.resize(blocks.len().next_multiple_of(alignment as usize), 0);
                 offsets.push(blocks.len() as u32);
@@ -139,6 +145,7 @@ impl WgpuDevice {
         let mut encoder = self.encoder();
         for run in commands.chunk_by(|a, b| matches!((a, b), (Command::Dispatch(_), Command::Dispatch(_)))) {
             if let Command::Copy { source, source_offset, destination, destination_offset, size } = &run[0] {
+                allocation(destination).touch();
                 let (source, destination) = (&allocation(source).buffer, &allocation(destination).buffer);
                 encoder.copy_buffer_to_buffer(
                     source,
@@ -173,14 +180,27 @@ impl WgpuDevice {
         let pipelines: &Vec<Pipeline> = kernel.compiled.downcast_ref().expect("this back end compiled it");
         for (pass, pipeline) in kernel.plan.passes.iter().zip(pipelines) {
             let is_immediate = pass.arguments.space == ArgumentSpace::Immediate;
-            let buffers = pass.bindings.iter().map(|binding| match pass.inputs[binding.input] {
-                Input::Scratch(scratch) => state.scratch[scratch].as_ref(),
-                Input::Parameter(parameter) => {
-                    kernel.contract.buffer_at(parameter).map(|k| allocation(&dispatch.buffers[k].memory))
+            let layers = pass.bindings.iter().map(|binding| match pass.inputs[binding.input] {
+                Input::Arranged(parameter, how) => {
+                    Some(self.arranged(state, recording, passed(dispatch, parameter), how))
                 }
                 _ => None,
             });
-            let buffers = buffers.map(|buffer| buffer.expect("each binding has its memory"));
+            let layers: Vec<_> = layers.collect();
+            let buffers = pass.bindings.iter().zip(&layers).map(|(binding, layer)| {
+                let memory = match pass.inputs[binding.input] {
+                    Input::Scratch(scratch) => state.scratch[scratch].as_ref(),
+                    Input::Parameter(parameter) => Some(passed(dispatch, parameter)),
+                    _ => layer.as_deref(),
+                };
+                memory
+                    .inspect(|memory| {
+                        if !binding.readonly {
+                            memory.touch()
+                        }
+                    })
+                    .expect("each binding has its memory")
+            });
             let buffers: Vec<_> = buffers.chain(state.arguments.as_ref().filter(|_| !is_immediate)).collect();
             let offset = if is_immediate { None } else { offsets.next() };
             recording.set_pipeline(&pipeline.pipeline);
@@ -194,6 +214,11 @@ impl WgpuDevice {
     }
 }
 
+fn passed(dispatch: &Dispatch, parameter: usize) -> &Allocation {
+    let buffer = dispatch.kernel.contract.buffer_at(parameter).expect("the parameter is a buffer");
+    allocation(&dispatch.buffers[buffer].memory)
+}
+
 /// The bytes of a pass's argument block.
 fn arguments(dispatch: &Dispatch, pass: &Pass) -> Vec<u8> {
     let contract = &dispatch.kernel.contract;
@@ -205,7 +230,7 @@ fn arguments(dispatch: &Dispatch, pass: &Pass) -> Vec<u8> {
             Input::Length(parameter) => {
                 contract.buffer_at(parameter).map_or(0, |buffer| dispatch.buffers[buffer].len)
             }
-            Input::Scratch(_) => continue,
+            Input::Scratch(_) | Input::Arranged(..) => continue,
             Input::Parameter(parameter) => {
                 let source = contract.layout.fields[parameter];
                 let cells = dispatch.values[source.offset as usize..]

@@ -1,7 +1,11 @@
 //! Allocates device memory, and moves bytes to and from it.
 
+use super::arrange::Arranged;
 use super::{State, WgpuDevice};
-use crate::device::GpuError;
+use crate::device::{GpuError, lock};
+use dreamc_plan::Arrangement;
+use rustc_hash::FxHashMap;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 use wgpu::BufferUsages;
 
@@ -22,6 +26,15 @@ pub(super) struct Allocation {
     pub buffer: wgpu::Buffer,
     /// Never used again, unlike an address.
     pub id: u64,
+    /// Of a layer: its copies for cooperative vectors.
+    pub arranged: Mutex<FxHashMap<Arrangement, Arranged>>,
+}
+
+impl Allocation {
+    /// To be called for everything that may write to it, in the order of the writes.
+    pub fn touch(&self) {
+        lock(&self.arranged).values_mut().for_each(|copy| copy.is_current = false);
+    }
 }
 
 impl Drop for Allocation {
@@ -41,7 +54,7 @@ impl WgpuDevice {
         }
         let descriptor = wgpu::BufferDescriptor { label: None, size, usage, mapped_at_creation: false };
         let buffer = self.guarded(|| Ok(self.device.create_buffer(&descriptor)))?;
-        Ok(Allocation { buffer, id: NEXT_ID.fetch_add(1, Ordering::Relaxed) })
+        Ok(Allocation { buffer, id: NEXT_ID.fetch_add(1, Ordering::Relaxed), arranged: Mutex::default() })
     }
 
     /// Makes `slot` hold at least `size` bytes, without keeping its contents.

@@ -4,7 +4,7 @@
 use super::{Host, Object, Registry, Stop, print_error};
 use crate::device::{BackendKind, Buffer, Device, GpuError, Launch, Request, Work, targeted_backends};
 use dreamc_ir::ShapeId;
-use dreamc_plan::Feature;
+use dreamc_plan::{Feature, Profile};
 use rustc_hash::FxHashSet;
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
@@ -42,10 +42,19 @@ fn register_devices(registry: &mut Registry) {
     registry.add("gpu_device_name", |_: &Host, handle: Object| {
         device(&handle).map_or(String::new(), |device| device.info().name.clone())
     });
-    registry.add("gpu_device_supports", |_: &Host, handle: Object, feature: i32| {
-        let feature = Feature::ALL.get(feature as usize);
-        device(&handle).ok().zip(feature).is_some_and(|(device, &feature)| device.info().profile.has(feature))
-    });
+    let questions = [
+        ("gpu_device_supports", Profile::has as fn(&_, _) -> _),
+        ("gpu_device_accelerates", Profile::accelerates),
+    ];
+    for (name, ask) in questions {
+        registry.add(name, move |_: &Host, handle: Object, feature: i32| -> bool {
+            let feature = Feature::ALL.get(feature as usize);
+            device(&handle)
+                .ok()
+                .zip(feature)
+                .is_some_and(|(device, &feature)| ask(&device.info().profile, feature))
+        });
+    }
     registry.add("gpu_device_check", |host: &Host, handle: Object| {
         status(host, device(&handle).and_then(Device::check))
     });

@@ -49,7 +49,7 @@ impl Memory {
     pub(super) fn version_read_by(&self, inst: &Inst) -> u32 {
         match inst.op {
             Op::Load => self.version(self.area(inst.args[0])),
-            Op::BufferLoad { .. } | Op::Layer(..) => self.version(Area::Buffers),
+            Op::BufferLoad { .. } | Op::Layer(..) | Op::Vector(_) => self.version(Area::Buffers),
             _ => 0,
         }
     }

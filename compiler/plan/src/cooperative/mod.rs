@@ -92,15 +92,13 @@ fn preferred_path(context: &Context, function: &Function, inst: &Inst) -> Option
     let half_weights = shape.packed && *context.element(function, inst.args[0]) == Shape::Scalar(Scalar::F16);
     let fits_tiles =
         if op == LayerOp::Accumulate { takes(Scalar::F16) } else { half_weights && !takes(Scalar::F64) };
-    Some(
-        if context.profile.cooperative_vectors && op == LayerOp::Apply && half_weights && takes(Scalar::F16) {
-            Path::Vectors
-        } else if context.profile.tile_side.is_some() && fits_tiles {
-            Path::Matrices
-        } else {
-            Path::Ordinary
-        },
-    )
+    Some(if crate::vectors::takes(context, function, inst) {
+        Path::Vectors
+    } else if context.profile.tile_side.is_some() && fits_tiles {
+        Path::Matrices
+    } else {
+        Path::Ordinary
+    })
 }
 
 fn lower_tiles(kernel: &mut Kernel, context: &mut Context, shader: &Shader) {

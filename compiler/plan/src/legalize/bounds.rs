@@ -36,7 +36,7 @@ fn gather_stores(b: &Builder, region: &mut Region) {
         inst.regions.iter_mut().for_each(|inner| gather_stores(b, inner));
         let is_store = matches!(inst.op, Op::BufferStore { .. });
         let passes = match waiting.last() {
-            Some(last) if is_store => last.args[..3] == inst.args[..3],
+            Some(last) if is_store => last.args[..2] == inst.args[..2],
             _ => inst.regions.is_empty() && !b.effects(&inst).intersects(Effects::READS_BUFFER),
         };
         if !passes {
@@ -52,7 +52,7 @@ struct Guards<'a> {
     trusted: &'a FxHashSet<Value>,
     /// For each former result of `Index`: whether it is in range, and its value if so.
     checked: FxHashMap<Value, (Value, Value)>,
-    /// The buffer, element and cell of the latest guarded store, and its guard.
+    /// The [`guard_key`] of the latest guarded store, and its guard.
     last_store: Option<(Values, Value)>,
 }
 
@@ -103,7 +103,7 @@ impl Guards<'_> {
         let is_store = matches!(inst.op, Op::BufferStore { .. });
         if let Some((address, inside)) = &self.last_store
             && is_store
-            && address[..] == inst.args[..3]
+            && *address == guard_key(b, inst)
             && b.insts().last().is_some_and(|last| last.op == Op::If && last.args[0] == *inside)
         {
             access.args[2] = self.checked.get(&inst.args[2]).map_or(inst.args[2], |&(_, position)| position);
@@ -112,9 +112,15 @@ impl Guards<'_> {
         }
         let (has_cell, fits) = (self.cell(b, &mut access.args[2]), b.below(element, length));
         let inside = b.also(has_cell, fits);
-        self.last_store = is_store.then(|| (inst.args[..3].into(), inside));
-        Some(guarded(b, access, inside, 1..3))
+        self.last_store = is_store.then(|| (guard_key(b, inst), inside));
+        let positions = 1..guard_key(b, inst).len();
+        Some(guarded(b, access, inside, positions))
     }
+}
+
+/// What the guard of an access depends on: the buffer, the element, and the cell unless it surely exists.
+fn guard_key(b: &Builder, access: &Inst) -> Values {
+    access.args[..if b.integer(access.args[2]).is_some_and(|cell| cell >= 0) { 2 } else { 3 }].into()
 }
 
 fn zeros(b: &mut Builder, inst: &Inst) -> Values {

@@ -11,7 +11,8 @@ fn samples(scalar: Scalar) -> Vec<Constant> {
         return [false, true].map(Constant::bool).into();
     }
     if scalar.is_float() {
-        let sizes = [0.0, 3e-8, 6.1e-5, 0.1, 0.5, 1.0, 1.00048828125 + f64::EPSILON, 1.5, 2.5, 3.0, 200.7, 65504.0];
+        let sizes =
+            [0.0, 3e-8, 6.1e-5, 0.1, 0.5, 1.0, 1.00048828125 + f64::EPSILON, 1.5, 2.5, 3.0, 200.7, 65504.0];
         let sizes =
             sizes.into_iter().chain([65519.0, 65520.0, 2.2e9, 5e9, 1e19, 1e30, f64::INFINITY, f64::NAN]);
         return sizes.flat_map(|size| [size, -size]).map(|x| Constant::float(scalar, x)).collect();

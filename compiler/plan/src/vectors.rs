@@ -1,0 +1,219 @@
+//! Runs layers as cooperative vectors, on devices that have them.
+//!
+//! A layer's operands arrive as separate scalars. Where they all came about in the same way, this
+//! pass finds the whole-vector operation behind them, so that values stay in the hardware's own form
+//! from the first load to the last store. The scalar code that it leaves unused is pruned later.
+
+use crate::emit::{Emit, aside};
+use crate::kernel::{Context, Kernel};
+use crate::{Arrangement, Input};
+use dreamc_ir::{Binary, Builder, Compare, Function, Inst, LayerOp, Op, Scalar, Tile, Type, Value, VectorOp};
+use rustc_hash::FxHashMap;
+
+/// Every device with the extension takes vectors this long.
+const MOST_LANES: u32 = 1024;
+/// Of the operations between two layers that are done on whole vectors.
+const MOST_DEPTH: u32 = 6;
+/// Whole vectors are loaded and stored at multiples of this many bytes.
+const ALIGNMENT: u64 = 16;
+
+/// Whether `inst` is a layer operation that this pass takes over.
+pub(crate) fn takes(context: &Context, function: &Function, inst: &Inst) -> bool {
+    let Op::Layer(LayerOp::Apply | LayerOp::Transposed, shape) = inst.op else { return false };
+    let (weights, biases) = (inst.args[0], inst.args[1]);
+    context.profile.cooperative_vectors
+        && shape.packed
+        && shape.inputs.max(shape.outputs) <= MOST_LANES
+        && function.body.params.contains(&weights)
+        && (biases == weights || function.constant(biases).is_some())
+        && context.element(function, weights).leaves()[0].scalar == Scalar::F16
+        && function.ty(inst.args[2]) == Scalar::F16.into()
+}
+
+pub(crate) fn apply(kernel: &mut Kernel, context: &mut Context) {
+    let insts = std::mem::take(kernel.b.insts());
+    let mut layers = FxHashMap::default();
+    dreamc_ir::walk(&insts, &mut |inst| {
+        if let (Op::Layer(op, shape), true) = (&inst.op, takes(context, &kernel.b, inst)) {
+            let parameter =
+                kernel.b.body.params.iter().position(|&param| param == inst.args[0]).expect("a parameter");
+            let arrangement = Arrangement { shape: *shape, transposed: *op == LayerOp::Transposed };
+            let buffer =
+                kernel.input(Input::Arranged(parameter, arrangement), context.buffer_of(Scalar::U32));
+            let biased = kernel.b.constant(inst.args[1]).is_none();
+            layers.insert(
+                inst.results[0],
+                (buffer, VectorOp::Product { matrix_offset: arrangement.matrix_offset(), biased }),
+            );
+        }
+    });
+    if layers.is_empty() {
+        *kernel.b.insts() = insts;
+        return;
+    }
+    let mut pass = Vectoriser {
+        context,
+        layers,
+        definitions: FxHashMap::default(),
+        whole: FxHashMap::default(),
+        epoch: 0,
+    };
+    pass.insts(&mut kernel.b, insts);
+}
+
+struct Vectoriser<'a> {
+    context: &'a Context<'a>,
+    /// The arranged buffer and the operation for each layer, by its first result.
+    layers: FxHashMap<Value, (Value, VectorOp)>,
+    /// How each scalar was computed, and in which epoch.
+    definitions: FxHashMap<Value, (Inst, u32)>,
+    /// The lanes of each product, and the vector that holds them.
+    whole: FxHashMap<Vec<Value>, Value>,
+    /// Rises whenever a buffer may have been written.
+    epoch: u32,
+}
+
+fn vector_type(lanes: usize) -> Type {
+    Tile { scalar: Scalar::F16, rows: 1, columns: lanes as u16, role: None }.into()
+}
+
+impl Vectoriser<'_> {
+    fn insts(&mut self, b: &mut Builder, insts: Vec<Inst>) {
+        let mut stores: Vec<Inst> = Vec::new();
+        for mut inst in insts {
+            let is_store = matches!(inst.op, Op::BufferStore { .. });
+            let passes = match stores.first() {
+                Some(first) if is_store => first.args[..2] == inst.args[..2],
+                _ => crate::emit::is_arithmetic(&inst.op),
+            };
+            if !passes {
+                self.store(b, std::mem::take(&mut stores));
+            }
+            b.span = inst.span;
+            if is_store {
+                stores.push(inst);
+                continue;
+            }
+            if let Some(&(buffer, op)) = inst.results.first().and_then(|first| self.layers.get(first)) {
+                let input = self.vector(b, inst.layer_vectors());
+                let output = b.value(Op::Vector(op), &[buffer, input], vector_type(inst.results.len()));
+                self.whole.insert(inst.results.to_vec(), output);
+                b.push(Inst {
+                    op: Op::Vector(VectorOp::Unpack),
+                    args: [output].into_iter().collect(),
+                    ..inst
+                });
+                continue;
+            }
+            self.epoch +=
+                u32::from(inst.is_loop() || b.effects(&inst).contains(dreamc_ir::Effects::WRITES_BUFFER));
+            for region in &mut inst.regions {
+                (region.insts, ()) = aside(b, |b| self.insts(b, std::mem::take(&mut region.insts)));
+            }
+            if let ([result], true) = (&inst.results[..], inst.regions.is_empty()) {
+                self.definitions.insert(*result, (inst.clone(), self.epoch));
+            }
+            b.push(inst);
+        }
+        self.store(b, stores);
+    }
+
+    fn vector(&self, b: &mut Builder, lanes: &[Value]) -> Value {
+        self.recover(b, lanes, MOST_DEPTH).unwrap_or_else(|| pack(b, lanes))
+    }
+
+    /// `lanes` as a vector, if some of the work behind them can be done on whole vectors.
+    fn recover(&self, b: &mut Builder, lanes: &[Value], depth: u32) -> Option<Value> {
+        if let Some(&vector) = self.whole.get(lanes) {
+            return Some(vector);
+        }
+        let definitions: Vec<_> =
+            lanes.iter().map(|lane| self.definitions.get(lane)).collect::<Option<_>>()?;
+        let op = &definitions[0].0.op;
+        if depth == 0 || definitions.iter().any(|(inst, _)| inst.op != *op) {
+            return None;
+        }
+        let operands =
+            |k: usize| -> Vec<Value> { definitions.iter().map(|(inst, _)| inst.args[k]).collect() };
+        let (op, sides) = match *op {
+            Op::BufferLoad { .. } => {
+                let is_current = definitions.iter().all(|&&(_, epoch)| epoch == self.epoch);
+                let accesses: Vec<&Inst> = definitions.iter().map(|(inst, _)| inst).collect();
+                return (is_current && self.cover_an_element(b, &accesses))
+                    .then(|| load(b, accesses[0], lanes.len()));
+            }
+            Op::Binary(
+                op @ (Binary::Add | Binary::Subtract | Binary::Multiply | Binary::Min | Binary::Max),
+            ) => (op, [operands(0), operands(1)]),
+            Op::Select if definitions.iter().all(|(inst, _)| self.is_rectifier(b, inst)) => {
+                (Binary::Max, [operands(1), operands(2)])
+            }
+            _ => return None,
+        };
+        let found = [0, 1].map(|side| self.recover(b, &sides[side], depth - 1));
+        found[0].or(found[1])?;
+        let args = [0, 1].map(|side| found[side].unwrap_or_else(|| pack(b, &sides[side])));
+        Some(b.value(Op::Vector(VectorOp::Lanewise(op)), &args, vector_type(lanes.len())))
+    }
+
+    /// Whether a `Select` is `x > c ? x : c` for a number `c`, which is the larger of the two.
+    fn is_rectifier(&self, b: &Builder, select: &Inst) -> bool {
+        let is_number =
+            b.constant(select.args[2]).and_then(|floor| floor.as_float()).is_some_and(f64::is_finite);
+        is_number
+            && self.definitions.get(&select.args[0]).is_some_and(|(test, _)| {
+                test.op == Op::Compare(Compare::Greater) && test.args[..] == select.args[1..]
+            })
+    }
+
+    /// Whether `accesses` are to each cell in turn of one element, which is a vector and nothing else.
+    fn cover_an_element(&self, b: &Builder, accesses: &[&Inst]) -> bool {
+        let buffer = accesses[0].args[0];
+        let shape = self.context.element(b, buffer);
+        let stride = shape.packing().stride();
+        b.body.params.contains(&buffer)
+            && matches!(&shape.leaves()[..], [leaf] if leaf.scalar == Scalar::F16)
+            && stride == 2 * accesses.len() as u64
+            && stride.is_multiple_of(ALIGNMENT)
+            && (0..).zip(accesses).all(|(cell, access)| {
+                access.args[..2] == accesses[0].args[..2] && b.integer(access.args[2]) == Some(cell)
+            })
+    }
+
+    /// Appends stores to one element, as one store if they write a whole vector.
+    fn store(&mut self, b: &mut Builder, stores: Vec<Inst>) {
+        let Some(first) = stores.first() else { return };
+        let lanes: Vec<Value> = stores.iter().map(|store| store.args[3]).collect();
+        let covers = self.cover_an_element(b, &stores.iter().collect::<Vec<_>>());
+        match covers.then(|| self.recover(b, &lanes, MOST_DEPTH)).flatten() {
+            Some(vector) => {
+                let (inside, offset) = locate(b, first, lanes.len());
+                b.when(inside, |b| {
+                    _ = b.emit(Op::Vector(VectorOp::Store), &[first.args[0], offset, vector], &[])
+                });
+            }
+            None => b.insts().extend(stores),
+        }
+        self.epoch += 1;
+    }
+}
+
+fn pack(b: &mut Builder, lanes: &[Value]) -> Value {
+    b.value(Op::Vector(VectorOp::Pack), lanes, vector_type(lanes.len()))
+}
+
+/// Whether the element that `access` names exists, and its offset in bytes.
+fn locate(b: &mut Builder, access: &Inst, lanes: usize) -> (Value, Value) {
+    let length = b.value(Op::BufferLength, &[access.args[0]], Type::I32);
+    (b.below(access.args[1], length), b.mul(access.args[1], 2 * lanes as u32))
+}
+
+fn load(b: &mut Builder, access: &Inst, lanes: usize) -> Value {
+    let ((inside, offset), ty) = (locate(b, access, lanes), vector_type(lanes));
+    let zeros = vec![b.zero(Scalar::F16); lanes];
+    b.if_else(
+        inside,
+        |b| vec![b.value(Op::Vector(VectorOp::Load), &[access.args[0], offset], ty)],
+        |b| vec![pack(b, &zeros)],
+    )[0]
+}

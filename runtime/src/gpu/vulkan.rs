@@ -1,0 +1,153 @@
+//! `VK_NV_cooperative_vector`, which neither wgpu nor ash knows.
+#![allow(unsafe_code)]
+
+use ash::vk;
+use std::ffi::{CStr, c_void};
+use std::ptr;
+use wgpu::hal::api::Vulkan;
+
+const EXTENSION: &CStr = c"VK_NV_cooperative_vector";
+const FLOAT16: i32 = 0;
+const ROW_MAJOR: i32 = 0;
+const INFERENCING_OPTIMAL: i32 = 2;
+
+/// `VkPhysicalDeviceCooperativeVectorFeaturesNV`.
+#[repr(C)]
+struct VectorFeatures {
+    kind: vk::StructureType,
+    next: *mut c_void,
+    vectors: vk::Bool32,
+    training: vk::Bool32,
+}
+
+// SAFETY: it has the layout of the Vulkan structure, which extends this one.
+unsafe impl vk::ExtendsDeviceCreateInfo for VectorFeatures {}
+// SAFETY: as above.
+unsafe impl vk::ExtendsPhysicalDeviceFeatures2 for VectorFeatures {}
+
+impl VectorFeatures {
+    fn new(vectors: vk::Bool32) -> Self {
+        Self {
+            kind: vk::StructureType::from_raw(1_000_491_000),
+            next: ptr::null_mut(),
+            vectors,
+            training: vk::FALSE,
+        }
+    }
+}
+
+/// `VkConvertCooperativeVectorMatrixInfoNV`. Its addresses are unions of 64 bits.
+#[repr(C)]
+struct Conversion {
+    kind: vk::StructureType,
+    next: *const c_void,
+    source_size: usize,
+    source: u64,
+    destination_size: *mut usize,
+    destination: u64,
+    source_type: i32,
+    destination_type: i32,
+    rows: u32,
+    columns: u32,
+    source_layout: i32,
+    source_stride: usize,
+    destination_layout: i32,
+    destination_stride: usize,
+}
+
+type Convert = unsafe extern "system" fn(vk::Device, *const Conversion) -> vk::Result;
+
+pub(super) fn cooperative_matrices_allowed() -> wgpu::ExperimentalFeatures {
+    // SAFETY: they are the only experimental feature asked for, and plans use only shapes that the
+    // device lists, inside their buffers.
+    unsafe { wgpu::ExperimentalFeatures::enabled() }
+}
+
+pub(super) fn has_vectors(adapter: &wgpu::Adapter) -> bool {
+    // SAFETY: the adapter is only queried.
+    let Some(native) = (unsafe { adapter.as_hal::<Vulkan>() }) else { return false };
+    if !native.physical_device_capabilities().supports_extension(EXTENSION) {
+        return false;
+    }
+    let mut offered = VectorFeatures::new(vk::FALSE);
+    let mut all = vk::PhysicalDeviceFeatures2::default().push_next(&mut offered);
+    // SAFETY: the physical device is the instance's own, and has the extension that defines the structure.
+    unsafe {
+        native
+            .shared_instance()
+            .raw_instance()
+            .get_physical_device_features2(native.raw_physical_device(), &mut all)
+    };
+    offered.vectors == vk::TRUE
+}
+
+/// For an adapter that [`has_vectors`].
+pub(super) fn open_with_vectors(
+    adapter: &wgpu::Adapter,
+    descriptor: &wgpu::DeviceDescriptor,
+) -> Result<((wgpu::Device, wgpu::Queue), Converter), String> {
+    let mut wanted = VectorFeatures::new(vk::TRUE);
+    let wanted = &mut wanted;
+    // SAFETY: the extension and its feature are supported, and nothing that wgpu asks for is taken away.
+    // The device is handed to the adapter that opened it, with the same features and limits.
+    unsafe {
+        let native = adapter.as_hal::<Vulkan>().ok_or("it is not a Vulkan adapter")?;
+        let opened = native.open_with_callback(
+            descriptor.required_features,
+            &descriptor.required_limits,
+            &descriptor.memory_hints,
+            Some(Box::new(move |request| {
+                request.extensions.push(EXTENSION);
+                *request.create_info = request.create_info.push_next(wanted);
+            })),
+        );
+        let opened = opened.map_err(|error| error.to_string())?;
+        let instance = native.shared_instance().raw_instance();
+        let convert = instance.get_device_proc_addr(
+            opened.device.raw_device().handle(),
+            c"vkConvertCooperativeVectorMatrixNV".as_ptr(),
+        );
+        let convert = convert.ok_or("its driver cannot convert layers")?;
+        let converter = Converter(std::mem::transmute::<unsafe extern "system" fn(), Convert>(convert));
+        Ok((
+            adapter.create_device_from_hal(opened, descriptor).map_err(|error| error.to_string())?,
+            converter,
+        ))
+    }
+}
+
+/// Rearranges matrices on the host, for the device that it was opened with.
+pub(super) struct Converter(Convert);
+
+impl Converter {
+    /// `matrix`, which is row-major float16, in the layout that the device reads fastest.
+    pub fn optimal(&self, device: &wgpu::Device, matrix: &[u16], columns: u32) -> Option<Vec<u16>> {
+        // SAFETY: the device is only passed to a function that leaves it as it is.
+        let native = unsafe { device.as_hal::<Vulkan>() }?;
+        let convert = |size: &mut usize, destination: *mut u16| {
+            let conversion = Conversion {
+                kind: vk::StructureType::from_raw(1_000_491_004),
+                next: ptr::null(),
+                source_size: size_of_val(matrix),
+                source: matrix.as_ptr().expose_provenance() as u64,
+                destination_size: size,
+                destination: destination.expose_provenance() as u64,
+                source_type: FLOAT16,
+                destination_type: FLOAT16,
+                rows: matrix.len() as u32 / columns,
+                columns,
+                source_layout: ROW_MAJOR,
+                source_stride: columns as usize * size_of::<u16>(),
+                destination_layout: INFERENCING_OPTIMAL,
+                destination_stride: 0,
+            };
+            // SAFETY: the source has the size given. The destination is null, which asks for its size,
+            // or has that size.
+            unsafe { (self.0)(native.raw_device().handle(), &conversion) == vk::Result::SUCCESS }
+        };
+        let mut size = 0;
+        convert(&mut size, ptr::null_mut()).then_some(())?;
+        let mut arranged = vec![0; size.div_ceil(size_of::<u16>())];
+        convert(&mut size, arranged.as_mut_ptr()).then_some(arranged)
+    }
+}
