@@ -1,0 +1,70 @@
+//! `--checked`: shaders that print, assert, and stop at their first fault.
+
+use crate::support::{Output, run};
+
+/// Runs `body` on two workgroups of 4 by 2 threads, with `xs` holding 0 to 7, and prints `out[7]`.
+fn checked(declarations: &str, body: &str) -> Output {
+    let source = format!(
+        "import system.gpu; import system.testing;
+{declarations}
+@compute(4, 2)
+fun probe(@readonly xs: GpuBuffer<float>, out: GpuBuffer<float>): void {{
+    let i = global_id().x;
+    {body}
+}}
+
+async fun main(): Result<Unit, GpuError> {{
+    let device = GpuDevice.create(GpuBackend.Auto).await?;
+    let xs = device.buffer_from([0.0f, 1.0f, 2.0f, 3.0f, 4.0f, 5.0f, 6.0f, 7.0f])?;
+    let out = device.buffer_alloc<float>(8)?;
+    GpuShaders.probe.dispatch(device, GpuDispatch.threads_2d(8, 2), xs, out).await?;
+    System.println(out.read().await?[7]);
+}}
+"
+    );
+    run(&source, &["--checked"])
+}
+
+#[test]
+fn a_fault_names_its_line_thread_and_value() {
+    let faults = [
+        "out[i] = xs[i + 2];",
+        "out[i - global_id().y] = 1.0f;",
+        "GpuAtomic.add_float(out, 2 * i, 1.0f);",
+        "let cells: [float; 3] = [0.0f; 3]; cells[i] = 1.0f;",
+        "let tile = workgroup_array<float>(7); workgroup_barrier(); tile[local_index()] = xs[i];",
+        "out[i] = GpuMath.sqrt(2.5f - xs[i]);",
+        "out[i] = (xs[i] - 5.0f) / (xs[i] - 5.0f);",
+        "out[i] = GpuMath.step(xs[i], 1.0f) > 0.0f ? 0.0f : GpuMath.log(-xs[i]);",
+        "Assert.is_true(xs[i] < 6.0f);",
+    ];
+    insta::assert_snapshot!(faults.map(|body| checked("", body).failure()).concat());
+}
+
+#[test]
+fn printing_runs_in_thread_order() {
+    let declarations = "const LABEL = \"thread\";
+        fun describe(x: float): string { return x > 6.0f ? \"large\" : \"small\"; }";
+    let body = "let id = global_id();
+        if i > 5 { System.println($\"{LABEL} {id.x} {id.y} {describe(xs[i])}\"); }
+        workgroup_barrier();
+        if local_index() == 0 { System.println(subgroup_add(1)); }
+        Assert.eq(xs[i], (float)i);
+        out[i] = xs[i];";
+    let expected = "1\nthread 6 0 small\nthread 7 0 large\nthread 6 1 small\nthread 7 1 large\n1\n7\n";
+    assert_eq!(checked(declarations, body).success(), expected);
+}
+
+#[test]
+fn a_nan_that_is_discarded_or_never_computed_is_no_fault() {
+    let declarations = "@differentiable
+        fun shape(x: float, y: float): float {
+            let guarded = x > 3.0f ? GpuMath.sqrt(x - 3.0f) : 0.0f;
+            return guarded + GpuMath.pow(x, y) + GpuVec2(x, 0.0f).length() + GpuMath.max(GpuMath.sqrt(x), 9.0f);
+        }";
+    let body = "let (x, y) = (GpuDiffPair(xs[i]), GpuDiffPair(2.0f));
+        GpuDiff.backward2(shape, ref x, ref y, 1.0f);
+        out[i] = x.derivative() + GpuDiff.forward2(shape, GpuDiffPair(xs[i], 1.0f), GpuDiffPair(2.0f, 0.0f)).derivative();";
+    // At x = 7, each mode gives 0.25 + 14 + 1 + 0.
+    assert_eq!(checked(declarations, body).success(), "30.5\n");
+}
