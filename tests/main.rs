@@ -1,10 +1,14 @@
 //! Every integration test, linked as one binary.
 
+mod command_line;
 mod conformance;
 mod cpu_device;
 mod devices;
 mod documents;
+mod gradcheck;
 mod host;
 mod library;
+mod numerics;
+mod shader_rules;
 pub mod support;
 mod syntax;

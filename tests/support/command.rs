@@ -12,17 +12,22 @@ pub struct Output {
 }
 
 impl Output {
-    /// Runs `command`, which must end by itself and without a Rust panic.
-    #[track_caller]
-    pub fn of(command: &mut Command) -> Self {
+    /// Runs `command`. If a signal ends it, the status is -1.
+    pub fn unchecked(command: &mut Command) -> Self {
         let output = command.output().expect("dreamc starts");
         let [stdout, stderr] =
             [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-        let Some(status) = output.status.code() else {
-            panic!("dreamc died: {}\n{stdout}{stderr}", output.status)
-        };
+        Self { status: output.status.code().unwrap_or(-1), stdout, stderr }
+    }
+
+    /// Runs `command`, which must end by itself and without a fault of ours.
+    #[track_caller]
+    pub fn of(command: &mut Command) -> Self {
+        let output = Self::unchecked(command);
+        let Self { status, stdout, stderr } = &output;
+        assert_ne!(*status, -1, "dreamc died:\n{stdout}{stderr}");
         assert!(!stderr.contains("panicked at") && !stderr.contains("internal error"), "{stderr}");
-        Self { status, stdout, stderr }
+        output
     }
 
     /// Its standard output. It must have succeeded.

@@ -1,0 +1,84 @@
+//! Seeded random programs that can also evaluate themselves, in float64.
+//!
+//! Every function has the same variables, some of them as parameters, so any statement can be deleted
+//! and leave a valid program. That is how a failure is shrunk.
+
+mod expressions;
+mod statements;
+mod tree;
+
+pub use tree::{Program, Trace};
+
+/// The struct that the programs use.
+pub const SHARED: &str = "struct Body(mass: float, at: GpuVec2, trail: [float; 3]);\n";
+
+/// SplitMix64.
+pub struct Random(u64);
+
+impl Random {
+    pub fn new(seed: u64) -> Self {
+        let mut random = Self(seed);
+        Self(random.next())
+    }
+
+    fn next(&mut self) -> u64 {
+        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
+        let mixed = (self.0 ^ (self.0 >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        let mixed = (mixed ^ (mixed >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+        mixed ^ (mixed >> 31)
+    }
+
+    pub fn below(&mut self, bound: usize) -> usize {
+        (self.next() % bound as u64) as usize
+    }
+
+    pub fn between(&mut self, low: f64, high: f64) -> f64 {
+        low + (high - low) * (self.next() >> 11) as f64 / (1u64 << 53) as f64
+    }
+
+    fn one_in(&mut self, count: usize) -> bool {
+        self.below(count) == 0
+    }
+
+    fn pick<T: Clone>(&mut self, items: &[T]) -> T {
+        items[self.below(items.len())].clone()
+    }
+}
+
+/// What is in scope where code is being made.
+struct Generator<'a> {
+    random: &'a mut Random,
+    /// The functions that may be called.
+    helpers: &'a [tree::Function],
+    result: Option<tree::Kind>,
+    /// Single floats, each with its slot.
+    floats: Vec<(String, usize)>,
+    /// Fixed arrays, each with its first slot and its length.
+    arrays: Vec<(String, usize, usize)>,
+    /// Integers that are never negative, each with its slot.
+    counters: Vec<(String, usize)>,
+    /// The label of each enclosing loop.
+    loops: Vec<usize>,
+    /// Whether a plain `break` would be within a `switch`.
+    in_switch: bool,
+    next_slot: usize,
+    /// How many more statements may be made.
+    budget: usize,
+}
+
+impl Program {
+    /// The functions' names start with `name`, and the last one has that name. It has about `size`
+    /// statements, with those that it calls.
+    pub fn generate(random: &mut Random, name: &str, size: usize) -> Self {
+        let mut functions = Vec::new();
+        let helpers = random.below(3);
+        for k in 0..helpers {
+            let helper = statements::function(random, &functions, Some(format!("{name}_{k}")), 1 + size / 4);
+            functions.push(helper);
+        }
+        let mut main = statements::function(random, &functions, None, size);
+        main.name = name.to_owned();
+        functions.push(main);
+        Self { functions }
+    }
+}
