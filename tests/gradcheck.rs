@@ -44,6 +44,7 @@ let gain = 1.5f;
 @differentiable fun flat(x: float): float { return GpuMath.log2(x) * 0.69314718f - GpuMath.log(x); }
 @differentiable fun slope(x: float): float { return GpuDiff.forward(inside, GpuDiffPair(x, x)).derivative(); }
 @differentiable fun listed(x: float, @no_diff weights: float[]): float { return x * weights[0]; }
+@differentiable fun endless(x: float): float { while x == x { x = x * x + 2.0f; } return x; }
 @differentiable fun nowhere(x: float): float { return GpuMath.sqrt(-1.0f - x * x); }";
     assert_snapshot!(gradcheck(source, &[]).success());
 }
@@ -80,6 +81,8 @@ fn a_wrong_custom_derivative_is_named_by_its_field() {
     custom(rest, x).success();
     assert_snapshot!(findings(custom("2.0f * s.stiffness * stretch", x)));
     assert!(findings(custom(rest, &x.replace("2.0f", "2.002f"))).contains("along `x`"));
+    let tiny = CUSTOM.replace("REST", rest).replace('X', "0.0f");
+    assert!(findings(gradcheck(&tiny, &["energy", "--at", "1e-7,1,2.5"])).contains("along `x`"));
     assert!(findings(custom(rest, &x.replace("seed * ", ""))).contains("along `x`"));
 }
 

@@ -67,7 +67,7 @@ fn each_host_only_thing_is_named_once() {
             "out[0] = (int)(byte)n; // error: byte",
             "out[0] = Random(1u).next_int(n); // error: Random",
             "out[0] = List<int>().length; // error: List",
-            "out[0] = (int)Time.nano_time(); // error: Time.nano_time",
+            "out[0] = (int)Time.nano_time(); // error: library",
         ],
     ));
 }

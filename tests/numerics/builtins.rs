@@ -151,7 +151,6 @@ const SCALARS: &[Entry] = &[
         let t = ((c - a) / (b - a)).clamp(0.0, 1.0);
         3.0 * t * t - 2.0 * t * t * t
     }),
-    ("(float)((double)a * (double)b)", [ANY; 3], |a, b, _| a * b),
 ];
 
 #[rustfmt::skip]

@@ -134,9 +134,8 @@ impl Walk<'_> {
         if module[0] == PRELUDE {
             let name = module.join(".");
             if !self.library_module(&name) {
-                let modules: BTreeSet<_> =
-                    dreamc_stdlib::FILES.iter().map(|file| format!("`{}`", file.module)).collect();
-                let help = format!("its modules are {}", Vec::from_iter(modules).join(", "));
+                let modules: BTreeSet<_> = dreamc_stdlib::FILES.iter().map(|file| file.module).collect();
+                let help = format!("its modules are `{}`", Vec::from_iter(modules).join("`, `"));
                 self.not_found(&import, format!("the library has no module `{name}`"), help);
             }
             return None;

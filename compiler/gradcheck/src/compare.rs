@@ -12,9 +12,12 @@ const MAX_OUTPUTS: usize = 16;
 
 /// The two step sizes, relative to the input where that is larger than 1.
 const STEPS: [f64; 2] = [1e-5, 1e-7];
-/// Derivatives hold constants that were rounded to `float`, or to `float16`.
-const TOLERANCE: f64 = 1e-4;
-const HALF_TOLERANCE: f64 = 1e-2;
+/// Derivatives hold constants that were rounded to `float`, or to `float16`: the relative tolerance
+/// and the size of that rounding, for each.
+const SINGLE: (f64, f64) = (1e-4, 1e-7);
+const HALF: (f64, f64) = (1e-2, 1e-3);
+/// How many times as long as the function its derivatives may run.
+const DERIVATIVE_COST: u64 = 10_000;
 
 /// The slopes of one output on each side of a point, at one step size.
 #[derive(Clone, Copy)]
@@ -35,7 +38,8 @@ impl Slopes {
     }
 }
 
-/// An error says why the function cannot be checked at `point`.
+/// An error says why the function cannot be checked at `point`. The machine's limit is for the first
+/// run, and is changed.
 pub(crate) fn at_point(
     subject: &Subject,
     machine: &mut Machine,
@@ -43,11 +47,12 @@ pub(crate) fn at_point(
     point: &[f64],
     report: &mut Report,
 ) -> Result<(), String> {
-    let mut detached = Vec::new();
+    let (mut detached, before) = (Vec::new(), machine.operations);
     let values = subject.values(machine, point, Detached::Record(&mut detached))?;
     if values.iter().any(|value| !value.is_finite()) {
         return Err("its value is not finite".to_owned());
     }
+    machine.limit = (machine.operations - before).max(100).saturating_mul(DERIVATIVE_COST);
     let is_output = |&k: &usize| subject.outputs[k].after.is_none_or(|cell| point[cell] != values[k]);
     let outputs = sampler.some_of((0..values.len()).filter(is_output).collect(), MAX_OUTPUTS);
     let all_inputs: Vec<usize> = (0..point.len()).filter(|&k| subject.cells[k].role == Role::Input).collect();
@@ -57,7 +62,7 @@ pub(crate) fn at_point(
         let sizes = all_inputs.iter().map(|&k| row[k].abs()).filter(|size| size.is_finite());
         rows.push((sizes.fold(0.0, f64::max), row));
     }
-    let tolerance = if subject.has_halves { HALF_TOLERANCE } else { TOLERANCE };
+    let (tolerance, rounding) = if subject.has_halves { HALF } else { SINGLE };
     for input in sampler.some_of(all_inputs, MAX_INPUTS) {
         let column = subject.column(machine, point, input, sampler.seed())?;
         let mut moved = |step: f64| {
@@ -75,8 +80,27 @@ pub(crate) fn at_point(
             });
             let (forward, backward) = (column[output], row[input]);
             // An entry that is small beside the rest of its gradient is mostly their rounding.
-            let floor = 0.01 * tolerance * largest.max(0.1);
-            report.add(judge(slopes, forward, backward, tolerance, floor), |verdict| Finding {
+            let floor = 0.01 * tolerance * largest.max(0.01);
+            let mut verdict = judge(slopes, forward, backward, tolerance, floor);
+            // Where large terms cancel, their rounding is all that is left.
+            if matches!(verdict, Verdict::Wrong { .. }) {
+                let shifts: Vec<_> = (0..3)
+                    .map(|_| {
+                        machine.jitter = rounding;
+                        let shaken = subject.column(machine, point, input, sampler.seed());
+                        machine.jitter = 0.0;
+                        shaken.map_or(0.0, |shaken| (shaken[output] - forward).abs())
+                    })
+                    .collect();
+                verdict = judge(
+                    slopes,
+                    forward,
+                    backward,
+                    tolerance,
+                    floor + 10.0 * shifts.into_iter().fold(0.0, f64::max),
+                );
+            }
+            report.add(verdict, |verdict| Finding {
                 verdict,
                 input: subject.cells[input].name.clone(),
                 output: subject.outputs[output].name.clone(),

@@ -8,8 +8,6 @@ use dreamc_ir::{Scalar, Unary, Value};
 use rustc_hash::FxHashMap;
 use std::rc::Rc;
 
-/// The most operations in one run. A loop may never end at a point that its author did not intend.
-const MAX_OPERATIONS: u64 = 100_000_000;
 const MAX_DEPTH: usize = 2000;
 
 /// An error says why the run could not finish, as a clause.
@@ -29,15 +27,19 @@ pub(crate) struct Machine<'a> {
     functions: &'a FxHashMap<FunctionId, Function>,
     /// In all runs.
     pub operations: u64,
+    /// The most operations in one run. A loop may never end at a point that its author did not intend.
+    pub limit: u64,
+    /// Each product and quotient is off by up to this fraction, to show what rounding can do.
+    pub jitter: f64,
 }
 
 impl<'a> Machine<'a> {
     pub fn new(module: &'a Module, functions: &'a FxHashMap<FunctionId, Function>) -> Self {
-        Self { module, functions, operations: 0 }
+        Self { module, functions, operations: 0, limit: u64::MAX, jitter: 0.0 }
     }
 
     pub fn run(&mut self, function: FunctionId, args: Vec<Datum>, detached: Detached) -> Outcome<Vec<Datum>> {
-        let mut run = Run { machine: self, detached, globals: None, operations: 0, depth: 0 };
+        let mut run = Run { machine: self, detached, globals: None, operations: 0, stores: 0, depth: 0 };
         let outcome = run.call(function, args);
         self.operations += run.operations;
         outcome
@@ -50,6 +52,7 @@ struct Run<'a, 'd> {
     /// Set up when the first is read.
     globals: Option<FxHashMap<GlobalId, View>>,
     operations: u64,
+    stores: u64,
     depth: usize,
 }
 
@@ -84,8 +87,8 @@ impl Frame<'_> {
 impl Run<'_, '_> {
     fn spend(&mut self, operations: u64) -> Outcome<()> {
         self.operations = self.operations.saturating_add(operations);
-        match self.operations > MAX_OPERATIONS {
-            true => Err(format!("it runs for more than {MAX_OPERATIONS} operations")),
+        match self.operations > self.machine.limit {
+            true => Err(format!("it runs for more than {} operations", self.machine.limit)),
             false => Ok(()),
         }
     }
@@ -121,9 +124,13 @@ impl Run<'_, '_> {
         match inst.op {
             Op::If => self.region(frame, &inst.regions[usize::from(data[0].as_index() == 0)], Vec::new()),
             Op::Loop => loop {
+                let (stores, before) = (self.stores, data.clone());
                 data = self.region(frame, &inst.regions[0], data)?;
                 if data.remove(0).as_index() == 0 {
                     return Ok(data);
+                }
+                if stores == self.stores && data.iter().zip(&before).all(|(now, then)| now.is_same(then)) {
+                    return Err("a loop in it never ends".to_owned());
                 }
             },
             Op::Repeat => {
@@ -161,6 +168,7 @@ impl Run<'_, '_> {
 
     fn store(&mut self, place: Option<&View>, cell: i64, datum: Datum) -> Datum {
         if let Some(place) = place {
+            self.stores += 1;
             place.store(cell, if place.is_detached { self.detach(datum) } else { datum });
         }
         Datum::Unset
@@ -245,10 +253,17 @@ impl Run<'_, '_> {
                 previous
             }
             (Op::PairBuffers | Op::Barrier(_), _) => Datum::Unset,
-            (Op::Compare(op), Datum::Table(first)) => {
-                let is_same = matches!(arg(1), Datum::Table(second)
-                    if Rc::ptr_eq(&first, &second) || first.columns.is_empty() && second.columns.is_empty());
-                Datum::Scalar(Constant::bool(is_same == (*op == Compare::Equal)))
+            (Op::Compare(op), first @ Datum::Table(_)) => {
+                Datum::Scalar(Constant::bool(first.is_same(&arg(1)) == (*op == Compare::Equal)))
+            }
+            (Op::Binary(op @ (Binary::Multiply | Binary::Divide | Binary::Scale)), x)
+                if self.machine.jitter > 0.0 && result_type().is_float() =>
+            {
+                let [x, y] = [x, arg(1)].map(|operand| operand.constant().as_float().unwrap_or(f64::NAN));
+                let exact = op.of_floats(x, y).unwrap_or(f64::NAN);
+                let hash = (exact.to_bits() ^ u64::from(u32::from(inst.results[0].into_raw())))
+                    .wrapping_mul(0x9e37_79b9_7f4a_7c15);
+                Datum::float(exact * (1.0 + self.machine.jitter * hash as i64 as f64 / i64::MAX as f64))
             }
             (Op::Bitcast(to), value) => {
                 let from = frame.function.ty(inst.args[0]).as_scalar().unwrap_or(*to);

@@ -23,7 +23,12 @@ use subject::Subject;
 /// How many seeded points may be tried for each one that is wanted, to find a function's domain.
 const TRIES: usize = 12;
 /// After this many operations, a function is checked at no more seeded points.
-const EFFORT: u64 = 40_000_000;
+const EFFORT: u64 = 20_000_000;
+/// The most operations in one run of the function. Seeded points get the shorter limit, unless none
+/// of the first few ends within it.
+const SHORT_RUN: u64 = 500_000;
+const LONG_RUN: u64 = 100_000_000;
+const FIRST_FEW: usize = 6;
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -84,6 +89,7 @@ fn check_function(module: &mut Module, function: FunctionId, options: &Options) 
     let mut sampler = Sampler::new(options.seed);
     for given in &options.at {
         let mut point = sampler.point(&subject);
+        machine.limit = LONG_RUN;
         points::overwrite(&subject, &mut point, given)
             .map_err(|problem| format!("`--at {given}` {problem}"))?;
         if let Err(reason) = compare::at_point(&subject, &mut machine, &mut sampler, &point, &mut report) {
@@ -92,11 +98,12 @@ fn check_function(module: &mut Module, function: FunctionId, options: &Options) 
         }
     }
     let wanted = if options.at.is_empty() { options.points } else { 0 };
-    for _ in 0..wanted.saturating_mul(TRIES) {
+    for attempt in 0..wanted.saturating_mul(TRIES) {
         if report.points == wanted || machine.operations > EFFORT {
             break;
         }
         let point = sampler.point(&subject);
+        machine.limit = if attempt >= FIRST_FEW && report.points == 0 { LONG_RUN } else { SHORT_RUN };
         if let Err(reason) = compare::at_point(&subject, &mut machine, &mut sampler, &point, &mut report) {
             report.obstacle = Some(reason);
         }

@@ -42,6 +42,17 @@ impl Datum {
         }
     }
 
+    /// Whether they are the same bits, or the same object.
+    pub fn is_same(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Scalar(first), Self::Scalar(second)) => first == second,
+            (Self::Table(first), Self::Table(second)) => {
+                Rc::ptr_eq(first, second) || first.columns.is_empty() && second.columns.is_empty()
+            }
+            _ => false,
+        }
+    }
+
     pub fn as_index(&self) -> i64 {
         self.constant().bits as i32 as i64
     }

@@ -40,9 +40,8 @@ impl Obstacle {
             Op::Text(_) => Self::Strings,
             Op::New(layout) | Op::Element { layout, .. } if is_text(layout) => Self::Strings,
             Op::New(_)
-                if uses(&|other| {
-                    matches!(other.op, Op::Field { .. }) && other.args[0] == inst.results[0]
-                }) =>
+                if function.integer(inst.args[0]) == Some(1)
+                    && !uses(&|other| matches!(other.op, Op::Element { .. })) =>
             {
                 instance()
             }
@@ -83,7 +82,9 @@ impl Obstacle {
                 return (what, "declare it `const`, or pass its value as a parameter of the shader");
             }
             Self::Bytes => ("`byte`", "use `uint`; four bytes can be packed into one with shifts"),
-            Self::Runtime => ("this operation", "do it on the host, and pass the result to the shader"),
+            Self::Runtime => {
+                ("this part of the library", "do it on the host, and pass the result to the shader")
+            }
             Self::BufferAccess => {
                 ("a buffer's elements", "copy them with `buffer.read().await` and `buffer.write(values)`")
             }

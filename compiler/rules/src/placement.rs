@@ -140,7 +140,9 @@ impl<'a> Walk<'a> {
             };
             match found {
                 Verdict::Blocked(obstacle) if !is_reported => {
-                    if function.origin == Origin::Library {
+                    // The user wrote the call of a constructor, not the allocation in it.
+                    let is_constructor = obstacle == Obstacle::Classes && matches!(inst.op, Op::New(_));
+                    if function.origin == Origin::Library || is_constructor {
                         return Verdict::Blocked(obstacle);
                     }
                     self.chain.push(Frame { function: id, call: inst.span });
@@ -190,9 +192,12 @@ impl<'a> Walk<'a> {
             Side::Host => (codes::SHADER_ONLY, "host code", "this works only in a shader"),
         };
         // A call that the user wrote is named; one that stands for `+` or `{x}` is not.
-        let written = callee.map(|callee| callee.name.as_str()).filter(|name| {
-            self.side == Side::Host || name.contains(char::is_uppercase) && !name.ends_with("to_string")
-        });
+        let written = callee
+            .filter(|callee| callee.origin == Origin::Library)
+            .map(|callee| callee.name.as_str())
+            .filter(|name| {
+                self.side == Side::Host || name.contains(char::is_uppercase) && !name.ends_with("to_string")
+            });
         let makes_text = callee.is_some_and(|callee| callee.name.contains("string"));
         let obstacle = match (written, obstacle) {
             (None, _) if makes_text => &Obstacle::Strings,
