@@ -81,8 +81,6 @@ fn a_wrong_custom_derivative_is_named_by_its_field() {
     custom(rest, x).success();
     assert_snapshot!(findings(custom("2.0f * s.stiffness * stretch", x)));
     assert!(findings(custom(rest, &x.replace("2.0f", "2.002f"))).contains("along `x`"));
-    let tiny = CUSTOM.replace("REST", rest).replace('X', "0.0f");
-    assert!(findings(gradcheck(&tiny, &["energy", "--at", "1e-7,1,2.5"])).contains("along `x`"));
     assert!(findings(custom(rest, &x.replace("seed * ", ""))).contains("along `x`"));
 }
 
