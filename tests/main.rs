@@ -7,6 +7,7 @@ mod devices;
 mod documents;
 mod gradcheck;
 mod host;
+mod language;
 mod library;
 mod numerics;
 mod shader_rules;

@@ -148,6 +148,11 @@ impl<'l, 'p> Lowering<'l, 'p> {
 
     fn take_parameter(&mut self, id: LocalId) {
         let local = &self.program.locals[id];
+        if self.whole.layers.contains(&id) {
+            let packed = self.b.param(self.leaves(local.ty)[0]);
+            self.b.suggest_name(packed, local.name.as_str());
+            return self.bind(id, vec![packed; 2]);
+        }
         let leaves = self.leaves(local.ty).iter();
         let values: Vec<_> = leaves
             .map(|&leaf| if local.is_by_ref() { self.b.param(cells_of(leaf)) } else { self.b.param(leaf) })

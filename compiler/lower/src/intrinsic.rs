@@ -1,7 +1,7 @@
 //! The operations that the library declares as intrinsics.
 
 use crate::function::Lowering;
-use dreamc_ir::{self as ir, Builder, Compare, Op, Scalar, SubgroupOp, Value};
+use dreamc_ir::{self as ir, Builder, Compare, LayerOp, Op, Scalar, SubgroupOp, Value};
 use dreamc_sema::tree::{Expr, Intrinsic};
 use dreamc_sema::types::Type;
 
@@ -53,6 +53,22 @@ impl Lowering<'_, '_> {
                     _ => derivative,
                 };
                 operands[0].iter().zip(&operands[1]).map(each).collect()
+            }
+            Intrinsic::Layer(shape) => {
+                let (input, output) = (operands[1][0], self.temporary(leaves[0]));
+                let mut args = operands[0].clone();
+                for cell in 0..shape.inputs {
+                    let cell = self.b.i32(cell as i32);
+                    args.push(self.b.load(input, cell));
+                }
+                let results = vec![leaves[0].item().into(); shape.outputs as usize];
+                for (value, cell) in
+                    self.b.emit(Op::Layer(LayerOp::Apply, *shape), &args, &results).into_iter().zip(0..)
+                {
+                    let cell = self.b.i32(cell);
+                    self.b.store(output, cell, value);
+                }
+                vec![output]
             }
             Intrinsic::Pack => {
                 let layout = self.whole.heap_layout(&self.b.types(&args));

@@ -4,14 +4,16 @@ use crate::function::Lowering;
 use dreamc_diagnostics::{Origin, Span};
 use dreamc_ir::{self as ir, HeapLayout, HeapLayoutId, Module, Place, ShaderParam, ShaderParamKind};
 use dreamc_sema::Program;
-use dreamc_sema::tree::{FunctionId, GlobalId, Shader};
+use dreamc_sema::tree::{FunctionId, GlobalId, Local, LocalId, Shader};
 use dreamc_sema::types::Type;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::VecDeque;
 
 pub(crate) struct ProgramLowering<'p> {
     pub program: &'p Program,
     pub module: Module,
+    /// The parameters of shaders that are layers: one buffer, which is both of their leaves.
+    pub layers: FxHashSet<LocalId>,
     functions: FxHashMap<FunctionId, ir::FunctionId>,
     pending: VecDeque<FunctionId>,
     globals: FxHashMap<GlobalId, Vec<ir::GlobalId>>,
@@ -29,8 +31,8 @@ impl<'p> ProgramLowering<'p> {
         for shape in &program.types.shapes {
             module.intern_shape(shape.clone());
         }
-        let (functions, globals, class_layouts) = Default::default();
-        Self { program, module, functions, pending: VecDeque::new(), globals, class_layouts }
+        let (layers, functions, globals, class_layouts) = Default::default();
+        Self { program, module, layers, functions, pending: VecDeque::new(), globals, class_layouts }
     }
 
     pub fn run(mut self) -> Module {
@@ -92,17 +94,34 @@ impl<'p> ProgramLowering<'p> {
 
     fn shader(&mut self, shader: &Shader) -> ir::Shader {
         let program = self.program;
-        let parameters = program.functions[shader.function].parameters.iter().zip(&shader.readonly);
-        let params = parameters.map(|(&parameter, &readonly)| {
-            let parameter = &program.locals[parameter];
-            let kind = match program.types.layout(parameter.ty).leaves[0].as_buffer() {
-                Some(element) => ShaderParamKind::Buffer { element, readonly },
-                None => ShaderParamKind::Value(self.module.intern_shape(program.types.shape(parameter.ty))),
+        let mut params = Vec::new();
+        for (&local, declared) in program.functions[shader.function].parameters.iter().zip(&shader.parameters)
+        {
+            let (Local { name, span, ty, .. }, layer) = (&program.locals[local], declared.layer);
+            let buffer = |name, element| {
+                let kind = ShaderParamKind::Buffer { element, readonly: declared.is_readonly };
+                ShaderParam { name, span: *span, kind, layer }
             };
-            ShaderParam { name: parameter.name.clone(), span: parameter.span, kind, layer: None }
-        });
+            let leaves = &program.types.layout(*ty).leaves;
+            match leaves[0].as_buffer() {
+                Some(element) if leaves.len() == 1 || layer.is_some() => {
+                    params.push(buffer(name.clone(), element))
+                }
+                // The gradients of a layer.
+                Some(element) => {
+                    let fields = program.types.definition(*ty).fields.iter();
+                    params.extend(fields.map(|field| buffer(format!("{name}.{}", field.name), element)));
+                }
+                None => {
+                    let kind = ShaderParamKind::Value(self.module.intern_shape(program.types.shape(*ty)));
+                    params.push(ShaderParam { name: name.clone(), span: *span, kind, layer });
+                }
+            }
+        }
+        let layers = program.functions[shader.function].parameters.iter().zip(&shader.parameters);
+        self.layers.extend(layers.filter(|(_, declared)| declared.layer.is_some()).map(|(&local, _)| local));
         ir::Shader {
-            params: params.collect(),
+            params,
             name: shader.name.clone(),
             function: self.function(shader.function),
             workgroup_size: shader.workgroup_size,

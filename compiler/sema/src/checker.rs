@@ -106,6 +106,7 @@ impl<'a> Checker<'a> {
         self.check_user_items(root);
         self.check_pending_bodies();
         self.lay_out_all_types();
+        self.check_cooperative_targets();
         if self.errors == 0 {
             for diagnostic in mutation::analyse(&mut self.program) {
                 self.report(diagnostic);

@@ -11,6 +11,9 @@ pub const FIELDS: usize = 8192;
 /// The numbers in one value, with every element of its fixed arrays.
 pub const CELLS: u64 = 1 << 18;
 pub const WORKGROUP_ARRAY_BYTES: u64 = 1 << 20;
+/// The length of a cooperative vector, and so each side of a layer.
+pub const VECTOR_LENGTH: u32 = 4096;
+pub const TILE_SIDE: u32 = 256;
 pub const WORKGROUP_THREADS: u64 = 1024;
 /// The digits that `{x:.N}` may ask for.
 pub const DECIMALS: u32 = 100;

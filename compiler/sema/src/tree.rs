@@ -2,7 +2,7 @@
 
 use crate::types::{Type, Types};
 use dreamc_diagnostics::{Origin, Span};
-use dreamc_ir::{AtomicOp, Builtin, Compare, Constant, Mode, Op, Target};
+use dreamc_ir::{AtomicOp, Builtin, Compare, Constant, LayerShape, Mode, Op, Target};
 use la_arena::{Arena, Idx};
 
 pub type FunctionId = Idx<Function>;
@@ -99,9 +99,15 @@ pub struct Shader {
     pub name: String,
     pub function: FunctionId,
     pub workgroup_size: [u32; 3],
-    /// For each parameter.
-    pub readonly: Vec<bool>,
+    pub parameters: Vec<ShaderParameter>,
     pub targets: Vec<Target>,
+}
+
+#[derive(Debug)]
+pub struct ShaderParameter {
+    pub is_readonly: bool,
+    /// Set for a layer, which is one buffer although it has two leaves.
+    pub layer: Option<LayerShape>,
 }
 
 /// Names a loop or `switch` that can be left. Unique in the program.
@@ -224,6 +230,8 @@ pub enum Intrinsic {
     Shuffle,
     /// `(value, derivative)`: the derivative, with zeros where it holds no floats.
     AsTangent,
+    /// `(layer, vector)`
+    Layer(LayerShape),
     /// A heap object with a field for each leaf of the operands.
     Pack,
 }

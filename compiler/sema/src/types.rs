@@ -79,6 +79,8 @@ pub enum Head {
     Handle,
     Buffer,
     WorkgroupArray,
+    /// `<element, rows, columns>`: a cooperative matrix.
+    Tile,
     /// The type of the derivative of its argument, for as long as that is unknown.
     Tangent,
     Declared(Kind, DeclarationId),

@@ -80,6 +80,13 @@ impl Buffer {
         Ok(Buffer { conversion, len: len as usize, ..self.clone() })
     }
 
+    /// The same memory as elements that are each a run of its scalars. An incomplete last run is left out.
+    pub fn regrouped(&self, element: &Shape) -> Buffer {
+        let conversion = Arc::new(Conversion::new(element));
+        let len = self.device_bytes(self.len) as usize / conversion.device_stride;
+        Buffer { conversion, len, ..self.clone() }
+    }
+
     /// Where elements `first` to `first + count` start on the device, if they are all in the buffer.
     pub fn locate(&self, first: i64, count: i64) -> Result<u64, GpuError> {
         if first < 0 || count < 0 || first + count > self.len as i64 {

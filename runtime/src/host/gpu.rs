@@ -84,6 +84,14 @@ fn register_buffers(registry: &mut Registry) {
             .map(buffer_object)
             .map_err(|error| Stop::panic(error.to_string()))
     });
+    registry.add("gpu_buffer_regrouped", |host: &Host, handle: Object, shape: i32| {
+        let regrouped =
+            buffer(&handle).map(|buffer| buffer.regrouped(host.module.shape(ShapeId(shape as u32))));
+        regrouped.map(buffer_object).unwrap_or_default()
+    });
+    registry.add("gpu_invalid_arguments", |_: &Host, reason: String| {
+        Object::native(GpuError::InvalidResource(reason), 0)
+    });
     registry.add("gpu_buffer_destroy", |_: &Host, handle: Object| {
         buffer(&handle).into_iter().for_each(Buffer::destroy)
     });
@@ -217,6 +225,9 @@ fn read(buffer: &Buffer, offset: i32, count: i32) -> Result<Object, GpuError> {
 }
 
 fn launch(host: &Host, groups: [i32; 3], shader: i32, arguments: &Object) -> Result<Work, GpuError> {
+    if let Some(error) = arguments.as_native::<GpuError>() {
+        return Err(error.clone());
+    }
     let fields = arguments.layout().fields.iter().enumerate();
     let buffers = fields.filter(|(_, field)| field.place.item.is_counted());
     Ok(Work::Launch(Launch {

@@ -172,14 +172,21 @@ impl<'a> Checker<'a> {
         )
     }
 
+    /// A size that the type of `owner` gives. It is a constant unless `owner` must be evaluated.
+    pub(super) fn known_size(&self, size: i32, owner: Option<Expr>, span: Span) -> Expr {
+        fn is_plain(value: &Expr) -> bool {
+            match &value.kind {
+                ExprKind::Field(base, _) => is_plain(base),
+                ExprKind::Index(base, index) => is_plain(base) && is_plain(index),
+                kind => matches!(kind, ExprKind::Local(_) | ExprKind::Global(_) | ExprKind::Constant(..)),
+            }
+        }
+        Expr::int(size, span).after(Vec::from_iter(owner.filter(|owner| !is_plain(owner))))
+    }
+
     pub(super) fn length(&mut self, sequence: Expr, span: Span) -> Expr {
         if let Some(length) = self.types().fixed_length(sequence.ty) {
-            let mut part = &sequence;
-            while let ExprKind::Field(base, _) = &part.kind {
-                part = base;
-            }
-            let is_plain = matches!(part.kind, ExprKind::Local(_) | ExprKind::Global(_));
-            return Expr::int(length as i32, span).after(if is_plain { Vec::new() } else { vec![sequence] });
+            return self.known_size(length as i32, Some(sequence), span);
         }
         let op = if matches!(self.head(sequence.ty), Head::Array | Head::String) {
             Op::Length

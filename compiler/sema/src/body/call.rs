@@ -53,7 +53,9 @@ impl<'a> Checker<'a> {
             }
         };
         match callee {
-            Some(callee) => self.finish_call(Call { callee, arguments, expected, span }, is_awaited),
+            Some(callee) => {
+                self.finish_call(Call { expected, ..Call::new(callee, arguments, span) }, is_awaited)
+            }
             None => {
                 self.abandon(&mut arguments);
                 Expr::error(span)
@@ -144,6 +146,20 @@ impl<'a> Checker<'a> {
                 "run it with `GpuShaders.{}.dispatch(..)`, or move its code to a helper",
                 declaration.name
             )));
+        }
+        if self.types().is_open(instance.signature.result) {
+            let message = format!(
+                "cannot infer the sizes of the result of `{}`, since it calls itself",
+                declaration.name
+            );
+            return self.fail(
+                error(codes::CANNOT_INFER, message, span, "called here")
+                    .help("write the sizes in its result type"),
+            );
+        }
+        if let Some(size) = self.size_named_by(instance.callable, declaration.attributes, "constant") {
+            let value = self.types().constant(instance.arguments[size]).unwrap_or_default();
+            return self.known_size(value, arguments.into_iter().next(), span);
         }
         let mut call = match instance.function {
             Some(function) => Expr::new(ExprKind::Call(function, arguments), instance.signature.result, span),

@@ -161,7 +161,7 @@ impl Checker<'_> {
         let ty = left.ty;
         match self.head(ty) {
             Head::String => self.call_library("string_equals", vec![left, right], span),
-            Head::Function | Head::Future => self.fail(error(
+            Head::Function | Head::Future | Head::Tile => self.fail(error(
                 codes::BAD_OPERANDS,
                 format!("`{}` cannot be compared", self.name_of(ty)),
                 span,

@@ -4,7 +4,7 @@ use super::meaning::Meaning;
 use super::overload::{Argument, Call, Callee};
 use crate::checker::{Checker, counted, error, suggesting};
 use crate::codes;
-use crate::items::{Callable, FunctionDeclaration, Instance, attribute, has_attribute};
+use crate::items::{Callable, Cooperative, FunctionDeclaration, Instance, attribute, has_attribute};
 use crate::tree::{Differentiability, Expr, ExprKind, FunctionId};
 use crate::types::{Head, Kind, Type};
 use dreamc_diagnostics::Span;
@@ -18,6 +18,9 @@ impl<'a> Checker<'a> {
             head @ (Head::Buffer | Head::WorkgroupArray) => {
                 let element = self.widened_halves(self.types().element(ty));
                 self.make(head, &[element])
+            }
+            _ if self.cooperative(ty) == Some(Cooperative::Layer) => {
+                self.library_type("GpuLayerGradients", &self.types().arguments(ty)[1..])
             }
             _ => ty,
         }

@@ -4,8 +4,7 @@ use super::meaning::Meaning;
 use super::overload::{Argument, Call, Callee};
 use crate::checker::{Checker, error, suggesting};
 use crate::codes;
-use crate::tree::{Expr, ExprKind, Intrinsic};
-use crate::types::{Head, Type};
+use crate::tree::Expr;
 use dreamc_diagnostics::Span;
 use dreamc_syntax::ast;
 
@@ -91,11 +90,11 @@ impl<'a> Checker<'a> {
             self.check_argument(&mut argument, ty);
             operands.push(self.pass(argument, ty, false));
         }
-        let Some(resolved) = self.resolve(call) else { return Expr::error(span) };
+        let Some(resolved) = self.resolve(Call { is_dispatch: true, ..call }) else {
+            return Expr::error(span);
+        };
         let number = resolved.instance.function.map_or(0, |function| self.shader_number(function));
-        let handle: Type = self.make(Head::Handle, &[]);
-        let packed = Expr::new(ExprKind::Intrinsic(Intrinsic::Pack, resolved.arguments), handle, span)
-            .after(resolved.steps);
+        let packed = self.pack_arguments(resolved, span);
         operands.extend([Expr::int(number as i32, span), packed]);
         self.library_call(
             function,

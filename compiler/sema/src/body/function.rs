@@ -22,9 +22,6 @@ impl<'a> Checker<'a> {
                 self.check_as(default, ty);
             }
         }
-        if has_attribute(declaration.attributes, "differentiable") {
-            self.check_differentiable(instance, id);
-        }
         let parameters = self.program.functions[id].parameters.clone();
         let constructed = (declaration.role == Role::Constructor)
             .then(|| self.construct(&declaration, result, &parameters));
@@ -48,11 +45,16 @@ impl<'a> Checker<'a> {
             }
             (None, Some(block)) => {
                 let body = self.check_block(block);
+                let (body, result) = self.infer_result(body, result, span);
+                self.program.functions[id].result = result;
                 let is_main = declaration.name == "main" && declaration.owner.is_none();
                 self.close_body(body, result, is_main, span)
             }
             (None, None) => Expr::zero(result, span).returned(),
         };
+        if has_attribute(declaration.attributes, "differentiable") {
+            self.within(self.body.context.clone(), |this| this.check_differentiable(instance, id));
+        }
     }
 
     /// A new value whose fields are the header's parameters, their own first values, or zero.
@@ -103,7 +105,10 @@ impl<'a> Checker<'a> {
             return self.fail(error(codes::TYPE_MISMATCH, message, span, format!("this lambda has {count}")));
         }
         let result = match (&lambda.result, hints[count]) {
-            (Some(written), _) => self.resolve_result(Some(written)),
+            (Some(written), _) => {
+                let result = self.resolve_result(Some(written));
+                self.with_host_layers(result)
+            }
             (None, hint) if lambda.is_async && self.head(hint) == Head::Future => self.types().element(hint),
             (None, hint) => hint,
         };
@@ -117,7 +122,7 @@ impl<'a> Checker<'a> {
             (parameters.collect::<Vec<_>>(), this.lambda_body(&lambda.body, result))
         });
         let frame = self.body.frames.pop().unwrap_or_default();
-        let (body, result) = self.infer_result(body, frame.result.unwrap_or(result));
+        let (body, result) = self.infer_result(body, result, span);
         let body = self.close_body(body, result, false, span);
         let captures: Vec<_> = frame.captures.into_iter().collect();
         if !lambda.is_async {
@@ -164,8 +169,8 @@ impl<'a> Checker<'a> {
         }
     }
 
-    /// Fills the holes of a lambda's `result` from its `return`s, and converts those to it.
-    fn infer_result(&mut self, mut body: Expr, result: Type) -> (Expr, Type) {
+    /// Fills the holes of a function's `result` from its `return`s, and converts those to it.
+    fn infer_result(&mut self, mut body: Expr, result: Type, span: Span) -> (Expr, Type) {
         if !self.types().is_open(result) {
             return (body, result);
         }
@@ -176,7 +181,16 @@ impl<'a> Checker<'a> {
             }
         });
         let common = self.common_type(&values.iter().collect::<Vec<_>>(), result);
-        let result = if common == Type::NEVER { Type::VOID } else { self.fill_holes(common) };
+        let result = match self.merge(common, result) {
+            _ if common == Type::ERROR => common,
+            _ if common == Type::NEVER && result == Type::HOLE => Type::VOID,
+            Some(merged) => self.require_sizes(merged, span),
+            None => match values.iter().find(|value| value.ty != Type::NEVER) {
+                Some(value) => self.fail_type(self.mismatch(value, result)),
+                None => self.require_sizes(result, span),
+            },
+        };
+        let result = self.fill_holes(result);
         body.walk(&mut |expr| {
             if let ExprKind::Return(value) = &mut expr.kind {
                 **value = self.coerce(value.take(), result);

@@ -3,6 +3,7 @@
 use crate::checker::Checker;
 use crate::tree::{Expr, ExprKind};
 use crate::types::{Head, Type};
+use dreamc_diagnostics::Span;
 
 /// The generic arguments found so far; a hole where there is none yet.
 #[derive(Clone)]
@@ -37,7 +38,12 @@ impl Checker<'_> {
         }
         let (head, firsts, seconds) =
             (self.head(first), self.types().arguments(first), self.types().arguments(second));
-        if head != self.head(second) || firsts.len() != seconds.len() {
+        if head != self.head(second) {
+            let (first_as_class, second_as_class) = (self.as_host_class(first), self.as_host_class(second));
+            first_as_class.or(second_as_class)?;
+            return self.merge(first_as_class.unwrap_or(first), second_as_class.unwrap_or(second));
+        }
+        if firsts.len() != seconds.len() {
             return None;
         }
         let merged: Option<Vec<_>> =
@@ -99,7 +105,22 @@ impl Checker<'_> {
             {
                 self.learn(inference, pattern, actual);
             }
+        } else if let Some(class) = self.as_host_class(pattern) {
+            self.learn(inference, class, actual);
         }
+    }
+
+    /// `ty`, with the sizes that it leaves out taken from `value`.
+    pub(super) fn sized_by(&mut self, ty: Type, value: &Expr, span: Span) -> Type {
+        if self.unsized_part(ty).is_none() || value.is_error() {
+            return if self.types().is_open(ty) { Type::ERROR } else { ty };
+        }
+        let ty = match (self.merge(ty, value.ty), self.with_host_layers(ty)) {
+            (Some(merged), _) => merged,
+            (None, host) if self.types().is_open(host) => return self.fail_type(self.mismatch(value, ty)),
+            (None, host) => host,
+        };
+        self.require_sizes(ty, span)
     }
 
     /// Learns from a value that will be converted to `pattern`.

@@ -1,7 +1,7 @@
 //! The library's `extern` functions, which are built where they are called.
 
 use crate::checker::{Checker, error};
-use crate::items::{Instance, text_argument};
+use crate::items::{Cooperative, Instance, text_argument};
 use crate::tree::{Expr, ExprKind, Intrinsic};
 use crate::types::{Kind, Type};
 use crate::{codes, limits};
@@ -85,6 +85,12 @@ impl Checker<'_> {
                     && self.members(self.head(value.ty), "to_string").is_empty();
                 let value = if is_numbered { self.coerce(value, Type::INT) } else { value };
                 self.text_of(value)
+            }
+            _ if name.starts_with("tile_") || name == "layer_apply" => {
+                self.cooperative_intrinsic(name, arguments, result, span)
+            }
+            "as_tangent" if self.cooperative(arguments[0].ty) == Some(Cooperative::Layer) => {
+                arguments.remove(1)
             }
             _ => match (primitive_named(name), intrinsic_named(name)) {
                 (Some(op), _) => self.primitive(op, arguments, result, span),

@@ -35,8 +35,11 @@ impl<'a> Checker<'a> {
             Written::Name(name) => self.meaning_of_name(name, expected),
             Written::Instantiate { base, arguments } => {
                 let meaning = self.meaning(base, expected, is_called);
-                let arguments: Vec<_> =
-                    arguments.iter().map(|argument| self.resolve_argument(argument)).collect();
+                let arguments = arguments.iter().map(|written| {
+                    let argument = self.resolve_argument(written);
+                    self.require_sizes(argument, written.span)
+                });
+                let arguments = arguments.collect();
                 self.instantiate(meaning, base, arguments, span)
             }
             Written::Member { base, name } => match self.meaning(base, Type::HOLE, false) {
@@ -159,7 +162,10 @@ impl<'a> Checker<'a> {
             (Meaning::Shader(callee), _) => Meaning::Shader(Callee { explicit: arguments, ..callee }),
             (Meaning::Dispatch(callee), _) => Meaning::Dispatch(Callee { explicit: arguments, ..callee }),
             (Meaning::Encode(callee), _) => Meaning::Encode(Callee { explicit: arguments, ..callee }),
-            (Meaning::Type(_), Some(Item::Type(id))) => Meaning::Type(self.apply(id, &arguments, span)),
+            (Meaning::Type(_), Some(Item::Type(id))) => {
+                let (id, arguments) = self.with_omitted_sizes(id, &arguments, false);
+                Meaning::Type(self.apply(id, &arguments, span))
+            }
             (Meaning::Variant(ty, index), _) => match self.head(ty) {
                 Head::Declared(_, id) => Meaning::Variant(self.apply(id, &arguments, span), index),
                 _ => Meaning::Value(Expr::error(span)),

@@ -6,6 +6,7 @@
 mod access;
 mod call;
 mod coerce;
+mod cooperative;
 mod derived;
 mod differentiate;
 mod dispatch;

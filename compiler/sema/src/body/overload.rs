@@ -70,12 +70,14 @@ pub(super) struct Call<'a> {
     pub callee: Callee,
     pub arguments: Vec<Argument<'a>>,
     pub expected: Type,
+    /// Whether the arguments are the host's, for a shader.
+    pub is_dispatch: bool,
     pub span: Span,
 }
 
 impl<'a> Call<'a> {
     pub fn new(callee: Callee, arguments: Vec<Argument<'a>>, span: Span) -> Self {
-        Self { callee, arguments, expected: Type::HOLE, span }
+        Self { callee, arguments, expected: Type::HOLE, is_dispatch: false, span }
     }
 
     pub fn checked(callee: Callee, arguments: Vec<Expr>, span: Span) -> Self {
@@ -352,6 +354,12 @@ impl<'a> Checker<'a> {
         let is_foreign = self.is_library(declaration.unit) != self.in_library();
         let catch_alls = patterns.iter().filter(|&&ty| matches!(self.head(ty), Head::Parameter(_))).count();
         let vagueness = catch_alls + inference.types.len();
+        for position in self.unsized_parameters(callable) {
+            let ty = self.substitute(pattern.parameters[position], &inference.types);
+            let given =
+                positions.iter().position(|&at| at == position).map(|index| call.arguments[index].value.ty);
+            inference.types.push(given.and_then(|given| self.merge(ty, given)).unwrap_or(ty));
+        }
         Some((
             [cost as usize, is_foreign.into(), vagueness, declaration.parameters.len() - positions.len()],
             inference.types,
@@ -449,7 +457,10 @@ impl<'a> Checker<'a> {
             return None;
         };
         let (generics, pattern) = (self.declared.generics(callable), self.pattern_of(callable));
-        let patterns: Vec<_> = positions.iter().map(|&position| pattern.parameters[position]).collect();
+        let patterns: Vec<_> = positions
+            .iter()
+            .map(|&position| self.passed_as(pattern.parameters[position], call.is_dispatch))
+            .collect();
         let mut inference = self.start_inference(&call.callee, callable);
         let hints = self.match_pattern(
             pattern.result,
@@ -457,6 +468,7 @@ impl<'a> Checker<'a> {
             generics.len(),
         );
         self.infer(&mut inference, &patterns, &mut call.arguments, Some(&hints));
+        self.learn_sizes(&mut inference, callable, &call.arguments, &positions)?;
         self.apply_hints(&mut inference, pattern.result, &hints, &patterns, &call.arguments);
         self.widen_to_bounds(&mut inference, callable);
         let name = self.callable_name(callable);
@@ -467,11 +479,19 @@ impl<'a> Checker<'a> {
             self.report_uninferred(call, &name, &generics[index].name.text, &patterns, &inference);
             return None;
         }
-        let arguments: Vec<_> = inference.types.iter().map(|&ty| self.fill_holes(ty)).collect();
+        let mut arguments: Vec<_> = inference.types.iter().map(|&ty| self.fill_holes(ty)).collect();
         if let Some(diagnostic) = self.unmet_bound(&name, &generics, &arguments, call.span) {
             return self.refuse(diagnostic);
         }
         self.here = call.span;
+        for position in self.unsized_parameters(callable) {
+            let ty = self.substitute(pattern.parameters[position], &arguments);
+            let sized = match positions.iter().position(|&at| at == position) {
+                Some(index) => self.sized_by(ty, &call.arguments[index].value, call.arguments[index].span),
+                None => self.require_sizes(ty, call.span),
+            };
+            arguments.push(Some(sized).filter(|&ty| ty != Type::ERROR)?);
+        }
         Some((self.instance(callable, arguments, call.span), positions))
     }
 
@@ -518,8 +538,9 @@ impl<'a> Checker<'a> {
         let (parameters, errors) = (self.declared.function(instance.callable).parameters, self.errors);
         let (mut steps, mut values) = (Vec::new(), vec![None; parameters.len()]);
         for (argument, &position) in call.arguments.into_iter().zip(&positions) {
-            let value =
-                self.pass(argument, instance.signature.parameters[position], parameters[position].by_ref);
+            let ty = instance.signature.parameters[position];
+            let ty = self.passed_as(ty, call.is_dispatch && argument.value.ty != ty);
+            let value = self.pass(argument, ty, parameters[position].by_ref);
             let can_wait = positions.is_sorted()
                 || matches!(value.kind, ExprKind::Reference(_) | ExprKind::Constant(..));
             values[position] = Some(if can_wait { value } else { self.remember(value, &mut steps) });

@@ -51,8 +51,10 @@ impl<'a> Checker<'a> {
     /// The value of a `let`, whose type must be known in full.
     pub fn initial_value(&mut self, ty: Option<&'a ast::Type>, value: &'a ast::Expr) -> Expr {
         if let Some(written) = ty {
-            let ty = self.resolve_type(written);
-            return Expr { ty, ..self.check_as(value, ty) };
+            let ty = self.resolve_shaped(written, &[]);
+            let value = self.check(value, ty);
+            let ty = self.sized_by(ty, &value, written.span);
+            return Expr { ty, ..self.coerce(value, ty) };
         }
         let value = self.check(value, Type::HOLE);
         if self.types().is_open(value.ty) {

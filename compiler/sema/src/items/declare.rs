@@ -71,7 +71,9 @@ impl<'a> Checker<'a> {
         kind: Option<Kind>,
     ) -> DeclarationId {
         let id = DeclarationId(self.declared.types.len() as u32);
-        let head = match text_argument(&item.attributes, "intrinsic").filter(|_| self.is_library(unit)) {
+        let intrinsic = text_argument(&item.attributes, "intrinsic").filter(|_| self.is_library(unit));
+        let head = match intrinsic {
+            Some("tile") => Some(Head::Tile),
             Some("future") => Some(Head::Future),
             Some("handle") => Some(Head::Handle),
             Some("buffer") => Some(Head::Buffer),
@@ -79,7 +81,10 @@ impl<'a> Checker<'a> {
             Some("tangent") => Some(Head::Tangent),
             _ => kind.map(|kind| Head::Declared(kind, id)),
         };
-        self.program.types.head_names.extend(head.map(|head| (head, name.text.clone())));
+        let cooperative = intrinsic.and_then(Cooperative::named);
+        let shown = cooperative.and_then(Cooperative::host_class).unwrap_or(&name.text);
+        self.program.types.head_names.extend(head.map(|head| (head, shown.into())));
+        self.declared.cooperative.extend(head.zip(cooperative).map(|(head, kind)| (head, kind, id)));
         let declaration =
             TypeDeclaration { name, unit, generics, item, head, fields: Rc::default(), variants: &[] };
         self.declared.types.push(declaration);
@@ -110,7 +115,12 @@ impl<'a> Checker<'a> {
         let mut fields = Vec::new();
         for parameter in record.header.iter().flatten() {
             self.add_name(Some(head), &parameter.name, Item::Field(fields.len()), unit, Visibility::Public);
-            fields.push(FieldDeclaration { name: &parameter.name, ty: Some(&parameter.ty), value: None });
+            fields.push(FieldDeclaration {
+                attributes: &parameter.attributes,
+                name: &parameter.name,
+                ty: Some(&parameter.ty),
+                value: None,
+            });
         }
         if let Some(header) = &record.header {
             self.add_implicit_constructor(unit, owner, record, header);
@@ -262,7 +272,12 @@ impl<'a> Checker<'a> {
                 MemberKind::Field(ast::Field { name, ty, value, .. }) => match fields.as_deref_mut() {
                     Some(fields) => {
                         self.add_name(head, name, Item::Field(fields.len()), unit, visibility);
-                        fields.push(FieldDeclaration { name, ty: ty.as_ref(), value: value.as_ref() });
+                        fields.push(FieldDeclaration {
+                            attributes: &member.attributes,
+                            name,
+                            ty: ty.as_ref(),
+                            value: value.as_ref(),
+                        });
                     }
                     None => {
                         let message = "a field belongs in the declaration of a struct or class";

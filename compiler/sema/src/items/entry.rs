@@ -121,7 +121,8 @@ impl<'a> Checker<'a> {
         }
         let is_main = is_in_root && name == "main" && declaration.owner.is_none();
         let test = attribute(declaration.attributes, "test");
-        let is_generic = !self.declared.generics(callable).is_empty();
+        let is_generic =
+            !self.declared.generics(callable).is_empty() || !self.unsized_parameters(callable).is_empty();
         if (is_main || test.is_some())
             && (is_generic
                 || declaration.has_receiver()

@@ -69,7 +69,7 @@ impl<'a> Checker<'a> {
         let VariableDeclaration { name, span, is_const, .. } = declaration;
         let value = match declaration.value {
             Some(value) => self.initial_value(declaration.ty, value),
-            None => Expr::zero(self.resolve_result(declaration.ty), span),
+            None => Expr::zero(declaration.ty.map_or(Type::ERROR, |ty| self.resolve_type(ty)), span),
         };
         if let Some(pattern @ ast::Pattern { kind: PatternKind::Tuple(_), .. }) = declaration.pattern {
             self.binding_pattern(pattern, value.ty, is_const);

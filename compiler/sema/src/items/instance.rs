@@ -7,6 +7,7 @@ use crate::tree::{Differentiability, Function, LocalId, LocalKind};
 use crate::{codes, limits};
 use dreamc_diagnostics::Origin;
 
+#[derive(Clone)]
 pub(crate) struct Signature {
     /// The type whose member it is.
     pub owner: Option<Type>,
@@ -16,9 +17,10 @@ pub(crate) struct Signature {
     pub result: Type,
 }
 
-/// A function with all of its generic arguments.
+#[derive(Clone)]
 pub(crate) struct Instance {
     pub callable: Callable,
+    /// The generic arguments, then the type of each parameter that leaves sizes out.
     pub arguments: Vec<Type>,
     pub signature: Signature,
     /// Absent for an `extern`, which is built where it is called.
@@ -58,6 +60,20 @@ impl<'a> Checker<'a> {
         }
     }
 
+    fn parameter_type(&mut self, parameter: &'a ast::Parameter, is_shaders: bool) -> Type {
+        let ty = self.resolve_shaped(&parameter.ty, &parameter.attributes);
+        if is_shaders { self.require_sizes(ty, parameter.ty.span) } else { ty }
+    }
+
+    /// The positions of the parameters that leave sizes out, and so take the types of their arguments.
+    pub fn unsized_parameters(&mut self, callable: Callable) -> Vec<usize> {
+        let (pattern, written) = (self.pattern_of(callable), self.declared.function(callable));
+        let is_unsized = |&position: &usize| {
+            self.unsized_part(pattern.parameters[position]).is_some() && !written.is_shader()
+        };
+        (0..pattern.parameters.len()).filter(is_unsized).collect()
+    }
+
     fn signature(&mut self, callable: Callable, context: Context<'a>) -> Signature {
         let declaration = self.declared.function(callable);
         let owner = context.owner;
@@ -66,12 +82,15 @@ impl<'a> Checker<'a> {
             parameters: declaration
                 .parameters
                 .iter()
-                .map(|parameter| this.resolve_type(&parameter.ty))
+                .map(|parameter| this.parameter_type(parameter, declaration.is_shader()))
                 .collect(),
             result: match owner {
                 Some(owner) if declaration.role == Role::Constructor => owner,
                 _ if matches!(declaration.role, Role::Setter | Role::IndexSetter) => Type::VOID,
-                _ => this.resolve_result(declaration.result),
+                _ => {
+                    let result = this.resolve_result(declaration.result);
+                    this.with_host_layers(result)
+                }
             },
         })
     }
@@ -104,7 +123,7 @@ impl<'a> Checker<'a> {
         }
     }
 
-    /// `span` is the use that needs it. Its body is checked later.
+    /// `span` is the use that needs it. Its body is checked later, where that is possible.
     pub fn instance(&mut self, callable: Callable, arguments: Vec<Type>, span: Span) -> Rc<Instance> {
         let key = (callable, arguments);
         if let Some(instance) = self.caches.instances.get(&key) {
@@ -113,18 +132,31 @@ impl<'a> Checker<'a> {
         let (declaration, arguments) = (self.declared.function(callable), key.1.clone());
         let mut context = self.context_of(callable, &arguments);
         context.site = Some(self.site_of(callable, &arguments, span));
-        let signature = self.signature(callable, context.clone());
+        let mut signature = self.signature(callable, context.clone());
+        for (position, &ty) in
+            self.unsized_parameters(callable).into_iter().zip(&arguments[context.generics.len()..])
+        {
+            signature.parameters[position] = ty;
+        }
         let function =
             (!declaration.modifiers.is_extern).then(|| self.add_instance(callable, &arguments, &signature));
         let instance = Rc::new(Instance { callable, arguments, signature, function });
-        self.caches.instances.insert(key, instance.clone());
-        if let Some(function) = function {
-            if declaration.is_shader() {
-                self.within(context.clone(), |this| this.add_shader(&instance, function));
-            }
-            self.caches.pending.push((instance.clone(), context));
+        self.caches.instances.insert(key.clone(), instance.clone());
+        let Some(function) = function else { return instance };
+        if declaration.is_shader() {
+            self.within(context.clone(), |this| this.add_shader(&instance, function));
         }
-        instance
+        if !self.types().is_open(instance.signature.result) {
+            self.caches.pending.push((instance.clone(), context));
+            return instance;
+        }
+        // The caller needs the sizes of the result, which only the body gives.
+        self.within(context, |this| this.check_function(&instance));
+        let mut complete = Instance::clone(&instance);
+        complete.signature.result = self.program.functions[function].result;
+        let complete = Rc::new(complete);
+        self.caches.instances.insert(key, complete.clone());
+        complete
     }
 
     fn site_of(&mut self, callable: Callable, arguments: &[Type], span: Span) -> Site {
@@ -152,9 +184,9 @@ impl<'a> Checker<'a> {
     }
 
     fn instance_name(&self, callable: Callable, arguments: &[Type]) -> String {
-        match arguments {
+        match &arguments[..self.declared.generics(callable).len().min(arguments.len())] {
             [] => self.callable_name(callable),
-            _ => format!("{}<{}>", self.callable_name(callable), self.types().names(arguments)),
+            arguments => format!("{}<{}>", self.callable_name(callable), self.types().names(arguments)),
         }
     }
 

@@ -22,7 +22,7 @@ impl Checker<'_> {
             return layout.clone();
         }
         let faulty = || Layout { is_plain: true, ..Layout::default() };
-        if self.types().is_open(ty) || self.halted || ty == Type::ERROR {
+        if self.types().is_open(ty) || self.halted || ty == Type::ERROR || !self.has_valid_sizes(ty) {
             return Rc::new(faulty());
         }
         if let Some(start) = self.caches.laying_out.iter().position(|&outer| outer == ty) {
@@ -94,6 +94,7 @@ impl Checker<'_> {
             }
             Head::Function | Head::Future => leaves(&[ir::Type::U64, ir::Type::OBJECT]),
             Head::Buffer | Head::WorkgroupArray => leaves(&[self.buffer_leaf(ty).into()]),
+            Head::Tile => leaves(self.tile_leaf(ty).map(Into::into).as_slice()),
             Head::FixedArray => {
                 let element = self.layout(self.types().element(ty));
                 let length = self.types().fixed_length(ty).unwrap_or(1);

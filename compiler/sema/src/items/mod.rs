@@ -9,10 +9,12 @@ mod layout;
 mod lookup;
 mod resolve;
 mod shader;
+mod sizes;
 
 pub(crate) use attributes::{attribute, has_attribute, text_argument};
 pub(crate) use instance::{Instance, Signature};
 pub(crate) use resolve::generic_count;
+pub(crate) use sizes::Cooperative;
 
 use crate::checker::Context;
 use crate::tree::{Expr, FunctionId};
@@ -46,6 +48,7 @@ impl<'a> Generic<'a> {
 
 #[derive(Clone, Copy)]
 pub(crate) struct FieldDeclaration<'a> {
+    pub attributes: &'a [ast::Attribute],
     pub name: &'a ast::Name,
     pub ty: Option<&'a ast::Type>,
     pub value: Option<&'a ast::Expr>,
@@ -151,6 +154,7 @@ pub(crate) struct Declarations<'a> {
     members: FxHashMap<(Head, &'a str), Vec<Entry>>,
     /// The enums that have a variant of each name.
     variants: FxHashMap<&'a str, Vec<DeclarationId>>,
+    cooperative: Vec<(Head, Cooperative, DeclarationId)>,
     /// The `module` line of each unit.
     modules: Vec<Option<String>>,
 }
@@ -190,6 +194,8 @@ pub(crate) struct Caches<'a> {
     /// The types being laid out, outermost first.
     laying_out: Vec<Type>,
     shader_numbers: FxHashMap<FunctionId, usize>,
+    /// The shaders that list targets and lack `@coop_emulate`, each with its list.
+    needing_hardware: Vec<(FunctionId, Span)>,
     shader_names: FxHashSet<String>,
     /// The generated functions that give a type's text, and that compare it.
     pub texts: FxHashMap<Type, FunctionId>,

@@ -10,11 +10,18 @@ use dreamc_ir::Scalar;
 use dreamc_syntax::ast::{GenericKind, ItemKind, TypeKind};
 use dreamc_syntax::unsupported::Feature;
 
-const BOUNDS: &[&str] = &["struct", "class", "unmanaged", "Floating", "Integer", "Numeric", "Atomic"];
+const BOUNDS: &[&str] =
+    &["struct", "class", "unmanaged", "Floating", "Integer", "Numeric", "Atomic", "Cooperative"];
 
 impl<'a> Checker<'a> {
     /// The type of a value.
     pub fn resolve_type(&mut self, written: &'a ast::Type) -> Type {
+        let ty = self.resolve_unsized(written);
+        self.require_sizes(ty, written.span)
+    }
+
+    /// The type of a value, with holes for the sizes of cooperative types that are left out.
+    pub fn resolve_unsized(&mut self, written: &'a ast::Type) -> Type {
         match self.resolve_result(Some(written)) {
             Type::VOID => {
                 let diagnostic =
@@ -53,19 +60,19 @@ impl<'a> Checker<'a> {
             TypeKind::Named { name, arguments } => return self.resolve_named(name, arguments, written.span),
             TypeKind::Constant(value) => return self.resolve_size(value),
             TypeKind::Error => return Type::ERROR,
-            TypeKind::Array(element) => (Head::Array, vec![self.resolve_type(element)]),
+            TypeKind::Array(element) => (Head::Array, vec![self.resolve_unsized(element)]),
             TypeKind::FixedArray { element, length } => {
-                let (element, size) = (self.resolve_type(element), self.resolve_size(length));
+                let (element, size) = (self.resolve_unsized(element), self.resolve_size(length));
                 self.here = written.span;
                 return self.fixed_array(element, size, length.span);
             }
             TypeKind::Tuple(parts) => {
-                (Head::Tuple, parts.iter().map(|part| self.resolve_type(part)).collect())
+                (Head::Tuple, parts.iter().map(|part| self.resolve_unsized(part)).collect())
             }
             TypeKind::Function { parameters, result } => {
                 let mut parts = Vec::new();
                 for parameter in parameters {
-                    let ty = self.resolve_type(&parameter.ty);
+                    let ty = self.resolve_unsized(&parameter.ty);
                     parts.push(self.passed(ty, parameter.by_ref));
                 }
                 parts.push(self.resolve_result(result.as_deref()));
@@ -94,7 +101,7 @@ impl<'a> Checker<'a> {
     }
 
     /// A constant `int`, as a generic argument. It is a hole if it depends on unknown generics.
-    fn resolve_size(&mut self, written: &'a ast::Expr) -> Type {
+    pub(super) fn resolve_size(&mut self, written: &'a ast::Expr) -> Type {
         if let ast::ExprKind::Name(name) = &written.kind
             && let Some(ty) = self.generic_named(&name.text).filter(|&ty| self.types().is_open(ty))
         {
@@ -142,6 +149,7 @@ impl<'a> Checker<'a> {
             Some(&Item::Type(id)) if !is_constant => {
                 let arguments: Vec<_> =
                     written.iter().map(|argument| self.resolve_argument(argument)).collect();
+                let (id, arguments) = self.with_omitted_sizes(id, &arguments, true);
                 self.apply(id, &arguments, span)
             }
             found if is_constant || matches!(found, Some(Item::Variable(_))) => {
@@ -178,7 +186,8 @@ impl<'a> Checker<'a> {
         }
         self.here = span;
         let ItemKind::Alias(alias) = &declaration.item.kind else {
-            return self.make(declaration.head.unwrap_or(Head::Error), arguments);
+            let ty = self.make(declaration.head.unwrap_or(Head::Error), arguments);
+            return if self.has_valid_sizes(ty) { ty } else { Type::ERROR };
         };
         let key = (id, arguments.to_vec());
         match self.caches.aliases.get(&key) {
@@ -266,6 +275,7 @@ impl<'a> Checker<'a> {
             "Integer" => (number.is_some_and(Scalar::is_integer), "an integer or a vector of integers"),
             "Numeric" => (number.is_some(), "a number or a vector"),
             "Atomic" => (ty == Type::INT || ty == Type::UINT, "`int` or `uint`"),
+            "Cooperative" => (ty == Type::HALF || ty == Type::FLOAT, "`float16` or `float`"),
             "struct" => (self.types().is_inline(ty), "a value type"),
             "class" => (!self.types().is_inline(ty), "a class, array or string"),
             "unmanaged" => {
@@ -316,7 +326,10 @@ impl<'a> Checker<'a> {
     fn define_fields(&mut self, ty: Type, declaration: &TypeDeclaration<'a>) {
         for field in declaration.fields.iter() {
             let field_type = match (field.ty, field.value) {
-                (Some(written), _) => self.resolve_type(written),
+                (Some(written), _) => {
+                    let ty = self.resolve_shaped(written, field.attributes);
+                    self.require_sizes(ty, written.span)
+                }
                 (None, Some(value)) => self.check_value(value).ty,
                 (None, None) => Type::ERROR,
             };

@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::checker::{Checker, error};
-use crate::tree::Shader;
+use crate::tree::{Shader, ShaderParameter};
 use crate::{codes, limits};
 use dreamc_ir::Target;
 
@@ -31,14 +31,21 @@ impl<'a> Checker<'a> {
         for (parameter, &ty) in declaration.parameters.iter().zip(&instance.signature.parameters) {
             self.check_shader_parameter(parameter, ty);
         }
-        let readonly =
-            declaration.parameters.iter().map(|parameter| has_attribute(&parameter.attributes, "readonly"));
+        let parameters =
+            declaration.parameters.iter().zip(&instance.signature.parameters).map(|(parameter, &ty)| {
+                let layer = self.layer_shape(ty);
+                ShaderParameter {
+                    is_readonly: layer.is_some() || has_attribute(&parameter.attributes, "readonly"),
+                    layer,
+                }
+            });
+        let parameters = parameters.collect();
         let shader = Shader {
             name: self.unique_shader_name(declaration.name, &instance.arguments),
             function,
             workgroup_size: self.workgroup_size(&declaration),
-            readonly: readonly.collect(),
-            targets: self.targets(&declaration),
+            parameters,
+            targets: self.targets(&declaration, function),
         };
         self.caches.shader_numbers.insert(function, self.program.shaders.len());
         self.program.shaders.push(shader);
@@ -56,8 +63,13 @@ impl<'a> Checker<'a> {
             matches!(part, Type::BYTE | Type::SBYTE | Type::CHAR)
         }) {
             "shaders have no `byte` or `char`: use `uint`"
-        } else if is_buffer || self.layout(data).is_plain {
+        } else if is_buffer
+            || self.layout(data).is_plain
+            || self.cooperative(ty).and_then(Cooperative::host_class).is_some()
+        {
             return;
+        } else if self.is_library_type(ty, "GpuMlpWeights") || self.is_library_type(ty, "GpuMlpGradients") {
+            "give its sizes with `@coop_shape(inputs, outputs)`"
         } else if self.head(ty) == Head::Array {
             "pass a `GpuBuffer<T>`, or a fixed array such as `[float; 8]`"
         } else {
@@ -97,7 +109,7 @@ impl<'a> Checker<'a> {
         size
     }
 
-    fn targets(&mut self, declaration: &FunctionDeclaration<'a>) -> Vec<Target> {
+    fn targets(&mut self, declaration: &FunctionDeclaration<'a>, function: FunctionId) -> Vec<Target> {
         let module = self.units[declaration.unit].ast.module.as_ref();
         let inherited = module.and_then(|module| attribute(&module.attributes, "gpu_targets"));
         let Some(list) = attribute(declaration.attributes, "gpu_targets").or(inherited) else {
@@ -109,6 +121,9 @@ impl<'a> Checker<'a> {
             let value = self.check_as(written, wanted);
             let number = self.constant_int(&value);
             targets.extend(TARGETS.into_iter().find(|&target| Some(target as i32) == number));
+        }
+        if !targets.is_empty() && !has_attribute(declaration.attributes, "coop_emulate") {
+            self.caches.needing_hardware.push((function, list.span));
         }
         targets.sort_unstable();
         targets.dedup();
