@@ -5,7 +5,7 @@ use crate::types::{Types, identifier, member, naga_scalar};
 use crate::vectors::Stub;
 use dreamc_diagnostics::Diagnostic;
 use dreamc_ir::{Builtin, Constant, Function, Scalar, Value};
-use dreamc_plan::{ArgumentSpace, ENTRY_POINT, Pass, Plan};
+use dreamc_plan::{ArgumentSpace, ENTRY_POINT, Feature, Pass, Plan};
 use naga::{AddressSpace, Block, BuiltIn, Expression, Handle, Literal, Span, Statement};
 use rustc_hash::FxHashMap;
 
@@ -56,6 +56,10 @@ impl<'a> Writer<'a> {
     }
 
     pub fn finish(mut self) -> Result<(naga::Module, Vec<Stub>), Diagnostic> {
+        if self.plan.features.contains(&Feature::Float16) {
+            // naga writes `enable f16` only if it finds the type here.
+            self.types().scalar(Scalar::F16);
+        }
         self.declare_buffers();
         self.declare_arguments();
         self.insts(&self.source.body.insts)?;

@@ -180,7 +180,12 @@ pub(crate) trait Emit {
 
     /// Shares the positions below `end` among a workgroup of `threads`, of which this is `lane`.
     fn share(&mut self, lane: Value, threads: u32, end: Value, body: impl FnOnce(&mut Builder, Value)) {
-        self.stride((lane, threads, end), &[], |b, position, _| {
+        let b = self.builder();
+        if b.integer(end).is_some_and(|end| end <= threads.into()) {
+            let has_one = b.less(lane, end);
+            return b.when(has_one, |b| body(b, lane));
+        }
+        b.stride((lane, threads, end), &[], |b, position, _| {
             body(b, position);
             Vec::new()
         });

@@ -1,6 +1,6 @@
 //! Exponentials, logarithms and sines of doubles, which no GPU has.
 
-use super::functions::{alternating, factorial, is_nan, negated_if, odd_series};
+use super::functions::{alternating, factorial, is_nan, log_near_one, negated_if, odd_series};
 use crate::emit::Emit;
 use dreamc_ir::{Builder, Scalar, Unary, Value};
 use std::f64::consts::{FRAC_2_PI, FRAC_PI_2, LN_2, LOG2_E, SQRT_2};
@@ -68,9 +68,7 @@ pub(super) fn log(b: &mut Builder, x: Value, base_two: bool) -> Value {
     let lowered = b.sub(exponent, 54);
     let exponent = b.select(subnormal, lowered, exponent);
 
-    let (below, above) = (b.sub(fraction, 1), b.add(fraction, 1));
-    let ratio = b.div(below, above);
-    let near = odd_series(b, ratio, [11; 2], |n| 2.0 / f64::from(2 * n + 1));
+    let near = log_near_one(b, fraction);
     let result = if base_two { b.fma(near, LOG2_E, exponent) } else { b.fma(exponent, LN_2, near) };
 
     let (finite, negative, zero) = (b.less(x, f64::INFINITY), b.less(x, 0), b.equal(x, 0));

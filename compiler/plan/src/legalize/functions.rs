@@ -4,7 +4,7 @@
 use super::double;
 use crate::emit::Emit;
 use dreamc_ir::{Binary, Builder, Scalar, Unary, Value};
-use std::f64::consts::{FRAC_2_SQRT_PI, FRAC_PI_2, FRAC_PI_4, LN_2, LOG10_2, PI, SQRT_2};
+use std::f64::consts::{FRAC_2_SQRT_PI, FRAC_PI_2, FRAC_PI_4, LN_2, LOG2_E, LOG10_2, PI, SQRT_2};
 
 const INFINITY: f64 = f64::INFINITY;
 
@@ -219,13 +219,31 @@ fn either_is_nan(b: &mut Builder, x: Value, y: Value) -> Value {
     b.or(first, second)
 }
 
+/// Near 1, F32's own logarithm has an absolute error, which a large power would multiply.
+fn relative_log2(b: &mut Builder, x: Value) -> Value {
+    let far = unary(b, Unary::Log2, x);
+    if is_wide(b, x) {
+        return far;
+    }
+    let (near, size) = (log_near_one(b, x), b.unary(Unary::Abs, far));
+    let (near, is_near) = (b.mul(near, LOG2_E), b.less(size, 0.5));
+    b.select(is_near, near, far)
+}
+
+/// For `x` from sqrt(1/2) to sqrt(2).
+pub(super) fn log_near_one(b: &mut Builder, x: Value) -> Value {
+    let (below, above) = (b.sub(x, 1), b.add(x, 1));
+    let ratio = b.div(below, above);
+    odd_series(b, ratio, [5, 11], |n| 2.0 / f64::from(2 * n + 1))
+}
+
 fn pow(b: &mut Builder, x: Value, y: Value) -> Value {
     let exponent = b.constant(y).and_then(|y| y.as_float());
     if let Some(count) = exponent.filter(|y| y.fract() == 0.0 && (1.0..=8.0).contains(y)) {
         return (1..count as u32).fold(x, |product, _| b.mul(product, x));
     }
     let size = b.unary(Unary::Abs, x);
-    let log = unary(b, Unary::Log2, size);
+    let log = relative_log2(b, size);
     let scaled = b.mul(log, y);
     let mut result = unary(b, Unary::Exp2, scaled);
 
