@@ -70,13 +70,13 @@ fn refusal(source: &str, format: Format) -> String {
 #[test]
 fn refusals() {
     let shader = |body: &str| {
-        format!("import system.gpu;\n@compute(256)\nfun run(out: GpuBuffer<int>): void {{\n{body}\n}}")
+        format!("import system.gpu;\n@compute(1024)\nfun run(out: GpuBuffer<int>): void {{\n{body}\n}}")
     };
     insta::assert_snapshot!(
         "missing_feature",
         refusal(&shader("    out[0] = (int)((double)out[1] * 0.1d);"), Format::Wgsl)
     );
-    let huge = "    workgroup_barrier();\n    let cells: [int; 200000] = [1; 200000];\n    cells[out[0]] = 2;\n    out[1] = cells[out[2]];";
+    let huge = "    workgroup_barrier();\n    let cells: [int; 40000] = [1; 40000];\n    cells[out[0]] = 2;\n    out[1] = cells[out[2]];";
     insta::assert_snapshot!("too_much_thread_memory", refusal(&shader(huge), Format::SpirV));
     let loops = format!("{}out[0] += 1;{}", "do {\n".repeat(61), " } while out[1] > 0;".repeat(61));
     insta::assert_snapshot!(

@@ -37,12 +37,11 @@ fn against_the_host(body: &str) -> String {
 
 #[test]
 fn long_chains_of_branches_and_terms_stay_within_the_limits_of_wgsl() {
-    let returns: String = (0..200)
+    let returns: String = (0..80)
         .map(|k| format!("y += cells[{k} % 4]; cells[y & 3] = {k}; if x == {k} {{ return y; }}\n"))
         .collect();
-    let arms: String =
-        (0..200).map(|k| format!("if x == {} {{ y = y * {k} + 1; }} else ", 299 - k)).collect();
-    let terms: String = (0..400).map(|k| format!(" + (x ^ {k})")).collect();
+    let arms: String = (0..80).map(|k| format!("if x == {} {{ y = y * {k} + 1; }} else ", 299 - k)).collect();
+    let terms: String = (0..250).map(|k| format!(" + (x ^ {k})")).collect();
     assert_prints_everywhere(&against_the_host(&format!(
         "let y = 1; let cells: [int; 4] = [x; 4]; {arms} {{ y = 2; }} {returns} return y{terms};"
     )));

@@ -1,6 +1,6 @@
 //! Buffers, workgroup arrays, a thread's own arrays, and atomics.
 
-use crate::types::{Atomics, Path, Step, naga_scalar};
+use crate::types::{Atomics, Path, Step, Types, naga_scalar};
 use crate::writer::{Expr, Writer};
 use dreamc_ir::{AtomicOp, Inst, Op, Scalar, Value, walk};
 use dreamc_plan::Feature;
@@ -51,8 +51,9 @@ impl Writer<'_> {
                 true => Atomics::Integer,
             };
             let shape = self.plan.shapes.shape(self.source.ty(buffer).as_buffer().expect("a buffer"));
-            let element = self.types().element(shape, atomics);
-            let ty = self.types().array(element.ty, len, shape.packing().stride());
+            let mut types = Types { on_chip: space == AddressSpace::WorkGroup, ..self.types() };
+            let element = types.element(shape, atomics);
+            let ty = types.array(element.ty, len, shape.packing().stride());
             let base = self.global(name, space, binding, ty);
             self.buffers.insert(buffer, Buffer { base, len, paths: element.paths });
         };
@@ -76,7 +77,7 @@ impl Writer<'_> {
             (self.scalar(place), self.source.ty(place).as_place().map_or(1, |place| place.len));
         let mut ty = self.types().scalar(scalar);
         if len > 1 {
-            ty = self.types().array(ty, Some(len), scalar.bytes().into());
+            ty = Types { on_chip: true, ..self.types() }.array(ty, Some(len), scalar.bytes().into());
         }
         let variable = self.variable(self.source.value_name(place).map(|name| &**name), ty, None);
         self.places.insert(place, if len > 1 { Place::Array(variable) } else { Place::Single(variable) });

@@ -6,7 +6,7 @@ use naga::back::spv::{Options, WriterFlags, ZeroInitializeWorkgroupMemoryMode};
 use naga::valid::ModuleInfo;
 use rspirv::binary::Assemble;
 use rspirv::dr::{Instruction, Module, Operand};
-use rspirv::spirv::{Decoration, GlslStd450Op, Op};
+use rspirv::spirv::{Decoration, GlslStd450Op, Op, StorageClass};
 use rustc_hash::FxHashSet;
 
 pub(crate) fn write(module: &naga::Module, info: &ModuleInfo, stubs: &[Stub]) -> Result<Vec<u32>, String> {
@@ -26,6 +26,7 @@ pub(crate) fn write(module: &naga::Module, info: &ModuleInfo, stubs: &[Stub]) ->
         naga::back::spv::write_vec(module, info, &options, None).map_err(|error| error.to_string())?;
     let mut module = rspirv::dr::load_words(words).map_err(|error| error.to_string())?;
     amend(&mut module);
+    drop_needless_layouts(&mut module);
     if !stubs.is_empty() {
         module = vectors::splice(module, stubs);
     }
@@ -33,6 +34,24 @@ pub(crate) fn write(module: &naga::Module, info: &ModuleInfo, stubs: &[Stub]) ->
         module = memory_model::adopt(module);
     }
     Ok(module.assemble())
+}
+
+/// naga gives every array and struct a layout, but only those in buffers may have one.
+fn drop_needless_layouts(module: &mut Module) {
+    let mut in_buffers = FxHashSet::default();
+    for inst in module.types_global_values.iter().rev() {
+        use StorageClass::{PushConstant, StorageBuffer, Uniform};
+        let is_root =
+            matches!(inst.operands[..], [Operand::StorageClass(StorageBuffer | Uniform | PushConstant), _]);
+        if is_root || inst.result_id.is_some_and(|id| in_buffers.contains(&id)) {
+            in_buffers.extend(inst.operands.iter().filter_map(Operand::id_ref_any));
+        }
+    }
+    module.annotations.retain(|inst| {
+        let layouts = [Decoration::ArrayStride, Decoration::Offset].map(Operand::Decoration);
+        !inst.operands.iter().any(|operand| layouts.contains(operand))
+            || in_buffers.contains(&inst.operands[0].unwrap_id_ref())
+    });
 }
 
 fn amend(module: &mut Module) {

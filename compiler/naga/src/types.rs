@@ -49,11 +49,16 @@ pub(crate) struct Stored {
     pub paths: Vec<Path>,
 }
 
-pub(crate) struct Types<'a>(pub &'a mut UniqueArena<Type>);
+pub(crate) struct Types<'a> {
+    pub arena: &'a mut UniqueArena<Type>,
+    /// For a thread's or a workgroup's own memory. SPIR-V forbids a layout there and demands one in a
+    /// buffer, so arrays and structs need a second type, which naga gives to a second name.
+    pub on_chip: bool,
+}
 
 impl Types<'_> {
     pub fn plain(&mut self, inner: TypeInner) -> Handle<Type> {
-        self.0.insert(Type { name: None, inner }, Span::UNDEFINED)
+        self.arena.insert(Type { name: None, inner }, Span::UNDEFINED)
     }
 
     pub fn scalar(&mut self, scalar: Scalar) -> Handle<Type> {
@@ -68,16 +73,17 @@ impl Types<'_> {
     /// With no `len`, an array that fills its buffer.
     pub fn array(&mut self, base: Handle<Type>, len: Option<u32>, stride: u64) -> Handle<Type> {
         let fixed = |len| ArraySize::Constant(NonZeroU32::new(len).unwrap_or(NonZeroU32::MIN));
-        self.plain(TypeInner::Array {
-            base,
-            size: len.map_or(ArraySize::Dynamic, fixed),
-            stride: stride as u32,
-        })
+        let inner =
+            TypeInner::Array { base, size: len.map_or(ArraySize::Dynamic, fixed), stride: stride as u32 };
+        self.arena.insert(Type { name: self.on_chip.then(|| "on_chip".into()), inner }, Span::UNDEFINED)
     }
 
     pub fn structure(&mut self, name: &str, members: Vec<StructMember>, size: u64) -> Handle<Type> {
         let inner = TypeInner::Struct { members, span: size as u32 };
-        self.0.insert(Type { name: Some(identifier(name)), inner }, Span::UNDEFINED)
+        self.arena.insert(
+            Type { name: Some(identifier(name) + if self.on_chip { "_shared" } else { "" }), inner },
+            Span::UNDEFINED,
+        )
     }
 
     /// The type of an element of an array or buffer.

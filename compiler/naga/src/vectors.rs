@@ -30,7 +30,7 @@ impl Writer<'_> {
         let element = types.scalar(Scalar::F16);
         let size = naga::ArraySize::Constant(lanes.try_into().expect("a vector has a lane"));
         let inner = naga::TypeInner::Array { base: element, size, stride: 2 };
-        types.0.insert(Type { name: Some(TYPE_NAME.into()), inner }, Span::UNDEFINED)
+        types.arena.insert(Type { name: Some(TYPE_NAME.into()), inner }, Span::UNDEFINED)
     }
 
     fn lanes(&self, value: Option<&Value>) -> u32 {

@@ -120,7 +120,7 @@ impl<'a> Writer<'a> {
     }
 
     pub fn types(&mut self) -> Types<'_> {
-        Types(&mut self.module.types)
+        Types { arena: &mut self.module.types, on_chip: false }
     }
 
     pub fn scalar(&self, value: Value) -> Scalar {
