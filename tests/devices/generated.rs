@@ -78,7 +78,7 @@ fn refusals() {
     );
     let huge = "    workgroup_barrier();\n    let cells: [int; 40000] = [1; 40000];\n    cells[out[0]] = 2;\n    out[1] = cells[out[2]];";
     insta::assert_snapshot!("too_much_thread_memory", refusal(&shader(huge), Format::SpirV));
-    let loops = format!("{}out[0] += 1;{}", "do {\n".repeat(61), " } while out[1] > 0;".repeat(61));
+    let loops = format!("{}out[0] += 1;{}", "do {\n".repeat(61), "\n} while out[1] > 0;".repeat(61));
     insta::assert_snapshot!(
         "nested_too_deeply",
         refusal(&shader(&loops), Format::Wgsl).split_once("----").unwrap().1
