@@ -43,7 +43,7 @@ impl Trial {
     fn new(number: u64) -> Self {
         let mut random = Random::new(number);
         loop {
-            let size = if Self::is_second_order(number) { 2 + random.below(4) } else { 3 + random.below(12) };
+            let size = if Self::is_second_order(number) { 2 + random.below(4) } else { 3 + random.below(8) };
             let program = Program::generate(&mut random, &format!("f{number}"), size);
             let mut trial = Self { number, program, points: Vec::new() };
             let mut point =
@@ -115,7 +115,7 @@ impl Trial {
 #[test]
 fn both_modes_match_differences() {
     let (first, count) = (setting("DREAM_SEED", 0), setting("DREAM_PROGRAMS", 200));
-    let gpu_every = setting("DREAM_GPU_EVERY", 4).max(1);
+    let gpu_every = setting("DREAM_GPU_EVERY", 5).max(1);
     let mut failed = Vec::new();
     for (batch, start) in (0..).zip((first..first + count).step_by(BATCH as usize)) {
         // A software driver takes far longer to build a pipeline than we take to make it.

@@ -45,9 +45,9 @@ impl Output {
     }
 }
 
-/// The binary, with no device chosen by the environment.
+/// The binary, with no device chosen by the environment. The variable `DREAMC` names another build.
 pub fn dreamc() -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_dreamc"));
+    let mut command = Command::new(std::env::var_os("DREAMC").unwrap_or(env!("CARGO_BIN_EXE_dreamc").into()));
     command.env_remove("DREAM_DEVICE");
     command
 }

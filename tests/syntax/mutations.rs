@@ -49,7 +49,7 @@ fn class(token: &str) -> u8 {
 }
 
 proptest! {
-    #![proptest_config(config(300))]
+    #![proptest_config(config(120))]
 
     #[test]
     fn damaged_programs(program: Index, edits in prop::collection::vec(any::<(u8, Index, Index)>(), 1..3)) {

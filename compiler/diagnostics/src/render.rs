@@ -1,10 +1,13 @@
 //! Diagnostics as text for people and as JSON for tools.
 
-use crate::{Diagnostic, FileId, Severity, Sources};
+use crate::{Diagnostic, FileId, Location, Severity, Sources};
 use codespan_reporting::term::termcolor::Buffer;
 use codespan_reporting::{diagnostic as report, files, term};
 use serde_json::json;
 use std::ops::Range;
+
+/// A longer line is not shown: its labels become notes that give their positions.
+const LONGEST_LINE: usize = 1000;
 
 impl Diagnostic {
     pub fn render(&self, sources: &Sources, colour: bool) -> String {
@@ -13,7 +16,17 @@ impl Diagnostic {
             Severity::Warning => report::Severity::Warning,
             Severity::Error => report::Severity::Error,
         };
-        let labels = self.labels.iter().enumerate().map(|(position, label)| {
+        let (shown, hidden): (Vec<_>, Vec<_>) = self.labels.iter().enumerate().partition(|(_, label)| {
+            let file = sources.file(label.span.file);
+            [label.span.start, label.span.end]
+                .iter()
+                .all(|&offset| file.line_range(file.line_index(offset as usize)).len() <= LONGEST_LINE)
+        });
+        let positions = hidden.into_iter().map(|(_, label)| {
+            let Location { line, column } = sources.location(label.span);
+            format!("{}:{line}:{column}: {}", sources.file(label.span.file).name, label.message)
+        });
+        let labels = shown.into_iter().map(|(position, label)| {
             let style = match position {
                 0 => report::LabelStyle::Primary,
                 _ => report::LabelStyle::Secondary,
@@ -26,7 +39,7 @@ impl Diagnostic {
             .with_code(self.code)
             .with_message(&self.message)
             .with_labels(labels.collect())
-            .with_notes(notes.chain(help).collect());
+            .with_notes(positions.chain(notes).chain(help).collect());
         let mut buffer = if colour { Buffer::ansi() } else { Buffer::no_color() };
         match term::emit_to_write_style(&mut buffer, &term::Config::default(), sources, &report) {
             Ok(()) => String::from_utf8_lossy(buffer.as_slice()).into_owned(),
@@ -88,8 +101,6 @@ impl<'a> files::Files<'a> for Sources {
     }
 
     fn line_range(&'a self, id: FileId, line: usize) -> Result<Range<usize>, files::Error> {
-        let file = self.file(id);
-        let start_of = |line: usize| file.line_starts.get(line).copied().unwrap_or(file.text.len());
-        Ok(start_of(line)..start_of(line + 1))
+        Ok(self.file(id).line_range(line))
     }
 }

@@ -48,12 +48,17 @@ pub struct SourceFile {
     pub name: String,
     pub text: String,
     pub origin: Origin,
-    pub(crate) line_starts: Vec<usize>,
+    line_starts: Vec<usize>,
 }
 
 impl SourceFile {
     pub(crate) fn line_index(&self, offset: usize) -> usize {
         self.line_starts.partition_point(|&start| start <= offset) - 1
+    }
+
+    pub(crate) fn line_range(&self, line: usize) -> Range<usize> {
+        let start_of = |line: usize| self.line_starts.get(line).copied().unwrap_or(self.text.len());
+        start_of(line)..start_of(line + 1)
     }
 
     pub fn location(&self, offset: u32) -> Location {

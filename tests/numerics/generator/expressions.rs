@@ -74,7 +74,7 @@ impl Generator<'_> {
 
     /// An integer below `len`.
     pub fn index(&mut self, len: usize) -> Code<usize> {
-        if self.random.one_in(8) {
+        if self.random.one_in(12) {
             let (name, slot) = self.random.pick(&self.floats);
             return code(format!("((int)(GpuMath.abs({name}) + 0.37f) % {len})"), move |frame| {
                 let x = frame.slots[slot].abs() + 0.37;
@@ -82,7 +82,7 @@ impl Generator<'_> {
                 x as usize % len
             });
         }
-        if self.random.one_in(4) {
+        if self.random.one_in(if self.loops.is_empty() { 2 } else { 5 }) {
             let number = self.random.below(len);
             return code(number.to_string(), move |_| number);
         }
@@ -221,9 +221,10 @@ impl Generator<'_> {
     /// A value made of its parts, never a whole variable.
     pub fn built(&mut self, kind: Kind) -> Value {
         match kind {
-            Kind::Float => as_value(self.float(2)),
+            Kind::Float => as_value(self.float(1)),
             Kind::Vector => {
-                let vector = self.vector(2);
+                let depth = self.random.below(3);
+                let vector = self.vector(depth);
                 code(vector.text.clone(), move |frame| (vector.run)(frame).to_vec())
             }
             Kind::Body => {
@@ -236,7 +237,7 @@ impl Generator<'_> {
     }
 
     pub fn value(&mut self, kind: Kind) -> Value {
-        match kind != Kind::Float && !self.random.one_in(3) {
+        match kind != Kind::Float && self.kinds.contains(&kind) && !self.random.one_in(3) {
             true => read(self.target(kind), kind.leaves()),
             false => self.built(kind),
         }
@@ -266,7 +267,8 @@ impl Generator<'_> {
 
     /// A new value for `target`. In a loop it is mostly one that keeps values from growing.
     pub fn update(&mut self, target: &Target) -> Value {
-        let (old, new) = (read(target.clone(), 1), self.float(2));
+        let depth = 1 + self.random.below(2);
+        let (old, new) = (read(target.clone(), 1), self.float(depth));
         let (text, combine): (_, fn(f64, f64) -> f64) =
             match self.random.below(if self.loops.is_empty() { 6 } else { 4 }) {
                 0 => (format!("{} + 0.125f * {}", old.text, new.text), |old, new| old + 0.125 * new),

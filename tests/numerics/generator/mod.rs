@@ -1,7 +1,7 @@
 //! Seeded random programs that can also evaluate themselves, in float64.
 //!
-//! Every function has the same variables, some of them as parameters, so any statement can be deleted
-//! and leave a valid program. That is how a failure is shrunk.
+//! A variable is declared at the start of its function or with its block, so any statement can be
+//! deleted and leave a valid program. That is how a failure is shrunk.
 
 mod expressions;
 mod statements;
@@ -51,6 +51,8 @@ struct Generator<'a> {
     /// The functions that may be called.
     helpers: &'a [tree::Function],
     result: Option<tree::Kind>,
+    /// Those of the variables in `VARIABLES` that the function has.
+    kinds: Vec<tree::Kind>,
     /// Single floats, each with its slot.
     floats: Vec<(String, usize)>,
     /// Fixed arrays, each with its first slot and its length.
@@ -71,7 +73,7 @@ impl Program {
     /// statements, with those that it calls.
     pub fn generate(random: &mut Random, name: &str, size: usize) -> Self {
         let mut functions = Vec::new();
-        let helpers = random.below(3);
+        let helpers = random.pick(&[0, 0, 1, 1, 2]);
         for k in 0..helpers {
             let helper = statements::function(random, &functions, Some(format!("{name}_{k}")), 1 + size / 4);
             functions.push(helper);

@@ -14,13 +14,14 @@ pub fn function(random: &mut Random, helpers: &[Function], name: Option<String>,
     if name.is_some() {
         by_ref = random.one_in(2).then(|| 1 + random.below(VARIABLES.len() - 1));
         parameters =
-            (0..VARIABLES.len()).filter(|&k| k == 0 || Some(k) != by_ref && random.one_in(3)).collect();
+            (0..VARIABLES.len()).filter(|&k| k == 0 || Some(k) != by_ref && random.one_in(4)).collect();
         result = (by_ref.is_none() || random.one_in(2)).then(|| random.pick(&KINDS));
     }
     let mut generator = Generator {
         random,
         helpers,
         result,
+        kinds: Vec::new(),
         floats: Vec::new(),
         arrays: Vec::new(),
         counters: vec![("n".to_owned(), 0)],
@@ -33,6 +34,11 @@ pub fn function(random: &mut Random, helpers: &[Function], name: Option<String>,
     (0..VARIABLES.len()).filter(is_parameter).for_each(|variable| generator.declare(variable));
     let mut locals = Vec::new();
     for variable in (0..VARIABLES.len()).filter(|k| !is_parameter(k)) {
+        let is_needed =
+            helpers.iter().any(|helper| helper.changed_kinds().any(|kind| kind == VARIABLES[variable].1));
+        if !(is_needed && name.is_none() || generator.random.one_in(4)) {
+            continue;
+        }
         locals.push((variable, generator.built(VARIABLES[variable].1)));
         generator.declare(variable);
     }
@@ -47,6 +53,7 @@ pub fn function(random: &mut Random, helpers: &[Function], name: Option<String>,
 impl Generator<'_> {
     fn declare(&mut self, variable: usize) {
         let (name, kind, slot) = VARIABLES[variable];
+        self.kinds.push(kind);
         let fields: &[&str] = match kind {
             Kind::Float => &[""],
             Kind::Vector => &[".x", ".y", ".z"],
@@ -80,9 +87,14 @@ impl Generator<'_> {
 
     fn statement(&mut self) -> Statement {
         self.budget = self.budget.saturating_sub(1);
+        let callee = self.random.below(self.helpers.len().max(1));
+        let can_call = self
+            .helpers
+            .get(callee)
+            .is_some_and(|helper| helper.changed_kinds().all(|kind| self.kinds.contains(&kind)));
         match self.random.below(if self.budget == 0 { 6 } else { 20 }) {
             6 => {
-                let kind = self.random.pick(&KINDS[2..]);
+                let kind = self.random.pick(&self.kinds);
                 Statement::Assign(self.target(kind), self.built(kind))
             }
             7 | 8 => self.scope(),
@@ -99,7 +111,7 @@ impl Generator<'_> {
             }
             12..=15 if self.loops.len() < MAX_LOOP_DEPTH => self.repetition(),
             16 | 17 if !self.loops.is_empty() || self.random.one_in(3) => self.exit(),
-            5 | 18 | 19 if !self.helpers.is_empty() => self.call(),
+            4 | 5 | 18 | 19 if can_call => self.call(callee),
             _ => {
                 let target = self.target(Kind::Float);
                 let value = self.update(&target);
@@ -162,8 +174,7 @@ impl Generator<'_> {
         Statement::If(self.condition(1), then, Vec::new())
     }
 
-    fn call(&mut self) -> Statement {
-        let callee = self.random.below(self.helpers.len());
+    fn call(&mut self, callee: usize) -> Statement {
         let helper = &self.helpers[callee];
         let index = self.index(5);
         Statement::Call {

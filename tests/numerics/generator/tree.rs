@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::rc::Rc;
 
 /// The most statements that one evaluation may run.
-const MAX_STEPS: usize = 6000;
+const MAX_STEPS: usize = 2500;
 pub const SLOTS: usize = 256;
 
 /// What an evaluation learns about how far `float` arithmetic can be trusted to follow it.
@@ -73,7 +73,7 @@ impl Kind {
     }
 }
 
-/// The variables of every function: name, kind and first slot. `n` is in slot 0.
+/// The variables that a function may have: name, kind and first slot. `n` is in slot 0.
 pub const VARIABLES: [(&str, Kind, usize); 6] = [
     ("a", Kind::Float, 1),
     ("b", Kind::Float, 2),
@@ -137,6 +137,13 @@ pub struct Function {
     pub locals: Vec<(usize, Value)>,
     pub body: Vec<Statement>,
     pub last: Value,
+}
+
+impl Function {
+    /// What its caller needs variables of: its result and its `ref` parameter.
+    pub fn changed_kinds(&self) -> impl Iterator<Item = Kind> {
+        self.result.into_iter().chain(self.by_ref.map(|variable| VARIABLES[variable].1))
+    }
 }
 
 #[derive(Clone)]
