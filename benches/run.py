@@ -60,7 +60,20 @@ def pendulum():
         row("gradient", times["gradient"], "the primal", times["primal"])
 
 
-WORKLOADS = {"fit": fit, "pendulum": pendulum}
+def mlp():
+    times = ours("mlp", 24)
+    small = [peer(f"mlp_small_{threads}", 16 * M // threads, f"h:{M}", f"h:{512 * M}", f"z:{128 * M}") for threads in (32, 256)]
+    row("small", times["small"], "Slang's best", min(filter(None, small), default=None))
+    row("wide", times["wide"], "Slang's", peer("mlp_wide", 131072, f"h:{M}", f"h:{256 * M}", f"z:{128 * M}"))
+    row("train", times["train"], "PyTorch", torch_training())
+
+
+def torch_training():
+    result = subprocess.run([sys.executable, HERE / "peers" / "mlp_train.py"], capture_output=True, text=True)
+    return float(result.stdout) if result.returncode == 0 else None
+
+
+WORKLOADS = {"fit": fit, "pendulum": pendulum, "mlp": mlp}
 
 parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
 parser.add_argument("dreamc")

@@ -9,3 +9,7 @@ slang() { "${PYTHON:-python3}" "$here/slangc.py" "$here/$1.slang" "$2" "$3.spv" 
 cc -O2 ${VULKAN_SDK:+-I"$VULKAN_SDK/include"} "$here/vkrun.c" -o vkrun -l:libvulkan.so.1
 for entry in plain tuned; do slang fit $entry fit_$entry; done
 slang pendulum primal pendulum_primal -DMAX_STEPS=64
+for threads in 32 256; do
+  slang mlp evaluate mlp_small_$threads -DIN=16 -DWIDTH=32 -DHIDDEN=1 -DOUT=4 -DLAYOUT=InferencingOptimal -DTHREADS=$threads
+done
+slang mlp evaluate mlp_wide -DIN=32 -DWIDTH=64 -DHIDDEN=3 -DOUT=16 -DLAYOUT=InferencingOptimal -DTHREADS=32

@@ -47,6 +47,43 @@ fn spirv() {
     );
 }
 
+const NETWORK: &str = "
+import system.gpu;
+
+@compute(32)
+fun evaluate(
+    @readonly @coop_shape(8, 24) first: GpuMlpWeights<float16>,
+    @readonly @coop_shape(24, 8) last: GpuMlpWeights<float16>,
+    @coop_shape(8) values: GpuBuffer<GpuCoopVec<float16>>
+): void {
+    let x = values[global_id().x];
+    values[global_id().x] = x + last.apply(GpuCoopVec.relu(first.apply(x)));
+}";
+
+/// As an NVIDIA GPU reports itself.
+fn tensor_hardware() -> Profile {
+    let mut profile = Profile {
+        subgroup_sizes: (32, 32),
+        tile_side: Some(16),
+        cooperative_vectors: true,
+        ..Profile::portable_vulkan()
+    };
+    profile.features.insert(Feature::FloatAtomics);
+    profile.limits.workgroup_bytes = 48 << 10;
+    profile
+}
+
+#[test]
+fn vectors_stay_whole_from_load_to_store() {
+    let module = compile(NETWORK).module;
+    let artifacts =
+        dreamc_naga::build_for(&module, &module.shaders[0], Format::SpirV, &tensor_hardware()).unwrap();
+    let code = rspirv::dr::load_bytes(&artifacts[0].bytes).unwrap().disassemble();
+    let takes_a_lane = |line: &str| line.contains("OpCompositeExtract") && line.ends_with(" 7");
+    assert!(!code.lines().any(takes_a_lane), "a vector is taken apart:\n{code}");
+    insta::assert_snapshot!(code);
+}
+
 #[test]
 fn reflection() {
     insta::assert_snapshot!(text(build(SCALE, Format::Wgsl).last().unwrap()));
@@ -113,14 +150,13 @@ fn all_spirv_is_valid() {
             writeln!(std::io::stderr(), "\nleft out: validating SPIR-V, since spirv-val is not installed");
         return;
     }
-    let mut native = Profile::portable_vulkan();
-    native.features.insert(Feature::FloatAtomics);
+    let profiles = [Profile::portable_vulkan(), tensor_hardware()];
     let folders =
         ["tests/devices/sums", "tests/devices/programs", "tests/conformance/programs", "benches", "examples"];
     for_each(folders.into_iter().flat_map(dream_files), |source| {
         let (module, scratch) = (compile(source).module, Scratch::empty());
         for shader in &module.shaders {
-            for profile in [&Profile::portable_vulkan(), &native] {
+            for profile in &profiles {
                 let artifacts = dreamc_naga::build_for(&module, shader, Format::SpirV, profile).unwrap();
                 for code in artifacts.iter().filter(|artifact| artifact.name.ends_with(".spv")) {
                     scratch.write("pass.spv", &code.bytes);
