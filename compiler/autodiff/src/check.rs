@@ -127,7 +127,7 @@ impl Losses<'_> {
         }
     }
 
-    fn is_own(&self, place: Value) -> bool {
+    pub(crate) fn is_own(&self, place: Value) -> bool {
         self.places.is_local(place) || self.function.body.params.contains(&self.places.root(place))
     }
 }

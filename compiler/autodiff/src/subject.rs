@@ -3,7 +3,7 @@
 use crate::activity::{Flow, ValueSet};
 use crate::check::{Losses, for_each_differentiated};
 use dreamc_diagnostics::Diagnostic;
-use dreamc_ir::{Builder, Function, Module, Op, Value, walk};
+use dreamc_ir::{Builder, Function, Inst, Module, Op, Value, walk};
 use dreamc_passes::Places;
 
 pub(crate) struct Subject<'a> {
@@ -13,6 +13,10 @@ pub(crate) struct Subject<'a> {
     pub active: ValueSet,
     /// The conditions that printing and assertions stand under.
     pub debugging: ValueSet,
+    /// Whether it does something, other than printing, that no shader can.
+    pub is_host_only: bool,
+    /// The object that holds what its loops cannot compute twice.
+    pub log: Option<Value>,
 }
 
 impl<'a> Subject<'a> {
@@ -26,9 +30,11 @@ impl<'a> Subject<'a> {
         let flow = Flow::of(module, function, &places);
         let varied = flow.varied(inputs);
         let losses = Losses { module, function, places: &places, varied: &varied };
-        let mut loss = None;
+        let (mut loss, mut is_host_only) = (None, false);
         for_each_differentiated(&function.body.insts, &mut |inst| {
             loss = loss.take().or_else(|| losses.when_inlined(inst));
+            is_host_only |= matches!(inst.op, Op::Host(_) | Op::CallIndirect)
+                || inst.op == Op::Store && !losses.is_own(inst.args[0]);
         });
         let mut active = flow.useful(outputs);
         active.retain(|value| varied.contains(value));
@@ -36,7 +42,15 @@ impl<'a> Subject<'a> {
         walk(&function.body.insts, &mut |inst| {
             debugging.extend(inst.results.iter().filter(|_| inst.op == Op::Debugging))
         });
-        loss.map_or(Ok(Self { module, places, active, debugging }), Err)
+        loss.map_or(Ok(Self { module, places, active, debugging, is_host_only, log: None }), Err)
+    }
+
+    /// Whether `inst`, or anything in it, uses or defines an active value.
+    pub(crate) fn involves_active(&self, inst: &Inst) -> bool {
+        let mut found = false;
+        inst.for_each_use(&mut |value| found |= self.is_active(value));
+        inst.for_each_definition(&mut |value| found |= self.is_active(value));
+        found
     }
 
     pub(crate) fn is_active(&self, value: Value) -> bool {

@@ -83,9 +83,7 @@ impl Sweep<'_> {
     ) -> Result<Vec<Inst>, Diagnostic> {
         let mut written = FxHashSet::default();
         note_writes(&self.subject, self.builder, &inst, &mut written);
-        let mut is_active = false;
-        inst.for_each_use(&mut |value| is_active |= self.subject.is_active(value));
-        inst.for_each_definition(&mut |value| is_active |= self.subject.is_active(value));
+        let is_active = self.subject.involves_active(&inst);
         let forward =
             if is_active { self.reverse_active_loop(inst, written.clone(), adjoints)? } else { vec![inst] };
         self.overwritten.extend(written);

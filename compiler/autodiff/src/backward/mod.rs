@@ -6,6 +6,7 @@
 mod calls;
 mod checkpoints;
 mod exits;
+mod log;
 mod loops;
 mod reach;
 mod replay;
@@ -33,7 +34,7 @@ struct Varied {
 }
 
 pub(crate) fn derive(
-    module: &Module,
+    module: &mut Module,
     function: &mut Function,
     request: &Request,
 ) -> Result<Report, Diagnostic> {
@@ -50,8 +51,13 @@ pub(crate) fn derive(
 
     let with_role = |role| varied.iter().filter(move |it| it.role == role && it.wanted).map(|it| it.param);
     let seeded = || seeds.iter().filter(|seed| seed.1).map(|seed| seed.0);
-    let subject =
-        Subject::new(module, function, with_role(Role::Input), seeded().chain(with_role(Role::Output)))?;
+    let outputs = || seeded().chain(with_role(Role::Output));
+    let unrepeatable = log::unrepeatable_values(
+        &Subject::new(module, function, with_role(Role::Input), outputs())?,
+        function,
+    );
+    let log = (!unrepeatable.is_empty()).then(|| log::insert(module, function, &unrepeatable));
+    let subject = Subject { log, ..Subject::new(module, function, with_role(Role::Input), outputs())? };
     let always_used = reach::always_used(function, seeded());
     let ranges = Ranges::of(function);
     let budget = loops::Budget::shared(&subject, function, request.nested);

@@ -16,7 +16,7 @@ pub(super) enum Area {
     Heap,
 }
 
-fn area(subject: &Subject, function: &Function, place: Value) -> Area {
+pub(super) fn area(subject: &Subject, function: &Function, place: Value) -> Area {
     let root = subject.places.root(place);
     let is_buffer = function.ty(root).as_buffer().is_some();
     if is_buffer || subject.places.is_local(root) || function.body.params.contains(&root) {
@@ -26,7 +26,7 @@ fn area(subject: &Subject, function: &Function, place: Value) -> Area {
     }
 }
 
-fn runs_once(subject: &Subject, function: &Function, inst: &Inst) -> bool {
+pub(super) fn runs_once(subject: &Subject, function: &Function, inst: &Inst) -> bool {
     match inst.op {
         Op::Call(callee) => !is_repeatable(subject.module, callee),
         Op::Store => area(subject, function, inst.args[0]) == Area::Heap,
@@ -67,7 +67,7 @@ pub(super) fn note_writes(
     if runs_once(subject, function, inst) {
         let buffers = inst.args.iter().filter(|&&arg| function.ty(arg).as_buffer().is_some());
         written.extend(buffers.map(|&buffer| area(subject, function, buffer)));
-        written.extend(matches!(inst.op, Op::Call(_) | Op::CallIndirect).then_some(Area::Heap));
+        written.extend(inst.op.is_call().then_some(Area::Heap));
     }
 }
 
@@ -109,8 +109,13 @@ impl Unrepeatable {
             .iter()
             .find(|(value, _)| needed(value))
             .map(|&(_, span)| (span, "this has an effect"));
+        let mut of_log = FxHashSet::from_iter(subject.log);
         walk(&code.insts, &mut |inst| {
             let read = match inst.op {
+                Op::Field { .. } | Op::Element { .. } | Op::Load if of_log.contains(&inst.args[0]) => {
+                    of_log.extend(inst.results.iter().filter(|_| !matches!(inst.op, Op::Element { .. })));
+                    None
+                }
                 Op::BufferLoad { .. } | Op::Tile(TileOp::Load(_)) => {
                     Some(area(subject, function, inst.args[0]))
                 }

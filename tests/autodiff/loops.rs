@@ -1,0 +1,238 @@
+//! Each way of reversing a loop, in both modes and on every device, against a float64 twin.
+
+use super::dual::Dual;
+use crate::conformance::gradient_program;
+use crate::support::assert_prints_everywhere;
+
+/// `body` is that of `f(a, b, n)`, and `twin` is the same function. It is checked for each of `counts`.
+fn check(
+    body: &str,
+    (a, b): (f64, f64),
+    counts: impl IntoIterator<Item = usize>,
+    twin: impl Fn(Dual, Dual, usize) -> Dual,
+) {
+    let mut case = format!("@differentiable\nfun f(a: float, b: float, @no_diff n: int): float {{{body}}}\n");
+    for n in counts {
+        let Dual { value, slopes: [da, db] } =
+            twin(Dual { value: a, slopes: [1.0, 0.0] }, Dual { value: b, slopes: [0.0, 1.0] }, n);
+        case += &format!("// at {a:?} {b:?} {n} => {value} {da} {db}\n");
+    }
+    assert_prints_everywhere(&gradient_program(&case));
+}
+
+fn drift(a: Dual, b: Dual, n: usize) -> Dual {
+    (0..n).fold(a, |x, _| x + (b * x + 0.5).sin() * (1.0 / n as f64))
+}
+
+#[test]
+fn every_count_around_a_block_and_a_full_stack() {
+    let body = "
+        let x = a;
+        for (let i = 0; i < n; i++) { x += GpuMath.sin(b * x + 0.5f) * (1.0f / (float)n); }
+        return x;";
+    check(body, (0.7, 1.3), (0..50).chain(4094..4115).chain([9000]), drift);
+}
+
+#[test]
+fn long_loop_of_unknown_length() {
+    let body = "
+        let x = a;
+        let left = (float)n;
+        while left > 0.5f {
+            x += GpuMath.sin(b * x + 0.5f) * (1.0f / (float)n);
+            left -= 1.0f;
+        }
+        return x;";
+    check(body, (0.7, 1.3), [0, 1, 15, 16, 17, 2047, 2048, 2049, 9000], drift);
+}
+
+#[test]
+fn long_loop_over_a_large_array() {
+    let body = "
+        let cells: [float; 1024] = [b; 1024];
+        for (let i = 0; i < n; i++) {
+            let next = (i * 37 + 1) % 1024;
+            cells[next] = 0.5f * cells[next] + 0.4f * GpuMath.sin(cells[(i * 37 + 988) % 1024] + a);
+        }
+        let sum = 0.0f;
+        for (let k in 0..1024) { sum += cells[k] * cells[(k + 5) % 1024]; }
+        return sum / 64.0f;";
+    check(body, (0.7, 0.4), [0, 300, 10_000], |a, b, n| {
+        let mut cells = [b; 1024];
+        for i in 0..n {
+            let next = (i * 37 + 1) % 1024;
+            cells[next] = cells[next] * 0.5 + (cells[(i * 37 + 988) % 1024] + a).sin() * 0.4;
+        }
+        (0..1024).fold(Dual::from(0.0), |sum, k| sum + cells[k] * cells[(k + 5) % 1024]) * (1.0 / 64.0)
+    });
+}
+
+/// Every number is exact in a float, and the last step meets the threshold exactly.
+#[test]
+fn exit_right_at_a_threshold() {
+    let body = "
+        let x = a;
+        let area = 0.0f;
+        while true {
+            area += x * x * b;
+            if x >= (float)n * 0.125f { break; }
+            x += b * a;
+        }
+        return area;";
+    check(body, (0.5, 0.25), [0, 4, 5, 19, 20, 21, 100], |a, b, n| {
+        let (mut x, mut area) = (a, Dual::from(0.0));
+        loop {
+            area = area + x * x * b;
+            if x.value >= n as f64 * 0.125 {
+                return area;
+            }
+            x = x + b * a;
+        }
+    });
+}
+
+#[test]
+fn array_that_is_overwritten_after_the_loop_that_reads_it() {
+    let body = "
+        let table: [float; 4] = [a, b, a * b, 1.0f];
+        let sum = 0.0f;
+        for (let i = 0; i < n; i++) { sum += GpuMath.sin(table[i % 4]); }
+        table[n % 4] = 9.0f;
+        return sum * table[(n + 1) % 4];";
+    check(body, (0.7, 1.3), 0..7, |a, b, n| {
+        let table = [a, b, a * b, 1.0.into()];
+        (0..n).fold(Dual::from(0.0), |sum, i| sum + table[i % 4].sin()) * table[(n + 1) % 4]
+    });
+}
+
+#[test]
+fn inner_loop_that_needs_the_outer_loops_array() {
+    let body = "
+        let rod: [float; 9] = [b; 9];
+        for (let step = 0; step < n; step++) {
+            for (let k = 1; k < 2 + step % 8; k++) { rod[k] = GpuMath.tanh(rod[k - 1] * a + 0.8f * rod[k]); }
+        }
+        return rod[8] + rod[3] * rod[1];";
+    check(body, (0.3, 0.6), [0, 1, 2, 9, 40, 130], |a, b, n| {
+        let mut rod = [b; 9];
+        for step in 0..n {
+            (1..2 + step % 8).for_each(|k| rod[k] = (rod[k - 1] * a + rod[k] * 0.8).tanh());
+        }
+        rod[8] + rod[3] * rod[1]
+    });
+}
+
+#[test]
+fn array_read_under_a_branch_and_outside_its_bounds() {
+    let body = "
+        let cells: [float; 3] = [a, b, 0.5f];
+        for (let i = 0; i < n; i++) {
+            if cells[i % 3] > 0.6f {
+                cells[(i + 1) % 4] = GpuMath.sin(cells[(i + 2) % 4] * b + cells[i % 3]);
+            } else {
+                cells[i % 3] += 0.3f * a;
+            }
+        }
+        return cells[0] * cells[1] + cells[2];";
+    check(body, (0.7, 0.4), [0, 1, 2, 3, 4, 11, 70], |a, b, n| {
+        let mut cells = [a, b, 0.5.into(), 0.0.into()];
+        for i in 0..n {
+            if cells[i % 3].value > 0.6 {
+                cells[(i + 1) % 4] = (cells[(i + 2) % 4] * b + cells[i % 3]).sin();
+                cells[3] = 0.0.into();
+            } else {
+                cells[i % 3] = cells[i % 3] + a * 0.3;
+            }
+        }
+        cells[0] * cells[1] + cells[2]
+    });
+}
+
+#[test]
+fn labelled_exits_and_a_return_from_two_loops() {
+    let body = "
+        let x = a;
+        rows: for (let i = 0; i < n; i++) {
+            for (let j = 0; j < n; j++) {
+                x += 0.02f * GpuMath.sin(x * b) + 0.01f;
+                if j > i { continue rows; }
+                if i + j == 13 && n == 9 { break rows; }
+                if x > 2.5f { return x * b; }
+            }
+            x *= a;
+        }
+        return x * x;";
+    check(body, (0.7, 1.3), [0, 1, 3, 9, 30], |a, b, n| {
+        let mut x = a;
+        'rows: for i in 0..n {
+            for j in 0..n {
+                x = x + (x * b).sin() * 0.02 + 0.01;
+                match () {
+                    () if j > i => continue 'rows,
+                    () if i + j == 13 && n == 9 => break 'rows,
+                    () if x.value > 2.5 => return x * b,
+                    () => {}
+                }
+            }
+            x = x * a;
+        }
+        x * x
+    });
+}
+
+#[test]
+fn five_nested_loops() {
+    let nest = ["i", "j", "k", "l", "m"]
+        .map(|index| format!("for (let {index} = 0; {index} < n; {index}++)"))
+        .join(" ");
+    let body = format!(
+        "let x = a; {nest} {{ x += GpuMath.sin(b * x + 0.5f) * (1.0f / (float)(n * n * n * n * n)); }} return x;"
+    );
+    check(&body, (0.7, 1.3), [0, 1, 2, 4], |a, b, n| drift(a, b, n.pow(5)));
+}
+
+#[test]
+fn values_that_are_computed_and_discarded() {
+    let body = "
+        let root = GpuMath.sqrt(a - 5.0f) * b;
+        let unread: [float; 2] = [GpuMath.log(-b) * a, b];
+        let x = a;
+        let sum = 0.0f;
+        for (let i = 0; i < n; i++) {
+            sum += x * b;
+            x = GpuMath.sqrt((float)(n - 2 - i)) * x;
+        }
+        return (a > 5.0f ? root : sum) + unread[1 + n / 100] + GpuMath.max(b, root);";
+    check(body, (0.7, 1.3), [0, 1, 4], |a, b, n| {
+        let (mut x, mut sum) = (a, Dual::from(0.0));
+        for i in 0..n {
+            sum = sum + x * b;
+            x = x * (n as f64 - 2.0 - i as f64).sqrt();
+        }
+        sum + b + b
+    });
+}
+
+#[test]
+fn dense_layers_too_wide_to_unroll() {
+    let body = "
+        let x: [float; 40] = [a; 40];
+        for (let depth = 0; depth < n; depth++) {
+            let y: [float; 40] = [b; 40];
+            for (let j in 0..40) {
+                for (let k in 0..40) { y[j] += x[k] * 0.01f * (float)((j * 7 + k * 3) % 11 - 4); }
+                y[j] = GpuMath.tanh(y[j]);
+            }
+            x = y;
+        }
+        return x[3] * x[17];";
+    check(body, (0.7, 0.3), [0, 1, 3], |a, b, n| {
+        let layer = |x: [Dual; 40], _| {
+            std::array::from_fn(|j| {
+                (0..40).fold(b, |sum, k| sum + x[k] * (0.01 * (((j * 7 + k * 3) % 11) as f64 - 4.0))).tanh()
+            })
+        };
+        let x = (0..n).fold([a; 40], layer);
+        x[3] * x[17]
+    });
+}
