@@ -28,3 +28,4 @@ pub use promote::promote;
 pub use ranges::{Range, Ranges};
 pub use scopes::repair_scopes;
 pub use structurize::structurize;
+pub use unroll::weight;

@@ -1,18 +1,35 @@
-//! Writes out the steps of short counted loops, so that their arrays can live in registers.
+//! Writes out the steps of short counted loops, and of longer ones if that lets an array live in registers.
 
 use crate::Settings;
-use dreamc_ir::{Builder, Function, Inst, Op, Substitution, count_insts};
+use dreamc_ir::{Builder, Effects, Function, Inst, Op, Substitution, Value, count_insts, walk};
+use rustc_hash::{FxHashMap, FxHashSet};
 
-/// A loop that indexes an array no longer than this may grow [`ARRAY_BONUS`] times as much.
+/// Any loop with at most this many steps may be written out.
+const FEW_STEPS: usize = 16;
+/// An array no longer than this is worth [`ARRAY_BONUS`] times as much code.
 const SMALL_ARRAY: u32 = 128;
 const ARRAY_BONUS: usize = 8;
+/// What a branch or an access at a run-time index costs a driver to compile, against plain arithmetic.
+const BRANCH_WEIGHT: usize = 8;
+
+/// The size of `insts`, weighted by what they cost to compile.
+pub fn weight(function: &Function, insts: &[Inst]) -> usize {
+    let mut total = 0;
+    walk(insts, &mut |inst| {
+        let branches =
+            !inst.regions.is_empty() || inst.op == Op::Store && function.constant(inst.args[1]).is_none();
+        total += if branches || matches!(inst.op, Op::Atomic { .. }) { BRANCH_WEIGHT } else { 1 };
+    });
+    total
+}
 
 /// Takes what it adds out of `allowance`, and gives whether it changed anything.
 pub(crate) fn unroll_loops(function: &mut Function, settings: Settings, allowance: &mut usize) -> bool {
+    let freed = freeable_arrays(function, settings.unrolled_size * ARRAY_BONUS);
     let mut changed = false;
     Builder::rewrite(function, |builder, insts, mut yields| {
         let mut pass =
-            Unroll { builder, settings, allowance, results: Substitution::default(), changed: false };
+            Unroll { builder, settings, allowance, freed, results: Substitution::default(), changed: false };
         pass.insts(insts);
         pass.builder.substitute(&pass.results, &mut yields);
         changed = pass.changed;
@@ -21,10 +38,59 @@ pub(crate) fn unroll_loops(function: &mut Function, settings: Settings, allowanc
     changed
 }
 
+fn fixed_count(function: &Function, inst: &Inst) -> Option<usize> {
+    usize::try_from(function.integer(*inst.args.first().filter(|_| inst.op == Op::Repeat)?)?).ok()
+}
+
+/// The small locals whose every index becomes a constant once loops of up to `limit` are written out.
+fn freeable_arrays(function: &Function, limit: usize) -> FxHashSet<Value> {
+    let mut sizes = FxHashMap::default();
+    unrolled_size(function, &function.body.insts, &mut sizes);
+    let mut fixed: FxHashSet<Value> =
+        sizes.into_iter().filter(|&(_, size)| size <= limit).map(|(step, _)| step).collect();
+    let mut arrays = FxHashSet::default();
+    walk(&function.body.insts, &mut |inst| {
+        let is_fixed = |value: &Value| fixed.contains(value) || function.constant(*value).is_some();
+        match inst.op {
+            Op::Local => {
+                let is_small = |local: &&Value| {
+                    function.ty(**local).as_place().is_some_and(|place| place.len <= SMALL_ARRAY)
+                };
+                arrays.extend(inst.results.iter().filter(is_small));
+            }
+            Op::Load | Op::Store if !is_fixed(&inst.args[1]) => _ = arrays.remove(&inst.args[0]),
+            _ if inst.regions.is_empty()
+                && Effects::FAULTS.contains(function.effects(inst))
+                && !inst.args.is_empty() =>
+            {
+                if inst.args.iter().all(is_fixed) {
+                    fixed.extend(inst.results.iter().copied());
+                }
+            }
+            _ => {}
+        }
+    });
+    arrays
+}
+
+/// The size of `insts` with all their fixed loops written out. Notes that of each, by its step.
+fn unrolled_size(function: &Function, insts: &[Inst], sizes: &mut FxHashMap<Value, usize>) -> usize {
+    insts.iter().fold(0, |total: usize, inst| {
+        let inner = inst.regions.iter().map(|region| unrolled_size(function, &region.insts, sizes));
+        let mut size = inner.fold(1, usize::saturating_add);
+        if let Some(count) = fixed_count(function, inst) {
+            size = size.saturating_mul(count);
+            sizes.insert(inst.regions[0].params[0], size);
+        }
+        total.saturating_add(size)
+    })
+}
+
 struct Unroll<'a> {
     builder: &'a mut Builder,
     settings: Settings,
     allowance: &'a mut usize,
+    freed: FxHashSet<Value>,
     results: Substitution,
     changed: bool,
 }
@@ -33,13 +99,14 @@ impl Unroll<'_> {
     fn insts(&mut self, insts: Vec<Inst>) {
         for mut inst in insts {
             self.builder.substitute(&self.results, &mut inst.args);
+            let frees_array = fixed_count(self.builder, &inst).is_some() && self.indexes_freed_array(&inst);
             for region in &mut inst.regions {
                 self.builder.open();
                 self.insts(std::mem::take(&mut region.insts));
                 self.builder.substitute(&self.results, &mut region.yields);
                 region.insts = self.builder.close(Vec::new(), Vec::new()).insts;
             }
-            let Some(count) = self.steps_to_unroll(&inst) else {
+            let Some(count) = self.steps_to_unroll(&inst, frees_array) else {
                 self.builder.push(inst);
                 continue;
             };
@@ -53,22 +120,36 @@ impl Unroll<'_> {
         }
     }
 
-    fn steps_to_unroll(&mut self, inst: &Inst) -> Option<usize> {
-        let body = inst.regions.first().filter(|_| inst.op == Op::Repeat)?;
-        let count = usize::try_from(self.builder.integer(inst.args[0])?).ok()?;
-        let (mut indexes_small_array, mut may_be_copied) = (false, true);
-        dreamc_ir::walk(&body.insts, &mut |inner| match inner.op {
-            Op::Load | Op::Store if self.builder.constant(inner.args[1]).is_none() => {
-                indexes_small_array |= self.builder.place_type(inner.args[0]).len <= SMALL_ARRAY;
+    /// Whether the step of `repeat` goes into an index of an array that can be freed.
+    fn indexes_freed_array(&self, repeat: &Inst) -> bool {
+        let mut stepping = FxHashSet::from_iter([repeat.regions[0].params[0]]);
+        let mut found = false;
+        walk(&repeat.regions[0].insts, &mut |inst| match inst.op {
+            Op::Load | Op::Store => {
+                found |= self.freed.contains(&inst.args[0]) && stepping.contains(&inst.args[1])
             }
-            Op::Loop | Op::WorkgroupArray { .. } | Op::Layer(..) => may_be_copied = false,
-            // The count of an inner loop may become constant only if it depends on the step.
-            Op::Repeat => may_be_copied &= self.builder.constant(inner.args[0]).is_none() && count <= 4,
-            ref op => may_be_copied &= !op.is_call(),
+            _ if inst.args.iter().any(|arg| stepping.contains(arg)) => {
+                stepping.extend(inst.results.iter().copied())
+            }
+            _ => {}
         });
-        let size = count.saturating_mul(count_insts(&body.insts).max(1));
-        let limit = self.settings.unrolled_size * if indexes_small_array { ARRAY_BONUS } else { 1 };
-        if !may_be_copied || size > limit {
+        found
+    }
+
+    fn steps_to_unroll(&mut self, inst: &Inst, frees_array: bool) -> Option<usize> {
+        let (count, body) = (fixed_count(self.builder, inst)?, &inst.regions[0].insts);
+        let (mut may_be_copied, mut is_plain) = (true, true);
+        walk(body, &mut |inner| {
+            may_be_copied &= !inner.op.is_call() && !matches!(inner.op, Op::WorkgroupArray { .. });
+            // The count of an inner loop may depend on the step, and so become fixed.
+            is_plain &=
+                !matches!(inner.op, Op::Loop | Op::Layer(..)) && (inner.op != Op::Repeat || count <= 4);
+        });
+        let size = count.saturating_mul(count_insts(body).max(1));
+        let is_short =
+            count <= FEW_STEPS && count * weight(self.builder, body) <= self.settings.unrolled_size;
+        let pays = frees_array && size <= self.settings.unrolled_size * ARRAY_BONUS;
+        if count > 1 && !(may_be_copied && (pays || is_plain && is_short)) {
             return None;
         }
         *self.allowance = self.allowance.checked_sub(size)?;

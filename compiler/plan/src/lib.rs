@@ -156,7 +156,7 @@ fn for_gpu(context: &mut Context, shader: &Shader, mut kernel: Kernel) -> Result
     legalize::guard_accesses(&mut kernel, context);
     reshape::buffers_of_arrays(&mut kernel, context);
     spill::apply(&mut kernel, context, threads);
-    legalize::arithmetic(&mut kernel.b);
+    legalize::arithmetic(&mut kernel.b, profile);
     predicate::flatten_tall_branches(&mut kernel.b);
 
     let per_group: u64 = context.scratch.iter().map(|scratch| scratch.bytes_per_group).sum();

@@ -11,7 +11,8 @@ use crate::linear::{clear, convert_like, zero_derivative};
 use crate::report::{Kept, LoopReport, Strategy};
 use crate::subject::Subject;
 use dreamc_diagnostics::Diagnostic;
-use dreamc_ir::{Binary, Function, Inst, Op, Type, Value, count_insts, walk};
+use dreamc_ir::{Binary, Function, Inst, Op, Type, Value, walk};
+use dreamc_passes::weight;
 use rustc_hash::FxHashSet;
 
 /// The checkpoints of all of a function's loops, if their states are small.
@@ -44,12 +45,19 @@ impl Budget {
     }
 
     /// `most_steps` is the largest count that the loop can have.
-    fn choose(self, step: &Step, state: &[Kept], taped: &[Kept], most_steps: u64) -> Strategy {
+    fn choose(
+        self,
+        function: &Function,
+        step: &Step,
+        state: &[Kept],
+        taped: &[Kept],
+        most_steps: u64,
+    ) -> Strategy {
         if state.is_empty() && taped.is_empty() {
             return Strategy::Stateless;
         }
         let (state_bytes, tape_bytes) = (Kept::total(state), Kept::total(taped).max(1));
-        let size = (count_insts(&step.reverse.insts) + count_insts(&step.advance.insts)) as u64;
+        let size = (weight(function, &step.reverse.insts) + weight(function, &step.advance.insts)) as u64;
         let unrolled =
             MAX_UNROLLED_STEPS.min(MAX_UNROLLED_SIZE / size.max(1)).min(MAX_REGISTER_BYTES / tape_bytes);
         let is_flat = !contains(&step.reverse.insts, |inst| {
@@ -171,7 +179,7 @@ impl Sweep<'_> {
         } else {
             i32::MAX.into()
         };
-        let strategy = self.budget.choose(step, &state, &taped, most_steps.max(0) as u64);
+        let strategy = self.budget.choose(self.builder, step, &state, &taped, most_steps.max(0) as u64);
         LoopReport {
             span: inst.span,
             strategy,

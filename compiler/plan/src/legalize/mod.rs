@@ -13,11 +13,23 @@ mod subgroup;
 
 pub(crate) use bounds::guard_accesses;
 
+use crate::Profile;
 use crate::emit::{Emit, one, rewrite_all};
-use dreamc_ir::{Binary, Builder, Compare, Inst, Op, Scalar, Unary, Value};
+use dreamc_ir::{Binary, Builder, Compare, Inst, Op, Scalar, Target, Unary, Value};
 
-pub(crate) fn arithmetic(b: &mut Builder) {
-    rewrite_all(b, |b, inst| one(expand(b, inst)?));
+pub(crate) fn arithmetic(b: &mut Builder, profile: &Profile) {
+    // Only SPIR-V has a minimum and a maximum that are sure to pass over NaN.
+    let skips_nan = profile.target == Some(Target::Vulkan);
+    rewrite_all(b, |b, inst| match inst.op {
+        Op::Binary(op @ (Binary::Min | Binary::Max)) if !skips_nan && b.ty(inst.args[0]).is_float() => {
+            let [x, y] = [0, 1].map(|k| {
+                let is_nan = functions::is_nan(b, inst.args[k]);
+                b.select(is_nan, inst.args[1 - k], inst.args[k])
+            });
+            one(b.binary(op, x, y))
+        }
+        _ => one(expand(b, inst)?),
+    });
 }
 
 fn expand(b: &mut Builder, inst: &Inst) -> Option<Value> {
