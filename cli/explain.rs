@@ -1,8 +1,9 @@
 use crate::{FAILURE, Outcome, source};
 use dreamc_driver::Options;
+use dreamc_runtime::device::DeviceInfo;
 use std::path::PathBuf;
 
-/// Say what each backward pass stores and recomputes, by source line, and its bytes per thread
+/// Say what each backward pass stores and recomputes, and which path each cooperative operation takes
 #[derive(clap::Args)]
 pub struct Explain {
     /// The `.dream` file to explain
@@ -16,7 +17,12 @@ impl Explain {
         if compilation.module.is_none() {
             return Ok(FAILURE);
         }
-        source::print(&compilation.explain())?;
+        let devices = || {
+            let named =
+                |device: DeviceInfo| (format!("{} ({})", device.name, device.backend.name()), device.profile);
+            dreamc_runtime::devices().into_iter().map(named).collect()
+        };
+        source::print(&compilation.explain(devices))?;
         Ok(0)
     }
 }

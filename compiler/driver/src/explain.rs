@@ -1,12 +1,36 @@
-//! Says, line by line, what each backward pass stores and what it recomputes.
+//! Says, line by line, what each backward pass stores and recomputes, and which path each cooperative
+//! operation takes.
 
 use crate::Compilation;
 use dreamc_autodiff::{Kept, LoopReport, Report, Strategy};
 use dreamc_diagnostics::{Sources, Span};
+use dreamc_ir::{LayerOp, Module, Op, Shader, walk};
+use dreamc_plan::{Choice, Contract, Path, Profile, Variant};
 use std::collections::BTreeMap;
 
 impl Compilation {
-    pub fn explain(&self) -> String {
+    /// `devices` gives a name and a profile for each device. It is asked only if the answer matters.
+    pub fn explain(&self, devices: impl FnOnce() -> Vec<(String, Profile)>) -> String {
+        let mut text = self.explain_backward_passes();
+        let Some(module) = &self.module else { return text };
+        let shaders: Vec<&Shader> =
+            module.shaders.iter().filter(|shader| is_cooperative(module, shader)).collect();
+        let devices = if shaders.is_empty() { Vec::new() } else { devices() };
+        for shader in shaders {
+            for (name, profile) in &devices {
+                if profile
+                    .target
+                    .is_none_or(|target| shader.targets.is_empty() || shader.targets.contains(&target))
+                {
+                    text += &format!("\nshader `{}` on {name}\n", shader.name);
+                    text += &explain_paths(&self.sources, module, shader, profile);
+                }
+            }
+        }
+        text
+    }
+
+    fn explain_backward_passes(&self) -> String {
         if self.reports.is_empty() {
             return "no shader, `main` or test of this program runs a backward pass\n".to_owned();
         }
@@ -85,4 +109,45 @@ fn list(values: &[Kept]) -> String {
         count => parts.push(format!("{count} intermediate values")),
     }
     format!("{} ({} bytes)", parts.join(", "), Kept::total(values))
+}
+
+fn is_cooperative(module: &Module, shader: &Shader) -> bool {
+    let mut found = false;
+    walk(&module.functions[shader.function].body.insts, &mut |inst| {
+        found |= matches!(inst.op, Op::Layer(..) | Op::Tile(_))
+    });
+    found
+}
+
+fn explain_paths(sources: &Sources, module: &Module, shader: &Shader, profile: &Profile) -> String {
+    let plan = Contract::of(module, shader)
+        .and_then(|contract| dreamc_plan::plan(module, shader, &contract, profile, &Variant::default()));
+    let describe = |Choice { op, span, path }: &Choice| {
+        let what = match op {
+            Op::Layer(op, shape) => {
+                let part = match op {
+                    LayerOp::Apply => "the layer",
+                    LayerOp::Transposed => "the input's gradient for the layer",
+                    LayerOp::Accumulate => "the gradients of the layer",
+                };
+                format!("{part} from {} to {} values", shape.inputs, shape.outputs)
+            }
+            _ => "the tile product".to_owned(),
+        };
+        let how = match path {
+            Path::Vectors => "cooperative vectors",
+            Path::Matrices => "cooperative matrices",
+            Path::Ordinary => "ordinary arithmetic",
+        };
+        let (file, line) = position(sources, *span);
+        format!("  {file}:{line}: {what}: {how}\n")
+    };
+    match plan {
+        Ok(plan) => {
+            let mut lines: Vec<String> = plan.choices.iter().map(describe).collect();
+            lines.dedup();
+            lines.concat()
+        }
+        Err(refusal) => format!("  it cannot run there: {}\n", refusal.message),
+    }
 }
