@@ -44,6 +44,7 @@ let gain = 1.5f;
 @differentiable fun flat(x: float): float { return GpuMath.log2(x) * 0.69314718f - GpuMath.log(x); }
 @differentiable fun slope(x: float): float { return GpuDiff.forward(inside, GpuDiffPair(x, x)).derivative(); }
 @differentiable fun listed(x: float, @no_diff weights: float[]): float { return x * weights[0]; }
+@differentiable fun chaotic(x: float): float { for (let i in 0..200) { x = GpuMath.sin(9.0f * x); } return x; }
 @differentiable fun endless(x: float): float { while x == x { x = x * x + 2.0f; } return x; }
 @differentiable fun nowhere(x: float): float { return GpuMath.sqrt(-1.0f - x * x); }";
     assert_snapshot!(gradcheck(source, &[]).success());

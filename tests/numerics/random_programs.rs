@@ -5,7 +5,7 @@
 
 use super::generator::{Program, Random, SHARED, Trace};
 use super::harness::{Case, Point, Sample, differences, faults};
-use crate::support::devices;
+use crate::support::devices_for_long_loops;
 
 const BATCH: u64 = 10;
 const POINTS: usize = 5;
@@ -119,7 +119,8 @@ fn both_modes_match_differences() {
     let mut failed = Vec::new();
     for (batch, start) in (0..).zip((first..first + count).step_by(BATCH as usize)) {
         // A software driver takes far longer to build a pipeline than we take to make it.
-        let devices = if batch % gpu_every == 0 { [&["host"], devices()].concat() } else { vec!["cpu"] };
+        let devices =
+            if batch % gpu_every == 0 { [&["host"], devices_for_long_loops()].concat() } else { vec!["cpu"] };
         let trials: Vec<_> = (start..(start + BATCH).min(first + count)).map(Trial::new).collect();
         let cases: Vec<_> = trials.iter().map(Trial::case).collect();
         for (name, fault) in faults(SHARED, &Vec::from_iter(&cases), &devices, TOLERANCE, 1.0) {

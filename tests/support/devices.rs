@@ -16,21 +16,38 @@ async fun main(): Result<Unit, GpuError> {
 }
 ";
 
-static PRESENT: LazyLock<Vec<&str>> = LazyLock::new(|| {
-    let mut present = vec!["cpu"];
+/// Each device at hand, with what opening it printed.
+static OPENED: LazyLock<Vec<(&str, String)>> = LazyLock::new(|| {
+    let mut opened = vec![("cpu", String::new())];
     for device in ["vulkan", "webgpu"] {
         let probe = run(PROBE, &["--device", device]);
-        if probe.status == 0 {
-            present.push(device);
-            continue;
+        match probe.status {
+            0 => opened.push((device, probe.stderr)),
+            _ => leave_out("every test", device, &probe.stderr),
         }
-        assert!(std::env::var_os("CI").is_none(), "CI needs the `{device}` device: {}", probe.stderr);
-        // Written directly, because the harness hides what passing tests print.
-        let _ =
-            write!(std::io::stderr(), "\nleft out: every test on the `{device}` device. {}", probe.stderr);
     }
-    present
+    opened
 });
+
+static PRESENT: LazyLock<Vec<&str>> = LazyLock::new(|| OPENED.iter().map(|&(device, _)| device).collect());
+
+static UNLIMITED: LazyLock<Vec<&str>> = LazyLock::new(|| {
+    let (limited, unlimited): (Vec<_>, Vec<_>) =
+        OPENED.iter().partition(|(_, said)| said.contains("65535 iterations"));
+    limited.iter().for_each(|(device, said)| leave_out("the tests of long loops", device, said));
+    unlimited.into_iter().map(|&(device, _)| device).collect()
+});
+
+fn leave_out(what: &str, device: &str, reason: &str) {
+    assert!(std::env::var_os("CI").is_none(), "CI must run {what} on the `{device}` device: {reason}");
+    // Written directly, because the harness hides what passing tests print.
+    let _ = write!(std::io::stderr(), "\nleft out: {what} on the `{device}` device. {reason}");
+}
+
+/// `devices` without those whose driver cuts long loops short, which are named in the same way.
+pub fn devices_for_long_loops() -> &'static [&'static str] {
+    &UNLIMITED
+}
 
 /// Those of `cpu`, `vulkan` and `webgpu` that this machine has. The others are named once, or are a
 /// failure if the variable `CI` is set.

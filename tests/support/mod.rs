@@ -2,7 +2,8 @@
 //!
 //! A program states its output in `// prints: TEXT` lines. Numbers with a decimal point may be off
 //! by 0.2% (of 1, if they are smaller), and all else must match. `// flags:` adds options to
-//! `dreamc run`, and `// only:` lists the devices that the program's shaders target. A program that
+//! `dreamc run`, and `// only:` lists the devices that the program's shaders target. `// long loops`
+//! keeps it off drivers that stop a shader after 65535 iterations. A program that
 //! must be refused marks the line with `// error: WORD`.
 
 mod command;
@@ -11,6 +12,6 @@ mod diagnostics;
 mod programs;
 
 pub use command::{Output, Scratch, dreamc, run};
-pub use devices::{devices, gpu_devices};
+pub use devices::{devices, devices_for_long_loops, gpu_devices};
 pub use diagnostics::{assert_accepted, assert_refused, compile, diagnostics};
 pub use programs::{assert_prints, assert_prints_everywhere, directives, dream_files, for_each, repository};

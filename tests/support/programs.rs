@@ -1,6 +1,6 @@
 //! Programs that state their own output.
 
-use super::{devices, run};
+use super::{devices, devices_for_long_loops, run};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 
@@ -86,7 +86,8 @@ pub fn assert_prints_everywhere(source: &str) {
         return assert_prints(source, "cpu");
     }
     let only = directives(source, "only:");
-    for device in devices() {
+    let has_long_loops = !directives(source, "long loops").is_empty();
+    for device in if has_long_loops { devices_for_long_loops() } else { devices() } {
         if only.iter().all(|list| list.split(' ').any(|name| name == *device)) {
             assert_prints(source, device);
         }

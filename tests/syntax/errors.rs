@@ -57,6 +57,8 @@ fn statements() {
         "switch (x) { 1 => a(); _ => b() }",
         "switch (x) { case 1 a(); case 2: b(); }",
         "let y = switch (x) { case 1: a(); };",
+        "switch (x) { 1 => => { a(); } _ => { b(); } }",
+        "for (let i = 0;; i < 1; i++) { a(); }",
         "g(1 2, () => { a(); });",
     ]));
 }

@@ -82,23 +82,17 @@ pub(crate) fn at_point(
             // An entry that is small beside the rest of its gradient is mostly their rounding.
             let floor = 0.01 * tolerance * largest.max(0.01);
             let mut verdict = judge(slopes, forward, backward, tolerance, floor);
-            // Where large terms cancel, their rounding is all that is left.
+            // Where large terms cancel, or small changes grow, rounding may be all that is left.
             if matches!(verdict, Verdict::Wrong { .. }) {
-                let shifts: Vec<_> = (0..3)
-                    .map(|_| {
-                        machine.jitter = rounding;
-                        let shaken = subject.column(machine, point, input, sampler.seed());
-                        machine.jitter = 0.0;
-                        shaken.map_or(0.0, |shaken| (shaken[output] - forward).abs())
-                    })
-                    .collect();
-                verdict = judge(
-                    slopes,
-                    forward,
-                    backward,
-                    tolerance,
-                    floor + 10.0 * shifts.into_iter().fold(0.0, f64::max),
-                );
+                machine.jitter = rounding;
+                let shaken =
+                    (0..3).filter_map(|_| subject.column(machine, point, input, sampler.seed()).ok());
+                let shift = shaken.map(|column| (column[output] - forward).abs()).fold(0.0, f64::max);
+                machine.jitter = 0.0;
+                if matches!(judge(slopes, forward, backward, tolerance, floor + 10.0 * shift), Verdict::Right)
+                {
+                    verdict = Verdict::Unsettled;
+                }
             }
             report.add(verdict, |verdict| Finding {
                 verdict,

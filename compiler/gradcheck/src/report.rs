@@ -14,7 +14,7 @@ pub(crate) enum Verdict {
         left: f64,
         right: f64,
     },
-    /// The differences depend on their step: the function is too sensitive here, or its domain ends.
+    /// Rounding or the step size decides: the function is too sensitive here, or its domain ends.
     Unsettled,
     Wrong {
         expected: f64,
@@ -128,8 +128,9 @@ impl Report {
         lines.extend(self.refused_points.iter().map(|point| format!("  not checked at {point}")));
         if self.unsettled > 0 {
             let count = counted(self.unsettled, "derivative");
-            lines
-                .push(format!("  {count} not judged, because the differences there depend on the step size"));
+            lines.push(format!(
+                "  {count} not judged, because rounding or the step size decides the answer there"
+            ));
         }
         if !self.faults.is_empty() {
             lines.push(self.suspects());

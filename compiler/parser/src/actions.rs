@@ -5,6 +5,7 @@ use crate::report::Report;
 use dreamc_diagnostics::{Diagnostic, FileId, Origin, Span};
 use dreamc_syntax::ast::*;
 use dreamc_syntax::{Token, codes, literal};
+use std::cell::Cell;
 
 /// More decimals than any `double` needs to be told from its neighbours at everyday sizes.
 const MAX_DECIMALS: u32 = 100;
@@ -17,6 +18,8 @@ pub struct Context<'a> {
     pub(crate) report: Report<'a>,
     /// Where the parser last took up again after an error.
     pub(crate) resumed_at: u32,
+    /// Ends the parser's input, once there are too many errors to be worth going on.
+    pub(crate) gave_up: &'a Cell<bool>,
 }
 
 /// The body of a switch with labels, before it is cut into cases.
@@ -32,8 +35,9 @@ impl<'a> Context<'a> {
         origin: Origin,
         tokens: &'a [Token],
         report: Report<'a>,
+        gave_up: &'a Cell<bool>,
     ) -> Self {
-        Self { file, source, origin, tokens, report, resumed_at: 0 }
+        Self { file, source, origin, tokens, report, resumed_at: 0, gave_up }
     }
 
     pub fn span(&self, start: u32, end: u32) -> Span {

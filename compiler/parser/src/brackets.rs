@@ -120,7 +120,8 @@ impl Repair<'_, '_> {
         if is_opener(token.kind) {
             let semicolons = match token.kind {
                 Kind::BracketOpen => 1,
-                _ if previous == Some(Kind::For) => 2,
+                // One too many is a mistake for the grammar to report.
+                _ if previous == Some(Kind::For) => 3,
                 _ => 0,
             };
             self.open.push(Open { token, indentation, semicolons, switches: 0 });

@@ -33,6 +33,7 @@ impl Context<'_> {
             let error = self.describe(previous.unwrap_or(at_end), found, &expected);
             self.report.add(error);
             self.report.silence(found.span.start..=found.span.start);
+            self.gave_up.set(self.report.is_full());
         }
     }
 

@@ -25,6 +25,7 @@ pub use limits::{MAX_CHAIN, MAX_NESTING};
 use dreamc_diagnostics::{Diagnostic, FileId, Origin};
 use dreamc_syntax::{ast, lex};
 use report::Report;
+use std::cell::Cell;
 
 /// Parses one file. Only the library may declare `extern` functions.
 pub fn parse(file: FileId, text: &str, origin: Origin) -> (ast::File, Vec<Diagnostic>) {
@@ -35,8 +36,12 @@ pub fn parse(file: FileId, text: &str, origin: Origin) -> (ast::File, Vec<Diagno
         return (ast::File::default(), vec![error]);
     }
     let classified = classify::classify(text, &paired, &mut report);
-    let mut context = actions::Context::new(file, text, origin, &classified, report);
-    let input = classified.iter().map(|token| (token.span.start, token.kind, token.span.end));
+    let gave_up = Cell::new(report.is_full());
+    let mut context = actions::Context::new(file, text, origin, &classified, report, &gave_up);
+    let input = classified
+        .iter()
+        .take_while(|_| !gave_up.get())
+        .map(|token| (token.span.start, token.kind, token.span.end));
     let tree = grammar::FileParser::new().parse(&mut context, input).unwrap_or_else(|error| {
         context.syntax_error(error, 0);
         ast::File::default()

@@ -224,7 +224,8 @@ impl Classifier<'_, '_> {
                 matches!(after_condition_of, Some(Kind::Switch | Kind::SwitchStatement | Kind::ArmArrow));
             frame = Frame::new(if is_switch && !has_cases { Holds::Pattern } else { Holds::Statements });
             frame.is_operand = after_condition_of == Some(Kind::Switch);
-            frame.ends_arm = after_condition_of == Some(Kind::ArmArrow) || self.previous() == Kind::ArmArrow;
+            frame.ends_arm = after_condition_of == Some(Kind::ArmArrow)
+                || self.frame.holds == Holds::ArmBody && !is_switch;
         } else if kind == Kind::ParenOpen && self.previous() == Kind::For {
             if self.holds_directly(index, Kind::In) {
                 self.outer.push(std::mem::replace(&mut self.frame, Frame::new(Holds::LoopHeader)));
