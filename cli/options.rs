@@ -18,11 +18,16 @@ pub struct DeviceOptions {
     /// access out of range or new NaN
     #[arg(long)]
     checked: bool,
+
+    /// Give the same bits on every run, float sums and gradients included, and refuse shaders that
+    /// cannot
+    #[arg(long)]
+    exact: bool,
 }
 
 impl DeviceOptions {
     pub fn for_compiler(&self) -> Options {
-        Options { checked: self.checked, ..Options::default() }
+        Options { checked: self.checked, exact: self.exact, ..Options::default() }
     }
 
     pub fn for_runtime(&self) -> RunOptions {
@@ -30,6 +35,7 @@ impl DeviceOptions {
             device: self.device.clone().filter(|device| !device.is_empty()),
             require_gpu: self.require_gpu,
             checked: self.checked,
+            exact: self.exact,
             ..RunOptions::default()
         }
     }

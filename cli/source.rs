@@ -1,45 +1,10 @@
-//! Reads source files for the compiler, and shows what it has to say.
+//! Compiles source files, and shows what the compiler has to say.
 
-use dreamc_driver::{Compilation, Input, Loader, MAX_FILE_BYTES, Options, Program};
-use std::fs::File;
-use std::io::{self, ErrorKind, IsTerminal, Read, Write};
+pub use dreamc::disk::{compile, reason};
+
+use dreamc_driver::{Options, Program};
+use std::io::{self, ErrorKind, IsTerminal, Write};
 use std::path::Path;
-
-struct Disk;
-
-impl Loader for Disk {
-    fn load(&self, importer: &str, path: &str) -> Result<Option<Input>, String> {
-        match read(&Path::new(importer).with_file_name(path)) {
-            Ok(input) => Ok(Some(input)),
-            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
-            Err(error) => Err(reason(&error)),
-        }
-    }
-}
-
-fn read(path: &Path) -> io::Result<Input> {
-    let mut bytes = Vec::new();
-    File::open(path)?.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
-    let identity = path.canonicalize().as_deref().unwrap_or(path).display().to_string();
-    Ok(Input { name: path.display().to_string(), identity, bytes })
-}
-
-/// The end of a sentence that says why a file could not be read or written.
-pub fn reason(error: &io::Error) -> String {
-    match error.kind() {
-        ErrorKind::NotFound => "there is no such file".to_owned(),
-        ErrorKind::IsADirectory => "it is a folder".to_owned(),
-        ErrorKind::AlreadyExists | ErrorKind::NotADirectory => "a file is in the way".to_owned(),
-        ErrorKind::PermissionDenied => "permission is denied".to_owned(),
-        _ => error.to_string(),
-    }
-}
-
-/// Compiles a file and shows nothing.
-pub fn compile(path: &Path, options: &Options) -> Result<Compilation, String> {
-    let root = read(path).map_err(|error| format!("cannot read `{}`: {}", path.display(), reason(&error)))?;
-    Ok(dreamc_driver::compile(root, &Disk, options))
-}
 
 /// Compiles a file and shows its diagnostics. There is no program if one was an error.
 pub fn program(path: &Path, options: &Options) -> Result<Option<Program>, String> {

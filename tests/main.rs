@@ -1,6 +1,7 @@
 //! Every integration test, linked as one binary.
 
 mod autodiff;
+mod api;
 mod command_line;
 mod conformance;
 mod cpu_device;
@@ -11,6 +12,7 @@ mod host;
 mod language;
 mod library;
 mod numerics;
+mod runtime;
 mod shader_rules;
 pub mod support;
 mod syntax;

@@ -68,3 +68,17 @@ fn a_nan_that_is_discarded_or_never_computed_is_no_fault() {
     // At x = 7, each mode gives 0.25 + 14 + 1 + 0.
     assert_eq!(checked(declarations, body).success(), "30.5\n");
 }
+
+#[test]
+fn a_shader_is_compiled_anew_when_its_buffers_stop_being_one() {
+    let source = "import system.gpu;
+        @compute(1) fun both(a: GpuBuffer<int>, b: GpuBuffer<int>): void { a[0] += 1; b[0] += 10; }
+        async fun main(): Result<Unit, GpuError> {
+            let device = GpuDevice.create(GpuBackend.Auto).await?;
+            let (a, b) = (device.buffer_alloc<int>(1)?, device.buffer_alloc<int>(1)?);
+            GpuShaders.both.dispatch(device, GpuDispatch.threads_1d(1), a, a).await?;
+            GpuShaders.both.dispatch(device, GpuDispatch.threads_1d(1), a, b).await?;
+            System.println($\"{a.read().await?[0]} {b.read().await?[0]}\");
+        }";
+    assert_eq!(run(source, &["--checked"]).success(), "12 10\n");
+}

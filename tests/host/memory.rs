@@ -2,6 +2,10 @@
 
 use crate::support::{assert_prints_everywhere, run};
 
+/// In bytes for each step. The smallest allocation takes 32.
+#[cfg(target_os = "linux")]
+const SMALLEST_LEAK: i32 = 16;
+
 /// The peak of the process's memory, in KiB.
 #[cfg(target_os = "linux")]
 const PEAK: &str = r#"
@@ -13,9 +17,9 @@ async fun peak(): int {
 
 /// Runs `body` a tenth of `steps` times and then `steps` times more, which must take no more memory.
 #[cfg(target_os = "linux")]
-fn assert_flat(declarations: &str, body: &str, steps: i32, device: &str) {
+fn assert_flat(declarations: &str, body: &str, steps: i32, device: &str, allowed_bytes: i32) {
     let source = format!(
-        "import system.collections; import system.gpu; import system.io;
+        "import system.collections; import system.gpu; import system.io; import system.testing;
         {PEAK}{declarations}
         async fun churn(device: GpuDevice, steps: int): Result<Unit, GpuError> {{
             for (let i in 0..steps) {{ {body} }}
@@ -30,8 +34,7 @@ fn assert_flat(declarations: &str, body: &str, steps: i32, device: &str) {
         }}"
     );
     let grown_kib: i32 = run(&source, &["--device", device]).success().trim().parse().unwrap();
-    // The smallest object takes 32 bytes.
-    assert!(grown_kib * 1024 < steps * 16, "on {device}, {steps} steps took {grown_kib} KiB more");
+    assert!(grown_kib * 1024 < allowed_bytes, "on {device}, {steps} steps took {grown_kib} KiB more");
 }
 
 #[cfg(target_os = "linux")]
@@ -55,7 +58,26 @@ fn a_million_allocations_of_each_kind_stay_flat() {
         if i % 5 == 0 { continue; }
         latest = switch (held) { Text(text) => text, Nothing => twice(i, name).unwrap_or(name) };
         let _ = device.buffer_from(pair.values)?;";
-    assert_flat(declarations, body, 1_000_000, "cpu");
+    assert_flat(declarations, body, 1_000_000, "cpu", 1_000_000 * SMALLEST_LEAK);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_hundred_thousand_dispatches_stay_flat() {
+    let declarations = "@compute(1) fun count(total: GpuBuffer<int>, by: int): void { total[0] += by; }";
+    // Each step is 100 dispatches, on a new buffer.
+    let body = "
+        let (total, grid) = (device.buffer_alloc<int>(1)?, GpuDispatch.threads_1d(1));
+        GpuShaders.count.dispatch(device, grid, total, i).await?;
+        let encoder = device.command_encoder();
+        let pass = encoder.begin_compute_pass();
+        for (let _ in 0..99) { GpuShaders.count.encode(device, pass, grid, total, 1); }
+        pass.end();
+        device.submit(encoder.finish()).await?;
+        Assert.eq(total.read().await?[0], i + 99);";
+    for device in &crate::support::devices()[..crate::support::devices().len().min(2)] {
+        assert_flat(declarations, body, 1000, device, 100_000 * SMALLEST_LEAK);
+    }
 }
 
 #[test]

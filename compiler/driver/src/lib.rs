@@ -94,6 +94,10 @@ fn stages(root: Input, loader: &dyn Loader, options: &Options, compilation: &mut
     }
     let contracts = module.shaders.iter().map(|shader| dreamc_plan::Contract::of(&module, shader));
     diagnostics.extend(contracts.filter_map(Result::err));
+    if options.exact {
+        diagnostics
+            .extend(module.shaders.iter().filter_map(|shader| dreamc_plan::unrepeatable(&module, shader)));
+    }
     if !has_errors(diagnostics) {
         (compilation.module, compilation.lowered, compilation.reports) =
             (Some(module), lowered, outcome.reports);

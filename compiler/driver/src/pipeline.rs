@@ -13,6 +13,8 @@ const SMALL_FUNCTION: usize = 48;
 pub struct Options {
     /// Shaders keep their printing, their assertions and every operation that may fault.
     pub checked: bool,
+    /// Shaders that cannot give the same bits on every run are errors.
+    pub exact: bool,
     /// The compilation also keeps the module as lowering made it.
     pub keep_lowered: bool,
 }

@@ -108,6 +108,8 @@ impl Format {
 pub struct Artifact {
     pub name: String,
     pub bytes: Vec<u8>,
+    /// What the file was written from, if it is code.
+    pub module: Option<naga::Module>,
 }
 
 /// The code of each pass of `shader`, then its reflection.
@@ -139,11 +141,19 @@ pub fn build_for(
                 ("wgsl", format!("{directives}{}", translated.wgsl()?).into_bytes())
             }
         };
-        artifacts.push(Artifact { name: format!("{}.{extension}", pass.name), bytes });
+        artifacts.push(Artifact {
+            name: format!("{}.{extension}", pass.name),
+            bytes,
+            module: Some(translated.module),
+        });
     }
     let files: Vec<String> = artifacts.iter().map(|artifact| artifact.name.clone()).collect();
     let reflection = dreamc_plan::reflection(module, shader, &contract, profile, &plan, &files);
-    artifacts.push(Artifact { name: format!("{}.json", shader.name), bytes: reflection.into_bytes() });
+    artifacts.push(Artifact {
+        name: format!("{}.json", shader.name),
+        bytes: reflection.into_bytes(),
+        module: None,
+    });
     Ok(artifacts)
 }
 

@@ -66,6 +66,7 @@ pub(crate) fn pass(
         inputs,
         workgroup_size,
         grid,
+        per_element_of: None,
         bindings,
         arguments: ArgumentBlock { space, size, fields },
     }

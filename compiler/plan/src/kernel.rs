@@ -10,6 +10,7 @@ use rustc_hash::FxHashSet;
 /// What the passes of one plan have in common.
 pub(crate) struct Context<'a> {
     pub profile: &'a Profile,
+    pub exact: bool,
     pub contract: &'a Contract,
     pub shapes: Module,
     pub scratch: Vec<Scratch>,
@@ -87,7 +88,11 @@ impl Kernel {
 
     /// A scratch buffer with `len` scalars for each launched workgroup.
     pub fn scratch(&mut self, context: &mut Context, name: &str, scalar: Scalar, len: u64) -> Value {
-        context.scratch.push(Scratch { name: name.into(), bytes_per_group: len * u64::from(scalar.bytes()) });
+        context.scratch.push(Scratch {
+            name: name.into(),
+            bytes_per_group: len * u64::from(scalar.bytes()),
+            per_element: None,
+        });
         let buffer = self.input(Input::Scratch(context.scratch.len() - 1), context.buffer_of(scalar));
         self.trusted.insert(buffer);
         buffer

@@ -6,6 +6,7 @@ pub mod codes;
 mod contract;
 mod cooperative;
 mod emit;
+mod exact;
 mod interface;
 mod kernel;
 mod legalize;
@@ -22,6 +23,7 @@ mod vectors;
 
 pub use contract::{BufferUse, Contract};
 pub use cooperative::{Choice, Path};
+pub use exact::unrepeatable;
 pub use plan::{
     ArgumentBlock, ArgumentField, ArgumentSpace, Arrangement, Binding, GridRule, Input, Pass, Plan, Scratch,
 };
@@ -50,6 +52,8 @@ const MOST_SCRATCH_BYTES: u64 = 1 << 30;
 pub struct Variant {
     /// Parameters of the shader's function that receive one buffer, as `(first, again)`.
     pub aliases: Vec<(usize, usize)>,
+    /// Whether every run must give the same bits.
+    pub exact: bool,
 }
 
 /// The plan may need features and limits that `profile` lacks; the caller compares them.
@@ -60,8 +64,12 @@ pub fn plan(
     profile: &Profile,
     variant: &Variant,
 ) -> Result<Plan, Diagnostic> {
+    if let Some(refusal) = variant.exact.then(|| unrepeatable(module, shader)).flatten() {
+        return Err(refusal);
+    }
     let mut context = Context {
         profile,
+        exact: variant.exact,
         contract,
         shapes: module.shapes_only(),
         scratch: Vec::new(),
@@ -72,10 +80,11 @@ pub fn plan(
     kernel.merge(&variant.aliases);
     let passes = match profile.is_cpu() {
         true => vec![for_cpu(module, &mut context, shader, kernel)?],
-        false => vec![for_gpu(&mut context, shader, kernel)?],
+        false => for_gpu(&mut context, shader, kernel)?,
     };
     Ok(Plan {
         name: shader.name.clone(),
+        exact: variant.exact,
         features: interface::features(&context, &passes),
         limits: interface::limits(&context, &passes),
         shapes: context.shapes,
@@ -111,7 +120,7 @@ fn for_cpu(
     Ok(interface::pass(context, name, optimized(module, kernel)?, [1; 3], grid))
 }
 
-fn for_gpu(context: &mut Context, shader: &Shader, mut kernel: Kernel) -> Result<Pass, Diagnostic> {
+fn for_gpu(context: &mut Context, shader: &Shader, mut kernel: Kernel) -> Result<Vec<Pass>, Diagnostic> {
     let (profile, limits) = (context.profile, context.profile.limits);
     regroup::pass_group_counts(&mut kernel);
     unroll::short_loops(&mut kernel.b);
@@ -152,6 +161,7 @@ fn for_gpu(context: &mut Context, shader: &Shader, mut kernel: Kernel) -> Result
         }
     }
 
+    let exact_sums = if context.exact { exact::redirect_additions(&mut kernel, context) } else { Vec::new() };
     vectors::apply(&mut kernel, context);
     legalize::guard_accesses(&mut kernel, context);
     reshape::buffers_of_arrays(&mut kernel, context);
@@ -169,7 +179,17 @@ fn for_gpu(context: &mut Context, shader: &Shader, mut kernel: Kernel) -> Result
         most_in_all: most_in_all.max(1),
     };
     let function = optimized(&context.shapes, kernel)?;
-    Ok(interface::pass(context, shader.name.clone(), function, [threads, 1, 1], grid))
+    let span = function.0.span;
+    let mut passes = vec![interface::pass(context, shader.name.clone(), function, [threads, 1, 1], grid)];
+    for sums in exact_sums {
+        passes.push(exact::rounding_pass(
+            context,
+            format!("{}.round{}", shader.name, passes.len()),
+            span,
+            sums,
+        ));
+    }
+    Ok(passes)
 }
 
 fn optimized(module: &Module, kernel: Kernel) -> Result<(Function, Vec<Input>), Diagnostic> {

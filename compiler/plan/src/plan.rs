@@ -9,6 +9,8 @@ use serde::Serialize;
 pub struct Plan {
     /// The shader's name.
     pub name: String,
+    /// Whether every run must give the same bits. The CPU device sees to that itself.
+    pub exact: bool,
     /// The program's shapes under the same ids, then those that the plan adds. It has no functions.
     pub shapes: Module,
     pub features: Features,
@@ -26,6 +28,9 @@ pub struct Scratch {
     pub name: String,
     /// For each workgroup that the first pass launches.
     pub bytes_per_group: u64,
+    /// Or else: a parameter of the shader's function, and the bytes for each element of its buffer.
+    /// Such scratch must be zero at the start, and is left zero.
+    pub per_element: Option<(usize, u64)>,
 }
 
 #[derive(Clone, Debug)]
@@ -37,6 +42,9 @@ pub struct Pass {
     pub inputs: Vec<Input>,
     pub workgroup_size: [u32; 3],
     pub grid: GridRule,
+    /// If set, `grid` applies to the length of the buffer passed for this parameter of the shader's
+    /// function, in place of the workgroups that the program asked for.
+    pub per_element_of: Option<usize>,
     /// The buffers among `inputs`. A binding's number is its position here.
     pub bindings: Vec<Binding>,
     /// The rest of `inputs`.

@@ -7,10 +7,16 @@ use crate::device::GpuError;
 use crate::host::{Session, Stop};
 use dreamc_plan::Pass;
 
-pub(super) fn run(shader: &str, pass: &Pass, arguments: &Arguments) -> Result<(), GpuError> {
+/// `key` is the number of the plan and the position of the pass.
+pub(super) fn run(
+    shader: &str,
+    key: (u64, usize),
+    pass: &Pass,
+    arguments: &Arguments,
+) -> Result<(), GpuError> {
     let outcome = Session::with_running(|session| {
         let (entry, scratch_bytes) =
-            session.checked_kernel(&pass.name, super::source(pass, false)).map_err(GpuError::Stopped)?;
+            session.checked_kernel(key, super::source(pass, false)).map_err(GpuError::Stopped)?;
         let scratch = Block::zeroed(scratch_bytes)?;
         // SAFETY: the arguments are those of this pass, and the scratch memory is of the size it needs.
         let outcome = unsafe { session.run_checked(entry, arguments.launch(&arguments.slots, &scratch)) };

@@ -9,6 +9,7 @@ use crate::host::{Session, Stop};
 use dreamc_cranelift::KernelCode;
 use dreamc_cranelift::abi::{Argument, Launch};
 use dreamc_plan::{Input, Pass};
+use rayon::prelude::*;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -48,15 +49,14 @@ fn address(pointer: *const u8) -> u64 {
 impl<'a> Arguments<'a> {
     pub fn new(queue: &'a mut Queue, dispatch: &'a Dispatch, pass: &Pass) -> Self {
         let contract = &dispatch.kernel.contract;
-        let buffer_at = |parameter| contract.buffer_at(parameter).map(|position| &dispatch.buffers[position]);
         let number = |value: u32| Argument { value: value.into(), ..Argument::default() };
         let (mut slots, mut buffers) = (Vec::new(), Vec::new());
         for (&input, ty) in pass.inputs.iter().zip(pass.function.param_types()) {
             let mut memory = None;
             slots.push(match input {
                 Input::Groups(axis) => number(dispatch.groups[axis as usize]),
-                Input::Length(parameter) => number(buffer_at(parameter).map_or(0, |buffer| buffer.len)),
-                Input::Parameter(parameter) => match buffer_at(parameter) {
+                Input::Length(parameter) => number(dispatch.length(parameter)),
+                Input::Parameter(parameter) => match dispatch.buffer(parameter) {
                     Some(buffer) => {
                         let block = *memory.insert(Block::of(&buffer.memory));
                         Argument { value: address(block.start()), sums: 0, length: buffer.len as i32 }
@@ -81,14 +81,7 @@ impl<'a> Arguments<'a> {
         let threads =
             product(dispatch.groups).saturating_mul(product(pass.workgroup_size).max(USUAL_WORKGROUP));
         let interrupt = Session::with_running(Session::interrupt_flag).flatten();
-        Self {
-            slots,
-            buffers,
-            groups: pass.grid.launched(dispatch.groups),
-            threads,
-            interrupt,
-            _queue: queue,
-        }
+        Self { slots, buffers, groups: dispatch.launched(pass), threads, interrupt, _queue: queue }
     }
 
     fn interrupt(&self) -> &AtomicBool {
@@ -98,6 +91,11 @@ impl<'a> Arguments<'a> {
 
     fn is_interrupted(&self) -> bool {
         self.interrupt().load(Ordering::Relaxed)
+    }
+
+    fn finish(&self, sums: Sums) -> Result<(), GpuError> {
+        sums.add_to_buffers(self);
+        if self.is_interrupted() { Err(GpuError::Stopped(Stop::Interrupted)) } else { Ok(()) }
     }
 
     /// For no workgroups yet.
@@ -135,9 +133,9 @@ impl CompiledPass {
         Self { entry, code, group_time: AtomicU64::new(u64::MAX) }
     }
 
-    fn worker(&self, arguments: &Arguments) -> Result<Worker, GpuError> {
+    fn worker(&self, arguments: &Arguments, exact: bool) -> Result<Worker, GpuError> {
         let mut slots = arguments.slots.clone();
-        let sums = Sums::new(&self.code.sums, arguments, &mut slots);
+        let sums = Sums::new(&self.code.sums, arguments, exact, &mut slots);
         Ok(Worker { slots, scratch: Block::zeroed(self.code.scratch_bytes)?, sums })
     }
 
@@ -169,7 +167,7 @@ impl CompiledPass {
         };
 
         // A pass that was brief last time starts alone, and calls for help only if it drags on.
-        let (start, mut own) = (Instant::now(), self.worker(arguments)?);
+        let (start, mut own) = (Instant::now(), self.worker(arguments, false)?);
         let expected = Duration::from_nanos(self.group_time.load(Ordering::Relaxed).saturating_mul(total));
         while (cores == 1 || expected.max(start.elapsed()) < WORTH_SHARING)
             && let Some(groups) = take()
@@ -188,7 +186,7 @@ impl CompiledPass {
                     // A helper that comes late, or finds no memory, leaves the work to the others.
                     scope.spawn(|_| {
                         if next.load(Ordering::Relaxed) < total
-                            && let Ok(mut helper) = self.worker(arguments)
+                            && let Ok(mut helper) = self.worker(arguments, false)
                         {
                             let time = work(&mut helper);
                             helpers.lock().unwrap_or_else(PoisonError::into_inner).push((helper.sums, time));
@@ -202,8 +200,29 @@ impl CompiledPass {
             own.sums.absorb(&sums);
             busy += time;
         }
-        own.sums.add_to_buffers(arguments);
         self.group_time.store(busy.as_nanos() as u64 / total, Ordering::Relaxed);
-        if arguments.is_interrupted() { Err(GpuError::Stopped(Stop::Interrupted)) } else { Ok(()) }
+        arguments.finish(own.sums)
+    }
+
+    /// Cuts the workgroups into parts that do not depend on the cores, and adds their sums in order.
+    pub fn run_repeatably(&self, arguments: &Arguments) -> Result<(), GpuError> {
+        let Some(parts) = Sums::repeatable_parts(&self.code.sums, arguments) else {
+            return self.run(arguments);
+        };
+        let total = product(arguments.groups);
+        let length = total.div_ceil(parts);
+        let parts = (0..total.div_ceil(length)).into_par_iter().map(|part| {
+            let mut worker = self.worker(arguments, true)?;
+            self.run_groups(
+                arguments,
+                &mut worker,
+                part * length..total.min((part + 1).saturating_mul(length)),
+            );
+            Ok(worker.sums)
+        });
+        let mut parts = parts.collect::<Result<Vec<_>, GpuError>>()?;
+        let mut sums = parts.remove(0);
+        parts.iter().for_each(|part| sums.absorb(part));
+        arguments.finish(sums)
     }
 }

@@ -56,6 +56,11 @@ impl Block {
         unsafe { self.range(offset, bytes.len()).copy_to_nonoverlapping(bytes.as_mut_ptr(), bytes.len()) };
     }
 
+    pub fn clear(&self, _: &mut Queue, offset: u64, size: u64) {
+        // SAFETY: the range is inside this block, to which the queue gives sole access.
+        unsafe { self.range(offset, size as usize).write_bytes(0, size as usize) };
+    }
+
     pub fn copy_from(&self, _: &mut Queue, offset: u64, (source, source_offset): (&Block, u64), size: u64) {
         let size = size as usize;
         // SAFETY: each range is inside its block, and the queue gives sole access to both.

@@ -13,10 +13,12 @@ use crate::device::{
 };
 use crate::jit::Jit;
 use dreamc_cranelift::KernelSource;
+use dreamc_diagnostics::Origin;
 use dreamc_ir::Module;
 use dreamc_plan::{Pass, Plan, Profile};
 use launch::{Arguments, CompiledPass};
 use memory::Block;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -29,10 +31,13 @@ pub(crate) struct CpuDevice {
 /// Stands for the sole right to read and write a device's memory.
 pub(super) struct Queue(());
 
-/// A checked plan has no passes here: each run of a program compiles its own.
-struct CompiledPlan {
-    passes: Vec<CompiledPass>,
-    _code: Option<Mutex<Jit>>,
+enum CompiledPlan {
+    Ready {
+        passes: Vec<CompiledPass>,
+        _code: Box<Mutex<Jit>>,
+    },
+    /// The running program compiles it, and knows it by this number.
+    Checked(u64),
 }
 
 impl CpuDevice {
@@ -55,11 +60,17 @@ impl CpuDevice {
     fn dispatch(&self, queue: &mut Queue, dispatch: &Dispatch) -> Result<(), GpuError> {
         let compiled: &CompiledPlan =
             dispatch.kernel.compiled.downcast_ref().expect("the device's own kernel");
-        for (position, pass) in dispatch.kernel.plan.passes.iter().enumerate() {
+        let plan = &dispatch.kernel.plan;
+        for (position, pass) in plan.passes.iter().enumerate() {
             let arguments = Arguments::new(queue, dispatch, pass);
-            match compiled.passes.get(position) {
-                Some(code) => code.run(&arguments)?,
-                None => checked::run(&dispatch.kernel.plan.name, pass, &arguments)?,
+            match compiled {
+                CompiledPlan::Ready { passes, .. } if plan.exact => {
+                    passes[position].run_repeatably(&arguments)?
+                }
+                CompiledPlan::Ready { passes, .. } => passes[position].run(&arguments)?,
+                CompiledPlan::Checked(number) => {
+                    checked::run(&plan.name, (*number, position), pass, &arguments)?
+                }
             }
         }
         Ok(())
@@ -90,8 +101,10 @@ impl Backend for CpuDevice {
     }
 
     fn compile(&self, module: &Arc<Module>, plan: &Plan) -> Result<Compiled, GpuError> {
-        if self.info.profile.checked {
-            return Ok(Box::new(CompiledPlan { passes: Vec::new(), _code: None }));
+        static CHECKED_PLANS: AtomicU64 = AtomicU64::new(0);
+        // The runtime's own shaders are not part of the program.
+        if self.info.profile.checked && plan.passes[0].function.origin == Origin::User {
+            return Ok(Box::new(CompiledPlan::Checked(CHECKED_PLANS.fetch_add(1, Ordering::Relaxed))));
         }
         let interruptible = module.tests.iter().any(|(_, timeout)| timeout.is_some());
         let (mut jit, mut passes) = (Jit::for_kernels(), Vec::new());
@@ -99,7 +112,7 @@ impl Backend for CpuDevice {
             let (entry, code) = jit.kernel(&plan.shapes, None, source(pass, interruptible))?;
             passes.push(CompiledPass::new(entry, code));
         }
-        Ok(Box::new(CompiledPlan { passes, _code: Some(Mutex::new(jit)) }))
+        Ok(Box::new(CompiledPlan::Ready { passes, _code: Box::new(Mutex::new(jit)) }))
     }
 
     fn submit(&self, commands: &[Command], timed: bool) -> Result<Vec<Duration>, GpuError> {
@@ -110,6 +123,9 @@ impl Backend for CpuDevice {
                     let start = timed.then(Instant::now);
                     self.dispatch(&mut queue, dispatch)?;
                     times.extend(start.map(|start| start.elapsed()));
+                }
+                Command::Clear { memory, offset, size } => {
+                    Block::of(memory).clear(&mut queue, *offset, *size)
                 }
                 Command::Copy { source, source_offset, destination, destination_offset, size } => {
                     let source = (Block::of(source), *source_offset);

@@ -7,6 +7,7 @@
 use super::launch::Arguments;
 use dreamc_cranelift::SumKind;
 use dreamc_cranelift::abi::Argument;
+use std::ops::RangeInclusive;
 
 /// A buffer up to this size always gets sums.
 const SMALL_BYTES: usize = 16 << 10;
@@ -15,6 +16,10 @@ const SMALL_BYTES: usize = 16 << 10;
 /// clearing and merging them would cost more than the atomics.
 const LARGE_BYTES: usize = 16 << 20;
 const BYTES_PER_THREAD: u64 = 16;
+
+/// In exact mode, the most parts that a dispatch is cut into, and the memory that their sums may take.
+const MOST_PARTS: u64 = 64;
+const PARTS_BYTES: RangeInclusive<u64> = 16 << 20..=512 << 20;
 
 /// Keeps the sums of two workers off one cache line.
 const PADDING: usize = 16;
@@ -29,16 +34,38 @@ struct BufferSums {
 pub(super) struct Sums(Vec<BufferSums>);
 
 impl Sums {
-    /// Points `slots` at new sums. Every worker of a dispatch chooses the same buffers.
-    pub fn new(summed: &[(usize, SumKind)], arguments: &Arguments, slots: &mut [Argument]) -> Self {
+    /// How many parts an exact dispatch has, or `None` if it sums no floats and order cannot matter.
+    pub fn repeatable_parts(summed: &[(usize, SumKind)], arguments: &Arguments) -> Option<u64> {
+        let floats = summed.iter().filter(|(_, kind)| *kind == SumKind::Float);
+        let bytes: u64 = floats
+            .filter_map(|&(slot, _)| arguments.buffers[slot])
+            .map(|block| 2 * block.size() as u64)
+            .sum();
+        let budget = arguments
+            .threads
+            .saturating_mul(2 * BYTES_PER_THREAD)
+            .clamp(*PARTS_BYTES.start(), *PARTS_BYTES.end());
+        Some(budget.checked_div(bytes)?.clamp(1, MOST_PARTS))
+    }
+
+    /// Points `slots` at new sums. Every worker of a dispatch chooses the same buffers, and in `exact`
+    /// mode all those of floats.
+    pub fn new(
+        summed: &[(usize, SumKind)],
+        arguments: &Arguments,
+        exact: bool,
+        slots: &mut [Argument],
+    ) -> Self {
         let sums = summed.iter().filter_map(|&(slot, kind)| {
             let size = arguments.buffers[slot]?.size();
             let is_busy = size as u64 <= arguments.threads.saturating_mul(BYTES_PER_THREAD);
-            (size <= SMALL_BYTES || size <= LARGE_BYTES && is_busy).then(|| {
-                let mut totals = vec![0; size / 4 + PADDING];
-                slots[slot].sums = totals.as_mut_ptr().expose_provenance() as u64;
-                BufferSums { slot, kind, totals }
-            })
+            (exact && kind == SumKind::Float || size <= SMALL_BYTES || size <= LARGE_BYTES && is_busy).then(
+                || {
+                    let mut totals = vec![0; size / 4 + PADDING];
+                    slots[slot].sums = totals.as_mut_ptr().expose_provenance() as u64;
+                    BufferSums { slot, kind, totals }
+                },
+            )
         });
         Self(sums.collect())
     }

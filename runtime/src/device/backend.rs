@@ -3,7 +3,7 @@
 
 use super::GpuError;
 use dreamc_ir::{Module, Target};
-use dreamc_plan::{Contract, Plan, Profile};
+use dreamc_plan::{Contract, Pass, Plan, Profile, Scratch};
 use std::any::Any;
 use std::sync::Arc;
 use std::time::Duration;
@@ -124,6 +124,34 @@ pub struct Dispatch {
     pub values: Vec<u8>,
 }
 
+impl Dispatch {
+    /// The buffer passed for a parameter of the shader's function, if that is a buffer.
+    pub fn buffer(&self, parameter: usize) -> Option<&BoundBuffer> {
+        self.kernel.contract.buffer_at(parameter).map(|position| &self.buffers[position])
+    }
+
+    pub fn length(&self, parameter: usize) -> u32 {
+        self.buffer(parameter).map_or(0, |buffer| buffer.len)
+    }
+
+    /// The workgroups to launch for one of the plan's passes.
+    pub fn launched(&self, pass: &Pass) -> [u32; 3] {
+        pass.grid.launched(
+            pass.per_element_of.map_or(self.groups, |parameter| [self.length(parameter).max(1), 1, 1]),
+        )
+    }
+
+    pub fn scratch_bytes(&self, scratch: &Scratch) -> u64 {
+        match scratch.per_element {
+            Some((parameter, bytes)) => bytes * u64::from(self.length(parameter).max(1)),
+            None => {
+                scratch.bytes_per_group
+                    * self.launched(&self.kernel.plan.passes[0]).map(u64::from).iter().product::<u64>()
+            }
+        }
+    }
+}
+
 /// Offsets and sizes count bytes, and are even.
 pub enum Command {
     Dispatch(Dispatch),
@@ -135,14 +163,24 @@ pub enum Command {
         destination_offset: u64,
         size: u64,
     },
+    Clear {
+        memory: Memory,
+        offset: u64,
+        size: u64,
+    },
 }
 
 /// Memory holds elements in their device layout, which `Shape` gives.
-pub trait Backend: Send + Sync {
+pub trait Backend: Any + Send + Sync {
     fn info(&self) -> &DeviceInfo;
 
     /// Zeroed. `size` is a positive multiple of 4.
     fn allocate(&self, size: u64) -> Result<Memory, GpuError>;
+
+    /// Differs between any two live memories that do not hold the same bytes.
+    fn identity(&self, memory: &Memory) -> u64 {
+        Arc::as_ptr(memory).addr() as u64
+    }
 
     /// `offset` and the length are even.
     fn write(&self, memory: &Memory, offset: u64, bytes: &[u8]) -> Result<(), GpuError>;

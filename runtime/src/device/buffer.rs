@@ -3,6 +3,7 @@
 use super::convert::Conversion;
 use super::{Device, GpuError, Memory, lock};
 use dreamc_ir::{Scalar, Shape};
+use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 /// Elements that need converting cross in pieces of about this size.
@@ -14,19 +15,43 @@ pub struct Buffer {
     device: Device,
     /// `None` once destroyed.
     memory: Arc<Mutex<Option<Memory>>>,
+    identity: u64,
     conversion: Arc<Conversion>,
     len: usize,
 }
 
 impl Device {
+    fn conversion(&self, element: &Shape) -> Arc<Conversion> {
+        let mut known = lock(&self.0.conversions);
+        known.get(element).cloned().unwrap_or_else(|| {
+            known.entry(element.clone()).or_insert(Arc::new(Conversion::new(element))).clone()
+        })
+    }
+
     /// `len` zeroed elements.
     pub fn allocate(&self, element: &Shape, len: usize) -> Result<Buffer, GpuError> {
-        let conversion = Arc::new(Conversion::new(element));
+        self.buffer_on(element, len, |size| self.backend().allocate(size))
+    }
+
+    /// A buffer on the memory that `provide` gives, which is told how many bytes it must hold.
+    pub(crate) fn buffer_on(
+        &self,
+        element: &Shape,
+        len: usize,
+        provide: impl FnOnce(u64) -> Result<Memory, GpuError>,
+    ) -> Result<Buffer, GpuError> {
+        let too_many = || GpuError::OutOfMemory(format!("{len} elements are too many for one buffer"));
+        let conversion = self.conversion(element);
         let size = conversion.device_stride.checked_mul(len.max(1)).filter(|_| i32::try_from(len).is_ok());
-        let size =
-            size.ok_or_else(|| GpuError::OutOfMemory(format!("{len} elements are too many for one buffer")))?;
-        let memory = self.backend().allocate((size.max(4) as u64).next_multiple_of(4))?;
-        Ok(Buffer { device: self.clone(), memory: Arc::new(Mutex::new(Some(memory))), conversion, len })
+        let memory = provide((size.ok_or_else(too_many)?.max(4) as u64).next_multiple_of(4))?;
+        let identity = self.backend().identity(&memory);
+        Ok(Buffer {
+            device: self.clone(),
+            memory: Arc::new(Mutex::new(Some(memory))),
+            identity,
+            conversion,
+            len,
+        })
     }
 }
 
@@ -52,8 +77,9 @@ impl Buffer {
         count as u64 * self.conversion.device_stride as u64
     }
 
-    pub fn shares_memory_with(&self, other: &Buffer) -> bool {
-        Arc::ptr_eq(&self.memory, &other.memory)
+    /// For two live buffers of one device.
+    pub(super) fn shares_memory_with(&self, other: &Buffer) -> bool {
+        self.identity == other.identity
     }
 
     /// Frees the memory now. Every later use of it, through any view, is an error.
@@ -61,7 +87,7 @@ impl Buffer {
         lock(&self.memory).take();
     }
 
-    pub(super) fn memory(&self) -> Result<Memory, GpuError> {
+    pub(crate) fn memory(&self) -> Result<Memory, GpuError> {
         lock(&self.memory)
             .clone()
             .ok_or_else(|| GpuError::InvalidResource("the buffer has been destroyed".into()))
@@ -76,7 +102,7 @@ impl Buffer {
         }
         let len = i32::try_from(self.device_bytes(self.len) / 4)
             .map_err(|_| GpuError::InvalidResource("the buffer holds too many floats to index".into()))?;
-        let conversion = Arc::new(Conversion::new(&Shape::Scalar(Scalar::F32)));
+        let conversion = self.device.conversion(&Shape::Scalar(Scalar::F32));
         Ok(Buffer { conversion, len: len as usize, ..self.clone() })
     }
 
@@ -89,7 +115,7 @@ impl Buffer {
 
     /// Where elements `first` to `first + count` start on the device, if they are all in the buffer.
     pub fn locate(&self, first: i64, count: i64) -> Result<u64, GpuError> {
-        if first < 0 || count < 0 || first + count > self.len as i64 {
+        if first < 0 || count < 0 || first.saturating_add(count) > self.len as i64 {
             let len = self.len;
             return Err(GpuError::InvalidResource(format!(
                 "{count} elements at offset {first} do not fit a buffer of {len}"
@@ -100,47 +126,93 @@ impl Buffer {
 
     /// `host` holds `count` elements, as a host array lays them out.
     pub fn write(&self, first: i64, count: usize, host: &[u8]) -> Result<(), GpuError> {
-        let (memory, mut offset) = (self.memory()?, self.locate(first, count as i64)?);
-        let (backend, conversion) = (self.device.backend(), &self.conversion);
-        assert_eq!(host.len(), count * conversion.host_stride, "the bytes are those of `count` elements");
-        if host.is_empty() {
-            return backend.check();
-        }
+        let (conversion, stride) = (&self.conversion, self.conversion.host_stride);
+        assert_eq!(host.len(), count * stride, "the bytes are those of `count` elements");
         if conversion.is_trivial() {
-            return backend.write(&memory, offset, host);
+            return self.write_raw(first, count, host);
         }
-        let mut piece = Vec::new();
-        for host in host.chunks(self.piece_len() * conversion.host_stride) {
-            piece.resize(host.len() / conversion.host_stride * conversion.device_stride, 0);
-            conversion.encode(host, &mut piece);
-            backend.write(&memory, offset, &piece)?;
-            offset += piece.len() as u64;
-        }
-        Ok(())
+        self.write_with(first, count, |part, piece| {
+            conversion.encode(&host[part.start * stride..part.end * stride], piece)
+        })
     }
 
     /// `host` has room for `count` elements, as a host array lays them out.
     pub fn read(&self, first: i64, count: usize, host: &mut [u8]) -> Result<(), GpuError> {
-        let (memory, mut offset) = (self.memory()?, self.locate(first, count as i64)?);
-        let (backend, conversion) = (self.device.backend(), &self.conversion);
-        assert_eq!(host.len(), count * conversion.host_stride, "the bytes are those of `count` elements");
-        if host.is_empty() {
-            return backend.check();
-        }
+        let (conversion, stride) = (&self.conversion, self.conversion.host_stride);
+        assert_eq!(host.len(), count * stride, "the bytes are those of `count` elements");
         if conversion.is_trivial() {
-            return backend.read(&memory, offset, host);
+            return self.read_raw(first, count, host);
         }
-        let mut piece = Vec::new();
-        for host in host.chunks_mut(self.piece_len() * conversion.host_stride) {
-            piece.resize(host.len() / conversion.host_stride * conversion.device_stride, 0);
-            backend.read(&memory, offset, &mut piece)?;
-            conversion.decode(&piece, host);
-            offset += piece.len() as u64;
-        }
-        Ok(())
+        self.read_with(first, count, |part, piece| {
+            conversion.decode(piece, &mut host[part.start * stride..part.end * stride])
+        })
     }
 
-    fn piece_len(&self) -> usize {
-        (PIECE_BYTES / self.conversion.device_stride).max(1)
+    /// `bytes` holds `count` elements in the device's layout.
+    pub fn write_raw(&self, first: i64, count: usize, bytes: &[u8]) -> Result<(), GpuError> {
+        let (memory, offset) = self.range(first, count, bytes.len())?;
+        if bytes.is_empty() {
+            self.device.check()
+        } else {
+            self.device.backend().write(&memory, offset, bytes)
+        }
+    }
+
+    /// `bytes` has room for `count` elements in the device's layout.
+    pub fn read_raw(&self, first: i64, count: usize, bytes: &mut [u8]) -> Result<(), GpuError> {
+        let (memory, offset) = self.range(first, count, bytes.len())?;
+        if bytes.is_empty() {
+            self.device.check()
+        } else {
+            self.device.backend().read(&memory, offset, bytes)
+        }
+    }
+
+    fn range(&self, first: i64, count: usize, bytes: usize) -> Result<(Memory, u64), GpuError> {
+        let range = (self.memory()?, self.locate(first, count as i64)?);
+        assert_eq!(bytes as u64, self.device_bytes(count), "the bytes are those of `count` elements");
+        Ok(range)
+    }
+
+    /// `encode` is handed each part of the `count` elements, and memory for it whose padding is zero.
+    pub fn write_with(
+        &self,
+        first: i64,
+        count: usize,
+        mut encode: impl FnMut(Range<usize>, &mut [u8]),
+    ) -> Result<(), GpuError> {
+        self.in_pieces(first, count, |part, piece| {
+            encode(part.clone(), piece);
+            self.write_raw(first + part.start as i64, part.len(), piece)
+        })
+    }
+
+    /// `decode` is handed each part of the `count` elements, in order, and its bytes.
+    pub fn read_with(
+        &self,
+        first: i64,
+        count: usize,
+        mut decode: impl FnMut(Range<usize>, &[u8]),
+    ) -> Result<(), GpuError> {
+        self.in_pieces(first, count, |part, piece| {
+            self.read_raw(first + part.start as i64, part.len(), piece).map(|()| decode(part, piece))
+        })
+    }
+
+    fn in_pieces(
+        &self,
+        first: i64,
+        count: usize,
+        mut transfer: impl FnMut(Range<usize>, &mut [u8]) -> Result<(), GpuError>,
+    ) -> Result<(), GpuError> {
+        self.memory().and(self.locate(first, count as i64))?;
+        let (stride, mut piece) = (self.conversion.device_stride, Vec::new());
+        let step = (PIECE_BYTES / stride.max(1)).max(1);
+        for start in (0..count).step_by(step) {
+            let part = start..count.min(start + step);
+            piece.resize(part.len() * stride, 0);
+            transfer(part, &mut piece)?;
+        }
+        self.device.check()
     }
 }

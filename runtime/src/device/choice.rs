@@ -5,6 +5,8 @@ use crate::cpu::CpuDevice;
 use crate::gpu::{self, Candidate};
 use dreamc_ir::{Module, Shader};
 
+type Opened = Result<Box<dyn Backend>, GpuError>;
+
 /// What decides which device opens, besides the back end that the program names.
 #[derive(Clone, Debug, Default)]
 pub struct Request<'a> {
@@ -14,6 +16,8 @@ pub struct Request<'a> {
     pub require_gpu: bool,
     /// Gives the checking CPU device, whatever else is asked.
     pub checked: bool,
+    /// Makes every result repeatable to the bit.
+    pub exact: bool,
     /// The shaders that the device is for. With none, any back end will do.
     pub shaders: &'a [Shader],
 }
@@ -49,13 +53,14 @@ impl Device {
         let wish = request.device.filter(|_| backend == BackendKind::Auto).map(str::to_lowercase);
         let named = BackendKind::ALL.into_iter().find(|kind| Some(kind.name()) == wish.as_deref());
         let wish = wish.filter(|wish| named.is_none() && !wish.is_empty());
-        match (named.unwrap_or(backend), wish) {
-            _ if request.checked => Ok(Self::new(CpuDevice::new(true))),
-            (BackendKind::Cpu, _) => Ok(Self::new(CpuDevice::new(false))),
+        let opened: Opened = match (named.unwrap_or(backend), wish) {
+            _ if request.checked => Ok(Box::new(CpuDevice::new(true))),
+            (BackendKind::Cpu, _) => Ok(Box::new(CpuDevice::new(false))),
             (BackendKind::Auto, None) => request.open_best(tell),
             (BackendKind::Auto, Some(wish)) => request.open_described(&wish, tell),
             (backend, _) => request.open_named(backend, tell),
-        }
+        };
+        Ok(Self::new(opened?, request.exact))
     }
 }
 
@@ -75,7 +80,7 @@ impl Request<'_> {
         found
     }
 
-    fn open_best(&self, tell: &mut dyn FnMut(String)) -> Result<Device, GpuError> {
+    fn open_best(&self, tell: &mut dyn FnMut(String)) -> Opened {
         let mut found = self.ranked(|info| info.kind != DeviceKind::Software);
         let mut reason = match found.is_empty() {
             true => "no GPU was found".into(),
@@ -91,10 +96,10 @@ impl Request<'_> {
             return Err(GpuError::NoDevice(format!("{reason}, and `--require-gpu` rules out the CPU")));
         }
         tell(format!("{reason}, so shaders run on the CPU"));
-        Ok(Device::new(CpuDevice::new(false)))
+        Ok(Box::new(CpuDevice::new(false)))
     }
 
-    fn open_described(&self, wish: &str, tell: &mut dyn FnMut(String)) -> Result<Device, GpuError> {
+    fn open_described(&self, wish: &str, tell: &mut dyn FnMut(String)) -> Opened {
         let mut found = self.ranked(|info| match wish {
             "discrete" => info.kind == DeviceKind::Discrete,
             "integrated" => info.kind == DeviceKind::Integrated,
@@ -110,7 +115,7 @@ impl Request<'_> {
         open_first(found, tell).unwrap_or(Err(GpuError::BackendNotCompiled(best)))
     }
 
-    fn open_named(&self, backend: BackendKind, tell: &mut dyn FnMut(String)) -> Result<Device, GpuError> {
+    fn open_named(&self, backend: BackendKind, tell: &mut dyn FnMut(String)) -> Opened {
         if !self.allows(backend) {
             return Err(GpuError::BackendNotCompiled(backend));
         }
@@ -142,20 +147,52 @@ impl Request<'_> {
     }
 }
 
+fn open_first(candidates: Vec<Candidate>, tell: &mut dyn FnMut(String)) -> Option<Opened> {
+    let describe = |Candidate { info, .. }: &Candidate| format!("{} on {:?}", info.name, info.backend);
+    let opened = first_success(candidates, describe, Candidate::open, tell)?;
+    Some(opened.map(|(candidate, backend)| {
+        candidate.known_defect().into_iter().for_each(tell);
+        Box::new(backend) as _
+    }))
+}
+
 /// The first of `candidates` that opens, or else the error of the last.
-fn open_first(candidates: Vec<Candidate>, tell: &mut dyn FnMut(String)) -> Option<Result<Device, GpuError>> {
+fn first_success<C, T>(
+    candidates: Vec<C>,
+    describe: impl Fn(&C) -> String,
+    open: impl Fn(&C) -> Result<T, GpuError>,
+    tell: &mut dyn FnMut(String),
+) -> Option<Result<(C, T), GpuError>> {
     let mut failure = None;
     for candidate in candidates {
         if let Some(error) = &failure {
-            tell(format!("{error}; trying {} on {:?}", candidate.info.name, candidate.info.backend));
+            tell(format!("{error}; trying {}", describe(&candidate)));
         }
-        match candidate.open() {
-            Ok(backend) => {
-                candidate.known_defect().into_iter().for_each(&mut *tell);
-                return Some(Ok(Device::new(backend)));
-            }
+        match open(&candidate) {
+            Ok(opened) => return Some(Ok((candidate, opened))),
             Err(error) => failure = Some(error),
         }
     }
     failure.map(Err)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_device_that_fails_to_open_gives_way_to_the_next_with_a_reason() {
+        let open = |&name: &&str| match name {
+            "working" => Ok(()),
+            _ => Err(GpuError::NoDevice(format!("{name} did not open"))),
+        };
+        let mut told = Vec::new();
+        let mut try_all = |names: &[&'static str]| {
+            first_success(names.into(), |name| name.to_string(), open, &mut |notice| told.push(notice))
+        };
+        assert_eq!(try_all(&["busy", "working", "spare"]), Some(Ok(("working", ()))));
+        assert_eq!(try_all(&["broken"]), Some(Err(GpuError::NoDevice("broken did not open".into()))));
+        assert_eq!(try_all(&[]), None);
+        assert_eq!(told, ["busy did not open; trying working"]);
+    }
 }

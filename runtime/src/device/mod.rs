@@ -6,16 +6,20 @@ mod choice;
 mod convert;
 mod error;
 mod kernels;
+mod layers;
 mod work;
 
+pub use crate::gpu::USEFUL_FEATURES;
 pub use backend::{
     Backend, BackendKind, BoundBuffer, Command, Compiled, DeviceInfo, DeviceKind, Dispatch, Kernel, Memory,
 };
 pub use buffer::Buffer;
 pub use choice::{Request, devices, targeted_backends};
 pub use error::GpuError;
-pub use work::{Launch, Work};
+pub use work::{Launch, Work, holds};
 
+use dreamc_ir::{LayerShape, Module, Scalar, Shape};
+use rustc_hash::FxHashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 /// An open device. Clones are the same device.
@@ -24,12 +28,22 @@ pub struct Device(Arc<Shared>);
 
 struct Shared {
     backend: Box<dyn Backend>,
+    exact: bool,
     kernels: Mutex<kernels::Cache>,
+    conversions: Mutex<FxHashMap<Shape, Arc<convert::Conversion>>>,
+    /// The shader that refreshes each kind of layer.
+    packers: Mutex<FxHashMap<(Scalar, LayerShape), Arc<Module>>>,
 }
 
 impl Device {
-    pub fn new(backend: impl Backend + 'static) -> Self {
-        Self(Arc::new(Shared { backend: Box::new(backend), kernels: Mutex::default() }))
+    /// An `exact` device gives the same bits on every run, and refuses shaders that cannot.
+    pub fn new(backend: Box<dyn Backend>, exact: bool) -> Self {
+        let (kernels, conversions, packers) = Default::default();
+        Self(Arc::new(Shared { backend, exact, kernels, conversions, packers }))
+    }
+
+    pub fn is_exact(&self) -> bool {
+        self.0.exact
     }
 
     pub fn info(&self) -> &DeviceInfo {
@@ -41,7 +55,7 @@ impl Device {
         self.backend().check()
     }
 
-    fn backend(&self) -> &dyn Backend {
+    pub(crate) fn backend(&self) -> &dyn Backend {
         &*self.0.backend
     }
 }

@@ -1,7 +1,7 @@
 //! Checks dispatches and copies, and hands them to the back end.
 
 use super::{BoundBuffer, Buffer, Command, Device, Dispatch, GpuError};
-use dreamc_ir::Module;
+use dreamc_ir::{Module, Shape};
 use dreamc_plan::{Contract, Variant};
 use std::sync::Arc;
 use std::time::Duration;
@@ -31,30 +31,45 @@ pub enum Work {
         destination_offset: i64,
         count: i64,
     },
+    /// Zeroes `count` elements from `offset` on.
+    Clear {
+        buffer: Buffer,
+        offset: i64,
+        count: i64,
+    },
 }
 
 impl Device {
     /// Runs `work` in order and waits for it. If any of it is invalid, none of it runs. If `timed`, it
     /// returns the shader and the device time of each launch that was not empty.
     pub fn submit(&self, work: &[Work], timed: bool) -> Result<Vec<(String, Duration)>, GpuError> {
-        self.check()?;
-        let commands = work.iter().filter_map(|work| self.command(work).transpose());
-        let commands = commands.collect::<Result<Vec<_>, _>>()?;
+        let commands = self.commands(work)?;
         if commands.is_empty() {
             return Ok(Vec::new());
         }
         let times = self.backend().submit(&commands, timed)?;
         let names = commands.iter().filter_map(|command| match command {
             Command::Dispatch(dispatch) => Some(&dispatch.kernel.plan.name),
-            Command::Copy { .. } => None,
+            _ => None,
         });
         Ok(names.zip(times).map(|(name, time)| (name.clone(), time)).collect())
+    }
+
+    /// Checks all of `work`, and compiles its shaders.
+    pub(crate) fn commands(&self, work: &[Work]) -> Result<Vec<Command>, GpuError> {
+        self.check()?;
+        work.iter().filter_map(|work| self.command(work).transpose()).collect()
     }
 
     /// `None` if there is nothing to do.
     fn command(&self, work: &Work) -> Result<Option<Command>, GpuError> {
         match work {
             Work::Launch(launch) => Ok(self.dispatch(launch)?.map(Command::Dispatch)),
+            Work::Clear { buffer, offset, count } => {
+                let memory = self.bind(buffer, "the buffer to clear")?.memory;
+                let (offset, size) = (buffer.locate(*offset, *count)?, buffer.device_bytes(*count as usize));
+                Ok((size > 0).then_some(Command::Clear { memory, offset, size }))
+            }
             Work::Copy { source, source_offset, destination, destination_offset, count } => {
                 let copy = Command::Copy {
                     source: self.bind(source, "the source of a copy")?.memory,
@@ -109,13 +124,14 @@ impl Device {
                     "{role} holds {bytes} bytes, past this device's binding limit of {limit}"
                 )));
             }
-            if buffer.element() != launch.module.shape(usage.element) {
+            if !holds(buffer.element(), launch.module.shape(usage.element)) {
                 return Err(GpuError::InvalidResource(format!("{role} holds elements of another type")));
             }
         }
         let aliases = check_buffers(&contract, &launch.buffers)
             .map_err(|fault| GpuError::InvalidResource(format!("in `{}`, {fault}", shader.name)))?;
-        let kernel = self.kernel(&launch.module, launch.shader, Variant { aliases })?;
+        let kernel =
+            self.kernel(&launch.module, launch.shader, Variant { aliases, exact: self.is_exact() })?;
         if launch.groups.contains(&0) {
             return Ok(None);
         }
@@ -129,7 +145,40 @@ impl Device {
                 )));
             }
         }
-        Ok(Some(Dispatch { kernel, groups: launch.groups, buffers, values: launch.values.clone() }))
+        let dispatch = Dispatch { kernel, groups: launch.groups, buffers, values: launch.values.clone() };
+        self.check_exact_sums(&dispatch).map(|()| Some(dispatch))
+    }
+
+    fn check_exact_sums(&self, dispatch: &Dispatch) -> Result<(), GpuError> {
+        let (kernel, limit) = (&dispatch.kernel, self.info().profile.limits.binding_bytes);
+        for scratch in &kernel.plan.scratch {
+            if let (Some((parameter, _)), bytes) = (scratch.per_element, dispatch.scratch_bytes(scratch))
+                && bytes > limit
+            {
+                return Err(GpuError::InvalidResource(format!(
+                    "in `{}`, exact sums for `{}` take {bytes} bytes, past this device's binding limit of {limit}",
+                    kernel.plan.name, kernel.contract.names[parameter]
+                )));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Whether data of shape `found` will do for `wanted`. The names of structs do not matter, and nor do
+/// underscores around those of fields, which another language may need.
+pub fn holds(found: &Shape, wanted: &Shape) -> bool {
+    match (found, wanted) {
+        (Shape::Array(found, len), Shape::Array(wanted, wanted_len)) => {
+            len == wanted_len && holds(found, wanted)
+        }
+        (Shape::Struct { fields, .. }, Shape::Struct { fields: wanted, .. }) => {
+            let agree = |(found, wanted): (&(String, Shape), &(String, Shape))| {
+                found.0.trim_matches('_') == wanted.0.trim_matches('_') && holds(&found.1, &wanted.1)
+            };
+            fields.len() == wanted.len() && fields.iter().zip(wanted).all(agree)
+        }
+        _ => found == wanted,
     }
 }
 

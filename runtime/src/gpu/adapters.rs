@@ -20,13 +20,15 @@ static ADAPTERS: LazyLock<Vec<wgpu::Adapter>> = LazyLock::new(|| {
 
 /// What a browser can offer too.
 const STANDARD: Features = Features::SHADER_F16.union(Features::SUBGROUP).union(Features::TIMESTAMP_QUERY);
-const NATIVE: Features = STANDARD
+/// What serves on a device that an application opened.
+pub const USEFUL_FEATURES: Features = STANDARD
+    .difference(Features::TIMESTAMP_QUERY)
     .union(Features::SHADER_F64)
     .union(Features::SHADER_INT64)
     .union(Features::SHADER_FLOAT32_ATOMIC)
     .union(Features::IMMEDIATES)
-    .union(Features::PASSTHROUGH_SHADERS)
-    .union(TILES);
+    .union(Features::PASSTHROUGH_SHADERS);
+const NATIVE: Features = STANDARD.union(USEFUL_FEATURES).union(TILES);
 const TILES: Features = Features::EXPERIMENTAL_COOPERATIVE_MATRIX.union(Features::SUBGROUP_BARRIER);
 
 /// An adapter, to be driven through its native API or as WebGPU.
@@ -38,28 +40,57 @@ pub(crate) struct Candidate {
 
 pub(crate) fn candidates() -> Vec<Candidate> {
     let both = |adapter: &'static wgpu::Adapter| {
-        let native = match adapter.get_info().backend {
-            wgpu::Backend::Metal => BackendKind::Metal,
-            wgpu::Backend::Dx12 => BackendKind::Dx12,
-            _ => BackendKind::Vulkan,
-        };
+        let native = native_api(&adapter.get_info());
         [Candidate::new(adapter, native, NATIVE), Candidate::new(adapter, BackendKind::WebGpu, STANDARD)]
     };
     ADAPTERS.iter().flat_map(both).collect()
 }
 
+fn native_api(about: &wgpu::AdapterInfo) -> BackendKind {
+    match about.backend {
+        wgpu::Backend::Metal => BackendKind::Metal,
+        wgpu::Backend::Dx12 => BackendKind::Dx12,
+        wgpu::Backend::Vulkan => BackendKind::Vulkan,
+        _ => BackendKind::WebGpu,
+    }
+}
+
+fn describe(
+    about: wgpu::AdapterInfo,
+    backend: BackendKind,
+    features: Features,
+    limits: &wgpu::Limits,
+) -> DeviceInfo {
+    let kind = match about.device_type {
+        DeviceType::DiscreteGpu => DeviceKind::Discrete,
+        DeviceType::IntegratedGpu => DeviceKind::Integrated,
+        DeviceType::Cpu => DeviceKind::Software,
+        DeviceType::VirtualGpu | DeviceType::Other => DeviceKind::Other,
+    };
+    let driver = format!("{} {}", about.driver, about.driver_info).trim().into();
+    let profile = profile(&about, backend, features, limits);
+    DeviceInfo { name: about.name, backend, kind, driver, profile }
+}
+
+/// A device that an application opened, with the features and limits that it asked for. Only an
+/// adapter lists its tile shapes, so cooperative types run as ordinary arithmetic.
+pub(super) fn describe_open(device: &wgpu::Device) -> DeviceInfo {
+    let about = device.adapter_info();
+    let backend = native_api(&about);
+    let usable = if backend == BackendKind::WebGpu { STANDARD } else { USEFUL_FEATURES };
+    describe(about, backend, device.features() & usable, &device.limits())
+}
+
 impl Candidate {
     fn new(adapter: &'static wgpu::Adapter, backend: BackendKind, wanted: Features) -> Self {
-        let (about, features) = (adapter.get_info(), adapter.features() & wanted);
-        let kind = match about.device_type {
-            DeviceType::DiscreteGpu => DeviceKind::Discrete,
-            DeviceType::IntegratedGpu => DeviceKind::Integrated,
-            DeviceType::Cpu => DeviceKind::Software,
-            DeviceType::VirtualGpu | DeviceType::Other => DeviceKind::Other,
-        };
-        let driver = format!("{} {}", about.driver, about.driver_info).trim().into();
-        let profile = profile(adapter, backend, features);
-        Self { info: DeviceInfo { name: about.name, backend, kind, driver, profile }, adapter, features }
+        let features = adapter.features() & wanted;
+        let mut info = describe(adapter.get_info(), backend, features, &adapter.limits());
+        if features.contains(TILES | Features::SHADER_F16 | Features::SUBGROUP) {
+            info.profile.tile_side = tile_side(adapter);
+            // wgpu turns on the memory model that they need together with cooperative matrices.
+            info.profile.cooperative_vectors = vulkan::has_vectors(adapter);
+        }
+        Self { info, adapter, features }
     }
 
     pub fn open(&self) -> Result<WgpuDevice, GpuError> {
@@ -80,7 +111,7 @@ impl Candidate {
         };
         let ((device, queue), converter) =
             opened.map_err(|error| GpuError::NoDevice(format!("{} did not open: {error}", info.name)))?;
-        Ok(WgpuDevice::new(device, queue, info, converter))
+        Ok(WgpuDevice::new(device, queue, info, converter).with_handlers())
     }
 
     /// A way in which this driver gives wrong results without saying so.
@@ -141,9 +172,12 @@ fn tile_side(adapter: &wgpu::Adapter) -> Option<u32> {
     [16, 8].into_iter().find(|&side| has(side, F16) && has(side, F32))
 }
 
-fn profile(adapter: &wgpu::Adapter, backend: BackendKind, features: Features) -> Profile {
-    let (limits, about) = (adapter.limits(), adapter.get_info());
-    let has_tiles = features.contains(TILES | Features::SHADER_F16 | Features::SUBGROUP);
+fn profile(
+    about: &wgpu::AdapterInfo,
+    backend: BackendKind,
+    features: Features,
+    limits: &wgpu::Limits,
+) -> Profile {
     let offered = [
         (Features::SUBGROUP, Feature::Subgroups),
         (Features::SHADER_F16, Feature::Float16),
@@ -160,9 +194,8 @@ fn profile(adapter: &wgpu::Adapter, backend: BackendKind, features: Features) ->
             offered.into_iter().filter(|&(bit, _)| features.contains(bit)).map(|(_, feature)| feature),
         ),
         subgroup_sizes: (about.subgroup_min_size, about.subgroup_max_size),
-        tile_side: has_tiles.then(|| tile_side(adapter)).flatten(),
-        // wgpu turns on the memory model that they need together with cooperative matrices.
-        cooperative_vectors: has_tiles && vulkan::has_vectors(adapter),
+        tile_side: None,
+        cooperative_vectors: false,
         subgroup_sums: backend != BackendKind::WebGpu && features.contains(Features::SUBGROUP),
         limits: Limits {
             workgroup_threads: limits

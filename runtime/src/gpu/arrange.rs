@@ -9,6 +9,7 @@ use crate::device::{GpuError, lock};
 use dreamc_plan::Arrangement;
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 const THREADS: u64 = 256;
 /// Indices travel as the bits of normal floats, which any conversion keeps.
@@ -83,7 +84,7 @@ impl WgpuDevice {
     ) -> Arc<Allocation> {
         let mut copies = lock(&layer.arranged);
         let arranged = copies.get_mut(&arrangement).expect("it was prepared");
-        if !std::mem::replace(&mut arranged.is_current, true) {
+        if !std::mem::replace(&mut arranged.is_current, true) || layer.is_shared.load(Ordering::Relaxed) {
             recording.set_pipeline(state.arranger.pipeline.as_ref().expect("it was prepared"));
             recording.set_bind_group(0, &arranged.bind_group, &[]);
             recording.dispatch_workgroups((arranged.copy.buffer.size() / 4).div_ceil(THREADS) as u32, 1, 1);

@@ -4,20 +4,23 @@ mod adapters;
 mod arrange;
 mod modules;
 mod pipeline;
+mod shared;
 mod submit;
 mod transfer;
 mod vulkan;
 
+pub use adapters::USEFUL_FEATURES;
 pub(crate) use adapters::{Candidate, candidates};
 
 use crate::device::{Backend, Command, Compiled, DeviceInfo, GpuError, Memory, lock};
 use dreamc_ir::Module;
 use dreamc_plan::Plan;
+use std::hash::BuildHasher;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use transfer::Allocation;
-use wgpu::ErrorFilter;
+use wgpu::{BufferUsages, ErrorFilter};
 
 pub(crate) struct WgpuDevice {
     device: wgpu::Device,
@@ -39,6 +42,8 @@ struct State {
     readback: Option<Allocation>,
     arguments: Option<Allocation>,
     scratch: Vec<Option<Allocation>>,
+    /// Scratch that is zero whenever no dispatch is running.
+    zeroed_scratch: Vec<Option<Allocation>>,
     arranger: arrange::Arranger,
     timer: Option<submit::Timer>,
 }
@@ -50,14 +55,26 @@ impl WgpuDevice {
         info: DeviceInfo,
         converter: Option<vulkan::Converter>,
     ) -> Self {
-        let lost = Arc::new(Mutex::new(None));
-        let (on_loss, on_error) = (lost.clone(), lost.clone());
-        device.set_device_lost_callback(move |_, reason| _ = lock(&on_loss).get_or_insert(reason));
+        Self {
+            limits: device.limits(),
+            device,
+            queue,
+            info,
+            converter,
+            lost: Arc::default(),
+            state: Mutex::default(),
+        }
+    }
+
+    /// For a device that no one else watches.
+    fn with_handlers(self) -> Self {
+        let (on_loss, on_error) = (self.lost.clone(), self.lost.clone());
+        self.device.set_device_lost_callback(move |_, reason| _ = lock(&on_loss).get_or_insert(reason));
         // Every call is made inside an error scope; without a handler, wgpu would panic on any other.
-        device.on_uncaptured_error(Arc::new(move |error: wgpu::Error| {
+        self.device.on_uncaptured_error(Arc::new(move |error: wgpu::Error| {
             _ = lock(&on_error).get_or_insert(error.to_string())
         }));
-        Self { limits: device.limits(), device, queue, info, converter, lost, state: Mutex::default() }
+        self
     }
 
     /// Runs `work`, and reports what wgpu has to say about it.
@@ -106,6 +123,24 @@ fn allocation(memory: &Memory) -> &Allocation {
     memory.downcast_ref().expect("a buffer is used only on its own device")
 }
 
+/// An application's own buffer may not allow copies. wgpu would object only when the encoder ends.
+fn permit(memory: &Memory, usage: BufferUsages) -> Result<(), GpuError> {
+    match usage.difference(allocation(memory).buffer.usage()).iter_names().next() {
+        Some((name, _)) => Err(GpuError::InvalidResource(format!("the buffer lacks the `{name}` usage"))),
+        None => Ok(()),
+    }
+}
+
+fn permit_all(commands: &[Command]) -> Result<(), GpuError> {
+    commands.iter().try_for_each(|command| match command {
+        Command::Dispatch(_) => Ok(()),
+        Command::Copy { source, destination, .. } => {
+            permit(source, BufferUsages::COPY_SRC).and(permit(destination, BufferUsages::COPY_DST))
+        }
+        Command::Clear { memory, .. } => permit(memory, BufferUsages::COPY_DST),
+    })
+}
+
 impl Backend for WgpuDevice {
     fn info(&self) -> &DeviceInfo {
         &self.info
@@ -118,12 +153,18 @@ impl Backend for WgpuDevice {
         })
     }
 
+    fn identity(&self, memory: &Memory) -> u64 {
+        rustc_hash::FxBuildHasher.hash_one(&allocation(memory).buffer)
+    }
+
     fn write(&self, memory: &Memory, offset: u64, bytes: &[u8]) -> Result<(), GpuError> {
+        permit(memory, BufferUsages::COPY_DST)?;
         allocation(memory).touch();
         self.guarded(|| self.upload(&mut lock(&self.state), &allocation(memory).buffer, offset, bytes))
     }
 
     fn read(&self, memory: &Memory, offset: u64, bytes: &mut [u8]) -> Result<(), GpuError> {
+        permit(memory, BufferUsages::COPY_SRC)?;
         self.guarded(|| self.download(&mut lock(&self.state), &allocation(memory).buffer, offset, bytes))
     }
 
@@ -136,6 +177,7 @@ impl Backend for WgpuDevice {
     }
 
     fn submit(&self, commands: &[Command], timed: bool) -> Result<Vec<Duration>, GpuError> {
+        permit_all(commands)?;
         self.run(&mut lock(&self.state), commands, timed)
     }
 

@@ -16,7 +16,7 @@ impl WgpuDevice {
     ) -> Result<wgpu::ShaderModule, GpuError> {
         let label = Some(pass.name.as_str());
         let source = match self.info.backend {
-            BackendKind::Vulkan => {
+            BackendKind::Vulkan if self.device.features().contains(wgpu::Features::PASSTHROUGH_SHADERS) => {
                 let entry_point = wgpu::PassthroughShaderEntryPoint {
                     name: ENTRY_POINT.into(),
                     workgroup_size: pass.workgroup_size.into(),

@@ -6,7 +6,7 @@ use crate::device::{GpuError, lock};
 use dreamc_naga::Translated;
 use dreamc_plan::{ArgumentSpace, ENTRY_POINT, Pass};
 use rustc_hash::FxHashMap;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use wgpu::{BindGroup, BindingType, BufferBindingType, BufferSize};
 
 /// Past this many for one pass, the kept bind groups are forgotten.
@@ -15,9 +15,11 @@ const MOST_BIND_GROUPS: usize = 256;
 pub(super) struct Pipeline {
     pub pipeline: wgpu::ComputePipeline,
     layout: wgpu::BindGroupLayout,
-    /// By the ids of their allocations. They keep no memory alive, since an allocation destroys its buffer.
-    bind_groups: Mutex<FxHashMap<Vec<u64>, BindGroup>>,
+    bind_groups: Arc<BindGroups>,
 }
+
+/// By the ids of their allocations, each of which removes its own when it is dropped.
+pub(super) type BindGroups = Mutex<FxHashMap<Vec<u64>, BindGroup>>;
 
 impl WgpuDevice {
     pub(super) fn pipeline(&self, pass: &Pass, translated: Translated) -> Result<Pipeline, GpuError> {
@@ -51,7 +53,7 @@ impl WgpuDevice {
             },
             cache: None,
         });
-        Ok(Pipeline { pipeline, layout, bind_groups: Mutex::default() })
+        Ok(Pipeline { pipeline, layout, bind_groups: Arc::default() })
     }
 
     /// `buffers` has one allocation for each binding, then the one that holds the arguments if they are bound.
@@ -61,6 +63,7 @@ impl WgpuDevice {
             known.clear();
         }
         let create = || {
+            buffers.iter().for_each(|allocation| allocation.note_binding(&pipeline.bind_groups));
             let entries = buffers.iter().enumerate().map(|(binding, allocation)| {
                 let size = BufferSize::new(pass.arguments.size).filter(|_| binding == pass.bindings.len());
                 let resource = wgpu::BindingResource::Buffer(wgpu::BufferBinding {

@@ -19,15 +19,31 @@ pub(super) struct Timer {
     resolved: Allocation,
 }
 
-fn copies_half_words(command: &Command) -> bool {
-    matches!(command, Command::Copy { source_offset, destination_offset, size, .. }
-        if !(source_offset | destination_offset | size).is_multiple_of(WORD))
+/// wgpu cannot record such a command.
+pub(super) fn splits_a_word(command: &Command) -> bool {
+    let bounds = match command {
+        Command::Dispatch(_) => 0,
+        Command::Copy { source_offset, destination_offset, size, .. } => {
+            source_offset | destination_offset | size
+        }
+        Command::Clear { offset, size, .. } => offset | size,
+    };
+    !bounds.is_multiple_of(WORD)
+}
+
+fn blame_watchdog(error: GpuError, running: Duration) -> GpuError {
+    match error {
+        GpuError::DeviceLost(reason) if running >= WATCHDOG => GpuError::DeviceLost(format!(
+            "{reason}; the work had run for {running:.0?}, so the driver's watchdog may have stopped it"
+        )),
+        other => other,
+    }
 }
 
 fn dispatches(commands: &[Command]) -> impl Iterator<Item = &Dispatch> {
     commands.iter().filter_map(|command| match command {
         Command::Dispatch(dispatch) => Some(dispatch),
-        Command::Copy { .. } => None,
+        _ => None,
     })
 }
 
@@ -39,17 +55,21 @@ impl WgpuDevice {
         timed: bool,
     ) -> Result<Vec<Duration>, GpuError> {
         let mut times = Vec::new();
-        let batches = commands.chunk_by(|a, b| !timed && !copies_half_words(a) && !copies_half_words(b));
+        let batches = commands.chunk_by(|a, b| !timed && !splits_a_word(a) && !splits_a_word(b));
         for batch in batches.flat_map(|batch| batch.chunks(MOST_COMMANDS)) {
             let started = Instant::now();
             let outcome = self.guarded(|| match &batch[0] {
                 Command::Copy { source, source_offset, destination, destination_offset, size }
-                    if copies_half_words(&batch[0]) =>
+                    if splits_a_word(&batch[0]) =>
                 {
                     allocation(destination).touch();
                     let mut bytes = vec![0; *size as usize];
                     self.download(state, &allocation(source).buffer, *source_offset, &mut bytes)?;
                     self.upload(state, &allocation(destination).buffer, *destination_offset, &bytes)
+                }
+                Command::Clear { memory, offset, size } if splits_a_word(&batch[0]) => {
+                    allocation(memory).touch();
+                    self.upload(state, &allocation(memory).buffer, *offset, &vec![0; *size as usize])
                 }
                 Command::Dispatch(_) if timed => self.time(state, batch).map(|time| times.push(time)),
                 _ => {
@@ -57,15 +77,7 @@ impl WgpuDevice {
                     self.finish(state, Some(encoder))
                 }
             });
-            outcome.map_err(|error| match error {
-                GpuError::DeviceLost(reason) if started.elapsed() >= WATCHDOG => {
-                    GpuError::DeviceLost(format!(
-                        "{reason}; the work had run for {:.0?}, so the driver's watchdog may have stopped it",
-                        started.elapsed()
-                    ))
-                }
-                other => other,
-            })?;
+            outcome.map_err(|error| blame_watchdog(error, started.elapsed()))?;
         }
         Ok(times)
     }
@@ -110,10 +122,14 @@ impl WgpuDevice {
         let (mut blocks, mut offsets) = (Vec::new(), Vec::new());
         for dispatch in dispatches(commands) {
             let plan = &dispatch.kernel.plan;
-            let launched: u64 = plan.passes[0].grid.launched(dispatch.groups).map(u64::from).iter().product();
-            state.scratch.resize_with(state.scratch.len().max(plan.scratch.len()), || None);
-            for (scratch, slot) in plan.scratch.iter().zip(&mut state.scratch) {
-                self.reserve(slot, scratch.bytes_per_group * launched, STORAGE)?;
+            for (position, scratch) in plan.scratch.iter().enumerate() {
+                let pool = if scratch.per_element.is_some() {
+                    &mut state.zeroed_scratch
+                } else {
+                    &mut state.scratch
+                };
+                pool.resize_with(pool.len().max(position + 1), || None);
+                self.reserve(&mut pool[position], dispatch.scratch_bytes(scratch), STORAGE)?;
             }
             for input in plan.passes.iter().flat_map(|pass| &pass.inputs) {
                 if let Input::Arranged(parameter, arrangement) = *input {
@@ -141,8 +157,18 @@ impl WgpuDevice {
         commands: &[Command],
         queries: Option<&wgpu::QuerySet>,
     ) -> Result<wgpu::CommandEncoder, GpuError> {
-        let mut offsets = self.prepare(state, commands)?.into_iter();
         let mut encoder = self.encoder();
+        self.record_into(state, &mut encoder, commands, queries).map(|()| encoder)
+    }
+
+    pub(super) fn record_into(
+        &self,
+        state: &mut State,
+        encoder: &mut wgpu::CommandEncoder,
+        commands: &[Command],
+        queries: Option<&wgpu::QuerySet>,
+    ) -> Result<(), GpuError> {
+        let mut offsets = self.prepare(state, commands)?.into_iter();
         for run in commands.chunk_by(|a, b| matches!((a, b), (Command::Dispatch(_), Command::Dispatch(_)))) {
             if let Command::Copy { source, source_offset, destination, destination_offset, size } = &run[0] {
                 allocation(destination).touch();
@@ -156,6 +182,11 @@ impl WgpuDevice {
                 );
                 continue;
             }
+            if let Command::Clear { memory, offset, size } = &run[0] {
+                allocation(memory).touch();
+                encoder.clear_buffer(&allocation(memory).buffer, *offset, Some(*size));
+                continue;
+            }
             let timestamp_writes = queries.map(|query_set| wgpu::ComputePassTimestampWrites {
                 query_set,
                 beginning_of_pass_write_index: Some(0),
@@ -166,7 +197,7 @@ impl WgpuDevice {
             dispatches(run)
                 .for_each(|dispatch| self.record_dispatch(state, &mut recording, dispatch, &mut offsets));
         }
-        Ok(encoder)
+        Ok(())
     }
 
     fn record_dispatch(
@@ -189,6 +220,9 @@ impl WgpuDevice {
             let layers: Vec<_> = layers.collect();
             let buffers = pass.bindings.iter().zip(&layers).map(|(binding, layer)| {
                 let memory = match pass.inputs[binding.input] {
+                    Input::Scratch(scratch) if kernel.plan.scratch[scratch].per_element.is_some() => {
+                        state.zeroed_scratch[scratch].as_ref()
+                    }
                     Input::Scratch(scratch) => state.scratch[scratch].as_ref(),
                     Input::Parameter(parameter) => Some(passed(dispatch, parameter)),
                     _ => layer.as_deref(),
@@ -208,15 +242,14 @@ impl WgpuDevice {
             if is_immediate && pass.arguments.size > 0 {
                 recording.set_immediates(0, &arguments(dispatch, pass));
             }
-            let [x, y, z] = pass.grid.launched(dispatch.groups);
+            let [x, y, z] = dispatch.launched(pass);
             recording.dispatch_workgroups(x, y, z);
         }
     }
 }
 
 fn passed(dispatch: &Dispatch, parameter: usize) -> &Allocation {
-    let buffer = dispatch.kernel.contract.buffer_at(parameter).expect("the parameter is a buffer");
-    allocation(&dispatch.buffers[buffer].memory)
+    allocation(&dispatch.buffer(parameter).expect("the parameter is a buffer").memory)
 }
 
 /// The bytes of a pass's argument block.
@@ -227,9 +260,7 @@ fn arguments(dispatch: &Dispatch, pass: &Pass) -> Vec<u8> {
         let room = &mut block[field.offset as usize..];
         let count = match pass.inputs[field.input] {
             Input::Groups(axis) => dispatch.groups[axis as usize],
-            Input::Length(parameter) => {
-                contract.buffer_at(parameter).map_or(0, |buffer| dispatch.buffers[buffer].len)
-            }
+            Input::Length(parameter) => dispatch.length(parameter),
             Input::Scratch(_) | Input::Arranged(..) => continue,
             Input::Parameter(parameter) => {
                 let source = contract.layout.fields[parameter];
@@ -252,4 +283,21 @@ fn arguments(dispatch: &Dispatch, pass: &Pass) -> Vec<u8> {
         room[..4].copy_from_slice(&count.to_le_bytes());
     }
     block
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_loss_during_long_work_is_put_down_to_the_watchdog() {
+        let blame = |error, seconds| blame_watchdog(error, Duration::from_secs(seconds)).to_string();
+        let lost = || GpuError::DeviceLost("lost".into());
+        assert_eq!(
+            blame(lost(), 5),
+            "lost; the work had run for 5s, so the driver's watchdog may have stopped it"
+        );
+        assert_eq!(blame(lost(), 0), "lost");
+        assert_eq!(blame(GpuError::Validation("refused".into()), 5), "refused");
+    }
 }

@@ -1,12 +1,13 @@
 //! Allocates device memory, and moves bytes to and from it.
 
 use super::arrange::Arranged;
+use super::pipeline::BindGroups;
 use super::{State, WgpuDevice};
 use crate::device::{GpuError, lock};
 use dreamc_plan::Arrangement;
 use rustc_hash::FxHashMap;
-use std::sync::Mutex;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, Weak};
 use wgpu::BufferUsages;
 
 pub(super) const STORAGE: BufferUsages =
@@ -28,9 +29,26 @@ pub(super) struct Allocation {
     pub id: u64,
     /// Of a layer: its copies for cooperative vectors.
     pub arranged: Mutex<FxHashMap<Arrangement, Arranged>>,
+    /// Whether an application may write to it unseen.
+    pub is_shared: AtomicBool,
+    /// The caches that may hold a bind group of it, which would keep its memory alive.
+    bound_in: Mutex<Vec<Weak<BindGroups>>>,
 }
 
 impl Allocation {
+    pub fn new(buffer: wgpu::Buffer) -> Self {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        let (arranged, is_shared, bound_in) = Default::default();
+        Self { buffer, id: NEXT_ID.fetch_add(1, Ordering::Relaxed), arranged, is_shared, bound_in }
+    }
+
+    pub fn note_binding(&self, cache: &Arc<BindGroups>) {
+        let mut caches = lock(&self.bound_in);
+        if !caches.iter().any(|known| known.as_ptr() == Arc::as_ptr(cache)) {
+            caches.push(Arc::downgrade(cache));
+        }
+    }
+
     /// To be called for everything that may write to it, in the order of the writes.
     pub fn touch(&self) {
         lock(&self.arranged).values_mut().for_each(|copy| copy.is_current = false);
@@ -39,13 +57,15 @@ impl Allocation {
 
 impl Drop for Allocation {
     fn drop(&mut self) {
-        self.buffer.destroy();
+        // The buffer is not destroyed, since an application's encoder may still refer to it.
+        for cache in lock(&self.bound_in).iter().filter_map(Weak::upgrade) {
+            lock(&cache).retain(|ids, _| !ids.contains(&self.id));
+        }
     }
 }
 
 impl WgpuDevice {
     pub(super) fn new_allocation(&self, size: u64, usage: BufferUsages) -> Result<Allocation, GpuError> {
-        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let limit = self.limits.max_buffer_size;
         if size > limit {
             return Err(GpuError::OutOfMemory(format!(
@@ -54,7 +74,7 @@ impl WgpuDevice {
         }
         let descriptor = wgpu::BufferDescriptor { label: None, size, usage, mapped_at_creation: false };
         let buffer = self.guarded(|| Ok(self.device.create_buffer(&descriptor)))?;
-        Ok(Allocation { buffer, id: NEXT_ID.fetch_add(1, Ordering::Relaxed), arranged: Mutex::default() })
+        Ok(Allocation::new(buffer))
     }
 
     /// Makes `slot` hold at least `size` bytes, without keeping its contents.

@@ -3,7 +3,7 @@
 
 use super::{Host, Object, Registry, Stop, print_error};
 use crate::device::{BackendKind, Buffer, Device, GpuError, Launch, Request, Work, targeted_backends};
-use dreamc_ir::ShapeId;
+use dreamc_ir::{LayerShape, ShapeId};
 use dreamc_plan::{Feature, Profile};
 use rustc_hash::FxHashSet;
 use std::cell::{Cell, RefCell};
@@ -33,8 +33,31 @@ pub(super) fn register(registry: &mut Registry) {
 }
 
 fn register_devices(registry: &mut Registry) {
-    registry.add("gpu_open", |host: &Host, backend: i32| {
-        outcome(host, open(host, backend).map(|device| Object::native(device, 0)))
+    registry.add("gpu_open", |host: &Host, backend: i32, wish: String, require_gpu: bool, exact: bool| {
+        let options = &host.options;
+        let request = Request {
+            device: Some(wish.as_str()).filter(|wish| !wish.is_empty()).or(options.device.as_deref()),
+            require_gpu: require_gpu || options.require_gpu,
+            checked: options.checked,
+            exact: exact || options.exact,
+            shaders: &host.module.shaders,
+        };
+        outcome(host, open(host, backend, &request).map(|device| Object::native(device, 0)))
+    });
+    registry.add("gpu_device_details", |_: &Host, handle: Object| {
+        let details =
+            |device: &Device| (device.info().driver.clone(), device.info().kind as i32, device.is_exact());
+        device(&handle).map(details).unwrap_or_default()
+    });
+    registry.add("gpu_device_limits", |_: &Host, handle: Object| -> (i64, i64, i64, i64) {
+        let limits = device(&handle).map(|device| device.info().profile.limits).unwrap_or_default();
+        let limits = [
+            limits.workgroup_threads.into(),
+            limits.workgroup_bytes,
+            limits.storage_buffers.into(),
+            limits.binding_bytes,
+        ];
+        limits.map(|limit| i64::try_from(limit).unwrap_or(i64::MAX)).into()
     });
     registry.add("gpu_device_backend", |_: &Host, handle: Object| {
         device(&handle).map_or(0, |device| device.info().backend as i32)
@@ -133,6 +156,33 @@ fn register_work(registry: &mut Registry) {
             record(&recording, copy());
         },
     );
+    registry.add(
+        "gpu_record_clear",
+        |_: &Host, recording: Object, handle: Object, offset: i32, count: i32| {
+            let clear = |buffer: &Buffer| Work::Clear {
+                buffer: buffer.clone(),
+                offset: offset.into(),
+                count: count.into(),
+            };
+            record(&recording, buffer(&handle).map(clear));
+        },
+    );
+    registry.add(
+        "gpu_record_layer_update",
+        |_: &Host,
+         recording: Object,
+         layer: Object,
+         inputs: i32,
+         outputs: i32,
+         weights: Object,
+         biases: Object| {
+            let shape = LayerShape { inputs: inputs as u32, outputs: outputs as u32, packed: true };
+            let update = |layer: &Buffer| {
+                layer.device().update_layer(layer, shape, buffer(&weights)?, buffer(&biases)?)
+            };
+            record(&recording, buffer(&layer).and_then(update));
+        },
+    );
     registry.add("gpu_record_misuse", |_: &Host, recording: Object, wrong_device: bool, reason: String| {
         record(
             &recording,
@@ -195,17 +245,11 @@ fn buffer_object(buffer: Buffer) -> Object {
     Object::native(buffer, length)
 }
 
-fn open(host: &Host, backend: i32) -> Result<Device, GpuError> {
+fn open(host: &Host, backend: i32, request: &Request) -> Result<Device, GpuError> {
     let backend = BackendKind::ALL.get(backend as usize);
     let backend = backend.ok_or_else(|| GpuError::BackendUnavailable("there is no such back end".into()))?;
-    let (options, state) = (&host.options, host.state::<State>());
-    let request = Request {
-        device: options.device.as_deref(),
-        require_gpu: options.require_gpu,
-        checked: options.checked,
-        shaders: &host.module.shaders,
-    };
-    let device = Device::open(*backend, &request, &mut |notice| {
+    let state = host.state::<State>();
+    let device = Device::open(*backend, request, &mut |notice| {
         if state.told.borrow_mut().insert(notice.clone()) {
             print_error(&format!("warning: {notice}"));
         }

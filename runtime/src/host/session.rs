@@ -33,6 +33,9 @@ thread_local! {
     static RUNNING: Cell<Option<(*const Session, *const Yielder<(), Stop>)>> = const { Cell::new(None) };
 }
 
+/// Its code, and the scratch memory that it needs.
+type CheckedKernel = (*const u8, u64);
+
 pub(crate) struct Session {
     pub host: Host,
     pub(super) registry: Registry,
@@ -43,8 +46,7 @@ pub(crate) struct Session {
     globals: RefCell<FxHashMap<GlobalId, Object>>,
     texts: RefCell<FxHashMap<Arc<str>, Object>>,
     sites: RefCell<Vec<Site>>,
-    /// Each checked kernel, by its pass's name, with the scratch memory that it needs.
-    kernels: RefCell<FxHashMap<String, (*const u8, u64)>>,
+    kernels: RefCell<FxHashMap<(u64, usize), CheckedKernel>>,
     pub(super) deferred_nans: RefCell<DeferredNans>,
     jit: RefCell<Jit>,
 }
@@ -125,13 +127,13 @@ impl Session {
         })
     }
 
-    /// A checked kernel's code, and the scratch memory that it needs.
-    pub fn checked_kernel(&self, name: &str, source: KernelSource) -> Result<(*const u8, u64), Stop> {
-        if let Some(&known) = self.kernels.borrow().get(name) {
+    /// Compiles `source`, unless that has been done under this key.
+    pub fn checked_kernel(&self, key: (u64, usize), source: KernelSource) -> Result<CheckedKernel, Stop> {
+        if let Some(&known) = self.kernels.borrow().get(&key) {
             return Ok(known);
         }
         let (entry, code) = self.jit.borrow_mut().kernel(&self.host.module, Some(self), source)?;
-        self.kernels.borrow_mut().insert(name.into(), (entry, code.scratch_bytes));
+        self.kernels.borrow_mut().insert(key, (entry, code.scratch_bytes));
         Ok((entry, code.scratch_bytes))
     }
 

@@ -145,9 +145,8 @@ impl Sums {
     }
 }
 
-/// Returns whether this thread still has something to add at `at`, and what. If the threads that got
-/// here together all name one address, the first of them takes their sum.
-fn gather_in_subgroup(b: &mut Builder, at: Address, value: Value) -> Vec<Value> {
+/// Whether the threads that got here together all name one address.
+pub(crate) fn agree_in_subgroup(b: &mut Builder, at: Address) -> Value {
     let mut same = None;
     for part in [at.element, at.cell] {
         if b.constant(part).is_none() {
@@ -156,10 +155,16 @@ fn gather_in_subgroup(b: &mut Builder, at: Address, value: Value) -> Vec<Value> 
             same = Some(b.also(same, equal));
         }
     }
-    let agreed = match same {
+    match same {
         Some(same) => b.subgroup(SubgroupOp::All, same),
         None => b.bool(true),
-    };
+    }
+}
+
+/// Returns whether this thread still has something to add at `at`, and what. If the threads that got
+/// here together all name one address, the first of them takes their sum.
+fn gather_in_subgroup(b: &mut Builder, at: Address, value: Value) -> Vec<Value> {
+    let agreed = agree_in_subgroup(b, at);
     let alone = vec![b.bool(true), value];
     let sum = |b: &mut Builder| {
         let lane = b.builtin(Builtin::SubgroupInvocationId);

@@ -37,7 +37,14 @@ impl Sites {
             if let (Op::Atomic { .. }, Some(at)) = (&inst.op, Address::of(inst)) {
                 if targets.contains(&at.buffer) && !distinct.contains(&at.element) {
                     let scalar = function.ty(inst.results[0]).as_scalar().expect("a number");
-                    sites.record(inst, (at, scalar), is_uniform(&at.element) && is_uniform(&at.cell));
+                    // Threads reach a window in any order.
+                    let may_scatter = !(context.exact && scalar.is_float());
+                    sites.record(
+                        inst,
+                        (at, scalar),
+                        is_uniform(&at.element) && is_uniform(&at.cell),
+                        may_scatter,
+                    );
                 }
                 return;
             }
@@ -60,12 +67,15 @@ impl Sites {
         sites
     }
 
-    fn record(&mut self, inst: &Inst, site: (Address, Scalar), is_uniform: bool) {
+    fn record(&mut self, inst: &Inst, site: (Address, Scalar), is_uniform: bool, may_scatter: bool) {
         if is_uniform && self.shared.contains(&site) {
             return;
         }
         if is_uniform && self.shared.len() < MOST_PRIVATE {
             return self.shared.push(site);
+        }
+        if !may_scatter {
+            return;
         }
         self.scattered_results.insert(inst.results[0]);
         if !self.scattered.contains(&site.0.buffer) {

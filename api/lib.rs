@@ -1,0 +1,63 @@
+//! Compiles Dream's differentiable compute shaders, and runs them from Rust.
+//!
+//! | To | Use | Cargo feature |
+//! |---|---|---|
+//! | get a `naga::Module`, SPIR-V or WGSL | [`Program`], [`Shader::translate`] | none |
+//! | turn `.dream` files into typed Rust | [`build`], from `build.rs` | none |
+//! | run shaders, on a device of their own or on your `wgpu::Device` | `Device` | `runtime` |
+//!
+//! ```
+//! use dreamc::{Program, Target};
+//!
+//! let program = Program::from_source(
+//!     "cube.dream",
+//!     "import system.gpu;
+//!
+//!     @differentiable
+//!     fun cube(x: float): float { return x * x * x; }
+//!
+//!     @compute(64)
+//!     fun slopes(xs: GpuBuffer<float>): void {
+//!         let i = global_id().x;
+//!         xs[i] = GpuDiff.forward(cube, GpuDiffPair(xs[i], 1.0f)).derivative();
+//!     }",
+//! )?;
+//! let slopes = program.shader("slopes").unwrap();
+//! assert!(slopes.translate(Target::Wgsl)?.passes[0].text().unwrap().contains("@compute"));
+//!
+//! # #[cfg(feature = "runtime")] {
+//! use dreamc::{Device, DeviceOptions, Grid};
+//!
+//! let device = Device::open(&DeviceOptions::default())?;
+//! let xs = device.buffer_from(&[1.0f32, 2.0, 3.0])?;
+//! device.run(slopes.call(Grid::threads(3)).buffer(&xs))?;
+//! assert_eq!(xs.read()?, [3.0, 12.0, 27.0]);
+//! # }
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+#![warn(missing_docs)]
+
+pub mod build;
+mod diagnostic;
+#[doc(hidden)]
+pub mod disk;
+mod element;
+mod program;
+#[cfg(feature = "runtime")]
+mod runtime;
+
+pub use diagnostic::{CompileError, Diagnostic, Label, Location, Severity};
+pub use element::{Element, Vector};
+pub use half::f16;
+pub use naga;
+pub use program::{Pass, Program, Shader, Target, Translation};
+#[cfg(feature = "runtime")]
+pub use {runtime::*, wgpu};
+
+#[doc(hidden)]
+pub use dreamc_ir::Shape;
+
+/// The examples in the manual are tested.
+#[cfg(all(doctest, feature = "runtime"))]
+#[doc = include_str!("../docs/rust.md")]
+struct Manual;

@@ -1,0 +1,182 @@
+//! Turns each atomic addition of a float into additions to its wide integer.
+
+use super::{FRACTION_BITS, INFINITY_BITS, NEGATIVE_INFINITY, POSITIVE_INFINITY, SIGN_BIT, STRIDE, WORDS};
+use crate::emit::{Address, Emit, one, rewrite_all};
+use crate::kernel::{Context, Kernel};
+use crate::sums::agree_in_subgroup;
+use crate::{Input, Scratch};
+use dreamc_ir::{AtomicOp, Builder, Builtin, Inst, Op, Scalar, SubgroupOp, Type, Unary, Value, walk};
+
+/// A subgroup sums its terms in digits this wide, so that 128 of them fit an I32.
+const DIGIT_BITS: u32 = 16;
+
+/// Returns the parameters whose sums now go to scratch, each with its position in the plan's scratch.
+pub(crate) fn redirect_additions(kernel: &mut Kernel, context: &mut Context) -> Vec<(usize, usize)> {
+    let body = kernel.b.insts().clone();
+    let mut summed = Vec::new();
+    walk(&body, &mut |inst| summed.extend(float_addition(&kernel.b, inst).map(|at| at.buffer)));
+    let (mut targets, mut redirected) = (Vec::new(), Vec::new());
+    for usage in &context.contract.buffers {
+        let buffer = kernel.b.body.params[usage.parameter];
+        if summed.contains(&buffer) {
+            let bytes = context.shapes.shape(usage.element).packing().stride() * u64::from(STRIDE);
+            let per_element = Some((usage.parameter, bytes));
+            context.scratch.push(Scratch { name: "exact_sums".into(), bytes_per_group: 0, per_element });
+            let scratch = context.scratch.len() - 1;
+            let sums = kernel.input(Input::Scratch(scratch), context.buffer_of(Scalar::U32));
+            kernel.trusted.insert(sums);
+            targets.push((buffer, sums));
+            redirected.push((usage.parameter, scratch));
+        }
+    }
+    rewrite_all(&mut kernel.b, |b, inst| {
+        let at = float_addition(b, inst)?;
+        let &(_, sums) = targets.iter().find(|(buffer, _)| *buffer == at.buffer)?;
+        let length = b.value(Op::BufferLength, &[at.buffer], Type::I32);
+        let (has_element, has_cell) = (b.below(at.element, length), b.at_least(at.cell, 0));
+        let inside = b.and(has_element, has_cell);
+        b.when(inside, |b| {
+            let sum = Sum { sums, first: first_word(b, context, at) };
+            let term = sum.take_apart(b, inst.args[3]);
+            if context.profile.subgroup_sums {
+                let agreed = agree_in_subgroup(b, at);
+                b.if_else(agreed, |b| sum.add_together(b, term), |b| sum.add(b, term));
+            } else {
+                sum.add(b, term);
+            }
+        });
+        // Nothing looks at the result, but a branch that masks the addition may still yield it.
+        one(b.zero(Scalar::F32))
+    });
+    redirected
+}
+
+fn float_addition(b: &Builder, inst: &Inst) -> Option<Address> {
+    Address::of(inst).filter(|_| matches!(inst.op, Op::Atomic { .. }) && b.ty(inst.results[0]).is_float())
+}
+
+/// Sums lie in the order of the buffer's own words.
+fn first_word(b: &mut Builder, context: &Context, at: Address) -> Value {
+    let shape = context.element(b, at.buffer);
+    let leaf = &shape.leaves()[at.leaf as usize];
+    let start = b.mul(at.element, (shape.packing().stride() / 4) as u32);
+    let (mut word, mut rest) = (b.add(start, (leaf.offset / 4) as u32), at.cell);
+    for dimension in leaf.dimensions.iter().rev() {
+        let position;
+        (rest, position) = b.split(rest, dimension.len);
+        let offset = b.mul(position, (dimension.stride / 4) as u32);
+        word = b.add(word, offset);
+    }
+    b.mul(word, STRIDE)
+}
+
+/// `magnitude << position`, of U32s, with a sign. `magnitude` is below 2^31.
+#[derive(Clone, Copy)]
+struct Term {
+    is_negative: Value,
+    magnitude: Value,
+    position: Value,
+}
+
+#[derive(Clone, Copy)]
+struct Sum {
+    sums: Value,
+    first: Value,
+}
+
+fn negated_if(b: &mut Builder, condition: Value, x: Value) -> Value {
+    let negated = b.unary(Unary::Negate, x);
+    b.select(condition, negated, x)
+}
+
+impl Sum {
+    fn update(self, b: &mut Builder, op: AtomicOp, word: Value, operand: Value) -> Value {
+        let word = b.bitcast(word, Scalar::I32);
+        let word = b.add(self.first, word);
+        let at = b.word(self.sums, word);
+        b.value(Op::Atomic { op, leaf: 0 }, &[at.buffer, at.element, at.cell, operand], Scalar::U32)
+    }
+
+    /// An infinity or a NaN sets its flags here, and counts as zero.
+    fn take_apart(self, b: &mut Builder, float: Value) -> Term {
+        let bits = b.bitcast(float, Scalar::U32);
+        let (is_negative, size) = (b.at_least(bits, SIGN_BIT), b.and(bits, !SIGN_BIT));
+        let is_special = b.at_least(size, INFINITY_BITS);
+        b.when(is_special, |b| {
+            let (negative, is_nan) = (b.u32(NEGATIVE_INFINITY), b.greater(size, INFINITY_BITS));
+            let flags = b.keep_if(is_negative, negative, POSITIVE_INFINITY);
+            let (flags, word) =
+                (b.replace_if(is_nan, POSITIVE_INFINITY | NEGATIVE_INFINITY, flags), b.u32(WORDS));
+            self.update(b, AtomicOp::Or, word, flags);
+        });
+        let size = b.replace_if(is_special, 0, size);
+        // Taking one less than the exponent away leaves the hidden bit, which a subnormal lacks.
+        let exponent = b.shr(size, FRACTION_BITS);
+        let exponent = b.greatest(exponent, 1);
+        let position = b.sub(exponent, 1);
+        let scale = b.shl(position, FRACTION_BITS);
+        Term { is_negative, magnitude: b.sub(size, scale), position }
+    }
+
+    /// Whoever wraps a word carries to the next, so the words are right once all threads have finished.
+    fn add(self, b: &mut Builder, term: Term) -> Vec<Value> {
+        let (word, shift) = (b.shr(term.position, 5), b.and(term.position, 31));
+        let (low, halved, width) = (b.shl(term.magnitude, shift), b.shr(term.magnitude, 1), b.u32(31));
+        let rest = b.sub(width, shift);
+        let (high, zero) = (b.shr(halved, rest), b.u32(0));
+        b.do_while(&[word, low, high], |b, carried| {
+            let (word, amount, above) = (carried[0], carried[1], carried[2]);
+            let (matters, change) = (b.unequal(amount, 0), negated_if(b, term.is_negative, amount));
+            let old =
+                b.if_else(matters, |b| vec![self.update(b, AtomicOp::Add, word, change)], |_| vec![zero])[0];
+            let new = b.add(old, change);
+            let (lower, higher) =
+                (b.select(term.is_negative, old, new), b.select(term.is_negative, new, old));
+            let wrapped = b.less(lower, higher);
+            let carry = b.convert(wrapped, Scalar::U32);
+            let (word, amount) = (b.add(word, 1), b.add(above, carry));
+            let (has_word, has_amount) = (b.less(word, WORDS), b.unequal(amount, 0));
+            (b.and(has_word, has_amount), vec![word, amount, zero])
+        });
+        Vec::new()
+    }
+
+    /// Adds the terms of a subgroup's active threads. They are summed as integers, so it does not
+    /// matter which threads happen to be together.
+    fn add_together(self, b: &mut Builder, term: Term) -> Vec<Value> {
+        let (digit, shift) = (b.div(term.position, DIGIT_BITS), b.rem(term.position, DIGIT_BITS));
+        let (is_zero, top) = (b.equal(term.magnitude, 0), b.add(term.position, FRACTION_BITS + DIGIT_BITS));
+        let end = b.div(top, DIGIT_BITS);
+        let (start, end) = (b.replace_if(is_zero, 2 * WORDS, digit), b.replace_if(is_zero, 0, end));
+        let (start, end) = (b.subgroup(SubgroupOp::Min, start), b.subgroup(SubgroupOp::Max, end));
+        let count = b.sub(end, start);
+        let count = b.bitcast(count, Scalar::I32);
+
+        let (shifted, width) = (b.shl(term.magnitude, shift), b.u32(DIGIT_BITS));
+        let rest = b.sub(width, shift);
+        let upper = b.shr(term.magnitude, rest);
+        let digits = [b.and(shifted, 0xffff), b.and(upper, 0xffff), b.shr(upper, DIGIT_BITS)];
+        let lane = b.builtin(Builtin::SubgroupInvocationId);
+        let first_lane = b.subgroup(SubgroupOp::BroadcastFirst, lane);
+        let leads = b.equal(lane, first_lane);
+        b.repeat(count, &[], |b, step, _| {
+            let step = b.bitcast(step, Scalar::U32);
+            let current = b.add(start, step);
+            let which = b.sub(current, digit);
+            let own = (0u32..).zip(digits).fold(b.u32(0), |own, (k, candidate)| {
+                let is_this = b.equal(which, k);
+                b.select(is_this, candidate, own)
+            });
+            let own = b.bitcast(own, Scalar::I32);
+            let own = negated_if(b, term.is_negative, own);
+            let total = b.subgroup(SubgroupOp::Add, own);
+            b.when(leads, |b| {
+                let (is_negative, size) = (b.less(total, 0), b.unary(Unary::Abs, total));
+                let (magnitude, position) = (b.bitcast(size, Scalar::U32), b.mul(current, DIGIT_BITS));
+                self.add(b, Term { is_negative, magnitude, position });
+            });
+            Vec::new()
+        });
+        Vec::new()
+    }
+}

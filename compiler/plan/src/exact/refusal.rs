@@ -1,0 +1,122 @@
+//! Finds the atomics whose outcome depends on the order in which threads arrive.
+
+use crate::codes;
+use crate::emit::Address;
+use dreamc_diagnostics::Diagnostic;
+use dreamc_ir::{AtomicOp, Function, Inst, Module, Op, Shader, Value, walk};
+use dreamc_passes::Ranges;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+/// The first reason why `shader` cannot run in exact mode.
+pub fn unrepeatable(module: &Module, shader: &Shader) -> Option<Diagnostic> {
+    let function = &module.functions[shader.function];
+    let mut used = FxHashSet::default();
+    function.body.insts.iter().for_each(|inst| inst.for_each_use(&mut |value| _ = used.insert(value)));
+    let mut search = Search { function, used, ranges: Ranges::of(function), buffers: FxHashMap::default() };
+    let mut found = None;
+    walk(&function.body.insts, &mut |inst| found = found.take().or_else(|| search.check(inst)));
+    found.map(|refusal| refusal.note(format!("`{}` is to run in exact mode", shader.name)))
+}
+
+/// How one buffer has been used so far.
+#[derive(Default)]
+struct Uses<'a> {
+    in_workgroup: bool,
+    plain: Option<&'a Inst>,
+    float_sum: Option<&'a Inst>,
+    /// For each kind of integer atomic: its first use, and the least and greatest element of any.
+    integer: Vec<(AtomicOp, &'a Inst, i64, i64)>,
+}
+
+struct Search<'a> {
+    function: &'a Function,
+    used: FxHashSet<Value>,
+    ranges: Ranges,
+    buffers: FxHashMap<Value, Uses<'a>>,
+}
+
+fn name(function: &Function, inst: &Inst) -> &'static str {
+    let Op::Atomic { op, .. } = inst.op else { return "" };
+    match op {
+        AtomicOp::Add if function.ty(inst.results[0]).is_float() => "add_float",
+        AtomicOp::Add => "add",
+        AtomicOp::Subtract => "sub",
+        AtomicOp::Min => "min",
+        AtomicOp::Max => "max",
+        AtomicOp::And => "and",
+        AtomicOp::Or => "or",
+        AtomicOp::Xor => "xor",
+        AtomicOp::Exchange => "exchange",
+        AtomicOp::CompareExchange => "compare_exchange",
+    }
+}
+
+fn refusal(inst: &Inst, what: impl std::fmt::Display, why: &str) -> Diagnostic {
+    Diagnostic::error(codes::NOT_REPEATABLE, format!("{what} cannot be made repeatable"))
+        .label(inst.span, why)
+}
+
+impl<'a> Search<'a> {
+    fn check(&mut self, inst: &'a Inst) -> Option<Diagnostic> {
+        if let Op::WorkgroupArray { .. } = inst.op {
+            self.buffers.entry(inst.results[0]).or_default().in_workgroup = true;
+        }
+        let at = Address::of(inst).filter(|at| self.function.constant(at.buffer).is_none())?;
+        let (name, uses) = (name(self.function, inst), self.buffers.entry(at.buffer).or_default());
+        match inst.op {
+            Op::Atomic { op: AtomicOp::Exchange | AtomicOp::CompareExchange, .. } => {
+                let why = "what it leaves depends on which thread comes first";
+                return Some(
+                    refusal(inst, format_args!("`GpuAtomic.{name}`"), why)
+                        .help("use `min` or `max` to pick one thread's value"),
+                );
+            }
+            Op::Atomic { .. } if self.used.contains(&inst.results[0]) => {
+                let why = "this is whatever the threads before it left";
+                let refusal = refusal(inst, format_args!("the result of `GpuAtomic.{name}`"), why);
+                return Some(
+                    refusal.help("leave the result unused, and read the buffer in a later dispatch"),
+                );
+            }
+            Op::Atomic { .. } if name == "add_float" && uses.in_workgroup => {
+                let why = "floats round differently in each order";
+                return Some(
+                    refusal(inst, "`GpuAtomic.add_float` on a workgroup array", why)
+                        .help("add to a buffer instead"),
+                );
+            }
+            Op::Atomic { .. } if name == "add_float" => _ = uses.float_sum.get_or_insert(inst),
+            Op::Atomic { op, .. } => {
+                let kind = if op == AtomicOp::Subtract { AtomicOp::Add } else { op };
+                let range = self.ranges.get(self.function, at.element);
+                let clashes =
+                    |&&(other, _, low, high): &&_| other != kind && range.low <= high && low <= range.high;
+                if let Some(&(_, other, ..)) = uses.integer.iter().find(clashes) {
+                    let what = format!(
+                        "mixing `GpuAtomic.{name}` with `GpuAtomic.{}`",
+                        self::name(self.function, other)
+                    );
+                    let refusal = refusal(inst, what, "this may touch an element")
+                        .label(other.span, "that this does too");
+                    return Some(refusal.help("give each kind of operation its own buffer"));
+                }
+                match uses.integer.iter_mut().find(|known| known.0 == kind) {
+                    Some((_, _, low, high)) => (*low, *high) = (range.low.min(*low), range.high.max(*high)),
+                    None => uses.integer.push((kind, inst, range.low, range.high)),
+                }
+            }
+            _ => _ = uses.plain.get_or_insert(inst),
+        }
+        let (plain, sum) = uses.plain.zip(uses.float_sum)?;
+        let refusal = refusal(
+            plain,
+            "reading or writing a buffer that receives `GpuAtomic.add_float`",
+            "this may come before or after",
+        );
+        Some(
+            refusal
+                .label(sum.span, "another thread's addition here")
+                .help("give the sums a buffer of their own"),
+        )
+    }
+}

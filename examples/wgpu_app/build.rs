@@ -1,0 +1,3 @@
+fn main() {
+    dreamc::build::compile("src/circle.dream");
+}

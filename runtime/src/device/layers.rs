@@ -1,0 +1,83 @@
+//! Refreshes a packed layer from float buffers, with a shader of the runtime's own.
+
+use super::{Buffer, Device, GpuError, Launch, Work, lock};
+use dreamc_diagnostics::{Origin, Span};
+use dreamc_ir::{
+    Axis, Binary, Builder, Builtin, Compare, Function, Item, LayerShape, Module, Op, Scalar, Shader,
+    ShaderParam, ShaderParamKind, Shape,
+};
+use std::sync::Arc;
+
+const NAME: &str = "update_mlp";
+const THREADS: u32 = 64;
+
+impl Device {
+    /// The work that fills `layer` from row-major `weights` and `biases`, both of floats.
+    pub fn update_layer(
+        &self,
+        layer: &Buffer,
+        shape: LayerShape,
+        weights: &Buffer,
+        biases: &Buffer,
+    ) -> Result<Work, GpuError> {
+        let LayerShape { inputs, outputs, .. } = shape;
+        let &Shape::Scalar(scalar) = layer.element() else { unreachable!("a layer holds scalars") };
+        let wanted = (inputs as usize * outputs as usize, outputs as usize);
+        if (weights.len(), biases.len()) != wanted {
+            return Err(GpuError::InvalidResource(format!(
+                "an MLP layer from {inputs} to {outputs} values takes {} weights and {outputs} biases, not {} and {}",
+                wanted.0,
+                weights.len(),
+                biases.len()
+            )));
+        }
+        let module = lock(&self.0.packers)
+            .entry((scalar, shape))
+            .or_insert_with(|| Arc::new(packer(scalar, shape)))
+            .clone();
+        let values = vec![0; self.contract(&module, 0)?.layout.stride as usize];
+        let groups = [(outputs * (inputs + 1)).div_ceil(THREADS), 1, 1];
+        let buffers = vec![layer.clone(), weights.clone(), biases.clone()];
+        Ok(Work::Launch(Launch { module, shader: 0, groups, buffers, values }))
+    }
+}
+
+/// A module whose one shader has a thread for each weight and bias.
+fn packer(scalar: Scalar, shape: LayerShape) -> Module {
+    let (mut module, span) = (Module::default(), Span::default());
+    let mut b = Builder::new(Function::new(NAME, span, Origin::Library));
+    let mut params = Vec::new();
+    let [layer, weights, biases] = [("layer", scalar), ("weights", Scalar::F32), ("biases", Scalar::F32)]
+        .map(|(name, scalar)| {
+            let element = module.intern_shape(Shape::Scalar(scalar));
+            let kind = ShaderParamKind::Buffer { element, readonly: !params.is_empty() };
+            params.push(ShaderParam { name: name.into(), span, kind, layer: None });
+            b.param(Item::Buffer(element))
+        });
+
+    let (thread, first_cell) = (b.builtin(Builtin::GlobalId(Axis::X)), b.i32(0));
+    let [row, column] =
+        [Binary::Divide, Binary::Remainder].map(|op| b.binary_with(op, thread, (shape.inputs + 1).into()));
+    let [weight, packed] = [shape.inputs, shape.stride()].map(|stride| {
+        let start = b.binary_with(Binary::Multiply, row, stride.into());
+        b.binary(Binary::Add, start, column)
+    });
+    let [weight, bias] = [(weights, weight), (biases, row)].map(|(buffer, element)| {
+        b.value(Op::BufferLoad { leaf: 0 }, &[buffer, element, first_cell], Scalar::F32)
+    });
+    let is_weight = b.compare_with(Compare::Less, column, shape.inputs.into());
+    let value = b.select(is_weight, weight, bias);
+    // Threads past the last row read zeros, which is what the padding holds.
+    let value = b.convert(value, scalar);
+    b.emit(Op::BufferStore { leaf: 0 }, &[layer, packed, first_cell, value], &[]);
+
+    let function = module.functions.alloc(b.finish(Vec::new()));
+    module.shaders.push(Shader {
+        name: NAME.into(),
+        function,
+        workgroup_size: [THREADS, 1, 1],
+        params,
+        targets: Vec::new(),
+    });
+    module
+}

@@ -1,0 +1,134 @@
+//! Working on an application's own wgpu device, buffers and command encoders.
+
+use super::submit::splits_a_word;
+use super::transfer::{Allocation, WORD};
+use super::{WgpuDevice, adapters, allocation, permit_all};
+use crate::device::{Buffer, Command, Device, GpuError, Memory, Work, lock};
+use dreamc_ir::Shape;
+use std::any::Any;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+fn share(memory: &Memory) -> &wgpu::Buffer {
+    allocation(memory).is_shared.store(true, Ordering::Relaxed);
+    &allocation(memory).buffer
+}
+
+impl Device {
+    /// The application's handlers for errors and for the device's loss stay in place.
+    pub fn from_wgpu(device: &wgpu::Device, queue: &wgpu::Queue, exact: bool) -> Self {
+        let info = adapters::describe_open(device);
+        Self::new(Box::new(WgpuDevice::new(device.clone(), queue.clone(), info, None)), exact)
+    }
+
+    fn on_wgpu(&self) -> Result<&WgpuDevice, GpuError> {
+        let backend: &dyn Any = self.backend();
+        backend
+            .downcast_ref()
+            .ok_or_else(|| GpuError::WrongDevice("the CPU device is not a wgpu device".into()))
+    }
+
+    pub fn as_wgpu(&self) -> Option<(&wgpu::Device, &wgpu::Queue)> {
+        self.on_wgpu().ok().map(|backend| (&backend.device, &backend.queue))
+    }
+
+    /// The first `len` elements of one of this device's buffers, without a copy.
+    pub fn import(&self, buffer: &wgpu::Buffer, element: &Shape, len: usize) -> Result<Buffer, GpuError> {
+        let (size, limit) = (buffer.size(), self.on_wgpu()?.info.profile.limits.binding_bytes);
+        self.buffer_on(element, len, |needed| {
+            let fault = if !buffer.usage().contains(wgpu::BufferUsages::STORAGE) {
+                "lacks the `STORAGE` usage".into()
+            } else if size < needed {
+                format!("holds {size} bytes, but {len} elements need {needed}")
+            } else if !size.is_multiple_of(WORD) {
+                format!("holds {size} bytes, which is not a multiple of {WORD}")
+            } else if size > limit {
+                format!("holds {size} bytes, past this device's binding limit of {limit}")
+            } else {
+                let memory: Memory = Arc::new(Allocation::new(buffer.clone()));
+                share(&memory);
+                return Ok(memory);
+            };
+            Err(GpuError::InvalidResource(format!("the buffer {fault}")))
+        })
+    }
+
+    /// Records `work`, for the application to submit. If any of it is invalid, none is recorded.
+    pub fn record(&self, encoder: &mut wgpu::CommandEncoder, work: &[Work]) -> Result<(), GpuError> {
+        let (backend, commands) = (self.on_wgpu()?, self.commands(work)?);
+        permit_all(&commands)?;
+        if commands.iter().any(splits_a_word) {
+            let reason = format!("a recorded copy or clear must start and end at a multiple of {WORD} bytes");
+            return Err(GpuError::Validation(reason));
+        }
+        // When these run is up to the application, so nothing may be assumed of the buffers from now on.
+        for command in &commands {
+            match command {
+                Command::Dispatch(dispatch) => {
+                    dispatch.buffers.iter().for_each(|buffer| _ = share(&buffer.memory))
+                }
+                Command::Copy { destination: memory, .. } | Command::Clear { memory, .. } => {
+                    _ = share(memory)
+                }
+            }
+        }
+        let mut state = lock(&backend.state);
+        // Until then the arguments must stay as they are, so they get a buffer of their own.
+        let usual = state.arguments.take();
+        let outcome = backend.guarded(|| backend.record_into(&mut state, encoder, &commands, None));
+        state.arguments = usual;
+        outcome
+    }
+}
+
+impl Buffer {
+    /// `None` on the CPU device, or once destroyed.
+    pub fn to_wgpu(&self) -> Option<wgpu::Buffer> {
+        self.device().on_wgpu().and(self.memory()).ok().map(|memory| share(&memory).clone())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::device::{BackendKind, Launch};
+    use dreamc_diagnostics::{Origin, Span};
+    use dreamc_ir::{Builder, Function, Module, Shader};
+
+    /// The device's description allows larger workgroups than the device does, so only its driver objects.
+    #[test]
+    fn a_pipeline_that_the_driver_refuses_is_an_error_and_the_device_goes_on() {
+        let mut candidates = adapters::candidates().into_iter();
+        let Some(candidate) = candidates.find(|candidate| candidate.info.backend == BackendKind::WebGpu)
+        else {
+            return assert!(std::env::var_os("CI").is_none(), "CI needs a wgpu device");
+        };
+        let mut backend = candidate.open().unwrap();
+        backend.info.profile.limits.workgroup_threads *= 2;
+        let workgroup_size = [backend.info.profile.limits.workgroup_threads, 1, 1];
+        let device = Device::new(Box::new(backend), false);
+
+        let mut module = Module::default();
+        let body = Builder::new(Function::new("wide", Span::default(), Origin::User)).finish(Vec::new());
+        let function = module.functions.alloc(body);
+        module.shaders.push(Shader {
+            name: "wide".into(),
+            function,
+            workgroup_size,
+            params: vec![],
+            targets: vec![],
+        });
+        let launch =
+            Launch { module: module.into(), shader: 0, groups: [1; 3], buffers: vec![], values: vec![] };
+        let error = device.submit(&[Work::Launch(launch)], false).unwrap_err();
+        assert!(
+            matches!(&error, GpuError::Validation(reason) if reason.starts_with("the driver refused")),
+            "{error}"
+        );
+
+        let (buffer, mut bytes) =
+            (device.allocate(&Shape::Scalar(dreamc_ir::Scalar::U32), 1).unwrap(), [0; 4]);
+        buffer.write(0, 1, &[1, 2, 3, 4]).and_then(|()| buffer.read(0, 1, &mut bytes)).unwrap();
+        assert_eq!(bytes, [1, 2, 3, 4]);
+    }
+}
