@@ -2,10 +2,6 @@
 
 use crate::support::{assert_prints_everywhere, run};
 
-/// In bytes for each step. The smallest allocation takes 32.
-#[cfg(target_os = "linux")]
-const SMALLEST_LEAK: i32 = 16;
-
 /// The peak of the process's memory, in KiB.
 #[cfg(target_os = "linux")]
 const PEAK: &str = r#"
@@ -15,9 +11,9 @@ async fun peak(): int {
 }
 "#;
 
-/// Runs `body` a tenth of `steps` times and then `steps` times more, which must take no more memory.
+/// Runs `body` a tenth of `steps` times and then `steps` times more, which must take under 4 MiB more.
 #[cfg(target_os = "linux")]
-fn assert_flat(declarations: &str, body: &str, steps: i32, device: &str, allowed_bytes: i32) {
+fn assert_flat(declarations: &str, body: &str, steps: i32, device: &str) {
     let source = format!(
         "import system.collections; import system.gpu; import system.io; import system.testing;
         {PEAK}{declarations}
@@ -34,7 +30,7 @@ fn assert_flat(declarations: &str, body: &str, steps: i32, device: &str, allowed
         }}"
     );
     let grown_kib: i32 = run(&source, &["--device", device]).success().trim().parse().unwrap();
-    assert!(grown_kib * 1024 < allowed_bytes, "on {device}, {steps} steps took {grown_kib} KiB more");
+    assert!(grown_kib < 4096, "on {device}, {steps} steps took {grown_kib} KiB more");
 }
 
 #[cfg(target_os = "linux")]
@@ -58,7 +54,8 @@ fn a_million_allocations_of_each_kind_stay_flat() {
         if i % 5 == 0 { continue; }
         latest = switch (held) { Text(text) => text, Nothing => twice(i, name).unwrap_or(name) };
         let _ = device.buffer_from(pair.values)?;";
-    assert_flat(declarations, body, 1_000_000, "cpu", 1_000_000 * SMALLEST_LEAK);
+    // The smallest allocation takes 32 bytes, so one lost in each step would be 32 MB.
+    assert_flat(declarations, body, 1_000_000, "cpu");
 }
 
 #[cfg(target_os = "linux")]
@@ -76,7 +73,8 @@ fn a_hundred_thousand_dispatches_stay_flat() {
         device.submit(encoder.finish()).await?;
         Assert.eq(total.read().await?[0], i + 99);";
     for device in &crate::support::devices()[..crate::support::devices().len().min(2)] {
-        assert_flat(declarations, body, 1000, device, 100_000 * SMALLEST_LEAK);
+        // A driver's own pools grow a megabyte at a time. The least that a dispatch holds is 64 bytes.
+        assert_flat(declarations, body, 1000, device);
     }
 }
 
