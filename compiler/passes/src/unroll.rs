@@ -9,16 +9,24 @@ const FEW_STEPS: usize = 16;
 /// An array no longer than this is worth [`ARRAY_BONUS`] times as much code.
 const SMALL_ARRAY: u32 = 128;
 const ARRAY_BONUS: usize = 8;
-/// What a branch or an access at a run-time index costs a driver to compile, against plain arithmetic.
 const BRANCH_WEIGHT: usize = 8;
+
+/// What `inst` costs a driver to compile once a plan has guarded it, against plain arithmetic.
+fn own_weight(inst: &Inst) -> usize {
+    match inst.op {
+        Op::If | Op::Loop | Op::Repeat => BRANCH_WEIGHT,
+        Op::BufferLoad { .. } | Op::BufferStore { .. } => 4,
+        Op::Atomic { .. } | Op::Tile(_) => 32,
+        _ => 1,
+    }
+}
 
 /// The size of `insts`, weighted by what they cost to compile.
 pub fn weight(function: &Function, insts: &[Inst]) -> usize {
     let mut total = 0;
     walk(insts, &mut |inst| {
-        let branches =
-            !inst.regions.is_empty() || inst.op == Op::Store && function.constant(inst.args[1]).is_none();
-        total += if branches || matches!(inst.op, Op::Atomic { .. }) { BRANCH_WEIGHT } else { 1 };
+        let is_guarded = inst.op == Op::Store && function.constant(inst.args[1]).is_none();
+        total += if is_guarded { BRANCH_WEIGHT } else { own_weight(inst) };
     });
     total
 }
@@ -73,11 +81,12 @@ fn freeable_arrays(function: &Function, limit: usize) -> FxHashSet<Value> {
     arrays
 }
 
-/// The size of `insts` with all their fixed loops written out. Notes that of each, by its step.
+/// The weight of `insts` with all their fixed loops written out. Notes that of each, by its step.
 fn unrolled_size(function: &Function, insts: &[Inst], sizes: &mut FxHashMap<Value, usize>) -> usize {
     insts.iter().fold(0, |total: usize, inst| {
         let inner = inst.regions.iter().map(|region| unrolled_size(function, &region.insts, sizes));
-        let mut size = inner.fold(1, usize::saturating_add);
+        let own = if fixed_count(function, inst).is_some() { 1 } else { own_weight(inst) };
+let mut size = inner.fold(own, usize::saturating_add);
         if let Some(count) = fixed_count(function, inst) {
             size = size.saturating_mul(count);
             sizes.insert(inst.regions[0].params[0], size);

@@ -5,7 +5,7 @@ use crate::kernel::Context;
 use dreamc_ir::{Builder, Inst, LayerOp, LayerShape, Op, Scalar, Value, Values};
 
 /// Up to this many terms of a row are written out, which keeps the vector in registers.
-const MOST_WRITTEN_TERMS: usize = 128;
+const MOST_WRITTEN_TERMS: usize = 64;
 
 /// One of a layer's two buffers, unless it is empty.
 #[derive(Clone, Copy)]
