@@ -1,27 +1,35 @@
 //! Layers and cooperative matrices: whole operations until a plan chooses how a device runs them.
 
-use crate::{Binary, Function, Inst, Item, Scalar, Type, Value};
+use crate::{Binary, Builder, Function, Inst, Item, Scalar, Type, Value};
 
-/// A packed layer's sides are multiples of this, so that whole tiles can be loaded from it.
-pub const LAYER_PADDING: u32 = 16;
+/// The width of a packed layer's panels. Its rows are padded to a multiple of this too.
+const LAYER_PANEL: u32 = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct LayerShape {
     pub inputs: u32,
     pub outputs: u32,
-    /// An uploaded layer is packed: one buffer of `rows()` rows of `stride()` scalars, with the biases
-    /// in column `inputs` and zeros in the padding. It is both operands, `weights` and `biases`.
+    /// An uploaded layer is packed: a matrix with the biases in column `inputs`, padded with zeros and
+    /// cut into panels of columns, each row-major. A tile of it is then one run of memory, which
+    /// hardware loads several times faster. It is both operands, `weights` and `biases`.
     /// Gradients and tangents are not: they are a row-major matrix and a vector, in two buffers.
     pub packed: bool,
 }
 
 impl LayerShape {
+    /// The distance between rows.
     pub fn stride(self) -> u32 {
-        if self.packed { (self.inputs + 1).next_multiple_of(LAYER_PADDING) } else { self.inputs }
+        if self.packed { LAYER_PANEL } else { self.inputs }
     }
 
-    pub fn rows(self) -> u32 {
-        if self.packed { self.outputs.next_multiple_of(LAYER_PADDING) } else { self.outputs }
+    /// The distance between the panels of a packed layer.
+    fn panel_stride(self) -> u32 {
+        self.outputs.next_multiple_of(LAYER_PANEL) * LAYER_PANEL
+    }
+
+    /// Where a packed layer holds a weight or a bias.
+    pub fn index(self, row: u32, column: u32) -> u32 {
+        column / LAYER_PANEL * self.panel_stride() + row * LAYER_PANEL + column % LAYER_PANEL
     }
 
     pub fn unpacked(self) -> Self {
@@ -40,6 +48,21 @@ pub enum LayerOp {
     Transposed,
     /// `y, x`: adds `y x'` to the weights and `y` to the biases, atomically. Never packed.
     Accumulate,
+}
+
+impl Builder {
+    /// Where a layer, packed or not, holds a weight.
+    pub fn layer_index(&mut self, shape: LayerShape, row: Value, column: Value) -> Value {
+        let mut offset = column;
+        if shape.packed {
+            let panel = self.binary_with(Binary::ShiftRight, column, LAYER_PANEL.ilog2().into());
+            let panel = self.binary_with(Binary::Multiply, panel, shape.panel_stride().into());
+            let within = self.binary_with(Binary::And, column, (LAYER_PANEL - 1).into());
+            offset = self.binary(Binary::Add, panel, within);
+        }
+        let start = self.binary_with(Binary::Multiply, row, shape.stride().into());
+        self.binary(Binary::Add, start, offset)
+    }
 }
 
 impl Inst {

@@ -45,7 +45,7 @@ mod verify;
 
 pub use builder::{Builder, Substitution};
 pub use constant::Constant;
-pub use cooperative::{LAYER_PADDING, LayerOp, LayerShape, Order, Tile, TileOp, TileRole, VectorOp};
+pub use cooperative::{LayerOp, LayerShape, Order, Tile, TileOp, TileRole, VectorOp};
 pub use effects::{Effects, Placement};
 pub use function::{Function, Inst, Region, Value, ValueData, Values, count_insts, walk};
 pub use layout::{Dimension, HeapField, HeapLayout, Leaf, Packing, Shape};

@@ -91,7 +91,7 @@ impl Arrangement {
     /// Where the packed layer holds a weight, in scalars.
     pub fn weight_index(self, output: u32, input: u32) -> u32 {
         let (row, column) = if self.transposed { (input, output) } else { (output, input) };
-        row * self.shape.stride() + column
+        self.shape.index(row, column)
     }
 
     /// A transpose has no biases.

@@ -22,9 +22,9 @@ const NESTED_CHECKPOINT_BYTES: u64 = 192;
 /// Fewer would make the number of sweeps grow quickly with the number of steps.
 const MIN_SLOTS: u64 = 12;
 /// A block is written out, with its tape in registers, within these three limits.
-const MAX_UNROLLED_STEPS: u64 = 16;
+const MAX_UNROLLED_STEPS: u64 = 32;
 const MAX_UNROLLED_SIZE: u64 = 1024;
-const MAX_REGISTER_BYTES: u64 = 192;
+const MAX_REGISTER_BYTES: u64 = 256;
 
 #[derive(Clone, Copy)]
 pub(super) struct Budget {

@@ -53,11 +53,6 @@ fn as_array(b: &mut Builder, values: &[Value]) -> Value {
 }
 
 impl Layer {
-    fn weight_at(&self, b: &mut Builder, row: Value, column: Value) -> Value {
-        let start = b.mul(row, self.shape.stride());
-        b.add(start, column)
-    }
-
     fn read(&self, b: &mut Builder, table: Option<Table>, element: Value) -> Value {
         let Some(Table { buffer, stored }) = table else { return b.zero(self.sum) };
         let at = b.word(buffer, element);
@@ -67,7 +62,7 @@ impl Layer {
 
     fn bias(&self, b: &mut Builder, row: Value) -> Value {
         let column = b.i32(self.shape.inputs as i32);
-        let element = if self.shape.packed { self.weight_at(b, row, column) } else { row };
+        let element = if self.shape.packed { b.layer_index(self.shape, row, column) } else { row };
         self.read(b, self.biases, element)
     }
 
@@ -77,9 +72,9 @@ impl Layer {
         b.for_each_cell(len, |b, result| {
             let add_term = |b: &mut Builder, sum: Value, term: Value, value: Value| {
                 let element = if transposed {
-                    self.weight_at(b, term, result)
+                    b.layer_index(self.shape, term, result)
                 } else {
-                    self.weight_at(b, result, term)
+                    b.layer_index(self.shape, result, term)
                 };
                 let weight = self.read(b, self.weights, element);
                 let product = b.mul(weight, value);
@@ -121,7 +116,7 @@ impl Layer {
             add(b, self.biases, row, change);
             b.for_each_cell(self.shape.inputs, |b, column| {
                 let input = b.load(inputs, column);
-                let (element, amount) = (self.weight_at(b, row, column), b.mul(change, input));
+                let (element, amount) = (b.layer_index(self.shape, row, column), b.mul(change, input));
                 add(b, self.weights, element, amount);
             });
         });

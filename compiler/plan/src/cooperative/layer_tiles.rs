@@ -87,7 +87,6 @@ fn weights(
         _ => (term, result, Order::RowMajor),
     };
     let stride = b.i32(shape.stride() as i32);
-    let start = b.mul(row, stride);
-    let offset = b.add(start, column);
+    let offset = b.layer_index(shape, row, column);
     b.value(Op::Tile(TileOp::Load(order)), &[layer, offset, stride], stage.tile(Scalar::F16, TileRole::Right))
 }
