@@ -47,7 +47,7 @@ impl Device {
             )));
         }
         let shape = LayerShape { inputs: inputs as u32, outputs: outputs as u32, packed: true };
-        let layer = Layer { packed: self.buffer_zeroed((shape.rows() * shape.stride()) as usize)?, shape };
+        let layer = Layer { packed: self.buffer_zeroed(shape.packed_len() as usize)?, shape };
         self.submit(Commands::new().update_layer(
             &layer,
             &self.buffer_from(weights)?,

@@ -27,6 +27,11 @@ impl LayerShape {
         self.outputs.next_multiple_of(LAYER_PANEL) * LAYER_PANEL
     }
 
+    /// The scalars of a packed layer.
+    pub fn packed_len(self) -> u32 {
+        (self.inputs + 1).div_ceil(LAYER_PANEL) * self.panel_stride()
+    }
+
     /// Where a packed layer holds a weight or a bias.
     pub fn index(self, row: u32, column: u32) -> u32 {
         column / LAYER_PANEL * self.panel_stride() + row * LAYER_PANEL + column % LAYER_PANEL

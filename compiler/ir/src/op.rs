@@ -228,6 +228,8 @@ pub enum Barrier {
     Storage,
     /// Waits for the subgroup alone. Made by plans.
     Subgroup,
+    /// The same without the wait, for lanes that cannot part. Made by plans.
+    Lanes,
 }
 
 /// Each works over the threads of a subgroup that reach it together.

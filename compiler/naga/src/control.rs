@@ -28,9 +28,14 @@ impl Writer<'_> {
                 let also = match barrier {
                     Barrier::Workgroup => naga::Barrier::empty(),
                     Barrier::Storage => naga::Barrier::STORAGE,
-                    Barrier::Subgroup => naga::Barrier::SUB_GROUP,
+                    Barrier::Subgroup | Barrier::Lanes => naga::Barrier::SUB_GROUP,
                 };
-                self.push(Statement::ControlBarrier(naga::Barrier::WORK_GROUP | also));
+                let statement = if barrier == Barrier::Lanes {
+                    Statement::MemoryBarrier
+                } else {
+                    Statement::ControlBarrier
+                };
+                self.push(statement(naga::Barrier::WORK_GROUP | also));
                 self.loaded_vectors.clear();
                 None
             }

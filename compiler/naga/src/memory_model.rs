@@ -26,7 +26,7 @@ pub(crate) fn adopt(mut module: Module) -> Module {
         })
         .collect();
     let semantics = |inst: &Instruction| match (inst.class.opcode, inst.operands.last()) {
-        (Op::ControlBarrier, Some(Operand::IdMemorySemantics(id))) => {
+        (Op::ControlBarrier | Op::MemoryBarrier, Some(Operand::IdMemorySemantics(id))) => {
             Some(MemorySemantics::from_bits_retain(words[id]))
         }
         _ => None,
@@ -57,7 +57,8 @@ pub(crate) fn adopt(mut module: Module) -> Module {
         if let Some(semantics) = semantics(inst) {
             let both = semantics | MemorySemantics::MAKE_AVAILABLE | MemorySemantics::MAKE_VISIBLE;
             let word = builder.type_int(32, 0);
-            inst.operands[2] = Operand::IdMemorySemantics(builder.constant_bit32(word, both.bits()));
+            inst.operands.pop();
+            inst.operands.push(Operand::IdMemorySemantics(builder.constant_bit32(word, both.bits())));
         }
         let accesses = [
             Op::Load,

@@ -71,6 +71,9 @@ pub struct Profile {
     pub subgroup_sums: bool,
     /// The least and the most threads that a subgroup may have.
     pub subgroup_sizes: (u32, u32),
+    /// Whether a subgroup's threads are the lanes of one processor thread, as in a software driver.
+    /// They need not wait for each other, and lavapipe would take that for a wait of the workgroup.
+    pub lockstep_subgroups: bool,
     /// The side of the square F16 tiles that the hardware multiplies, with F16 and with F32 sums.
     pub tile_side: Option<u32>,
     /// Whether it has `VK_NV_cooperative_vector`.
@@ -113,6 +116,7 @@ impl Profile {
             features: with_emulated([Feature::Subgroups, Feature::Float16]),
             subgroup_sums: false,
             subgroup_sizes: (4, 128),
+            lockstep_subgroups: false,
             tile_side: None,
             cooperative_vectors: false,
             limits: PORTABLE_LIMITS,

@@ -58,18 +58,15 @@ fn packer(scalar: Scalar, shape: LayerShape) -> Module {
     let (thread, first_cell) = (b.builtin(Builtin::GlobalId(Axis::X)), b.i32(0));
     let [row, column] =
         [Binary::Divide, Binary::Remainder].map(|op| b.binary_with(op, thread, (shape.inputs + 1).into()));
-    let [weight, packed] = [shape.inputs, shape.stride()].map(|stride| {
-        let start = b.binary_with(Binary::Multiply, row, stride.into());
-        b.binary(Binary::Add, start, column)
-    });
+    let [weight, packed] = [shape.unpacked(), shape].map(|shape| b.layer_index(shape, row, column));
     let [weight, bias] = [(weights, weight), (biases, row)].map(|(buffer, element)| {
         b.value(Op::BufferLoad { leaf: 0 }, &[buffer, element, first_cell], Scalar::F32)
     });
     let is_weight = b.compare_with(Compare::Less, column, shape.inputs.into());
     let value = b.select(is_weight, weight, bias);
-    // Threads past the last row read zeros, which is what the padding holds.
     let value = b.convert(value, scalar);
-    b.emit(Op::BufferStore { leaf: 0 }, &[layer, packed, first_cell, value], &[]);
+    let has_row = b.compare_with(Compare::Less, row, shape.outputs.into());
+    b.when(has_row, |b| _ = b.emit(Op::BufferStore { leaf: 0 }, &[layer, packed, first_cell, value], &[]));
 
     let function = module.functions.alloc(b.finish(Vec::new()));
     module.shaders.push(Shader {

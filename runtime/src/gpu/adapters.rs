@@ -194,6 +194,7 @@ fn profile(
             offered.into_iter().filter(|&(bit, _)| features.contains(bit)).map(|(_, feature)| feature),
         ),
         subgroup_sizes: (about.subgroup_min_size, about.subgroup_max_size),
+        lockstep_subgroups: about.device_type == DeviceType::Cpu,
         tile_side: None,
         cooperative_vectors: false,
         subgroup_sums: backend != BackendKind::WebGpu && features.contains(Features::SUBGROUP),

@@ -23,7 +23,7 @@ const NESTED_CHECKPOINT_BYTES: u64 = 192;
 const MIN_SLOTS: u64 = 12;
 /// A block is written out, with its tape in registers, within these three limits.
 const MAX_UNROLLED_STEPS: u64 = 32;
-const MAX_UNROLLED_SIZE: u64 = 1024;
+const MAX_UNROLLED_SIZE: u64 = 1280;
 const MAX_REGISTER_BYTES: u64 = 256;
 
 #[derive(Clone, Copy)]

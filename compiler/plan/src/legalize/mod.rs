@@ -15,7 +15,7 @@ pub(crate) use bounds::guard_accesses;
 
 use crate::Profile;
 use crate::emit::{Emit, one, rewrite_all};
-use dreamc_ir::{Binary, Builder, Compare, Inst, Op, Scalar, Target, Unary, Value};
+use dreamc_ir::{Barrier, Binary, Builder, Compare, Inst, Op, Scalar, Target, Unary, Value};
 
 pub(crate) fn arithmetic(b: &mut Builder, profile: &Profile) {
     // Only SPIR-V has a minimum and a maximum that are sure to pass over NaN.
@@ -27,6 +27,9 @@ pub(crate) fn arithmetic(b: &mut Builder, profile: &Profile) {
                 b.select(is_nan, inst.args[1 - k], inst.args[k])
             });
             one(b.binary(op, x, y))
+        }
+        Op::Barrier(Barrier::Subgroup) if profile.lockstep_subgroups => {
+            Some(b.emit(Op::Barrier(Barrier::Lanes), &[], &[]))
         }
         _ => one(expand(b, inst)?),
     });
