@@ -1,6 +1,6 @@
 //! Facts about a kernel that decide how it is translated.
 
-use dreamc_ir::{AtomicOp, Function, Inst, Op, Region, Value, walk};
+use dreamc_ir::{AtomicOp, Builtin, Function, Inst, Op, Region, Value, walk};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// What a buffer that is only added to holds.
@@ -22,6 +22,64 @@ pub(crate) fn use_counts(insts: &[Inst]) -> FxHashMap<Value, u32> {
 pub(crate) fn is_convergent(inst: &Inst) -> bool {
     matches!(inst.op, Op::Barrier(_) | Op::Subgroup(_))
         || inst.regions.iter().any(|region| region.insts.iter().any(is_convergent))
+}
+
+/// The values outside segments' own branches and loops that may differ between threads. The rest are
+/// arithmetic on arguments and the workgroup's position, and are computed once for all of them.
+pub(crate) fn varying_values(function: &Function) -> FxHashSet<Value> {
+    let mut varying = FxHashSet::default();
+    loop {
+        let known = varying.len();
+        spread(&function.body.insts, &mut varying);
+        if varying.len() == known {
+            return varying;
+        }
+    }
+}
+
+fn spread(insts: &[Inst], varying: &mut FxHashSet<Value>) {
+    let any =
+        |varying: &FxHashSet<Value>, values: &[Value]| values.iter().any(|value| varying.contains(value));
+    for inst in insts {
+        match inst.op {
+            Op::Unary(_)
+            | Op::Binary(_)
+            | Op::Compare(_)
+            | Op::Fma
+            | Op::Select
+            | Op::Convert(_)
+            | Op::Bitcast(_)
+                if !any(varying, &inst.args) => {}
+            Op::Builtin(Builtin::WorkgroupId(_) | Builtin::WorkgroupCount(_) | Builtin::SubgroupSize)
+            | Op::BufferLength => {}
+            Op::If if is_convergent(inst) => {
+                inst.regions.iter().for_each(|region| spread(&region.insts, varying));
+                for (k, &result) in inst.results.iter().enumerate() {
+                    if any(varying, &[inst.args[0], inst.regions[0].yields[k], inst.regions[1].yields[k]]) {
+                        varying.insert(result);
+                    }
+                }
+            }
+            Op::Loop | Op::Repeat if is_convergent(inst) => {
+                let body = &inst.regions[0];
+                spread(&body.insts, varying);
+                if varying.contains(&loop_control(inst)) {
+                    varying.extend(body.params.iter().chain(&inst.results));
+                }
+                for (initial, param, next, result) in inst.carried() {
+                    if any(varying, &[initial, next]) {
+                        varying.extend([param, result]);
+                    }
+                }
+            }
+            _ => varying.extend(inst.results.iter().copied()),
+        }
+    }
+}
+
+/// The value that decides how long a `Loop` or a `Repeat` runs.
+pub(crate) fn loop_control(inst: &Inst) -> Value {
+    if inst.op == Op::Repeat { inst.args[0] } else { inst.regions[0].yields[0] }
 }
 
 /// The parameters that the kernel adds to without ever looking. It cannot tell when its sums reach

@@ -91,20 +91,19 @@ impl Translator<'_> {
 
     pub(super) fn buffer_load(&mut self, inst: &Inst, leaf: u32) -> Outcome<clif::Value> {
         let target = self.target(inst, leaf, false)?;
-        let address = self.readable(target.access);
         if target.scalar == Scalar::Bool {
-            let word = self.read(Scalar::U32, address);
+            let word = self.read_guarded(Scalar::U32.into(), target.access);
             return Ok(self.builder.ins().icmp_imm_u(IntCC::NotEqual, word, 0));
         }
-        Ok(self.read(target.scalar, address))
+        Ok(self.read_guarded(target.scalar.into(), target.access))
     }
 
     pub(super) fn buffer_store(&mut self, inst: &Inst, leaf: u32) -> Outcome {
         let target = self.target(inst, leaf, true)?;
-        let (address, value) = (self.writable(target.access), self.operand(inst.args[3]));
+        let value = self.operand(inst.args[3]);
         let stored = if target.scalar == Scalar::Bool { Scalar::U32 } else { target.scalar };
         let value = self.convert(value, target.scalar, stored);
-        self.write(stored, address, value);
+        self.write_guarded(stored.into(), target.access, value);
         Ok(())
     }
 

@@ -3,10 +3,15 @@
 use super::{Outcome, Translator, register_type};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{self as clif, BlockArg, InstBuilder, types};
-use dreamc_ir::{Inst, Op, Value};
+use dreamc_ir::{Constant, Inst, Op, Value};
 
 pub(super) fn block_args(values: &[clif::Value]) -> Vec<BlockArg> {
     values.iter().map(|&value| value.into()).collect()
+}
+
+/// Whether `first` is an `If` that only computes the condition of the `If` after it, as `&&` does.
+pub(super) fn decides(first: &Inst, second: &Inst) -> bool {
+    first.op == Op::If && second.op == Op::If && first.results == second.args
 }
 
 /// Where a `Loop` goes after its body.
@@ -56,34 +61,81 @@ impl Translator<'_> {
     }
 
     /// A block whose parameters define `values`.
-    fn block_defining(&mut self, values: &[Value]) -> clif::Block {
+    pub(super) fn block_defining(&mut self, values: &[Value]) -> clif::Block {
         let block = self.builder.create_block();
+        self.define_by_params(block, values);
+        block
+    }
+
+    fn define_by_params(&mut self, block: clif::Block, values: &[Value]) {
         for &value in values {
             let param = self.builder.append_block_param(block, register_type(self.function.ty(value)));
             self.values.insert(value, param);
         }
-        block
     }
 
-    fn jump(&mut self, block: clif::Block, values: &[Value]) {
+    pub(super) fn jump(&mut self, block: clif::Block, values: &[Value]) {
         let args = block_args(&self.operands(values));
         self.builder.ins().jump(block, &args);
     }
 
-    fn fork(&mut self, condition: Value) -> [clif::Block; 2] {
-        let blocks = [self.builder.create_block(), self.builder.create_block()];
-        let condition = self.operand(condition);
-        self.builder.ins().brif(condition, blocks[0], &[], blocks[1], &[]);
-        blocks
+    /// Goes to the first of `targets` if what `decider` yields is true, from each of its branches.
+    fn jump_by(&mut self, decider: &Inst, targets: [clif::Block; 2]) -> Outcome {
+        for (block, region) in self.fork(None, decider.args[0])?.into_iter().zip(&decider.regions) {
+            self.builder.switch_to_block(block);
+            match region.insts.split_last() {
+                Some((last, rest)) if last.op == Op::If && last.results[..] == region.yields => {
+                    self.insts(rest)?;
+                    self.jump_by(last, targets)?;
+                }
+                _ => {
+                    self.insts(&region.insts)?;
+                    self.jump_on(region.yields[0], targets);
+                }
+            }
+        }
+        Ok(())
     }
 
-    pub(super) fn branch(&mut self, inst: &Inst) -> Outcome {
-        let done = self.block_defining(&inst.results);
-        for (block, region) in self.fork(inst.args[0]).into_iter().zip(&inst.regions) {
-            self.builder.switch_to_block(block);
-            self.insts(&region.insts)?;
-            self.jump(done, &region.yields);
+    fn jump_on(&mut self, condition: Value, targets: [clif::Block; 2]) {
+        match self.function.constant(condition).and_then(Constant::as_bool) {
+            Some(holds) => self.builder.ins().jump(targets[usize::from(!holds)], &[]),
+            None => {
+                let condition = self.operand(condition);
+                self.builder.ins().brif(condition, targets[0], &[], targets[1], &[])
+            }
+        };
+    }
+
+    /// The blocks for a true and a false `condition`, which `decider` computes if there is one.
+    pub(super) fn fork(&mut self, decider: Option<&Inst>, condition: Value) -> Outcome<[clif::Block; 2]> {
+        let blocks = [self.builder.create_block(), self.builder.create_block()];
+        match decider {
+            Some(decider) => self.jump_by(decider, blocks)?,
+            None => self.jump_on(condition, blocks),
         }
+        Ok(blocks)
+    }
+
+    /// Starts one side of a fork. The result of its `decider` is known there.
+    fn take_side(&mut self, block: clif::Block, decider: Option<&Inst>, holds: bool) {
+        self.builder.switch_to_block(block);
+        if let Some(decider) = decider {
+            let known = self.constant(Constant::bool(holds));
+            self.values.insert(decider.results[0], known);
+        }
+    }
+
+    pub(super) fn branch(&mut self, decider: Option<&Inst>, inst: &Inst) -> Outcome {
+        let (decided, blocks) =
+            (decider.map_or(&[][..], |decider| &decider.results), self.fork(decider, inst.args[0])?);
+        let done = self.builder.create_block();
+        for ((block, region), holds) in blocks.into_iter().zip(&inst.regions).zip([true, false]) {
+            self.take_side(block, decider, holds);
+            self.insts(&region.insts)?;
+            self.jump(done, &[&region.yields, decided].concat());
+        }
+        self.define_by_params(done, &[&inst.results, decided].concat());
         self.builder.switch_to_block(done);
         Ok(())
     }
@@ -115,14 +167,15 @@ impl Translator<'_> {
             && last.op == Op::If
             && (last.results.contains(&again) || last.args[0] == again)
         {
-            self.insts(rest)?;
+            let decider = rest.last().filter(|before| decides(before, last));
+            self.insts(&rest[..rest.len() - usize::from(decider.is_some())])?;
             for ((block, region), taken) in
-                self.fork(last.args[0]).into_iter().zip(&last.regions).zip([true, false])
+                self.fork(decider, last.args[0])?.into_iter().zip(&last.regions).zip([true, false])
             {
                 let yielded: rustc_hash::FxHashMap<_, _> = last.results.iter().zip(&region.yields).collect();
                 let yields: Vec<Value> =
                     yields.iter().map(|value| **yielded.get(value).unwrap_or(&value)).collect();
-                self.builder.switch_to_block(block);
+                self.take_side(block, decider, taken);
                 known.push((last.args[0], taken));
                 self.loop_tail(&region.insts, &yields, edges, known)?;
                 known.pop();

@@ -3,7 +3,7 @@
 use super::{ADDRESS, MEMORY, Outcome, Translator};
 use crate::abi::{Fault, Header, Service};
 use cranelift_codegen::ir::{self as clif, InstBuilder, types};
-use dreamc_ir::{HeapLayoutId, Inst, Value};
+use dreamc_ir::{HeapLayoutId, Inst, Op, Value};
 use std::mem::offset_of;
 
 const COUNT: i32 = offset_of!(Header, count) as i32;
@@ -16,8 +16,33 @@ impl Translator<'_> {
         Ok(self.service_value(Service::New, &[kind, length, site], ADDRESS))
     }
 
+    /// Translates a loop, after loading the length of each object from outside that it indexes. Cranelift
+    /// cannot know that a length never changes.
+    pub(super) fn with_lengths_loaded(
+        &mut self,
+        inst: &Inst,
+        translate: fn(&mut Self, &Inst) -> Outcome,
+    ) -> Outcome {
+        let mut loaded = Vec::new();
+        inst.walk(&mut |inner| {
+            if let (Op::Element { .. } | Op::Length, Some(&object)) = (&inner.op, inner.args.first())
+                && self.values.contains_key(&object)
+                && !self.lengths.contains_key(&object)
+            {
+                let length = self.length(object);
+                self.lengths.insert(object, length);
+                loaded.push(object);
+            }
+        });
+        translate(self, inst)?;
+        loaded.iter().for_each(|object| _ = self.lengths.remove(object));
+        Ok(())
+    }
+
     pub(super) fn length(&mut self, object: Value) -> clif::Value {
-        // The choice of header is pure, so it leaves a loop that indexes one array.
+        if let Some(&length) = self.lengths.get(&object) {
+            return length;
+        }
         let (object, empty) = (self.operand(object), self.zeros());
         let header = self.builder.ins().select(object, object, empty);
         self.builder.ins().load(types::I32, MEMORY, header, LENGTH)

@@ -5,15 +5,16 @@
 //! kernel without any is one plain loop. A value that outlives its segment waits in a *column* of
 //! scratch memory, with a slot for each thread.
 //!
-//! A branch or loop around such an operation runs once for the workgroup, with a list of the threads
-//! that take it. So threads meet again as soon as they can, as a subgroup operation needs.
+//! A branch or loop around such an operation runs once for the workgroup. If threads may part there, it
+//! has a list of those that take it, so they meet again as soon as they can, as a subgroup operation
+//! needs. A value that cannot vary between threads is computed once, and needs no column.
 
 use super::{MEMORY, Outcome, Translator};
 use crate::abi::{SCALARS, SUBGROUP_OPS, Service};
-use crate::kernel_analysis::{is_convergent, use_counts};
+use crate::kernel_analysis::{is_convergent, loop_control, use_counts, varying_values};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{self as clif, InstBuilder, types};
-use dreamc_ir::{Function, Inst, Op, Region, SubgroupOp, Value};
+use dreamc_ir::{Builtin, Function, Inst, Op, Region, SubgroupOp, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 const SLOT_BYTES: u64 = 8;
@@ -24,18 +25,25 @@ type Column = u64;
 pub(super) struct Lockstep {
     /// How often each value is used in the whole kernel.
     uses: FxHashMap<Value, u32>,
+    /// `None` if every value is treated so, as a checked kernel's are: each fault has its thread.
+    varying: Option<FxHashSet<Value>>,
     columns: FxHashMap<Value, Column>,
+    /// Thread ids, which are cheaper to compute again than to keep.
+    builtins: FxHashMap<Value, Builtin>,
     /// What the segment at hand defines for later ones.
     exports: FxHashSet<Value>,
 }
 
 impl Lockstep {
-    pub fn new(function: &Function) -> Self {
-        Self {
-            uses: use_counts(&function.body.insts),
-            columns: FxHashMap::default(),
-            exports: FxHashSet::default(),
-        }
+    pub fn new(function: &Function, checked: bool) -> Self {
+        let (uses, varying) =
+            (use_counts(&function.body.insts), (!checked).then(|| varying_values(function)));
+        let (columns, builtins, exports) = Default::default();
+        Self { uses, varying, columns, builtins, exports }
+    }
+
+    fn varies(&self, value: Value) -> bool {
+        self.varying.as_ref().is_none_or(|varying| varying.contains(&value))
     }
 
     pub fn outlives_segment(&self, value: Value) -> bool {
@@ -45,7 +53,7 @@ impl Lockstep {
 
 /// Some threads of the workgroup, at least one, in rising order.
 #[derive(Clone, Copy)]
-struct Active {
+pub(super) struct Active {
     /// The offset of their indices, as U16s. Without it they are all the threads.
     list: Option<u64>,
     count: clif::Value,
@@ -62,17 +70,24 @@ impl Translator<'_> {
         let threads = self.kernel()?.threads();
         let everyone = Active { list: None, count: self.integer(types::I32, threads.into()) };
         let rest = self.convergent_part(everyone, &self.function.body.insts)?;
-        if rest.is_empty() { Ok(()) } else { self.segment(everyone, rest, &[], |_| Ok(())) }
+        self.segment_into(everyone, rest, &[], &[])
     }
 
     /// Runs `insts` up to the last convergent one, and returns the rest.
-    fn convergent_part<'i>(&mut self, active: Active, mut insts: &'i [Inst]) -> Outcome<&'i [Inst]> {
+    pub(super) fn convergent_part<'i>(
+        &mut self,
+        active: Active,
+        mut insts: &'i [Inst],
+    ) -> Outcome<&'i [Inst]> {
         while let Some(position) = insts.iter().position(is_convergent) {
             let (before, inst) = (&insts[..position], &insts[position]);
             match inst.op {
-                Op::Barrier(_) if before.is_empty() => {}
-                Op::Barrier(_) => self.segment(active, before, &[], |_| Ok(()))?,
+                Op::Barrier(_) => self.segment_into(active, before, &[], &[])?,
                 Op::Subgroup(op) => self.subgroup(active, before, inst, op)?,
+                Op::If if !self.varies(inst.args[0]) => self.shared_branch(active, before, inst)?,
+                Op::Loop | Op::Repeat if !self.varies(loop_control(inst)) => {
+                    self.shared_loop(active, before, inst)?
+                }
                 Op::If => self.lockstep_branch(active, before, inst)?,
                 Op::Loop | Op::Repeat => self.lockstep_loop(active, before, inst)?,
                 ref op => return Err(self.unexpected(format_args!("{op:?}, which should be gone"))),
@@ -80,6 +95,29 @@ impl Translator<'_> {
             insts = &insts[position + 1..];
         }
         Ok(insts)
+    }
+
+    pub(super) fn varies(&self, value: Value) -> bool {
+        self.kernel.as_ref().is_none_or(|kernel| kernel.lockstep.varies(value))
+    }
+
+    /// Whether `inst` is computed once for all threads.
+    fn is_shared(&self, inst: &Inst) -> bool {
+        inst.results.first().is_some_and(|&result| !self.varies(result))
+    }
+
+    /// A segment that ends by putting `values` in `columns`.
+    pub(super) fn segment_into(
+        &mut self,
+        active: Active,
+        insts: &[Inst],
+        columns: &[Column],
+        values: &[Value],
+    ) -> Outcome {
+        if values.is_empty() && insts.iter().all(|inst| self.is_shared(inst)) {
+            return self.insts(insts);
+        }
+        self.segment(active, insts, values, |this| this.fill_slots(columns, values))
     }
 
     /// For each active thread, runs `insts` and then `tail`, which may use `tail_uses`.
@@ -92,12 +130,25 @@ impl Translator<'_> {
     ) -> Outcome {
         let mut uses = use_counts(insts);
         tail_uses.iter().for_each(|&value| *uses.entry(value).or_default() += 1);
+        let (shared, insts): (Vec<Inst>, Vec<Inst>) =
+            insts.iter().cloned().partition(|inst| self.is_shared(inst));
+        self.insts(&shared)?;
         let lockstep = &mut self.kernel()?.lockstep;
         let mut imports: Vec<_> =
             uses.keys().filter_map(|value| Some((*value, *lockstep.columns.get(value)?))).collect();
         imports.sort_unstable();
-        let defined = insts.iter().flat_map(|inst| inst.results.iter().copied());
-        let exports: Vec<_> = defined.filter(|value| lockstep.uses.get(value) != uses.get(value)).collect();
+        let mut ids: Vec<_> =
+            uses.keys().filter_map(|value| Some((*value, *lockstep.builtins.get(value)?))).collect();
+        ids.sort_unstable_by_key(|&(value, _)| value);
+        let mut exports = Vec::new();
+        for inst in &insts {
+            match inst.op {
+                Op::Builtin(builtin) => _ = lockstep.builtins.insert(inst.results[0], builtin),
+                Op::WorkgroupArray { .. } => {}
+                _ => exports
+                    .extend(inst.results.iter().filter(|value| lockstep.uses.get(value) != uses.get(value))),
+            }
+        }
         lockstep.exports = exports.iter().copied().collect();
         self.guarded_cells.clear();
 
@@ -115,7 +166,11 @@ impl Translator<'_> {
                 let loaded = this.read(this.function.ty(value), slot);
                 this.values.insert(value, loaded);
             }
-            this.insts(insts)?;
+            for (value, builtin) in ids {
+                let id = this.builtin(builtin, value)?;
+                this.values.insert(value, id);
+            }
+            this.insts(&insts)?;
             let columns = this.columns_for(&exports)?;
             this.fill_slots(&columns, &exports)?;
             tail(this)
@@ -128,13 +183,13 @@ impl Translator<'_> {
     }
 
     /// Gives each of `values` a new column, from which later segments will load it.
-    fn columns_for(&mut self, values: &[Value]) -> Outcome<Vec<Column>> {
+    pub(super) fn columns_for(&mut self, values: &[Value]) -> Outcome<Vec<Column>> {
         let columns = values.iter().map(|_| self.new_column()).collect::<Outcome<Vec<_>>>()?;
         self.assign_columns(values, &columns)?;
         Ok(columns)
     }
 
-    fn assign_columns(&mut self, values: &[Value], columns: &[Column]) -> Outcome {
+    pub(super) fn assign_columns(&mut self, values: &[Value], columns: &[Column]) -> Outcome {
         self.kernel()?.lockstep.columns.extend(values.iter().copied().zip(columns.iter().copied()));
         Ok(())
     }
@@ -201,7 +256,7 @@ impl Translator<'_> {
             }
             let (taking, done) = self.call_roster(roster)?;
             let rest = self.convergent_part(taking, insts)?;
-            self.segment(taking, rest, yields, |this| this.fill_slots(&results, yields))?;
+            self.segment_into(taking, rest, &results, yields)?;
             self.join(done);
         }
         Ok(())

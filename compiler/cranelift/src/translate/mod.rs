@@ -13,6 +13,7 @@ mod heap;
 mod lockstep;
 mod places;
 mod threads;
+mod together;
 
 pub(crate) use threads::kernel;
 
@@ -53,6 +54,8 @@ struct Translator<'a> {
     bounds: FxHashMap<Value, u32>,
     /// For a cell index that may be -1: whether it is in range, and its value if so.
     guarded_cells: FxHashMap<Value, (clif::Value, clif::Value)>,
+    /// The lengths of objects, loaded before the loops that are being translated.
+    lengths: FxHashMap<Value, clif::Value>,
     imports: calls::Imports,
     frame: places::Frame,
     kernel: Option<threads::Kernel>,
@@ -125,8 +128,9 @@ impl<'a> Translator<'a> {
             values: FxHashMap::default(),
             bounds: FxHashMap::default(),
             guarded_cells: FxHashMap::default(),
+            lengths: FxHashMap::default(),
             imports: calls::Imports::default(),
-            frame: places::Frame::default(),
+            frame: places::Frame::new(function),
             kernel: None,
         };
         (translator, params)
@@ -203,16 +207,24 @@ impl<'a> Translator<'a> {
         self.builder.func.dfg.value_type(value)
     }
 
-    fn insts(&mut self, insts: &[Inst]) -> Outcome {
-        insts.iter().try_for_each(|inst| self.inst(inst))
+    fn insts(&mut self, mut insts: &[Inst]) -> Outcome {
+        while let Some((first, rest)) = insts.split_first() {
+            insts = match rest.split_first() {
+                Some((second, rest)) if control::decides(first, second) => {
+                    self.branch(Some(first), second).map(|()| rest)?
+                }
+                _ => self.inst(first).map(|()| rest)?,
+            };
+        }
+        Ok(())
     }
 
     fn inst(&mut self, inst: &Inst) -> Outcome {
         self.span = inst.span;
         let result = match &inst.op {
-            Op::If => return self.branch(inst),
-            Op::Loop => return self.do_while(inst),
-            Op::Repeat => return self.repeat(inst),
+            Op::If => return self.branch(None, inst),
+            Op::Loop => return self.with_lengths_loaded(inst, Self::do_while),
+            Op::Repeat => return self.with_lengths_loaded(inst, Self::repeat),
             Op::Call(_) | Op::CallIndirect => return self.call(inst),
             Op::Host(name) => return self.call_host(name, inst),
             Op::Store => return self.store(inst),

@@ -4,7 +4,7 @@ use super::{ADDRESS, MEMORY, Outcome, Translator, register_type};
 use crate::abi::Fault;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{self as clif, InstBuilder, StackSlotData, StackSlotKind, types};
-use dreamc_ir::{Binary, Inst, Item, Scalar, Type, Value};
+use dreamc_ir::{Binary, Constant, Function, Inst, Item, Scalar, Type, Value, count_insts};
 
 /// How much of a worker's stack a kernel's locals may take. The rest go to scratch memory.
 const KERNEL_STACK_BYTES: u64 = 16 << 10;
@@ -12,11 +12,24 @@ const KERNEL_STACK_BYTES: u64 = 16 << 10;
 /// What an access out of range reads instead, and what stands for the empty object's header.
 static ZEROS: [u64; 4] = [0; 4];
 
-#[derive(Default)]
+/// A branch around an access runs faster than choosing its address, but thousands compile slowly.
+const MOST_INSTS_FOR_BRANCHES: usize = 1000;
+
 pub(super) struct Frame {
     bytes: u64,
+    guards_by_branching: bool,
     /// Where a write out of range goes instead.
     sink: Option<clif::StackSlot>,
+}
+
+impl Frame {
+    pub fn new(function: &Function) -> Self {
+        Self {
+            bytes: 0,
+            guards_by_branching: count_insts(&function.body.insts) <= MOST_INSTS_FOR_BRANCHES,
+            sink: None,
+        }
+    }
 }
 
 /// An address that may be used only if `valid`, when that is present.
@@ -63,21 +76,49 @@ impl Translator<'_> {
         self.builder.ins().store(MEMORY, stored, address, 0);
     }
 
-    /// An address that reads as zero if the access is out of range. Choosing an address needs no
-    /// branch, which keeps large kernels quick to compile.
-    pub(super) fn readable(&mut self, access: Access) -> clif::Value {
-        let Some(valid) = access.valid else { return access.address };
-        let zeros = self.zeros();
-        self.builder.ins().select(valid, access.address, zeros)
+    /// Gives zero if the access is out of range.
+    pub(super) fn read_guarded(&mut self, item: Item, access: Access) -> clif::Value {
+        let Some(valid) = access.valid else { return self.read(item, access.address) };
+        if !self.frame.guards_by_branching {
+            let zeros = self.zeros();
+            let address = self.builder.ins().select(valid, access.address, zeros);
+            return self.read(item, address);
+        }
+        let [inside, outside, done] =
+            [self.builder.create_block(), self.cold_block(), self.builder.create_block()];
+        self.builder.ins().brif(valid, inside, &[], outside, &[]);
+        for block in [inside, outside] {
+            self.builder.switch_to_block(block);
+            let value = if block == inside {
+                self.read(item, access.address)
+            } else {
+                self.constant(Constant::zero(item))
+            };
+            self.builder.ins().jump(done, &[value.into()]);
+        }
+        let result = self.builder.append_block_param(done, register_type(item));
+        self.builder.switch_to_block(done);
+        result
     }
 
-    /// An address that nothing reads if the access is out of range.
-    pub(super) fn writable(&mut self, access: Access) -> clif::Value {
-        let Some(valid) = access.valid else { return access.address };
+    /// Does nothing if the access is out of range.
+    pub(super) fn write_guarded(&mut self, item: Item, access: Access, value: clif::Value) {
+        let Some(valid) = access.valid else { return self.write(item, access.address, value) };
+        if self.frame.guards_by_branching {
+            let [inside, outside, done] =
+                [self.builder.create_block(), self.cold_block(), self.builder.create_block()];
+            self.builder.ins().brif(valid, inside, &[], outside, &[]);
+            self.builder.switch_to_block(outside);
+            self.builder.ins().jump(done, &[]);
+            self.builder.switch_to_block(inside);
+            self.write(item, access.address, value);
+            return self.join(done);
+        }
         let sink = self.frame.sink.unwrap_or_else(|| self.stack_slot(8));
         self.frame.sink = Some(sink);
         let sink = self.builder.ins().stack_addr(ADDRESS, sink, 0);
-        self.builder.ins().select(valid, access.address, sink)
+        let address = self.builder.ins().select(valid, access.address, sink);
+        self.write(item, address, value);
     }
 
     pub(super) fn local(&mut self, local: Value) -> Outcome<clif::Value> {
@@ -190,20 +231,17 @@ impl Translator<'_> {
 
     pub(super) fn load(&mut self, inst: &Inst) -> clif::Value {
         let (item, access) = self.access(inst);
-        let address = self.readable(access);
-        self.read(item, address)
+        self.read_guarded(item, access)
     }
 
     pub(super) fn store(&mut self, inst: &Inst) -> Outcome {
         let ((item, access), value) = (self.access(inst), self.operand(inst.args[2]));
         let counted = if self.kernel.is_some() { item == Item::Object } else { item.is_counted() };
         let dropped = counted.then(|| {
-            let address = self.readable(access);
-            let previous = self.read(item, address);
+            let previous = self.read_guarded(item, access);
             access.valid.map_or(previous, |valid| self.builder.ins().select(valid, previous, value))
         });
-        let address = self.writable(access);
-        self.write(item, address, value);
+        self.write_guarded(item, access, value);
         if let Some(dropped) = dropped {
             self.release(dropped);
         }

@@ -68,7 +68,7 @@ pub(crate) fn kernel<'a>(
             .linker
             .map(|_| kernel_analysis::discardable_floats(function))
             .unwrap_or_default(),
-        lockstep: Lockstep::new(function),
+        lockstep: Lockstep::new(function, environment.linker.is_some()),
     });
     for (position, &param) in function.body.params.iter().enumerate() {
         let argument = this.builder.ins().iadd_imm_u(arguments, (position * size_of::<Argument>()) as i64);
