@@ -1,7 +1,7 @@
 //! Every integration test, linked as one binary.
 
-mod autodiff;
 mod api;
+mod autodiff;
 mod command_line;
 mod conformance;
 mod cpu_device;

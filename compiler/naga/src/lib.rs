@@ -67,8 +67,10 @@ fn deeper_than(insts: &[Inst], depth: usize) -> Option<&Inst> {
 }
 
 impl Translated {
-    pub fn spirv(&self) -> Result<Vec<u32>, Diagnostic> {
-        spirv::write(&self.module, &self.info, &self.stubs)
+    /// With `keeps_nan`, which not every device allows, the driver may not take `x / x` to be 1 or
+    /// `0 * x` to be 0 for a `float`.
+    pub fn spirv(&self, keeps_nan: bool) -> Result<Vec<u32>, Diagnostic> {
+        spirv::write(&self.module, &self.info, &self.stubs, keeps_nan)
             .map_err(|detail| Diagnostic::internal(self.span, detail))
     }
 
@@ -132,7 +134,9 @@ pub fn build_for(
     for pass in &plan.passes {
         let translated = translate(&plan, pass)?;
         let (extension, bytes) = match format {
-            Format::SpirV => ("spv", translated.spirv()?.into_iter().flat_map(u32::to_le_bytes).collect()),
+            Format::SpirV => {
+                ("spv", translated.spirv(false)?.into_iter().flat_map(u32::to_le_bytes).collect())
+            }
             Format::Wgsl => {
                 let directives = match plan.features.contains(&Feature::Subgroups) {
                     true => "enable subgroups;\ndiagnostic(off, subgroup_uniformity);\n",

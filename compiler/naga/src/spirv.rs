@@ -5,11 +5,16 @@ use crate::vectors::{self, Stub};
 use naga::back::spv::{Options, WriterFlags, ZeroInitializeWorkgroupMemoryMode};
 use naga::valid::ModuleInfo;
 use rspirv::binary::Assemble;
-use rspirv::dr::{Instruction, Module, Operand};
-use rspirv::spirv::{Decoration, GlslStd450Op, Op, StorageClass};
+use rspirv::dr::{Builder, Instruction, Module, Operand};
+use rspirv::spirv::{Capability, Decoration, ExecutionMode, GlslStd450Op, Op, StorageClass};
 use rustc_hash::FxHashSet;
 
-pub(crate) fn write(module: &naga::Module, info: &ModuleInfo, stubs: &[Stub]) -> Result<Vec<u32>, String> {
+pub(crate) fn write(
+    module: &naga::Module,
+    info: &ModuleInfo,
+    stubs: &[Stub],
+    keeps_nan: bool,
+) -> Result<Vec<u32>, String> {
     let has_tiles =
         module.types.iter().any(|(_, ty)| matches!(ty.inner, naga::TypeInner::CooperativeMatrix { .. }));
     let is_cooperative = has_tiles || !stubs.is_empty();
@@ -32,6 +37,14 @@ pub(crate) fn write(module: &naga::Module, info: &ModuleInfo, stubs: &[Stub]) ->
     }
     if is_cooperative {
         module = memory_model::adopt(module);
+    }
+    if keeps_nan {
+        let entry_point = module.entry_points[0].operands[1].unwrap_id_ref();
+        let mut builder = Builder::new_from_module(module);
+        builder.capability(Capability::SignedZeroInfNanPreserve);
+        builder.extension("SPV_KHR_float_controls");
+        builder.execution_mode(entry_point, ExecutionMode::SignedZeroInfNanPreserve, [32]);
+        module = builder.module();
     }
     Ok(module.assemble())
 }

@@ -86,7 +86,7 @@ fn unrolled_size(function: &Function, insts: &[Inst], sizes: &mut FxHashMap<Valu
     insts.iter().fold(0, |total: usize, inst| {
         let inner = inst.regions.iter().map(|region| unrolled_size(function, &region.insts, sizes));
         let own = if fixed_count(function, inst).is_some() { 1 } else { own_weight(inst) };
-let mut size = inner.fold(own, usize::saturating_add);
+        let mut size = inner.fold(own, usize::saturating_add);
         if let Some(count) = fixed_count(function, inst) {
             size = size.saturating_mul(count);
             sizes.insert(inst.regions[0].params[0], size);

@@ -78,6 +78,7 @@ fn input_name(context: &Context, input: Input) -> String {
         Input::Length(parameter) => format!("{}.length", context.contract.names[parameter]),
         Input::Groups(axis) => format!("groups.{}", ["x", "y", "z"][axis as usize]),
         Input::Arranged(parameter, _) => format!("{}.arranged", context.contract.names[parameter]),
+        Input::Spare(parameter) => format!("{}.spare", context.contract.names[parameter]),
         Input::Scratch(scratch) => context.scratch[scratch].name.clone(),
     }
 }

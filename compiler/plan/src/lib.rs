@@ -25,7 +25,8 @@ pub use contract::{BufferUse, Contract};
 pub use cooperative::{Choice, Path};
 pub use exact::unrepeatable;
 pub use plan::{
-    ArgumentBlock, ArgumentField, ArgumentSpace, Arrangement, Binding, GridRule, Input, Pass, Plan, Scratch,
+    ArgumentBlock, ArgumentField, ArgumentSpace, Arrangement, Binding, GridRule, Input, Pass, Plan,
+    SPARE_BYTES, Scratch,
 };
 pub use profile::{Feature, Features, Limits, Profile, with_emulated};
 pub use reflect::{ENTRY_POINT, reflection};

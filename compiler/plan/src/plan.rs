@@ -64,7 +64,14 @@ pub enum Input {
     Scratch(usize),
     /// A copy of the layer passed for this parameter of the shader's function, for cooperative vectors.
     Arranged(usize, Arrangement),
+    /// I32: the offset in bytes, a multiple of 16, of [`SPARE_BYTES`] that follow the elements of the
+    /// buffer passed for this parameter, inside its binding. Their first half must be zero, and stays so.
+    Spare(usize),
 }
+
+/// Where cooperative vectors that are out of range are loaded from and stored to. A branch around such
+/// an access makes a network three times slower.
+pub const SPARE_BYTES: u32 = 4096;
 
 /// A packed F16 layer, or its transpose, as cooperative vectors read it: the biases, then at
 /// `matrix_offset()` the weights in the device's inferencing-optimal layout.

@@ -60,6 +60,7 @@ fn describe(contract: &Contract, pass: &Pass, file: &str) -> Value {
             "transposed": arrangement.transposed,
             "matrix_offset": arrangement.matrix_offset(),
         }),
+        Input::Spare(parameter) => json!({ "spare": contract.names[parameter] }),
         Input::Scratch(scratch) => json!({ "scratch": scratch }),
     };
     let bindings = pass.bindings.iter().enumerate().map(|(number, binding)| {

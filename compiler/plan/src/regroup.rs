@@ -15,9 +15,12 @@ const LIGHT_THREADS: u32 = 256;
 const HEAVY_THREADS: u32 = 64;
 /// For a shader with loops and sums, whose groups each hold workgroup memory.
 const HEAVY_SUM_THREADS: u32 = 128;
-/// How many program threads a short sum takes at a time, to keep several loads in flight.
-const STREAMS: u32 = 4;
-const MOST_STREAMED_INSTS: usize = 96;
+/// For a shader with cooperative vectors, which run fastest with one subgroup to a workgroup.
+const LAYER_THREADS: u32 = 32;
+/// The most program threads that a short sum takes at a time, to keep several loads in flight.
+const STREAMS: u32 = 8;
+/// In all the copies together.
+const MOST_STREAMED_INSTS: usize = 256;
 
 /// How the program's workgroups are laid on launched ones.
 #[derive(Clone, Copy, Debug)]
@@ -34,6 +37,7 @@ impl Grouping {
     pub fn choose(body: &[Inst], size: [u32; 3], has_sums: bool, most_threads: u32) -> Self {
         let wanted = match (any_inst(body, Inst::is_loop), has_sums) {
             _ if is_cooperative(body) => 1,
+            (_, false) if any_inst(body, |inst| matches!(inst.op, Op::Layer(..))) => LAYER_THREADS,
             (false, _) => LIGHT_THREADS,
             (true, false) => HEAVY_THREADS,
             (true, true) => HEAVY_SUM_THREADS,
@@ -44,8 +48,8 @@ impl Grouping {
 
     /// Takes several program threads at a time if `body` is short and only loads and sums.
     pub fn stream_if_short(&mut self, body: &[Inst]) {
-        if count_insts(body) <= MOST_STREAMED_INSTS && predicate::can_run_masked(body) {
-            self.streams = STREAMS;
+        if predicate::can_run_masked(body) {
+            self.streams = STREAMS.min((MOST_STREAMED_INSTS / count_insts(body).max(1)) as u32).max(1);
         }
     }
 

@@ -6,7 +6,7 @@
 
 use crate::emit::{Emit, aside};
 use crate::kernel::{Context, Kernel};
-use crate::{Arrangement, Input};
+use crate::{Arrangement, Input, SPARE_BYTES};
 use dreamc_ir::{Binary, Builder, Compare, Function, Inst, LayerOp, Op, Scalar, Tile, Type, Value, VectorOp};
 use rustc_hash::FxHashMap;
 
@@ -51,7 +51,12 @@ pub(crate) fn apply(kernel: &mut Kernel, context: &mut Context) {
         *kernel.b.insts() = insts;
         return;
     }
+    let buffers = context.contract.buffers.iter();
+    let spares = buffers.map(|usage| {
+        (kernel.b.body.params[usage.parameter], kernel.input(Input::Spare(usage.parameter), Type::I32))
+    });
     let mut pass = Vectoriser {
+        spares: spares.collect(),
         context,
         layers,
         definitions: FxHashMap::default(),
@@ -65,6 +70,8 @@ struct Vectoriser<'a> {
     context: &'a Context<'a>,
     /// The arranged buffer and the operation for each layer, by its first result.
     layers: FxHashMap<Value, (Value, VectorOp)>,
+    /// The offset of each buffer's spare room.
+    spares: FxHashMap<Value, Value>,
     /// How each scalar was computed, and in which epoch.
     definitions: FxHashMap<Value, (Inst, u32)>,
     /// The lanes of each product, and the vector that holds them.
@@ -139,8 +146,14 @@ impl Vectoriser<'_> {
             Op::BufferLoad { .. } => {
                 let is_current = definitions.iter().all(|&&(_, epoch)| epoch == self.epoch);
                 let accesses: Vec<&Inst> = definitions.iter().map(|(inst, _)| inst).collect();
-                return (is_current && self.cover_an_element(b, &accesses))
-                    .then(|| load(b, accesses[0], lanes.len()));
+                return (is_current && self.cover_an_element(b, &accesses)).then(|| {
+                    let offset = self.offset(b, accesses[0], lanes.len(), 0);
+                    b.value(
+                        Op::Vector(VectorOp::Load),
+                        &[accesses[0].args[0], offset],
+                        vector_type(lanes.len()),
+                    )
+                });
             }
             Op::Binary(
                 op @ (Binary::Add | Binary::Subtract | Binary::Multiply | Binary::Min | Binary::Max),
@@ -171,13 +184,24 @@ impl Vectoriser<'_> {
         let buffer = accesses[0].args[0];
         let shape = self.context.element(b, buffer);
         let stride = shape.packing().stride();
-        b.body.params.contains(&buffer)
+        self.spares.contains_key(&buffer)
             && matches!(&shape.leaves()[..], [leaf] if leaf.scalar == Scalar::F16)
             && stride == 2 * accesses.len() as u64
             && stride.is_multiple_of(ALIGNMENT)
             && (0..).zip(accesses).all(|(cell, access)| {
                 access.args[..2] == accesses[0].args[..2] && b.integer(access.args[2]) == Some(cell)
             })
+    }
+
+    /// The offset in bytes of the element that `access` names, or else of a part of the buffer's spare room.
+    fn offset(&self, b: &mut Builder, access: &Inst, lanes: usize, within_spare: u32) -> Value {
+        let (buffer, element) = (access.args[0], access.args[1]);
+        let length = b.value(Op::BufferLength, &[buffer], Type::I32);
+        let (inside, offset) = (b.below(element, length), b.mul(element, 2 * lanes as u32));
+        // The mask shows the driver the alignment.
+        let spare = b.and(self.spares[&buffer], -(ALIGNMENT as i32));
+        let spare = b.add(spare, within_spare);
+        b.select(inside, offset, spare)
     }
 
     /// Appends stores to one element, as one store if they write a whole vector.
@@ -187,10 +211,8 @@ impl Vectoriser<'_> {
         let covers = self.cover_an_element(b, &stores.iter().collect::<Vec<_>>());
         match covers.then(|| self.recover(b, &lanes, MOST_DEPTH)).flatten() {
             Some(vector) => {
-                let (inside, offset) = locate(b, first, lanes.len());
-                b.when(inside, |b| {
-                    _ = b.emit(Op::Vector(VectorOp::Store), &[first.args[0], offset, vector], &[])
-                });
+                let offset = self.offset(b, first, lanes.len(), SPARE_BYTES / 2);
+                b.emit(Op::Vector(VectorOp::Store), &[first.args[0], offset, vector], &[]);
             }
             None => b.insts().extend(stores),
         }
@@ -200,20 +222,4 @@ impl Vectoriser<'_> {
 
 fn pack(b: &mut Builder, lanes: &[Value]) -> Value {
     b.value(Op::Vector(VectorOp::Pack), lanes, vector_type(lanes.len()))
-}
-
-/// Whether the element that `access` names exists, and its offset in bytes.
-fn locate(b: &mut Builder, access: &Inst, lanes: usize) -> (Value, Value) {
-    let length = b.value(Op::BufferLength, &[access.args[0]], Type::I32);
-    (b.below(access.args[1], length), b.mul(access.args[1], 2 * lanes as u32))
-}
-
-fn load(b: &mut Builder, access: &Inst, lanes: usize) -> Value {
-    let ((inside, offset), ty) = (locate(b, access, lanes), vector_type(lanes));
-    let zeros = vec![b.zero(Scalar::F16); lanes];
-    b.if_else(
-        inside,
-        |b| vec![b.value(Op::Vector(VectorOp::Load), &[access.args[0], offset], ty)],
-        |b| vec![pack(b, &zeros)],
-    )[0]
 }

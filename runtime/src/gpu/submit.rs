@@ -5,7 +5,7 @@ use super::transfer::{Allocation, STORAGE, WORD};
 use super::{State, WgpuDevice, allocation};
 use crate::device::{Command, Dispatch, GpuError};
 use dreamc_ir::Scalar;
-use dreamc_plan::{ArgumentSpace, Input, Pass};
+use dreamc_plan::{ArgumentSpace, Input, Pass, SPARE_BYTES};
 use std::time::{Duration, Instant};
 use wgpu::BufferUsages;
 
@@ -132,8 +132,17 @@ impl WgpuDevice {
                 self.reserve(&mut pool[position], dispatch.scratch_bytes(scratch), STORAGE)?;
             }
             for input in plan.passes.iter().flat_map(|pass| &pass.inputs) {
-                if let Input::Arranged(parameter, arrangement) = *input {
-                    self.prepare_arranged(state, passed(dispatch, parameter), arrangement)?;
+                match *input {
+                    Input::Arranged(parameter, arrangement) => {
+                        self.prepare_arranged(state, passed(dispatch, parameter), arrangement)?;
+                    }
+                    Input::Spare(parameter) if passed(dispatch, parameter).spare.is_none() => {
+                        return Err(GpuError::InvalidResource(format!(
+                            "on this device, the cooperative vectors in `{}` must be in a buffer that dreamc allocated, {SPARE_BYTES} bytes or more below the binding limit",
+                            dispatch.kernel.contract.names[parameter]
+                        )));
+                    }
+                    _ => {}
                 }
             }
             for pass in plan.passes.iter().filter(|pass| pass.arguments.space != ArgumentSpace::Immediate) {
@@ -261,6 +270,7 @@ fn arguments(dispatch: &Dispatch, pass: &Pass) -> Vec<u8> {
         let count = match pass.inputs[field.input] {
             Input::Groups(axis) => dispatch.groups[axis as usize],
             Input::Length(parameter) => dispatch.length(parameter),
+            Input::Spare(parameter) => passed(dispatch, parameter).spare.unwrap_or(0),
             Input::Scratch(_) | Input::Arranged(..) => continue,
             Input::Parameter(parameter) => {
                 let source = contract.layout.fields[parameter];

@@ -1,4 +1,4 @@
-//! `VK_NV_cooperative_vector`, which neither wgpu nor ash knows.
+//! What wgpu does not reach: float controls, and `VK_NV_cooperative_vector`, which ash lacks too.
 #![allow(unsafe_code)]
 
 use ash::vk;
@@ -61,6 +61,23 @@ pub(super) fn cooperative_matrices_allowed() -> wgpu::ExperimentalFeatures {
     // SAFETY: they are the only experimental feature asked for, and plans use only shapes that the
     // device lists, inside their buffers.
     unsafe { wgpu::ExperimentalFeatures::enabled() }
+}
+
+/// Whether a shader may ask for its 32-bit infinities and NaNs to be respected.
+pub(super) fn can_keep_nan(device: &wgpu::Device) -> bool {
+    // SAFETY: the device is only queried.
+    let Some(native) = (unsafe { device.as_hal::<Vulkan>() }) else { return false };
+    let (instance, physical) = (native.shared_instance(), native.raw_physical_device());
+    let mut controls = vk::PhysicalDeviceFloatControlsProperties::default();
+    // SAFETY: the physical device is the instance's own, and Vulkan 1.2 defines the call and the structure.
+    unsafe {
+        let version = instance.raw_instance().get_physical_device_properties(physical).api_version;
+        if version.min(instance.instance_api_version()) >= vk::API_VERSION_1_2 {
+            let mut all = vk::PhysicalDeviceProperties2::default().push_next(&mut controls);
+            instance.raw_instance().get_physical_device_properties2(physical, &mut all);
+        }
+    }
+    controls.shader_signed_zero_inf_nan_preserve_float32 == vk::TRUE
 }
 
 pub(super) fn has_vectors(adapter: &wgpu::Adapter) -> bool {

@@ -45,8 +45,11 @@ pub(super) fn unary(b: &mut Builder, op: Unary, x: Value) -> Value {
             let (rising, falling) = half_exponentials(b, size);
             b.add(rising, falling)
         }
-        Unary::Tanh => odd(b, x, tanh),
-        Unary::Erf => odd(b, x, erf),
+        Unary::Tanh | Unary::Erf => {
+            // A driver may turn their saturation into a minimum, which loses NaN.
+            let (result, unknown) = (odd(b, x, if op == Unary::Tanh { tanh } else { erf }), is_nan(b, x));
+            b.select(unknown, x, result)
+        }
         _ => b.unary(op, x),
     }
 }

@@ -15,7 +15,8 @@ pub(crate) use bounds::guard_accesses;
 
 use crate::Profile;
 use crate::emit::{Emit, one, rewrite_all};
-use dreamc_ir::{Barrier, Binary, Builder, Compare, Inst, Op, Scalar, Target, Unary, Value};
+use dreamc_ir::{Axis, Barrier, Binary, Builder, Builtin, Compare, Inst, Op, Scalar, Target, Unary, Value};
+use rustc_hash::FxHashSet;
 
 pub(crate) fn arithmetic(b: &mut Builder, profile: &Profile) {
     // Only SPIR-V has a minimum and a maximum that are sure to pass over NaN.
@@ -32,6 +33,30 @@ pub(crate) fn arithmetic(b: &mut Builder, profile: &Profile) {
             Some(b.emit(Op::Barrier(Barrier::Lanes), &[], &[]))
         }
         _ => one(expand(b, inst)?),
+    });
+    keep_roundings(b);
+}
+
+/// A driver that sees a float narrowed to F16 and widened again may drop both steps. Multiplying by a
+/// 1 that it cannot know keeps them apart.
+fn keep_roundings(b: &mut Builder) {
+    let mut narrowed = FxHashSet::default();
+    rewrite_all(b, |b, inst| {
+        match inst.op {
+            Op::Convert(Scalar::F16) => _ = narrowed.insert(inst.results[0]),
+            Op::Select | Op::Unary(_) if inst.args.iter().any(|arg| narrowed.contains(arg)) => {
+                narrowed.insert(inst.results[0]);
+            }
+            Op::Convert(to) if narrowed.contains(&inst.args[0]) => {
+                let count = b.builtin(Builtin::WorkgroupCount(Axis::X));
+                let unit =
+                    [Scalar::F32, Scalar::F16].into_iter().fold(b.least(count, 1), |x, to| b.convert(x, to));
+                let rounded = b.mul(inst.args[0], unit);
+                return one(b.convert(rounded, to));
+            }
+            _ => {}
+        }
+        None
     });
 }
 
