@@ -44,9 +44,10 @@ fn a_fault_names_its_line_thread_and_value() {
 #[test]
 fn printing_runs_in_thread_order() {
     let declarations = "const LABEL = \"thread\";
-        fun describe(x: float): string { return x > 6.0f ? \"large\" : \"small\"; }";
+        fun describe(xs: GpuBuffer<float>): string { return xs[global_id().x] > 6.0f ? \"large\" : \"sm\" + xs.length; }
+        fun in_words(xs: GpuBuffer<float>): string { return describe(xs).replace(\"8\", \"all\"); }";
     let body = "let id = global_id();
-        if i > 5 { System.println($\"{LABEL} {id.x} {id.y} {describe(xs[i])}\"); }
+        if i > 5 { System.println($\"{LABEL} {id.x} {id.y} {in_words(xs)}\"); }
         workgroup_barrier();
         if local_index() == 0 { System.println(subgroup_add(1)); }
         Assert.eq(xs[i], (float)i);

@@ -79,6 +79,16 @@ fn deep_recursion_has_room() {
 }
 
 #[test]
+fn a_frame_larger_than_the_stacks_reserve_still_overflows_cleanly() {
+    let arrays: String =
+        (0..12).map(|k| format!("let a{k}: [long; 262144] = [1L; 262144]; a{k}[n] = 2L; ")).collect();
+    let terms: String = (0..12).map(|k| format!(" + a{k}[n + 1]")).collect();
+    let source =
+        format!("fun huge(n: int): long {{ {arrays} return huge(n + 1){terms}; }} fun main() {{ huge(0); }}");
+    assert!(run(&source, &[]).failure().contains("panic: stack overflow"));
+}
+
+#[test]
 fn a_closed_pipe_ends_the_program_quietly() {
     let scratch = Scratch::with_main("fun main() { while true { System.println(\"yes\"); } }");
     let mut command = scratch.command();

@@ -18,6 +18,11 @@ pub(crate) fn use_counts(insts: &[Inst]) -> FxHashMap<Value, u32> {
     counts
 }
 
+pub(crate) fn is_arithmetic(op: &Op) -> bool {
+    use Op::*;
+    matches!(op, Unary(_) | Binary(_) | Compare(_) | Fma | Select | Convert(_) | Bitcast(_))
+}
+
 /// Whether `inst` holds a barrier or a subgroup operation.
 pub(crate) fn is_convergent(inst: &Inst) -> bool {
     matches!(inst.op, Op::Barrier(_) | Op::Subgroup(_))
@@ -42,14 +47,7 @@ fn spread(insts: &[Inst], varying: &mut FxHashSet<Value>) {
         |varying: &FxHashSet<Value>, values: &[Value]| values.iter().any(|value| varying.contains(value));
     for inst in insts {
         match inst.op {
-            Op::Unary(_)
-            | Op::Binary(_)
-            | Op::Compare(_)
-            | Op::Fma
-            | Op::Select
-            | Op::Convert(_)
-            | Op::Bitcast(_)
-                if !any(varying, &inst.args) => {}
+            _ if is_arithmetic(&inst.op) && !any(varying, &inst.args) => {}
             Op::Builtin(Builtin::WorkgroupId(_) | Builtin::WorkgroupCount(_) | Builtin::SubgroupSize)
             | Op::BufferLength => {}
             Op::If if is_convergent(inst) => {

@@ -2,21 +2,26 @@
 
 use crate::codes;
 use dreamc_diagnostics::{Diagnostic, Origin, Span};
-use dreamc_ir::{Builder, Function, FunctionId, Inst, Module, Op, Substitution, Value, walk};
+use dreamc_ir::{Builder, Function, FunctionId, Inst, Module, Op, Placement, Substitution, Value, walk};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// The most operations that one function may hold once its calls are inlined.
 pub const MAX_INLINED_SIZE: usize = 1_000_000;
 
 /// Inlines each call to a `wanted` function, and each such call that this exposes. Recursive calls
-/// stay, as do those that only print or assert. Library code takes the span of the user's call.
+/// stay, as do those that only print or assert and use nothing of a shader's. Library code takes the span of the user's call.
 pub fn inline_calls(
     module: &Module,
     function: &mut Function,
     wanted: impl Fn(FunctionId) -> bool,
 ) -> Result<(), Diagnostic> {
-    let mut survey =
-        Survey { module, wanted: &wanted, sizes: FxHashMap::default(), recursive: FxHashSet::default() };
+    let mut survey = Survey {
+        module,
+        wanted: &wanted,
+        sizes: FxHashMap::default(),
+        recursive: FxHashSet::default(),
+        on_device: FxHashSet::default(),
+    };
     let size = survey.size(&function.body.insts);
     if survey.sizes.is_empty() {
         return Ok(());
@@ -30,12 +35,13 @@ pub fn inline_calls(
     }
     let inlined = survey.sizes.into_keys().filter(|callee| !survey.recursive.contains(callee)).collect();
     let source = std::mem::replace(function, function.emptied());
-    let mut inliner = Inliner { module, inlined, builder: Builder::new(source.emptied()) };
+    let mut inliner =
+        Inliner { module, inlined, on_device: survey.on_device, builder: Builder::new(source.emptied()) };
     let mut map = Substitution::default();
     let params =
         source.body.params.iter().map(|&param| inliner.builder.redefine(Some(&source), &mut map, param));
     let params: Vec<Value> = params.collect();
-    let results = inliner.body(&source, &params, None);
+    let results = inliner.body(&source, &params, None, true);
     *function = inliner.builder.finish(results);
     function.body.params = params;
     Ok(())
@@ -49,6 +55,8 @@ struct Survey<'a, F> {
     sizes: FxHashMap<FunctionId, Option<usize>>,
     /// A function in each cycle of calls.
     recursive: FxHashSet<FunctionId>,
+    /// The functions that take a buffer or do what only shaders may, or call one that does.
+    on_device: FxHashSet<FunctionId>,
 }
 
 impl<F: Fn(FunctionId) -> bool> Survey<'_, F> {
@@ -73,7 +81,14 @@ impl<F: Fn(FunctionId) -> bool> Survey<'_, F> {
             }
             None => {
                 self.sizes.insert(callee, None);
-                let size = self.size(&self.module.functions[callee].body.insts);
+                let function = &self.module.functions[callee];
+                let size = self.size(&function.body.insts);
+                let mut on_device = function.param_types().any(|ty| ty.as_buffer().is_some());
+                walk(&function.body.insts, &mut |inst| {
+                    on_device |= function.placement(inst) == Placement::ShaderOnly
+                        || matches!(inst.op, Op::Call(inner) if self.on_device.contains(&inner));
+                });
+                self.on_device.extend(on_device.then_some(callee));
                 let size = if self.recursive.contains(&callee) { 0 } else { size };
                 self.sizes.insert(callee, Some(size));
                 size
@@ -85,6 +100,7 @@ impl<F: Fn(FunctionId) -> bool> Survey<'_, F> {
 struct Inliner<'a> {
     module: &'a Module,
     inlined: FxHashSet<FunctionId>,
+    on_device: FxHashSet<FunctionId>,
     builder: Builder,
 }
 
@@ -98,10 +114,16 @@ struct Frame<'a> {
 }
 
 impl Inliner<'_> {
-    fn body(&mut self, source: &Function, args: &[Value], call_span: Option<Span>) -> Vec<Value> {
+    fn body(
+        &mut self,
+        source: &Function,
+        args: &[Value],
+        call_span: Option<Span>,
+        inlining: bool,
+    ) -> Vec<Value> {
         let map = source.body.params.iter().copied().zip(args.iter().copied()).collect();
         let mut frame = Frame { source, map, call_span, debugging: FxHashSet::default() };
-        self.insts(&mut frame, &source.body.insts, true);
+        self.insts(&mut frame, &source.body.insts, inlining);
         self.mapped(&frame, &source.body.yields)
     }
 
@@ -118,11 +140,12 @@ impl Inliner<'_> {
             let span = frame.call_span.unwrap_or(inst.span);
             let args = self.mapped(frame, &inst.args);
             if let Op::Call(callee) = inst.op
-                && inlining
+                && (inlining || self.on_device.contains(&callee))
                 && self.inlined.contains(&callee)
             {
                 let callee = &self.module.functions[callee];
-                let results = self.body(callee, &args, (callee.origin == Origin::Library).then_some(span));
+                let results =
+                    self.body(callee, &args, (callee.origin == Origin::Library).then_some(span), inlining);
                 for (&old, new) in inst.results.iter().zip(results) {
                     if let Some(name) = frame.source.value_name(old) {
                         self.builder.suggest_name(new, name.clone());

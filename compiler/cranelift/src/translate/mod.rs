@@ -19,6 +19,7 @@ pub(crate) use threads::kernel;
 
 use crate::abi::{Linker, Services};
 use crate::codes;
+use crate::kernel_analysis::is_arithmetic;
 use cranelift_codegen::ir::{self as clif, AbiParam, InstBuilder, MemFlagsData, types};
 use cranelift_frontend::FunctionBuilder;
 use cranelift_module::{FuncId, Module as Backend};
@@ -239,13 +240,7 @@ impl<'a> Translator<'a> {
                 }
                 return Ok(());
             }
-            Op::Unary(_)
-            | Op::Binary(_)
-            | Op::Compare(_)
-            | Op::Fma
-            | Op::Select
-            | Op::Convert(_)
-            | Op::Bitcast(_) => self.arithmetic(inst)?,
+            op if is_arithmetic(op) => self.arithmetic(inst)?,
             Op::Local => self.local(inst.results[0])?,
             Op::Index { len } => self.index(inst, *len),
             Op::Slice => self.slice(inst)?,
