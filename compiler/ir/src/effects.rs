@@ -44,6 +44,7 @@ impl Function {
             | Op::Select
             | Op::Convert(_)
             | Op::Bitcast(_)
+            | Op::PackHalves
             | Op::Slice
             | Op::If
             | Op::Loop

@@ -22,6 +22,8 @@ pub enum Op {
     Convert(Scalar),
     /// Between numbers of one size.
     Bitcast(Scalar),
+    /// `(low: F16, high: F16) -> U32` of their bits. Made by plans, for GPUs.
+    PackHalves,
 
     // Places. A *cell index* is an I32 that is in range or -1: a constant, a result of `Index`, or
     // something that the pass which made it knows to be in range.

@@ -135,6 +135,7 @@ impl Verifier<'_> {
             Op::Select => result?.as_scalar().is_some() && is(&[Type::BOOL, result?, result?], &[result?]),
             Op::Convert(to) => *to != Scalar::Bool && is(&[scalar?.into()], &[(*to).into()]),
             Op::Bitcast(to) => scalar?.bytes() == to.bytes() && is(&[first?], &[(*to).into()]),
+            Op::PackHalves => is(&[Scalar::F16.into(); 2], &[Type::U32]),
             Op::Local => is(&[], &[result?.as_place()?.into()]),
             Op::Index { .. } => is(&[Type::I32; 2], &[Type::I32]),
             Op::Slice => {

@@ -43,6 +43,11 @@ impl Writer<'_> {
             }
             Op::Convert(to) => self.convert(args[0], to),
             Op::Bitcast(to) => self.bitcast(args[0], to),
+            Op::PackHalves => {
+                let ty = self.types().vector(Scalar::F16, 2);
+                let pair = self.emit(Expression::Compose { ty, components: args.to_vec() });
+                self.bitcast(pair, Scalar::U32)
+            }
             _ => return None,
         })
     }

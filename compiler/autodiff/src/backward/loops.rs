@@ -16,15 +16,16 @@ use dreamc_passes::weight;
 use rustc_hash::FxHashSet;
 
 /// The checkpoints of all of a function's loops, if their states are small.
-const CHECKPOINT_BYTES: u64 = 2048;
+const CHECKPOINT_BYTES: u64 = 4096;
 /// The same for a backward pass that is differentiated again, whose checkpoints become state.
 const NESTED_CHECKPOINT_BYTES: u64 = 192;
 /// Fewer would make the number of sweeps grow quickly with the number of steps.
 const MIN_SLOTS: u64 = 12;
-/// A block is written out, with its tape in registers, within these three limits.
-const MAX_UNROLLED_STEPS: u64 = 32;
-const MAX_UNROLLED_SIZE: u64 = 1280;
-const MAX_REGISTER_BYTES: u64 = 256;
+/// A block is written out, with its tape in registers, within these three limits. Longer blocks
+/// take so many registers that too few threads run at once.
+const MAX_UNROLLED_STEPS: u64 = 16;
+const MAX_UNROLLED_SIZE: u64 = 1024;
+const MAX_REGISTER_BYTES: u64 = 192;
 
 #[derive(Clone, Copy)]
 pub(super) struct Budget {

@@ -1,7 +1,8 @@
 //! Brings every thread of a workgroup to each layer that runs on tiles.
 //!
 //! A branch around one runs both of its sides, and a loop runs while any thread is in it. Threads that
-//! are not really there compute along, but change nothing and add zeros to the gradients.
+//! are not really there compute along, but change nothing. An `Accumulate` gets their mask as one
+//! more operand.
 
 use super::as_function;
 use super::staging::Stage;
@@ -68,9 +69,7 @@ impl Converge<'_> {
                 }
             } else {
                 substitute(&mut inst.args, &self.map);
-                if let (Op::Layer(LayerOp::Accumulate, _), Some(mask)) = (&inst.op, mask) {
-                    inst.args[2..].iter_mut().for_each(|value| *value = b.keep_if(mask, *value, 0));
-                }
+                inst.args.extend(mask.filter(|_| matches!(inst.op, Op::Layer(LayerOp::Accumulate, _))));
                 b.push(inst);
             }
         }

@@ -3,7 +3,7 @@
 //! The subgroups share the tiles of the gradient among them, and keep their F32 sums in registers until
 //! the launched workgroup ends. Only then is each added to memory.
 
-use super::staging::{Scaling, Stage, pad_row};
+use super::staging::{Scaling, Stage, pack_row};
 use crate::emit::{Address, Emit};
 use crate::kernel::Kernel;
 use dreamc_ir::{
@@ -57,8 +57,16 @@ impl Block {
 impl Gradients {
     pub(super) fn accumulate(&mut self, b: &mut Builder, stage: &Stage, shape: LayerShape, inst: &Inst) {
         let side = stage.staging.side;
-        let (changes, inputs) = inst.layer_vectors().split_at(shape.outputs as usize);
-        let changes: Vec<Value> = changes.iter().map(|&change| b.convert(change, Scalar::F32)).collect();
+        let (changes, rest) = inst.layer_vectors().split_at(shape.outputs as usize);
+        let (inputs, mask) = rest.split_at(shape.inputs as usize);
+        // Both factors, since what a thread that is not there computed may be NaN.
+        let masked =
+            |b: &mut Builder, value: Value| mask.first().map_or(value, |&mask| b.keep_if(mask, value, 0));
+        let changes = changes.iter().map(|&change| {
+            let change = b.convert(change, Scalar::F32);
+            masked(b, change)
+        });
+        let changes: Vec<Value> = changes.collect();
         let scaling = shared_scaling(b, stage, 1 + self.layers.len() as i32, &changes);
         let inverse = b.new_value(Place { item: Scalar::F32.into(), len: 1 });
         let before = b.get(inverse);
@@ -67,23 +75,24 @@ impl Gradients {
 
         // The gradient of a bias is that of a weight whose input is one.
         let one = b.number_like(inputs[0], 1.0);
-        let inputs = pad_row(b, inputs.to_vec(), Some(one), side);
+        let inputs: Vec<Value> =
+            pack_row(b, inputs.to_vec(), Some(one), side).into_iter().map(|word| masked(b, word)).collect();
         let changes = scaling.narrow(b, &changes);
-        let changes = pad_row(b, changes, None, side);
+        let changes = pack_row(b, changes, None, side);
         let mut sums = Vec::new();
         for (output, changes) in
-            (0..).step_by(stage.vectors.width as usize).zip(changes.chunks(stage.vectors.width as usize))
+            (0..).step_by(stage.vectors.width as usize).zip(changes.chunks(stage.vectors.words()))
         {
             stage.vectors.write(b, stage.row, changes);
             for (input, inputs) in
-                (0..).step_by(stage.inputs.width as usize).zip(inputs.chunks(stage.inputs.width as usize))
+                (0..).step_by(stage.inputs.width as usize).zip(inputs.chunks(stage.inputs.words()))
             {
                 stage.inputs.write(b, stage.row, inputs);
                 b.barrier();
                 let block = Block {
                     corner: [output, input],
-                    rows: changes.len() as u32 / side,
-                    columns: inputs.len() as u32 / side,
+                    rows: 2 * changes.len() as u32 / side,
+                    columns: 2 * inputs.len() as u32 / side,
                 };
                 sums.extend(add_block(b, stage, block, rescale));
                 b.barrier();

@@ -1,6 +1,6 @@
 //! A layer's product on cooperative matrices, with the threads of a subgroup as the rows of tiles.
 
-use super::staging::{Scaling, Stage, pad_row};
+use super::staging::{Scaling, Stage, pack_row};
 use crate::emit::Emit;
 use dreamc_ir::{Builder, Inst, LayerOp, LayerShape, Op, Order, Scalar, TileOp, TileRole, Value, Values};
 
@@ -16,7 +16,7 @@ pub(super) fn product(b: &mut Builder, stage: &Stage, op: LayerOp, shape: LayerS
     let vector = scaling
         .map_or_else(|| inst.layer_vectors().to_vec(), |scaling| scaling.narrow(b, inst.layer_vectors()));
     let one = b.constant(inst.args[1]).is_none().then(|| b.number_like(vector[0], 1.0));
-    let vector = pad_row(b, vector, one, side);
+    let vector = pack_row(b, vector, one, side);
 
     let first_row = b.mul(stage.owner, stage.staging.subgroup);
     let bands: Vec<Value> =
@@ -53,13 +53,13 @@ pub(super) fn product(b: &mut Builder, stage: &Stage, op: LayerOp, shape: LayerS
 }
 
 /// The subgroup's vectors as tiles: for each run of terms, one for each band of rows.
-fn as_tiles(b: &mut Builder, stage: &Stage, bands: &[Value], vector: &[Value]) -> Vec<Vec<Value>> {
+fn as_tiles(b: &mut Builder, stage: &Stage, bands: &[Value], words: &[Value]) -> Vec<Vec<Value>> {
     let ty = stage.tile(Scalar::F16, TileRole::Left);
     let mut tiles = Vec::new();
-    for chunk in vector.chunks(stage.vectors.width as usize) {
+    for chunk in words.chunks(stage.vectors.words()) {
         stage.vectors.write(b, stage.row, chunk);
         stage.sync_rows(b);
-        for column in (0..chunk.len()).step_by(stage.staging.side as usize) {
+        for column in (0..2 * chunk.len()).step_by(stage.staging.side as usize) {
             let column = b.i32(column as i32);
             tiles.push(
                 bands

@@ -8,6 +8,7 @@ mod converge;
 mod gradient_tiles;
 mod layer_loops;
 mod layer_tiles;
+mod masks;
 mod staging;
 mod tile_cells;
 mod tile_grid;
@@ -82,13 +83,16 @@ pub(crate) fn lower_late(kernel: &mut Kernel, context: &mut Context, staging: &S
         _ => None,
     });
     gradients.finish(kernel, &stage);
+    masks::read_off_activations(&mut kernel.b);
     as_function(&mut kernel.b, dreamc_passes::promote);
 }
 
 /// For a layer operation, the fastest path that the device has for its types.
 fn preferred_path(context: &Context, function: &Function, inst: &Inst) -> Option<Path> {
     let Op::Layer(op, shape) = inst.op else { return None };
-    let takes = |scalar: Scalar| inst.args.last().is_some_and(|&last| function.ty(last) == scalar.into());
+    // A value of the last vector.
+    let last = if op == LayerOp::Accumulate { 1 + shape.outputs + shape.inputs } else { 2 };
+    let takes = |scalar: Scalar| function.ty(inst.args[last as usize]) == scalar.into();
     let half_weights = shape.packed && *context.element(function, inst.args[0]) == Shape::Scalar(Scalar::F16);
     let fits_tiles =
         if op == LayerOp::Accumulate { takes(Scalar::F16) } else { half_weights && !takes(Scalar::F64) };

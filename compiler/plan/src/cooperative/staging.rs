@@ -11,7 +11,9 @@ use dreamc_ir::{
 /// Enough subgroups to share a layer's gradient tiles, and few enough rows to fit on chip.
 const WANTED_THREADS: u32 = 128;
 /// Columns of vectors, of a gradient's inputs and of results, best first. Wider means fewer barriers.
-const WIDTHS: [[u32; 3]; 4] = [[64, 32, 32], [64, 32, 16], [32, 32, 16], [16, 16, 16]];
+const WIDTHS: [[u32; 3]; 4] = [[64, 64, 16], [64, 32, 16], [32, 32, 16], [16, 16, 16]];
+/// The widest access that hardware has. Tiles load fastest from memory that is known to be so aligned.
+const ELEMENT_BYTES: u32 = 16;
 /// Left for the sums of the rest of the shader.
 const SPARE_BYTES: u64 = 1024;
 
@@ -30,7 +32,7 @@ pub(crate) struct Staging {
 
 /// A row is this much longer than its contents, so that neighbouring rows start in different banks.
 fn padded(width: u32, scalar: Scalar) -> u32 {
-    width + 16 / scalar.bytes()
+    width + ELEMENT_BYTES / scalar.bytes()
 }
 
 const SCALARS: [Scalar; 3] = [Scalar::F16, Scalar::F16, Scalar::F32];
@@ -86,10 +88,11 @@ impl Staging {
             };
             let [vectors, inputs, results] = [0, 1, 2].map(|k| {
                 let (width, scalar) = (self.widths[k], SCALARS[k]);
-                let stride = padded(width, scalar) / 4;
+                let stride = padded(width, scalar) * scalar.bytes() / ELEMENT_BYTES;
+                let word = if scalar == Scalar::F16 { Scalar::U32 } else { scalar };
                 let name = ["staged_vectors", "staged_inputs", "staged_results"][k];
                 Rows {
-                    array: array(b, name, Shape::Vector(scalar, 4), stride * self.threads),
+                    array: array(b, name, Shape::Vector(word, 4), stride * self.threads),
                     scalar,
                     width,
                     stride,
@@ -157,7 +160,7 @@ impl Stage<'_> {
     }
 }
 
-/// A workgroup array with a row for each thread. Its elements are vectors of four.
+/// A workgroup array with a row for each thread. Its elements are four words, of one F32 or two F16s each.
 #[derive(Clone, Copy)]
 pub(super) struct Rows {
     pub array: Value,
@@ -169,25 +172,32 @@ pub(super) struct Rows {
 }
 
 impl Rows {
-    /// `column` is a multiple of four.
+    /// The words that a row of F16s holds.
+    pub(super) fn words(self) -> usize {
+        self.width as usize / 2
+    }
+
+    /// The element that holds `column` of `row`.
     pub(super) fn element(self, b: &mut Builder, row: Value, column: Value) -> Value {
-        let (start, offset) = (b.mul(row, self.stride), b.shr(column, 2));
+        let (start, offset) =
+            (b.mul(row, self.stride), b.shr(column, (ELEMENT_BYTES / self.scalar.bytes()).ilog2()));
         b.add(start, offset)
     }
 
-    fn address(self, b: &mut Builder, row: Value, column: u32) -> Address {
-        let first = b.i32(column as i32 & !3);
-        let element = self.element(b, row, first);
-        Address { leaf: column % 4, ..b.word(self.array, element) }
+    fn address(self, b: &mut Builder, row: Value, word: u32) -> Address {
+        let start = b.mul(row, self.stride);
+        let element = b.add(start, word / 4);
+        Address { leaf: word % 4, ..b.word(self.array, element) }
     }
 
-    pub(super) fn write(self, b: &mut Builder, row: Value, values: &[Value]) {
-        for (column, quad) in (0..).step_by(4).zip(values.chunks(4)) {
-            let at = self.address(b, row, column);
-            (0..).zip(quad).for_each(|(leaf, &value)| b.write(Address { leaf, ..at }, value));
+    pub(super) fn write(self, b: &mut Builder, row: Value, words: &[Value]) {
+        for (first, quad) in (0..).step_by(4).zip(words.chunks(4)) {
+            let at = self.address(b, row, first);
+            (0..).zip(quad).for_each(|(leaf, &word)| b.write(Address { leaf, ..at }, word));
         }
     }
 
+    /// From a row of F32s.
     pub(super) fn read(self, b: &mut Builder, row: Value, column: u32) -> Value {
         let at = self.address(b, row, column);
         b.read(at, self.scalar)
@@ -247,9 +257,9 @@ impl Scaling {
     }
 }
 
-/// `values`, then a one if there is a bias to pick up, then zeros up to a whole number of tiles.
-pub(super) fn pad_row(b: &mut Builder, mut values: Vec<Value>, one: Option<Value>, side: u32) -> Vec<Value> {
+/// The words for `values`, then a one if there is a bias to pick up, then zeros up to whole tiles.
+pub(super) fn pack_row(b: &mut Builder, mut values: Vec<Value>, one: Option<Value>, side: u32) -> Vec<Value> {
     values.extend(one);
     values.resize(values.len().next_multiple_of(side as usize), b.zero(Scalar::F16));
-    values
+    values.chunks(2).map(|pair| b.value(Op::PackHalves, pair, Scalar::U32)).collect()
 }
