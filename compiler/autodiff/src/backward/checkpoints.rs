@@ -46,16 +46,38 @@ impl Checkpoints {
         builder.set(self.depth, deeper);
     }
 
-    /// Restores the state from the top slot, and gives its block.
-    pub(super) fn restore(&self, builder: &mut Builder) -> Value {
+    fn top(&self, builder: &mut Builder) -> Value {
         let depth = self.depth(builder);
         let top = builder.binary_with(Binary::Subtract, depth, 1.0);
-        let slot = self.slot(builder, top);
+        self.slot(builder, top)
+    }
+
+    /// The top slot's block, then its single values. Reading them a block ahead hides the wait for memory.
+    pub(super) fn peek(&self, builder: &mut Builder) -> Vec<Value> {
+        let slot = self.top(builder);
+        let mut values = vec![builder.load(self.positions, slot)];
         for &(place, copies) in &self.saved {
-            let copy = builder.slice(copies, slot, builder.place_type(place).len);
-            builder.copy(place, copy);
+            if builder.place_type(place).len == 1 {
+                values.push(builder.load(copies, slot));
+            }
         }
-        builder.load(self.positions, slot)
+        values
+    }
+
+    /// Restores the state from the top slot, which gave `peeked`, and gives its block.
+    pub(super) fn restore(&self, builder: &mut Builder, peeked: &[Value]) -> Value {
+        let slot = self.top(builder);
+        let mut singles = peeked[1..].iter();
+        for &(place, copies) in &self.saved {
+            let len = builder.place_type(place).len;
+            if let Some(&value) = (len == 1).then(|| singles.next()).flatten() {
+                builder.set(place, value);
+            } else {
+                let copy = builder.slice(copies, slot, len);
+                builder.copy(place, copy);
+            }
+        }
+        peeked[0]
     }
 
     pub(super) fn pop(&self, builder: &mut Builder) {

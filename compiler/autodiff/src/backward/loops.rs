@@ -16,7 +16,7 @@ use dreamc_passes::weight;
 use rustc_hash::FxHashSet;
 
 /// The checkpoints of all of a function's loops, if their states are small.
-const CHECKPOINT_BYTES: u64 = 4096;
+const CHECKPOINT_BYTES: u64 = 3072;
 /// The same for a backward pass that is differentiated again, whose checkpoints become state.
 const NESTED_CHECKPOINT_BYTES: u64 = 192;
 /// Fewer would make the number of sweeps grow quickly with the number of steps.

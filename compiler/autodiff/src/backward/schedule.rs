@@ -266,13 +266,15 @@ impl Blocks<'_> {
         let step = self.schedule.step;
         let last = self.last_block(builder, count);
         let blocks = builder.binary_with(Binary::Add, last, 1.0);
-        builder.repeat(blocks, &[], |builder, done, _| {
+        let top = self.stack.peek(builder);
+builder.repeat(blocks, &top, |builder, done, top| {
             let block = builder.binary(Binary::Subtract, last, done);
-            let saved = self.stack.restore(builder);
+            let saved = self.stack.restore(builder, top);
             self.descend(builder, saved, block, |builder, at| {
                 self.advance(builder, &step.advance, (at, None), None)
             });
             self.stack.pop(builder);
+let top = self.stack.peek(builder);
             let first = self.first_step_of(builder, block);
             if !step.can_be_taped || self.block == 1 && step.arrays.is_empty() {
                 let state = self.state(builder, &step.advance);
@@ -283,9 +285,9 @@ impl Blocks<'_> {
                 let full = |builder: &mut Builder| self.reverse_full_block(builder, first, count);
                 builder.if_else(is_full, full, |builder| self.reverse_block(builder, first, count));
             } else {
-                self.reverse_block(builder, first, count);
+self.reverse_block(builder, first, count);
             }
-            Vec::new()
+            top
         });
     }
 
