@@ -12,6 +12,9 @@ use naga::{
     Statement, TypeInner,
 };
 
+use rspirv::dr::{Module, Operand};
+use rspirv::spirv::Op;
+
 fn form(tile: Tile) -> (CooperativeSize, CooperativeRole, Scalar) {
     let side = if tile.rows == 8 { CooperativeSize::Eight } else { CooperativeSize::Sixteen };
     let role = match tile.role {
@@ -87,5 +90,33 @@ impl Writer<'_> {
             self.function.diagnostic_filter_leaf =
                 Some(self.module.diagnostic_filters.append(node, Span::UNDEFINED));
         }
+    }
+}
+
+/// naga gives a loaded tile the scalar type of its memory, but a plan's words hold pairs of F16s.
+pub(crate) fn read_words_as_halves(module: &mut Module) {
+    let globals = &mut module.types_global_values;
+    let scalar = |op: Op, operands: &[u32]| {
+        let operands: Vec<Operand> = operands.iter().copied().map(Operand::LiteralBit32).collect();
+        globals
+            .iter()
+            .find(|inst| inst.class.opcode == op && inst.operands == operands)?
+            .result_id
+            .map(Operand::IdRef)
+    };
+    let Some((word, half)) = scalar(Op::TypeInt, &[32, 0]).zip(scalar(Op::TypeFloat, &[16])) else { return };
+    let is_tile = |inst: &rspirv::dr::Instruction| inst.class.opcode == Op::TypeCooperativeMatrixKHR;
+    let of_words: Vec<_> = globals.extract_if(.., |inst| is_tile(inst) && inst.operands[0] == word).collect();
+    for mut ty in of_words {
+        ty.operands[0] = half.clone();
+        // A type may be declared only once.
+        let Some(known) = globals.iter().find(|inst| is_tile(inst) && inst.operands == ty.operands) else {
+            globals.push(ty);
+            continue;
+        };
+        let insts = module.functions.iter_mut().flat_map(|function| function.all_inst_iter_mut());
+        insts
+            .filter(|inst| inst.result_type == ty.result_id)
+            .for_each(|inst| inst.result_type = known.result_id);
     }
 }

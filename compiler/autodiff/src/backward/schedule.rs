@@ -267,14 +267,14 @@ impl Blocks<'_> {
         let last = self.last_block(builder, count);
         let blocks = builder.binary_with(Binary::Add, last, 1.0);
         let top = self.stack.peek(builder);
-builder.repeat(blocks, &top, |builder, done, top| {
+        builder.repeat(blocks, &top, |builder, done, top| {
             let block = builder.binary(Binary::Subtract, last, done);
             let saved = self.stack.restore(builder, top);
             self.descend(builder, saved, block, |builder, at| {
                 self.advance(builder, &step.advance, (at, None), None)
             });
             self.stack.pop(builder);
-let top = self.stack.peek(builder);
+            let top = self.stack.peek(builder);
             let first = self.first_step_of(builder, block);
             if !step.can_be_taped || self.block == 1 && step.arrays.is_empty() {
                 let state = self.state(builder, &step.advance);
@@ -285,7 +285,7 @@ let top = self.stack.peek(builder);
                 let full = |builder: &mut Builder| self.reverse_full_block(builder, first, count);
                 builder.if_else(is_full, full, |builder| self.reverse_block(builder, first, count));
             } else {
-self.reverse_block(builder, first, count);
+                self.reverse_block(builder, first, count);
             }
             top
         });

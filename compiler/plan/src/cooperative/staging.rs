@@ -4,8 +4,8 @@ use crate::emit::{Address, Emit};
 use crate::kernel::{Context, Kernel};
 use crate::regroup::is_cooperative;
 use dreamc_ir::{
-    Barrier, Builder, Builtin, Function, Inst, Item, LayerOp, Op, Order, Scalar, Shader, Shape, Tile, TileOp,
-    TileRole, Unary, Value,
+    Barrier, Builder, Builtin, Function, Inst, Item, LayerOp, Op, Order, Scalar, Shader, Shape, Target, Tile,
+    TileOp, TileRole, Unary, Value,
 };
 
 /// Enough subgroups to share a layer's gradient tiles, and few enough rows to fit on chip.
@@ -47,7 +47,9 @@ impl Staging {
         layers: &[&Inst],
     ) -> Option<Self> {
         let profile = context.profile;
-        let side = profile.tile_side.filter(|_| !layers.is_empty())?;
+        // Only SPIR-V can load a tile of F16s from words.
+        let side =
+            profile.tile_side.filter(|_| !layers.is_empty() && profile.target == Some(Target::Vulkan))?;
         let (least, subgroup) = profile.subgroup_sizes;
         let size: u32 = shader.workgroup_size.iter().product();
         let most = if is_cooperative(body) { size } else { profile.limits.workgroup_threads };
