@@ -25,6 +25,7 @@ pub(crate) fn write(
         zero_initialize_workgroup_memory: ZeroInitializeWorkgroupMemoryMode::None,
         force_loop_bounding: false,
         emit_int_div_checks: false,
+        use_storage_input_output_16: false,
         ..Options::default()
     };
     let words =
