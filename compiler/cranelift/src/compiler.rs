@@ -10,6 +10,7 @@ use cranelift_module::{FuncId, Module as Backend, ModuleError};
 use dreamc_diagnostics::Diagnostic;
 use dreamc_ir::{Function, FunctionId, Module, Type};
 use rustc_hash::FxHashMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 /// A shader's function, and how to run it.
 #[derive(Clone, Copy)]
@@ -35,6 +36,8 @@ pub struct Compiler {
     context: Context,
     builder_context: FunctionBuilderContext,
     largest_frame: u32,
+    /// After a function fails, others may refer to code that does not exist, so nothing more is compiled.
+    failure: Option<Diagnostic>,
 }
 
 impl Compiler {
@@ -45,6 +48,7 @@ impl Compiler {
             context: Context::new(),
             builder_context: FunctionBuilderContext::new(),
             largest_frame: 0,
+            failure: None,
         }
     }
 
@@ -97,6 +101,7 @@ impl Compiler {
         linker: &dyn Linker,
         roots: &[FunctionId],
     ) -> Result<(), Diagnostic> {
+        self.failure.clone().map_or(Ok(()), Err)?;
         let (mut wanted, mut declared) = (roots.to_vec(), Vec::new());
         while let Some(id) = wanted.pop() {
             if self.functions.contains_key(&id) {
@@ -111,12 +116,18 @@ impl Compiler {
             wanted.extend(translate::callees(function));
         }
         for (function, code, signature) in declared {
-            let builder = start(&mut self.context, &mut self.builder_context, signature);
-            let linker = Some(linker);
-            let environment =
-                Environment { module, services: self.services, linker, functions: &self.functions };
-            translate::function(builder, backend, environment, &counts::insert_counts(function))?;
-            self.define(backend, code, function)?;
+            let compile = AssertUnwindSafe(|| {
+                let builder = start(&mut self.context, &mut self.builder_context, signature);
+                let linker = Some(linker);
+                let environment =
+                    Environment { module, services: self.services, linker, functions: &self.functions };
+                translate::function(builder, backend, environment, &counts::insert_counts(function))?;
+                self.define(backend, code, function)
+            });
+            let panicked = |_| Err(Diagnostic::internal(function.span, "generating its machine code failed"));
+            catch_unwind(compile)
+                .unwrap_or_else(panicked)
+                .inspect_err(|failure| self.failure = Some(failure.clone()))?;
         }
         Ok(())
     }

@@ -19,3 +19,17 @@ fn session(module: Module) -> Session {
     sources.add("test.dream".into(), String::new(), Origin::User);
     Session::new(Host::new(Arc::new(module), Arc::new(sources), RunOptions::default()), None)
 }
+
+#[test]
+fn a_call_that_suits_no_host_function_is_an_internal_error_each_time() {
+    let mut builder = builder();
+    let number = builder.i32(1);
+    builder.emit(dreamc_ir::Op::Host("panic".into()), &[number], &[]);
+    let mut module = Module::default();
+    let function = module.functions.alloc(builder.finish(Vec::new()));
+    let session = session(module);
+    for _ in 0..2 {
+        let diagnostic = session.call(function).unwrap_err().diagnostic().unwrap();
+        assert_eq!(diagnostic.code, dreamc_diagnostics::Code::INTERNAL);
+    }
+}
