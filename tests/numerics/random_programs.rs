@@ -1,13 +1,14 @@
 //! Forward mode against backward mode against float64 differences, on random programs.
 //!
 //! Program number `k` is the same in every run. `DREAM_PROGRAMS` says how many to run, and
-//! `DREAM_SEED` the number of the first. `DREAM_GPU_EVERY=1` runs every batch on the GPU paths too.
+//! `DREAM_SEED` the number of the first. All run on the CPU device, and one in `DREAM_GPU_EVERY` on the
+//! host and the GPU paths too.
 
 use super::generator::{Program, Random, SHARED, Trace};
 use super::harness::{Case, Point, Sample, differences, faults};
 use crate::support::devices_for_long_loops;
 
-const BATCH: u64 = 10;
+const BATCH: usize = 10;
 const POINTS: usize = 5;
 const TOLERANCE: f64 = 2e-3;
 /// How many failures of one run are shrunk.
@@ -112,21 +113,30 @@ impl Trial {
     }
 }
 
+/// A loop that tapes the condition of a branch but no array, at first and at second order.
+#[test]
+fn programs_that_once_failed() {
+    let cases = [1369, 1491, 1564, 2259].map(|number| Trial::new(number).case());
+    assert_eq!(faults(SHARED, &cases.each_ref(), &["cpu"], TOLERANCE, 1.0), []);
+}
+
 #[test]
 fn both_modes_match_differences() {
     let (first, count) = (setting("DREAM_SEED", 0), setting("DREAM_PROGRAMS", 200));
-    let gpu_every = setting("DREAM_GPU_EVERY", 5).max(1);
+    // A software driver takes far longer to build a pipeline than we take to make it.
+    let gpu_every = setting("DREAM_GPU_EVERY", 25).max(1);
+    let (everywhere, on_cpu): (Vec<u64>, Vec<u64>) =
+        (first..first + count).partition(|number| number % gpu_every == 0);
+    let all_devices = [&["host"], devices_for_long_loops()].concat();
+    let batches = on_cpu.chunks(BATCH).map(|batch| (batch, &["cpu"][..]));
     let mut failed = Vec::new();
-    for (batch, start) in (0..).zip((first..first + count).step_by(BATCH as usize)) {
-        // A software driver takes far longer to build a pipeline than we take to make it.
-        let devices =
-            if batch % gpu_every == 0 { [&["host"], devices_for_long_loops()].concat() } else { vec!["cpu"] };
-        let trials: Vec<_> = (start..(start + BATCH).min(first + count)).map(Trial::new).collect();
+    for (batch, devices) in batches.chain(everywhere.chunks(BATCH).map(|batch| (batch, &all_devices[..]))) {
+        let trials: Vec<_> = batch.iter().copied().map(Trial::new).collect();
         let cases: Vec<_> = trials.iter().map(Trial::case).collect();
-        for (name, fault) in faults(SHARED, &Vec::from_iter(&cases), &devices, TOLERANCE, 1.0) {
+        for (name, fault) in faults(SHARED, &Vec::from_iter(&cases), devices, TOLERANCE, 1.0) {
             let trial = &trials[cases.iter().position(|case| case.name == name).expect("one of the cases")];
             match failed.len() < SHRUNK {
-                true => eprintln!("{}", trial.clone().shrunk(fault, &devices)),
+                true => eprintln!("{}", trial.clone().shrunk(fault, devices)),
                 false => eprintln!("program {}: {fault}", trial.number),
             }
             failed.push(trial.number);

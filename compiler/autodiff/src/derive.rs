@@ -92,6 +92,8 @@ impl Differentiator {
             }
             Mode::Backward => {
                 let mut report = backward::derive(module, &mut function, &request)?;
+                // In every build: later passes could turn a slip here into a wrong number.
+                dreamc_ir::verify_function(module, &function)?;
                 optimize_with(module, &mut function, settings);
                 report.measure(&function, site.span);
                 self.reports.push(report);

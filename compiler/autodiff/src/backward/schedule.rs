@@ -276,7 +276,9 @@ impl Blocks<'_> {
             self.stack.pop(builder);
             let top = self.stack.peek(builder);
             let first = self.first_step_of(builder, block);
-            if !step.can_be_taped || self.block == 1 && step.arrays.is_empty() {
+            // A branch's condition may be taped although no array is.
+            let tapes_only_state = step.taped.iter().all(|(value, _)| step.advance.params.contains(value));
+            if !step.can_be_taped || self.block == 1 && step.arrays.is_empty() && tapes_only_state {
                 let state = self.state(builder, &step.advance);
                 self.schedule.replay_step(builder, &step.reverse, (first, Some(count)), state);
             } else if self.in_registers {
