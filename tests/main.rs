@@ -4,6 +4,7 @@ mod api;
 mod autodiff;
 mod command_line;
 mod conformance;
+mod cooperative;
 mod cpu_device;
 mod devices;
 mod documents;

@@ -1,8 +1,21 @@
 //! The language: programs with their expected output, its diagnostics, and its limits.
 
-use crate::support::{assert_prints_everywhere, dream_files, for_each};
+mod declarations;
+mod expressions;
+mod limits;
+mod modules;
+mod signatures;
+
+use crate::support::{assert_prints_everywhere, assert_refused, diagnostics, dream_files, for_each};
 
 #[test]
 fn programs() {
     for_each(dream_files("tests/language/programs"), assert_prints_everywhere);
+}
+
+/// The source and its messages, once it has exactly one error for each `// error:` mark.
+#[track_caller]
+pub fn refused(source: &str) -> String {
+    assert_refused(source);
+    diagnostics(source)
 }

@@ -104,6 +104,12 @@ impl Lowering<'_, '_> {
             let downward = int(self, Binary::Subtract, start, end);
             count = self.b.select(descends, downward, count);
         }
+        if self.b.integer(start).is_none_or(|start| start < 0) {
+            // A distance beyond the largest `int` has wrapped.
+            let (zero, most) = (self.b.i32(0), self.b.i32(i32::MAX));
+            let has_wrapped = self.folded(Op::Compare(Compare::Less), &[count, zero], ir::Type::BOOL);
+            count = self.folded(Op::Select, &[has_wrapped, most, count], ir::Type::I32);
+        }
         let step = self.b.new_value(ir::Type::I32);
         self.b.open();
         let mut position = if is_from_zero { step } else { self.b.binary(Binary::Add, start, step) };

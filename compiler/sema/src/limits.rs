@@ -15,7 +15,5 @@ pub const WORKGROUP_ARRAY_BYTES: u64 = 1 << 20;
 pub const VECTOR_LENGTH: u32 = 4096;
 pub const TILE_SIDE: u32 = 256;
 pub const WORKGROUP_THREADS: u64 = 1024;
-/// The digits that `{x:.N}` may ask for.
-pub const DECIMALS: u32 = 100;
 /// The steps spent on showing that one `switch` is exhaustive.
 pub const EXHAUSTIVENESS_STEPS: usize = 1_000_000;

@@ -1,7 +1,7 @@
 //! Fields, properties, swizzles and indexing, and which of them can be assigned to.
 
+use super::arguments::{Argument, Call, Callee};
 use super::meaning::Meaning;
-use super::overload::{Argument, Call, Callee};
 use crate::checker::{Checker, counted, error};
 use crate::codes;
 use crate::items::{Callable, Entry, Item};
@@ -301,6 +301,12 @@ impl<'a> Checker<'a> {
             }
             (ExprKind::Swizzle(..), _) => {
                 ("a swizzle can only be read", "assign to `x`, `y`, `z` and `w` one by one")
+            }
+            (ExprKind::Constant(..) | ExprKind::Text(_), _)
+                if let Written::Name(name) = &written.kind
+                    && let [entry] = self.visible(&name.text)[..] =>
+            {
+                return self.fail(constant_changed(&name.text, span, entry.span));
             }
             (ExprKind::Constant(..) | ExprKind::Text(_), _) => {
                 ("this is a constant", "use a variable declared with `let`")

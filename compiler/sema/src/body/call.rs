@@ -1,7 +1,7 @@
 //! Calls, once it is known what is called.
 
+use super::arguments::{Argument, Call, Callee, Resolved, positions};
 use super::meaning::Meaning;
-use super::overload::{Argument, Call, Callee, Resolved, positions};
 use crate::checker::{Checker, error};
 use crate::codes;
 use crate::items::has_attribute;

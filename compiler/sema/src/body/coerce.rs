@@ -53,6 +53,9 @@ impl<'a> Checker<'a> {
             ExprKind::Variant(index, _) if from == to => Some(
                 self.definition(target).variants.get(*index)?.fields.iter().map(|field| field.ty).collect(),
             ),
+            ExprKind::Zero if self.types().is_open(value.ty) => {
+                self.merge(value.ty, target).map(|_| Vec::new())
+            }
             ExprKind::If(branches, _) => Some(vec![target; branches.len() + 1]),
             ExprKind::Match(_, arms) => Some(vec![target; arms.len()]),
             ExprKind::Block(_) if value.ty != Type::VOID => Some(vec![target]),
@@ -256,7 +259,7 @@ impl<'a> Checker<'a> {
         let suits = self.types().scalar(from).is_some()
             && self.types().scalar(to).is_some()
             && to != Type::BOOL
-            && (is_number(from) || from == Type::BOOL || !is_float(to))
+            && (from != Type::CHAR || !is_float(to))
             && (is_number(to) || !is_float(from));
         let fits = from == value.ty || self.layout(value.ty).leaves.len() == self.layout(target).leaves.len();
         if suits && fits {

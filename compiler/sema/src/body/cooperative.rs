@@ -1,8 +1,8 @@
 //! Calls that involve cooperative types: constant sizes as arguments, the operations themselves, and
 //! what the host passes for such a parameter of a shader.
 
+use super::arguments::{Argument, Call, Callee, Resolved};
 use super::infer::Inference;
-use super::overload::{Argument, Call, Callee, Resolved};
 use crate::checker::{Checker, error};
 use crate::codes;
 use crate::items::{Callable, Cooperative, attribute};

@@ -1,114 +1,18 @@
-//! The signatures of differentiation: `GpuDiff` calls, `@differentiable` and custom derivatives.
+//! Calls to `GpuDiff`.
 
+use super::arguments::{Argument, Call, Callee};
 use super::meaning::Meaning;
-use super::overload::{Argument, Call, Callee};
 use crate::checker::{Checker, counted, error, suggesting};
 use crate::codes;
-use crate::items::{Callable, Cooperative, FunctionDeclaration, Instance, attribute, has_attribute};
-use crate::tree::{Differentiability, Expr, ExprKind, FunctionId};
-use crate::types::{Head, Kind, Type};
+use crate::items::{Callable, FunctionDeclaration, has_attribute};
+use crate::tree::{Expr, ExprKind, FunctionId};
+use crate::types::{Kind, Type};
 use dreamc_diagnostics::Span;
-use dreamc_ir::Mode;
+use dreamc_ir::{Constant, Mode, Scalar};
 use dreamc_syntax::ast;
 
 impl<'a> Checker<'a> {
-    /// Gradients are summed in `float`, so a buffer of `float16` has one of `float` as its derivative.
-    pub fn tangent_type(&mut self, ty: Type) -> Type {
-        match self.head(ty) {
-            head @ (Head::Buffer | Head::WorkgroupArray) => {
-                let element = self.widened_halves(self.types().element(ty));
-                self.make(head, &[element])
-            }
-            _ if self.cooperative(ty) == Some(Cooperative::Layer) => {
-                self.library_type("GpuLayerGradients", &self.types().arguments(ty)[1..])
-            }
-            _ => ty,
-        }
-    }
-
-    fn widened_halves(&mut self, ty: Type) -> Type {
-        match self.head(ty) {
-            _ if ty == Type::HALF => Type::FLOAT,
-            head @ (Head::FixedArray | Head::Tuple) => {
-                let parts: Vec<_> =
-                    self.types().arguments(ty).iter().map(|&part| self.widened_halves(part)).collect();
-                self.make(head, &parts)
-            }
-            _ => ty,
-        }
-    }
-
-    fn pair_of(&mut self, ty: Type) -> Type {
-        let pair = self.library_type("GpuDiffPair", &[ty]);
-        self.definition(pair);
-        pair
-    }
-
-    fn carries_derivative(&mut self, ty: Type) -> bool {
-        self.layout(ty).leaves.iter().any(|&leaf| self.types().holds_floats(leaf))
-    }
-
-    /// Whether it holds floats behind a reference, where no derivative can follow them.
-    fn hides_floats(&mut self, ty: Type) -> bool {
-        let all_parts = |this: &mut Self, ty| match this.head(ty) {
-            Head::Declared(Kind::Class, id) if this.is_library(this.declared.ty(id).unit) => {
-                this.types().arguments(ty).to_vec()
-            }
-            Head::Declared(Kind::Class, _) => {
-                this.definition(ty).fields.iter().map(|field| field.ty).collect()
-            }
-            Head::Array => vec![this.types().element(ty)],
-            _ => this.inline_parts(ty),
-        };
-        let is_float = |this: &mut Self, ty| this.types().number(ty).is_some_and(|scalar| scalar.is_float());
-        self.reaches(ty, Self::inline_parts, |this, part| {
-            matches!(this.head(part), Head::Array | Head::Declared(Kind::Class, _))
-                && this.reaches(part, all_parts, is_float)
-        })
-    }
-
-    /// Whether each parameter, the receiver first, is passed as a pair.
-    fn paired_parameters(&mut self, function: FunctionId) -> Vec<bool> {
-        let parameters = self.program.functions[function].parameters.clone();
-        parameters
-            .into_iter()
-            .map(|id| {
-                !self.program.locals[id].is_no_diff && self.carries_derivative(self.program.locals[id].ty)
-            })
-            .collect()
-    }
-
-    pub(super) fn check_differentiable(&mut self, instance: &Instance, function: FunctionId) {
-        let declaration = self.declared.function(instance.callable);
-        for (parameter, &ty) in declaration.parameters.iter().zip(&instance.signature.parameters) {
-            if !has_attribute(&parameter.attributes, "no_diff") && self.hides_floats(ty) {
-                let message = format!("a derivative cannot pass through `{}`", self.name_of(ty));
-                let diagnostic = error(
-                    codes::NOT_DIFFERENTIABLE,
-                    message,
-                    parameter.ty.span,
-                    "an array or class is not differentiable",
-                );
-                self.report(diagnostic.help("use a fixed array such as `[float; 8]`, a struct or a `GpuBuffer`; or mark the parameter `@no_diff`"));
-            }
-        }
-        if declaration.modifiers.is_async {
-            self.report(error(
-                codes::NOT_DIFFERENTIABLE,
-                "an `async` function cannot be `@differentiable`",
-                declaration.span,
-                "this function",
-            ));
-        }
-        let [forward, backward] = [("custom_forward", Mode::Forward), ("custom_derivative", Mode::Backward)]
-            .map(|(name, mode)| {
-                let written = attribute(declaration.attributes, name)?.arguments.first()?;
-                self.custom_derivative(written, function, mode)
-            });
-        self.program.functions[function].differentiability = Differentiability::Marked { forward, backward };
-    }
-
-    fn named_function(&mut self, written: &'a ast::Expr) -> Option<Callee> {
+    pub(super) fn named_function(&mut self, written: &'a ast::Expr) -> Option<Callee> {
         match self.meaning(written, Type::ERROR, true) {
             Meaning::Functions(callee) => Some(callee),
             Meaning::Value(value) if value.is_error() => None,
@@ -122,93 +26,6 @@ impl<'a> Checker<'a> {
                 .help("derivatives are made while compiling, so a lambda or a variable will not do"),
             ),
         }
-    }
-
-    fn custom_derivative(
-        &mut self,
-        written: &'a ast::Expr,
-        of: FunctionId,
-        mode: Mode,
-    ) -> Option<FunctionId> {
-        let span = written.span;
-        let mut root = written;
-        while let ast::ExprKind::Member { base, .. } = &root.kind {
-            root = base;
-        }
-        // A path through a module, whose public names are all in scope by themselves.
-        let callee = match (&root.kind, &written.kind) {
-            (ast::ExprKind::Name(first), ast::ExprKind::Member { name, .. })
-                if self.visible(&first.text).is_empty() && !self.visible_functions(&name.text).is_empty() =>
-            {
-                Callee::free(self.visible_functions(&name.text))
-            }
-            _ => self.named_function(written)?,
-        };
-        let callee = self.without_receiver(callee, written.span)?;
-        let (parameters, result) =
-            (self.program.functions[of].parameters.clone(), self.program.functions[of].result);
-        if parameters.iter().any(|&parameter| self.program.locals[parameter].is_by_ref()) {
-            let diagnostic = error(
-                codes::CUSTOM_SIGNATURE,
-                "a function with a `ref` parameter cannot have a custom derivative",
-                span,
-                "named here",
-            );
-            return self
-                .refuse(diagnostic.help("return the new value instead, in a tuple if there are several"));
-        }
-        let mut wanted = Vec::new();
-        for (parameter, is_pair) in parameters.into_iter().zip(self.paired_parameters(of)) {
-            let ty = self.program.locals[parameter].ty;
-            wanted.push((is_pair && mode == Mode::Backward, if is_pair { self.pair_of(ty) } else { ty }));
-        }
-        wanted.extend((mode == Mode::Backward).then_some((false, result)));
-        let gives = if mode == Mode::Forward { self.pair_of(result) } else { Type::VOID };
-        if gives == Type::ERROR || wanted.iter().any(|&(_, ty)| ty == Type::ERROR) {
-            return None;
-        }
-        let arguments =
-            wanted.iter().map(|&(by_ref, ty)| Argument { by_ref, ..Argument::checked(Expr::zero(ty, span)) });
-        let mut call = Call::new(callee, arguments.collect(), span);
-        for callable in call.callee.candidates.clone() {
-            let Some((_, generics)) = self
-                .score(&mut call, callable)
-                .filter(|(_, generics)| generics.iter().all(|&ty| !self.types().is_open(ty)))
-            else {
-                continue;
-            };
-            let (instance, declaration) =
-                (self.instance(callable, generics, span), self.declared.function(callable));
-            let is_exact = instance.signature.result == gives
-                && instance.signature.parameters.iter().eq(wanted.iter().map(|(_, ty)| ty));
-            if let Some(custom) = instance
-                .function
-                .filter(|_| is_exact && !declaration.modifiers.is_async && !declaration.is_shader())
-            {
-                // Higher orders differentiate it, whether or not it is marked.
-                if self.program.functions[custom].differentiability == Differentiability::Unmarked {
-                    self.program.functions[custom].differentiability = Differentiability::Inferred;
-                }
-                return Some(custom);
-            }
-        }
-        let first = self.declared.function(call.callee.candidates[0]);
-        let types: Vec<_> = wanted.into_iter().map(|(by_ref, ty)| self.passed(ty, by_ref)).collect();
-        let message = format!(
-            "`{}` must have the type `fun({}): {}`",
-            first.name,
-            self.types().names(&types),
-            self.name_of(gives)
-        );
-        let help = match mode {
-            Mode::Backward => {
-                "it takes each parameter as a `ref GpuDiffPair<T>`, then the result's derivative, and assigns each pair"
-            }
-            Mode::Forward => "it takes each parameter as a `GpuDiffPair<T>`, and returns the result as one",
-        };
-        let diagnostic = error(codes::CUSTOM_SIGNATURE, message, span, "named as a custom derivative here")
-            .label(first.span, "declared with another type");
-        self.refuse(diagnostic.note("`@no_diff` and integer parameters are passed as they are").help(help))
     }
 
     pub(super) fn check_differentiation(
@@ -455,6 +272,14 @@ impl<'a> Checker<'a> {
         }
         for mut seed in given {
             self.check_argument(&mut seed, result);
+            // A seed such as `1.0f` serves a `float16` result too, as long as nothing is lost.
+            if let (Type::HALF, Some(value)) = (result, seed.value.as_constant().and_then(Constant::as_float))
+            {
+                let half = Constant::float(Scalar::F16, value);
+                if half.as_float() == Some(value) {
+                    seed.value = Expr::constant(half, result, seed.span);
+                }
+            }
             arguments.push(self.pass(seed, result, false));
         }
         let ty = if mode == Mode::Forward { self.pair_of(result) } else { result };

@@ -1,7 +1,7 @@
 //! `GpuShaders`: each use packs a shader's arguments and hands them to the library.
 
+use super::arguments::{Argument, Call, Callee};
 use super::meaning::Meaning;
-use super::overload::{Argument, Call, Callee};
 use crate::checker::{Checker, error, suggesting};
 use crate::codes;
 use crate::tree::Expr;

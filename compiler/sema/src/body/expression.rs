@@ -1,9 +1,9 @@
 //! The forms of expression, and those that need no file of their own.
 
 use crate::checker::{Checker, error};
+use crate::codes;
 use crate::tree::{Arm, Expr, ExprKind, Pattern};
 use crate::types::{Head, Type};
-use crate::{codes, limits};
 use dreamc_diagnostics::Span;
 use dreamc_ir::{self as ir, HeapLayout, Place};
 use dreamc_syntax::ast::{self, ExprKind as Written};
@@ -299,10 +299,6 @@ impl<'a> Checker<'a> {
                 ast::Piece::Hole { value, decimals: None } => {
                     let value = self.check_value(value);
                     self.text_of(value)
-                }
-                ast::Piece::Hole { value, decimals: Some(decimals) } if *decimals > limits::DECIMALS => {
-                    let message = format!("at most {} decimals can be printed", limits::DECIMALS);
-                    self.fail(error(codes::TOO_LARGE, message, value.span, format!("{decimals} asked for")))
                 }
                 ast::Piece::Hole { value, decimals: Some(decimals) } => {
                     let number = self.check_as(value, Type::DOUBLE);

@@ -1,7 +1,7 @@
 //! Whole functions: declared ones, constructors, lambdas and futures.
 
 use super::Frame;
-use super::overload::{Argument, Call, Callee};
+use super::arguments::{Argument, Call, Callee};
 use crate::checker::{Checker, counted, error};
 use crate::codes;
 use crate::items::{FunctionDeclaration, Instance, has_attribute};
@@ -88,7 +88,7 @@ impl<'a> Checker<'a> {
             let unit = Expr::zero(self.types().element(result), end);
             return self.variant_named(result, "Ok", vec![unit], end).returned().after(vec![body]);
         }
-        let message = format!("not every path returns a `{}`", self.name_of(result));
+        let message = format!("not every path returns a value of type `{}`", self.name_of(result));
         let diagnostic =
             error(codes::MISSING_RETURN, message, end, "the end can be reached without a `return`");
         self.fail(diagnostic.label(span, "in this function"))

@@ -1,9 +1,12 @@
 //! Infers generic arguments, by matching the types of a signature against those of values.
 
+use super::arguments::{Argument, Callee};
 use crate::checker::Checker;
+use crate::items::Callable;
 use crate::tree::{Expr, ExprKind};
 use crate::types::{Head, Type};
 use dreamc_diagnostics::Span;
+use dreamc_syntax::ast::GenericKind;
 
 /// The generic arguments found so far; a hole where there is none yet.
 #[derive(Clone)]
@@ -152,6 +155,134 @@ impl Checker<'_> {
                 self.learn(inference, pattern, actual);
             }
             _ => self.learn(inference, pattern, value.ty),
+        }
+    }
+}
+
+/// The generic arguments of a call.
+impl<'a> Checker<'a> {
+    /// What the callee itself says of the generic arguments.
+    pub(super) fn start_inference(&mut self, callee: &Callee, callable: Callable) -> Inference {
+        let mut inference = Inference::new(self.declared.generics(callable).len());
+        let inherited = inference.types.len() - self.declared.function(callable).generics.len();
+        for (index, &ty) in (inherited..inference.types.len()).zip(&callee.explicit) {
+            inference.fix(index, ty);
+        }
+        if let (Some(pattern), Some(owner)) = (self.pattern_of(callable).owner, callee.owner) {
+            self.learn(&mut inference, pattern, owner);
+        }
+        inference
+    }
+
+    /// The types of the parameters, with holes for what only arguments can decide.
+    pub(super) fn known_parameters(&mut self, callee: &Callee, callable: Callable) -> Vec<Type> {
+        let inference = self.start_inference(callee, callable);
+        self.pattern_of(callable)
+            .parameters
+            .iter()
+            .map(|&pattern| self.substitute(pattern, &inference.types))
+            .collect()
+    }
+
+    /// Whether a member, which may be of `extend string[]`, belongs to `ty`.
+    pub(super) fn applies_to(&mut self, callable: Callable, ty: Type) -> bool {
+        let Some(pattern) = self.pattern_of(callable).owner else { return true };
+        let arguments = self.match_pattern(pattern, ty, self.declared.generics(callable).len());
+        let owner = self.substitute(pattern, &arguments);
+        owner == Type::ERROR || self.merge(owner, ty).is_some()
+    }
+
+    /// Learns generic arguments from `arguments`, which meet `patterns`. If `hints` are given, it also
+    /// checks the arguments that are not yet; the hints come from the type expected of the result.
+    pub(super) fn infer(
+        &mut self,
+        inference: &mut Inference,
+        patterns: &[Type],
+        arguments: &mut [Argument<'a>],
+        hints: Option<&[Type]>,
+    ) {
+        let check = |this: &mut Self, inference: &Inference, pattern: Type, argument: &mut Argument<'a>| {
+            let Some(hints) = hints.filter(|_| argument.written.is_some()) else { return };
+            let mut known = inference.types.clone();
+            for (known, &hint) in known
+                .iter_mut()
+                .zip(hints)
+                .filter(|(_, hint)| this.program.types.number(**hint).is_none())
+                .collect::<Vec<_>>()
+            {
+                *known = this.merge(*known, hint).unwrap_or(*known);
+            }
+            // A number that may still widen says nothing of a later argument.
+            let is_loose = matches!(this.head(pattern), Head::Parameter(index) if this.types().number(known[index as usize]).is_some());
+            let expected = if is_loose { Type::HOLE } else { this.substitute(pattern, &known) };
+            this.check_argument(argument, expected);
+        };
+        for (argument, &pattern) in arguments.iter_mut().zip(patterns) {
+            if !argument.written.is_some_and(|written| self.waits_for_types(written)) {
+                check(self, inference, pattern, argument);
+                match argument.value.as_number() {
+                    _ if argument.by_ref => self.learn(inference, pattern, argument.value.ty),
+                    None => self.learn_from_value(inference, pattern, &argument.value),
+                    Some(_) => {}
+                }
+            }
+        }
+        for (argument, &pattern) in
+            arguments.iter().zip(patterns).filter(|(argument, _)| argument.value.as_number().is_some())
+        {
+            if let (Head::Parameter(index), Some(hints)) = (self.head(pattern), hints) {
+                let (hint, known) = (hints[index as usize], &mut inference.types[index as usize]);
+                // The hint keeps a float literal exact; it must not turn an integer division into another.
+                if *known == Type::HOLE
+                    && argument.value.ty == Type::FLOAT
+                    && matches!(hint, Type::DOUBLE | Type::HALF)
+                {
+                    *known = hint;
+                }
+            }
+            self.learn_from_value(inference, pattern, &argument.value);
+        }
+        for (argument, &pattern) in
+            arguments.iter_mut().zip(patterns).filter(|(argument, _)| argument.written.is_some())
+        {
+            check(self, inference, pattern, argument);
+            self.learn_from_value(inference, pattern, &argument.value);
+        }
+    }
+
+    /// Lets the expected result decide what the arguments have left open, or widen what they chose.
+    pub(super) fn apply_hints(
+        &mut self,
+        inference: &mut Inference,
+        result: Type,
+        hints: &[Type],
+        patterns: &[Type],
+        arguments: &[Argument],
+    ) {
+        let is_nested = !matches!(self.head(result), Head::Parameter(_));
+        for (index, &hint) in hints.iter().enumerate() {
+            if let Some(merged) = self.merge(inference.types[index], hint) {
+                inference.types[index] = merged;
+            } else if is_nested && !inference.is_fixed(index) {
+                let mut trial = inference.types.clone();
+                trial[index] = hint;
+                if self.total_cost(&trial, patterns, arguments).is_some() {
+                    inference.types = trial;
+                }
+            }
+        }
+    }
+
+    /// A float function of whole numbers, as in `GpuMath.sqrt(2)`, works on `float`.
+    pub(super) fn widen_to_bounds(&mut self, inference: &mut Inference, callable: Callable) {
+        for (index, generic) in self.declared.generics(callable).iter().enumerate() {
+            let is_floating = matches!(generic.kind, Some(GenericKind::Type { bounds }) if bounds.iter().any(|bound| bound.text == "Floating"));
+            if is_floating
+                && !inference.is_fixed(index)
+                && self.types().number(inference.types[index]).is_some_and(|scalar| scalar.is_integer())
+            {
+                inference.types[index] = Type::FLOAT;
+            }
         }
     }
 }

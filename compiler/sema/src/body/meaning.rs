@@ -1,6 +1,6 @@
 //! What a name, or a chain of names, stands for.
 
-use super::overload::Callee;
+use super::arguments::Callee;
 use crate::checker::{Checker, error, suggesting};
 use crate::codes;
 use crate::items::{Entry, Item, generic_count, text_argument};

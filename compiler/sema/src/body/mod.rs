@@ -4,10 +4,12 @@
 //! certain type converts to it afterwards, which can still retype literals.
 
 mod access;
+mod arguments;
 mod call;
 mod coerce;
 mod cooperative;
 mod derived;
+mod differentiable;
 mod differentiate;
 mod dispatch;
 mod exhaustive;

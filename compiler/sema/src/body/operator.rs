@@ -1,7 +1,7 @@
 //! Unary and binary operators, and assignment.
 
+use super::arguments::{Call, Callee};
 use super::expression::choose;
-use super::overload::{Call, Callee};
 use crate::checker::{Checker, error};
 use crate::codes;
 use crate::tree::{Expr, ExprKind, Number};

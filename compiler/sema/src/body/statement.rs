@@ -1,5 +1,6 @@
 //! Statements other than loops.
 
+use super::Frame;
 use crate::checker::{Checker, error};
 use crate::codes;
 use crate::tree::{Arm, Expr, ExprKind, Pattern};
@@ -104,8 +105,14 @@ impl<'a> Checker<'a> {
     }
 
     pub(super) fn check_return(&mut self, value: Option<&'a ast::Expr>, span: Span) -> Expr {
-        let frame = self.body.frame();
-        let (result, constructed) = (frame.result.unwrap_or(Type::ERROR), frame.constructed);
+        let &mut Frame { result: Some(result), constructed, .. } = self.body.frame() else {
+            return self.fail(error(
+                codes::BAD_JUMP,
+                "`return` outside of a function",
+                span,
+                "no function encloses this",
+            ));
+        };
         let value = match (value, constructed) {
             (None, Some(this)) => self.local(this, span),
             (Some(value), Some(_)) => self.check_as(value, Type::VOID),

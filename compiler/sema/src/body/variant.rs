@@ -1,7 +1,7 @@
 //! The values of enums.
 
+use super::arguments::{Argument, positions};
 use super::infer::Inference;
-use super::overload::{Argument, positions};
 use crate::checker::Checker;
 use crate::tree::{Expr, ExprKind, Pattern};
 use crate::types::{Head, Kind, Type};

@@ -63,7 +63,8 @@ impl Checker<'_> {
             let Some(&(_, positions, least, most)) = KNOWN.iter().find(|known| known.0 == name) else {
                 let diagnostic =
                     error(codes::UNKNOWN_ATTRIBUTE, format!("unknown attribute `@{name}`"), span, "unknown");
-                self.report(suggesting(diagnostic, name, KNOWN.iter().map(|known| known.0)));
+                let known: Vec<_> = KNOWN.iter().map(|known| format!("@{}", known.0)).collect();
+                self.report(suggesting(diagnostic, &format!("@{name}"), known.iter().map(String::as_str)));
                 continue;
             };
             let lacking = COMPANIONS.iter().find(|&&(dependent, needed)| {

@@ -178,10 +178,7 @@ impl<'a> Checker<'a> {
             }
             follows_default = parameter.default.is_some();
         }
-        let operands = declaration.parameters.len() + usize::from(declaration.has_receiver());
         let wanted = match declaration.role {
-            Role::Binary(_) if operands != 2 => "a binary operator has two operands, `this` included",
-            Role::Unary(_) if operands != 1 => "a unary operator has one operand, `this` included",
             Role::Getter if !declaration.parameters.is_empty() => "a getter takes no parameters",
             Role::Setter if declaration.parameters.len() != 1 => "a setter takes one parameter",
             Role::Method => return,

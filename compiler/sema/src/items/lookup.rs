@@ -3,6 +3,7 @@
 use super::*;
 use crate::checker::{Checker, error, suggesting};
 use crate::codes;
+use crate::types::Kind;
 use dreamc_diagnostics::{Code, Diagnostic};
 use dreamc_syntax::unsupported::Feature;
 
@@ -234,6 +235,17 @@ impl<'a> Checker<'a> {
             .filter(|shader| name.is_none() || Some(shader.0) == nearest)
             .map(|shader| shader.1)
             .collect()
+    }
+
+    /// Those that are not generic.
+    pub fn user_structs(&mut self) -> Vec<Type> {
+        let declared =
+            self.declared.types.iter().filter(|ty| ty.generics.is_empty() && !self.is_library(ty.unit));
+        let heads: Vec<_> = declared
+            .filter_map(|ty| ty.head)
+            .filter(|head| matches!(head, Head::Declared(Kind::Struct, _)))
+            .collect();
+        heads.into_iter().map(|head| self.make(head, &[])).collect()
     }
 
     /// What the library declares as `name`, whatever the user has declared.

@@ -1,0 +1,65 @@
+//! Mistakes in the sizes and targets of cooperative types.
+
+use crate::language::refused;
+use insta::assert_snapshot;
+
+#[test]
+fn sizes() {
+    assert_snapshot!(refused(
+        "
+import system.gpu;
+struct Sample { features: GpuCoopVec<float16>; } // error: @coop_shape(16)
+@compute(1)
+fun a(vectors: GpuBuffer<GpuCoopVec<float16>>): void {} // error: @coop_shape(16)
+@compute(1)
+fun b(layer: GpuMlpWeights<float16>): void {} // error: @coop_shape(inputs, outputs)
+@compute(1)
+fun c(@coop_shape(4) layer: GpuMlpWeights<float16>): void {} // error: 2 sizes
+@compute(1)
+fun d(@coop_shape(4) x: float): void {} // error: cooperative type
+fun endless(v: GpuCoopVec<float16>): GpuCoopVec<float16> { return endless(v); } // error: calls itself
+@compute(1)
+fun e(@coop_shape(4, 2) layer: GpuMlpWeights<float16>, n: int): void {
+    let three = GpuCoopVec<float16>.zeros(3);
+    layer.apply(three); // error: GpuCoopVec<float16, 4>
+    let _ = three + GpuCoopVec<float16>.zeros(2); // error: GpuCoopVec<float16, 2>
+    GpuCoopVec<float16>.zeros(n); // error: constant
+    GpuCoopVec<float16, 2>.zeros(3); // error: size 2
+    GpuCoopVec<int>.zeros(3); // error: `float16` or `float`
+    endless(three);
+}
+"
+    ));
+}
+
+#[test]
+fn sides() {
+    assert_snapshot!(refused(
+        "
+import system.gpu;
+@compute(32)
+fun kernel(): void {
+    GpuCoopMat<float16>.zeros(8, 12); // error: multiple of 8
+}
+"
+    ));
+}
+
+#[test]
+fn targets() {
+    assert_snapshot!(refused(
+        "
+import system.gpu;
+fun clear(out: GpuBuffer<float16>): void { GpuCoopMat<float16>.zeros(8, 8).store(out, 0, 8); }
+@gpu_targets(GpuTarget.Dx12) // error: @coop_emulate
+@compute(32)
+fun refused(out: GpuBuffer<float16>): void { clear(out); }
+@gpu_targets(GpuTarget.Dx12) @coop_emulate
+@compute(32)
+fun emulated(out: GpuBuffer<float16>): void { clear(out); }
+@gpu_targets(GpuTarget.Dx12, GpuTarget.Metal)
+@compute(32)
+fun accelerated(out: GpuBuffer<float16>): void { clear(out); }
+"
+    ));
+}

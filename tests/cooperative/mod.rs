@@ -1,0 +1,90 @@
+//! Cooperative vectors and matrices, by every path that the devices at hand have.
+
+mod errors;
+
+use crate::support::{Output, Scratch, devices, directives, dream_files, for_each};
+use proptest::prelude::Rng;
+use proptest::test_runner::{RngAlgorithm, TestRng};
+
+/// Hands `check` what `source` prints, for each device and each way in which it can run these types.
+fn on_every_path(source: &str, check: impl Fn(&str, &str)) {
+    let scratch = Scratch::with_main(source);
+    for &device in devices() {
+        let paths: &[_] = if device == "vulkan" { &["vectors", "matrices", "ordinary"] } else { &[""] };
+        for path in paths {
+            let mut command = scratch.command();
+            let output = Output::of(
+                command.args(["run", "main.dream", "--device", device]).env("DREAM_COOPERATIVE", path),
+            );
+            if !output.stderr.contains("DREAM_COOPERATIVE asks for") {
+                check(&output.success(), &format!("{device} {path}"));
+            }
+        }
+    }
+}
+
+#[test]
+fn programs() {
+    for_each(dream_files("tests/cooperative/programs"), |source| {
+        on_every_path(source, |printed, path| {
+            assert_eq!(printed.lines().collect::<Vec<_>>(), directives(source, "prints:"), "on {path}")
+        });
+    });
+}
+
+/// Runs `calls` of a program that prints, for each, its largest error against `double` as a share of
+/// what rounding allows.
+fn compare_with_doubles(template: &str, calls: &[String]) {
+    let source = template.replace("// CALLS", &calls.join("\n    "));
+    on_every_path(&source, |printed, path| {
+        assert_eq!(printed.lines().count(), calls.len(), "on {path}:\n{printed}");
+        for (share, call) in printed.lines().zip(calls) {
+            assert!(
+                share.parse::<f64>().is_ok_and(|share| share <= 1.0),
+                "on {path}, `{call}` is off by {share} tolerances"
+            );
+        }
+    });
+}
+
+/// `DREAM_TEST_SEED` picks other sizes.
+fn sizes() -> impl FnMut(u32, u32) -> u32 {
+    let seed: u8 =
+        std::env::var("DREAM_TEST_SEED").map_or(1, |seed| seed.parse().expect("a number below 256"));
+    let mut random = TestRng::from_seed(RngAlgorithm::XorShift, &[seed; 16]);
+    move |low, high| low + random.next_u32() % (high - low + 1)
+}
+
+#[test]
+fn layers_of_random_sizes() {
+    let mut size = sizes();
+    // One wide side at a time keeps the unrolled products small enough for a software driver.
+    let shapes = [
+        ("float16", [128, 3, 3]),
+        ("float16", [2, 128, 2]),
+        ("float16", [3, 3, 128]),
+        ("float", [10, 10, 10]),
+    ];
+    let mut calls = vec!["network<float16, 1, 1, 1, 1>(device, 3).await?;".to_owned()];
+    calls.extend(shapes.map(|(element, largest)| {
+        let [inputs, hidden, outputs] = largest.map(|largest| size(1, largest));
+        let (group, batch) = ([20, 32, 64, 96][size(0, 3) as usize], size(1, 300));
+        format!("network<{element}, {inputs}, {hidden}, {outputs}, {group}>(device, {batch}).await?;")
+    }));
+    compare_with_doubles(include_str!("networks.dream"), &calls);
+}
+
+#[test]
+fn tiles_of_random_shapes() {
+    let mut size = sizes();
+    let calls = [("float16", "float16"), ("float16", "float"), ("float16", "float"), ("float", "float")].map(
+        |(operand, sum)| {
+            let [rows, inner, columns] = [(); 3].map(|()| 8 * size(1, 4));
+            let (offset, padding) = (size(0, 9), size(0, 5));
+            format!(
+                "product<{operand}, {sum}, {rows}, {inner}, {columns}>(device, {offset}, {padding}).await?;"
+            )
+        },
+    );
+    compare_with_doubles(include_str!("tiles.dream"), &calls);
+}
