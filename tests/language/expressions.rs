@@ -182,19 +182,20 @@ async fun f(ref n: int): Result<int, string> {
 #[test]
 fn flow() {
     assert_snapshot!(refused(
-        "
+        r#"
 fun sign(n: int): int {
     if n > 0 { return 1; }
     while true { if n < 0 { break; } }
 } // error: not every path
 let early = switch (1) { 0 => 0, _ => { return 1; } }; // error: outside of a function
+fun misspelt(): int { System.panik("no second error"); } // error: panic
 fun f(n: int): void {
     continue; // error: outside
     rows: while true { break row; } // error: rows
     switch (n) { case 1: f(1); case 2, 1: f(2); } // error: repeated
     switch (1.5) { case 1: f(1); } // error: float
 }
-"
+"#
     ));
 }
 
@@ -213,6 +214,7 @@ fun f(shape: Shape, n: int, both: (bool, Option<Shape>)): void {
     switch (shape) { Option.None => {} } // error: cannot match
     switch (shape) { Circle(r) | Square(r) => {} } // error: bind
     switch (n) { 9..0 => {} } // error: empty
+    let _n = switch (n) { 0 => 1, _ => { f(shape, 0, both); } }; // error: no value
     let (_a, _b, _c) = both; // error: tuple of 3
 }
 "

@@ -54,6 +54,16 @@ fun g(pair: GpuDiffPair<float>): void {
 }
 
 #[test]
+fn a_derivative_into_a_class_is_refused_at_the_call() {
+    crate::support::assert_refused(
+        "import system.gpu;
+        class Cell(value: float);
+        @differentiable
+        fun f(x: float): float { return Cell(x).value; } // error: class",
+    );
+}
+
+#[test]
 fn changing_methods() {
     assert_snapshot!(refused(
         "

@@ -79,7 +79,10 @@ impl Obstacle {
             Self::FunctionValues => ("lambdas or function values", "call a function by its name"),
             Self::Global(name) => {
                 let what = format!("the top-level variable `{name}`");
-                return (what, "declare it `const`, or pass its value as a parameter of the shader");
+                return (
+                    what,
+                    "declare it `const`, with a type `[T; N]` if it is an array; or pass it to the shader",
+                );
             }
             Self::Bytes => ("`byte`", "use `uint`; four bytes can be packed into one with shifts"),
             Self::Runtime => {

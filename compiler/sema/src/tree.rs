@@ -331,7 +331,8 @@ impl Expr {
     }
 
     pub(crate) fn statements(statements: Vec<Expr>, span: Span) -> Self {
-        let finishes = statements.iter().all(|statement| statement.ty != Type::NEVER);
+        // A faulty statement may have been meant to leave, so that no missing `return` is blamed too.
+        let finishes = statements.iter().all(|statement| !matches!(statement.ty, Type::NEVER | Type::ERROR));
         Self::new(ExprKind::Block(statements), if finishes { Type::VOID } else { Type::NEVER }, span)
     }
 

@@ -242,6 +242,19 @@ impl<'a> Checker<'a> {
         }
         let (mut ty, errors) = (outcome(arms.iter().map(|arm| &arm.body)), self.errors);
         if let Some(expected) = expected {
+            if arms.iter().any(|arm| !matches!(arm.body.ty, Type::VOID | Type::NEVER)) {
+                for arm in arms.iter_mut().filter(|arm| arm.body.ty == Type::VOID) {
+                    let diagnostic = error(
+                        codes::NO_VALUE,
+                        "this arm gives no value, but others do",
+                        arm.body.span,
+                        "no value",
+                    );
+                    arm.body = self.fail(
+                        diagnostic.help("write an expression after `=>`, or end the block with `return`"),
+                    );
+                }
+            }
             ty = self.common_type(&arms.iter().map(|arm| &arm.body).collect::<Vec<_>>(), expected);
             for arm in &mut arms {
                 arm.body = self.coerce_partly(arm.body.take(), ty);

@@ -8,6 +8,9 @@ use crate::tree::{Arm, ExprKind, Pattern};
 use dreamc_diagnostics::FileId;
 use dreamc_syntax::ast::{ItemKind, MemberKind};
 
+/// What two functions must not share: their unit, owner, name, role and parameters.
+type Identity<'a> = (usize, Option<Type>, &'a str, Role, Vec<Type>);
+
 impl<'a> Checker<'a> {
     pub fn check_user_items(&mut self, root: FileId) {
         let units = self.user_units_in_import_order(root);
@@ -103,7 +106,7 @@ impl<'a> Checker<'a> {
         &mut self,
         callable: Callable,
         is_in_root: bool,
-        signatures: &mut FxHashMap<(usize, Option<Type>, &'a str, Role, Vec<Type>), Span>,
+        signatures: &mut FxHashMap<Identity<'a>, Span>,
     ) {
         let declaration = self.declared.function(callable);
         let FunctionDeclaration { name, span, unit, role, .. } = declaration;

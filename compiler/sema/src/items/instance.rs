@@ -204,9 +204,12 @@ impl<'a> Checker<'a> {
         }
         let origin = self.units[declaration.unit].origin;
         let name = self.instance_name(callable, if origin == Origin::User { arguments } else { &[] });
+        let is_only_storing = declaration.body.is_none()
+            && matches!(self.head(signature.result), Head::Declared(_, id) if self.declared.ty(id).fields.iter().all(|field| field.value.is_none()));
         let id = self.add_generated(name, declaration.span, parameters, signature.result);
         let function = &mut self.program.functions[id];
-        function.origin = origin;
+        // A constructor that only stores its arguments has no code to point at: its calls take the blame.
+        function.origin = if is_only_storing { Origin::Library } else { origin };
         function.differentiability = match origin {
             _ if has_attribute(declaration.attributes, "differentiable") => {
                 Differentiability::Marked { forward: None, backward: None }
