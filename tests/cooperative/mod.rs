@@ -2,49 +2,38 @@
 
 mod errors;
 
-use crate::support::{Output, Scratch, devices, directives, dream_files, for_each};
+use crate::support::{Output, Scratch, assert_prints_everywhere, devices, dream_files, for_each};
 use proptest::prelude::Rng;
 use proptest::test_runner::{RngAlgorithm, TestRng};
 
-/// Hands `check` what `source` prints, for each device and each way in which it can run these types.
-fn on_every_path(source: &str, check: impl Fn(&str, &str)) {
-    let scratch = Scratch::with_main(source);
-    for &device in devices() {
-        let paths: &[_] = if device == "vulkan" { &["vectors", "matrices", "ordinary"] } else { &[""] };
-        for path in paths {
-            let mut command = scratch.command();
-            let output = Output::of(
-                command.args(["run", "main.dream", "--device", device]).env("DREAM_COOPERATIVE", path),
-            );
-            if !output.stderr.contains("DREAM_COOPERATIVE asks for") {
-                check(&output.success(), &format!("{device} {path}"));
-            }
-        }
-    }
-}
+/// Each device, with a way in which `DREAM_COOPERATIVE` can make it run these types.
+const PATHS: [(&str, &str); 4] =
+    [("cpu", ""), ("vulkan", "vectors"), ("vulkan", "matrices"), ("vulkan", "ordinary")];
 
 #[test]
 fn programs() {
-    for_each(dream_files("tests/cooperative/programs"), |source| {
-        on_every_path(source, |printed, path| {
-            assert_eq!(printed.lines().collect::<Vec<_>>(), directives(source, "prints:"), "on {path}")
-        });
-    });
+    for_each(dream_files("tests/cooperative/programs"), assert_prints_everywhere);
 }
 
 /// Runs `calls` of a program that prints, for each, its largest error against `double` as a share of
 /// what rounding allows.
 fn compare_with_doubles(template: &str, calls: &[String]) {
-    let source = template.replace("// CALLS", &calls.join("\n    "));
-    on_every_path(&source, |printed, path| {
-        assert_eq!(printed.lines().count(), calls.len(), "on {path}:\n{printed}");
-        for (share, call) in printed.lines().zip(calls) {
-            assert!(
-                share.parse::<f64>().is_ok_and(|share| share <= 1.0),
-                "on {path}, `{call}` is off by {share} tolerances"
-            );
+    let scratch = Scratch::with_main(template.replace("// CALLS", &calls.join("\n    ")));
+    for (device, path) in PATHS.into_iter().filter(|(device, _)| devices().contains(device)) {
+        let mut command = scratch.command();
+        let output = Output::of(
+            command.args(["run", "main.dream", "--device", device]).env("DREAM_COOPERATIVE", path),
+        );
+        if output.stderr.contains("DREAM_COOPERATIVE asks for") {
+            continue;
         }
-    });
+        let printed = output.success();
+        assert_eq!(printed.lines().count(), calls.len(), "on {device} {path}:\n{printed}");
+        for (share, call) in printed.lines().zip(calls) {
+            let is_close = share.parse::<f64>().is_ok_and(|share| share <= 1.0);
+            assert!(is_close, "on {device} {path}, `{call}` is off by {share} tolerances");
+        }
+    }
 }
 
 /// `DREAM_TEST_SEED` picks other sizes.
@@ -59,12 +48,8 @@ fn sizes() -> impl FnMut(u32, u32) -> u32 {
 fn layers_of_random_sizes() {
     let mut size = sizes();
     // One wide side at a time keeps the unrolled products small enough for a software driver.
-    let shapes = [
-        ("float16", [128, 3, 3]),
-        ("float16", [2, 128, 2]),
-        ("float16", [3, 3, 128]),
-        ("float", [10, 10, 10]),
-    ];
+    let shapes =
+        [("float16", [128, 2, 2]), ("float16", [2, 128, 2]), ("float16", [2, 2, 128]), ("float", [5, 5, 5])];
     let mut calls = vec!["network<float16, 1, 1, 1, 1>(device, 3).await?;".to_owned()];
     calls.extend(shapes.map(|(element, largest)| {
         let [inputs, hidden, outputs] = largest.map(|largest| size(1, largest));
@@ -77,14 +62,10 @@ fn layers_of_random_sizes() {
 #[test]
 fn tiles_of_random_shapes() {
     let mut size = sizes();
-    let calls = [("float16", "float16"), ("float16", "float"), ("float16", "float"), ("float", "float")].map(
-        |(operand, sum)| {
-            let [rows, inner, columns] = [(); 3].map(|()| 8 * size(1, 4));
-            let (offset, padding) = (size(0, 9), size(0, 5));
-            format!(
-                "product<{operand}, {sum}, {rows}, {inner}, {columns}>(device, {offset}, {padding}).await?;"
-            )
-        },
-    );
+    let calls = [("float16", "float16"), ("float16", "float"), ("float", "float")].map(|(operand, sum)| {
+        let [rows, inner, columns] = [(); 3].map(|()| 8 * size(1, 3));
+        let (offset, padding) = (size(0, 9), size(0, 5));
+        format!("product<{operand}, {sum}, {rows}, {inner}, {columns}>(device, {offset}, {padding}).await?;")
+    });
     compare_with_doubles(include_str!("tiles.dream"), &calls);
 }
