@@ -69,8 +69,7 @@ pub enum Input {
     Spare(usize),
 }
 
-/// Where cooperative vectors that are out of range are loaded from and stored to. A branch around such
-/// an access makes a network three times slower.
+/// Where cooperative vectors that are out of range are loaded from and stored to.
 pub const SPARE_BYTES: u32 = 4096;
 
 /// A packed F16 layer, or its transpose, as cooperative vectors read it: the biases, then at

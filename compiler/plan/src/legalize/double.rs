@@ -22,6 +22,18 @@ fn reduced(b: &mut Builder, mut x: Value, n: Value, mut constant: f64, rest: f64
     b.fma(n, -rest, x)
 }
 
+/// Some drivers break a double's ties the wrong way.
+pub(super) fn round(b: &mut Builder, x: Value) -> Value {
+    let below = b.unary(Unary::Floor, x);
+    let (middle, above, half) = (b.add(below, 0.5), b.add(below, 1), b.mul(below, 0.5));
+    let whole_half = b.unary(Unary::Floor, half);
+    let (is_odd, passes, reaches) =
+        (b.greater(half, whole_half), b.greater(x, middle), b.at_least(x, middle));
+    let (rises, has_fraction) = (b.select(is_odd, reaches, passes), b.greater(x, below));
+    let rises = b.and(rises, has_fraction);
+    b.select(rises, above, below)
+}
+
 fn power_of_two(b: &mut Builder, exponent: Value) -> Value {
     let biased = b.add(exponent, 1023);
     let biased = b.convert(biased, Scalar::I64);

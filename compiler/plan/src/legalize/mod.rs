@@ -70,6 +70,7 @@ fn expand(b: &mut Builder, inst: &Inst) -> Option<Value> {
             let is_nan = functions::is_nan(b, x);
             Some(if op == Compare::Equal { b.invert(is_nan) } else { is_nan })
         }
+        Op::Unary(Unary::Round) if scalar == Scalar::F64 => Some(double::round(b, x)),
         Op::Unary(op) if scalar.is_integer() => integer::unary(b, op, x),
         Op::Binary(op) if scalar.is_integer() => integer::binary(b, op, x, inst.args[1]),
         Op::Unary(
