@@ -191,9 +191,10 @@ impl<'a> Walk<'a> {
             Side::Shader => (codes::HOST_ONLY, "a shader", "this works only on the host"),
             Side::Host => (codes::SHADER_ONLY, "host code", "this works only in a shader"),
         };
-        // A call that the user wrote is named; one that stands for `+` or `{x}` is not.
+        // A call that the user wrote is named; one that stands for `+` or `{x}` is not, nor is
+        // the constructor that the compiler wrote for a class of theirs.
         let written = callee
-            .filter(|callee| callee.origin == Origin::Library)
+            .filter(|callee| callee.origin == Origin::Library && callee.span.file != span.file)
             .map(|callee| callee.name.as_str())
             .filter(|name| {
                 self.side == Side::Host || name.contains(char::is_uppercase) && !name.ends_with("to_string")
