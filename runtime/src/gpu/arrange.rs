@@ -8,6 +8,7 @@ use super::{State, WgpuDevice};
 use crate::device::{GpuError, lock};
 use dreamc_plan::Arrangement;
 use rustc_hash::FxHashMap;
+use std::collections::hash_map::Entry;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
@@ -41,12 +42,12 @@ impl WgpuDevice {
             return Ok(());
         }
         let Arranger { pipeline, tables } = &mut state.arranger;
-        if !tables.contains_key(&arrangement) {
+        if let Entry::Vacant(missing) = tables.entry(arrangement) {
             let refused = || GpuError::Validation("the driver could not convert a layer".into());
             let indices = self.indices(arrangement).ok_or_else(refused)?;
             let table = self.new_allocation(size_of_val(&indices[..]) as u64, STORAGE)?;
             self.queue.write_buffer(&table.buffer, 0, bytemuck::cast_slice(&indices));
-            tables.insert(arrangement, table);
+            missing.insert(table);
         }
         let pipeline = pipeline.get_or_insert_with(|| {
             self.device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
