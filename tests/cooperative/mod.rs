@@ -17,9 +17,9 @@ fn programs() {
 
 /// Runs `calls` of a program that prints, for each, its largest error against `double` as a share of
 /// what rounding allows.
-fn compare_with_doubles(template: &str, calls: &[String]) {
+fn compare_with_doubles(template: &str, calls: &[String], paths: &[(&str, &str)]) {
     let scratch = Scratch::with_main(template.replace("// CALLS", &calls.join("\n    ")));
-    for (device, path) in PATHS.into_iter().filter(|(device, _)| devices().contains(device)) {
+    for &(device, path) in paths.iter().filter(|(device, _)| devices().contains(device)) {
         let mut command = scratch.command();
         let output = Output::of(
             command.args(["run", "main.dream", "--device", device]).env("DREAM_COOPERATIVE", path),
@@ -44,19 +44,35 @@ fn sizes() -> impl FnMut(u32, u32) -> u32 {
     move |low, high| low + random.next_u32() % (high - low + 1)
 }
 
-#[test]
-fn layers_of_random_sizes() {
+/// A call for each element type and its largest inputs, hidden values and outputs.
+fn networks(shapes: &[(&str, [u32; 3])]) -> Vec<String> {
     let mut size = sizes();
-    // One wide side at a time keeps the unrolled products small enough for a software driver.
-    let shapes =
-        [("float16", [128, 2, 2]), ("float16", [2, 128, 2]), ("float16", [2, 2, 128]), ("float", [5, 5, 5])];
-    let mut calls = vec!["network<float16, 1, 1, 1, 1>(device, 3).await?;".to_owned()];
-    calls.extend(shapes.map(|(element, largest)| {
+    let call = |(element, largest): &(&str, [u32; 3])| {
         let [inputs, hidden, outputs] = largest.map(|largest| size(1, largest));
         let (group, batch) = ([20, 32, 64, 96][size(0, 3) as usize], size(1, 300));
         format!("network<{element}, {inputs}, {hidden}, {outputs}, {group}>(device, {batch}).await?;")
-    }));
-    compare_with_doubles(include_str!("networks.dream"), &calls);
+    };
+    shapes.iter().map(call).collect()
+}
+
+/// A software driver needs minutes for a wide layer, so these run on the CPU device alone unless
+/// `DREAM_TEST_SEED` is set.
+#[test]
+fn wide_layers_of_random_sizes() {
+    let shapes = [
+        ("float16", [128, 8, 8]),
+        ("float16", [8, 128, 4]),
+        ("float16", [4, 8, 128]),
+        ("float", [40, 40, 40]),
+    ];
+    let paths = if std::env::var_os("DREAM_TEST_SEED").is_some() { &PATHS[..] } else { &PATHS[..1] };
+    compare_with_doubles(include_str!("networks.dream"), &networks(&shapes), paths);
+}
+
+#[test]
+fn narrow_layers_of_random_sizes() {
+    let shapes = [("float16", [1, 1, 1]), ("float16", [20, 6, 4]), ("float", [4, 4, 4])];
+    compare_with_doubles(include_str!("networks.dream"), &networks(&shapes), &PATHS);
 }
 
 #[test]
@@ -67,5 +83,5 @@ fn tiles_of_random_shapes() {
         let (offset, padding) = (size(0, 9), size(0, 5));
         format!("product<{operand}, {sum}, {rows}, {inner}, {columns}>(device, {offset}, {padding}).await?;")
     });
-    compare_with_doubles(include_str!("tiles.dream"), &calls);
+    compare_with_doubles(include_str!("tiles.dream"), &calls, &PATHS);
 }
