@@ -1,6 +1,6 @@
 //! Float64 dual numbers along two directions: the reference for gradients through loops.
 
-use std::ops::{Add, Mul, Sub};
+use std::ops::{Add, Mul};
 
 #[derive(Clone, Copy)]
 pub struct Dual {
@@ -34,14 +34,6 @@ impl<T: Into<Dual>> Add<T> for Dual {
     fn add(self, other: T) -> Self {
         let other = other.into();
         Self { value: self.value + other.value, slopes: [0, 1].map(|k| self.slopes[k] + other.slopes[k]) }
-    }
-}
-
-impl<T: Into<Dual>> Sub<T> for Dual {
-    type Output = Self;
-
-    fn sub(self, other: T) -> Self {
-        self + other.into() * -1.0
     }
 }
 

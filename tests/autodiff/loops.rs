@@ -11,7 +11,9 @@ fn check(
     counts: impl IntoIterator<Item = usize>,
     twin: impl Fn(Dual, Dual, usize) -> Dual,
 ) {
-    let mut case = format!("@differentiable\nfun f(a: float, b: float, @no_diff n: int): float {{{body}}}\n");
+    let mut case = format!(
+        "// long loops\n@differentiable\nfun f(a: float, b: float, @no_diff n: int): float {{{body}}}\n"
+    );
     for n in counts {
         let Dual { value, slopes: [da, db] } =
             twin(Dual { value: a, slopes: [1.0, 0.0] }, Dual { value: b, slopes: [0.0, 1.0] }, n);

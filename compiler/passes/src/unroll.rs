@@ -69,11 +69,10 @@ fn freeable_arrays(function: &Function, limit: usize) -> FxHashSet<Value> {
             Op::Load | Op::Store if !is_fixed(&inst.args[1]) => _ = arrays.remove(&inst.args[0]),
             _ if inst.regions.is_empty()
                 && Effects::FAULTS.contains(function.effects(inst))
-                && !inst.args.is_empty() =>
+                && !inst.args.is_empty()
+                && inst.args.iter().all(is_fixed) =>
             {
-                if inst.args.iter().all(is_fixed) {
-                    fixed.extend(inst.results.iter().copied());
-                }
+                fixed.extend(inst.results.iter().copied())
             }
             _ => {}
         }
