@@ -42,7 +42,7 @@ impl<T: Into<Dual>> Mul<T> for Dual {
 
     fn mul(self, other: T) -> Self {
         let other = other.into();
-        let slopes = [0, 1].map(|k| self.slopes[k] * other.value + self.value * other.slopes[k]);
+        let slopes = [0, 1].map(|k| self.slopes[k].mul_add(other.value, self.value * other.slopes[k]));
         Self { value: self.value * other.value, slopes }
     }
 }

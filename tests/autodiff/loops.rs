@@ -32,7 +32,7 @@ fn every_count_around_a_block_and_a_full_stack() {
         let x = a;
         for (let i = 0; i < n; i++) { x += GpuMath.sin(b * x + 0.5f) * (1.0f / (float)n); }
         return x;";
-    check(body, (0.7, 1.3), (0..50).chain(4094..4115).chain([9000]), drift);
+    check(body, (0.7, 1.3), (0..70).chain(12286..12292), drift);
 }
 
 #[test]

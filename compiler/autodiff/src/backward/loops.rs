@@ -22,10 +22,10 @@ const NESTED_CHECKPOINT_BYTES: u64 = 192;
 /// Fewer would make the number of sweeps grow quickly with the number of steps.
 const MIN_SLOTS: u64 = 12;
 /// A block is written out, with its tape in registers, within these three limits. Longer blocks
-/// take so many registers that too few threads run at once.
-const MAX_UNROLLED_STEPS: u64 = 16;
-const MAX_UNROLLED_SIZE: u64 = 1024;
-const MAX_REGISTER_BYTES: u64 = 192;
+/// need fewer checkpoints, but take so many registers that too few threads run at once.
+const MAX_UNROLLED_STEPS: u64 = 32;
+const MAX_UNROLLED_SIZE: u64 = 1280;
+const MAX_REGISTER_BYTES: u64 = 256;
 
 #[derive(Clone, Copy)]
 pub(super) struct Budget {
