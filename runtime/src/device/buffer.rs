@@ -12,12 +12,13 @@ const PIECE_BYTES: usize = 16 << 20;
 /// Clones and views share their memory, which is freed with the last of them.
 #[derive(Clone)]
 pub struct Buffer {
-    device: Device,
     /// `None` once destroyed.
     memory: Arc<Mutex<Option<Memory>>>,
     identity: u64,
     conversion: Arc<Conversion>,
     len: usize,
+    /// Last, so that it outlives the memory.
+    device: Device,
 }
 
 impl Device {

@@ -7,6 +7,7 @@ mod convert;
 mod error;
 mod kernels;
 mod layers;
+mod turns;
 mod work;
 
 pub use crate::gpu::USEFUL_FEATURES;
@@ -16,6 +17,7 @@ pub use backend::{
 pub use buffer::Buffer;
 pub use choice::{Request, devices, targeted_backends};
 pub use error::GpuError;
+pub(crate) use turns::in_turn;
 pub use work::{Launch, Work, holds};
 
 use dreamc_ir::{LayerShape, Module, Scalar, Shape};
@@ -27,19 +29,26 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 pub struct Device(Arc<Shared>);
 
 struct Shared {
-    backend: Box<dyn Backend>,
     exact: bool,
     kernels: Mutex<kernels::Cache>,
     conversions: Mutex<FxHashMap<Shape, Arc<convert::Conversion>>>,
     /// The shader that refreshes each kind of layer.
     packers: Mutex<FxHashMap<(Scalar, LayerShape), Arc<Module>>>,
+    /// Last, so that it outlives the kernels.
+    backend: turns::ClosedInTurn,
 }
 
 impl Device {
     /// An `exact` device gives the same bits on every run, and refuses shaders that cannot.
     pub fn new(backend: Box<dyn Backend>, exact: bool) -> Self {
         let (kernels, conversions, packers) = Default::default();
-        Self(Arc::new(Shared { backend, exact, kernels, conversions, packers }))
+        Self(Arc::new(Shared {
+            backend: turns::ClosedInTurn::new(backend),
+            exact,
+            kernels,
+            conversions,
+            packers,
+        }))
     }
 
     pub fn is_exact(&self) -> bool {

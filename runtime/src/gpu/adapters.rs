@@ -102,13 +102,13 @@ impl Candidate {
             experimental_features: vulkan::cooperative_matrices_allowed(),
             ..wgpu::DeviceDescriptor::default()
         };
-        let opened = match info.profile.cooperative_vectors {
+        let opened = crate::device::in_turn(|| match info.profile.cooperative_vectors {
             true => vulkan::open_with_vectors(self.adapter, &descriptor)
                 .map(|(device, converter)| (device, Some(converter))),
             false => pollster::block_on(self.adapter.request_device(&descriptor))
                 .map(|device| (device, None))
                 .map_err(|error| error.to_string()),
-        };
+        });
         let ((device, queue), converter) =
             opened.map_err(|error| GpuError::NoDevice(format!("{} did not open: {error}", info.name)))?;
         Ok(WgpuDevice::new(device, queue, info, converter).with_handlers())
