@@ -13,7 +13,7 @@ import tempfile
 HERE = pathlib.Path(__file__).resolve().parent
 
 
-def rows(*command):
+def rows(*command: str | pathlib.Path) -> dict[str, tuple[float, float]]:
     printed = subprocess.check_output(command, text=True, env={**os.environ, "RAYON_NUM_THREADS": "1"})
     return {name: (float(time), float(result)) for name, time, result in map(str.split, printed.splitlines())}
 

@@ -3,4 +3,3 @@
 use dreamc_diagnostics::Code;
 
 pub const TOO_LARGE_AFTER_INLINING: Code = Code(801);
-pub const BUFFER_IN_MEMORY: Code = Code(802);
