@@ -1,0 +1,1 @@
+//! A pass of a plan as CUDA C++.

@@ -1,0 +1,1 @@
+//! Arrays, pictures and tables, from and to the bytes of files.
