@@ -3,6 +3,7 @@
 use crate::activity::can_vary;
 use dreamc_ir::{
     Binary, Builder, Compare, Differentiability, Function, Inst, Op, Role, Substitution, Unary, Value,
+    substitute,
 };
 
 /// Writes `@no_diff` and `Detached` regions as `Detach` instructions, which survive inlining.
@@ -17,7 +18,7 @@ pub fn seal(function: &mut Function) {
             }
         }
         seal_insts(builder, &mut map, insts, false);
-        builder.substitute(&map, &mut yields);
+        substitute(&mut yields, &map);
         yields
     });
 }
@@ -29,11 +30,11 @@ fn detached(builder: &mut Builder, value: Value) -> Value {
 fn seal_insts(builder: &mut Builder, map: &mut Substitution, insts: Vec<Inst>, inside: bool) {
     for mut inst in insts {
         builder.span = inst.span;
-        builder.substitute(map, &mut inst.args);
+        substitute(&mut inst.args, map);
         if inst.op == Op::Detached {
             let mut region = inst.regions.remove(0);
             seal_insts(builder, map, region.insts, true);
-            builder.substitute(map, &mut region.yields);
+            substitute(&mut region.yields, map);
             map.extend(inst.results.into_iter().zip(region.yields));
             continue;
         }
@@ -51,7 +52,7 @@ fn seal_insts(builder: &mut Builder, map: &mut Substitution, insts: Vec<Inst>, i
         for region in &mut inst.regions {
             builder.open();
             seal_insts(builder, map, std::mem::take(&mut region.insts), inside);
-            builder.substitute(map, &mut region.yields);
+            substitute(&mut region.yields, map);
             region.insts = builder.close(Vec::new(), Vec::new()).insts;
         }
         builder.push(inst);
@@ -64,7 +65,7 @@ pub fn lower_remnants(function: &mut Function) {
     Builder::rewrite(function, |builder, insts, mut yields| {
         let mut map = Substitution::default();
         lower_insts(builder, &mut map, insts);
-        builder.substitute(&map, &mut yields);
+        substitute(&mut yields, &map);
         yields
     });
 }
@@ -72,7 +73,7 @@ pub fn lower_remnants(function: &mut Function) {
 fn lower_insts(builder: &mut Builder, map: &mut Substitution, insts: Vec<Inst>) {
     for mut inst in insts {
         builder.span = inst.span;
-        builder.substitute(map, &mut inst.args);
+        substitute(&mut inst.args, map);
         match inst.op {
             Op::Unary(Unary::Detach) => {
                 map.insert(inst.results[0], inst.args[0]);
@@ -90,7 +91,7 @@ fn lower_insts(builder: &mut Builder, map: &mut Substitution, insts: Vec<Inst>) 
         for region in &mut inst.regions {
             builder.open();
             lower_insts(builder, map, std::mem::take(&mut region.insts));
-            builder.substitute(map, &mut region.yields);
+            substitute(&mut region.yields, map);
             region.insts = builder.close(Vec::new(), Vec::new()).insts;
         }
         builder.push(inst);

@@ -3,7 +3,7 @@
 
 use crate::opaque::{Opaque, written_arguments};
 use crate::subject::local_like;
-use dreamc_ir::{Builder, Function, Inst, Module, Role, Substitution, Value, walk};
+use dreamc_ir::{Builder, Function, Inst, Module, Role, Substitution, Value, substitute, walk};
 use dreamc_passes::Places;
 use rustc_hash::FxHashSet;
 
@@ -24,7 +24,7 @@ pub(crate) fn copy_written_params(function: &mut Function, roles: &[Role]) {
             copies.insert(param, copy);
         }
         let mut body = dreamc_ir::Region { insts, ..Default::default() };
-        body.walk_mut(&mut |inst| builder.substitute(&copies, &mut inst.args));
+        body.walk_mut(&mut |inst| substitute(&mut inst.args, &copies));
         builder.insts().extend(body.insts);
         for (param, _) in params.into_iter().filter(|(_, role)| *role != Role::Input) {
             builder.copy(param, copies[&param]);

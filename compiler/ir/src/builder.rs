@@ -11,6 +11,11 @@ use std::ops::{Deref, DerefMut};
 /// From the values of copied code to those of the copy.
 pub type Substitution = FxHashMap<Value, Value>;
 
+/// Replaces each of `values` that `map` has an entry for.
+pub fn substitute(values: &mut [Value], map: &Substitution) {
+    values.iter_mut().for_each(|value| *value = *map.get(value).unwrap_or(value));
+}
+
 /// Owns a function while its body is written, and dereferences to it.
 pub struct Builder {
     function: Function,
@@ -347,11 +352,6 @@ impl Builder {
             (None, None) => value,
             (None, Some(source)) => self.intern(source.constant(value).expect("defined before its use")),
         }
-    }
-
-    /// Replaces each of `values` that `map` has an entry for.
-    pub fn substitute(&self, map: &Substitution, values: &mut [Value]) {
-        values.iter_mut().for_each(|value| *value = *map.get(value).unwrap_or(value));
     }
 
     /// A new value that takes the place, type and name of `value` in the copy.

@@ -123,6 +123,11 @@ pub fn walk<'a>(insts: &'a [Inst], visit: &mut impl FnMut(&'a Inst)) {
     }
 }
 
+/// Whether an instruction, nested ones included, passes `test`.
+pub fn any_inst(insts: &[Inst], test: impl Fn(&Inst) -> bool + Copy) -> bool {
+    insts.iter().any(|inst| test(inst) || inst.regions.iter().any(|region| any_inst(&region.insts, test)))
+}
+
 /// The number of instructions, nested ones included.
 pub fn count_insts(insts: &[Inst]) -> usize {
     let mut count = 0;

@@ -43,11 +43,11 @@ mod print;
 mod types;
 mod verify;
 
-pub use builder::{Builder, Substitution};
+pub use builder::{Builder, Substitution, substitute};
 pub use constant::Constant;
 pub use cooperative::{LayerOp, LayerShape, Order, Tile, TileOp, TileRole, VectorOp};
 pub use effects::{Effects, Placement};
-pub use function::{Function, Inst, Region, Value, ValueData, Values, count_insts, walk};
+pub use function::{Function, Inst, Region, Value, ValueData, Values, any_inst, count_insts, walk};
 pub use layout::{Dimension, HeapField, HeapLayout, Leaf, Packing, Shape};
 pub use module::{
     Derivatives, Differentiability, FunctionId, Global, GlobalId, HeapLayoutId, Module, Role, Shader,

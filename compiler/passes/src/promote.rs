@@ -1,6 +1,6 @@
 //! Keeps locals in SSA values where every access names its cell with a constant.
 
-use dreamc_ir::{Constant, Function, Inst, Op, Region, Value, walk};
+use dreamc_ir::{Constant, Function, Inst, Op, Region, Substitution, Value, substitute, walk};
 use indexmap::{IndexMap, IndexSet};
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
@@ -45,7 +45,7 @@ struct Promote<'a> {
     locals: FxHashSet<Value>,
     contents: FxHashMap<Cell, Value>,
     /// What each removed load gave.
-    loaded: FxHashMap<Value, Value>,
+    loaded: Substitution,
 }
 
 impl Promote<'_> {
@@ -75,16 +75,12 @@ impl Promote<'_> {
         self.function.new_value(self.function.ty(cell.0).item())
     }
 
-    fn resolve(&self, values: &mut [Value]) {
-        values.iter_mut().for_each(|value| *value = *self.loaded.get(value).unwrap_or(value));
-    }
-
     /// Gives what the region leaves in the cells of outer locals, and restores their contents.
     fn region(&mut self, region: &mut Region) -> Changes {
         let mut before = Changes::default();
         let mut declared = FxHashSet::default();
         for mut inst in std::mem::take(&mut region.insts) {
-            self.resolve(&mut inst.args);
+            substitute(&mut inst.args, &self.loaded);
             match (&inst.op, self.cell(&inst)) {
                 (Op::Local, _) if self.locals.contains(&inst.results[0]) => {
                     declared.insert(inst.results[0]);
@@ -106,7 +102,7 @@ impl Promote<'_> {
                 }
             }
         }
-        self.resolve(&mut region.yields);
+        substitute(&mut region.yields, &self.loaded);
         before.retain(|cell, _| !declared.contains(&cell.0));
         for (cell, value) in &mut before {
             *value = self.contents.insert(*cell, *value).unwrap_or(*value);

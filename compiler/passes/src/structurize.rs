@@ -1,7 +1,7 @@
 //! Turns `break`, `continue` and early `return` into flags and branches.
 
 use crate::repair_scopes;
-use dreamc_ir::{Binary, Builder, Compare, Function, Inst, Label, Op, Region, Unary, Value};
+use dreamc_ir::{Binary, Builder, Compare, Function, Inst, Label, Op, Region, Unary, Value, any_inst};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -51,9 +51,8 @@ impl Structurize<'_> {
     }
 
     fn may_exit(&self, inst: &Inst) -> bool {
-        let mut found = false;
-        inst.walk(&mut |inst| found |= matches!(inst.op, Op::Exit(label) if self.flags.contains_key(&label)));
-        found
+        let leaves = |inst: &Inst| matches!(inst.op, Op::Exit(label) if self.flags.contains_key(&label));
+        any_inst(std::slice::from_ref(inst), leaves)
     }
 
     fn unless_exited(&mut self, exits: &mut Labels, insts: Vec<Inst>) {

@@ -1,7 +1,7 @@
 //! Writes out the steps of short counted loops, and of longer ones if that lets an array live in registers.
 
 use crate::Settings;
-use dreamc_ir::{Builder, Effects, Function, Inst, Op, Substitution, Value, count_insts, walk};
+use dreamc_ir::{Builder, Effects, Function, Inst, Op, Substitution, Value, count_insts, substitute, walk};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// Any loop with at most this many steps may be written out.
@@ -39,7 +39,7 @@ pub(crate) fn unroll_loops(function: &mut Function, settings: Settings, allowanc
         let mut pass =
             Unroll { builder, settings, allowance, freed, results: Substitution::default(), changed: false };
         pass.insts(insts);
-        pass.builder.substitute(&pass.results, &mut yields);
+        substitute(&mut yields, &pass.results);
         changed = pass.changed;
         yields
     });
@@ -106,12 +106,12 @@ struct Unroll<'a> {
 impl Unroll<'_> {
     fn insts(&mut self, insts: Vec<Inst>) {
         for mut inst in insts {
-            self.builder.substitute(&self.results, &mut inst.args);
+            substitute(&mut inst.args, &self.results);
             let frees_array = fixed_count(self.builder, &inst).is_some() && self.indexes_freed_array(&inst);
             for region in &mut inst.regions {
                 self.builder.open();
                 self.insts(std::mem::take(&mut region.insts));
-                self.builder.substitute(&self.results, &mut region.yields);
+                substitute(&mut region.yields, &self.results);
                 region.insts = self.builder.close(Vec::new(), Vec::new()).insts;
             }
             let Some(count) = self.steps_to_unroll(&inst, frees_array) else {

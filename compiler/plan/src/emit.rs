@@ -4,6 +4,7 @@ use dreamc_ir::{
     Barrier, Binary, Builder, Compare, Constant, Inst, Op, Region, Scalar, SubgroupOp, Substitution, Type,
     Unary, Value, Values,
 };
+pub(crate) use dreamc_ir::{any_inst, substitute};
 
 /// A value, or a number that takes the type of the other operand.
 pub(crate) trait Operand: Copy {
@@ -263,21 +264,11 @@ pub(crate) fn rewrite_all(b: &mut Builder, mut replace: impl FnMut(&mut Builder,
     rewrite(b, insts, &mut Substitution::default(), &mut replace);
 }
 
-pub(crate) fn substitute(values: &mut [Value], map: &Substitution) {
-    for value in values {
-        *value = map.get(value).copied().unwrap_or(*value);
-    }
-}
-
 /// The instructions that `write` appends, set aside.
 pub(crate) fn aside<T>(b: &mut Builder, write: impl FnOnce(&mut Builder) -> T) -> (Vec<Inst>, T) {
     b.open();
     let result = write(b);
     (b.close(Vec::new(), Vec::new()).insts, result)
-}
-
-pub(crate) fn any_inst(insts: &[Inst], test: impl Fn(&Inst) -> bool + Copy) -> bool {
-    insts.iter().any(|inst| test(inst) || inst.regions.iter().any(|region| any_inst(&region.insts, test)))
 }
 
 /// Whether it computes its result from its operands alone.

@@ -1,6 +1,6 @@
 //! Says, in the user's terms, why an instruction cannot run on one side.
 
-use dreamc_ir::{Function, HeapLayout, Inst, Item, Module, Op, Placement, Scalar, walk};
+use dreamc_ir::{Function, HeapLayout, Inst, Item, Module, Op, Placement, Scalar, any_inst};
 
 #[derive(Clone, PartialEq, Eq)]
 pub(crate) enum Obstacle {
@@ -26,11 +26,7 @@ impl Obstacle {
             return inst.results.iter().any(is_narrow).then_some(Self::Bytes);
         }
         let is_text = |layout| *module.heap_layout(layout) == HeapLayout::text();
-        let uses = |test: &dyn Fn(&Inst) -> bool| {
-            let mut found = false;
-            walk(&function.body.insts, &mut |other| found |= test(other));
-            found
-        };
+        let uses = |test: &dyn Fn(&Inst) -> bool| any_inst(&function.body.insts, test);
         // A lambda keeps its variables in objects that look like instances of a class.
         let instance = || match uses(&|other| matches!(other.op, Op::FunctionAddress(_))) {
             true => Self::FunctionValues,

@@ -1,7 +1,6 @@
 //! Reverses a loop of any length in fixed memory, by the cheapest [`Strategy`] that fits it.
 
 use super::checkpoints::snapshot;
-use super::contains;
 use super::exits::Exits;
 use super::replay::{Area, Unrepeatable, note_writes};
 use super::schedule::Schedule;
@@ -11,7 +10,7 @@ use crate::linear::{clear, convert_like, zero_derivative};
 use crate::report::{Kept, LoopReport, Strategy};
 use crate::subject::Subject;
 use dreamc_diagnostics::Diagnostic;
-use dreamc_ir::{Binary, Function, Inst, Op, Type, Value, walk};
+use dreamc_ir::{Binary, Function, Inst, Op, Type, Value, any_inst, walk};
 use dreamc_passes::weight;
 use rustc_hash::FxHashSet;
 
@@ -61,7 +60,7 @@ impl Budget {
         let size = (weight(function, &step.reverse.insts) + weight(function, &step.advance.insts)) as u64;
         let unrolled =
             MAX_UNROLLED_STEPS.min(MAX_UNROLLED_SIZE / size.max(1)).min(MAX_REGISTER_BYTES / tape_bytes);
-        let is_flat = !contains(&step.reverse.insts, |inst| {
+        let is_flat = !any_inst(&step.reverse.insts, |inst| {
             inst.is_loop() || inst.op.is_call() || matches!(inst.op, Op::Layer(..) | Op::Tile(_))
         });
         let in_registers = self.may_unroll && is_flat && step.arrays.is_empty() && unrolled > 1;

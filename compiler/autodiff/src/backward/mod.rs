@@ -20,7 +20,7 @@ use crate::linear::{clear, convert_like, copy_converting, derivative_type, widen
 use crate::report::{Kept, Report};
 use crate::subject::Subject;
 use dreamc_diagnostics::Diagnostic;
-use dreamc_ir::{Builder, Function, Inst, Module, Region, Role, Type, Value, walk};
+use dreamc_ir::{Builder, Function, Inst, Module, Region, Role, Type, Value};
 use dreamc_passes::{Ranges, repair_scopes};
 use sweep::{Adjoints, Sweep};
 
@@ -153,10 +153,4 @@ fn walk_outside_loops<'a>(insts: &'a [Inst], visit: &mut impl FnMut(&'a Inst)) {
             walk_outside_loops(&region.insts, visit);
         }
     }
-}
-
-fn contains(insts: &[Inst], wanted: impl Fn(&Inst) -> bool) -> bool {
-    let mut found = false;
-    walk(insts, &mut |inst| found |= wanted(inst));
-    found
 }
