@@ -78,13 +78,14 @@ impl Program {
 
     /// Its `@compute` functions.
     pub fn shaders(&self) -> impl Iterator<Item = Shader> {
-        (0..self.module().shaders.len()).map(|position| Shader { program: self.clone(), position })
+        let module = self.module();
+        let positions = (0..module.shaders.len()).filter(|&at| module.is_users(&module.shaders[at]));
+        positions.map(|position| Shader { program: self.clone(), position })
     }
 
     /// The `@compute` function of this name.
     pub fn shader(&self, name: &str) -> Option<Shader> {
-        let position = self.module().shaders.iter().position(|shader| shader.name == name)?;
-        Some(Shader { program: self.clone(), position })
+        self.shaders().find(|shader| shader.name() == name)
     }
 
     pub(crate) fn module(&self) -> &Arc<Module> {

@@ -47,7 +47,7 @@ impl Build {
             source::print(&module.print(shaders.chain(module.host_roots())))?;
         }
         let (Some(target), Some(folder)) = (self.target, &self.output) else { return Ok(0) };
-        if module.shaders.is_empty() {
+        if module.user_shaders().next().is_none() {
             return Err(format!("`{}` has no `@compute` function to build", self.file.display()));
         }
         let format = match target {
@@ -68,7 +68,7 @@ impl Build {
 
 fn translate(Program { module, .. }: &Program, format: Format) -> (Vec<Artifact>, Vec<Diagnostic>) {
     let (mut artifacts, mut diagnostics) = (Vec::new(), Vec::new());
-    for shader in &module.shaders {
+    for shader in module.user_shaders() {
         let target = format.target();
         if shader.targets.is_empty() || shader.targets.contains(&target) {
             match dreamc_naga::build(module, shader, format) {

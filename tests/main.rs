@@ -12,6 +12,7 @@ mod gradcheck;
 mod host;
 mod language;
 mod library;
+mod nn;
 mod numerics;
 mod runtime;
 mod shader_rules;

@@ -1,7 +1,7 @@
 //! A whole program: its functions, shaders, globals and layouts.
 
 use crate::{Function, HeapLayout, LayerShape, Op, Place, Shape, walk};
-use dreamc_diagnostics::Span;
+use dreamc_diagnostics::{Origin, Span};
 use indexmap::IndexSet;
 use la_arena::{Arena, Idx};
 use rustc_hash::FxHashSet;
@@ -55,6 +55,15 @@ impl Module {
 
     pub fn heap_layouts(&self) -> impl Iterator<Item = (HeapLayoutId, &HeapLayout)> {
         (0..).map(HeapLayoutId).zip(&self.heap_layouts)
+    }
+
+    /// `shaders` without the library's, which only the library's own host code dispatches.
+    pub fn user_shaders(&self) -> impl Iterator<Item = &Shader> {
+        self.shaders.iter().filter(|shader| self.is_users(shader))
+    }
+
+    pub fn is_users(&self, shader: &Shader) -> bool {
+        self.functions[shader.function].origin == Origin::User
     }
 
     /// The functions that the runtime calls on the host.

@@ -30,9 +30,9 @@ pub fn devices() -> Vec<DeviceInfo> {
     found
 }
 
-/// The back ends that some shader of `module` is built for.
+/// The back ends that some shader of the user's is built for.
 pub fn targeted_backends(module: &Module) -> Vec<BackendKind> {
-    let is_listed = |kind: &BackendKind| module.shaders.iter().any(|shader| is_built_for(shader, *kind));
+    let is_listed = |kind: &BackendKind| module.user_shaders().any(|shader| is_built_for(shader, *kind));
     BackendKind::ALL.into_iter().filter(is_listed).collect()
 }
 

@@ -40,7 +40,7 @@ fn register_devices(registry: &mut Registry) {
             require_gpu: require_gpu || options.require_gpu,
             checked: options.checked,
             exact: exact || options.exact,
-            shaders: &host.module.shaders,
+            shaders: &host.module.user_shaders().cloned().collect::<Vec<_>>(),
         };
         outcome(host, open(host, backend, &request).map(|device| Object::native(device, 0)))
     });

@@ -217,13 +217,17 @@ impl<'a> Checker<'a> {
     }
 
     /// The shaders called `name` that the code being checked may dispatch, or all if `name` is `None`.
+    /// The user and the library do not see each other's.
     pub fn shaders_named(&self, name: Option<&str>) -> Vec<Callable> {
         let entries: Vec<&Entry> = match name {
             Some(name) => self.top_level(name).iter().collect(),
             None => self.declared.top_level.values().flatten().collect(),
         };
         let shader = |entry: &Entry| match entry.item {
-            Item::Function(id) if self.declared.function(id).is_shader() => {
+            Item::Function(id)
+                if self.declared.function(id).is_shader()
+                    && self.is_library(entry.unit) == self.in_library() =>
+            {
                 Some((self.distance(entry.unit, Visibility::Public), id))
             }
             _ => None,

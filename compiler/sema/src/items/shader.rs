@@ -41,7 +41,7 @@ impl<'a> Checker<'a> {
             });
         let parameters = parameters.collect();
         let shader = Shader {
-            name: self.unique_shader_name(declaration.name, &instance.arguments),
+            name: self.unique_shader_name(&declaration, &instance.arguments),
             function,
             workgroup_size: self.workgroup_size(&declaration),
             parameters,
@@ -81,11 +81,13 @@ impl<'a> Checker<'a> {
         );
     }
 
-    /// `scale<float, 4>` becomes `scale_float_4`, which suits the names of files.
-    fn unique_shader_name(&mut self, name: &str, arguments: &[Type]) -> String {
+    /// `scale<float, 4>` becomes `scale_float_4`, which suits the names of files. The library's shaders
+    /// start with `system_`, and so leave the user's their names.
+    fn unique_shader_name(&mut self, declaration: &FunctionDeclaration, arguments: &[Type]) -> String {
+        let prefix = self.is_library(declaration.unit).then_some("system");
         let arguments = self.types().names(arguments);
         let words = arguments.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
-        let plain = [name].into_iter().chain(words).collect::<Vec<_>>().join("_");
+        let plain = prefix.into_iter().chain([declaration.name]).chain(words).collect::<Vec<_>>().join("_");
         let (mut unique, mut number) = (plain.clone(), 1);
         while !self.caches.shader_names.insert(unique.clone()) {
             number += 1;
