@@ -1,6 +1,6 @@
 //! What each operation does besides yielding results, and where it may run.
 
-use crate::{Binary, Function, Inst, LayerOp, Op, TileOp, Type, VectorOp};
+use crate::{Binary, Function, Inst, LayerOp, Op, TileOp, Type, VectorOp, WarpOp};
 
 bitflags::bitflags! {
     #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,6 +45,7 @@ impl Function {
             | Op::Convert(_)
             | Op::Bitcast(_)
             | Op::PackHalves
+            | Op::Pair(_)
             | Op::Slice
             | Op::If
             | Op::Loop
@@ -75,8 +76,8 @@ impl Function {
             }
             Op::Vector(VectorOp::Load | VectorOp::Product { .. }) => Effects::READS_BUFFER,
             Op::Vector(VectorOp::Store) => Effects::WRITES_BUFFER,
-            Op::Vector(_) => Effects::empty(),
-            Op::Subgroup(_) | Op::Tile(_) => Effects::CONVERGENT,
+            Op::Vector(_) | Op::Warp(WarpOp::Pack | WarpOp::Unpack) => Effects::empty(),
+            Op::Subgroup(_) | Op::Tile(_) | Op::Warp(_) => Effects::CONVERGENT,
             Op::Barrier(_) => Effects::CONVERGENT | Effects::READS_BUFFER | Effects::WRITES_BUFFER,
             Op::Exit(_) | Op::Retain | Op::Release | Op::PairBuffers => Effects::OBSERVABLE,
             Op::Call(_) | Op::Differentiate(_) | Op::CallIndirect | Op::Host(_) => Effects::all(),
@@ -108,6 +109,7 @@ impl Function {
             | Op::Layer(..)
             | Op::Tile(_)
             | Op::Vector(_)
+            | Op::Warp(_)
             | Op::Builtin(_)
             | Op::Barrier(_)
             | Op::Subgroup(_) => Placement::ShaderOnly,

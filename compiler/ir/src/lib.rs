@@ -42,6 +42,7 @@ mod primitive;
 mod print;
 mod types;
 mod verify;
+mod warp;
 
 pub use builder::{Builder, Substitution, substitute};
 pub use constant::Constant;
@@ -57,3 +58,4 @@ pub use op::{AtomicOp, Axis, Barrier, Builtin, Differentiation, Label, Mode, Op,
 pub use primitive::{Binary, Compare, Unary};
 pub use types::{Item, Place, Scalar, Type};
 pub use verify::{VerifyError, verify_function, verify_module};
+pub use warp::{PairOp, WarpOp};

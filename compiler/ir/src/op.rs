@@ -1,8 +1,8 @@
 //! The operations, each with its meaning. Signatures read `(operands) -> results`.
 
 use crate::{
-    Binary, Compare, FunctionId, GlobalId, HeapLayoutId, LayerOp, LayerShape, Role, Scalar, TileOp, Unary,
-    VectorOp,
+    Binary, Compare, FunctionId, GlobalId, HeapLayoutId, LayerOp, LayerShape, PairOp, Role, Scalar, TileOp,
+    Unary, VectorOp, WarpOp,
 };
 use std::sync::Arc;
 
@@ -24,6 +24,7 @@ pub enum Op {
     Bitcast(Scalar),
     /// `(low: F16, high: F16) -> U32` of their bits. Made by plans, for GPUs.
     PackHalves,
+    Pair(PairOp),
 
     // Places. A *cell index* is an I32 that is in range or -1: a constant, a result of `Index`, or
     // something that the pass which made it knows to be in range.
@@ -135,6 +136,7 @@ pub enum Op {
     Layer(LayerOp, LayerShape),
     Tile(TileOp),
     Vector(VectorOp),
+    Warp(WarpOp),
 
     // Threads.
     Builtin(Builtin),

@@ -136,6 +136,7 @@ impl Verifier<'_> {
             Op::Convert(to) => *to != Scalar::Bool && is(&[scalar?.into()], &[(*to).into()]),
             Op::Bitcast(to) => scalar?.bytes() == to.bytes() && is(&[first?], &[(*to).into()]),
             Op::PackHalves => is(&[Scalar::F16.into(); 2], &[Type::U32]),
+            Op::Pair(op) => op.fits(args, results),
             Op::Local => is(&[], &[result?.as_place()?.into()]),
             Op::Index { .. } => is(&[Type::I32; 2], &[Type::I32]),
             Op::Slice => {
@@ -194,6 +195,7 @@ impl Verifier<'_> {
             Op::Layer(op, shape) => self.function.layer_fits(*op, *shape, inst)?,
             Op::Tile(op) => op.fits(args, results)?,
             Op::Vector(op) => op.fits(args, results)?,
+            Op::Warp(op) => op.fits(args, results)?,
             Op::Builtin(builtin) => is(&[], &[builtin.scalar().into()]),
             Op::Subgroup(SubgroupOp::All | SubgroupOp::Any) => is(&[Type::BOOL], &[Type::BOOL]),
             Op::Subgroup(SubgroupOp::Ballot) => is(&[Type::BOOL], &[Type::U32; 4]),

@@ -2,7 +2,7 @@
 
 use crate::types::naga_scalar;
 use crate::writer::{Expr, Writer};
-use dreamc_ir::{Binary, Compare, Inst, Op, Scalar, Unary};
+use dreamc_ir::{Binary, Compare, Inst, Op, PairOp, Scalar, Unary};
 use naga::{BinaryOperator, Expression, Literal, MathFunction, UnaryOperator};
 
 impl Writer<'_> {
@@ -47,6 +47,11 @@ impl Writer<'_> {
                 let ty = self.types().vector(Scalar::F16, 2);
                 let pair = self.emit(Expression::Compose { ty, components: args.to_vec() });
                 self.bitcast(pair, Scalar::U32)
+            }
+            Op::Pair(PairOp::Half(index)) => {
+                let ty = self.types().vector(Scalar::F16, 2);
+                let base = self.emit(Expression::Bitcast { expr: args[0], ty });
+                self.emit(Expression::AccessIndex { base, index })
             }
             _ => return None,
         })
