@@ -2,7 +2,7 @@
 //!
 //! | To | Use | Cargo feature |
 //! |---|---|---|
-//! | get a `naga::Module`, SPIR-V or WGSL | [`Program`], [`Shader::translate`] | none |
+//! | get SPIR-V, WGSL, MSL, HLSL, CUDA C++ or a `naga::Module` | [`Program`], [`Shader::translate`] | none |
 //! | turn `.dream` files into typed Rust | [`build`], from `build.rs` | none |
 //! | run shaders, on a device of their own or on your `wgpu::Device` | `Device` | `runtime` |
 //!
@@ -23,7 +23,7 @@
 //!     }",
 //! )?;
 //! let slopes = program.shader("slopes").unwrap();
-//! assert!(slopes.translate(Target::Wgsl)?.passes[0].text().unwrap().contains("@compute"));
+//! assert!(slopes.translate(Target::Wgsl)?.passes()[0].text().unwrap().contains("@compute"));
 //!
 //! # #[cfg(feature = "runtime")] {
 //! use dreamc::{Device, DeviceOptions, Grid};
@@ -45,12 +45,14 @@ mod element;
 mod program;
 #[cfg(feature = "runtime")]
 mod runtime;
+mod translation;
 
 pub use diagnostic::{CompileError, Diagnostic, Label, Location, Severity};
 pub use element::{Element, Vector};
 pub use half::f16;
 pub use naga;
-pub use program::{Pass, Program, Shader, Target, Translation};
+pub use program::{Program, Shader};
+pub use translation::{Pass, Target, Translation};
 #[cfg(feature = "runtime")]
 pub use {runtime::*, wgpu};
 

@@ -1,10 +1,9 @@
-//! Compiled programs, their shaders, and the code for a graphics API.
+//! Compiled programs and their shaders.
 
 use crate::{CompileError, Diagnostic, disk};
 use dreamc_diagnostics::{Origin, Sources};
-use dreamc_driver::{Input, Loader, Options, with_large_stack};
+use dreamc_driver::{Input, Loader, Options};
 use dreamc_ir::Module;
-use dreamc_naga::Format;
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
@@ -64,7 +63,7 @@ impl Program {
         let Some(module) = compilation.module else { return Err(CompileError::Invalid(warnings)) };
         Ok(Self(Arc::new(Compiled {
             #[cfg(feature = "runtime")]
-            signatures: with_large_stack(|| crate::runtime::Signature::all(&module)),
+            signatures: dreamc_driver::with_large_stack(|| crate::runtime::Signature::all(&module)),
             module: Arc::new(module),
             sources,
             warnings,
@@ -116,53 +115,6 @@ pub struct Shader {
     pub(crate) position: usize,
 }
 
-/// A form of shader code.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Target {
-    /// For any Vulkan 1.1 device with subgroup arithmetic.
-    SpirV,
-    /// For any WebGPU device.
-    Wgsl,
-}
-
-/// What a host of your own needs in order to run a shader.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Translation {
-    /// They run in order.
-    pub passes: Vec<Pass>,
-    /// Bindings, layouts, the features and limits needed, and how to size each pass's grid: the JSON
-    /// that `dreamc build` writes.
-    pub reflection: serde_json::Value,
-}
-
-/// One compute pipeline of a [`Translation`].
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Pass {
-    /// As the reflection names it.
-    pub file: String,
-    /// Valid, with one entry point, `main`.
-    pub module: naga::Module,
-    /// WGSL as UTF-8, or SPIR-V as little-endian words.
-    pub code: Vec<u8>,
-    target: Target,
-}
-
-impl Pass {
-    /// The code, if it is text.
-    pub fn text(&self) -> Option<&str> {
-        str::from_utf8(&self.code).ok().filter(|_| self.target != Target::SpirV)
-    }
-
-    /// The code, if it is SPIR-V.
-    pub fn words(&self) -> Option<Vec<u32>> {
-        let words = self.code.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word));
-        (self.target == Target::SpirV).then(|| words.collect())
-    }
-}
-
 impl Shader {
     pub(crate) fn declaration(&self) -> &dreamc_ir::Shader {
         &self.program.module().shaders[self.position]
@@ -181,30 +133,6 @@ impl Shader {
     /// As its `@compute` gives it.
     pub fn workgroup_size(&self) -> [u32; 3] {
         self.declaration().workgroup_size
-    }
-
-    /// Its code for devices that are not at hand. It fails if the target lacks something that it uses.
-    pub fn translate(&self, target: Target) -> Result<Translation, CompileError> {
-        let format = match target {
-            Target::SpirV => Format::SpirV,
-            Target::Wgsl => Format::Wgsl,
-        };
-        let built =
-            with_large_stack(|| dreamc_naga::build(self.program.module(), self.declaration(), format));
-        let artifacts = built.map_err(|error| CompileError::Invalid(vec![self.program.describe(&error)]))?;
-        let mut translation = Translation { passes: Vec::new(), reflection: serde_json::Value::Null };
-        for artifact in artifacts {
-            match artifact.module {
-                Some(module) => translation.passes.push(Pass {
-                    file: artifact.name,
-                    module,
-                    code: artifact.bytes,
-                    target,
-                }),
-                None => translation.reflection = serde_json::from_slice(&artifact.bytes).expect("it is JSON"),
-            }
-        }
-        Ok(translation)
     }
 }
 

@@ -1,7 +1,8 @@
 use crate::{FAILURE, Outcome, source};
-use dreamc_diagnostics::{Diagnostic, has_errors};
-use dreamc_driver::{Options, Program};
-use dreamc_naga::{Artifact, Format};
+use dreamc_diagnostics::{Diagnostic, Severity, has_errors};
+use dreamc_driver::Options;
+use dreamc_ir::Module;
+use dreamc_targets::{Built, Format};
 use std::path::{Path, PathBuf};
 
 /// Write each shader as code for a graphics API, with a JSON file that says how to dispatch it
@@ -15,9 +16,13 @@ pub struct Build {
     #[arg(long, required_unless_present = "emit")]
     target: Option<Target>,
 
-    /// The folder for `<shader>.spv` or `<shader>.wgsl`, and `<shader>.json`; it is made if need be
+    /// The folder for each shader's code and `<shader>.json`; it is made if need be
     #[arg(short, long, value_name = "DIR", required_unless_present = "emit", requires = "target")]
     output: Option<PathBuf>,
+
+    /// Write code that gives the same bits on every run, and refuse shaders that cannot
+    #[arg(long)]
+    exact: bool,
 
     /// Print a stage of the compilation
     #[arg(long, value_name = "STAGE")]
@@ -28,8 +33,12 @@ pub struct Build {
 enum Target {
     /// SPIR-V, for Vulkan
     Spirv,
-    /// WGSL, for WebGPU
+    /// WGSL, for WebGPU, with an ES module and its TypeScript declarations
     Wgsl,
+    /// The Metal Shading Language, for Apple silicon
+    Msl,
+    /// HLSL, for Direct3D 12
+    Hlsl,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -53,49 +62,50 @@ impl Build {
         let format = match target {
             Target::Spirv => Format::SpirV,
             Target::Wgsl => Format::Wgsl,
+            Target::Msl => Format::Msl,
+            Target::Hlsl => Format::Hlsl,
         };
-        let (artifacts, diagnostics) = translate(&program, format);
+        let (shaders, diagnostics) = build(module, format, self.exact);
         diagnostics
             .iter()
             .for_each(|found| source::say(&found.render(&program.sources, source::wants_colour())));
         if has_errors(&diagnostics) {
             return Ok(FAILURE);
         }
-        write(folder, &artifacts)?;
+        if shaders.is_empty() {
+            return Err(format!("`{}` has no shader for {:?}", self.file.display(), format.target()));
+        }
+        let mut files = Vec::new();
+        if format == Format::Wgsl {
+            let stem = self.file.file_stem().unwrap_or_default().to_string_lossy();
+            let web = dreamc_targets::es_module(&shaders);
+            files.push((format!("{stem}.js"), web.script.into_bytes()));
+            files.push((format!("{stem}.d.ts"), web.declarations.into_bytes()));
+        }
+        files.extend(shaders.into_iter().flat_map(Built::into_files));
+        write(folder, &files)?;
         Ok(0)
     }
 }
 
-fn translate(Program { module, .. }: &Program, format: Format) -> (Vec<Artifact>, Vec<Diagnostic>) {
-    let (mut artifacts, mut diagnostics) = (Vec::new(), Vec::new());
+fn build(module: &Module, format: Format, exact: bool) -> (Vec<Built>, Vec<Diagnostic>) {
+    let (mut shaders, mut diagnostics) = (Vec::new(), Vec::new());
     for shader in module.user_shaders() {
-        let target = format.target();
-        if shader.targets.is_empty() || shader.targets.contains(&target) {
-            match dreamc_naga::build(module, shader, format) {
-                Ok(files) => artifacts.extend(files),
-                Err(error) => diagnostics.push(error),
-            }
-        } else {
-            let warning = Diagnostic::warning(
-                dreamc_plan::codes::TARGET_NOT_LISTED,
-                format!("`{}` is left out", shader.name),
-            )
-            .label(
-                module.functions[shader.function].span,
-                format!("its `@gpu_targets` lacks `GpuTarget.{target:?}`"),
-            );
-            diagnostics.push(warning);
+        let left_out = dreamc_targets::not_listed(module, shader, format, Severity::Warning);
+        match left_out.map_or_else(|| dreamc_targets::build(module, shader, format, exact), Err) {
+            Ok(built) => shaders.push(built),
+            Err(found) => diagnostics.push(found),
         }
     }
-    (artifacts, diagnostics)
+    (shaders, diagnostics)
 }
 
-fn write(folder: &Path, artifacts: &[Artifact]) -> Result<(), String> {
+fn write(folder: &Path, files: &[(String, Vec<u8>)]) -> Result<(), String> {
     let failure =
         |path: &Path, error| format!("cannot write `{}`: {}", path.display(), source::reason(&error));
     std::fs::create_dir_all(folder).map_err(|error| failure(folder, error))?;
-    artifacts.iter().try_for_each(|artifact| {
-        let path = folder.join(&artifact.name);
-        std::fs::write(&path, &artifact.bytes).map_err(|error| failure(&path, error))
+    files.iter().try_for_each(|(name, bytes)| {
+        let path = folder.join(name);
+        std::fs::write(&path, bytes).map_err(|error| failure(&path, error))
     })
 }

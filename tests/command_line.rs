@@ -95,7 +95,8 @@ fn build_writes_the_shaders_of_its_target() {
     assert_eq!(scratch.dreamc(&["build", "main.dream", "--target", "spirv", "-o", "a/b"]).success(), "");
     assert_eq!(files("a/b"), ["native.json", "native.spv", "twice.json", "twice.spv"]);
     let output = scratch.dreamc(&["build", "main.dream", "--target", "wgsl", "-o", "web"]);
-    assert_eq!((output.status, files("web")), (0, vec!["twice.json".to_owned(), "twice.wgsl".to_owned()]));
+    assert_eq!(output.status, 0);
+    assert_eq!(files("web"), ["main.d.ts", "main.js", "twice.json", "twice.wgsl"]);
     assert_snapshot!(output.stderr);
     assert!(scratch.dreamc(&["build", "main.dream", "--emit", "ir"]).success().contains("twice"));
 }

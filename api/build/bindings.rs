@@ -2,7 +2,8 @@
 
 use crate::Program;
 use dreamc_ir::{Module, Scalar, Shader, ShaderParamKind, Shape};
-use std::collections::{HashMap, HashSet};
+use dreamc_targets::Names;
+use std::collections::HashMap;
 
 /// Keywords, and the names that the generated code itself relies on.
 const RESERVED: &str = "_ abstract as async await become box break const continue crate do dyn else enum extern \
@@ -12,26 +13,6 @@ const RESERVED: &str = "_ abstract as async await become box break const continu
 
 const ALLOWED: &str = "#[allow(dead_code, non_camel_case_types, non_snake_case, clippy::all)]";
 
-/// Gives out Rust identifiers that differ from each other.
-#[derive(Default)]
-struct Names(HashSet<String>);
-
-impl Names {
-    fn claim(&mut self, wanted: &str) -> String {
-        let is_plain = |c: char| c.is_ascii_alphanumeric() || c == '_';
-        let words: Vec<&str> = wanted.split(|c| !is_plain(c)).filter(|word| !word.is_empty()).collect();
-        let mut name = words.join("_");
-        if !name.starts_with(|c: char| is_plain(c) && !c.is_ascii_digit()) {
-            name.insert(0, '_');
-        }
-        while RESERVED.split_whitespace().any(|word| word == name) || !self.0.insert(name.clone()) {
-            name.push('_');
-        }
-        name
-    }
-}
-
-#[derive(Default)]
 struct Writer<'a> {
     structs: String,
     types: HashMap<&'a Shape, String>,
@@ -41,7 +22,9 @@ struct Writer<'a> {
 
 /// The text that [`compile`](super::compile) writes.
 pub fn bindings(program: &Program) -> String {
-    let (module, mut writer) = (program.module(), Writer::default());
+    let [type_names, function_names] = [RESERVED; 2].map(Names::avoiding);
+    let mut writer = Writer { structs: String::new(), types: HashMap::new(), type_names, function_names };
+    let module = program.module();
     let functions: String = module.user_shaders().map(|shader| writer.function(module, shader)).collect();
     let files: String = program.files().map(|file| format!("        {file:?},\n")).collect();
     format!(
@@ -68,7 +51,8 @@ fn scalar_type(scalar: Scalar) -> String {
 
 impl<'a> Writer<'a> {
     fn function(&mut self, module: &'a Module, shader: &Shader) -> String {
-        let (mut names, mut params, mut arguments) = (Names::default(), String::new(), String::new());
+        let (mut names, mut params, mut arguments) =
+            (Names::avoiding(RESERVED), String::new(), String::new());
         let grid = names.claim("grid");
         for param in &shader.params {
             let name = names.claim(&param.name);
@@ -109,7 +93,7 @@ pub fn {}(
             Shape::Array(element, len) => format!("[{}; {len}]", self.ty(element)),
             Shape::Struct { .. } if self.types.contains_key(shape) => self.types[shape].clone(),
             Shape::Struct { name, fields } => {
-                let mut names = Names::default();
+                let mut names = Names::avoiding(RESERVED);
                 let field = |(name, shape): &'a (String, Shape)| {
                     format!("        pub {}: {},\n", names.claim(name), self.ty(shape))
                 };

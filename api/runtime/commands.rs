@@ -3,7 +3,7 @@
 use super::buffer::signed;
 use super::{Buffer, GpuError, Layer};
 use crate::{Element, Shader};
-use dreamc_ir::{HeapLayout, LayerShape, Module, Op, ShaderParam, ShaderParamKind, walk};
+use dreamc_ir::{HeapLayout, LayerShape, Module, ShaderParam, ShaderParamKind};
 use dreamc_plan::Contract;
 use dreamc_runtime::device::{self as inner, Launch, Work, holds};
 use std::ops::Range;
@@ -42,18 +42,9 @@ pub(crate) struct Signature {
 
 impl Signature {
     pub fn all(module: &Module) -> Vec<Self> {
-        let signature = |shader: &dreamc_ir::Shader| {
-            let body = &module.functions[shader.function].body;
-            let mut lengths = vec![None; body.params.len()];
-            walk(&body.insts, &mut |inst| {
-                let Op::Layer(_, LayerShape { inputs, outputs, packed: false }) = inst.op else { return };
-                for (buffer, length) in inst.args.iter().zip([inputs * outputs, outputs]) {
-                    if let Some(position) = body.params.iter().position(|param| param == buffer) {
-                        lengths[position] = Some(length as usize);
-                    }
-                }
-            });
-            Self { layout: Contract::of(module, shader).expect("the compilation checked it").layout, lengths }
+        let signature = |shader| Self {
+            layout: Contract::of(module, shader).expect("the compilation checked it").layout,
+            lengths: dreamc_targets::gradient_lengths(module, shader),
         };
         module.shaders.iter().map(signature).collect()
     }

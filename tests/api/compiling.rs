@@ -35,13 +35,21 @@ fn diagnostics_name_the_imported_file_and_the_place() {
 fn a_shader_becomes_a_naga_module_and_code_with_reflection() {
     let shader = super::shaders::PROGRAM.shader("scale").unwrap();
     let (wgsl, spirv) = (shader.translate(Target::Wgsl).unwrap(), shader.translate(Target::SpirV).unwrap());
-    assert!(wgsl.passes[0].text().unwrap().contains("@compute") && wgsl.passes[0].words().is_none());
-    assert_eq!((spirv.passes[0].words().unwrap()[0], spirv.passes[0].text()), (0x0723_0203, None));
-    assert_eq!(spirv.passes[0].module.entry_points[0].stage, dreamc::naga::ShaderStage::Compute);
-    assert_eq!(wgsl.reflection["parameters"][0]["name"], "values");
-    assert_eq!(wgsl.reflection["passes"][0]["file"], wgsl.passes[0].file);
+    assert!(wgsl.passes()[0].text().unwrap().contains("@compute") && wgsl.passes()[0].words().is_none());
+    assert_eq!((spirv.passes()[0].words().unwrap()[0], spirv.passes()[0].text()), (0x0723_0203, None));
+    assert_eq!(
+        spirv.passes()[0].naga_module().unwrap().entry_points[0].stage,
+        dreamc::naga::ShaderStage::Compute
+    );
+    let reflection: serde_json::Value = serde_json::from_str(wgsl.reflection()).unwrap();
+    assert_eq!(reflection["parameters"][0]["name"], "values");
+    assert_eq!(reflection["passes"][0]["file"], wgsl.passes()[0].file());
 
     let source = "import system.gpu; @compute(1) fun wide(x: GpuBuffer<double>) { x[0] += 1.0d; }";
     let wide = Program::from_source("wide.dream", source).unwrap().shaders().next().unwrap();
     assert!(wide.translate(Target::Wgsl).unwrap_err().to_string().contains("WebGpu has no `double`"));
+    let source = "import system.gpu; @gpu_targets(GpuTarget.Metal) @compute(1) fun apple() {}";
+    let apple = Program::from_source("apple.dream", source).unwrap().shaders().next().unwrap();
+    assert!(apple.translate(Target::Msl).unwrap().passes()[0].text().unwrap().contains("kernel"));
+    assert!(apple.translate(Target::Hlsl).unwrap_err().to_string().contains("lacks `GpuTarget.Dx12`"));
 }

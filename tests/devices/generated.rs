@@ -1,8 +1,8 @@
 //! The WGSL, SPIR-V and reflection that `dreamc build` writes.
 
 use crate::support::{Scratch, compile, dream_files, for_each};
-use dreamc_naga::{Artifact, Format};
 use dreamc_plan::{Feature, Profile};
+use dreamc_targets::{Built, Format};
 use rspirv::binary::Disassemble;
 use std::io::Write;
 use std::process::Command;
@@ -25,25 +25,25 @@ fun total(@readonly terms: GpuBuffer<float>, sum: GpuBuffer<float>): void {
     GpuAtomic.add_float(sum, 0, terms[global_id().x]);
 }";
 
-fn build(source: &str, format: Format) -> Vec<Artifact> {
+fn build(source: &str, format: Format) -> Built {
     let module = compile(source).module;
-    dreamc_naga::build(&module, &module.shaders[0], format).unwrap()
+    dreamc_targets::build(&module, &module.shaders[0], format, false).unwrap()
 }
 
-fn text(artifact: &Artifact) -> &str {
-    str::from_utf8(&artifact.bytes).unwrap()
+fn text(built: &Built) -> &str {
+    built.passes[0].text().unwrap()
 }
 
 #[test]
 fn wgsl() {
-    insta::assert_snapshot!("scale_wgsl", text(&build(SCALE, Format::Wgsl)[0]));
-    insta::assert_snapshot!("total_wgsl", text(&build(TOTAL, Format::Wgsl)[0]));
+    insta::assert_snapshot!("scale_wgsl", text(&build(SCALE, Format::Wgsl)));
+    insta::assert_snapshot!("total_wgsl", text(&build(TOTAL, Format::Wgsl)));
 }
 
 #[test]
 fn spirv() {
     insta::assert_snapshot!(
-        rspirv::dr::load_bytes(&build(SCALE, Format::SpirV)[0].bytes).unwrap().disassemble()
+        rspirv::dr::load_bytes(&build(SCALE, Format::SpirV).passes[0].bytes).unwrap().disassemble()
     );
 }
 
@@ -76,9 +76,10 @@ fn tensor_hardware() -> Profile {
 #[test]
 fn vectors_stay_whole_from_load_to_store() {
     let module = compile(NETWORK).module;
-    let artifacts =
-        dreamc_naga::build_for(&module, &module.shaders[0], Format::SpirV, &tensor_hardware()).unwrap();
-    let code = rspirv::dr::load_bytes(&artifacts[0].bytes).unwrap().disassemble();
+    let built =
+        dreamc_targets::build_for(&module, &module.shaders[0], Format::SpirV, &tensor_hardware(), false)
+            .unwrap();
+    let code = rspirv::dr::load_bytes(&built.passes[0].bytes).unwrap().disassemble();
     let takes_a_lane = |line: &str| line.contains("OpCompositeExtract") && line.ends_with(" 7");
     assert!(!code.lines().any(takes_a_lane), "a vector is taken apart:\n{code}");
     insta::assert_snapshot!(code);
@@ -86,21 +87,22 @@ fn vectors_stay_whole_from_load_to_store() {
 
 #[test]
 fn reflection() {
-    insta::assert_snapshot!(text(build(SCALE, Format::Wgsl).last().unwrap()));
+    insta::assert_snapshot!(build(SCALE, Format::Wgsl).reflection_text());
 }
 
 #[test]
 fn a_browser_is_told_of_subgroups_only_when_the_shader_uses_them() {
     let scattered = TOTAL.replace("sum, 0", "sum, (int)terms[0] + local_index() / 9");
-    assert!(!text(&build(&scattered, Format::Wgsl)[0]).contains("subgroup"));
+    assert!(!text(&build(&scattered, Format::Wgsl)).contains("subgroup"));
     let explicit = TOTAL.replace("terms[global_id().x]", "subgroup_add(terms[global_id().x])");
-    assert!(text(&build(&explicit, Format::Wgsl)[0]).starts_with("enable subgroups;"));
+    assert!(text(&build(&explicit, Format::Wgsl)).contains("\nenable subgroups;"));
 }
 
 /// The diagnostic for the first shader of `source`, for a snapshot.
 fn refusal(source: &str, format: Format) -> String {
     let program = compile(source);
-    let error = dreamc_naga::build(&program.module, &program.module.shaders[0], format).unwrap_err();
+    let error =
+        dreamc_targets::build(&program.module, &program.module.shaders[0], format, false).unwrap_err();
     format!("{source}\n\n----\n\n{}", error.render(&program.sources, false).trim_end())
 }
 
@@ -157,8 +159,9 @@ fn all_spirv_is_valid() {
         let (module, scratch) = (compile(source).module, Scratch::empty());
         for shader in &module.shaders {
             for profile in &profiles {
-                let artifacts = dreamc_naga::build_for(&module, shader, Format::SpirV, profile).unwrap();
-                for code in artifacts.iter().filter(|artifact| artifact.name.ends_with(".spv")) {
+                let built =
+                    dreamc_targets::build_for(&module, shader, Format::SpirV, profile, false).unwrap();
+                for code in &built.passes {
                     scratch.write("pass.spv", &code.bytes);
                     let verdict = Command::new("spirv-val")
                         .args(["--target-env", "vulkan1.3"])
@@ -168,7 +171,7 @@ fn all_spirv_is_valid() {
                     assert!(
                         verdict.status.success(),
                         "{}: {}",
-                        code.name,
+                        code.file,
                         String::from_utf8_lossy(&verdict.stderr)
                     );
                 }

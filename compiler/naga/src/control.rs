@@ -2,7 +2,7 @@
 
 use crate::writer::{Expr, Writer};
 use dreamc_diagnostics::Diagnostic;
-use dreamc_ir::{Barrier, Inst, Op, Region, Scalar, SubgroupOp, Value};
+use dreamc_ir::{Barrier, Inst, Op, Region, Scalar, SubgroupOp, Target, Value};
 use naga::{
     BinaryOperator, Block, CollectiveOperation, Expression, GatherMode, Literal, Statement, SubgroupOperation,
 };
@@ -30,17 +30,22 @@ impl Writer<'_> {
                     Barrier::Storage => naga::Barrier::STORAGE,
                     Barrier::Subgroup | Barrier::Lanes => naga::Barrier::SUB_GROUP,
                 };
+                // MSL makes the whole workgroup wait for any barrier that names its memory.
+                let is_simdgroup = barrier == Barrier::Subgroup && self.plan.target == Some(Target::Metal);
                 let statement = if barrier == Barrier::Lanes {
                     Statement::MemoryBarrier
                 } else {
                     Statement::ControlBarrier
                 };
-                self.push(statement(naga::Barrier::WORK_GROUP | also));
+                self.push(statement(if is_simdgroup { also } else { naga::Barrier::WORK_GROUP | also }));
                 self.loaded_vectors.clear();
                 None
             }
             Op::Subgroup(op) => Some(self.subgroup(op, inst)),
-            Op::Tile(op) => self.tile(op, inst),
+            // In text, a tile with no name would be loaded where it is used, perhaps after a store.
+            Op::Tile(op) => self.tile(op, inst).inspect(|&tile| {
+                self.name(tile, self.source.value_name(inst.results[0]).map_or("tile", |name| name));
+            }),
             Op::Vector(op) => {
                 self.vector_operation(op, inst);
                 None
@@ -99,7 +104,7 @@ impl Writer<'_> {
             outcome.map(|()| block)
         };
         let (mut accept, mut reject) = (arm(&inst.regions[0])?, arm(&inst.regions[1])?);
-        let mut condition = self.value(inst.args[0]);
+        let mut condition = self.decision(inst, inst.args[0]);
         if accept.is_empty() {
             std::mem::swap(&mut accept, &mut reject);
             condition = self.not(condition);
@@ -115,14 +120,15 @@ impl Writer<'_> {
         let variables = self.variables_for(&region.params);
         let carried = &variables[usize::from(counted)..];
         self.store_all(carried, &inst.args[usize::from(counted)..]);
+        let count = counted.then(|| self.decision(inst, inst.args[0]));
         if counted {
             let zero = self.literal(Literal::I32(0));
             self.store(variables[0], zero);
         }
         let (body, outcome) = self.nested(|writer| {
             writer.load_all(&variables, &region.params);
-            if counted {
-                let (step, count) = (writer.value(region.params[0]), writer.value(inst.args[0]));
+            if let Some(count) = count {
+                let step = writer.value(region.params[0]);
                 let done = writer.binary(BinaryOperator::GreaterEqual, step, count);
                 writer.break_if(done);
             }
@@ -133,7 +139,7 @@ impl Writer<'_> {
                 let next = writer.binary(BinaryOperator::Add, step, one);
                 writer.store(variables[0], next);
             } else {
-                let again = writer.value(region.yields[0]);
+                let again = writer.decision(inst, region.yields[0]);
                 let done = writer.not(again);
                 writer.break_if(done);
             }

@@ -1,21 +1,27 @@
-//! Builds a `naga::Module` for a pass of a plan, and writes it as SPIR-V or WGSL. Internal to dreamc,
-//! with no stable API.
+//! Builds a `naga::Module` for a pass of a plan, and writes it as SPIR-V, WGSL, MSL or HLSL. Internal
+//! to dreamc, with no stable API.
 //!
 //! The plan has already given every operation its defined result, so nothing here adds a check.
 
+mod agreement;
 mod arithmetic;
 mod control;
+mod hlsl;
 mod memory;
 mod memory_model;
+mod msl;
 mod spirv;
 mod tile;
 mod types;
 mod vectors;
 mod writer;
 
+pub use hlsl::HLSL_LAUNCH_REGISTER;
+pub use msl::Msl;
+
 use dreamc_diagnostics::{Diagnostic, Span};
-use dreamc_ir::{Inst, Module, Shader, Target};
-use dreamc_plan::{Contract, Feature, Pass, Plan, Profile, Variant, codes};
+use dreamc_ir::Inst;
+use dreamc_plan::{Pass, Plan, codes};
 use naga::valid::{Capabilities, ModuleInfo, ValidationFlags, Validator};
 
 /// Browsers refuse statements nested more than 127 deep, and count a branch or loop as two.
@@ -79,96 +85,4 @@ impl Translated {
         naga::back::wgsl::write_string(&self.module, &self.info, naga::back::wgsl::WriterFlags::empty())
             .map_err(|error| Diagnostic::internal(self.span, error))
     }
-}
-
-/// What `dreamc build` can write.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Format {
-    SpirV,
-    Wgsl,
-}
-
-impl Format {
-    pub fn target(self) -> Target {
-        match self {
-            Self::SpirV => Target::Vulkan,
-            Self::Wgsl => Target::WebGpu,
-        }
-    }
-
-    /// What a build assumes, having no device to ask.
-    pub fn profile(self) -> Profile {
-        match self {
-            Self::SpirV => Profile::portable_vulkan(),
-            Self::Wgsl => Profile::portable_webgpu(),
-        }
-    }
-}
-
-/// A file that a build produces.
-#[derive(Clone, Debug)]
-pub struct Artifact {
-    pub name: String,
-    pub bytes: Vec<u8>,
-    /// What the file was written from, if it is code.
-    pub module: Option<naga::Module>,
-}
-
-/// The code of each pass of `shader`, then its reflection.
-pub fn build(module: &Module, shader: &Shader, format: Format) -> Result<Vec<Artifact>, Diagnostic> {
-    build_for(module, shader, format, &format.profile())
-}
-
-pub fn build_for(
-    module: &Module,
-    shader: &Shader,
-    format: Format,
-    profile: &Profile,
-) -> Result<Vec<Artifact>, Diagnostic> {
-    let contract = Contract::of(module, shader)?;
-    let plan = dreamc_plan::plan(module, shader, &contract, profile, &Variant::default())?;
-    if let Some(&feature) = plan.features.difference(&profile.features).next() {
-        return Err(missing_feature(module, shader, format, feature));
-    }
-    let mut artifacts = Vec::new();
-    for pass in &plan.passes {
-        let translated = translate(&plan, pass)?;
-        let (extension, bytes) = match format {
-            Format::SpirV => {
-                ("spv", translated.spirv(false)?.into_iter().flat_map(u32::to_le_bytes).collect())
-            }
-            Format::Wgsl => {
-                let directives = match plan.features.contains(&Feature::Subgroups) {
-                    true => "enable subgroups;\ndiagnostic(off, subgroup_uniformity);\n",
-                    false => "",
-                };
-                ("wgsl", format!("{directives}{}", translated.wgsl()?).into_bytes())
-            }
-        };
-        artifacts.push(Artifact {
-            name: format!("{}.{extension}", pass.name),
-            bytes,
-            module: Some(translated.module),
-        });
-    }
-    let files: Vec<String> = artifacts.iter().map(|artifact| artifact.name.clone()).collect();
-    let reflection = dreamc_plan::reflection(module, shader, &contract, profile, &plan, &files);
-    artifacts.push(Artifact {
-        name: format!("{}.json", shader.name),
-        bytes: reflection.into_bytes(),
-        module: None,
-    });
-    Ok(artifacts)
-}
-
-fn missing_feature(module: &Module, shader: &Shader, format: Format, feature: Feature) -> Diagnostic {
-    let (what, instead) = match feature {
-        Feature::Float64 => ("`double`".into(), "use `float`, or leave"),
-        Feature::Int64 => ("`long` or `ulong`".into(), "use `int` or `uint`, or leave"),
-        _ => (format!("{feature:?}"), "leave"),
-    };
-    let target = format.target();
-    Diagnostic::error(codes::MISSING_FEATURE, format!("{target:?} has no {what}"))
-        .label(module.functions[shader.function].span, "this shader needs it")
-        .help(format!("{instead} `GpuTarget.{target:?}` out of the shader's `@gpu_targets`"))
 }

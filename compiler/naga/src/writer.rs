@@ -1,5 +1,6 @@
 //! The state of one translation: the module, its entry point, and an expression for each value.
 
+use crate::agreement::Agreement;
 use crate::memory::{Buffer, Place};
 use crate::types::{Types, identifier, member, naga_scalar};
 use crate::vectors::Stub;
@@ -33,6 +34,7 @@ pub(crate) struct Writer<'a> {
     pub places: FxHashMap<Value, Place>,
     /// Vectors loaded since the last write or change of block, by buffer, element, cell and first leaf.
     pub loaded_vectors: FxHashMap<([Value; 3], u32), Expr>,
+    pub agreement: Option<Agreement<'a>>,
 }
 
 impl<'a> Writer<'a> {
@@ -52,6 +54,7 @@ impl<'a> Writer<'a> {
             stubs: Vec::new(),
             places: FxHashMap::default(),
             loaded_vectors: FxHashMap::default(),
+            agreement: Agreement::for_browsers(plan, pass),
         }
     }
 
@@ -188,7 +191,7 @@ impl<'a> Writer<'a> {
         (std::mem::replace(&mut self.block, outer), result)
     }
 
-    fn name(&mut self, expr: Expr, name: &str) {
+    pub fn name(&mut self, expr: Expr, name: &str) {
         if !self.function.expressions[expr].needs_pre_emit() {
             self.function.named_expressions.entry(expr).or_insert_with(|| identifier(name));
         }

@@ -7,4 +7,5 @@ pub const MISSING_FEATURE: Code = Code(702);
 pub const NESTED_TOO_DEEPLY: Code = Code(704);
 pub const TOO_MUCH_THREAD_MEMORY: Code = Code(705);
 pub const TARGET_NOT_LISTED: Code = Code(706);
+pub const PAST_TARGET_LIMIT: Code = Code(707);
 pub const NOT_REPEATABLE: Code = Code(720);

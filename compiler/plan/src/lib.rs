@@ -13,7 +13,6 @@ mod legalize;
 mod plan;
 mod predicate;
 mod profile;
-mod reflect;
 mod regroup;
 mod reshape;
 mod spill;
@@ -25,11 +24,10 @@ pub use contract::{BufferUse, Contract};
 pub use cooperative::{Choice, Path};
 pub use exact::unrepeatable;
 pub use plan::{
-    ArgumentBlock, ArgumentField, ArgumentSpace, Arrangement, Binding, GridRule, Input, Pass, Plan,
-    SPARE_BYTES, Scratch,
+    ArgumentBlock, ArgumentField, ArgumentSpace, Arrangement, Binding, ENTRY_POINT, GridRule, Input, Pass,
+    Plan, SPARE_BYTES, Scratch,
 };
 pub use profile::{Feature, Features, Limits, Profile, with_emulated};
-pub use reflect::{ENTRY_POINT, reflection};
 
 use dreamc_diagnostics::Diagnostic;
 use dreamc_ir::{Function, Module, Shader};
@@ -85,6 +83,7 @@ pub fn plan(
     };
     Ok(Plan {
         name: shader.name.clone(),
+        target: profile.target,
         exact: variant.exact,
         features: interface::features(&context, &passes),
         limits: interface::limits(&context, &passes),
@@ -161,6 +160,8 @@ fn for_gpu(context: &mut Context, shader: &Shader, mut kernel: Kernel) -> Result
             most_in_all = most_in_all.min(MOST_TRAINING_THREADS / u64::from(threads));
         }
     }
+
+    legalize::simdgroup_arithmetic(&mut kernel, context, threads);
 
     let exact_sums = if context.exact { exact::redirect_additions(&mut kernel, context) } else { Vec::new() };
     vectors::apply(&mut kernel, context);

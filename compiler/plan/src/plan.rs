@@ -1,14 +1,19 @@
 //! What a shader compiles to.
 
 use crate::{Choice, Features, Limits};
-use dreamc_ir::{Axis, Function, LayerShape, Module, Scalar, ShapeId};
+use dreamc_ir::{Axis, Function, LayerShape, Module, Scalar, ShapeId, Target};
 use serde::Serialize;
+
+/// The name of every pass's entry point.
+pub const ENTRY_POINT: &str = "main";
 
 /// All that one dispatch of a shader causes on one kind of device.
 #[derive(Clone, Debug)]
 pub struct Plan {
     /// The shader's name.
     pub name: String,
+    /// That of its profile.
+    pub target: Option<Target>,
     /// Whether every run must give the same bits. The CPU device sees to that itself.
     pub exact: bool,
     /// The program's shapes under the same ids, then those that the plan adds. It has no functions.

@@ -39,7 +39,17 @@ pub struct Uniformity<'a> {
 impl<'a> Uniformity<'a> {
     /// `function` is a shader's, with its calls inlined.
     pub fn of(function: &'a Function, workgroup_size: [u32; 3]) -> Self {
-        let (definitions, barriers, dependents, sources, causes) = Default::default();
+        Self::with_sources(function, workgroup_size, Vec::new())
+    }
+
+    /// As WGSL has it: every thread id may differ, whatever the workgroup's size, and so may all that is
+    /// loaded from the `writable` buffers and arrays, even if nothing writes to them.
+    pub fn in_wgsl(function: &'a Function, writable: impl Iterator<Item = Value>) -> Self {
+        Self::with_sources(function, [2; 3], writable.map(Node::Value).collect())
+    }
+
+    fn with_sources(function: &'a Function, workgroup_size: [u32; 3], sources: Vec<Node>) -> Self {
+        let (definitions, barriers, dependents, causes) = Default::default();
         let places = Places::of(function, &function.body.insts);
         let owners = vec![None];
         let mut analysis = Self {

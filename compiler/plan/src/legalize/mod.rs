@@ -7,11 +7,14 @@
 
 mod bounds;
 mod double;
+mod fast_math;
 mod functions;
 mod integer;
+mod simdgroup;
 mod subgroup;
 
 pub(crate) use bounds::guard_accesses;
+pub(crate) use simdgroup::simdgroup_arithmetic;
 
 use crate::Profile;
 use crate::emit::{Emit, one, rewrite_all};
@@ -34,6 +37,10 @@ pub(crate) fn arithmetic(b: &mut Builder, profile: &Profile) {
         }
         _ => one(expand(b, inst)?),
     });
+    // A browser may hand its shaders to either of the other two.
+    if matches!(profile.target, Some(Target::Metal | Target::Dx12 | Target::WebGpu)) {
+        fast_math::compare_by_bits(b);
+    }
     keep_roundings(b);
 }
 

@@ -1,0 +1,208 @@
+//! Describes a plan as JSON, for a host that runs it without our runtime.
+
+use crate::{Code, Format};
+use dreamc_ir::{LayerShape, Module, Op, Scalar, Shader, ShaderParamKind, Shape, any_inst, walk};
+use dreamc_plan::{ArgumentSpace, Contract, Feature, Input, Pass, Plan, Profile, Scratch};
+use serde_json::{Value, json};
+
+/// Rises when a host that reads the old form would go wrong.
+const VERSION: u32 = 1;
+
+pub(crate) struct Subject<'a> {
+    pub module: &'a Module,
+    pub shader: &'a Shader,
+    pub contract: &'a Contract,
+    pub format: Format,
+    pub profile: &'a Profile,
+    pub plan: &'a Plan,
+}
+
+/// For each parameter of the shader's function: its length, if it holds a layer's gradients.
+pub fn gradient_lengths(module: &Module, shader: &Shader) -> Vec<Option<usize>> {
+    let body = &module.functions[shader.function].body;
+    let mut lengths = vec![None; body.params.len()];
+    walk(&body.insts, &mut |inst| {
+        let Op::Layer(_, LayerShape { inputs, outputs, packed: false }) = inst.op else { return };
+        for (buffer, length) in inst.args.iter().zip([inputs * outputs, outputs]) {
+            if let Some(position) = body.params.iter().position(|param| param == buffer) {
+                lengths[position] = Some(length as usize);
+            }
+        }
+    });
+    lengths
+}
+
+/// `object`, with the fields of `more` after its own.
+fn joined(mut object: Value, more: Value) -> Value {
+    if let (Value::Object(fields), Value::Object(more)) = (&mut object, more) {
+        fields.extend(more);
+    }
+    object
+}
+
+impl Subject<'_> {
+    /// `code` is that of each pass.
+    pub fn reflection(&self, code: &[Code]) -> Value {
+        let Self { shader, contract, plan, .. } = self;
+        let buffer_name = |buffer: usize| &contract.names[contract.buffers[buffer].parameter];
+        let pairs = contract.pairs.iter().map(|&(a, b)| json!([buffer_name(a), buffer_name(b)]));
+        let has_tiles =
+            |pass: &Pass| any_inst(&pass.function.body.insts, |inst| matches!(inst.op, Op::Tile(_)));
+        let mut features = plan.features.clone();
+        features.extend(plan.passes.iter().any(has_tiles).then_some(Feature::CooperativeMatrices));
+        json!({
+            "version": VERSION,
+            "shader": shader.name,
+            "target": self.format.name(),
+            "profile": self.profile.name,
+            "exact": plan.exact,
+            "workgroup_size": shader.workgroup_size,
+            "parameters": self.parameters(),
+            "equal_lengths": pairs.collect::<Value>(),
+            "features": features,
+            "limits": plan.limits,
+            "scratch": plan.scratch.iter().map(|scratch| self.scratch(scratch)).collect::<Value>(),
+            "passes": plan.passes.iter().zip(code).map(|(pass, code)| self.pass(pass, code)).collect::<Value>(),
+        })
+    }
+
+    fn parameters(&self) -> Value {
+        let (module, lengths) = (self.module, gradient_lengths(self.module, self.shader));
+        let mut buffers = self.contract.buffers.iter();
+        let parameters = self.shader.params.iter().map(|param| match param.kind {
+            ShaderParamKind::Buffer { element, readonly } => {
+                let usage = buffers.next().expect("the contract lists every buffer");
+                let buffer = json!({
+                    "name": param.name,
+                    "kind": "buffer",
+                    "readonly": readonly,
+                    "atomic": usage.atomic,
+                    "stride": module.shape(element).packing().stride(),
+                    "element": layout(module.shape(element)),
+                });
+                match (param.layer, lengths[usage.parameter]) {
+                    (Some(shape), _) if shape.packed => joined(buffer, layer(shape)),
+                    (_, Some(length)) => joined(buffer, json!({ "length": length })),
+                    _ => buffer,
+                }
+            }
+            ShaderParamKind::Value(shape) => {
+                json!({ "name": param.name, "kind": "value", "type": layout(module.shape(shape)) })
+            }
+        });
+        parameters.collect()
+    }
+
+    fn scratch(&self, scratch: &Scratch) -> Value {
+        match scratch.per_element {
+            None => json!({ "name": scratch.name, "bytes_per_group": scratch.bytes_per_group }),
+            Some((parameter, bytes)) => json!({
+                "name": scratch.name,
+                "bytes_per_element": bytes,
+                "of": self.contract.names[parameter],
+            }),
+        }
+    }
+
+    fn source(&self, input: Input) -> Value {
+        let names = &self.contract.names;
+        match input {
+            Input::Parameter(parameter) => json!({ "parameter": names[parameter] }),
+            Input::Length(parameter) => json!({ "length": names[parameter] }),
+            Input::Groups(axis) => json!({ "groups": axis as usize }),
+            Input::Arranged(parameter, arrangement) => json!({
+                "arranged_layer": names[parameter],
+                "transposed": arrangement.transposed,
+                "matrix_offset": arrangement.matrix_offset(),
+            }),
+            Input::Spare(parameter) => json!({ "spare": names[parameter] }),
+            Input::Scratch(scratch) => json!({ "scratch": scratch }),
+        }
+    }
+
+    /// In HLSL, `binding` with its register.
+    fn with_register(&self, binding: Value, class: char, number: usize) -> Value {
+        match self.format {
+            Format::Hlsl => joined(binding, json!({ "register": format!("{class}{number}") })),
+            _ => binding,
+        }
+    }
+
+    fn arguments(&self, pass: &Pass) -> Value {
+        let (block, number) = (&pass.arguments, pass.bindings.len());
+        let place = json!({ "space": block.space, "binding": number });
+        let place = match block.space {
+            ArgumentSpace::Immediate => json!({ "space": block.space, "binding": null }),
+            ArgumentSpace::Uniform => self.with_register(place, 'b', 0),
+            ArgumentSpace::Storage => self.with_register(place, 't', number),
+        };
+        let fields = block.fields.iter().map(|field| {
+            json!({
+                "offset": field.offset,
+                "type": scalar_name(field.stored),
+                "count": field.cells.unwrap_or(1),
+                "source": self.source(pass.inputs[field.input]),
+            })
+        });
+        joined(place, json!({ "size": block.size, "fields": fields.collect::<Value>() }))
+    }
+
+    fn pass(&self, pass: &Pass, code: &Code) -> Value {
+        let bindings = pass.bindings.iter().enumerate().map(|(number, binding)| {
+            let source = self.source(pass.inputs[binding.input]);
+            let description = json!({ "binding": number, "readonly": binding.readonly, "source": source });
+            self.with_register(description, if binding.readonly { 't' } else { 'u' }, number)
+        });
+        let common = json!({
+            "file": code.file,
+            "entry_point": code.entry_point,
+            "workgroup_size": pass.workgroup_size,
+            "grid": {
+                "per_element_of": pass.per_element_of.map(|parameter| &self.contract.names[parameter]),
+                "merged_along_x": pass.grid.merged_along_x,
+                "most_per_axis": pass.grid.most_per_axis,
+                "most_in_all": (pass.grid.most_in_all != u64::MAX).then_some(pass.grid.most_in_all),
+            },
+            "bindings": bindings.collect::<Value>(),
+            "arguments": self.arguments(pass),
+        });
+        joined(common, code.particulars.clone())
+    }
+}
+
+fn layer(shape: LayerShape) -> Value {
+    json!({
+        "length": shape.packed_len(),
+        "layer": {
+            "inputs": shape.inputs,
+            "outputs": shape.outputs,
+            "panel_width": shape.stride(),
+            "panel_stride": shape.index(0, shape.stride()),
+        },
+    })
+}
+
+fn scalar_name(scalar: Scalar) -> String {
+    format!("{scalar:?}").to_lowercase()
+}
+
+fn layout(shape: &Shape) -> Value {
+    let size = shape.packing().size;
+    match shape {
+        Shape::Scalar(scalar) => json!({ "kind": "scalar", "size": size, "type": scalar_name(*scalar) }),
+        Shape::Vector(scalar, count) => {
+            json!({ "kind": "vector", "size": size, "type": scalar_name(*scalar), "count": count })
+        }
+        Shape::Array(element, count) => {
+            let stride = element.packing().stride();
+            json!({ "kind": "array", "size": size, "count": count, "stride": stride, "element": layout(element) })
+        }
+        Shape::Struct { name, fields } => {
+            let placed = fields.iter().zip(Shape::pack_fields(fields).0);
+            let fields = placed.map(
+                |((name, field), offset)| json!({ "name": name, "offset": offset, "type": layout(field) }),
+            );
+            json!({ "kind": "struct", "size": size, "name": name, "fields": fields.collect::<Value>() })
+        }
+    }
+}

@@ -1,0 +1,281 @@
+const SCALARS = {
+  bool: "Uint32", i8: "Int8", u8: "Uint8", u16: "Uint16", i32: "Int32", u32: "Uint32",
+  i64: "BigInt64", u64: "BigUint64", f16: "Float16", f32: "Float32", f64: "Float64",
+};
+const FEATURES = { float16: "shader-f16", subgroups: "subgroups" };
+const LIMITS = [
+  "maxBufferSize", "maxStorageBufferBindingSize", "maxStorageBuffersPerShaderStage",
+  "maxComputeWorkgroupStorageSize", "maxComputeInvocationsPerWorkgroup", "maxComputeWorkgroupSizeX",
+];
+
+export async function requestDevice(options) {
+  const adapter = await globalThis.navigator?.gpu?.requestAdapter(options);
+  if (!adapter) throw new Error("WebGPU is not available: it needs a browser that has it, and a page from https or localhost");
+  return adapter.requestDevice({
+    requiredFeatures: Object.values(FEATURES).filter((feature) => adapter.features.has(feature)),
+    requiredLimits: Object.fromEntries(LIMITS.map((limit) => [limit, adapter.limits[limit]])),
+  });
+}
+
+/** The parts of a value that is not a scalar, each with its key, offset and layout. */
+function parts(layout) {
+  if (layout.kind === "struct") return layout.fields.map((field) => [field.name, field.offset, field.type]);
+  const element = layout.element ?? { kind: "scalar", type: layout.type, size: layout.size / layout.count };
+  return Array.from({ length: layout.count }, (_, k) => [k, k * (layout.stride ?? element.size), element]);
+}
+
+/** Checks `value`, and calls `visit(path, offset, type, number)` for each of its scalars. */
+function eachScalar(layout, value, path, offset, visit) {
+  const { kind, type, count } = layout;
+  if (kind === "scalar") {
+    if (!fits(type, value)) throw new TypeError(`${path} must be of type ${type}, and is ${typeof value} ${value}`);
+    return visit(path, offset, type, type === "bool" ? Number(value) : value);
+  }
+  if (typeof value !== "object" || !value || (kind !== "struct" && value.length !== count)) {
+    throw new TypeError(`${path} must be ${kind === "struct" ? `a ${layout.name}` : `an array of ${count}`}`);
+  }
+  for (const [key, at, part] of parts(layout)) {
+    const step = { struct: `.${key}`, vector: `.${"xyzw"[key]}`, array: "" }[kind];
+    eachScalar(part, value[key], path + step, offset + at, visit);
+  }
+}
+
+function fits(type, value) {
+  if (type === "bool") return typeof value === "boolean";
+  if (type[0] === "f") return typeof value === "number";
+  const bits = Number(type.slice(1));
+  const isWhole = bits === 64 ? typeof value === "bigint" : Number.isInteger(value);
+  return isWhole && BigInt[type[0] === "i" ? "asIntN" : "asUintN"](bits, BigInt(value)) === BigInt(value);
+}
+
+function load(view, layout, offset) {
+  if (layout.kind === "scalar") {
+    const number = view[`get${SCALARS[layout.type]}`](offset, true);
+    return layout.type === "bool" ? number !== 0 : number;
+  }
+  const entries = parts(layout).map(([key, at, part]) => [key, load(view, part, offset + at)]);
+  return layout.kind === "struct" ? Object.fromEntries(entries) : entries.map(([, value]) => value);
+}
+
+const store = (view, offset, type, number) => view[`set${SCALARS[type]}`](offset, number, true);
+const roundUp = (bytes, unit) => Math.max(Math.ceil(bytes / unit), 1) * unit;
+const isCount = (count) => Number.isSafeInteger(count) && count >= 0;
+
+/** A layer's weights and biases, in the order that shaders read them. */
+function packLayer({ name, length, layer }, { weights, biases }) {
+  const { inputs, outputs, panel_width: width, panel_stride: stride } = layer;
+  if (weights?.length !== inputs * outputs || biases?.length !== outputs) {
+    throw new RangeError(`${name} takes ${inputs * outputs} weights and ${outputs} biases`);
+  }
+  const packed = new Array(length).fill(0);
+  for (let row = 0; row < outputs; row++) {
+    for (let column = 0; column <= inputs; column++) {
+      const index = Math.floor(column / width) * stride + row * width + (column % width);
+      packed[index] = column < inputs ? weights[row * inputs + column] : biases[row];
+    }
+  }
+  return packed;
+}
+
+class ShaderBuffer {
+  #device;
+  #parameter;
+
+  constructor(device, parameter, length, buffer) {
+    const { name, stride } = parameter;
+    if (!isCount(length) || length * stride > device.limits.maxBufferSize) {
+      throw new RangeError(`this device cannot hold ${length} elements for ${name}`);
+    }
+    const usage = GPUBufferUsage.STORAGE | GPUBufferUsage.COPY_SRC | GPUBufferUsage.COPY_DST;
+    this.#device = device;
+    this.#parameter = parameter;
+    this.length = length;
+    this.buffer = buffer ?? device.createBuffer({ label: name, size: roundUp(Math.max(length, 1) * stride, 4), usage });
+  }
+
+  /** Whether it holds what `parameter` takes. */
+  suits({ element, layer }) {
+    return JSON.stringify([element, layer]) === JSON.stringify([this.#parameter.element, this.#parameter.layer]);
+  }
+
+  /** The typed array of its elements, if they are plain numbers. */
+  get #Numbers() {
+    const { kind, type } = this.#parameter.element;
+    return kind === "scalar" && type !== "bool" ? globalThis[`${SCALARS[type]}Array`] : undefined;
+  }
+
+  write(contents) {
+    const { name, stride, element, layer } = this.#parameter;
+    const values = layer ? packLayer(this.#parameter, contents) : contents;
+    if (values.length !== this.length) throw new RangeError(`cannot write ${values.length} elements over ${this.length} of ${name}`);
+    const view = new DataView(new ArrayBuffer(this.buffer.size));
+    if (this.#Numbers && values instanceof this.#Numbers) {
+      new this.#Numbers(view.buffer, 0, this.length).set(values);
+    } else {
+      const visit = (_, ...scalar) => store(view, ...scalar);
+      for (let k = 0; k < this.length; k++) eachScalar(element, values[k], `${name}[${k}]`, k * stride, visit);
+    }
+    this.#device.queue.writeBuffer(this.buffer, 0, view);
+  }
+
+  async read() {
+    const { stride, element } = this.#parameter;
+    const copy = this.#device.createBuffer({ size: this.buffer.size, usage: GPUBufferUsage.MAP_READ | GPUBufferUsage.COPY_DST });
+    try {
+      await submit(this.#device, (encoder) => encoder.copyBufferToBuffer(this.buffer, 0, copy, 0, copy.size));
+      await copy.mapAsync(GPUMapMode.READ);
+      const view = new DataView(copy.getMappedRange());
+      if (this.#Numbers) return new this.#Numbers(view.buffer, 0, this.length).slice();
+      return Array.from({ length: this.length }, (_, k) => load(view, element, k * stride));
+    } finally {
+      copy.destroy();
+    }
+  }
+
+  asFloats() {
+    const { name, stride, element } = this.#parameter;
+    const isFloats = (layout) => (layout.kind === "scalar" ? layout.type === "f32" : parts(layout).every(([, , part]) => isFloats(part)));
+    if (!isFloats(element)) throw new TypeError(`${name} holds more than floats`);
+    const floats = { name, stride: 4, element: { kind: "scalar", size: 4, type: "f32" } };
+    return new ShaderBuffer(this.#device, floats, (this.length * stride) / 4, this.buffer);
+  }
+
+  destroy() {
+    this.buffer.destroy();
+  }
+}
+
+/** Submits what `record` records, at once. The promise is broken if WebGPU refuses any of it. */
+async function submit(device, record) {
+  const encoder = device.createCommandEncoder();
+  let verdicts;
+  device.pushErrorScope("internal");
+  device.pushErrorScope("out-of-memory");
+  device.pushErrorScope("validation");
+  try {
+    record(encoder);
+    device.queue.submit([encoder.finish()]);
+  } finally {
+    verdicts = Promise.all([device.popErrorScope(), device.popErrorScope(), device.popErrorScope()]);
+  }
+  const error = (await verdicts).findLast(Boolean);
+  if (error) throw new Error(error.message);
+}
+
+/** The `{ buffer, length }` that is passed for `parameter`. */
+function bind(parameter, given) {
+  const { name, stride, layer } = parameter;
+  if (given instanceof ShaderBuffer && !given.suits(parameter)) {
+    throw new TypeError(`${name} takes ${layer ? `a layer from ${layer.inputs} to ${layer.outputs} values` : "a buffer of another type"}`);
+  }
+  const { buffer, length } = given instanceof GPUBuffer ? { buffer: given, length: Math.floor(given.size / stride) } : (given ?? {});
+  if (!(buffer instanceof GPUBuffer)) throw new TypeError(`${name} must be a buffer`);
+  if (!isCount(length) || length * stride > buffer.size) throw new RangeError(`${name} has no room for ${length} elements`);
+  if (length !== (parameter.length ?? length)) throw new RangeError(`${name} takes ${parameter.length} elements, not ${length}`);
+  return { buffer, length };
+}
+
+/** How many of the program's workgroups `grid` asks for along each axis. */
+function workgroups(grid, size) {
+  const counts = [grid?.groups ?? grid].flat();
+  if (!(counts.length >= 1 && counts.length <= 3 && counts.every(isCount))) {
+    throw new TypeError("a grid is one to three whole numbers of threads, or { groups } with as many");
+  }
+  const groups = size.map((side, axis) => Math.ceil((counts[axis] ?? 1) / (grid.groups === undefined ? side : 1)));
+  if (groups.some((count, axis) => count >= 2 ** 31 || (count - 1) * size[axis] >= 2 ** 31)) {
+    throw new RangeError("the grid has more threads along an axis than an int can number");
+  }
+  return groups;
+}
+
+/** How many workgroups a pass launches for them. */
+function launched({ merged_along_x, most_per_axis, most_in_all }, [x, y, z]) {
+  let room = most_in_all ?? Infinity;
+  return [Math.ceil(x / merged_along_x), y, z].map((wanted) => {
+    const count = Math.min(wanted, most_per_axis, room);
+    room = Math.floor(room / count);
+    return count;
+  });
+}
+
+/** The function for one shader, from its reflection and the WGSL of each pass. */
+function shader(reflection, ...code) {
+  const { shader: label, parameters, passes } = reflection;
+  const devices = new WeakMap();
+
+  function descriptors(device) {
+    const missing = reflection.features.map((feature) => FEATURES[feature]).find((feature) => !device.features.has(feature));
+    if (missing) throw new Error(`${label} needs a device with the feature "${missing}"`);
+    return code.map((code, k) => {
+      const compute = { module: device.createShaderModule({ label, code }), entryPoint: passes[k].entry_point };
+      return { label, layout: "auto", compute };
+    });
+  }
+
+  async function prepare(device) {
+    if (devices.has(device)) return;
+    const pipelines = await Promise.all(descriptors(device).map((descriptor) => device.createComputePipelineAsync(descriptor)));
+    devices.set(device, { pipelines, scratch: [] });
+  }
+
+  function encode(device, encoder, grid, ...values) {
+    if (values.length !== parameters.length) {
+      throw new TypeError(`${label} takes ${parameters.map(({ name }) => name).join(", ") || "nothing"} after its grid`);
+    }
+    const [buffers, scalars] = [new Map(), new Map()];
+    const keep = (path, _offset, _type, number) => scalars.get(path)?.push(number) ?? scalars.set(path, [number]);
+    parameters.forEach((parameter, k) => {
+      if (parameter.kind === "buffer") buffers.set(parameter.name, bind(parameter, values[k]));
+      else eachScalar(parameter.type, values[k], parameter.name, 0, keep);
+    });
+    for (const [a, b] of reflection.equal_lengths) {
+      if (buffers.get(a).length !== buffers.get(b).length) throw new RangeError(`${a} and ${b} must be equally long`);
+    }
+    const groups = workgroups(grid, reflection.workgroup_size);
+    if (groups.includes(0)) return;
+
+    if (!devices.has(device)) {
+      devices.set(device, { pipelines: descriptors(device).map((descriptor) => device.createComputePipeline(descriptor)), scratch: [] });
+    }
+    const { pipelines, scratch } = devices.get(device);
+    const elements = (name) => Math.max(buffers.get(name).length, 1);
+    const launches = passes.map(({ grid }) => launched(grid, grid.per_element_of ? [elements(grid.per_element_of), 1, 1] : groups));
+    reflection.scratch.forEach(({ bytes_per_group, bytes_per_element, of }, k) => {
+      const size = roundUp(of ? bytes_per_element * elements(of) : launches[0].reduce((bytes, count) => bytes * count, bytes_per_group), 4);
+      if (size > device.limits.maxStorageBufferBindingSize) throw new RangeError(`${label} needs ${size} bytes of scratch, more than this device binds`);
+      if (!(scratch[k]?.size >= size)) scratch[k] = device.createBuffer({ label, size, usage: GPUBufferUsage.STORAGE });
+    });
+
+    const recording = encoder instanceof GPUComputePassEncoder ? encoder : encoder.beginComputePass({ label });
+    passes.forEach(({ bindings, arguments: block }, k) => {
+      const bound = bindings.map(({ source }) => scratch[source.scratch] ?? buffers.get(source.parameter).buffer);
+      if (block.fields.length) {
+        // A buffer of its own, since the encoder may hold other calls by the time that it is submitted.
+        const usage = block.space === "uniform" ? GPUBufferUsage.UNIFORM : GPUBufferUsage.STORAGE;
+        const buffer = device.createBuffer({ label, size: roundUp(block.size, 16), usage, mappedAtCreation: true });
+        const view = new DataView(buffer.getMappedRange());
+        for (const { offset, type, source } of block.fields) {
+          const numbers = scalars.get(source.parameter) ?? [groups[source.groups] ?? buffers.get(source.length).length];
+          numbers.forEach((number, cell) => store(view, offset + 4 * cell, type, number));
+        }
+        buffer.unmap();
+        bound.push(buffer);
+      }
+      const entries = bound.map((buffer, binding) => ({ binding, resource: { buffer } }));
+      recording.setPipeline(pipelines[k]);
+      if (entries.length) recording.setBindGroup(0, device.createBindGroup({ layout: pipelines[k].getBindGroupLayout(0), entries }));
+      recording.dispatchWorkgroups(...launches[k]);
+    });
+    if (recording !== encoder) recording.end();
+  }
+
+  const allocator = (parameter) => (device, contents) => {
+    const isLength = typeof contents === "number" && !parameter.layer;
+    const buffer = new ShaderBuffer(device, parameter, isLength ? contents : (parameter.layer ? parameter : contents).length);
+    if (!isLength) buffer.write(contents);
+    return buffer;
+  };
+  const buffers = parameters.filter(({ kind }) => kind === "buffer").map((parameter) => [parameter.name, allocator(parameter)]);
+  const run = (device, ...rest) => submit(device, (encoder) => encode(device, encoder, ...rest));
+  return Object.assign(run, { encode, prepare, buffers: Object.fromEntries(buffers), reflection });
+}
