@@ -4,6 +4,7 @@ mod build;
 mod check;
 mod devices;
 mod explain;
+mod fmt;
 mod gradcheck;
 mod options;
 mod run;
@@ -41,6 +42,7 @@ enum Command {
     Gradcheck(gradcheck::Gradcheck),
     Explain(explain::Explain),
     Devices(devices::Devices),
+    Fmt(fmt::Fmt),
 }
 
 impl Command {
@@ -53,6 +55,7 @@ impl Command {
             Self::Gradcheck(command) => command.execute(),
             Self::Explain(command) => command.execute(),
             Self::Devices(command) => command.execute(),
+            Self::Fmt(command) => command.execute(),
         }
     }
 }

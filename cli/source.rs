@@ -23,9 +23,9 @@ pub fn say(text: &str) {
 }
 
 /// Writes a command's result to standard output. A reader that stops early, like `head`, is no error.
-pub fn print(text: &str) -> Result<(), String> {
+pub fn print(text: impl AsRef<[u8]>) -> Result<(), String> {
     let mut stdout = io::stdout();
-    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+    match stdout.write_all(text.as_ref()).and_then(|()| stdout.flush()) {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => {
             Err(format!("cannot write the output: {error}"))
         }

@@ -8,6 +8,7 @@ mod cooperative;
 mod cpu_device;
 mod devices;
 mod documents;
+mod fmt;
 mod gradcheck;
 mod host;
 mod language;

@@ -3,4 +3,4 @@
 mod errors;
 mod files;
 mod limits;
-mod mutations;
+pub mod mutations;

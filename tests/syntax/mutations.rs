@@ -19,7 +19,7 @@ static PROGRAMS: LazyLock<Vec<Vec<String>>> = LazyLock::new(|| {
     whole.chain(functions.map(|(_, case)| crate::conformance::gradient_program(&case))).map(split).collect()
 });
 
-fn config(cases: u32) -> Config {
+pub fn config(cases: u32) -> Config {
     let cases = std::env::var("PROPTEST_CASES").map_or(cases, |count| count.parse().expect("a count"));
     Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
 }

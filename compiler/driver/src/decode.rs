@@ -1,33 +1,55 @@
-//! Bytes, as editors save them, to text.
+//! Bytes, as editors save them, to text and back.
 
-use dreamc_diagnostics::{Code, Diagnostic, FileId, Span};
+use dreamc_diagnostics::{Code, Diagnostic, FileId, Origin, Sources, Span};
 use dreamc_syntax::codes;
 
 /// A loader need read no more than one byte past this.
 pub const MAX_FILE_BYTES: usize = 16 << 20;
 
+/// Adds one of the user's files to `sources`, with every line ending in `\n`. If it cannot be read to its
+/// end, there is an error, and the text stops at the fault.
+pub fn add_source(sources: &mut Sources, name: String, bytes: &[u8]) -> (FileId, Option<Diagnostic>) {
+    let fault = match decode(bytes) {
+        Ok(text) => return (sources.add(name, text, Origin::User), None),
+        Err(fault) => fault,
+    };
+    let error = Diagnostic::error(fault.code, format!("`{name}` {}", fault.problem)).help(fault.help);
+    let end = fault.readable.len() as u32;
+    let file = sources.add(name, fault.readable, Origin::User);
+    match fault.code {
+        codes::FILE_TOO_LARGE => (file, Some(error)),
+        _ => (file, Some(error.label(Span::new(file, end, end), "it cannot be read from here on"))),
+    }
+}
+
+/// `text` with the encoding and byte order mark of `model`, and with the ending of its first line.
+pub fn encode_like(model: &[u8], text: &str) -> Vec<u8> {
+    let (written, _) = characters(model);
+    let ending = written.find(['\r', '\n']).map_or("\n", |at| match &written[at..] {
+        rest if rest.starts_with("\r\n") => "\r\n",
+        rest => &rest[..1],
+    });
+    let marked = format!("\u{feff}{}", text.replace('\n', ending));
+    match model {
+        [0xff, 0xfe, ..] => marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        [0xfe, 0xff, ..] => marked.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+        _ if model.starts_with(UTF8_MARK) => marked.into_bytes(),
+        _ => marked.as_bytes()[UTF8_MARK.len()..].to_vec(),
+    }
+}
+
+const UTF8_MARK: &[u8] = b"\xef\xbb\xbf";
+
 /// Why a file has no text.
-pub(crate) struct Undecodable {
+struct Undecodable {
     /// The text before the fault, to show where it is.
-    pub readable: String,
+    readable: String,
     code: Code,
     problem: String,
     help: &'static str,
 }
 
-impl Undecodable {
-    pub fn diagnostic(&self, file: FileId, name: &str) -> Diagnostic {
-        let error = Diagnostic::error(self.code, format!("`{name}` {}", self.problem)).help(self.help);
-        let end = self.readable.len() as u32;
-        match self.code {
-            codes::FILE_TOO_LARGE => error,
-            _ => error.label(Span::new(file, end, end), "it cannot be read from here on"),
-        }
-    }
-}
-
-/// Takes UTF-8, and UTF-16 with a byte order mark. Every line of the result ends in `\n`.
-pub(crate) fn decode(bytes: &[u8]) -> Result<String, Undecodable> {
+fn decode(bytes: &[u8]) -> Result<String, Undecodable> {
     if bytes.len() > MAX_FILE_BYTES {
         return Err(Undecodable {
             readable: String::new(),
@@ -39,11 +61,7 @@ pub(crate) fn decode(bytes: &[u8]) -> Result<String, Undecodable> {
             help: "split it into modules, and read data from files as the program runs",
         });
     }
-    let (text, fault) = match bytes {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        _ => utf8(bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes)),
-    };
+    let (text, fault) = characters(bytes);
     let (text, fault) = match text.split_once('\0') {
         Some((before, _)) => {
             (before, Some("holds a zero byte: it is binary, or UTF-16 with no byte order mark"))
@@ -64,6 +82,15 @@ pub(crate) fn decode(bytes: &[u8]) -> Result<String, Undecodable> {
 
 /// The text up to the first fault, and the fault.
 type Prefix = (String, Option<&'static str>);
+
+/// Takes UTF-8, and UTF-16 with a byte order mark.
+fn characters(bytes: &[u8]) -> Prefix {
+    match bytes {
+        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
+        _ => utf8(bytes.strip_prefix(UTF8_MARK).unwrap_or(bytes)),
+    }
+}
 
 fn utf8(bytes: &[u8]) -> Prefix {
     let valid = bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid());

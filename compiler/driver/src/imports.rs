@@ -1,6 +1,6 @@
 //! Finds, reads and parses every file of a program.
 
-use crate::decode::decode;
+use crate::decode::add_source;
 use dreamc_diagnostics::{Diagnostic, FileId, Origin, Sources};
 use dreamc_syntax::{ast, codes};
 use std::collections::{BTreeSet, HashMap, HashSet};
@@ -88,24 +88,19 @@ struct Walk<'a> {
 impl Walk<'_> {
     fn user_file(&mut self, input: Input) -> FileId {
         self.known.insert(input.identity, FileId(self.files.len() as u32));
-        match decode(&input.bytes) {
-            Ok(text) => self.parse(input.name, text, Origin::User),
-            Err(fault) => {
-                let file = self.sources.add(input.name.clone(), fault.readable.clone(), Origin::User);
-                self.diagnostics.push(fault.diagnostic(file, &input.name));
-                self.files.push(Parsed {
-                    file,
-                    origin: Origin::User,
-                    ast: ast::File::default(),
-                    imports: Vec::new(),
-                });
-                file
-            }
-        }
+        let (file, fault) = add_source(self.sources, input.name, &input.bytes);
+        let Some(error) = fault else { return self.parse(file, Origin::User) };
+        self.diagnostics.push(error);
+        self.files.push(Parsed {
+            file,
+            origin: Origin::User,
+            ast: ast::File::default(),
+            imports: Vec::new(),
+        });
+        file
     }
 
-    fn parse(&mut self, name: String, text: String, origin: Origin) -> FileId {
-        let file = self.sources.add(name, text, origin);
+    fn parse(&mut self, file: FileId, origin: Origin) -> FileId {
         let (ast, found) = dreamc_parser::parse(file, &self.sources.file(file).text, origin);
         self.diagnostics.extend(found);
         let imports = ast.imports.clone();
@@ -120,7 +115,9 @@ impl Walk<'_> {
         let Some(first) = files().next() else { return false };
         if self.modules.insert(first.module) {
             for file in files() {
-                self.parse(file.path.to_owned(), file.text.replace("\r\n", "\n"), Origin::Library);
+                let text = file.text.replace("\r\n", "\n");
+                let file = self.sources.add(file.path.to_owned(), text, Origin::Library);
+                self.parse(file, Origin::Library);
             }
         }
         true

@@ -9,7 +9,7 @@ mod imports;
 pub mod pipeline;
 mod stack;
 
-pub use decode::MAX_FILE_BYTES;
+pub use decode::{MAX_FILE_BYTES, add_source, encode_like};
 pub use imports::{Input, Loader, NoImports};
 pub use pipeline::Options;
 pub use stack::{panic_message, with_large_stack};

@@ -23,7 +23,7 @@ lalrpop_util::lalrpop_mod!(
 pub use limits::{MAX_CHAIN, MAX_NESTING};
 
 use dreamc_diagnostics::{Diagnostic, FileId, Origin};
-use dreamc_syntax::{ast, lex};
+use dreamc_syntax::{Token, ast, lex};
 use report::Report;
 use std::cell::Cell;
 
@@ -47,4 +47,13 @@ pub fn parse(file: FileId, text: &str, origin: Origin) -> (ast::File, Vec<Diagno
         ast::File::default()
     });
     (tree, context.report.finish())
+}
+
+/// What the grammar is given for `text`, which must have no errors. Texts with the same tokens have
+/// the same tree.
+pub fn tokens(text: &str) -> Vec<Token> {
+    let (tokens, lexical_errors) = lex(FileId::default(), text);
+    let mut report = Report::new(text, &tokens, lexical_errors);
+    let paired = brackets::repair(text, &tokens, &mut report);
+    classify::classify(text, &paired, &mut report)
 }
