@@ -4,7 +4,7 @@ use crate::kernel::Context;
 use crate::{
     ArgumentBlock, ArgumentField, ArgumentSpace, Binding, Feature, Features, GridRule, Input, Limits, Pass,
 };
-use dreamc_ir::{AtomicOp, Function, Item, Op, Scalar, Type, Value, walk};
+use dreamc_ir::{AtomicOp, Function, Item, Op, Scalar, Target, Type, Value, walk};
 use rustc_hash::FxHashSet;
 
 /// On a GPU, the parameters that `function` does not use are dropped.
@@ -55,7 +55,9 @@ pub(crate) fn pass(
         |field: &ArgumentField| u64::from(field.stored.bytes()) * if field.cells.is_some() { 4 } else { 1 };
     let size = size.next_multiple_of(fields.iter().map(alignment).max().unwrap_or(1));
     let limits = &context.profile.limits;
-    let space = match fields.iter().any(|field| field.cells.is_some()) {
+    // Push constants cannot be indexed freely, as a CUDA kernel's parameters can.
+    let is_indexed = fields.iter().any(|field| field.cells.is_some());
+    let space = match is_indexed && context.profile.target != Some(Target::Cuda) {
         false if size <= limits.immediate_bytes => ArgumentSpace::Immediate,
         _ if size <= limits.uniform_bytes => ArgumentSpace::Uniform,
         _ => ArgumentSpace::Storage,

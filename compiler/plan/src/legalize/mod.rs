@@ -22,8 +22,8 @@ use dreamc_ir::{Axis, Barrier, Binary, Builder, Builtin, Compare, Inst, Op, Scal
 use rustc_hash::FxHashSet;
 
 pub(crate) fn arithmetic(b: &mut Builder, profile: &Profile) {
-    // Only SPIR-V has a minimum and a maximum that are sure to pass over NaN.
-    let skips_nan = profile.target == Some(Target::Vulkan);
+    // Only SPIR-V and CUDA have a minimum and a maximum that are sure to pass over NaN.
+    let skips_nan = matches!(profile.target, Some(Target::Vulkan | Target::Cuda));
     rewrite_all(b, |b, inst| match inst.op {
         Op::Binary(op @ (Binary::Min | Binary::Max)) if !skips_nan && b.ty(inst.args[0]).is_float() => {
             let [x, y] = [0, 1].map(|k| {
@@ -41,7 +41,10 @@ pub(crate) fn arithmetic(b: &mut Builder, profile: &Profile) {
     if matches!(profile.target, Some(Target::Metal | Target::Dx12 | Target::WebGpu)) {
         fast_math::compare_by_bits(b);
     }
-    keep_roundings(b);
+    // CUDA's conversions are written in PTX, which its compiler leaves as they are.
+    if profile.target != Some(Target::Cuda) {
+        keep_roundings(b);
+    }
 }
 
 /// A driver that sees a float narrowed to F16 and widened again may drop both steps. Multiplying by a

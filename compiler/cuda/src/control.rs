@@ -1,0 +1,130 @@
+//! Instructions in order, branches and loops. What a region yields or carries lives in a variable.
+
+use crate::expression::Expr;
+use crate::writer::Writer;
+use dreamc_diagnostics::Diagnostic;
+use dreamc_ir::{Barrier, Inst, Op, Region, Value};
+use rustc_hash::FxHashSet;
+
+type Written = Result<(), Diagnostic>;
+
+impl Writer<'_> {
+    pub fn insts(&mut self, insts: &[Inst]) -> Written {
+        let is_store = |inst: &Inst| matches!(inst.op, Op::BufferStore { .. });
+        for run in insts.chunk_by(|a, b| is_store(a) && is_store(b) && a.args[..3] == b.args[..3]) {
+            if is_store(&run[0]) { self.buffer_stores(run) } else { self.inst(&run[0])? }
+        }
+        Ok(())
+    }
+
+    fn inst(&mut self, inst: &Inst) -> Written {
+        match inst.op {
+            Op::If => self.branch(inst)?,
+            Op::Loop | Op::Repeat => self.repetition(inst)?,
+            Op::Barrier(barrier) => {
+                self.loaded_vectors.clear();
+                match barrier {
+                    Barrier::Workgroup | Barrier::Storage => self.line("__syncthreads();"),
+                    Barrier::Subgroup | Barrier::Lanes => {
+                        self.line(format!("__syncwarp({});", self.lanes.active))
+                    }
+                }
+            }
+            Op::Subgroup(op) => self.subgroup(op, inst),
+            Op::Builtin(builtin) => self.define_pure(inst.results[0], self.builtin(builtin), &[]),
+            Op::Local => self.declare_local(inst.results[0]),
+            Op::Load => self.load_cell(inst),
+            Op::Store => self.store_cell(inst),
+            Op::WorkgroupArray { .. } => {}
+            Op::BufferLoad { leaf } => self.buffer_load(inst, leaf),
+            Op::Atomic { op, leaf } => self.atomic(inst, op, leaf),
+            _ => {
+                let left = || Diagnostic::internal(inst.span, format!("{:?} was left in a shader", inst.op));
+                let expr = self.arithmetic(inst).ok_or_else(left)?;
+                self.define_pure(inst.results[0], expr, &inst.args);
+            }
+        }
+        Ok(())
+    }
+
+    /// Declares a variable that stands for `value`.
+    fn variable(&mut self, value: Value, initial: Option<Value>) {
+        let (ty, name) = (self.type_of(value), self.name_for(value, "t"));
+        match initial {
+            Some(initial) => self.line(format_args!("{ty} {name} = {};", self.value(initial))),
+            None => self.line(format_args!("{ty} {name};")),
+        }
+        self.alias(value, Expr::primary(name));
+    }
+
+    /// Gives each variable its value, all at once.
+    fn assign(&mut self, variables: &[Value], values: &[Value]) {
+        let (mut changed, mut assignments) = (FxHashSet::default(), Vec::new());
+        for (&variable, &value) in variables.iter().zip(values).filter(|(variable, value)| variable != value)
+        {
+            let mut expr = self.value(value);
+            if self.variables_in(value).iter().any(|read| changed.contains(read)) {
+                expr = self.hold(&format!("next_{}", self.value(variable)), &self.type_of(value), expr);
+            }
+            changed.insert(variable);
+            assignments.push(format!("{} = {expr};", self.value(variable)));
+        }
+        assignments.into_iter().for_each(|assignment| self.line(assignment));
+    }
+
+    fn branch(&mut self, inst: &Inst) -> Written {
+        inst.results.iter().for_each(|&result| self.variable(result, None));
+        let (condition, lanes) = self.lanes_of_branch(inst);
+        let has_code = |region: &Region| !region.insts.is_empty() || !region.yields.is_empty();
+        let mut opened = false;
+        for (side, region) in inst.regions.iter().enumerate().filter(|(_, region)| has_code(region)) {
+            match (side, opened) {
+                (0, _) => self.line(format_args!("if ({condition}) {{")),
+                (_, false) => self.line(format_args!("if ({}) {{", condition.prefixed("!"))),
+                (_, true) => self.line("} else {"),
+            }
+            opened = true;
+            self.with_lanes(lanes.as_ref().map(|lanes| lanes[side].clone()), |writer| {
+                writer.insts(&region.insts).map(|()| writer.assign(&inst.results, &region.yields))
+            })?;
+        }
+        if opened {
+            self.line("}");
+        }
+        Ok(())
+    }
+
+    fn repetition(&mut self, inst: &Inst) -> Written {
+        let (region, counted) = (&inst.regions[0], inst.op == Op::Repeat);
+        for (initial, parameter, _, result) in inst.carried() {
+            self.variable(parameter, Some(initial));
+            self.alias(result, self.value(parameter));
+        }
+        let (carried, next) =
+            (&region.params[usize::from(counted)..], &region.yields[usize::from(!counted)..]);
+        let lanes = self.lanes_of_loop(inst);
+        let stays = |condition: Expr| match &lanes {
+            Some(lanes) => Expr::call("dream::stays", &[lanes.clone(), condition]),
+            None => condition,
+        };
+        if counted {
+            let step = Expr::primary(self.name_for(region.params[0], "step"));
+            let runs = stays(step.infix("<", &self.value(inst.args[0])));
+            self.line(format_args!("for (int {step} = 0; {runs}; ++{step}) {{"));
+            self.alias(region.params[0], step);
+        } else {
+            self.line("while (true) {");
+        }
+        self.with_lanes(lanes.clone(), |writer| {
+            writer.insts(&region.insts)?;
+            let again = (!counted).then(|| writer.hold("again", "bool", writer.value(region.yields[0])));
+            writer.assign(carried, next);
+            if let Some(again) = again {
+                writer.line(format_args!("if ({}) break;", stays(again).prefixed("!")));
+            }
+            Written::Ok(())
+        })?;
+        self.line("}");
+        Ok(())
+    }
+}

@@ -1,0 +1,54 @@
+// Vectors as they lie in memory, and atomics.
+
+//: vec2
+template <typename T> struct alignas(2 * sizeof(T)) vec2 {
+    T x, y;
+};
+
+//: vec3
+// Only in a struct, whose next field may follow at once. In an array it takes the room of a vec4.
+template <typename T> struct vec3 {
+    T x, y, z;
+};
+
+//: vec4
+template <typename T> struct alignas(4 * sizeof(T)) vec4 {
+    T x, y, z, w;
+};
+
+//: atomic_load
+template <typename T> __device__ __forceinline__ T atomic_load(const T* at) { return *(const volatile T*)at; }
+
+//: atomic_store
+template <typename T> __device__ __forceinline__ void atomic_store(T* at, T x) { *(volatile T*)at = x; }
+
+//: atomic_add
+template <typename T> __device__ __forceinline__ T atomic_add(T* at, T x) { return atomicAdd(at, x); }
+
+//: atomic_subtract
+template <typename T> __device__ __forceinline__ T atomic_subtract(T* at, T x) {
+    return atomicAdd(at, (T)(0u - (unsigned)x));
+}
+
+//: atomic_min
+template <typename T> __device__ __forceinline__ T atomic_min(T* at, T x) { return atomicMin(at, x); }
+
+//: atomic_max
+template <typename T> __device__ __forceinline__ T atomic_max(T* at, T x) { return atomicMax(at, x); }
+
+//: atomic_and
+template <typename T> __device__ __forceinline__ T atomic_and(T* at, T x) { return atomicAnd(at, x); }
+
+//: atomic_or
+template <typename T> __device__ __forceinline__ T atomic_or(T* at, T x) { return atomicOr(at, x); }
+
+//: atomic_xor
+template <typename T> __device__ __forceinline__ T atomic_xor(T* at, T x) { return atomicXor(at, x); }
+
+//: atomic_exchange
+template <typename T> __device__ __forceinline__ T atomic_exchange(T* at, T x) { return atomicExch(at, x); }
+
+//: atomic_compare_exchange
+template <typename T> __device__ __forceinline__ T atomic_compare_exchange(T* at, T expected, T x) {
+    return atomicCAS(at, expected, x);
+}

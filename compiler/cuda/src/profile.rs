@@ -1,0 +1,42 @@
+//! What plans may assume of NVIDIA's GPUs.
+
+use crate::workgroup::MOST_STATIC_BYTES;
+use dreamc_ir::Target;
+use dreamc_plan::{Feature, Limits, Profile, with_emulated};
+
+/// The lowest compute capability that the source is written for, as in `sm_70`.
+pub const OLDEST_ARCHITECTURE: u32 = 70;
+
+/// All that a kernel's parameters may take.
+const PARAMETER_BYTES: u64 = 4096;
+const MOST_BUFFERS: u32 = 128;
+
+const LIMITS: Limits = Limits {
+    workgroup_threads: 1024,
+    workgroup_bytes: MOST_STATIC_BYTES,
+    groups_per_axis: 65535,
+    storage_buffers: MOST_BUFFERS,
+    // Plans number the scalars of a buffer with an `int`, and the smallest takes two bytes.
+    binding_bytes: 4 << 30,
+    uniform_bytes: 0,
+    immediate_bytes: PARAMETER_BYTES - 8 * MOST_BUFFERS as u64,
+};
+
+/// For `dreamc build --target cuda`.
+pub fn portable_profile() -> Profile {
+    Profile { name: "portable-cuda".into(), ..device_profile(OLDEST_ARCHITECTURE, MOST_STATIC_BYTES) }
+}
+
+/// For a GPU of this compute capability, such as 90, that lets a block ask for this much shared memory.
+pub fn device_profile(architecture: u32, workgroup_bytes: u64) -> Profile {
+    use Feature::*;
+    Profile {
+        name: format!("cuda-sm_{architecture}"),
+        target: Some(Target::Cuda),
+        features: with_emulated([Subgroups, Float16, Float64, Int64, FloatAtomics]),
+        subgroup_sums: true,
+        subgroup_sizes: (32, 32),
+        limits: Limits { workgroup_bytes, ..LIMITS },
+        ..Profile::portable_webgpu()
+    }
+}

@@ -1,0 +1,153 @@
+//! Subgroup operations, and the lanes that take part in them.
+//!
+//! The threads of a warp need not meet again after a branch, so `__activemask()` may leave some out.
+//! The kernel keeps its own mask instead, and narrows it by a vote wherever threads may part.
+
+use crate::expression::Expr;
+use crate::writer::Writer;
+use dreamc_ir::{Barrier, Builtin, Function, Inst, Op, SubgroupOp, Value, walk};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+const WARP: u32 = 32;
+
+pub(crate) struct Lanes {
+    /// The mask of the threads that reach the code being written.
+    pub active: Expr,
+    /// The values that may differ between those threads. `None` if the kernel needs no mask.
+    varying: Option<FxHashSet<Value>>,
+}
+
+impl Lanes {
+    pub fn new(function: &Function) -> Self {
+        let varying = function.body.insts.iter().any(needs_lanes).then(|| varying(function));
+        Self { active: Expr::primary("0xffffffffu"), varying }
+    }
+
+    /// Whether `inst` needs a mask of its own, as `decider` may send the threads different ways.
+    fn may_part(&self, inst: &Inst, decider: Value) -> bool {
+        // All threads reach a workgroup's barrier together, and all of a warp a tile operation.
+        let holds_together =
+            |op: &Op| matches!(op, Op::Barrier(Barrier::Workgroup | Barrier::Storage) | Op::Tile(_));
+        self.varying.as_ref().is_some_and(|varying| varying.contains(&decider))
+            && needs_lanes(inst)
+            && !contains(inst, holds_together)
+    }
+}
+
+fn contains(inst: &Inst, wanted: impl Fn(&Op) -> bool) -> bool {
+    let mut found = false;
+    inst.walk(&mut |inner| found |= wanted(&inner.op));
+    found
+}
+
+fn needs_lanes(inst: &Inst) -> bool {
+    contains(inst, |op| matches!(op, Op::Subgroup(_) | Op::Barrier(Barrier::Subgroup | Barrier::Lanes)))
+}
+
+/// What chooses a branch's side, or ends a loop.
+fn decider(inst: &Inst) -> Value {
+    if inst.op == Op::Loop { inst.regions[0].yields[0] } else { inst.args[0] }
+}
+
+fn varying(function: &Function) -> FxHashSet<Value> {
+    let (mut waiting, mut dependents) = (Vec::new(), FxHashMap::<Value, Vec<Value>>::default());
+    let mut link = |from: Value, to: &[Value]| dependents.entry(from).or_default().extend(to);
+    walk(&function.body.insts, &mut |inst| match inst.op {
+        Op::If => {
+            link(decider(inst), &inst.results);
+            let yielded = inst.regions.iter().flat_map(|region| region.yields.iter().zip(&inst.results));
+            yielded.for_each(|(&value, &result)| link(value, &[result]));
+        }
+        Op::Loop | Op::Repeat => {
+            link(decider(inst), &inst.results);
+            for (initial, parameter, next, result) in inst.carried() {
+                [initial, next].into_iter().for_each(|value| link(value, &[parameter, result]));
+            }
+        }
+        Op::Builtin(
+            Builtin::WorkgroupId(_)
+            | Builtin::WorkgroupCount(_)
+            | Builtin::SubgroupSize
+            | Builtin::SubgroupId,
+        ) => {}
+        Op::Subgroup(op) if !matches!(op, SubgroupOp::PrefixAdd | SubgroupOp::Shuffle) => {}
+        Op::Unary(_)
+        | Op::Binary(_)
+        | Op::Compare(_)
+        | Op::Fma
+        | Op::Select
+        | Op::Convert(_)
+        | Op::Bitcast(_) => {
+            inst.args.iter().for_each(|&arg| link(arg, &inst.results));
+        }
+        _ => waiting.extend(inst.results.iter().copied()),
+    });
+    let mut varying = FxHashSet::default();
+    while let Some(value) = waiting.pop() {
+        if varying.insert(value) {
+            waiting.extend(dependents.remove(&value).unwrap_or_default());
+        }
+    }
+    varying
+}
+
+impl Writer<'_> {
+    /// The last warp of a block of `threads` may lack some lanes.
+    pub fn declare_lanes(&mut self, threads: u32) {
+        let (whole, rest) = (threads / WARP, threads % WARP);
+        if self.lanes.varying.is_some() && rest > 0 {
+            let (warp, last) = (self.builtin(Builtin::SubgroupId), (1u32 << rest) - 1);
+            let mask = format!("{warp} == {whole}u ? {last:#x}u : {}", self.lanes.active);
+            self.lanes.active = self.hold("lanes", "unsigned", mask);
+        }
+    }
+
+    /// The condition of an `If`, and the lanes on its two sides unless they are the present ones.
+    pub fn lanes_of_branch(&mut self, inst: &Inst) -> (Expr, Option<[Expr; 2]>) {
+        let (condition, all) = (self.value(decider(inst)), self.lanes.active.clone());
+        if !self.lanes.may_part(inst, decider(inst)) {
+            return (condition, None);
+        }
+        let condition = self.hold("taken", "bool", condition);
+        let taking =
+            self.hold("lanes", "unsigned", Expr::call("__ballot_sync", &[all.clone(), condition.clone()]));
+        let others = all.infix("^", &taking);
+        (condition, Some([taking, others]))
+    }
+
+    /// A variable for the lanes that are still in a loop, unless all stay to its end.
+    pub fn lanes_of_loop(&mut self, inst: &Inst) -> Option<Expr> {
+        self.lanes.may_part(inst, decider(inst)).then(|| {
+            let name = self.names.fresh("lanes");
+            self.line(format!("unsigned {name} = {};", self.lanes.active));
+            Expr::primary(name)
+        })
+    }
+
+    /// Writes a nested block that only `lanes` reach, if there are any, or else the present ones.
+    pub fn with_lanes<T>(&mut self, lanes: Option<Expr>, write: impl FnOnce(&mut Self) -> T) -> T {
+        let inner = lanes.unwrap_or_else(|| self.lanes.active.clone());
+        let outer = std::mem::replace(&mut self.lanes.active, inner);
+        let result = self.nested(write);
+        self.lanes.active = outer;
+        result
+    }
+
+    pub fn subgroup(&mut self, op: SubgroupOp, inst: &Inst) {
+        let function = match op {
+            SubgroupOp::Add => "dream::subgroup_add",
+            SubgroupOp::Min => "dream::subgroup_min",
+            SubgroupOp::Max => "dream::subgroup_max",
+            SubgroupOp::PrefixAdd => "dream::subgroup_prefix_add",
+            SubgroupOp::BroadcastFirst => "dream::subgroup_first",
+            SubgroupOp::All => "__all_sync",
+            SubgroupOp::Any => "__any_sync",
+            SubgroupOp::Ballot => "__ballot_sync",
+            SubgroupOp::Shuffle => "__shfl_sync",
+        };
+        let args = [vec![self.lanes.active.clone()], self.values(&inst.args)].concat();
+        self.define(inst.results[0], Expr::call(function, &args));
+        // The words of a ballot for lanes that no warp has.
+        inst.results[1..].iter().for_each(|&word| self.alias(word, Expr::primary("0u")));
+    }
+}
