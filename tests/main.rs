@@ -6,6 +6,7 @@ mod command_line;
 mod conformance;
 mod cooperative;
 mod cpu_device;
+mod cuda;
 mod devices;
 mod documents;
 mod fmt;

@@ -1,11 +1,13 @@
 //! Devices, and what host code calls. Internal to dreamc, with no stable API.
 
 mod cpu;
+mod cuda;
 pub mod device;
 mod gpu;
 pub mod host;
 mod jit;
 
+pub use cuda::Nvrtc;
 pub use device::devices;
 pub use host::{run_main, run_tests};
 

@@ -17,7 +17,7 @@ fn program(targets: &str, backend: &str) -> String {
     )
 }
 
-/// Runs with a Vulkan loader that finds no driver.
+/// Runs with a Vulkan loader that finds no driver, and no GPU for CUDA.
 #[cfg(target_os = "linux")]
 fn without_drivers(source: &str, options: &[&str]) -> Output {
     let scratch = Scratch::with_main(source);
@@ -27,6 +27,7 @@ fn without_drivers(source: &str, options: &[&str]) -> Output {
             .command()
             .env("VK_DRIVER_FILES", &none)
             .env("VK_ICD_FILENAMES", &none)
+            .env("CUDA_VISIBLE_DEVICES", "")
             .args(["run", "main.dream"])
             .args(options),
     )

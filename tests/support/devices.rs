@@ -19,10 +19,12 @@ async fun main(): Result<Unit, GpuError> {
 /// Each device at hand, with what opening it printed.
 static OPENED: LazyLock<Vec<(&str, String)>> = LazyLock::new(|| {
     let mut opened = vec![("cpu", String::new())];
-    for device in ["vulkan", "webgpu"] {
+    for device in ["vulkan", "webgpu", "cuda"] {
         let probe = run(PROBE, &["--device", device]);
         match probe.status {
             0 => opened.push((device, probe.stderr)),
+            // No software driver stands in for an NVIDIA GPU.
+            _ if device == "cuda" => name_left_out("every test", device, &probe.stderr),
             _ => leave_out("every test", device, &probe.stderr),
         }
     }
@@ -38,8 +40,13 @@ static UNLIMITED: LazyLock<Vec<&str>> = LazyLock::new(|| {
     unlimited.into_iter().map(|&(device, _)| device).collect()
 });
 
-fn leave_out(what: &str, device: &str, reason: &str) {
+/// Names what cannot be tested on this machine, or fails if the variable `CI` is set.
+pub fn leave_out(what: &str, device: &str, reason: &str) {
     assert!(std::env::var_os("CI").is_none(), "CI must run {what} on the `{device}` device: {reason}");
+    name_left_out(what, device, reason);
+}
+
+fn name_left_out(what: &str, device: &str, reason: &str) {
     // Written directly, because the harness hides what passing tests print.
     let _ = write!(std::io::stderr(), "\nleft out: {what} on the `{device}` device. {reason}");
 }
@@ -49,8 +56,8 @@ pub fn devices_for_long_loops() -> &'static [&'static str] {
     &UNLIMITED
 }
 
-/// Those of `cpu`, `vulkan` and `webgpu` that this machine has. The others are named once, or are a
-/// failure if the variable `CI` is set.
+/// Those of `cpu`, `vulkan`, `webgpu` and `cuda` that this machine has. The others are named once. If
+/// the variable `CI` is set, only `cuda` may be missing.
 pub fn devices() -> &'static [&'static str] {
     &PRESENT
 }

@@ -2,8 +2,8 @@
 //! ranges are inside their buffers, buffers are alive and the device's own, and no grid is empty.
 
 use super::GpuError;
-use dreamc_ir::{Module, Target};
-use dreamc_plan::{Contract, Pass, Plan, Profile, Scratch};
+use dreamc_ir::{Module, Scalar, Target};
+use dreamc_plan::{Contract, Input, Pass, Plan, Profile, Scratch};
 use std::any::Any;
 use std::sync::Arc;
 use std::time::Duration;
@@ -139,6 +139,40 @@ impl Dispatch {
         pass.grid.launched(
             pass.per_element_of.map_or(self.groups, |parameter| [self.length(parameter).max(1), 1, 1]),
         )
+    }
+
+    /// The bytes of a pass's argument block. `spare` gives each `Input::Spare`.
+    pub fn arguments(&self, pass: &Pass, spare: impl Fn(usize) -> u32) -> Vec<u8> {
+        let contract = &self.kernel.contract;
+        let mut block = vec![0; pass.arguments.size as usize];
+        for field in &pass.arguments.fields {
+            let room = &mut block[field.offset as usize..];
+            let count = match pass.inputs[field.input] {
+                Input::Groups(axis) => self.groups[axis as usize],
+                Input::Length(parameter) => self.length(parameter),
+                Input::Spare(parameter) => spare(parameter),
+                Input::Scratch(_) | Input::Arranged(..) => continue,
+                Input::Parameter(parameter) => {
+                    let source = contract.layout.fields[parameter];
+                    let cells = self.values[source.offset as usize..]
+                        .chunks_exact(source.place.item.bytes() as usize);
+                    for (from, to) in cells
+                        .take(source.place.len as usize)
+                        .zip(room.chunks_exact_mut(field.stored.bytes() as usize))
+                    {
+                        match source.place.item == Scalar::F16.into() {
+                            true => to.copy_from_slice(
+                                &half::f16::from_le_bytes([from[0], from[1]]).to_f32().to_le_bytes(),
+                            ),
+                            false => to[..from.len()].copy_from_slice(from),
+                        }
+                    }
+                    continue;
+                }
+            };
+            room[..4].copy_from_slice(&count.to_le_bytes());
+        }
+        block
     }
 
     pub fn scratch_bytes(&self, scratch: &Scratch) -> u64 {

@@ -2,7 +2,7 @@
 
 use super::{Backend, BackendKind, Device, DeviceInfo, DeviceKind, GpuError};
 use crate::cpu::CpuDevice;
-use crate::gpu::{self, Candidate};
+use crate::{cuda, gpu};
 use dreamc_ir::{Module, Shader};
 
 type Opened = Result<Box<dyn Backend>, GpuError>;
@@ -22,9 +22,40 @@ pub struct Request<'a> {
     pub shaders: &'a [Shader],
 }
 
-/// Every device that could be opened, best first.
+/// A GPU, or a software driver, under one API.
+enum Candidate {
+    Wgpu(gpu::Candidate),
+    Cuda(cuda::Candidate),
+}
+
+impl Candidate {
+    fn on_wgpu() -> Vec<Self> {
+        gpu::candidates().into_iter().map(Self::Wgpu).collect()
+    }
+
+    fn on_cuda() -> Result<Vec<Self>, GpuError> {
+        Ok(cuda::candidates()?.into_iter().map(Self::Cuda).collect())
+    }
+
+    fn info(&self) -> &DeviceInfo {
+        match self {
+            Self::Wgpu(candidate) => &candidate.info,
+            Self::Cuda(candidate) => &candidate.info,
+        }
+    }
+
+    fn open(&self) -> Opened {
+        Ok(match self {
+            Self::Wgpu(candidate) => Box::new(candidate.open()?),
+            Self::Cuda(candidate) => Box::new(candidate.open()?),
+        })
+    }
+}
+
+/// Every device that was found, best first.
 pub fn devices() -> Vec<DeviceInfo> {
-    let mut found: Vec<_> = gpu::candidates().into_iter().map(|candidate| candidate.info).collect();
+    let candidates = Candidate::on_wgpu().into_iter().chain(Candidate::on_cuda().unwrap_or_default());
+    let mut found: Vec<_> = candidates.map(|candidate| candidate.info().clone()).collect();
     found.push(CpuDevice::new(false).info().clone());
     found.sort_by_key(|info| info.kind);
     found
@@ -69,14 +100,28 @@ impl Request<'_> {
         self.shaders.is_empty() || self.shaders.iter().any(|shader| is_built_for(shader, backend))
     }
 
-    /// Best first: by kind of device, then with an API that runs all the shaders, then the native one.
+    /// Lowest for the best: by kind of device, then with an API that runs all the shaders, then the
+    /// system's own API before CUDA, and that before WebGPU.
+    fn rank(&self, info: &DeviceInfo) -> (DeviceKind, bool, Option<usize>) {
+        let runs_all = self.shaders.iter().all(|shader| is_built_for(shader, info.backend));
+        (
+            info.kind,
+            !runs_all,
+            [BackendKind::Cuda, BackendKind::WebGpu].iter().position(|&api| api == info.backend),
+        )
+    }
+
+    /// Best first, under any API.
     fn ranked(&self, wanted: impl Fn(&DeviceInfo) -> bool) -> Vec<Candidate> {
-        let mut found = gpu::candidates();
-        found.retain(|candidate| wanted(&candidate.info));
-        found.sort_by_key(|Candidate { info, .. }| {
-            let runs_all = self.shaders.iter().all(|shader| is_built_for(shader, info.backend));
-            (info.kind, !runs_all, info.backend == BackendKind::WebGpu)
-        });
+        let mut found = Candidate::on_wgpu();
+        found.retain(|candidate| wanted(candidate.info()));
+        // CUDA's driver is slow to start, so it is left alone if it could not come first.
+        if !found.iter().any(|candidate| self.rank(candidate.info()) == (DeviceKind::Discrete, false, None)) {
+            found.extend(
+                Candidate::on_cuda().into_iter().flatten().filter(|candidate| wanted(candidate.info())),
+            );
+        }
+        found.sort_by_key(|candidate| self.rank(candidate.info()));
         found
     }
 
@@ -86,7 +131,7 @@ impl Request<'_> {
             true => "no GPU was found".into(),
             false => "no GPU here has an API that the shaders' `@gpu_targets` list".to_string(),
         };
-        found.retain(|candidate| self.allows(candidate.info.backend));
+        found.retain(|candidate| self.allows(candidate.info().backend));
         match open_first(found, tell) {
             Some(Ok(device)) => return Ok(device),
             Some(Err(error)) => reason = error.to_string(),
@@ -105,12 +150,12 @@ impl Request<'_> {
             "integrated" => info.kind == DeviceKind::Integrated,
             _ => info.name.to_lowercase().contains(wish),
         });
-        let Some(best) = found.first().map(|candidate| candidate.info.backend) else {
+        let Some(best) = found.first().map(|candidate| candidate.info().backend) else {
             return Err(GpuError::NoDevice(format!(
                 "no device matches `{wish}`; `dreamc devices` lists those present"
             )));
         };
-        found.retain(|candidate| self.allows(candidate.info.backend));
+        found.retain(|candidate| self.allows(candidate.info().backend));
         self.refuse_software(&mut found)?;
         open_first(found, tell).unwrap_or(Err(GpuError::BackendNotCompiled(best)))
     }
@@ -119,21 +164,24 @@ impl Request<'_> {
         if !self.allows(backend) {
             return Err(GpuError::BackendNotCompiled(backend));
         }
-        let mut found = self.ranked(|info| info.backend == backend);
+        let mut found =
+            if backend == BackendKind::Cuda { Candidate::on_cuda()? } else { Candidate::on_wgpu() };
+        found.retain(|candidate| candidate.info().backend == backend);
+        found.sort_by_key(|candidate| candidate.info().kind);
         self.refuse_software(&mut found)?;
         open_first(found, tell).unwrap_or_else(|| {
             Err(GpuError::BackendUnavailable(match backend {
-                BackendKind::Cuda | BackendKind::Dx11 => format!("dreamc cannot run shaders on {backend:?}"),
+                BackendKind::Dx11 => format!("dreamc cannot run shaders on {backend:?}"),
                 _ => format!("no {backend:?} device was found; `dreamc devices` lists those present"),
             }))
         })
     }
 
     fn refuse_software(&self, found: &mut Vec<Candidate>) -> Result<(), GpuError> {
-        let is_software = |candidate: &Candidate| candidate.info.kind == DeviceKind::Software;
+        let is_software = |candidate: &Candidate| candidate.info().kind == DeviceKind::Software;
         match found.first() {
             Some(best) if self.require_gpu && is_software(best) => {
-                let name = &best.info.name;
+                let name = &best.info().name;
                 Err(GpuError::NoDevice(format!(
                     "{name} is a software driver, and `--require-gpu` rules out the CPU"
                 )))
@@ -148,11 +196,14 @@ impl Request<'_> {
 }
 
 fn open_first(candidates: Vec<Candidate>, tell: &mut dyn FnMut(String)) -> Option<Opened> {
-    let describe = |Candidate { info, .. }: &Candidate| format!("{} on {:?}", info.name, info.backend);
+    let describe =
+        |candidate: &Candidate| format!("{} on {:?}", candidate.info().name, candidate.info().backend);
     let opened = first_success(candidates, describe, Candidate::open, tell)?;
     Some(opened.map(|(candidate, backend)| {
-        candidate.known_defect().into_iter().for_each(tell);
-        Box::new(backend) as _
+        if let Candidate::Wgpu(candidate) = candidate {
+            candidate.known_defect().into_iter().for_each(tell);
+        }
+        backend
     }))
 }
 

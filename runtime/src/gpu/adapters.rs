@@ -133,7 +133,7 @@ fn stops_long_loops(driver: &str) -> bool {
 }
 
 /// `DREAM_COOPERATIVE` picks how layers run, so that the ways can be compared.
-fn force_cooperative_path(info: &mut DeviceInfo) -> Result<(), GpuError> {
+pub(crate) fn force_cooperative_path(info: &mut DeviceInfo) -> Result<(), GpuError> {
     let Some(path) = std::env::var("DREAM_COOPERATIVE").ok().filter(|path| !path.is_empty()) else {
         return Ok(());
     };

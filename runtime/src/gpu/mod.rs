@@ -10,7 +10,7 @@ mod transfer;
 mod vulkan;
 
 pub use adapters::USEFUL_FEATURES;
-pub(crate) use adapters::{Candidate, candidates};
+pub(crate) use adapters::{Candidate, candidates, force_cooperative_path};
 
 use crate::device::{Backend, Command, Compiled, DeviceInfo, GpuError, Memory, lock};
 use dreamc_ir::Module;

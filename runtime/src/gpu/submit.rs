@@ -4,7 +4,6 @@ use super::pipeline::Pipeline;
 use super::transfer::{Allocation, STORAGE, WORD};
 use super::{State, WgpuDevice, allocation};
 use crate::device::{Command, Dispatch, GpuError};
-use dreamc_ir::Scalar;
 use dreamc_plan::{ArgumentSpace, Input, Pass, SPARE_BYTES};
 use std::time::{Duration, Instant};
 use wgpu::BufferUsages;
@@ -261,38 +260,8 @@ fn passed(dispatch: &Dispatch, parameter: usize) -> &Allocation {
     allocation(&dispatch.buffer(parameter).expect("the parameter is a buffer").memory)
 }
 
-/// The bytes of a pass's argument block.
 fn arguments(dispatch: &Dispatch, pass: &Pass) -> Vec<u8> {
-    let contract = &dispatch.kernel.contract;
-    let mut block = vec![0; pass.arguments.size as usize];
-    for field in &pass.arguments.fields {
-        let room = &mut block[field.offset as usize..];
-        let count = match pass.inputs[field.input] {
-            Input::Groups(axis) => dispatch.groups[axis as usize],
-            Input::Length(parameter) => dispatch.length(parameter),
-            Input::Spare(parameter) => passed(dispatch, parameter).spare.unwrap_or(0),
-            Input::Scratch(_) | Input::Arranged(..) => continue,
-            Input::Parameter(parameter) => {
-                let source = contract.layout.fields[parameter];
-                let cells = dispatch.values[source.offset as usize..]
-                    .chunks_exact(source.place.item.bytes() as usize);
-                for (from, to) in cells
-                    .take(source.place.len as usize)
-                    .zip(room.chunks_exact_mut(field.stored.bytes() as usize))
-                {
-                    match source.place.item == Scalar::F16.into() {
-                        true => to.copy_from_slice(
-                            &half::f16::from_le_bytes([from[0], from[1]]).to_f32().to_le_bytes(),
-                        ),
-                        false => to[..from.len()].copy_from_slice(from),
-                    }
-                }
-                continue;
-            }
-        };
-        room[..4].copy_from_slice(&count.to_le_bytes());
-    }
-    block
+    dispatch.arguments(pass, |parameter| passed(dispatch, parameter).spare.unwrap_or(0))
 }
 
 #[cfg(test)]

@@ -1,0 +1,181 @@
+//! A GPU's context, the one stream that all work goes through, and device memory.
+#![allow(unsafe_code)]
+
+use crate::device::GpuError;
+use cudarc::driver::result::{self, DriverError};
+use cudarc::driver::sys::{self, CUresult};
+use std::sync::{Arc, OnceLock};
+
+/// Up to this size, a write does not wait for the device.
+const MOST_QUEUED_BYTES: usize = 64 << 10;
+
+pub(super) struct Context {
+    device: sys::CUdevice,
+    handle: sys::CUcontext,
+    stream: sys::CUstream,
+    /// Why the device is lost, once it is.
+    lost: OnceLock<String>,
+}
+
+// SAFETY: the driver's handles may be used from any thread, and from several at once.
+unsafe impl Send for Context {}
+// SAFETY: as above.
+unsafe impl Sync for Context {}
+
+pub(super) fn describe(error: DriverError) -> String {
+    match error.error_string() {
+        Ok(text) => text.to_string_lossy().into(),
+        Err(_) => format!("error {}", error.0 as u32),
+    }
+}
+
+impl Context {
+    /// The GPU's primary context, which other libraries in the process share.
+    pub fn open(device: sys::CUdevice) -> Result<Arc<Self>, String> {
+        // SAFETY: `device` comes from the driver, and `drop` releases the context.
+        let handle = unsafe { result::primary_ctx::retain(device) }.map_err(describe)?;
+        let mut context = Self { device, handle, stream: std::ptr::null_mut(), lost: OnceLock::new() };
+        let stream = context.current(|_| result::stream::create(result::stream::StreamKind::NonBlocking));
+        context.stream = stream.map_err(describe)?;
+        Ok(Arc::new(context))
+    }
+
+    /// Runs `work` with this context current, and leaves the thread's own as it was.
+    fn current<T>(
+        &self,
+        work: impl FnOnce(sys::CUstream) -> Result<T, DriverError>,
+    ) -> Result<T, DriverError> {
+        // SAFETY: the context is retained while `self` lives.
+        unsafe { sys::cuCtxPushCurrent_v2(self.handle) }.result()?;
+        let outcome = work(self.stream);
+        // SAFETY: it pops what was pushed above, and writes one handle.
+        unsafe { sys::cuCtxPopCurrent_v2(&mut std::ptr::null_mut()) };
+        outcome
+    }
+
+    /// Runs calls of the driver, and reports what it has to say about them.
+    pub fn call<T>(&self, work: impl FnOnce(sys::CUstream) -> Result<T, DriverError>) -> Result<T, GpuError> {
+        self.check()?;
+        self.current(work).or_else(|error| {
+            // A fault in a kernel spoils the context, and every later call repeats it.
+            if let Err(lasting) = self.current(wait) {
+                self.lost.get_or_init(|| match lasting.0 {
+                    CUresult::CUDA_ERROR_LAUNCH_TIMEOUT => {
+                        "the driver's watchdog stopped a long dispatch".into()
+                    }
+                    _ => describe(lasting),
+                });
+            }
+            self.check()?;
+            Err(match error.0 {
+                CUresult::CUDA_ERROR_OUT_OF_MEMORY => {
+                    GpuError::OutOfMemory("the device is out of memory".into())
+                }
+                _ => GpuError::Validation(format!("the driver refused the request: {}", describe(error))),
+            })
+        })
+    }
+
+    /// Frees something once the stream has finished with it. Nothing can be done about a failure.
+    pub fn release(&self, free: impl FnOnce() -> Result<(), DriverError>) {
+        _ = self.current(|stream| {
+            _ = wait(stream);
+            free()
+        });
+    }
+
+    pub fn wait(&self) -> Result<(), GpuError> {
+        self.call(wait)
+    }
+
+    pub fn check(&self) -> Result<(), GpuError> {
+        self.lost
+            .get()
+            .map_or(Ok(()), |reason| Err(GpuError::DeviceLost(format!("the device was lost: {reason}"))))
+    }
+
+    /// Zeroed.
+    pub fn allocate(self: &Arc<Self>, size: u64) -> Result<Allocation, GpuError> {
+        // SAFETY: the memory is cleared below, before anything reads it.
+        let address = self.call(|_| unsafe { result::malloc_sync(size as usize) })?;
+        let allocation = Allocation { context: self.clone(), address, size };
+        allocation.clear(0, size).map(|()| allocation)
+    }
+}
+
+fn wait(stream: sys::CUstream) -> Result<(), DriverError> {
+    // SAFETY: every stream here is that of a live context.
+    unsafe { result::stream::synchronize(stream) }
+}
+
+impl Drop for Context {
+    fn drop(&mut self) {
+        if !self.stream.is_null() {
+            // SAFETY: nothing is left that could use the stream.
+            self.release(|| unsafe { result::stream::destroy(self.stream) });
+        }
+        // SAFETY: it was retained once, in `open`.
+        _ = unsafe { result::primary_ctx::release(self.device) };
+    }
+}
+
+pub(super) struct Allocation {
+    context: Arc<Context>,
+    pub address: sys::CUdeviceptr,
+    pub size: u64,
+}
+
+impl Allocation {
+    fn range(&self, offset: u64, size: u64) -> sys::CUdeviceptr {
+        assert!(
+            offset.checked_add(size).is_some_and(|end| end <= self.size),
+            "the range is inside the buffer"
+        );
+        self.address + offset
+    }
+
+    pub fn write(&self, offset: u64, bytes: &[u8]) -> Result<(), GpuError> {
+        let to = self.range(offset, bytes.len() as u64);
+        // The caller's memory might be page-locked, and the driver would then read it later.
+        let pageable = (bytes.len() <= MOST_QUEUED_BYTES).then(|| bytes.to_vec());
+        self.context.call(|stream| {
+            // SAFETY: the range is checked. The driver has taken pageable memory by the time that it
+            // returns, and any other outlives the wait.
+            unsafe { result::memcpy_htod_async(to, pageable.as_deref().unwrap_or(bytes), stream) }?;
+            if pageable.is_some() { Ok(()) } else { wait(stream) }
+        })
+    }
+
+    pub fn read(&self, offset: u64, bytes: &mut [u8]) -> Result<(), GpuError> {
+        let from = self.range(offset, bytes.len() as u64);
+        // SAFETY: the range is checked, and `bytes` outlives the wait.
+        self.context.call(|stream| {
+            unsafe { result::memcpy_dtoh_async(bytes, from, stream) }.and_then(|()| wait(stream))
+        })
+    }
+
+    pub fn clear(&self, offset: u64, size: u64) -> Result<(), GpuError> {
+        let at = self.range(offset, size);
+        // SAFETY: the range is checked, and is not freed while the stream has work.
+        self.context.call(|stream| unsafe { result::memset_d8_async(at, 0, size as usize, stream) })
+    }
+
+    pub fn copy_from(
+        &self,
+        offset: u64,
+        source: &Self,
+        source_offset: u64,
+        size: u64,
+    ) -> Result<(), GpuError> {
+        let (to, from) = (self.range(offset, size), source.range(source_offset, size));
+        // SAFETY: both ranges are checked, and neither is freed while the stream has work.
+        self.context.call(|stream| unsafe { result::memcpy_dtod_async(to, from, size as usize, stream) })
+    }
+}
+
+impl Drop for Allocation {
+    fn drop(&mut self) {
+        // SAFETY: this is the memory's only owner.
+        self.context.release(|| unsafe { result::free_sync(self.address) });
+    }
+}

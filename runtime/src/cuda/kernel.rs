@@ -1,0 +1,150 @@
+//! From CUDA source to a kernel on the device, its launch, and the time that it takes.
+#![allow(unsafe_code)]
+
+use super::cache::{Cache, Key};
+use super::context::Context;
+use super::{CudaDevice, Nvrtc};
+use crate::device::GpuError;
+use cudarc::driver::result;
+use cudarc::driver::sys::{self, CUevent_flags, CUfunction_attribute};
+use std::ffi::CString;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// Keeps the GPU busy for about 50 µs.
+const PAUSE: &str = "\
+    extern \"C\" __global__ void pause_kernel() { for (long long start = clock64(); clock64() - start < 100000;) {} }";
+
+pub(super) struct Compiler {
+    pub nvrtc: &'static Nvrtc,
+    pub architecture: u32,
+    pub cache: Option<Cache>,
+}
+
+impl Compiler {
+    fn image(&self, source: &str) -> Result<Vec<u8>, String> {
+        let key =
+            Key::of(&[&self.nvrtc.to_string(), &self.nvrtc.options(self.architecture).join(" "), source]);
+        if let Some(image) = self.cache.as_ref().and_then(|cache| cache.get(&key)) {
+            return Ok(image);
+        }
+        let image = self.nvrtc.compile(source, self.architecture)?;
+        self.cache.iter().for_each(|cache| cache.put(&key, &image));
+        Ok(image)
+    }
+}
+
+pub(super) struct Kernel {
+    context: Arc<Context>,
+    module: sys::CUmodule,
+    function: sys::CUfunction,
+    shared_bytes: u32,
+}
+
+// SAFETY: the driver's handles may be used from any thread, and from several at once.
+unsafe impl Send for Kernel {}
+// SAFETY: as above.
+unsafe impl Sync for Kernel {}
+
+impl CudaDevice {
+    /// `shared_bytes` is the dynamic shared memory that the kernel called `name` is launched with.
+    pub(super) fn load(&self, source: &str, name: &str, shared_bytes: u32) -> Result<Kernel, GpuError> {
+        let image = self.compiler.image(source).map_err(|log| {
+            GpuError::Validation(format!("{} could not compile `{name}`: {log}", self.compiler.nvrtc))
+        })?;
+        // SAFETY: the image is whole, as NVRTC made it.
+        let module = self.context.call(|_| unsafe { result::module::load_data(image.as_ptr().cast()) })?;
+        let mut kernel =
+            Kernel { context: self.context.clone(), module, function: std::ptr::null_mut(), shared_bytes };
+        let name = CString::new(name).expect("an identifier has no NUL");
+        // SAFETY: the module is loaded until the kernel is dropped.
+        kernel.function = self.context.call(|_| unsafe {
+            let function = result::module::get_function(module, name)?;
+            let limit = CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+            sys::cuFuncSetAttribute(function, limit, shared_bytes as i32).result().map(|()| function)
+        })?;
+        Ok(kernel)
+    }
+
+    pub(super) fn timer(&self) -> Result<Timer, GpuError> {
+        let mut timer = Timer { pause: self.load(PAUSE, "pause_kernel", 0)?, events: Vec::new() };
+        for _ in 0..2 {
+            timer.events.push(self.context.call(|_| result::event::create(CUevent_flags::CU_EVENT_DEFAULT))?);
+        }
+        Ok(timer)
+    }
+}
+
+impl Kernel {
+    /// Queues a launch.
+    ///
+    /// # Safety
+    /// `parameters` must be the bytes of each of the kernel's own, and the memory that they name must be
+    /// as large as the kernel takes it to be.
+    pub unsafe fn launch(
+        &self,
+        grid: [u32; 3],
+        block: [u32; 3],
+        parameters: &[Vec<u8>],
+    ) -> Result<(), GpuError> {
+        let mut pointers: Vec<_> = parameters.iter().map(|bytes| bytes.as_ptr().cast_mut().cast()).collect();
+        // SAFETY: the caller vouches for the parameters, which the driver copies before it returns.
+        self.context.call(|stream| unsafe {
+            result::launch_kernel(
+                self.function,
+                grid.into(),
+                block.into(),
+                self.shared_bytes,
+                stream,
+                &mut pointers,
+            )
+        })
+    }
+}
+
+impl Drop for Kernel {
+    fn drop(&mut self) {
+        // SAFETY: this is the module's only owner.
+        self.context.release(|| unsafe { result::module::unload(self.module) });
+    }
+}
+
+pub(super) struct Timer {
+    pause: Kernel,
+    /// The start and the end.
+    events: Vec<sys::CUevent>,
+}
+
+// SAFETY: the driver's handles may be used from any thread.
+unsafe impl Send for Timer {}
+
+impl Timer {
+    /// The device time of what `queue` adds to the stream.
+    pub fn time(&self, queue: impl FnOnce() -> Result<(), GpuError>) -> Result<Duration, GpuError> {
+        let context = &self.pause.context;
+        // SAFETY: the events live as long as `self`.
+        let record = |event| context.call(|stream| unsafe { result::event::record(event, stream) });
+        // An idle GPU would note the start at once, and so count the host's work for the launch.
+        // SAFETY: this kernel has no parameters.
+        unsafe { self.pause.launch([1; 3], [1; 3], &[]) }?;
+        record(self.events[0])?;
+        queue()?;
+        record(self.events[1])?;
+        context.wait()?;
+        let mut milliseconds = 0.0;
+        // SAFETY: both events have been reached, and it writes one float.
+        context.call(|_| {
+            unsafe { sys::cuEventElapsedTime(&mut milliseconds, self.events[0], self.events[1]) }.result()
+        })?;
+        Ok(Duration::try_from_secs_f32(milliseconds / 1e3).unwrap_or_default())
+    }
+}
+
+impl Drop for Timer {
+    fn drop(&mut self) {
+        // SAFETY: this is the events' only owner.
+        self.pause
+            .context
+            .release(|| self.events.iter().try_for_each(|&event| unsafe { result::event::destroy(event) }));
+    }
+}
