@@ -2,6 +2,7 @@
 
 mod choice;
 mod generated;
+mod in_range;
 
 use crate::support::{assert_prints_everywhere, dream_files, for_each};
 

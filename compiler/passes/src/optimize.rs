@@ -12,12 +12,15 @@ pub struct Settings {
     pub keep_faults: bool,
     /// The most instructions that one loop may become.
     pub unrolled_size: usize,
+    /// The threads of a workgroup along x, for a GPU's finished pass. Nothing will run its branches
+    /// under masks any more, so the code in each may rely on its condition.
+    pub launched_threads: Option<u32>,
 }
 
 impl Settings {
     /// For host code, and for code that may yet run on either side.
-    pub const HOST: Self = Self { keep_faults: true, unrolled_size: 24 };
-    pub const SHADER: Self = Self { keep_faults: false, unrolled_size: 256 };
+    pub const HOST: Self = Self { keep_faults: true, unrolled_size: 24, launched_threads: None };
+    pub const SHADER: Self = Self { keep_faults: false, unrolled_size: 256, launched_threads: None };
     /// For a function that is about to be differentiated, whose short loops then need no tape.
     pub const DIFFERENTIABLE: Self = Self { keep_faults: true, ..Self::SHADER };
 }

@@ -48,6 +48,9 @@ pub(crate) struct Kernel {
     pub inputs: Vec<Input>,
     /// The compiler's own buffers, which it never indexes out of range.
     pub trusted: FxHashSet<Value>,
+    /// The buffers of which the program's threads name only elements that exist. A step that runs an
+    /// access which the program would not must send it to element 0, or take its buffer out.
+    pub in_range: FxHashSet<Value>,
 }
 
 impl Kernel {
@@ -59,7 +62,7 @@ impl Kernel {
         }
         rewrite_all(&mut b, |_, inst| if inst.op == Op::PairBuffers { removed() } else { None });
         let inputs = (0..function.body.params.len()).map(Input::Parameter).collect();
-        Self { b, inputs, trusted: FxHashSet::default() }
+        Self { b, inputs, trusted: FxHashSet::default(), in_range: FxHashSet::default() }
     }
 
     /// The parameter that receives `input`, which is added if there is none.
@@ -82,6 +85,11 @@ impl Kernel {
         let params = &self.b.body.params;
         let mut map: Substitution =
             aliases.iter().map(|&(first, again)| (params[again], params[first])).collect();
+        for (again, first) in &map {
+            if !self.in_range.contains(again) {
+                self.in_range.remove(first);
+            }
+        }
         let insts = std::mem::take(self.b.insts());
         rewrite(&mut self.b, insts, &mut map, &mut |_, _| None);
     }

@@ -7,6 +7,7 @@ mod contract;
 mod cooperative;
 mod emit;
 mod exact;
+mod in_range;
 mod interface;
 mod kernel;
 mod legalize;
@@ -23,6 +24,7 @@ mod vectors;
 pub use contract::{BufferUse, Contract};
 pub use cooperative::{Choice, Path};
 pub use exact::unrepeatable;
+pub use in_range::{Extents, Indexing};
 pub use plan::{
     ArgumentBlock, ArgumentField, ArgumentSpace, Arrangement, Binding, ENTRY_POINT, GridRule, Input, Pass,
     Plan, SPARE_BYTES, Scratch,
@@ -31,6 +33,7 @@ pub use profile::{Feature, Features, Limits, Profile, with_emulated};
 
 use dreamc_diagnostics::Diagnostic;
 use dreamc_ir::{Function, Module, Shader};
+use dreamc_passes::Settings;
 use kernel::{Context, Kernel};
 use regroup::Grouping;
 use sums::{Sites, Sums};
@@ -53,6 +56,10 @@ pub struct Variant {
     pub aliases: Vec<(usize, usize)>,
     /// Whether every run must give the same bits.
     pub exact: bool,
+    /// Whether the grid is one workgroup deep, and no taller than the device allows.
+    pub is_flat: bool,
+    /// The buffer parameters that need no bounds checks, as [`Indexing::in_range`] gives them.
+    pub in_range: Vec<usize>,
 }
 
 /// The plan may need features and limits that `profile` lacks; the caller compares them.
@@ -76,10 +83,11 @@ pub fn plan(
         reserved_workgroup_bytes: 0,
     };
     let mut kernel = Kernel::new(&module.functions[shader.function], contract);
+    kernel.in_range = variant.in_range.iter().map(|&parameter| kernel.b.body.params[parameter]).collect();
     kernel.merge(&variant.aliases);
     let passes = match profile.is_cpu() {
         true => vec![for_cpu(module, &mut context, shader, kernel)?],
-        false => for_gpu(&mut context, shader, kernel)?,
+        false => for_gpu(&mut context, shader, kernel, variant.is_flat)?,
     };
     Ok(Plan {
         name: shader.name.clone(),
@@ -117,10 +125,15 @@ fn for_cpu(
     regroup::on_cpu(&mut kernel, shader.workgroup_size, &body);
     sums.end(&mut kernel.b);
     let grid = GridRule { most_in_all: MOST_CPU_TASKS, ..GridRule::UNCHANGED };
-    Ok(interface::pass(context, name, optimized(module, kernel)?, [1; 3], grid))
+    Ok(interface::pass(context, name, optimized(module, kernel, None)?, [1; 3], grid))
 }
 
-fn for_gpu(context: &mut Context, shader: &Shader, mut kernel: Kernel) -> Result<Vec<Pass>, Diagnostic> {
+fn for_gpu(
+    context: &mut Context,
+    shader: &Shader,
+    mut kernel: Kernel,
+    is_flat: bool,
+) -> Result<Vec<Pass>, Diagnostic> {
     let (profile, limits) = (context.profile, context.profile.limits);
     regroup::pass_group_counts(&mut kernel);
     unroll::short_loops(&mut kernel.b);
@@ -152,9 +165,13 @@ fn for_gpu(context: &mut Context, shader: &Shader, mut kernel: Kernel) -> Result
         }
         true => MOST_SUMMING_THREADS / u64::from(threads),
     };
+    // Sums and scratch need a bound on the threads that are launched.
+    grouping.takes_turns = !is_flat || has_sums || spilled > 0 || staging.is_some();
     regroup::on_gpu(&mut kernel, context, grouping, body);
     sums.end(&mut kernel.b);
     if let Some(staging) = &staging {
+        // Threads that are not really there will read along with the others.
+        kernel.in_range.clear();
         cooperative::lower_late(&mut kernel, context, staging);
         if staging.gradients > 0 {
             most_in_all = most_in_all.min(MOST_TRAINING_THREADS / u64::from(threads));
@@ -171,6 +188,7 @@ fn for_gpu(context: &mut Context, shader: &Shader, mut kernel: Kernel) -> Result
     legalize::arithmetic(&mut kernel.b, profile);
     predicate::flatten_tall_branches(&mut kernel.b);
 
+    debug_assert!(grouping.takes_turns || context.scratch.iter().all(|scratch| scratch.bytes_per_group == 0));
     let per_group: u64 = context.scratch.iter().map(|scratch| scratch.bytes_per_group).sum();
     if let Some(groups) = MOST_SCRATCH_BYTES.min(limits.binding_bytes).checked_div(per_group) {
         most_in_all = most_in_all.min(groups);
@@ -179,8 +197,9 @@ fn for_gpu(context: &mut Context, shader: &Shader, mut kernel: Kernel) -> Result
         merged_along_x: grouping.merged(),
         most_per_axis: limits.groups_per_axis.min(1 << 20),
         most_in_all: most_in_all.max(1),
+        folds_x_into_z: !grouping.takes_turns,
     };
-    let function = optimized(&context.shapes, kernel)?;
+    let function = optimized(&context.shapes, kernel, Some(threads))?;
     let span = function.0.span;
     let mut passes = vec![interface::pass(context, shader.name.clone(), function, [threads, 1, 1], grid)];
     for sums in exact_sums {
@@ -194,12 +213,16 @@ fn for_gpu(context: &mut Context, shader: &Shader, mut kernel: Kernel) -> Result
     Ok(passes)
 }
 
-fn optimized(module: &Module, kernel: Kernel) -> Result<(Function, Vec<Input>), Diagnostic> {
+fn optimized(
+    module: &Module,
+    kernel: Kernel,
+    launched_threads: Option<u32>,
+) -> Result<(Function, Vec<Input>), Diagnostic> {
     let mut function = kernel.b.finish(Vec::new());
     if cfg!(debug_assertions) {
         dreamc_ir::verify_function(module, &function)?;
     }
-    dreamc_passes::optimize(module, &mut function);
+    dreamc_passes::optimize_with(module, &mut function, Settings { launched_threads, ..Settings::SHADER });
     Ok((function, kernel.inputs))
 }
 

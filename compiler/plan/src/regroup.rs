@@ -2,7 +2,8 @@
 //!
 //! The shader becomes the body of a loop over the program's workgroups, which is right for any
 //! launched grid that is no larger than the program's. That one device serves sums, workgroups too
-//! small to fill a GPU, grids past a device's limit, and scratch of a bounded size.
+//! small to fill a GPU, grids past a device's limit, and scratch of a bounded size. Where none of
+//! them is in play there is no loop, which would cost registers.
 
 use crate::emit::{Emit, any_inst, aside, one, removed, rewrite};
 use crate::kernel::{Context, Kernel};
@@ -31,6 +32,8 @@ pub(crate) struct Grouping {
     pub side_by_side: u32,
     /// The copies of the shader in one turn of the loop.
     pub streams: u32,
+    /// Whether there is a loop. Without it the grid is flat, and all of it is launched.
+    pub takes_turns: bool,
 }
 
 impl Grouping {
@@ -43,7 +46,7 @@ impl Grouping {
             (true, true) => HEAVY_SUM_THREADS,
         };
         let side_by_side = (wanted.min(most_threads) / size.iter().product::<u32>()).max(1);
-        Self { size, side_by_side, streams: 1 }
+        Self { size, side_by_side, streams: 1, takes_turns: true }
     }
 
     /// Takes several program threads at a time if `body` is short and only loads and sums.
@@ -125,6 +128,8 @@ pub(crate) fn on_gpu(kernel: &mut Kernel, context: &Context, grouping: Grouping,
         });
     });
     b.insts().extend(arrays.iter().cloned());
+    // The compiler's own arrays are written before they are read.
+    arrays.retain(|array| !kernel.trusted.contains(&array.results[0]));
 
     let lane = b.builtin(Builtin::LocalIndex);
     let (slot, index) = match grouping.side_by_side {
@@ -134,12 +139,28 @@ pub(crate) fn on_gpu(kernel: &mut Kernel, context: &Context, grouping: Grouping,
     let local = coordinates(b, index, grouping.size);
     let mut first = Axis::ALL.map(|axis| b.builtin(Builtin::WorkgroupId(axis)));
     let mut steps = Axis::ALL.map(|axis| b.builtin(Builtin::WorkgroupCount(axis)));
+    if !grouping.takes_turns {
+        let folded = b.mul(first[2], steps[0]);
+        let launched = b.add(folded, first[0]);
+        let start = b.mul(launched, grouping.side_by_side);
+        let x = b.add(start, slot);
+        let thread = Thread { size: grouping.size, group: [x, first[1], b.i32(0)], local, index };
+        let exists = b.below(x, groups[0]);
+        return b.when(exists, |b| {
+            clear(b, context, &arrays, lane, grouping.threads());
+            thread.run(b, &body);
+        });
+    }
     first[0] = b.mul(first[0], grouping.merged());
     steps[0] = b.mul(steps[0], grouping.merged());
 
     b.do_while(&first, |b, at| {
         for (&value, name) in at.iter().zip(["group_x", "group_y", "group_z"]) {
             b.suggest_name(value, name);
+        }
+        // The previous workgroup has to finish with the arrays.
+        if !arrays.is_empty() {
+            b.barrier();
         }
         clear(b, context, &arrays, lane, grouping.threads());
         for stream in 0..grouping.streams {
@@ -195,12 +216,11 @@ fn advance(
     (stays.expect("there are three axes"), next)
 }
 
-/// Zeroes the workgroup arrays, once the previous workgroup has finished with them.
+/// Zeroes the workgroup arrays.
 fn clear(b: &mut Builder, context: &Context, arrays: &[Inst], lane: Value, threads: u32) {
     if arrays.is_empty() {
         return;
     }
-    b.barrier();
     for array in arrays {
         let (Op::WorkgroupArray { len }, buffer) = (&array.op, array.results[0]) else { continue };
         let leaves = context.element(b, buffer).leaves();

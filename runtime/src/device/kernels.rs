@@ -1,13 +1,15 @@
-//! Plans and compiles each shader once for a device.
+//! Plans and compiles each shader once for a device and a kind of dispatch.
 
-use super::{Device, GpuError, Kernel, lock};
+use super::{Device, GpuError, Kernel, Launch, lock};
 use dreamc_ir::{Module, Shader};
-use dreamc_plan::{Contract, Plan, Profile, Variant};
+use dreamc_plan::{Contract, Extents, Indexing, Plan, Profile, Variant};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 
 /// The passes recurse over a shader's nesting. Only the part that they touch is ever committed.
 const COMPILER_STACK_BYTES: usize = 1 << 30;
+/// Past this many for one shader, the kept proofs are forgotten.
+const MOST_PROOFS: usize = 256;
 
 /// By the address of a module, and a shader's position in it.
 #[derive(Default)]
@@ -18,6 +20,35 @@ struct Entry {
     _module: Arc<Module>,
     contract: Arc<Contract>,
     variants: FxHashMap<Variant, Result<Arc<Kernel>, GpuError>>,
+    /// Made at the first dispatch on a GPU.
+    indexing: Option<Indexing>,
+    proofs: FxHashMap<Extents, Vec<usize>>,
+}
+
+impl Entry {
+    /// The buffer parameters that `launch` is sure to stay inside.
+    fn in_range(&mut self, launch: &Launch) -> Result<Vec<usize>, GpuError> {
+        let (module, contract) = (&launch.module, &self.contract);
+        let shader = &module.shaders[launch.shader];
+        let indexing = match &mut self.indexing {
+            Some(indexing) => indexing,
+            none => none.insert(on_large_stack(&shader.name, || Ok(Indexing::of(module, shader, contract)))?),
+        };
+        let bits = |&parameter: &usize| {
+            bytemuck::pod_read_unaligned::<u32>(
+                &launch.values[contract.layout.fields[parameter].offset as usize..][..4],
+            )
+        };
+        let extents = Extents {
+            groups: launch.groups.map(|count| count.max(1)),
+            lengths: launch.buffers.iter().map(|buffer| buffer.len() as u32).collect(),
+            integers: indexing.integers.iter().map(bits).collect(),
+        };
+        if self.proofs.len() > MOST_PROOFS {
+            self.proofs.clear();
+        }
+        Ok(self.proofs.entry(extents).or_insert_with_key(|extents| indexing.in_range(extents)).clone())
+    }
 }
 
 impl Cache {
@@ -26,7 +57,13 @@ impl Cache {
             std::collections::hash_map::Entry::Occupied(known) => known.into_mut(),
             std::collections::hash_map::Entry::Vacant(free) => {
                 let contract = Arc::new(Contract::of(module, &module.shaders[shader])?);
-                free.insert(Entry { _module: module.clone(), contract, variants: FxHashMap::default() })
+                free.insert(Entry {
+                    _module: module.clone(),
+                    contract,
+                    variants: FxHashMap::default(),
+                    indexing: None,
+                    proofs: FxHashMap::default(),
+                })
             }
         })
     }
@@ -39,13 +76,19 @@ impl Device {
 
     pub(super) fn kernel(
         &self,
-        module: &Arc<Module>,
-        shader: usize,
-        variant: Variant,
+        launch: &Launch,
+        aliases: Vec<(usize, usize)>,
     ) -> Result<Arc<Kernel>, GpuError> {
+        let (module, profile) = (&launch.module, &self.info().profile);
         let mut cache = lock(&self.0.kernels);
-        let Entry { contract, variants, .. } = cache.entry(module, shader)?;
-        let shader = &module.shaders[shader];
+        let entry = cache.entry(module, launch.shader)?;
+        let mut variant = Variant { aliases, exact: self.is_exact(), ..Variant::default() };
+        if !profile.is_cpu() {
+            variant.is_flat = launch.groups[2] <= 1 && launch.groups[1] <= profile.limits.groups_per_axis;
+            variant.in_range = entry.in_range(launch)?;
+        }
+        let Entry { contract, variants, .. } = entry;
+        let shader = &module.shaders[launch.shader];
         let compile = |variant: &Variant| {
             on_large_stack(&shader.name, || self.compile(module, shader, contract, variant)).map(Arc::new)
         };

@@ -2,7 +2,7 @@
 
 use super::{BoundBuffer, Buffer, Command, Device, Dispatch, GpuError};
 use dreamc_ir::{Module, Shape};
-use dreamc_plan::{Contract, Variant};
+use dreamc_plan::Contract;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -130,8 +130,7 @@ impl Device {
         }
         let aliases = check_buffers(&contract, &launch.buffers)
             .map_err(|fault| GpuError::InvalidResource(format!("in `{}`, {fault}", shader.name)))?;
-        let kernel =
-            self.kernel(&launch.module, launch.shader, Variant { aliases, exact: self.is_exact() })?;
+        let kernel = self.kernel(launch, aliases)?;
         if launch.groups.contains(&0) {
             return Ok(None);
         }

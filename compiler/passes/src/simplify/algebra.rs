@@ -125,12 +125,13 @@ impl Simplifier<'_> {
             Binary::Min if left.high <= right.low => x,
             Binary::Max if left.low >= right.high => x,
             Binary::Remainder if left.low >= 0 && left.high < right.low => x,
+            Binary::Divide if left.low >= 0 && left.high < right.low => self.builder.number_like(x, 0.0),
             Binary::Remainder if power_of_two => {
-                let mask = self.builder.i32(right.low as i32 - 1);
+                let mask = self.builder.number_like(x, (right.low - 1) as f64);
                 self.make_binary(Binary::And, x, mask)
             }
             Binary::Divide if power_of_two => {
-                let count = self.builder.i32(right.low.trailing_zeros() as i32);
+                let count = self.builder.number_like(x, right.low.trailing_zeros().into());
                 self.make_binary(Binary::ShiftRight, x, count)
             }
             _ => return None,

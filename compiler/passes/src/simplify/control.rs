@@ -17,7 +17,10 @@ impl Simplifier<'_> {
         }
         for (region, holds) in inst.regions.iter_mut().zip([true, false]) {
             self.conditions.insert(condition, holds);
+            let relied_on =
+                self.settings.launched_threads.map(|_| self.ranges.assume(self.builder, condition, holds));
             *region = self.region(std::mem::take(region));
+            self.ranges.forget(relied_on.unwrap_or_default());
         }
         self.conditions.remove(&condition);
         self.builder.span = inst.span;

@@ -5,7 +5,9 @@ mod control;
 mod memory;
 
 use crate::{Range, Ranges, Settings};
-use dreamc_ir::{Builder, Constant, Effects, Function, Inst, Op, Region, Substitution, Type, Value, Values};
+use dreamc_ir::{
+    Builder, Builtin, Constant, Effects, Function, Inst, Op, Region, Substitution, Type, Value, Values,
+};
 use memory::Memory;
 use rustc_hash::FxHashMap;
 
@@ -22,6 +24,9 @@ pub(crate) fn simplify(function: &mut Function, settings: Settings) {
             ranges: Ranges::default(),
             memory: Memory::default(),
         };
+        if let Some(threads) = settings.launched_threads {
+            simplifier.ranges.builtins.insert(Builtin::LocalIndex, Range::below(threads.into()));
+        }
         simplifier.flatten(Region { params: Vec::new(), insts, yields })
     });
 }
@@ -168,7 +173,7 @@ impl Simplifier<'_> {
     }
 
     fn range(&self, value: Value) -> Option<Range> {
-        (self.builder.ty(value) == Type::I32).then(|| self.ranges.get(self.builder, value))
+        Ranges::follows(self.builder.ty(value)).then(|| self.ranges.get(self.builder, value))
     }
 
     fn as_bool(&self, value: Value) -> Option<bool> {

@@ -20,7 +20,8 @@ pub(crate) fn rounding_pass(
     (parameter, scratch): (usize, usize),
 ) -> Pass {
     let b = Builder::new(Function::new(&name, span, Origin::Library));
-    let mut kernel = Kernel { b, inputs: Vec::new(), trusted: FxHashSet::default() };
+    let mut kernel =
+        Kernel { b, inputs: Vec::new(), trusted: FxHashSet::default(), in_range: FxHashSet::default() };
     let floats = kernel.input(Input::Parameter(parameter), context.buffer_of(Scalar::F32));
     let sums = kernel.input(Input::Scratch(scratch), context.buffer_of(Scalar::U32));
     let length = kernel.input(Input::Length(parameter), Type::I32);
@@ -37,8 +38,12 @@ pub(crate) fn rounding_pass(
         let next = b.add(at[0], step);
         (b.less(next, end), vec![next])
     });
-    let grid =
-        GridRule { merged_along_x: THREADS, most_per_axis: MOST_GROUPS, most_in_all: MOST_GROUPS.into() };
+    let grid = GridRule {
+        merged_along_x: THREADS,
+        most_per_axis: MOST_GROUPS,
+        most_in_all: MOST_GROUPS.into(),
+        ..GridRule::UNCHANGED
+    };
     let pass =
         interface::pass(context, name, (kernel.b.finish(Vec::new()), kernel.inputs), [THREADS, 1, 1], grid);
     Pass { per_element_of: Some(parameter), ..pass }

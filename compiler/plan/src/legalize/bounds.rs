@@ -15,7 +15,7 @@ pub(crate) fn guard_accesses(kernel: &mut Kernel, context: &Context) {
         let length = kernel.input(Input::Length(buffer.parameter), Type::I32);
         lengths.insert(kernel.b.body.params[buffer.parameter], length);
     }
-    let Kernel { b, trusted, .. } = kernel;
+    let Kernel { b, trusted, in_range, .. } = kernel;
     let mut body = Region { insts: std::mem::take(b.insts()), ..Region::default() };
     walk(&body.insts, &mut |inst| {
         if let Op::WorkgroupArray { len } = inst.op {
@@ -24,7 +24,7 @@ pub(crate) fn guard_accesses(kernel: &mut Kernel, context: &Context) {
     });
     gather_stores(b, &mut body);
     *b.insts() = body.insts;
-    let mut guards = Guards { lengths, trusted, checked: FxHashMap::default(), last_store: None };
+    let mut guards = Guards { lengths, trusted, in_range, checked: FxHashMap::default(), last_store: None };
     rewrite_all(b, |b, inst| guards.guard(b, inst));
 }
 
@@ -50,6 +50,7 @@ fn gather_stores(b: &Builder, region: &mut Region) {
 struct Guards<'a> {
     lengths: FxHashMap<Value, Value>,
     trusted: &'a FxHashSet<Value>,
+    in_range: &'a FxHashSet<Value>,
     /// For each former result of `Index`: whether it is in range, and its value if so.
     checked: FxHashMap<Value, (Value, Value)>,
     /// The [`guard_key`] of the latest guarded store, and its guard.
@@ -110,7 +111,8 @@ impl Guards<'_> {
             b.insts().last_mut()?.regions[0].insts.push(access);
             return Some(Values::new());
         }
-        let (has_cell, fits) = (self.cell(b, &mut access.args[2]), b.below(element, length));
+        let has_cell = self.cell(b, &mut access.args[2]);
+        let fits = if self.in_range.contains(&buffer) { b.bool(true) } else { b.below(element, length) };
         let inside = b.also(has_cell, fits);
         self.last_store = is_store.then(|| (guard_key(b, inst), inside));
         let positions = 1..guard_key(b, inst).len();

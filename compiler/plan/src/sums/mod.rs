@@ -138,7 +138,14 @@ impl Sums {
         }
         let mut addresses = Substitution::default();
         for inst in &self.sites.uniform {
-            let copy = b.copy_inst(None, &mut addresses, inst);
+            let mut copy = b.copy_inst(None, &mut addresses, inst);
+            // No thread may have come by this load, and then nothing has shown it to be in range.
+            if let Some(at) = Address::of(&copy) {
+                let length = b.value(Op::BufferLength, &[at.buffer], Scalar::I32);
+                let exists = b.below(at.element, length);
+                let (element, cell) = (b.keep_if(exists, at.element, 0), b.keep_if(exists, at.cell, -1));
+                copy.args[1..3].copy_from_slice(&[element, cell]);
+            }
             b.push(copy);
         }
         self.private.flush(b, self.shared, &addresses);
