@@ -1,88 +1,116 @@
 #!/usr/bin/env python3
-"""Times the workloads in this folder and their peers in one run, and prints the ratios.
+"""Times each workload in dreamc and in its peers, checks every result, and prints the ratios.
 
-  run.py DREAMC [--peers DIR] [--device NAME] [WORKLOAD]...
-
-DIR is what peers/build.sh wrote. Without it, only dreamc's own times are shown.
+The exit status is 1 if any result is wrong, a peer's too. A missed bar only shows in the table.
 """
 import argparse
+import dataclasses
 import json
+import os
 import pathlib
-import re
+import platform
 import subprocess
 import sys
 import tempfile
 
-HERE = pathlib.Path(__file__).resolve().parent
-M = 1 << 20
+# Dozens of processes work side by side here, so none should start a thread for each core.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+from harness import table
+from harness.fitter import measure_fitter
+from harness.measure import Run
+from harness.model import BENCHES, Framework, Program, Spirv
+from harness.vulkan import Shelf
+from workloads import WORKLOADS
+
+NAMES = [*WORKLOADS, "fitter"]
+PEERS = ["slang", "glsl", "torch", "torch.compile", "jax"]
 
 
-def ours(workload: str, *words: int) -> dict[str, float]:
-    """The median device time of each shader, in ms."""
-    with tempfile.TemporaryDirectory() as folder:
-        profile = pathlib.Path(folder) / "times.json"
-        command = [args.dreamc, "run", "--require-gpu", "--device", args.device, "--profile", profile]
-        result = subprocess.run([*command, HERE / f"{workload}.dream", "--", *map(str, words)], capture_output=True, text=True, check=False)
-        if result.returncode != 0:
-            sys.exit(result.stdout + result.stderr)
-        report = json.loads(profile.read_text())
-    print(f"{workload} {' '.join(map(str, words))} on {report['device']}", *result.stdout.splitlines(), sep="; ")
-    return {name: shader["median_ms"] for name, shader in report["shaders"].items()}
+def arguments() -> argparse.Namespace:
+    def absolute(path: str) -> pathlib.Path:
+        return pathlib.Path(path).resolve()
+
+    target = BENCHES.parent / "target"
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=f"{', '.join(NAMES)} (all)")
+    parser.add_argument("--dreamc", type=absolute, default=target / "release" / "dreamc", help="the binary to measure")
+    parser.add_argument("--device", action="append", help="may be repeated (vulkan and cuda)")
+    parser.add_argument("--without", action="append", default=[], choices=[*PEERS, *NAMES], metavar="NAME",
+                        help=f"leaves out a workload, or one of {', '.join(PEERS)}; may be repeated")
+    parser.add_argument("--small", action="store_true", help="sizes for a software driver")
+    parser.add_argument("--serial", action="store_true", help="one program at a time, for a device with little memory")
+    parser.add_argument("--ms", type=int, default=200, help="how long to time each thing (200)")
+    parser.add_argument("--peers", type=absolute, default=target / "peers", help="where built peers are kept")
+    parser.add_argument("--build-only", action="store_true", help="fills --peers, to be copied to another machine")
+    parser.add_argument("--keep", type=absolute, metavar="FOLDER", help="keeps the programs, data and results there")
+    parser.add_argument("--json", type=absolute, metavar="FILE", help="writes the measurements there too")
+    args = parser.parse_intermixed_args()
+    if unknown := set(args.workloads) - set(NAMES):
+        parser.error(f"no workload is named {', '.join(unknown)}")
+    if not args.build_only and not args.dreamc.is_file():
+        parser.error(f"there is no {args.dreamc}: run `cargo build --release`, or pass --dreamc")
+    args.workloads = [name for name in NAMES if name in (args.workloads or NAMES) and name not in args.without]
+    return args
 
 
-def peer(name: str, groups: int, *words: str) -> float | None:
-    """The median device time of a peer, or None if it is not there or does not run on this GPU."""
-    if not args.peers or not (args.peers / f"{name}.spv").exists():
-        return None
-    result = subprocess.run([args.peers / "vkrun", args.peers / f"{name}.spv", str(groups), *words], capture_output=True, text=True, check=False)
-    found = re.search(r"device +([\d.]+) ms", result.stdout)
-    return float(found[1]) if found else None
+def kind(peer: Spirv | Framework) -> set[str]:
+    if isinstance(peer, Spirv):
+        return {"slang" if peer.source.endswith(".slang") else "glsl"}
+    return {peer.library, "torch.compile"} if peer.compiled else {peer.library}
 
 
-def row(what: str, time: float, other: str, other_time: float | None) -> None:
-    against = f"{time / other_time:6.2f} x {other} ({other_time:.4f} ms)" if other_time else f"       no time for {other}"
-    print(f"  {what:<10} {time:9.4f} ms  {against}", flush=True)
+def present_devices(args: argparse.Namespace) -> list[str]:
+    """A device that was asked for must open. A default one that does not is left out."""
+    present = []
+    for device in args.device or ["vulkan", "cuda"]:
+        command = [args.dreamc, "run", "--device", device, BENCHES / "runtime" / "open.dream"]
+        result = subprocess.run(command, capture_output=True, text=True, check=False)
+        if result.returncode == 0:
+            present.append(device)
+        elif args.device:
+            sys.exit(result.stderr.strip())
+        else:
+            print(f"Left out: {device}. {result.stderr.strip()}\n")
+    return present
 
 
-def fit() -> None:
-    time = ours("fit", 26)["fit"]
-    data = [f"f:{256 * M}", f"f:{256 * M}", "z:4", "x=0.5", f"i={64 * M}"]
-    row("fit", time, "the hand-written sum", peer("fit_tuned", 16384, *data))
-    row("fit", time, "Slang from the same source", peer("fit_plain", M, *data))
+def main() -> int:
+    args = arguments()
+
+    def wanted(peer: Spirv | Framework) -> bool:
+        return kind(peer).isdisjoint(args.without)
+
+    programs: list[Program] = [it for name in args.workloads if name in WORKLOADS for it in WORKLOADS[name](args.small)]
+    cases = [case for program in programs for case in program.cases]
+    shelf = Shelf(args.peers)
+    if shaders := [peer for case in cases for peer in case.peers if isinstance(peer, Spirv) and wanted(peer)]:
+        shelf.build_timer()
+    for peer in shaders:
+        shelf.build(peer)
+    if args.build_only:
+        for path, reason in shelf.missing.items():
+            print(f"{path.name}: {reason}")
+        return int(bool(shelf.missing))
+
+    devices = present_devices(args)
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = args.keep or pathlib.Path(scratch)
+        folder.mkdir(parents=True, exist_ok=True)
+        run = Run(args.dreamc, devices, shelf, wanted, folder, args.ms)
+        for batch in [[program] for program in programs] if args.serial else [programs]:
+            run.measure(batch)
+    table.show_kernels(cases, run.measurements)
+    if "fitter" in args.workloads:
+        run.measurements += measure_fitter(args.dreamc, devices, with_peer="torch" not in args.without)
+
+    version = subprocess.check_output([args.dreamc, "--version"], text=True).strip()
+    print(f"{version} on {platform.system()} {platform.machine()}, {os.cpu_count()} cores", *sorted(run.about), sep="\n")
+    table.show_notes(run.measurements)
+    if args.json:
+        args.json.write_text(json.dumps([dataclasses.asdict(it) for it in run.measurements], indent=1))
+    return int(any(it.failure for it in run.measurements))
 
 
-def pendulum() -> None:
-    for log_threads, steps in [(20, 64), (20, 512), (20, 8192), (16, 100000)]:
-        times = ours("pendulum", log_threads, steps)
-        threads = 1 << log_threads
-        data = [f"f:{16 * threads}", f"z:{16 * threads}", f"i={steps}"]
-        row("primal", times["primal"], "Slang's", peer("pendulum_primal", threads // 64, *data))
-        row("gradient", times["gradient"], "the primal", times["primal"])
-
-
-def mlp() -> None:
-    times = ours("mlp", 24)
-    small = [peer(f"mlp_small_{threads}", 16 * M // threads, f"h:{M}", f"h:{512 * M}", f"z:{128 * M}") for threads in (32, 256)]
-    row("small", times["small"], "Slang's best", min(filter(None, small), default=None))
-    row("wide", times["wide"], "Slang's", peer("mlp_wide", 131072, f"h:{M}", f"h:{256 * M}", f"z:{128 * M}"))
-    row("train", times["train"], "PyTorch", torch_training())
-
-
-def torch_training() -> float | None:
-    result = subprocess.run([sys.executable, HERE / "peers" / "mlp_train.py"], capture_output=True, text=True, check=False)
-    return float(result.stdout) if result.returncode == 0 else None
-
-
-WORKLOADS = {"fit": fit, "pendulum": pendulum, "mlp": mlp}
-
-parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-parser.add_argument("dreamc")
-parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=", ".join(WORKLOADS))
-parser.add_argument("--peers", type=lambda path: pathlib.Path(path).resolve())
-parser.add_argument("--device", default="auto")
-args = parser.parse_intermixed_args()
-for name in args.workloads:
-    if name not in WORKLOADS:
-        parser.error(f"no workload is named {name}")
-for name in args.workloads or WORKLOADS:
-    WORKLOADS[name]()
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,89 @@
+"""A run: everything is prepared side by side, and then timed one thing at a time, with no pause for the clock to sag."""
+import dataclasses
+import multiprocessing
+import pathlib
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+
+from . import frameworks
+from .check import check
+from .dream import DreamRunner
+from .model import Case, Framework, Measurement, Program, Spirv
+from .runner import Runner
+from .vulkan import Shelf, vulkan_runner
+
+WARM_UP_MS = 1000
+
+
+@dataclasses.dataclass
+class Run:
+    dreamc: pathlib.Path
+    devices: Sequence[str]
+    shelf: Shelf
+    wanted: Callable[[Spirv | Framework], bool]
+    folder: pathlib.Path
+    milliseconds: int
+    measurements: list[Measurement] = dataclasses.field(default_factory=list)
+    about: set[str] = dataclasses.field(default_factory=set)
+
+    def _present(self, case: Case, peer: Spirv | Framework) -> bool:
+        if not self.wanted(peer):
+            return False
+        lack = self.shelf.lack(peer) if isinstance(peer, Spirv) else frameworks.lack(peer.library)
+        if lack:
+            self.measurements.append(Measurement(case.name, peer.label, left_out=lack))
+        return not lack
+
+    def _start(self, program: Program) -> list[Runner]:
+        home = pathlib.Path(tempfile.mkdtemp(prefix=f"{program.cases[0].name}-", dir=self.folder))
+        for data in {it.name: it for case in program.cases for it in case.inputs()}.values():
+            data.save(home)
+
+        def folder(name: str) -> pathlib.Path:
+            (home / name).mkdir()
+            return home / name
+
+        runners: list[Runner] = [DreamRunner(self.dreamc, it, program, folder(f"dreamc-{it}")) for it in self.devices]
+        peers = [(case, peer) for case in program.cases for peer in case.peers if self._present(case, peer)]
+        if shaders := [(case, peer) for case, peer in peers if isinstance(peer, Spirv)]:
+            runners.append(vulkan_runner(self.shelf, shaders, folder("vkrun")))
+        # Compiling takes long, so each case has a process of its own.
+        for case in program.cases:
+            own = [peer for of, peer in peers if of is case and isinstance(peer, Framework)]
+            for library in sorted({peer.library for peer in own}):
+                functions = [(case, peer) for peer in own if peer.library == library]
+                runners.append(frameworks.framework_runner(functions, folder(f"{library}-{case.name}")))
+        return runners
+
+    def measure(self, programs: Sequence[Program]) -> None:
+        began = time.monotonic()
+        cases = [case for program in programs for case in program.cases]
+        with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool:
+            references = {case.name: pool.submit(case.reference) for case in cases}
+            runners = [runner for program in programs for runner in self._start(program)]
+            for runner in runners:
+                runner.prepare()
+            expected = {name: reference.result() for name, reference in references.items()}
+        prepared = time.monotonic()
+
+        warm_up = WARM_UP_MS
+        for runner in runners:
+            for number, job in enumerate(runner.jobs):
+                if job.alive:
+                    runner.time(number, self.milliseconds + warm_up)
+                    warm_up = 0
+        timed = time.monotonic()
+
+        def conclude(runner: Runner) -> None:
+            runner.finish()
+            check(runner, expected)
+
+        with ThreadPoolExecutor() as threads:
+            list(threads.map(conclude, runners))
+        self.measurements += [job.measurement for runner in runners for job in runner.jobs]
+        self.about.update(line for runner in runners for line in runner.about)
+        spans = prepared - began, timed - prepared, time.monotonic() - timed
+        print("prepared in {:.0f} s, timed in {:.0f} s, checked in {:.0f} s".format(*spans), file=sys.stderr)

@@ -1,0 +1,78 @@
+"""A process that times some cases, one when it is told to.
+
+Each runner prepares all of its jobs and runs each once, writing output K of job J to `J.K` in its working folder.
+Inputs are in the folder above. All files hold little-endian floats, whatever the buffer's type.
+It may print `about TEXT` and `skip J REASON`, and then prints `ready`. To each line `J MILLISECONDS` it answers
+`time MEDIAN` after running job J for that long. It ends with its input.
+"""
+import dataclasses
+import pathlib
+import subprocess
+import threading
+from collections.abc import Sequence
+
+from .model import Case, Measurement
+
+PATIENCE_SECONDS = 600
+
+
+@dataclasses.dataclass
+class Job:
+    case: Case
+    measurement: Measurement
+    tolerance: float
+
+    @property
+    def alive(self) -> bool:
+        return not (self.measurement.failure or self.measurement.left_out)
+
+
+class Runner:
+    def __init__(self, command: Sequence[object], folder: pathlib.Path, jobs: list[Job]) -> None:
+        self.folder, self.jobs = folder, jobs
+        self.about: list[str] = []
+        with (folder / "errors.txt").open("w") as errors:
+            self.process = subprocess.Popen(
+                list(map(str, command)), cwd=folder, text=True, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=errors
+            )
+
+    def prepare(self) -> None:
+        self._answer("ready")
+
+    def time(self, job: int, milliseconds: int) -> None:
+        assert self.process.stdin
+        print(job, milliseconds, file=self.process.stdin, flush=True)
+        if median := self._answer("time"):
+            self.jobs[job].measurement.ms = float(median)
+
+    def finish(self) -> None:
+        self.process.communicate(timeout=PATIENCE_SECONDS)
+        if self.process.returncode != 0:
+            self._fail()
+
+    def _answer(self, wanted: str) -> str:
+        assert self.process.stdout
+        watchdog = threading.Timer(PATIENCE_SECONDS, self.process.kill)
+        watchdog.daemon = True
+        watchdog.start()
+        try:
+            for line in self.process.stdout:
+                word, _, rest = line.strip().partition(" ")
+                if word == wanted:
+                    return rest
+                if word == "about":
+                    self.about.append(rest)
+                if word == "skip":
+                    job, _, reason = rest.partition(" ")
+                    self.jobs[int(job)].measurement.left_out = reason
+        finally:
+            watchdog.cancel()
+        self._fail()
+        return ""
+
+    def _fail(self) -> None:
+        status = self.process.wait()
+        said = (self.folder / "errors.txt").read_text().strip()[-1500:]
+        for job in self.jobs:
+            if job.alive:
+                job.measurement.failure = f"ended with status {status}: {said}"

@@ -1,0 +1,85 @@
+"""Prints times, ratios, bars and shares of the ceilings, as Markdown."""
+from collections.abc import Iterable, Sequence
+
+from .model import Bar, Case, Measurement
+
+# Each kind of work, and the case whose best time gives the device's rate of it.
+CEILINGS = {"bytes": "copy", "flops": "multiply-adds", "sines": "sines", "tensor flops": "gemm"}
+
+
+def fastest(measurements: Iterable[Measurement]) -> tuple[float, str] | None:
+    return min(((it.ms, it.label) for it in measurements if it.ms and not it.failure), default=None)
+
+
+def rates(cases: Sequence[Case], measurements: Sequence[Measurement]) -> dict[str, float]:
+    """Work in a millisecond."""
+    found = {}
+    for kind, name in CEILINGS.items():
+        if best := fastest(it for it in measurements if it.case == name):
+            found[kind] = next(case.work[kind] for case in cases if case.name == name) / best[0]
+    return found
+
+
+def share(case: Case, ms: float, rate: dict[str, float]) -> str:
+    floors = [(amount / rate[kind], kind) for kind, amount in case.work.items() if kind in rate]
+    return f"{max(floors)[0] / ms:.0%} {max(floors)[1]}" if floors else ""
+
+
+def verdict(ms: float, peer_ms: float, peer: str, limit: float | None) -> list[str]:
+    """The cells under `Ratio` and `Bar`."""
+    ratio = ms / peer_ms
+    return [f"{ratio:.2f} x {peer}", f"{limit:.3g}: {'met' if ratio <= limit else 'MISSED'}" if limit else ""]
+
+
+def against(bar: Bar, ours: Measurement, measurements: Sequence[Measurement]) -> list[str]:
+    if bar.case:
+        best = fastest(it for it in measurements if it.case == bar.case and it.device == ours.device)
+    else:
+        best = fastest(it for it in measurements if it.case == ours.case and it.label.startswith(bar.peer))
+    if not best or not ours.ms:
+        return ["", ""]
+    return verdict(ours.ms, best[0], "the primal" if bar.case else best[1], bar.limit)
+
+
+def rows(cases: Sequence[Case], measurements: Sequence[Measurement]) -> list[list[str]]:
+    rate = rates(cases, measurements)
+    result = []
+    for case in cases:
+        own = [it for it in measurements if it.case == case.name and not it.left_out]
+        for number, it in enumerate(own):
+            bars = [bar for bar in case.bars if it.device and bar.device in ("", it.device)]
+            cells = against(bars[0], it, measurements) if bars else ["", ""]
+            if it.failure:
+                cells[1] = "FAILED"
+            error = "" if it.error is None else f"{it.error:.0e}"
+            time, ceiling = (f"{it.ms:.4f}", share(case, it.ms, rate)) if it.ms else ("", "")
+            result.append(["" if number else case.name, it.label, time, *cells, ceiling, error])
+    return result
+
+
+def show(header: Sequence[str], body: Sequence[Sequence[str]]) -> None:
+    if not body:
+        return
+    widths = [max(map(len, column)) for column in zip(header, *body, strict=True)]
+    for row in (header, ["-" * width for width in widths], *body):
+        cells = (cell.rjust(n) if name == "ms" else cell.ljust(n) for cell, n, name in zip(row, widths, header, strict=True))
+        print(f"| {' | '.join(cells)} |")
+    print(flush=True)
+
+
+def show_kernels(cases: Sequence[Case], measurements: Sequence[Measurement]) -> None:
+    show(["Workload", "By", "ms", "Ratio", "Bar", "Of the ceiling", "Error"], rows(cases, measurements))
+    if rate := rates(cases, measurements):
+        print("Ceilings, a second:", ", ".join(f"{value * 1e3:.3g} {kind}" for kind, value in rate.items()), end="\n\n")
+
+
+def show_notes(measurements: Sequence[Measurement]) -> None:
+    absent: dict[str, list[str]] = {}
+    for it in measurements:
+        if it.left_out:
+            absent.setdefault(it.left_out, []).append(f"{it.case} ({it.label})")
+    for reason, names in absent.items():
+        print(f"Left out, since {reason}: {', '.join(names)}")
+    for it in measurements:
+        if it.failure:
+            print(f"FAILED: {it.case} ({it.label}): {it.failure}")

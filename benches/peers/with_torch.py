@@ -1,0 +1,82 @@
+"""The peers in PyTorch. Each takes a case's inputs and gives the work to time, which returns its outputs."""
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+NAME = "PyTorch"
+Work = Callable[[], Iterable[Tensor]]
+has_gpu = torch.cuda.is_available
+
+
+def about() -> str:
+    return f"PyTorch {torch.__version__}, CUDA {torch.version.cuda}: {torch.cuda.get_device_name()}"
+
+
+def upload(period: np.ndarray, element: str, rows: int) -> Tensor:
+    values = torch.from_numpy(period).to("cuda", torch.float16 if element == "float16" else torch.float32)
+    return values.repeat(-(-rows // len(values)), 1)[:rows].squeeze(1)
+
+
+def download(values: Tensor) -> np.ndarray:
+    return values.detach().float().cpu().numpy()
+
+
+def times(work: Work) -> list[float]:
+    """Device times. The calls queue up, so that Python's share is hidden."""
+    events = [torch.cuda.Event(enable_timing=True) for _ in range(12)]
+    for event in events:
+        work()
+        event.record()
+    torch.cuda.synchronize()
+    return [start.elapsed_time(end) for start, end in itertools.pairwise(events)]
+
+
+def copy(_compiled: bool, source: Tensor) -> Work:
+    result = torch.empty_like(source)
+    return lambda: [result.copy_(source)]
+
+
+def gemm(_compiled: bool, a: Tensor, b: Tensor, _side: int) -> Work:
+    return lambda: [a @ b]
+
+
+def fit(compiled: bool, xs: Tensor, ys: Tensor, slope: float, _count: int) -> Work:
+    gradient = torch.func.grad(lambda w, x, y: ((w * x - y) ** 2).sum())
+    gradient = torch.compile(gradient) if compiled else gradient
+    weight = torch.tensor(slope, device="cuda")
+    return lambda: [gradient(weight, xs, ys)]
+
+
+def network(parameters: Sequence[Tensor], x: Tensor) -> Tensor:
+    for k in range(0, len(parameters), 2):
+        x = torch.nn.functional.linear(x.relu() if k else x, parameters[k], parameters[k + 1])
+    return x
+
+
+def evaluate(compiled: bool, *inputs: Tensor) -> Work:
+    *parameters, xs = inputs
+    function = torch.compile(network) if compiled else network
+    return lambda: [function(parameters, xs)]
+
+
+def train(compiled: bool, *inputs: Tensor) -> Work:
+    *parameters, xs, wanted = inputs
+    parameters = [it.detach().requires_grad_() for it in parameters]
+
+    def loss() -> Tensor:
+        return ((network(parameters, xs) - wanted) ** 2).sum()
+
+    function = torch.compile(loss) if compiled else loss
+    # The sums would overflow float16 without the usual scaling of the loss.
+    scale = 2.0**-8
+    seed = torch.tensor(scale, dtype=torch.float16, device="cuda")
+
+    def work() -> Iterator[Tensor]:
+        slopes = torch.autograd.grad(function(), parameters, seed)
+        # Lazy, so that only the check pays for it.
+        return (slope.float() / scale for slope in slopes)
+
+    return work
