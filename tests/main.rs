@@ -9,6 +9,8 @@ mod cpu_device;
 mod cuda;
 mod devices;
 mod documents;
+pub mod examples;
+mod files;
 mod fmt;
 mod gradcheck;
 mod host;

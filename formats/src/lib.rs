@@ -1,1 +1,41 @@
 //! Arrays, pictures and tables, from and to the bytes of files.
+//!
+//! Nothing here opens a file. An error is a clause that follows "cannot read `name`: ".
+
+pub mod csv;
+mod element;
+pub mod npy;
+pub mod plot;
+pub mod png;
+pub mod safetensors;
+mod signature;
+mod tensor;
+
+pub use element::Element;
+pub use tensor::{Tensor, Values};
+
+pub type Result<T> = std::result::Result<T, String>;
+
+/// Text from a file as a message shows it: on one line, and not too long.
+fn quoted(text: &str) -> String {
+    const LONGEST: usize = 80;
+    let shown = text.chars().take(LONGEST).map(|c| if c.is_control() { ' ' } else { c });
+    let rest = if text.chars().nth(LONGEST).is_some() { "..." } else { "" };
+    format!("`{}{rest}`", String::from_iter(shown))
+}
+
+/// The first few names, for a message.
+fn listed<'a>(names: impl ExactSizeIterator<Item = &'a str>) -> String {
+    const MOST: usize = 20;
+    let rest = names.len().saturating_sub(MOST);
+    let shown = Vec::from_iter(names.take(MOST).map(quoted)).join(", ");
+    if rest == 0 { shown } else { format!("{shown} and {rest} more") }
+}
+
+/// `length` zeros, unless memory runs out.
+fn zeros<T: Clone + Default>(length: usize) -> Result<Vec<T>> {
+    let mut zeros = Vec::new();
+    zeros.try_reserve_exact(length).map_err(|_| "it does not fit in memory")?;
+    zeros.resize(length, T::default());
+    Ok(zeros)
+}

@@ -165,7 +165,7 @@ fn failures_and_futures() {
         r#"
 async fun fetch(): Result<int, string> { return Ok(1); }
 fun plain(): int { return int.parse("1")?; } // error: returns `int`
-fun other(): Result<int, string> { return Ok(int.parse("1")?); } // error: map_err
+fun other(): Result<int, int> { return Ok(int.parse("1")?); } // error: map_err
 fun impatient(): int { return fetch().await.unwrap(); } // error: async
 async fun bump(ref n: int): void { n++; }
 async fun f(ref n: int): Result<int, string> {

@@ -1,5 +1,6 @@
 //! Every member of the host library, with an expected value.
 
+use crate::files::is_for_files;
 use crate::support::{Output, Scratch, dream_files, for_each, repository};
 use std::fs::File;
 
@@ -66,11 +67,18 @@ fn assertions_fail_with_their_values() {
 #[test]
 fn no_member_is_left_out() {
     let tests: String = dream_files("tests/library").into_iter().map(|(_, text)| text).collect();
-    let tests = tests + SYSTEM + FAILING;
-    let manual = std::fs::read_to_string(repository("docs/library.md")).unwrap();
-    let is_host =
-        |path: &str| !["gpu", "intrinsics", "option", "result"].iter().any(|part| path.contains(part));
-    let files = dreamc_stdlib::FILES.iter().filter(|file| is_host(file.path));
+    let is_host = |path: &str| {
+        !["gpu", "intrinsics", "option", "result"].iter().any(|part| path.contains(part))
+            && !is_for_files(path)
+    };
+    let members = covered_members(is_host, &(tests + SYSTEM + FAILING), "docs/library.md");
+    assert!(members > 150, "only {members} members were found");
+}
+
+/// Counts the public members in some of the library's files. Each must be in `tests` and on `page`.
+pub fn covered_members(chooses: impl Fn(&str) -> bool, tests: &str, page: &str) -> usize {
+    let manual = std::fs::read_to_string(repository(page)).unwrap();
+    let files = dreamc_stdlib::FILES.iter().filter(|file| chooses(file.path));
     let mut members = 0;
     for line in files.flat_map(|file| file.text.lines()).filter(|line| line.starts_with("    ")) {
         let words: Vec<&str> = line.split(|c: char| !c.is_alphanumeric() && c != '_').collect();
@@ -84,5 +92,5 @@ fn no_member_is_left_out() {
             members += 1;
         }
     }
-    assert!(members > 150, "only {members} members were found");
+    members
 }

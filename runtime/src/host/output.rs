@@ -1,6 +1,7 @@
 //! The program's standard output: buffered, yet never long delayed.
 
 use super::Stop;
+use super::library::progress;
 use std::io::{self, ErrorKind, IsTerminal, Write};
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -28,8 +29,14 @@ fn output() -> MutexGuard<'static, Output> {
 
 impl Output {
     fn flush(&mut self) {
-        let mut stdout = io::stdout().lock();
-        let written = stdout.write_all(self.pending.as_bytes()).and_then(|()| stdout.flush());
+        let write = || {
+            let mut stdout = io::stdout().lock();
+            stdout.write_all(self.pending.as_bytes()).and_then(|()| stdout.flush())
+        };
+        let written = match *IS_TERMINAL && !self.pending.is_empty() {
+            true => progress::make_way(self.pending.ends_with('\n'), write),
+            false => write(),
+        };
         self.pending.clear();
         match written {
             Ok(()) => {}
@@ -75,5 +82,5 @@ pub(super) fn flush() -> Result<(), Stop> {
 pub fn print_error(text: &str) {
     // A failure to flush is remembered, and there is nowhere to report one on standard error.
     let _ = flush();
-    let _ = writeln!(io::stderr(), "{}", text.trim_end_matches('\n'));
+    let _ = progress::make_way(true, || writeln!(io::stderr(), "{}", text.trim_end_matches('\n')));
 }

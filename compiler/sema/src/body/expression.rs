@@ -237,9 +237,15 @@ impl<'a> Checker<'a> {
         };
         let mut arguments = self.types().arguments(ty).to_vec();
         arguments[0] = Type::HOLE;
-        let needed = self.make(self.head(ty), &arguments);
         let result = self.body.frame().result.unwrap_or(Type::VOID);
-        let (failure, cause) = self.unpack(ty, bad, span);
+        let (failure, mut cause) = self.unpack(ty, bad, span);
+        // Every error has a text, so one function can pass on errors of several types.
+        if self.head(result) == self.head(ty) && self.types().arguments(result).get(1) == Some(&Type::STRING)
+        {
+            arguments[1] = Type::STRING;
+            cause = cause.into_iter().map(|error| self.text_of(error)).collect();
+        }
+        let needed = self.make(self.head(ty), &arguments);
         let returned = self.variant_named(needed, bad, cause, span);
         let leave = if self.types().is_open(result) {
             returned.returned()
@@ -249,7 +255,7 @@ impl<'a> Checker<'a> {
             let label = format!("this may return `{}`", self.name_of(needed));
             let message = format!("`?` cannot be used in a function that returns `{}`", self.name_of(result));
             let help = match self.head(result) == self.head(ty) {
-                true => "convert the error first, with `map_err`",
+                true => "convert the error with `map_err`, or return `Result<_, string>`, which takes any",
                 false => "change the function's result, or handle the failure with `switch` or `unwrap()`",
             };
             self.fail(error(codes::BAD_TRY, message, span, label).help(help))

@@ -1,9 +1,15 @@
 //! The host functions behind the standard library, other than the GPU's.
 
+mod arrays;
 mod files;
 mod numbers;
+mod pictures;
+pub(super) mod progress;
 mod system;
+mod tables;
+mod tensors;
 mod text;
+mod whole_writes;
 
 pub(super) use numbers::float_text;
 
@@ -12,7 +18,11 @@ use super::{Object, Registry, Stop};
 pub(super) fn register(registry: &mut Registry) {
     files::register(registry);
     numbers::register(registry);
+    pictures::register(registry);
+    progress::register(registry);
     system::register(registry);
+    tables::register(registry);
+    tensors::register(registry);
     text::register(registry);
 }
 

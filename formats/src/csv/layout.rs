@@ -1,0 +1,170 @@
+//! Tells the title, the header and the data apart. No row with a number in it is dropped in silence, unless
+//! a header comes after it.
+
+use super::Options;
+use super::cell::Kind;
+use super::grid::{Grid, Row};
+use crate::{Result, quoted};
+use std::collections::BTreeMap;
+
+const UNITS: &str = "% 1 - a c cm deg g h hz j k kg km kpa l m m/s ma min mm ms mv n nm ns pa rad s sec um us v w °c °f µm µs";
+const SUMMARIES: [&str; 7] = ["total", "totals", "grand total", "sum", "mean", "average", "summe"];
+
+/// Rows are indices into the grid's.
+pub(super) struct Layout {
+    /// The row of names comes first, then any of units or groups.
+    pub headers: Vec<usize>,
+    pub data: Vec<usize>,
+    pub columns: usize,
+}
+
+impl Layout {
+    pub fn find(grid: &Grid, options: &Options) -> Result<Self> {
+        let rows = Vec::from_iter((0..grid.rows.len()).filter(|&row| !grid.rows[row].is_comment));
+        let Some(&first) = rows.first() else { return Err("it has no rows".into()) };
+        let (headers, start) = match options.header {
+            Some(true) => (vec![first], first + 1),
+            Some(false) => (Vec::new(), first),
+            None => find_header(grid, &rows)?,
+        };
+        let data = Vec::from_iter(rows.into_iter().filter(|&row| row >= start));
+        let columns = count_columns(grid, headers.first().map(|&row| &grid.rows[row]), &data)?;
+        if options.skip_last.is_none() {
+            refuse_summary(grid, &data)?;
+        }
+        Ok(Self { headers, data, columns })
+    }
+}
+
+/// The greatest of the most frequent.
+fn commonest(values: impl Iterator<Item = usize>) -> usize {
+    let mut counts = BTreeMap::new();
+    values.for_each(|value| *counts.entry(value).or_insert(0_usize) += 1);
+    counts.into_iter().max_by_key(|&(_, count)| count).map_or(0, |(value, _)| value)
+}
+
+/// The header's rows, and the first row of data.
+fn find_header(grid: &Grid, rows: &[usize]) -> Result<(Vec<usize>, usize)> {
+    let numeric = Vec::from_iter(rows.iter().map(|&row| &grid.rows[row]).filter(|row| grid.has_number(row)));
+    if numeric.is_empty() {
+        return Ok((vec![rows[0]], rows[0] + 1));
+    }
+    // The later half has no part in a long preamble.
+    let body = &numeric[numeric.len() / 2..];
+    let width = commonest(body.iter().map(|row| row.filled));
+    let mut leads = vec![0_i64; width];
+    for row in body {
+        for (lead, kind) in leads.iter_mut().zip(grid.kinds(row)) {
+            *lead += i64::from(kind.is_number()) - i64::from(*kind == Kind::Word);
+        }
+    }
+    let is_data = |row: &Row| {
+        let fits = |(lead, kind): (&i64, &Kind)| *lead <= 0 || *kind != Kind::Word;
+        grid.has_number(row) && row.length() >= width && leads.iter().zip(grid.kinds(row)).all(fits)
+    };
+    let sure = rows.iter().copied().find(|&row| is_data(&grid.rows[row])).unwrap_or(grid.rows.len());
+    let is_words = |row: &usize| {
+        grid.kinds(&grid.rows[*row]).contains(&Kind::Word) && !grid.has_number(&grid.rows[*row])
+    };
+    let is_heading = |row: &usize| match &grid.rows[*row] {
+        Row { is_comment: true, filled, .. } => is_words(row) && *filled == width,
+        Row { filled, .. } => is_words(row) && *filled >= width.min(2),
+    };
+    let written = (0..sure).rfind(|row| is_heading(row) && !grid.rows[*row].is_comment);
+    let Some(last) = written.or_else(|| (0..sure).rfind(is_heading)) else {
+        return without_header(grid, rows, sure, width).map(|start| (Vec::new(), start));
+    };
+    let is_alike = |row: &usize| is_heading(row) && grid.rows[*row].is_comment == grid.rows[last].is_comment;
+    let mut headers = Vec::from_iter((0..=last).rev().take_while(is_alike));
+    let cells = |row: usize| (0..grid.rows[row].filled).map(move |column| grid.text(&grid.rows[row], column));
+    let starts_like_number = |text: &str| {
+        text.trim_start_matches(['-', '~', '<', '>', '(', ' ']).starts_with(|c: char| c.is_ascii_digit())
+    };
+    if headers.len() > 1 && cells(last).all(starts_like_number) {
+        // These are damaged numbers, which the column that is read will name.
+        return Ok((headers.split_off(1), last));
+    }
+    headers.sort_by_key(|&row| (grid.rows[row].length() < width, are_units(cells(row))));
+    let is_unit_row = |row: &usize| is_words(row) && are_units(cells(*row));
+    let start = (last + 1..sure).find(|row| !is_unit_row(row)).unwrap_or(sure);
+    Ok((headers, start))
+}
+
+fn are_units<'a>(cells: impl Iterator<Item = &'a str>) -> bool {
+    let is_unit =
+        |text: &str| text.starts_with(['[', '(']) || UNITS.split(' ').any(|unit| unit == text.to_lowercase());
+    cells.filter(|text| !text.is_empty()).all(is_unit)
+}
+
+/// The first row of data, if nothing before it could be a header with numbers in it.
+fn without_header(grid: &Grid, rows: &[usize], sure: usize, width: usize) -> Result<usize> {
+    let could_be_data = |row: &Row| {
+        let has_words = grid.kinds(row).contains(&Kind::Word);
+        !has_words || grid.has_number(row) && row.filled >= width
+    };
+    let start =
+        rows.iter().copied().find(|&row| row == sure || could_be_data(&grid.rows[row])).unwrap_or(rows[0]);
+    let (first, rest) = (&grid.rows[start], || grid.rows[start + 1..].iter().filter(|row| !row.is_comment));
+    // pandas calls its columns 0, 1, 2 and its index nothing, and gives each float a decimal point.
+    let has_no_corner = grid.text(first, 0).is_empty() && rest().all(|row| !grid.text(row, 0).is_empty());
+    let counts_up = (0..first.filled).all(|column| grid.text(first, column) == column.to_string())
+        && rest().all(|row| (0..row.filled).all(|column| grid.text(row, column).contains('.')));
+    let is_mixed = start != sure && grid.kinds(first).contains(&Kind::Word);
+    if is_mixed || rest().next().is_some() && (has_no_corner || counts_up) {
+        let skip =
+            if start == rows[0] { String::new() } else { format!(", with `skip_first: {}`", first.line - 1) };
+        let choice = "pass `header: Some(true)` or `header: Some(false)`";
+        return Err(format!("line {} may be a header or data; {choice}{skip}", first.line));
+    }
+    Ok(start)
+}
+
+fn count_columns(grid: &Grid, header: Option<&Row>, data: &[usize]) -> Result<usize> {
+    let rows = || data.iter().map(|&row| &grid.rows[row]);
+    let (usual_length, usual_filled) =
+        (commonest(rows().map(Row::length)), commonest(rows().map(|row| row.filled)));
+    let widest = rows().filter(|row| row.length() == usual_length).map(|row| row.filled).max().unwrap_or(0);
+    let columns = header.map_or(0, |header| header.filled).max(widest);
+    let cells = |count: usize| if count == 1 { "1 cell".into() } else { format!("{count} cells") };
+    if let (Some(header), Some(row)) =
+        (header, rows().find(|row| row.length() == usual_length && row.filled == widest))
+        && (header.length() < widest || rows().all(|row| row.length() < header.filled))
+    {
+        let (line, names) = (header.line, cells(header.filled));
+        let clash = format!("line {line} has {names}, but line {} has {}", row.line, row.filled);
+        return Err(format!("{clash}; if line {line} is not their header, pass `skip_first: {line}`"));
+    }
+    let is_ragged =
+        |row: &&Row| row.filled > columns || row.length() < usual_length.min(columns).max(usual_filled);
+    let Some(row) = rows().find(is_ragged) else { return Ok(columns) };
+    let found = if row.filled > columns { row.filled } else { row.length() };
+    let clash = format!("line {} has {}, but the table has {columns} columns", row.line, cells(found));
+    let last = rows().next_back().map_or(0, |last| last.line);
+    Err(if header.is_none() && rows().next().is_some_and(|first| first.line == row.line) {
+        format!("{clash}; to leave it out, pass `skip_first: {}`", row.line)
+    } else if rows().skip_while(|other| other.line < row.line).all(|row| is_ragged(&row)) {
+        format!("{clash}; to end before it, pass `skip_last: {}`", last + 1 - row.line)
+    } else {
+        clash
+    })
+}
+
+/// A last row of totals would pass for data in every column but the first.
+fn refuse_summary(grid: &Grid, data: &[usize]) -> Result<()> {
+    let label = |row: &usize| grid.text(&grid.rows[*row], 0);
+    let is_summary =
+        |row: &&usize| SUMMARIES.contains(&label(row).trim_end_matches(':').to_lowercase().as_str());
+    let summaries = data.iter().rev().take_while(is_summary).count();
+    let (rest, summaries) = data.split_at(data.len() - summaries);
+    match (summaries.first(), summaries.last()) {
+        (Some(first), Some(&last)) if !rest.is_empty() && !rest.iter().any(|row| is_summary(&row)) => {
+            let (line, count) = (grid.rows[*first].line, grid.rows[last].line + 1 - grid.rows[*first].line);
+            let choice = format!("pass `skip_last: {count}` to end before it, or `skip_last: 0` to keep it");
+            Err(format!(
+                "line {line} starts with {}, so it may sum up the others; {choice}",
+                quoted(label(first))
+            ))
+        }
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,135 @@
+use super::*;
+
+/// The names and the numbers of the columns that are asked for, or of all.
+fn shown(bytes: &[u8], options: Options, asked: &[&str]) -> Result<String> {
+    let table = Table::read(bytes, options)?;
+    let columns = match asked {
+        [] => (0..table.columns()).collect(),
+        _ => asked.iter().map(|name| table.find(name)).collect::<Result<Vec<_>>>()?,
+    };
+    let values = table.numbers(&columns, Element::F64)?.values;
+    let values = values.as_chunks().0.iter().map(|&cell| f64::from_le_bytes(cell).to_string());
+    let names = Vec::from_iter(columns.iter().map(|&column| table.name(column))).join("|");
+    Ok(format!("{names}: {}", Vec::from_iter(values).join(" ")))
+}
+
+fn read(text: &str) -> Result<String> {
+    shown(text.as_bytes(), Options::default(), &[])
+}
+
+#[test]
+fn every_way_to_save_a_table_gives_the_same_numbers() {
+    let expected = Ok("time|y: 0.5 -2 1.25 1234.5".into());
+    for text in [
+        "time,y\n0.5,-2\n1.25,1234.5\n",
+        "\u{feff}time,y\r\n0.5,-2\r1.25,1234.5\x1a",
+        "time;y\n0,5;-2\n1,25;1234,5",
+        "time;y\n0,500;-2\n1,250;1.234,5",
+        "time\ty\n0,5\t\u{2212}2\n1,25\t1\u{a0}234,5",
+        "time|y\n5e-1|-2.0\n1.25|1.2345D+03",
+        "  time \t y\n 0.5   -2\n1.25 1234.5  ",
+        "time y\n0,5 -2\n1,25 1234,5",
+        "\"time\", \"y\"\n\"0.5\", \"-2\"\n1.25,\"1,234.5\"",
+        "time,y\n\"0,5\",-2\n\"1,25\",\"1234,5\"",
+        "time,y,\n\n0.5,-2,\n,,\n   \n1.25,1234.5,\n,,\n\n",
+        "Run 7, 2 May; 5\" disc\n\ntime,y\n0.5,-2\n1.25,1234.5",
+        "Results;\nRate;1000\nBy;Ann\n;\ntime;y\n0,5;-2\n1,25;1234,5",
+        "A title of many words\ntime y\n0.5 -2\n1.25 1234.5",
+        "time,y\n[s],m\n0.5,-2\n1.25,1234.5",
+        "Group,Other\ntime,y\n0.5,-2\n1.25,1234.5",
+        "# made by \"a script\n# time y\n0.5 -2\n# paused\n1.25 1234.5",
+        "sep=:\ntime:y\n0.5:-2\n1.25:1234.5",
+        "```csv\ntime,y\n0.5,-2\n1.25,1234.5\n```",
+    ] {
+        assert_eq!(read(text), expected, "{text:?}");
+    }
+    let units = || "time\ty\n0.5\t-2\n1.25\t1234.5".encode_utf16();
+    for bytes in [
+        [0xfeff].into_iter().chain(units()).flat_map(u16::to_be_bytes).collect(),
+        units().flat_map(u16::to_le_bytes).collect(),
+        b"20 \xb0C\ntime;y\n0,5;-2\n1,25;1\xa0234,5".to_vec(),
+    ] {
+        assert_eq!(shown(&bytes, Options::default(), &[]), expected, "{bytes:?}");
+    }
+}
+
+#[test]
+fn small_and_headless_tables_keep_every_row() {
+    for (text, expected) in [
+        ("1,2\n3,4", "|: 1 2 3 4"),
+        ("0,1\n0.5,2", "|: 0 1 0.5 2"),
+        ("A title\n1.5,2\n3,4", "|: 1.5 2 3 4"),
+        ("1.234\t2.345", "|: 1.234 2.345"),
+        ("x\n1.234\n5\nnan", "x: 1.234 5 NaN"),
+        ("x\n\"1,5\"\n\"2,5\"", "x: 1.5 2.5"),
+        ("x,y\n1,2", "x|y: 1 2"),
+        ("x,y\n", "x|y: "),
+        (",y\n0,2.5\n1,3.5", "|y: 0 2.5 1 3.5"),
+        ("7", ": 7"),
+    ] {
+        assert_eq!(read(text).as_deref(), Ok(expected), "{text:?}");
+    }
+}
+
+#[test]
+fn other_columns_may_hold_anything() {
+    let text = "when,Note,y,last\n2024-05-01 10:00,\"a;b,\n\"\"c\"\"\",1.5,\n2024-05-02 10:00,#N/A,2.5,\n";
+    assert_eq!(shown(text.as_bytes(), Options::default(), &["Y"]).as_deref(), Ok("y: 1.5 2.5"));
+}
+
+#[test]
+fn doubt_and_damage_name_the_place() {
+    for (text, expected) in [
+        ("", "it is empty"),
+        ("\n ,\n", "it has no rows"),
+        ("x;y\n1;2\n3;1.234", "line 3, column `y` is `1.234`, whose mark may"),
+        ("x,y\n1,\"1,234\"", "line 2, column `y` is `1,234`, whose mark may"),
+        ("x\ty\n1\t987\n2\t1.234", "line 3, column `y` is `1.234`, whose mark may"),
+        ("x;y\n1;2.5\n3;4,5", "line 2, column `y` is `2.5`, with a decimal point, but line 3"),
+        ("x\n1,5\n2,25", "line 2: `1,5` may be one number or two"),
+        ("1,05\n2,25", "line 1: `1,05` may be one number or two"),
+        ("x,y\n1,5,2,5\n3,5,4,5", "line 1 has 2 cells, but line 2 has 4"),
+        ("x,y,z\n1,2\n3,4", "line 1 has 3 cells, but line 2 has 2"),
+        ("x,y\n1,2\n\n\n3,4,5\n6,7\n8,9", "line 5 has 3 cells, but the table has 2 columns"),
+        (
+            "x,y\n1,2\n3,4\n5",
+            "line 4 has 1 cell, but the table has 2 columns; to end before it, pass `skip_last: 1`",
+        ),
+        ("x,y\n1,2\n3,4\n\nTotal,6", "line 5 starts with `Total`"),
+        ("x,y\n1,2\nx,y\n3,4", "line 3, column `x` is `x`, which is not a number"),
+        ("x,y\nabout 1,2\n3,4\n5,6", "line 2, column `x` is `about 1`"),
+        ("x\n~1\n2\n3", "line 2, column `x` is `~1`"),
+        ("x,y\n#DIV/0!,2\n3,4", "line 2, column `x` is `#DIV/0!`"),
+        ("x,y\nNA,NA\n3,4", "line 2, column `x` is `NA`; pass `missing"),
+        ("x,y\n1,\n3,4", "line 2, column `y` is empty"),
+        ("x,y\n1,1e999", "line 2, column `y` is `1e999`, which is too large"),
+        ("nm,400,500\n1,2,3\n4,5,6", "line 1 may be a header or data"),
+        (",0,1\n0,2.5,3.5", "line 1 may be a header or data"),
+        ("0,1\n2.5,3.5", "line 1 may be a header or data"),
+        ("x,y\n1,a\n2,\"b\n3,c", "line 3 opens a quote that is never closed"),
+        ("x,y\n1,2\n\0\0\0", "line 3 has a zero byte"),
+    ] {
+        let message = read(text).expect_err(text);
+        assert!(message.contains(expected), "{text:?}: {message}");
+    }
+    let twice = shown(b"x,x\n1,2", Options::default(), &["x"]);
+    assert_eq!(twice, Err("line 1 has `x` twice; ask for index 0 or 1".into()));
+}
+
+#[test]
+fn each_option_settles_its_doubt() {
+    let none = Options::default;
+    for (text, options, expected) in [
+        ("x;y\n3;1.234", Options { decimal: Some(Decimal::Comma), ..none() }, "x|y: 3 1234"),
+        ("x;y\n3;1.234", Options { decimal: Some(Decimal::Point), ..none() }, "x|y: 3 1.234"),
+        ("x\n1,5\n2", Options { decimal: Some(Decimal::Comma), ..none() }, "x: 1.5 2"),
+        ("x\n1,5\n2,25", Options { separator: Some(b','), ..none() }, "|: 1 5 2 25"),
+        ("nm,400\n1,2", Options { header: Some(true), ..none() }, "nm|400: 1 2"),
+        ("0,1\n2.5,3.5", Options { header: Some(false), ..none() }, "|: 0 1 2.5 3.5"),
+        ("a,b\n1,2,3", Options { skip_first: 1, ..none() }, "||: 1 2 3"),
+        ("x,y\n1,2\n\nTotal,2\n\n", Options { skip_last: Some(1), ..none() }, "x|y: 1 2"),
+        ("x,y\n1,\nNA,4", Options { missing: Some(-1.0), ..none() }, "x|y: 1 -1 -1 4"),
+    ] {
+        assert_eq!(shown(text.as_bytes(), options, &[]).as_deref(), Ok(expected), "{text:?}");
+    }
+}

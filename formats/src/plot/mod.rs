@@ -1,0 +1,184 @@
+//! Line plots, as PNG pictures.
+
+mod axis;
+
+use crate::{Result, quoted, zeros};
+use axis::Axis;
+use plotters::prelude::*;
+use std::sync::Once;
+
+const SIDES: std::ops::RangeInclusive<i32> = 200..=8192;
+
+/// Past this, the width of a range overflows.
+const LARGEST_VALUE: f64 = 1e300;
+
+const FONT: &str = "sans-serif";
+const INK: RGBColor = RGBColor(40, 40, 40);
+const GRID: RGBColor = RGBColor(230, 230, 230);
+
+/// Okabe and Ito's colours, which colour-blind readers can tell apart.
+const COLORS: [RGBColor; 7] = [
+    RGBColor(0, 114, 178),
+    RGBColor(213, 94, 0),
+    RGBColor(0, 158, 115),
+    RGBColor(204, 121, 167),
+    RGBColor(230, 159, 0),
+    RGBColor(86, 180, 233),
+    RGBColor(0, 0, 0),
+];
+
+pub struct Series {
+    pub name: String,
+    pub xs: Vec<f64>,
+    pub ys: Vec<f64>,
+    /// A line, or else dots.
+    pub joined: bool,
+}
+
+pub struct Plot {
+    pub title: String,
+    pub x_label: String,
+    pub y_label: String,
+    pub log_y: bool,
+    pub series: Vec<Series>,
+}
+
+/// The coordinates of a series, cut wherever a point has no place on the axes.
+type Runs = Vec<Vec<(f64, f64)>>;
+
+impl Plot {
+    pub fn to_png(&self, width: i32, height: i32) -> Result<Vec<u8>> {
+        if !SIDES.contains(&width) || !SIDES.contains(&height) {
+            let (least, most) = SIDES.into_inner();
+            return Err(format!("a plot's sides run from {least} to {most} pixels, not {width} x {height}"));
+        }
+        let runs = self.series.iter().map(|series| self.runs(series)).collect::<Result<Vec<_>>>()?;
+        let (size, mut samples) = ((width as u32, height as u32), zeros(3 * (width * height) as usize)?);
+        self.draw(&runs, BitMapBackend::with_buffer(&mut samples, size))
+            .map_err(|error| error.to_string())?;
+        crate::png::encode(size.0, size.1, png::ColorType::Rgb, png::BitDepth::Eight, &samples)
+    }
+
+    fn runs(&self, Series { name, xs, ys, .. }: &Series) -> Result<Runs> {
+        if xs.len() != ys.len() {
+            return Err(format!(
+                "series {} has {} values of x and {} of y",
+                quoted(name),
+                xs.len(),
+                ys.len()
+            ));
+        }
+        if let Some(value) =
+            xs.iter().chain(ys).find(|value| value.is_finite() && value.abs() > LARGEST_VALUE)
+        {
+            return Err(format!(
+                "series {} holds {value:e}, and the limit is {LARGEST_VALUE:e}",
+                quoted(name)
+            ));
+        }
+        let points =
+            Vec::from_iter(xs.iter().zip(ys).map(|(&x, &y)| (x, if self.log_y { y.log10() } else { y })));
+        Ok(points.split(|(x, y)| !x.is_finite() || !y.is_finite()).map(<[_]>::to_vec).collect())
+    }
+
+    fn draw(
+        &self,
+        runs: &[Runs],
+        backend: BitMapBackend,
+    ) -> std::result::Result<(), Box<dyn std::error::Error>> {
+        static FONTS: Once = Once::new();
+        FONTS.call_once(|| {
+            let font =
+                plotters::style::register_font(FONT, FontStyle::Normal, epaint_default_fonts::HACK_REGULAR);
+            assert!(font.is_ok(), "the font is built in");
+        });
+        let points = || runs.iter().flatten().flatten();
+        let x_axis = Axis::around(points().map(|point| point.0), false);
+        let y_axis = Axis::around(points().map(|point| point.1), self.log_y);
+        let longest =
+            |axis: &Axis| axis.ticks().iter().map(|(_, label)| label.len() as u32).max().unwrap_or(1);
+        let room_for = |label: &str| if label.is_empty() { 0 } else { 22 };
+        let (text, (width, height)) = ((FONT, 15).into_font().color(&INK), backend.get_size());
+        let y_room = (8 * longest(&y_axis) + 14 + room_for(&self.y_label)).min(width / 2);
+        let x_ticks = (width - y_room) / (8 * longest(&x_axis) + 16);
+
+        let area = backend.into_drawing_area();
+        area.fill(&WHITE)?;
+        let mut builder = ChartBuilder::on(&area);
+        builder
+            .margin(12)
+            .margin_right(24)
+            .x_label_area_size(24 + room_for(&self.x_label))
+            .y_label_area_size(y_room);
+        if !self.title.is_empty() {
+            builder.caption(one_line(&self.title), (FONT, 19).into_font().color(&INK));
+        }
+        let mut chart = builder.build_cartesian_2d(x_axis, y_axis)?;
+        let mut mesh = chart.configure_mesh();
+        mesh.x_labels(x_ticks as usize)
+            .y_labels(height as usize / 30)
+            .bold_line_style(GRID)
+            .max_light_lines(0);
+        mesh.axis_style(INK).label_style(text.clone()).axis_desc_style(text.clone());
+        mesh.x_desc(one_line(&self.x_label)).y_desc(one_line(&self.y_label)).draw()?;
+
+        for ((series, runs), &color) in self.series.iter().zip(runs).zip(COLORS.iter().cycle()) {
+            for run in runs {
+                let mut pixels = Vec::from_iter(run.iter().map(|point| chart.backend_coord(point)));
+                pixels.dedup();
+                if !series.joined || pixels.len() == 1 {
+                    pixels.sort_unstable();
+                    pixels.dedup();
+                    pixels
+                        .into_iter()
+                        .try_for_each(|at| area.draw(&Circle::new(at, 2, color.mix(0.6).filled())))?;
+                    continue;
+                }
+                // Only a thin line is drawn smoothly, so a thick one is several.
+                for (right, down) in [(0, 0), (1, 0), (0, 1), (1, 1)] {
+                    area.draw(&PathElement::new(
+                        Vec::from_iter(pixels.iter().map(|(x, y)| (x + right, y + down))),
+                        color,
+                    ))?;
+                }
+            }
+            if !series.name.is_empty() {
+                let (left, right, half) = if series.joined { (0, 20, 1) } else { (7, 13, 3) };
+                let key = move |(x, y)| {
+                    Rectangle::new([(x + left, y - half), (x + right, y + half)], color.filled())
+                };
+                chart.draw_series(None::<Circle<(f64, f64), i32>>)?.label(one_line(&series.name)).legend(key);
+            }
+        }
+        if self.series.iter().any(|series| !series.name.is_empty()) {
+            let corner = emptiest_corner(points().map(|point| chart.backend_coord(point)), width, height);
+            let mut legend = chart.configure_series_labels();
+            legend
+                .position(corner)
+                .label_font(text)
+                .background_style(WHITE.mix(0.85))
+                .border_style(GRID)
+                .draw()?;
+        }
+        Ok(area.present()?)
+    }
+}
+
+/// As much of `text` as the widest plot could show.
+fn one_line(text: &str) -> String {
+    text.chars().take(1000).map(|c| if c.is_control() { ' ' } else { c }).collect()
+}
+
+fn emptiest_corner(pixels: impl Iterator<Item = (i32, i32)>, width: u32, height: u32) -> SeriesLabelPosition {
+    let mut counts = [[0_usize; 3]; 3];
+    pixels.for_each(|(x, y)| {
+        counts[(3 * y as u32 / height).min(2) as usize][(3 * x as u32 / width).min(2) as usize] += 1
+    });
+    let corners = [
+        (counts[0][2], SeriesLabelPosition::UpperRight),
+        (counts[0][0], SeriesLabelPosition::UpperLeft),
+        (counts[2][2], SeriesLabelPosition::LowerRight),
+        (counts[2][0], SeriesLabelPosition::LowerLeft),
+    ];
+    corners.into_iter().min_by_key(|&(count, _)| count).expect("there are corners").1
+}
