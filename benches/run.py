@@ -41,6 +41,7 @@ def arguments() -> argparse.Namespace:
     parser.add_argument("--small", action="store_true", help="sizes for a software driver")
     parser.add_argument("--serial", action="store_true", help="one program at a time, for a device with little memory")
     parser.add_argument("--ms", type=int, default=200, help="how long to time each thing (200)")
+    parser.add_argument("--patience", type=float, default=300, metavar="SECONDS", help="how long to wait for compilers (300)")
     parser.add_argument("--peers", type=absolute, default=target / "peers", help="where built peers are kept")
     parser.add_argument("--build-only", action="store_true", help="fills --peers, to be copied to another machine")
     parser.add_argument("--keep", type=absolute, metavar="FOLDER", help="keeps the programs, data and results there")
@@ -97,7 +98,7 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as scratch:
         folder = args.keep or pathlib.Path(scratch)
         folder.mkdir(parents=True, exist_ok=True)
-        run = Run(args.dreamc, devices, shelf, wanted, folder, args.ms)
+        run = Run(args.dreamc, devices, shelf, wanted, folder, args.ms, args.patience)
         for batch in [[program] for program in programs] if args.serial else [programs]:
             run.measure(batch)
     table.show_kernels(cases, run.measurements)

@@ -26,6 +26,7 @@ class Run:
     wanted: Callable[[Spirv | Framework], bool]
     folder: pathlib.Path
     milliseconds: int
+    patience: float
     measurements: list[Measurement] = dataclasses.field(default_factory=list)
     about: set[str] = dataclasses.field(default_factory=set)
 
@@ -64,10 +65,12 @@ class Run:
         with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool:
             references = {case.name: pool.submit(case.reference) for case in cases}
             runners = [runner for program in programs for runner in self._start(program)]
-            for runner in runners:
-                runner.prepare()
+            with ThreadPoolExecutor(len(runners) or 1) as threads:
+                waits = list(threads.map(lambda runner: runner.prepare(self.patience), runners))
             expected = {name: reference.result() for name, reference in references.items()}
         prepared = time.monotonic()
+        slowest = sorted(zip(waits, (f"{it.jobs[0].case.name}/{it.folder.name}" for it in runners), strict=True))[:-9:-1]
+        print("slowest to prepare:", ", ".join(f"{name} {wait:.0f} s" for wait, name in slowest), file=sys.stderr)
 
         warm_up = WARM_UP_MS
         for runner in runners:

@@ -7,8 +7,10 @@ It may print `about TEXT` and `skip J REASON`, and then prints `ready`. To each 
 """
 import dataclasses
 import pathlib
+import signal
 import subprocess
 import threading
+import time
 from collections.abc import Sequence
 
 from .model import Case, Measurement
@@ -30,19 +32,22 @@ class Job:
 class Runner:
     def __init__(self, command: Sequence[object], folder: pathlib.Path, jobs: list[Job]) -> None:
         self.folder, self.jobs = folder, jobs
+        self.started = time.monotonic()
         self.about: list[str] = []
         with (folder / "errors.txt").open("w") as errors:
             self.process = subprocess.Popen(
                 list(map(str, command)), cwd=folder, text=True, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=errors
             )
 
-    def prepare(self) -> None:
-        self._answer("ready")
+    def prepare(self, patience: float) -> float:
+        """Gives the seconds that it took."""
+        self._answer("ready", patience)
+        return time.monotonic() - self.started
 
     def time(self, job: int, milliseconds: int) -> None:
         assert self.process.stdin
         print(job, milliseconds, file=self.process.stdin, flush=True)
-        if median := self._answer("time"):
+        if median := self._answer("time", PATIENCE_SECONDS):
             self.jobs[job].measurement.ms = float(median)
 
     def finish(self) -> None:
@@ -50,9 +55,9 @@ class Runner:
         if self.process.returncode != 0:
             self._fail()
 
-    def _answer(self, wanted: str) -> str:
+    def _answer(self, wanted: str, patience: float) -> str:
         assert self.process.stdout
-        watchdog = threading.Timer(PATIENCE_SECONDS, self.process.kill)
+        watchdog = threading.Timer(patience, self.process.kill)
         watchdog.daemon = True
         watchdog.start()
         try:
@@ -75,4 +80,4 @@ class Runner:
         said = (self.folder / "errors.txt").read_text().strip()[-1500:]
         for job in self.jobs:
             if job.alive:
-                job.measurement.failure = f"ended with status {status}: {said}"
+                job.measurement.failure = "it was killed, or took too long" if status == -signal.SIGKILL else f"status {status}: {said}"

@@ -48,7 +48,7 @@ class Shelf:
     def build_timer(self) -> None:
         sdk = os.environ.get("VULKAN_SDK")
         places = [f"-I{sdk}/include", f"-L{sdk}/lib"] if sdk else []
-        command = ["cc", "-O2", *places, SOURCES / "vkrun.c", "-o", self.timer(), "-l:libvulkan.so.1"]
+        command = ["cc", "-O2", "-pthread", *places, SOURCES / "vkrun.c", "-o", self.timer(), "-l:libvulkan.so.1"]
         self._make(self.timer(), "cc", shutil.which("cc"), command)
 
     def build(self, peer: Spirv) -> None:

@@ -9,8 +9,15 @@ struct Splat : IDifferentiable { float3 colour; float opacity; float2 centre; fl
 struct Args { int width; };
 [[vk::push_constant]] ConstantBuffer<Args> args;
 
+// A splat that is too faint at a pixel has nothing to add.
 void load_slope(int index, Splat.Differential d) {
+#ifdef WAVE
+    if (WaveActiveAllTrue(d.opacity == 0)) return;
+#else
+    if (d.opacity == 0) return;
+#endif
     float terms[9] = { d.colour.x, d.colour.y, d.colour.z, d.opacity, d.centre.x, d.centre.y, d.size.x, d.size.y, d.angle };
+    // A subgroup lies within one tile, and its threads go through the list together.
     [ForceUnroll] for (int k = 0; k < 9; k++) accumulate(slopes, 12 * index + k, terms[k]);
 }
 [BackwardDerivative(load_slope)]
