@@ -43,3 +43,16 @@ fn a_test_that_cannot_be_interrupted_is_left_behind() {
         crate::support::Output::of(scratch.command().args(["test", "main.dream"]).stdin(silent_input));
     assert_eq!(output.stdout, "test waiting ... FAILED\ntest next ... ok\n1 passed, 1 failed\n");
 }
+
+#[test]
+fn a_test_may_return_a_result() {
+    let scratch = Scratch::with_main(
+        r#"@test fun good(): Result<Unit, string> { int.parse("1")?; }
+        @test async fun bad(): Result<Unit, ParseError> { int.parse("one")?; }"#,
+    );
+    let output = scratch.dreamc(&["test", "main.dream"]);
+    assert_eq!(output.stdout, "test good ... ok\ntest bad ... FAILED\n1 passed, 1 failed\n");
+    let message = output.failure();
+    assert!(message.contains("returned an error: cannot parse `one`") && message.contains("main.dream:2"), "{message}");
+    crate::support::assert_refused("@test fun truth(): bool { return false; } // error: `Result`");
+}

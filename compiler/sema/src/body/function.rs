@@ -48,7 +48,7 @@ impl<'a> Checker<'a> {
                 let (body, result) = self.infer_result(body, result, span);
                 self.program.functions[id].result = result;
                 let is_main = declaration.name == "main" && declaration.owner.is_none();
-                self.close_body(body, result, is_main, span)
+                self.close_body(body, result, is_main || has_attribute(declaration.attributes, "test"), span)
             }
             (None, None) => Expr::zero(result, span).returned(),
         };
@@ -76,12 +76,12 @@ impl<'a> Checker<'a> {
     }
 
     /// Requires that every path returns, where a value is due.
-    fn close_body(&mut self, body: Expr, result: Type, is_main: bool, span: Span) -> Expr {
+    fn close_body(&mut self, body: Expr, result: Type, is_entry_point: bool, span: Span) -> Expr {
         if body.ty == Type::NEVER || matches!(result, Type::VOID | Type::ERROR) {
             return body;
         }
         let end = Span { start: body.span.end.saturating_sub(1), ..body.span };
-        if is_main
+        if is_entry_point
             && self.is_library_type(result, "Result")
             && self.is_library_type(self.types().element(result), "Unit")
         {

@@ -192,17 +192,32 @@ impl<'a> Checker<'a> {
     }
 
     fn add_test(&mut self, function: FunctionId, declaration: &FunctionDeclaration<'a>, is_in_root: bool) {
-        if !matches!(self.program.functions[function].result, Type::VOID | Type::ERROR) {
-            let diagnostic =
-                error(codes::BAD_ENTRY_POINT, "a test must return `void`", declaration.span, "this test");
-            self.report(diagnostic.help("check the outcome with `Assert`, or `unwrap()` it"));
-        }
+        let test = self.wrap_test(function, declaration.span);
         let written =
             attribute(declaration.attributes, "timeout").and_then(|timeout| timeout.arguments.first());
         let timeout = written.and_then(|written| self.positive_constant(written, "a timeout"));
         if is_in_root {
-            self.program.tests.push((function, timeout));
+            self.program.tests.extend(test.map(|test| (test, timeout)));
         }
+    }
+
+    /// The test itself, or a function of its name that panics if it returns an `Err`.
+    fn wrap_test(&mut self, test: FunctionId, span: Span) -> Option<FunctionId> {
+        let result = self.program.functions[test].result;
+        if matches!(result, Type::VOID | Type::ERROR) {
+            return Some(test);
+        }
+        if !self.is_library_type(result, "Result") {
+            let message = "a test must return `void` or a `Result`";
+            let diagnostic = error(codes::BAD_ENTRY_POINT, message, span, "this test");
+            return self.refuse(diagnostic.help("check the outcome with `Assert`"));
+        }
+        let status =
+            self.status_of(Expr::new(ExprKind::Call(test, Vec::new()), result, span), "fail_test")?;
+        let wrapper =
+            self.add_generated(self.program.functions[test].name.clone(), span, Vec::new(), Type::INT);
+        self.program.functions[wrapper].body = status.returned();
+        Some(wrapper)
     }
 
     pub(super) fn positive_constant(&mut self, written: &'a ast::Expr, what: &str) -> Option<u32> {
@@ -223,23 +238,7 @@ impl<'a> Checker<'a> {
         let status = match result {
             Type::INT | Type::ERROR => call,
             Type::VOID => Expr::int(0, span).after(vec![call]),
-            _ if self.is_library_type(result, "Result") => {
-                let (failure, cause) = self.temporary(self.types().arguments(result)[1], span);
-                let has_message = |f: &FunctionDeclaration| f.role == Role::Method && f.parameters.is_empty();
-                let cause = match self.functions_of(self.head(cause.ty), "message", has_message).is_empty() {
-                    true => cause,
-                    false => self.call_method(cause, "message", Vec::new(), span),
-                };
-                let text = self.text_of(cause);
-                let report = self.call_library("report_failure", vec![text], span);
-                let pattern =
-                    Pattern::Variant(self.variant_index(result, "Err")?, vec![Pattern::Bind(failure)]);
-                let arms = vec![
-                    Arm { pattern, guard: None, body: Expr::int(1, span).after(vec![report]) },
-                    Arm { pattern: Pattern::Any, guard: None, body: Expr::int(0, span) },
-                ];
-                Expr::new(ExprKind::Match(Box::new(call), arms), Type::INT, span)
-            }
+            _ if self.is_library_type(result, "Result") => self.status_of(call, "report_failure")?,
             _ => {
                 let label = format!("this returns `{}`", self.name_of(result));
                 return self.refuse(error(
@@ -253,5 +252,24 @@ impl<'a> Checker<'a> {
         let wrapper = self.add_generated("start".into(), span, Vec::new(), Type::INT);
         self.program.functions[wrapper].body = status.returned();
         Some(wrapper)
+    }
+
+    /// 0 if `outcome` is `Ok`. Otherwise 1, after the library's `reporter` has had the error's text.
+    fn status_of(&mut self, outcome: Expr, reporter: &str) -> Option<Expr> {
+        let (result, span) = (outcome.ty, outcome.span);
+        let (failure, cause) = self.temporary(self.types().arguments(result)[1], span);
+        let has_message = |f: &FunctionDeclaration| f.role == Role::Method && f.parameters.is_empty();
+        let cause = match self.functions_of(self.head(cause.ty), "message", has_message).is_empty() {
+            true => cause,
+            false => self.call_method(cause, "message", Vec::new(), span),
+        };
+        let text = self.text_of(cause);
+        let report = self.call_library(reporter, vec![text], span);
+        let pattern = Pattern::Variant(self.variant_index(result, "Err")?, vec![Pattern::Bind(failure)]);
+        let arms = vec![
+            Arm { pattern, guard: None, body: Expr::int(1, span).after(vec![report]) },
+            Arm { pattern: Pattern::Any, guard: None, body: Expr::int(0, span) },
+        ];
+        Some(Expr::new(ExprKind::Match(Box::new(outcome), arms), Type::INT, span))
     }
 }
