@@ -39,6 +39,13 @@ fun by_ratio(a: int, b: int): int {
 @test fun slice() { System.println(List([1, 2]).slice(1, opaque(3))); } // slice 1..3 is out of range
 @test fun substring() { System.println("abc".substring(opaque(2), 1)); } // substring 2..1 is out of range
 @test fun repeated() { System.println("abc".repeat(opaque(1000000000))); } // cannot have length 3000000000
+@test fun long_range() { for (let _ in opaque(-2)..0x7FFFFFFF) {} } // more steps than an `int` can count
+@test fun long_descent() { for (let _ in 2..opaque(-0x7FFFFFFF)) {} } // more steps than an `int` can count
+@test fun late_index() { let a = [0; 40]; for (let i in 0..opaque(50)) { a[i + 1] = i; } } // index 40 is out of range for length 40
+@test fun early_index() { let a = [0; 40]; for (let i in 0..opaque(30)) { a[20 - i] = i; } } // index -1 is out of range for length 40
+@test fun wrapped_index() { let (a, far) = ([0; 40], opaque(1 << 28)); for (let i in 0..opaque(17)) { a[i * far] = i; } } // index 268435456 is out
+@test fun past_list() { let a = List([0; 20]); a.push(1); for (let i in 0..opaque(30)) { a[i] += i; } } // index 21 is out of range for length 21
+@test fun unset_in_loop() { let (a, n) = ([0; 40], Node().next); for (let i in 0..40) { a[i] = a[n.value + i]; } } // never set
 @test fun recursion() { System.println(descend(0)); }
 @test fun large_frames() { System.println(wide(0)); }
 @test fun callback() { List([0, 0, 0]).sort_by(by_ratio); }

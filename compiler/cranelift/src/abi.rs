@@ -7,6 +7,9 @@ use std::sync::Arc;
 /// How many threads of the CPU device make a subgroup.
 pub const SUBGROUP_SIZE: u32 = 32;
 
+/// The host functions that end the program.
+pub const STOPPING_FUNCTIONS: [&str; 3] = ["exit", "index_out_of_range", "panic"];
+
 /// The start of every heap object. Its elements follow at once. The empty object is address zero.
 #[repr(C)]
 pub struct Header {
@@ -110,6 +113,7 @@ pub enum Fault {
     /// A field of the empty object.
     Unset,
     DivisionByZero,
+    TooManySteps,
     StackOverflow,
     Interrupted,
     /// That many operands, each as the bits of an F64.

@@ -3,7 +3,7 @@
 use crate::abi::{Linker, Services};
 use crate::kernel_analysis::{self, SumKind};
 use crate::translate::{self, Environment};
-use crate::{codes, counts};
+use crate::{codes, counts, recursion};
 use cranelift_codegen::{CodegenError, Context, ir as clif};
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
 use cranelift_module::{FuncId, Module as Backend, ModuleError};
@@ -112,16 +112,22 @@ impl Compiler {
             let code =
                 backend.declare_anonymous_function(&signature).map_err(|error| refusal(function, error))?;
             self.functions.insert(id, code);
-            declared.push((function, code, signature));
+            declared.push((id, code, signature));
             wanted.extend(translate::callees(function));
         }
-        for (function, code, signature) in declared {
+        for (id, code, signature) in declared {
+            let function = &module.functions[id];
             let compile = AssertUnwindSafe(|| {
                 let builder = start(&mut self.context, &mut self.builder_context, signature);
                 let linker = Some(linker);
                 let environment =
                     Environment { module, services: self.services, linker, functions: &self.functions };
-                translate::function(builder, backend, environment, &counts::insert_counts(function))?;
+                translate::function(
+                    builder,
+                    backend,
+                    environment,
+                    &counts::insert_counts(&recursion::unrolled(id, function)),
+                )?;
                 self.define(backend, code, function)
             });
             let panicked = |_| Err(Diagnostic::internal(function.span, "generating its machine code failed"));

@@ -98,6 +98,9 @@ impl Analysis<'_> {
             match inst.op {
                 Op::Store if counted(inst.args[0]) => self.facts.overwrites.push(position),
                 Op::Call(_) | Op::CallIndirect => self.facts.overwrites.push(position),
+                Op::Host(_) if inst.args.iter().any(|&arg| self.function.ty(arg).as_place().is_some()) => {
+                    self.facts.overwrites.push(position)
+                }
                 Op::Load if counted(inst.args[0]) => {
                     loads.push((inst.results[0], position));
                     self.facts.derived.push((inst.results[0], inst.args[0]));

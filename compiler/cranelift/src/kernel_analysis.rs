@@ -1,6 +1,6 @@
 //! Facts about a kernel that decide how it is translated.
 
-use dreamc_ir::{AtomicOp, Builtin, Function, Inst, Op, Region, Value, walk};
+use dreamc_ir::{AtomicOp, Axis, Builtin, Compare, Function, Inst, Op, Region, Value, any_inst, walk};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// What a buffer that is only added to holds.
@@ -27,6 +27,46 @@ pub(crate) fn is_arithmetic(op: &Op) -> bool {
 pub(crate) fn is_convergent(inst: &Inst) -> bool {
     matches!(inst.op, Op::Barrier(_) | Op::Subgroup(_))
         || inst.regions.iter().any(|region| region.insts.iter().any(is_convergent))
+}
+
+/// Whether a thread can tell where along x its workgroup ends.
+pub(crate) fn sees_workgroups_along_x(function: &Function) -> bool {
+    any_inst(&function.body.insts, |inst| match inst.op {
+        Op::Barrier(_) | Op::Subgroup(_) | Op::WorkgroupArray { .. } => true,
+        Op::Builtin(Builtin::LocalId(axis) | Builtin::WorkgroupId(axis)) => axis == Axis::X,
+        Op::Builtin(Builtin::LocalIndex | Builtin::SubgroupInvocationId | Builtin::SubgroupId) => true,
+        _ => false,
+    })
+}
+
+/// Only the threads whose `id` is below `bound`, or is `bound` if that is included, do anything.
+#[derive(Clone, Copy)]
+pub(crate) struct Guard {
+    pub id: Builtin,
+    pub bound: Value,
+    pub is_included: bool,
+}
+
+impl Guard {
+    /// Matches arithmetic followed by `if lane < bound { .. }`, as in each round of a reduction.
+    pub fn of(insts: &[Inst], is_shared: impl Fn(Value) -> bool) -> Option<Self> {
+        let (branch, before) = insts.split_last()?;
+        let is_pure = |inst: &Inst| is_arithmetic(&inst.op) || matches!(inst.op, Op::Builtin(_));
+        if branch.op != Op::If || !branch.regions[1].insts.is_empty() || !before.iter().all(is_pure) {
+            return None;
+        }
+        let definition = |value: Value| before.iter().find(|inst| inst.results[0] == value);
+        let test = definition(branch.args[0])?;
+        let Op::Compare(op @ (Compare::Less | Compare::LessEqual | Compare::Equal)) = test.op else {
+            return None;
+        };
+        let Op::Builtin(id @ (Builtin::LocalIndex | Builtin::LocalId(Axis::X))) =
+            definition(test.args[0])?.op
+        else {
+            return None;
+        };
+        is_shared(test.args[1]).then_some(Self { id, bound: test.args[1], is_included: op != Compare::Less })
+    }
 }
 
 /// The values outside segments' own branches and loops that may differ between threads. The rest are

@@ -9,6 +9,8 @@ pub mod codes;
 mod compiler;
 mod counts;
 mod kernel_analysis;
+mod recursion;
+mod stretch;
 mod translate;
 
 pub use compiler::{Compiler, KernelCode, KernelSource};

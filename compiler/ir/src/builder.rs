@@ -296,6 +296,14 @@ impl Builder {
         self.emit_with_regions(Op::Repeat, &[&[count], initial].concat(), &self.types(initial), vec![body])
     }
 
+    /// See [`Op::CHECK_STEPS`].
+    pub fn check_steps(&mut self, steps: Value) {
+        if self.integer(steps).is_none_or(|steps| steps < 0) {
+            let zero = self.i32(0);
+            self.value(Op::CHECK_STEPS, &[zero, steps], Type::I32);
+        }
+    }
+
     pub fn if_else(
         &mut self,
         condition: Value,

@@ -145,6 +145,9 @@ pub enum Op {
 }
 
 impl Op {
+    /// `(0, steps)`: faults if a count of steps has wrapped past the largest I32. No array is so long.
+    pub const CHECK_STEPS: Op = Op::Index { len: 1 << 31 };
+
     /// Whether it runs other code, which may read and write the places that it is handed.
     pub fn is_call(&self) -> bool {
         matches!(self, Op::Call(_) | Op::Differentiate(_) | Op::CallIndirect | Op::Host(_))

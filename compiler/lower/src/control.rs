@@ -93,6 +93,12 @@ impl Lowering<'_, '_> {
             let top = int(self, Binary::Max, start, end);
             count = int(self, Binary::Subtract, top, start);
         }
+        // The distances that may be beyond the largest `int`, and so have wrapped.
+        let mut distances = Vec::new();
+        if self.b.integer(start).is_none_or(|start| start < 0) {
+            distances.push(count);
+            count = self.at_most_largest(count);
+        }
         let is_reversed =
             may_descend.then(|| self.folded(Op::Compare(Compare::Greater), &[start, end], ir::Type::BOOL));
         let descends =
@@ -102,15 +108,20 @@ impl Lowering<'_, '_> {
             });
         if let Some(descends) = descends {
             let downward = int(self, Binary::Subtract, start, end);
-            count = self.b.select(descends, downward, count);
+            // A known start bounds the end instead, which leaves the count's range plain to see.
+            let steps = match self.b.integer(start).filter(|&start| start >= 0) {
+                Some(first) => {
+                    let lowest = self.b.i32(first as i32 - i32::MAX);
+                    let end = int(self, Binary::Max, end, lowest);
+                    int(self, Binary::Subtract, start, end)
+                }
+                None => self.at_most_largest(downward),
+            };
+            let none = self.b.i32(0);
+            count = self.b.select(descends, steps, count);
+            distances.push(self.b.select(descends, downward, none));
         }
-        if self.b.integer(start).is_none_or(|start| start < 0) {
-            // A distance beyond the largest `int` has wrapped.
-            let (zero, most) = (self.b.i32(0), self.b.i32(i32::MAX));
-            let has_wrapped = self.folded(Op::Compare(Compare::Less), &[count, zero], ir::Type::BOOL);
-            count = self.folded(Op::Select, &[has_wrapped, most, count], ir::Type::I32);
-        }
-        let step = self.b.new_value(ir::Type::I32);
+        let (step, span) = (self.b.new_value(ir::Type::I32), self.b.span);
         self.b.open();
         let mut position = if is_from_zero { step } else { self.b.binary(Binary::Add, start, step) };
         if let Some(descends) = descends {
@@ -121,6 +132,15 @@ impl Lowering<'_, '_> {
         self.block(self.loops[&id.0][1], |this| drop(this.expr(body)));
         let region = self.close(vec![step], Vec::new());
         self.b.emit_repeat(count, &[], region);
+        // A range that is left early may be of any length.
+        self.b.span = span;
+        distances.into_iter().for_each(|distance| self.b.check_steps(distance));
+    }
+
+    fn at_most_largest(&mut self, distance: Value) -> Value {
+        let (zero, most) = (self.b.i32(0), self.b.i32(i32::MAX));
+        let has_wrapped = self.folded(Op::Compare(Compare::Less), &[distance, zero], ir::Type::BOOL);
+        self.folded(Op::Select, &[has_wrapped, most, distance], ir::Type::I32)
     }
 
     /// A region that yields the scalars of a value, and copies its arrays to `outputs`.

@@ -201,6 +201,10 @@ fn check_buffers(contract: &Contract, buffers: &[Buffer]) -> Result<Vec<(usize, 
             let fault = match &contract.buffers[first] {
                 usage if usage.readonly != later.readonly => "only one of them is read-only",
                 usage if usage.atomic || later.atomic => "one of them receives atomics or gradients",
+                // Only parameters of one type can stand for one another.
+                usage if !usage.readonly && usage.element != later.element => {
+                    "they write to it as different types"
+                }
                 _ => continue,
             };
             return Err(format!(

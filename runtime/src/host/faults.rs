@@ -30,6 +30,8 @@ pub(super) fn describe(fault: &Fault, operands: Operands) -> Stop {
         Fault::Unset => Stop::panic("this value was never set")
             .note("a field or element of class or function type starts out unset"),
         Fault::DivisionByZero => Stop::panic("division by zero"),
+        Fault::TooManySteps => Stop::panic("this loop has more steps than an `int` can count")
+            .note("that limits ranges, and loops that are differentiated in backward mode"),
         Fault::StackOverflow => Stop::panic("stack overflow")
             .note(format!("the calls in progress take more than {} MiB", STACK_BYTES >> 20)),
         Fault::NotANumber { operation, scalar, operands: count } => {

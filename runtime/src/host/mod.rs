@@ -25,6 +25,9 @@ pub use testing::run_tests;
 /// Every function that the library declares with `@host`.
 pub(crate) fn registry() -> Registry {
     let mut registry = Registry::default();
+    registry.add("lengthen_array", |_: &Host, mut array: registry::Variable, length: i32| {
+        array.object().lengthen(length)
+    });
     library::register(&mut registry);
     gpu::register(&mut registry);
     registry

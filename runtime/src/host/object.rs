@@ -117,6 +117,27 @@ impl Object {
         })
     }
 
+    /// Lengthens an array with zeros, where it lies if the allocator can. It gives false, and does nothing,
+    /// if something else refers to the array or memory ran out.
+    pub(super) fn lengthen(&mut self, length: i32) -> bool {
+        let (Some(header), Some(kind), Ok(wanted)) = (self.0, self.kind(), usize::try_from(length)) else {
+            return false;
+        };
+        let Some((old, new)) = kind.memory(self.length()).zip(kind.memory(wanted)) else { return false };
+        // SAFETY: it was allocated as `old`, and at a count of 1 nothing else holds its address.
+        unsafe {
+            if (*header.as_ptr()).count > 1 || wanted < self.length() {
+                return false;
+            }
+            let Some(start) = NonNull::new(alloc::realloc(header.as_ptr().cast(), old, new.size())) else {
+                return false;
+            };
+            start.add(old.size()).write_bytes(0, new.size() - old.size());
+            (*self.0.insert(start.cast()).as_ptr()).length = length;
+        }
+        true
+    }
+
     /// Wraps a value of the runtime's, which is dropped with the last reference. `length` is what
     /// `Op::Length` and `Op::BufferLength` give.
     pub fn native(value: impl Any, length: i32) -> Self {

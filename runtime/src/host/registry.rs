@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use super::{Host, Object, Stop};
-use dreamc_ir::{Item, Scalar, Type};
+use dreamc_ir::{Item, Place, Scalar, Type};
 use half::f16;
 use rustc_hash::FxHashMap;
 use std::rc::Rc;
@@ -13,6 +13,8 @@ pub enum LeafType {
     Scalar(Scalar),
     /// An object or a buffer.
     Counted,
+    /// A variable that holds an object, passed by `ref`.
+    Variable,
 }
 
 impl LeafType {
@@ -20,7 +22,7 @@ impl LeafType {
         match ty {
             Type::Item(Item::Scalar(scalar)) => self == Self::Scalar(scalar),
             Type::Item(_) => self == Self::Counted,
-            Type::Place(_) => false,
+            Type::Place(place) => self == Self::Variable && place == Place { item: Item::Object, len: 1 },
         }
     }
 }
@@ -75,6 +77,28 @@ impl HostValue for Object {
 
     fn into_slot(self) -> Result<u64, Stop> {
         Ok(self.into_address())
+    }
+}
+
+/// A `ref` parameter that holds an object.
+pub(super) struct Variable(*mut Object);
+
+impl Variable {
+    pub fn object(&mut self) -> &mut Object {
+        // SAFETY: the caller's variable outlives the call, and compiled code is not running.
+        unsafe { &mut *self.0 }
+    }
+}
+
+impl HostValue for Variable {
+    const TYPE: LeafType = LeafType::Variable;
+
+    unsafe fn from_slot(slot: u64) -> Self {
+        Self(std::ptr::with_exposed_provenance_mut(slot as usize))
+    }
+
+    fn into_slot(self) -> Result<u64, Stop> {
+        Ok(self.0.expose_provenance() as u64)
     }
 }
 

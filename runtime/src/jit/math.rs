@@ -1,49 +1,46 @@
 //! The float functions that have no instruction. They are the system's, which are the fastest.
+#![allow(unsafe_code)]
 
 use dreamc_ir::{Binary, Scalar, Unary};
 
-/// The address of a C function on F32 or F64, whose body is `$single` or `$double`.
-macro_rules! at_width {
-    ($scalar:expr, |$($arg:ident),*| $body:expr) => {
-        at_width!($scalar, |$($arg),*| $body, $body)
-    };
-    ($scalar:expr, |$($arg:ident),*| $single:expr, $double:expr) => {{
-        extern "C" fn single($($arg: f32),*) -> f32 {
-            $single
+/// The address of the C library's function on F32 or F64, which compiled code calls directly.
+macro_rules! from_c {
+    ($scalar:expr, $single:ident, $double:ident, ($($arg:ident),*)) => {{
+        // SAFETY: C defines them with these types, and the standard library links them.
+        unsafe extern "C" {
+            fn $single($($arg: f32),*) -> f32;
+            fn $double($($arg: f64),*) -> f64;
         }
-        extern "C" fn double($($arg: f64),*) -> f64 {
-            $double
-        }
-        if $scalar == Scalar::F32 { single as *const () } else { double as *const () }
+        if $scalar == Scalar::F32 { $single as *const () } else { $double as *const () }
     }};
 }
 
 pub(super) fn unary(op: Unary, scalar: Scalar) -> *const () {
     match op {
-        Unary::Exp => at_width!(scalar, |x| x.exp()),
-        Unary::Exp2 => at_width!(scalar, |x| x.exp2()),
-        Unary::Log => at_width!(scalar, |x| x.ln()),
-        Unary::Log2 => at_width!(scalar, |x| x.log2()),
-        Unary::Log10 => at_width!(scalar, |x| x.log10()),
-        Unary::Sin => at_width!(scalar, |x| x.sin()),
-        Unary::Cos => at_width!(scalar, |x| x.cos()),
-        Unary::Tan => at_width!(scalar, |x| x.tan()),
-        Unary::Asin => at_width!(scalar, |x| x.asin()),
-        Unary::Acos => at_width!(scalar, |x| x.acos()),
-        Unary::Atan => at_width!(scalar, |x| x.atan()),
-        Unary::Sinh => at_width!(scalar, |x| x.sinh()),
-        Unary::Cosh => at_width!(scalar, |x| x.cosh()),
-        Unary::Tanh => at_width!(scalar, |x| x.tanh()),
-        Unary::Erf => at_width!(scalar, |x| libm::erff(x), libm::erf(x)),
+        Unary::Exp => from_c!(scalar, expf, exp, (x)),
+        Unary::Exp2 => from_c!(scalar, exp2f, exp2, (x)),
+        Unary::Log => from_c!(scalar, logf, log, (x)),
+        Unary::Log2 => from_c!(scalar, log2f, log2, (x)),
+        Unary::Log10 => from_c!(scalar, log10f, log10, (x)),
+        Unary::Sin => from_c!(scalar, sinf, sin, (x)),
+        Unary::Cos => from_c!(scalar, cosf, cos, (x)),
+        Unary::Tan => from_c!(scalar, tanf, tan, (x)),
+        Unary::Asin => from_c!(scalar, asinf, asin, (x)),
+        Unary::Acos => from_c!(scalar, acosf, acos, (x)),
+        Unary::Atan => from_c!(scalar, atanf, atan, (x)),
+        Unary::Sinh => from_c!(scalar, sinhf, sinh, (x)),
+        Unary::Cosh => from_c!(scalar, coshf, cosh, (x)),
+        Unary::Tanh => from_c!(scalar, tanhf, tanh, (x)),
+        Unary::Erf => from_c!(scalar, erff, erf, (x)),
         _ => unreachable!("`{}` is translated to instructions", op.name()),
     }
 }
 
 pub(super) fn binary(op: Binary, scalar: Scalar) -> *const () {
     match op {
-        Binary::Remainder => at_width!(scalar, |x, y| x % y),
-        Binary::Pow => at_width!(scalar, |x, y| x.powf(y)),
-        Binary::Atan2 => at_width!(scalar, |y, x| y.atan2(x)),
+        Binary::Remainder => from_c!(scalar, fmodf, fmod, (x, y)),
+        Binary::Pow => from_c!(scalar, powf, pow, (x, y)),
+        Binary::Atan2 => from_c!(scalar, atan2f, atan2, (y, x)),
         _ => unreachable!("`{}` is translated to instructions", op.name()),
     }
 }

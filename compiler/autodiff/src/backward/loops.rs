@@ -131,8 +131,14 @@ impl Sweep<'_> {
             copies
                 .extend(step.overwritten_arrays.iter().map(|&array| (array, snapshot(sweep.builder, array))));
         }));
-        let schedule =
-            Schedule { looping: &inst, exits: exits.as_ref(), replay: &replay, step: &step, copies };
+        let schedule = Schedule {
+            looping: &inst,
+            exits: exits.as_ref(),
+            replay: &replay,
+            step: &step,
+            copies,
+            adjoints: carried.iter().map(|carried| carried.2).collect(),
+        };
         forward.extend(schedule.emit(self.builder, report.strategy));
         self.reports.push(report);
 

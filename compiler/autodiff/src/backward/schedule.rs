@@ -17,6 +17,8 @@ pub(super) struct Schedule<'a> {
     pub step: &'a Step,
     /// Arrays that later code overwrites, each with its copy.
     pub copies: Vec<(Value, Value)>,
+    /// The variables that hold the adjoints of the carried values.
+    pub adjoints: Vec<Value>,
 }
 
 /// For each taped value, an array with a cell for each step.
@@ -36,7 +38,7 @@ impl Schedule<'_> {
                 let tape = self.new_tape(builder, steps);
                 let count = self.first_run(builder, &tape, |_, _| {});
                 let forward = builder.close(Vec::new(), Vec::new()).insts;
-                let first = builder.i32(0);
+                let (first, count) = (builder.i32(0), self.reversible(builder, count));
                 self.reverse_steps(builder, &tape, first, count, count);
                 forward
             }
@@ -56,6 +58,7 @@ impl Schedule<'_> {
                     blocks.run_counted(builder)
                 };
                 let forward = builder.close(Vec::new(), Vec::new()).insts;
+                let count = self.reversible(builder, count);
                 blocks.reverse(builder, count);
                 forward
             }
@@ -104,13 +107,34 @@ impl Schedule<'_> {
         let (step, count) = (builder.new_value(Type::I32), builder.new_value(Type::I32));
         builder.open();
         before_step(builder, step);
-        body.yields.push(builder.binary_with(Binary::Add, step, 1.0));
+        let counted = builder.binary_with(Binary::Min, step, f64::from(i32::MAX - 1));
+        body.yields.push(builder.binary_with(Binary::Add, counted, 1.0));
         body.insts.splice(0..0, builder.close(Vec::new(), Vec::new()).insts);
         body.params.push(step);
         inst.args.push(builder.i32(0));
         inst.results.push(count);
         builder.push(inst);
         count
+    }
+
+    /// The steps to reverse. The count of a `Loop` stops at the largest I32, where the host faults and a
+    /// shader's gradient becomes NaN.
+    fn reversible(&self, builder: &mut Builder, count: Value) -> Value {
+        if self.exits.is_none() {
+            return count;
+        }
+        let (next, one) = (builder.binary_with(Binary::Add, count, 1.0), builder.i32(1));
+        builder.check_steps(next);
+        let is_lost = builder.compare_with(Compare::Equal, count, i32::MAX.into());
+        for &variable in &self.adjoints {
+            let adjoint = builder.get(variable);
+            if builder.ty(adjoint).as_scalar().is_some() {
+                let nan = builder.number_like(adjoint, f64::NAN);
+                let adjoint = builder.select(is_lost, nan, adjoint);
+                builder.set(variable, adjoint);
+            }
+        }
+        builder.select(is_lost, one, count)
     }
 
     /// A copy of `template` for step number `step` of `count`, with `given` for its other inputs.

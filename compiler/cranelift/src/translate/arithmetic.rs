@@ -19,6 +19,10 @@ impl Translator<'_> {
         let result = match (&inst.op, &args[..]) {
             (&Op::Unary(op), &[x]) if scalar.is_float() => self.float_unary(op, scalar, x),
             (&Op::Unary(op), &[x]) => self.integer_unary(op, scalar, x),
+            (&Op::Binary(op @ (Binary::Min | Binary::Max)), &[x, y]) if scalar.is_float() => {
+                let known = self.function.constant(inst.args[1]).and_then(|y| y.as_float());
+                self.float_extreme(op, x, y, known.is_none_or(f64::is_nan))
+            }
             (&Op::Binary(op), &[x, y]) if scalar.is_float() => self.float_binary(op, scalar, x, y),
             (&Op::Binary(op @ (Binary::Divide | Binary::Remainder)), &[x, y]) => self.divide(inst, op, x, y),
             (&Op::Binary(op), &[x, y]) => {
@@ -33,7 +37,7 @@ impl Translator<'_> {
                 self.round_to_half(sum)
             }
             (Op::Fma, &[x, y, z]) => self.builder.ins().fma(x, y, z),
-            (Op::Select, &[condition, yes, no]) => self.builder.ins().select(condition, yes, no),
+            (Op::Select, &[condition, yes, no]) => self.select(condition, yes, no),
             (&Op::Convert(to), &[x]) => self.convert(x, scalar, to),
             (&Op::Bitcast(to), &[x]) => {
                 let bits = self.bits_of(x, scalar);
@@ -107,19 +111,29 @@ impl Translator<'_> {
             Binary::Scale => {
                 let (zero, product) = (self.float(register_type(scalar), 0.0), self.builder.ins().fmul(x, y));
                 let vanishes = self.builder.ins().fcmp(FloatCC::Equal, y, zero);
-                self.builder.ins().select(vanishes, zero, product)
-            }
-            Binary::Min | Binary::Max => {
-                // This form is one instruction, which gives `y` if either is NaN.
-                let (low, high) = if op == Binary::Min { (x, y) } else { (y, x) };
-                let picks_x = self.builder.ins().fcmp(FloatCC::LessThan, low, high);
-                let picked = self.builder.ins().select(picks_x, x, y);
-                let y_is_nan = self.builder.ins().fcmp(FloatCC::Unordered, y, y);
-                return self.builder.ins().select(y_is_nan, x, picked);
+                self.select(vanishes, zero, product)
             }
             _ => self.service_value(Service::Binary(op, working(scalar)), &[x, y], register_type(scalar)),
         };
         self.rounded(inexact, scalar)
+    }
+
+    fn float_extreme(
+        &mut self,
+        op: Binary,
+        x: clif::Value,
+        y: clif::Value,
+        y_may_be_nan: bool,
+    ) -> clif::Value {
+        // This form is one instruction, which gives `y` if either is NaN.
+        let (low, high) = if op == Binary::Min { (x, y) } else { (y, x) };
+        let picks_x = self.builder.ins().fcmp(FloatCC::LessThan, low, high);
+        let picked = self.builder.ins().select(picks_x, x, y);
+        if !y_may_be_nan {
+            return picked;
+        }
+        let y_is_nan = self.builder.ins().fcmp(FloatCC::Unordered, y, y);
+        self.builder.ins().select(y_is_nan, x, picked)
     }
 
     fn integer_unary(&mut self, op: Unary, scalar: Scalar, x: clif::Value) -> clif::Value {
@@ -207,6 +221,22 @@ impl Translator<'_> {
         }
     }
 
+    /// From F32 to I32. The instruction gives the lowest I32 for all that is out of range, which Cranelift
+    /// would mend with a jump in the usual case.
+    fn truncate_on_x64(&mut self, x: clif::Value) -> clif::Value {
+        let lanes = self.builder.ins().splat(types::F32X4, x);
+        let lanes = self.builder.ins().x86_cvtt2dq(types::I32X4, lanes);
+        let quick = self.builder.ins().extractlane(lanes, 0);
+        let is_doubtful = self.builder.ins().icmp_imm_s(IntCC::Equal, quick, i64::from(i32::MIN));
+        let (doubtful, done) = (self.cold_block(), self.builder.create_block());
+        self.builder.ins().brif(is_doubtful, doubtful, &[], done, &[quick.into()]);
+        self.builder.switch_to_block(doubtful);
+        let saturated = self.builder.ins().fcvt_to_sint_sat(types::I32, x);
+        self.builder.ins().jump(done, &[saturated.into()]);
+        self.builder.switch_to_block(done);
+        self.builder.append_block_param(done, types::I32)
+    }
+
     pub(super) fn convert(&mut self, x: clif::Value, from: Scalar, to: Scalar) -> clif::Value {
         let (ty, signed) = (register_type(to), from.is_signed_integer());
         match (from.is_float(), to.is_float()) {
@@ -223,6 +253,9 @@ impl Translator<'_> {
                 let raised = self.builder.ins().smax(wide, lowest);
                 let clamped = self.builder.ins().smin(raised, highest);
                 self.builder.ins().ireduce(ty, clamped)
+            }
+            (true, false) if to == Scalar::I32 && from != Scalar::F64 && self.is_x64() => {
+                self.truncate_on_x64(x)
             }
             (true, false) if to.is_signed_integer() => self.builder.ins().fcvt_to_sint_sat(ty, x),
             (true, false) => self.builder.ins().fcvt_to_uint_sat(ty, x),

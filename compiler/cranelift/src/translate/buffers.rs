@@ -22,8 +22,9 @@ pub(super) type ElementLayout = Rc<(u64, Vec<Leaf>)>;
 /// One cell of a buffer.
 struct Target {
     scalar: Scalar,
-    /// In bytes from the start of the buffer.
+    /// In bytes from the start of its element, and of that from the next.
     offset: clif::Value,
+    stride: u64,
     access: Access,
 }
 
@@ -34,6 +35,11 @@ impl Translator<'_> {
         }
         let known = self.kernel()?.buffers.get(&buffer).copied();
         known.ok_or_else(|| self.unexpected("a buffer that is not a parameter"))
+    }
+
+    /// Zero, or the address of the worker's own sums, for a buffer that is only added to.
+    pub(super) fn sums_of(&mut self, buffer: Value) -> Outcome<Option<clif::Value>> {
+        Ok(if let Buffer::Bound { sums, .. } = self.buffer(buffer)? { sums } else { None })
     }
 
     fn element_layout(&mut self, buffer: Value) -> Outcome<ElementLayout> {
@@ -71,7 +77,11 @@ impl Translator<'_> {
             }
         };
         let fault = Fault::BufferAccess { buffer: self.function.value_name(inst.args[0]).cloned(), writes };
-        let inside = if known_inside { None } else { self.check_index(element, length, fault) };
+        let inside = if known_inside || self.is_trusted(inst.args[0], inst.args[1]) {
+            None
+        } else {
+            self.check_index(element, length, fault)
+        };
 
         let (cell_valid, mut cell) = self.cell(inst.args[2]);
         let mut offset = self.integer(ADDRESS, leaf.offset as i64);
@@ -83,10 +93,12 @@ impl Translator<'_> {
             }
             offset = self.stepped(offset, position, dimension.stride);
         }
-        let offset = self.stepped(offset, element, stride);
-        let access =
-            Access { address: self.builder.ins().iadd(start, offset), valid: self.both(inside, cell_valid) };
-        Ok(Target { scalar: leaf.scalar, offset, access })
+        let element = self.element_address(start, (inst.args[0], inst.args[1]), stride);
+        let access = Access {
+            address: self.builder.ins().iadd(element, offset),
+            valid: self.both(inside, cell_valid),
+        };
+        Ok(Target { scalar: leaf.scalar, offset, stride, access })
     }
 
     pub(super) fn buffer_load(&mut self, inst: &Inst, leaf: u32) -> Outcome<clif::Value> {
@@ -118,16 +130,22 @@ impl Translator<'_> {
             self.builder.ins().brif(valid, inside, &[], done, &[zero.into()]);
             self.builder.switch_to_block(inside);
         }
-        if let Buffer::Bound { sums: Some(sums), .. } = buffer {
+        let sums = self.sums_of(inst.args[0])?;
+        let (scalar, address) = (target.scalar, target.access.address);
+        if let Some(sums) = sums.filter(|_| self.trusted.is_none()) {
             let shared = self.skip_unless(sums);
-            self.add_to_sums(sums, &target, op, operands[0]);
+            self.add_to_sums(inst, sums, &target, op, operands[0]);
             self.builder.ins().jump(done, &[zero.into()]);
             self.builder.switch_to_block(shared);
         }
-        let (scalar, address) = (target.scalar, target.access.address);
-        // A checked kernel has one worker.
-        let previous = match buffer {
-            Buffer::Bound { .. } if self.environment.linker.is_none() => {
+        let previous = match (buffer, sums) {
+            // A stretch runs only where the worker has its sums.
+            (_, Some(sums)) if self.trusted.is_some() => {
+                self.add_to_sums(inst, sums, &target, op, operands[0]);
+                zero
+            }
+            // A checked kernel has one worker.
+            (Buffer::Bound { .. }, _) if self.environment.linker.is_none() => {
                 self.update_shared(op, scalar, address, &operands)
             }
             _ => self.update_private(op, scalar, address, &operands),
@@ -137,9 +155,17 @@ impl Translator<'_> {
         Ok(result)
     }
 
-    fn add_to_sums(&mut self, sums: clif::Value, target: &Target, op: AtomicOp, term: clif::Value) {
+    fn add_to_sums(
+        &mut self,
+        inst: &Inst,
+        sums: clif::Value,
+        target: &Target,
+        op: AtomicOp,
+        term: clif::Value,
+    ) {
         let offset = self.builder.ins().ishl_imm_u(target.offset, 1);
-        let address = self.builder.ins().iadd(sums, offset);
+        let element = self.element_address(sums, (inst.args[0], inst.args[1]), 2 * target.stride);
+        let address = self.builder.ins().iadd(element, offset);
         let scalar = if target.scalar.is_float() { Scalar::F64 } else { Scalar::U64 };
         let term = self.convert(term, target.scalar, scalar);
         self.update_private(op, scalar, address, &[term]);

@@ -83,10 +83,13 @@ impl Translator<'_> {
             return Err(self.unexpected("a call that passes a buffer"));
         }
         let control = self.address(linker.control());
-        let limit = self.builder.ins().load(ADDRESS, MEMORY, control, STACK_LIMIT);
-        let top = self.builder.ins().get_stack_pointer(ADDRESS);
-        let has_room = self.builder.ins().icmp(IntCC::UnsignedGreaterThan, top, limit);
-        self.require(has_room, Fault::StackOverflow, &[]);
+        // A checked kernel's segments may each be skipped.
+        if !std::mem::replace(&mut self.has_room, self.kernel.is_none()) {
+            let limit = self.builder.ins().load(ADDRESS, MEMORY, control, STACK_LIMIT);
+            let top = self.builder.ins().get_stack_pointer(ADDRESS);
+            let has_room = self.builder.ins().icmp(IntCC::UnsignedGreaterThan, top, limit);
+            self.require(has_room, Fault::StackOverflow, &[]);
+        }
         self.poll_interrupt();
 
         // A panic in the library is reported at the user's call, which a callback must not replace.

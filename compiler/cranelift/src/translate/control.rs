@@ -1,8 +1,10 @@
 //! Branches and loops of one thread.
 
+use super::stretch::{FEWEST_STEPS, Steps};
 use super::{Outcome, Translator, register_type};
+use crate::stretch::{LoopBody, stops};
 use cranelift_codegen::ir::condcodes::IntCC;
-use cranelift_codegen::ir::{self as clif, BlockArg, InstBuilder, types};
+use cranelift_codegen::ir::{self as clif, BlockArg, InstBuilder, TrapCode, types};
 use dreamc_ir::{Constant, Inst, Op, Value};
 
 pub(super) fn block_args(values: &[clif::Value]) -> Vec<BlockArg> {
@@ -41,19 +43,19 @@ impl Translator<'_> {
         self.builder.switch_to_block(block);
     }
 
-    /// Runs `body` with each I32 from `start` up to `end`, which is greater.
+    /// Runs `body` with I32s from `start` up to `end`, which is greater. It returns how far to move on.
     pub(super) fn count_up(
         &mut self,
         start: clif::Value,
         end: clif::Value,
-        body: impl FnOnce(&mut Self, clif::Value) -> Outcome,
+        body: impl FnOnce(&mut Self, clif::Value) -> Outcome<clif::Value>,
     ) -> Outcome {
         let (head, done) = (self.builder.create_block(), self.builder.create_block());
         let counter = self.builder.append_block_param(head, types::I32);
         self.builder.ins().jump(head, &[start.into()]);
         self.builder.switch_to_block(head);
-        body(self, counter)?;
-        let next = self.builder.ins().iadd_imm_u(counter, 1);
+        let stride = body(self, counter)?;
+        let next = self.builder.ins().iadd(counter, stride);
         let more = self.builder.ins().icmp(IntCC::SignedLessThan, next, end);
         self.builder.ins().brif(more, head, &[next.into()], done, &[]);
         self.builder.switch_to_block(done);
@@ -67,7 +69,7 @@ impl Translator<'_> {
         block
     }
 
-    fn define_by_params(&mut self, block: clif::Block, values: &[Value]) {
+    pub(super) fn define_by_params(&mut self, block: clif::Block, values: &[Value]) {
         for &value in values {
             let param = self.builder.append_block_param(block, register_type(self.function.ty(value)));
             self.values.insert(value, param);
@@ -81,6 +83,7 @@ impl Translator<'_> {
 
     /// Goes to the first of `targets` if what `decider` yields is true, from each of its branches.
     fn jump_by(&mut self, decider: &Inst, targets: [clif::Block; 2]) -> Outcome {
+        let had_room = self.has_room;
         for (block, region) in self.fork(None, decider.args[0])?.into_iter().zip(&decider.regions) {
             self.builder.switch_to_block(block);
             match region.insts.split_last() {
@@ -93,6 +96,7 @@ impl Translator<'_> {
                     self.jump_on(region.yields[0], targets);
                 }
             }
+            self.has_room = had_room;
         }
         Ok(())
     }
@@ -101,8 +105,10 @@ impl Translator<'_> {
         match self.function.constant(condition).and_then(Constant::as_bool) {
             Some(holds) => self.builder.ins().jump(targets[usize::from(!holds)], &[]),
             None => {
+                // Cranelift lays out the second target first.
                 let condition = self.operand(condition);
-                self.builder.ins().brif(condition, targets[0], &[], targets[1], &[])
+                let opposite = self.opposite(condition);
+                self.builder.ins().brif(opposite, targets[1], &[], targets[0], &[])
             }
         };
     }
@@ -129,26 +135,60 @@ impl Translator<'_> {
     pub(super) fn branch(&mut self, decider: Option<&Inst>, inst: &Inst) -> Outcome {
         let (decided, blocks) =
             (decider.map_or(&[][..], |decider| &decider.results), self.fork(decider, inst.args[0])?);
-        let done = self.builder.create_block();
+        let (done, had_room) = (self.builder.create_block(), self.has_room);
         for ((block, region), holds) in blocks.into_iter().zip(&inst.regions).zip([true, false]) {
             self.take_side(block, decider, holds);
             self.insts(&region.insts)?;
-            self.jump(done, &[&region.yields, decided].concat());
+            self.has_room = had_room;
+            if stops(region) {
+                self.builder.set_cold_block(block);
+                self.builder.ins().trap(TrapCode::unwrap_user(1));
+            } else {
+                self.jump(done, &[&region.yields, decided].concat());
+            }
         }
         self.define_by_params(done, &[&inst.results, decided].concat());
         self.builder.switch_to_block(done);
         Ok(())
     }
 
+    /// A block with a parameter of the type of each of `values`.
+    fn block_like(&mut self, values: &[clif::Value]) -> (clif::Block, Vec<clif::Value>) {
+        let block = self.builder.create_block();
+        let params = values.iter().map(|&value| self.builder.append_block_param(block, self.type_of(value)));
+        (block, params.collect())
+    }
+
     pub(super) fn do_while(&mut self, inst: &Inst) -> Outcome {
-        let body = &inst.regions[0];
-        let edges =
-            LoopEdges { again: self.block_defining(&body.params), done: self.block_defining(&inst.results) };
-        self.jump(edges.again, &inst.args);
-        self.builder.switch_to_block(edges.again);
+        let region = &inst.regions[0];
+        let (again, next) = (Some(region.yields[0]), &region.yields[1..]);
+        let body =
+            LoopBody { insts: &region.insts, params: &region.params, next, again, ..LoopBody::default() };
+        let steps = Steps { body, enter: &|_, _| Ok(()), run: &Self::insts };
+        let mut state = self.operands(&inst.args);
+        let stretch = self.measure_stretch(&steps, None, &state)?;
+        let ((again, carried), done) = (self.block_like(&state), self.block_defining(&inst.results));
+        let mut entry = (again, carried.clone());
+        if let Some(stretch) = stretch {
+            // The loop counts its steps, to know where the stretch starts.
+            state.insert(0, self.integer(types::I64, 0));
+            let [(head, at_head), (usual, at_usual)] = [(); 2].map(|()| self.block_like(&state));
+            self.builder.ins().jump(head, &block_args(&state));
+            self.builder.switch_to_block(head);
+            let after = self.run_stretch(stretch, &steps, &at_head, usual)?;
+            self.builder.ins().jump(usual, &block_args(&after));
+            self.builder.switch_to_block(again);
+            let step = self.builder.ins().iadd_imm_u(at_usual[0], 1);
+            self.builder.ins().jump(head, &block_args(&[&[step], &carried[..]].concat()));
+            entry = (usual, at_usual[1..].to_vec());
+        } else {
+            self.builder.ins().jump(again, &block_args(&state));
+        }
+        self.builder.switch_to_block(entry.0);
+        self.define(&region.params, &entry.1);
         self.poll_interrupt();
-        self.loop_tail(&body.insts, &body.yields, edges, &mut Vec::new())?;
-        self.builder.switch_to_block(edges.done);
+        self.loop_tail(&region.insts, &region.yields, LoopEdges { again, done }, &mut Vec::new())?;
+        self.builder.switch_to_block(done);
         Ok(())
     }
 
@@ -169,6 +209,7 @@ impl Translator<'_> {
         {
             let decider = rest.last().filter(|before| decides(before, last));
             self.insts(&rest[..rest.len() - usize::from(decider.is_some())])?;
+            let had_room = self.has_room;
             for ((block, region), taken) in
                 self.fork(decider, last.args[0])?.into_iter().zip(&last.regions).zip([true, false])
             {
@@ -179,6 +220,7 @@ impl Translator<'_> {
                 known.push((last.args[0], taken));
                 self.loop_tail(&region.insts, &yields, edges, known)?;
                 known.pop();
+                self.has_room = had_room;
             }
             return Ok(());
         }
@@ -195,22 +237,58 @@ impl Translator<'_> {
     }
 
     pub(super) fn repeat(&mut self, inst: &Inst) -> Outcome {
-        let body = &inst.regions[0];
-        let (head, done) = (self.block_defining(&body.params), self.block_defining(&inst.results));
+        let region = &inst.regions[0];
+        let (step, params) = (region.params[0], &region.params[1..]);
+        let body = LoopBody {
+            insts: &region.insts,
+            step: Some(step),
+            params,
+            next: &region.yields,
+            ..LoopBody::default()
+        };
+        let enter = |this: &mut Self, number| {
+            this.values.insert(step, number);
+            Ok(())
+        };
+        let steps = Steps { body, enter: &enter, run: &Self::insts };
         self.bound_step(inst);
-        let mut carried = self.operands(&inst.args);
-        let count = std::mem::replace(&mut carried[0], self.integer(types::I32, 0));
-        self.continue_repeat(count, &carried, head, done);
-
-        self.builder.switch_to_block(head);
-        self.poll_interrupt();
-        self.insts(&body.insts)?;
-        let step = self.operand(body.params[0]);
-        let mut carried = self.operands(&body.yields);
-        carried.insert(0, self.builder.ins().iadd_imm_u(step, 1));
-        self.continue_repeat(count, &carried, head, done);
-        self.builder.switch_to_block(done);
+        let (args, most) = (self.operands(&inst.args), self.bounds[&step]);
+        let results = self.count_steps(&steps, (args[0], most), &args[1..])?;
+        self.define(&inst.results, &results);
         Ok(())
+    }
+
+    /// Runs `count` steps, which is at most `most`, and returns the carried values.
+    pub(super) fn count_steps(
+        &mut self,
+        steps: &Steps<Self>,
+        (count, most): (clif::Value, u32),
+        initial: &[clif::Value],
+    ) -> Outcome<Vec<clif::Value>> {
+        let stretch =
+            if most < FEWEST_STEPS { None } else { self.measure_stretch(steps, Some(count), initial)? };
+        let first = [&[self.integer(types::I32, 0)], initial].concat();
+        let ((head, mut state), (done, results)) = (self.block_like(&first), self.block_like(initial));
+        self.continue_repeat(count, &first, head, done);
+        self.builder.switch_to_block(head);
+        if let Some(stretch) = stretch {
+            let (usual, at_usual) = self.block_like(&first);
+            let after = self.run_stretch(stretch, steps, &state, usual)?;
+            self.continue_repeat(count, &after, usual, done);
+            self.builder.switch_to_block(usual);
+            state = at_usual;
+        }
+        if !steps.body.over_threads {
+            self.poll_interrupt();
+        }
+        self.define(steps.body.params, &state[1..]);
+        (steps.enter)(self, state[0])?;
+        (steps.run)(self, steps.body.insts)?;
+        let mut next = self.operands(steps.body.next);
+        next.insert(0, self.builder.ins().iadd_imm_u(state[0], 1));
+        self.continue_repeat(count, &next, head, done);
+        self.builder.switch_to_block(done);
+        Ok(results)
     }
 
     pub(super) fn bound_step(&mut self, repeat: &Inst) {

@@ -15,8 +15,8 @@ impl Translator<'_> {
     pub(super) fn round_to_half(&mut self, x: clif::Value) -> clif::Value {
         let ty = self.type_of(x);
         let dropped_bits = if ty == types::F32 { 13 } else { 42 };
-        let [exponent_mask, least_normal, beyond_largest, shift] =
-            [f64::INFINITY, 1.0 / 16384.0, 65536.0, (1u64 << dropped_bits) as f64]
+        let [sign_mask, exponent_mask, least_normal, beyond_largest, shift] =
+            [-0.0, f64::INFINITY, 1.0 / 16384.0, 65536.0, (1u64 << dropped_bits) as f64]
                 .map(|number| self.float(ty, number));
 
         // Adding and subtracting a power of two rounds away the bits below that power's last place.
@@ -26,10 +26,11 @@ impl Translator<'_> {
         let is_finite = self.builder.ins().fcmp(FloatCC::LessThan, power, beyond_largest);
         let power = self.builder.ins().select(is_finite, power, beyond_largest);
         let rounder = self.builder.ins().fmul(power, shift);
-        let magnitude = self.builder.ins().fabs(x);
+        let sign = self.builder.ins().band(x, sign_mask);
+        let magnitude = self.builder.ins().bxor(x, sign);
         let raised = self.builder.ins().fadd(magnitude, rounder);
         let rounded = self.builder.ins().fsub(raised, rounder);
-        let mut rounded = self.builder.ins().fcopysign(rounded, x);
+        let mut rounded = self.builder.ins().bor(rounded, sign);
         if ty == types::F64 {
             rounded = self.builder.ins().fdemote(types::F32, rounded);
         }

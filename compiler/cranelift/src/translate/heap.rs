@@ -34,7 +34,9 @@ impl Translator<'_> {
                 loaded.push(object);
             }
         });
+        let had_room = self.has_room;
         translate(self, inst)?;
+        self.has_room = had_room;
         loaded.iter().for_each(|object| _ = self.lengths.remove(object));
         Ok(())
     }
@@ -50,14 +52,23 @@ impl Translator<'_> {
 
     /// `Op::Field` or `Op::Element`.
     pub(super) fn field(&mut self, inst: &Inst, layout: HeapLayoutId, field: u32) -> clif::Value {
+        let object = self.operand(inst.args[0]);
+        match inst.args[..] {
+            [instance] if !self.is_known_to_exist(instance) => self.require(object, Fault::Unset, &[]),
+            [array, index] if !self.is_trusted(array, index) => {
+                let (index, length) = (self.operand(index), self.length(array));
+                self.check_index(index, length, Fault::Index);
+            }
+            _ => {}
+        }
+        self.field_address(inst, layout, field)
+    }
+
+    pub(super) fn field_address(&mut self, inst: &Inst, layout: HeapLayoutId, field: u32) -> clif::Value {
         let layout = self.environment.module.heap_layout(layout);
         let mut element = self.operand(inst.args[0]);
-        if let Some(&index) = inst.args.get(1) {
-            let (index, length) = (self.operand(index), self.length(inst.args[0]));
-            self.check_index(index, length, Fault::Index);
-            element = self.stepped(element, index, layout.stride);
-        } else {
-            self.require(element, Fault::Unset, &[]);
+        if let [array, index] = inst.args[..] {
+            element = self.element_address(element, (array, index), layout.stride);
         }
         let offset = size_of::<Header>() as u64 + layout.fields[field as usize].offset;
         self.builder.ins().iadd_imm_u(element, offset as i64)

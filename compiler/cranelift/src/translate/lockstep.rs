@@ -9,12 +9,13 @@
 //! has a list of those that take it, so they meet again as soon as they can, as a subgroup operation
 //! needs. A value that cannot vary between threads is computed once, and needs no column.
 
+use super::recipes::Recipes;
 use super::{MEMORY, Outcome, Translator};
 use crate::abi::{SCALARS, SUBGROUP_OPS, Service};
-use crate::kernel_analysis::{is_convergent, loop_control, use_counts, varying_values};
+use crate::kernel_analysis::{Guard, is_convergent, loop_control, use_counts, varying_values};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{self as clif, InstBuilder, types};
-use dreamc_ir::{Builtin, Function, Inst, Op, Region, SubgroupOp, Value};
+use dreamc_ir::{Function, Inst, Op, Region, SubgroupOp, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 const SLOT_BYTES: u64 = 8;
@@ -28,8 +29,7 @@ pub(super) struct Lockstep {
     /// `None` if every value is treated so, as a checked kernel's are: each fault has its thread.
     varying: Option<FxHashSet<Value>>,
     columns: FxHashMap<Value, Column>,
-    /// Thread ids, which are cheaper to compute again than to keep.
-    builtins: FxHashMap<Value, Builtin>,
+    recipes: Recipes,
     /// What the segment at hand defines for later ones.
     exports: FxHashSet<Value>,
 }
@@ -38,8 +38,8 @@ impl Lockstep {
     pub fn new(function: &Function, checked: bool) -> Self {
         let (uses, varying) =
             (use_counts(&function.body.insts), (!checked).then(|| varying_values(function)));
-        let (columns, builtins, exports) = Default::default();
-        Self { uses, varying, columns, builtins, exports }
+        let (columns, recipes, exports) = Default::default();
+        Self { uses, varying, columns, recipes, exports }
     }
 
     fn varies(&self, value: Value) -> bool {
@@ -117,63 +117,69 @@ impl Translator<'_> {
         if values.is_empty() && insts.iter().all(|inst| self.is_shared(inst)) {
             return self.insts(insts);
         }
-        self.segment(active, insts, values, |this| this.fill_slots(columns, values))
+        let tail = |this: &mut Self| this.fill_slots(columns, values);
+        self.segment(active, insts, (!values.is_empty()).then_some(values), tail)
     }
 
-    /// For each active thread, runs `insts` and then `tail`, which may use `tail_uses`.
+    /// For each active thread, runs `insts` and then `tail`, which may use `tail_uses`. Without them, it
+    /// does nothing.
     fn segment(
         &mut self,
         active: Active,
         insts: &[Inst],
-        tail_uses: &[Value],
-        tail: impl FnOnce(&mut Self) -> Outcome,
+        tail_uses: Option<&[Value]>,
+        tail: impl Fn(&mut Self) -> Outcome,
     ) -> Outcome {
         let mut uses = use_counts(insts);
-        tail_uses.iter().for_each(|&value| *uses.entry(value).or_default() += 1);
+        tail_uses.into_iter().flatten().for_each(|&value| *uses.entry(value).or_default() += 1);
         let (shared, insts): (Vec<Inst>, Vec<Inst>) =
             insts.iter().cloned().partition(|inst| self.is_shared(inst));
         self.insts(&shared)?;
+        let function = self.function;
         let lockstep = &mut self.kernel()?.lockstep;
         let mut imports: Vec<_> =
             uses.keys().filter_map(|value| Some((*value, *lockstep.columns.get(value)?))).collect();
         imports.sort_unstable();
-        let mut ids: Vec<_> =
-            uses.keys().filter_map(|value| Some((*value, *lockstep.builtins.get(value)?))).collect();
-        ids.sort_unstable_by_key(|&(value, _)| value);
+        let mut body = lockstep.recipes.of(uses.keys().copied());
         let mut exports = Vec::new();
         for inst in &insts {
-            match inst.op {
-                Op::Builtin(builtin) => _ = lockstep.builtins.insert(inst.results[0], builtin),
-                Op::WorkgroupArray { .. } => {}
-                _ => exports
-                    .extend(inst.results.iter().filter(|value| lockstep.uses.get(value) != uses.get(value))),
+            let is_shared =
+                |value| lockstep.varying.as_ref().is_some_and(|varying| !varying.contains(&value));
+            if !lockstep.recipes.add(function, inst, is_shared)
+                && !matches!(inst.op, Op::WorkgroupArray { .. })
+            {
+                exports
+                    .extend(inst.results.iter().filter(|value| lockstep.uses.get(value) != uses.get(value)));
             }
         }
+        body.extend(insts);
         lockstep.exports = exports.iter().copied().collect();
         self.guarded_cells.clear();
 
-        let first = self.integer(types::I32, 0);
-        self.count_up(first, active.count, |this, position| {
-            let mut thread = position;
-            if let Some(list) = active.list {
-                let list = this.scratch(list)?;
-                let entry = this.stepped(list, position, 2);
-                thread = this.builder.ins().uload16(types::I32, MEMORY, entry, 0);
-            }
-            this.enter_thread(thread)?;
-            for (value, column) in imports {
+        let columns = self.columns_for(&exports)?;
+        let run = |this: &mut Self, insts: &[Inst]| {
+            for &(value, column) in &imports {
                 let slot = this.slot(column)?;
                 let loaded = this.read(this.function.ty(value), slot);
                 this.values.insert(value, loaded);
             }
-            for (value, builtin) in ids {
-                let id = this.builtin(builtin, value)?;
-                this.values.insert(value, id);
-            }
-            this.insts(&insts)?;
-            let columns = this.columns_for(&exports)?;
+            this.insts(insts)?;
             this.fill_slots(&columns, &exports)?;
             tail(this)
+        };
+        let Some(list) = active.list else {
+            let imported: Vec<Value> = imports.iter().map(|&(value, _)| value).collect();
+            let guard = Guard::of(&body, |value| !self.varies(value));
+            let guard = guard.filter(|_| tail_uses.is_none() && exports.is_empty());
+            return self.for_all_threads(&body, &imported, guard, &run);
+        };
+        let first = self.integer(types::I32, 0);
+        self.count_up(first, active.count, |this, position| {
+            let list = this.scratch(list)?;
+            let entry = this.stepped(list, position, 2);
+            let thread = this.builder.ins().uload16(types::I32, MEMORY, entry, 0);
+            this.enter_thread_at(thread)?;
+            run(this, &body).map(|()| this.integer(types::I32, 1))
         })
     }
 
@@ -243,7 +249,7 @@ impl Translator<'_> {
 
     fn lockstep_branch(&mut self, active: Active, before: &[Inst], inst: &Inst) -> Outcome {
         let rosters = [self.new_roster()?, self.new_roster()?];
-        self.segment(active, before, &inst.args, |this| {
+        self.segment(active, before, Some(&inst.args), |this| {
             let condition = this.operand(inst.args[0]);
             let opposite = this.builder.ins().icmp_imm_u(IntCC::Equal, condition, 0);
             this.enrol(rosters[0], condition)?;
@@ -277,7 +283,7 @@ impl Translator<'_> {
             Outcome::Ok(this.builder.ins().icmp(IntCC::SignedLessThan, next, count))
         };
 
-        self.segment(active, before, &inst.args, |this| {
+        self.segment(active, before, Some(&inst.args), |this| {
             this.fill_slots(carried, &inst.args[skipped..])?;
             let Some(columns) = counting else {
                 let always = this.integer(types::I8, 1);
@@ -296,7 +302,7 @@ impl Translator<'_> {
         let (looping, done) = self.call_roster(roster)?;
         let rest = self.convergent_part(looping, &body.insts)?;
         self.empty_roster(roster)?;
-        self.segment(looping, rest, &body.yields, |this| {
+        self.segment(looping, rest, Some(&body.yields), |this| {
             this.fill_slots(carried, &body.yields[body.yields.len() - carried.len()..])?;
             let again = match counting {
                 Some(columns) => {
@@ -317,7 +323,7 @@ impl Translator<'_> {
     fn subgroup(&mut self, active: Active, before: &[Inst], inst: &Inst, op: SubgroupOp) -> Outcome {
         let (roster, columns) = (self.new_roster()?, self.columns_for(&inst.results)?);
         let lanes = if op == SubgroupOp::Shuffle { self.new_column()? } else { columns[0] };
-        self.segment(active, before, &inst.args, |this| {
+        self.segment(active, before, Some(&inst.args), |this| {
             for (&arg, column) in inst.args.iter().zip([columns[0], lanes]) {
                 let (slot, bits) = (this.slot(column)?, this.slot_of(arg));
                 this.builder.ins().store(MEMORY, bits, slot, 0);

@@ -12,6 +12,9 @@ mod half;
 mod heap;
 mod lockstep;
 mod places;
+mod recipes;
+mod select;
+mod stretch;
 mod threads;
 mod together;
 
@@ -20,6 +23,7 @@ pub(crate) use threads::kernel;
 use crate::abi::{Linker, Services};
 use crate::codes;
 use crate::kernel_analysis::is_arithmetic;
+use crate::stretch::Areas;
 use cranelift_codegen::ir::{self as clif, AbiParam, InstBuilder, MemFlagsData, types};
 use cranelift_frontend::FunctionBuilder;
 use cranelift_module::{FuncId, Module as Backend};
@@ -57,6 +61,12 @@ struct Translator<'a> {
     guarded_cells: FxHashMap<Value, (clif::Value, clif::Value)>,
     /// The lengths of objects, loaded before the loops that are being translated.
     lengths: FxHashMap<Value, clif::Value>,
+    /// Found when a loop first needs them.
+    areas: Option<Areas>,
+    /// Present within a stretch.
+    trusted: Option<stretch::Trusted>,
+    /// Whether the stack has been checked on every path to here.
+    has_room: bool,
     imports: calls::Imports,
     frame: places::Frame,
     kernel: Option<threads::Kernel>,
@@ -130,6 +140,9 @@ impl<'a> Translator<'a> {
             bounds: FxHashMap::default(),
             guarded_cells: FxHashMap::default(),
             lengths: FxHashMap::default(),
+            areas: None,
+            trusted: None,
+            has_room: false,
             imports: calls::Imports::default(),
             frame: places::Frame::new(function),
             kernel: None,
@@ -151,12 +164,27 @@ impl<'a> Translator<'a> {
         self.environment.linker.ok_or_else(|| self.unexpected("a host-only operation"))
     }
 
+    fn is_checked_kernel(&self) -> bool {
+        self.kernel.is_some() && self.environment.linker.is_some()
+    }
+
+    fn is_x64(&self) -> bool {
+        self.backend.isa().name() == "x64"
+    }
+
     fn scalar(&self, value: Value) -> Scalar {
         self.function.ty(value).as_scalar().expect("the verifier demands a scalar")
     }
 
     fn define(&mut self, values: &[Value], translated: &[clif::Value]) {
         self.values.extend(values.iter().copied().zip(translated.iter().copied()));
+    }
+
+    /// For a value that is about to be translated again.
+    fn forget(&mut self, value: Value) {
+        self.values.remove(&value);
+        self.bounds.remove(&value);
+        self.guarded_cells.remove(&value);
     }
 
     fn operand(&mut self, value: Value) -> clif::Value {
@@ -172,19 +200,25 @@ impl<'a> Translator<'a> {
 
     fn constant(&mut self, constant: Constant) -> clif::Value {
         match (constant.item, constant.as_float()) {
-            (Item::Scalar(Scalar::F32), _) => {
-                self.builder.ins().f32const(f32::from_bits(constant.bits as u32))
-            }
+            (Item::Scalar(Scalar::F32), _) => self.float_with_bits(types::F32, constant.bits),
             (item, Some(number)) => self.float(register_type(item), number),
             (item, None) => self.builder.ins().iconst(register_type(item), constant.bits as i64),
         }
     }
 
     fn float(&mut self, ty: clif::Type, number: f64) -> clif::Value {
-        match ty {
-            types::F32 => self.builder.ins().f32const(number as f32),
-            _ => self.builder.ins().f64const(number),
-        }
+        self.float_with_bits(
+            ty,
+            if ty == types::F32 { (number as f32).to_bits().into() } else { number.to_bits() },
+        )
+    }
+
+    /// Cranelift builds a scalar constant again in each step of a loop, but keeps a vector in a register.
+    fn float_with_bits(&mut self, ty: clif::Type, bits: u64) -> clif::Value {
+        let lanes = ty.by(128 / ty.bits()).expect("a vector of floats");
+        let constant = self.builder.func.dfg.constants.insert(u128::from(bits).to_le_bytes()[..].into());
+        let vector = self.builder.ins().vconst(lanes, constant);
+        self.builder.ins().extractlane(vector, 0)
     }
 
     /// `number`, wrapped into `ty`.
@@ -211,7 +245,7 @@ impl<'a> Translator<'a> {
     fn insts(&mut self, mut insts: &[Inst]) -> Outcome {
         while let Some((first, rest)) = insts.split_first() {
             insts = match rest.split_first() {
-                Some((second, rest)) if control::decides(first, second) => {
+                Some((second, rest)) if control::decides(first, second) && !self.is_cheap_branch(second) => {
                     self.branch(Some(first), second).map(|()| rest)?
                 }
                 _ => self.inst(first).map(|()| rest)?,
@@ -223,6 +257,7 @@ impl<'a> Translator<'a> {
     fn inst(&mut self, inst: &Inst) -> Outcome {
         self.span = inst.span;
         let result = match &inst.op {
+            Op::If if self.is_cheap_branch(inst) => return self.select_sides(inst),
             Op::If => return self.branch(None, inst),
             Op::Loop => return self.with_lengths_loaded(inst, Self::do_while),
             Op::Repeat => return self.with_lengths_loaded(inst, Self::repeat),
@@ -260,6 +295,7 @@ impl<'a> Translator<'a> {
             op => return Err(self.unexpected(format_args!("{op:?}, which should be gone"))),
         };
         self.values.insert(inst.results[0], result);
+        self.keep_up_with_loads(inst, result);
         Ok(())
     }
 }

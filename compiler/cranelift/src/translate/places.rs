@@ -2,9 +2,11 @@
 
 use super::{ADDRESS, MEMORY, Outcome, Translator, register_type};
 use crate::abi::Fault;
+use crate::kernel_analysis::is_arithmetic;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{self as clif, InstBuilder, StackSlotData, StackSlotKind, types};
-use dreamc_ir::{Binary, Constant, Function, Inst, Item, Scalar, Type, Value, count_insts};
+use dreamc_ir::{Binary, Constant, Function, Inst, Item, Op, Scalar, Type, Value, count_insts};
+use rustc_hash::FxHashMap;
 
 /// How much of a worker's stack a kernel's locals may take. The rest go to scratch memory.
 const KERNEL_STACK_BYTES: u64 = 16 << 10;
@@ -15,11 +17,16 @@ static ZEROS: [u64; 4] = [0; 4];
 /// A branch around an access runs faster than choosing its address, but thousands compile slowly.
 const MOST_INSTS_FOR_BRANCHES: usize = 1000;
 
+/// About half of the registers.
+const MOST_WAITING_LOADS: u32 = 8;
+
 pub(super) struct Frame {
     bytes: u64,
     guards_by_branching: bool,
     /// Where a write out of range goes instead.
     sink: Option<clif::StackSlot>,
+    /// How many loaded values wait in registers for each value to be computed.
+    waiting_loads: FxHashMap<Value, u32>,
 }
 
 impl Frame {
@@ -28,6 +35,7 @@ impl Frame {
             bytes: 0,
             guards_by_branching: count_insts(&function.body.insts) <= MOST_INSTS_FOR_BRANCHES,
             sink: None,
+            waiting_loads: FxHashMap::default(),
         }
     }
 }
@@ -114,11 +122,33 @@ impl Translator<'_> {
             self.write(item, access.address, value);
             return self.join(done);
         }
-        let sink = self.frame.sink.unwrap_or_else(|| self.stack_slot(8));
-        self.frame.sink = Some(sink);
-        let sink = self.builder.ins().stack_addr(ADDRESS, sink, 0);
+        let sink = self.sink();
         let address = self.builder.ins().select(valid, access.address, sink);
         self.write(item, address, value);
+    }
+
+    fn sink(&mut self) -> clif::Value {
+        let sink = self.frame.sink.unwrap_or_else(|| self.stack_slot(8));
+        self.frame.sink = Some(sink);
+        self.builder.ins().stack_addr(ADDRESS, sink, 0)
+    }
+
+    /// Cranelift keeps loads in order, but puts arithmetic off until something with an effect needs it. In
+    /// a long sum every term would be loaded and spilled first, so a store asks for the sum now and then.
+    pub(super) fn keep_up_with_loads(&mut self, inst: &Inst, result: clif::Value) {
+        let waiting = match inst.op {
+            Op::Load | Op::BufferLoad { .. } => 1,
+            ref op if is_arithmetic(op) => {
+                inst.args.iter().filter_map(|arg| self.frame.waiting_loads.remove(arg)).sum()
+            }
+            _ => 0,
+        };
+        if waiting >= MOST_WAITING_LOADS {
+            let sink = self.sink();
+            self.builder.ins().store(MEMORY, result, sink, 0);
+        } else if waiting > 0 {
+            self.frame.waiting_loads.insert(inst.results[0], waiting);
+        }
     }
 
     pub(super) fn local(&mut self, local: Value) -> Outcome<clif::Value> {
@@ -202,8 +232,10 @@ impl Translator<'_> {
     pub(super) fn index(&mut self, inst: &Inst, len: u32) -> clif::Value {
         let ((base_valid, base), index) = (self.cell(inst.args[0]), self.operand(inst.args[1]));
         let length = self.integer(types::I32, len.into());
-        let known_inside = self.bound(inst.args[1]).is_some_and(|bound| bound <= len);
-        let inside = if known_inside { None } else { self.check_index(index, length, Fault::Index) };
+        let known_inside = self.bound(inst.args[1]).is_some_and(|bound| bound <= len)
+            || self.is_trusted(inst.results[0], inst.args[1]);
+        let fault = if inst.op == Op::CHECK_STEPS { Fault::TooManySteps } else { Fault::Index };
+        let inside = if known_inside { None } else { self.check_index(index, length, fault) };
         let row = self.builder.ins().imul(base, length);
         let cell = self.builder.ins().iadd(row, index);
         let Some(valid) = self.both(base_valid, inside) else {

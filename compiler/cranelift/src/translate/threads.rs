@@ -2,19 +2,26 @@
 
 use super::buffers::{Buffer, ElementLayout};
 use super::lockstep::Lockstep;
+use super::stretch::Steps;
 use super::{ADDRESS, Environment, MEMORY, Outcome, Translator, register_type};
 use crate::abi::{Argument, Control, Launch, SUBGROUP_SIZE};
 use crate::compiler::KernelSource;
-use crate::kernel_analysis::{self, SumKind};
+use crate::kernel_analysis::{self, Guard, SumKind};
+use crate::stretch::LoopBody;
 use cranelift_codegen::ir::{self as clif, InstBuilder, MemFlagsData, types};
 use cranelift_frontend::FunctionBuilder;
 use cranelift_module::Module as Backend;
-use dreamc_ir::{Axis, Builtin, Op, Scalar, ShapeId, Value, walk};
+use dreamc_ir::{Axis, Builtin, Inst, Op, Scalar, ShapeId, Value, walk};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::mem::offset_of;
 
 /// The launch and its arguments do not change during a call.
 const UNCHANGING: MemFlagsData = MEMORY.with_readonly().with_can_move();
+
+/// The most threads in a row that spans several workgroups: if it is the only row, and if there are more,
+/// which should find their neighbours' data in the cache.
+const ONLY_ROW: u32 = 1 << 16;
+const ONE_OF_ROWS: u32 = 128;
 
 /// What translating a kernel adds to translating a function.
 pub(super) struct Kernel {
@@ -23,6 +30,10 @@ pub(super) struct Kernel {
     group: [clif::Value; 3],
     /// The flat index of the thread at hand.
     pub thread: clif::Value,
+    /// Its position from the start of the workgroup at hand.
+    local: [clif::Value; 3],
+    /// The threads in a row along x, and the most that there may be.
+    row: (clif::Value, u32),
     scratch: clif::Value,
     scratch_bytes: u64,
     /// The address of the flag that ends an interruptible kernel.
@@ -59,6 +70,8 @@ pub(crate) fn kernel<'a>(
         group_count: [0, 4, 8].map(|axis| field(types::I32, offset_of!(Launch, group_count) + axis)),
         group: first_group,
         thread: end_x,
+        local: first_group,
+        row: (end_x, 0),
         scratch: field(ADDRESS, offset_of!(Launch, scratch)),
         scratch_bytes: 0,
         interrupt: source.interruptible.then(|| field(ADDRESS, offset_of!(Launch, interrupt))),
@@ -81,10 +94,23 @@ pub(crate) fn kernel<'a>(
             arrays.push((inst.results[0], len));
         }
     });
+    // Where no thread can tell, a row runs on through several workgroups, as one long loop.
+    let [width, height, depth] = source.workgroup_size;
+    let most_groups = match environment.linker.is_some() || kernel_analysis::sees_workgroups_along_x(function)
+    {
+        true => 1,
+        false => (if height * depth == 1 { ONLY_ROW } else { ONE_OF_ROWS } / width).max(1),
+    };
     this.count_up(first_group[0], end_x, |this, x| {
+        let mut groups = this.integer(types::I32, most_groups.into());
+        if most_groups > 1 {
+            let left = this.builder.ins().isub(end_x, x);
+            groups = this.builder.ins().smin(groups, left);
+        }
+        this.kernel()?.row = (this.builder.ins().imul_imm_u(groups, i64::from(width)), most_groups * width);
         this.kernel()?.group[0] = x;
         arrays.iter().try_for_each(|&(array, length)| this.start_workgroup_array(array, length))?;
-        this.workgroup()
+        this.workgroup().map(|()| groups)
     })?;
     let scratch_bytes = this.kernel()?.scratch_bytes;
     this.finish(&[]);
@@ -137,9 +163,68 @@ impl Translator<'_> {
         Ok(self.stepped(start, thread, bytes))
     }
 
-    /// Makes `thread` the one at hand. A checked kernel tells the runtime, for its messages.
-    pub(super) fn enter_thread(&mut self, thread: clif::Value) -> Outcome {
-        self.kernel()?.thread = thread;
+    /// Runs `insts` through `run` for every thread, row by row. `run` defines `others` for each. Those
+    /// beyond `guard` have nothing to do.
+    pub(super) fn for_all_threads(
+        &mut self,
+        insts: &[Inst],
+        others: &[Value],
+        guard: Option<Guard>,
+        run: &dyn Fn(&mut Self, &[Inst]) -> Outcome,
+    ) -> Outcome {
+        let &mut Kernel { size: [width, height, depth], row, .. } = self.kernel()?;
+        let along_row = |this: &mut Self, number| {
+            let first = this.builder.ins().imul_imm_u(number, i64::from(width));
+            let [y, z, _] = this.coordinates(number, [height, depth, 1]);
+            let enter = |this: &mut Self, x| {
+                let thread = this.builder.ins().iadd(first, x);
+                this.enter_thread(thread, [x, y, z])
+            };
+            let body = LoopBody { insts, others, over_threads: true, ..LoopBody::default() };
+            let mut count = row.0;
+            if let Some(Guard { id, bound, is_included }) = guard {
+                let (bound, [zero, all]) = (
+                    this.operand(bound),
+                    [0, width * height * depth].map(|n| this.integer(types::I32, n.into())),
+                );
+                let bound = this.builder.ins().smin(bound, all);
+                let bound = this.builder.ins().iadd_imm_u(bound, i64::from(is_included));
+                let bound = this.builder.ins().smax(bound, zero);
+                let busy =
+                    if id == Builtin::LocalIndex { this.builder.ins().isub(bound, first) } else { bound };
+                count = this.builder.ins().smin(count, busy);
+            }
+            this.count_steps(&Steps { body, enter: &enter, run }, (count, row.1), &[])?;
+            Ok(this.integer(types::I32, 1))
+        };
+        let [first, rows] = [0, height * depth].map(|number| self.integer(types::I32, number.into()));
+        if height * depth == 1 {
+            along_row(self, first).map(drop)
+        } else {
+            self.count_up(first, rows, along_row)
+        }
+    }
+
+    /// The position of the cell with this flat `index` in a box of this `size`.
+    fn coordinates(&mut self, mut index: clif::Value, size: [u32; 3]) -> [clif::Value; 3] {
+        size.map(|len| {
+            let coordinate = self.builder.ins().urem_imm_u(index, i64::from(len));
+            index = self.builder.ins().udiv_imm_u(index, i64::from(len));
+            coordinate
+        })
+    }
+
+    /// Makes the thread with this flat index the one at hand.
+    pub(super) fn enter_thread_at(&mut self, thread: clif::Value) -> Outcome {
+        let size = self.kernel()?.size;
+        let local = self.coordinates(thread, size);
+        self.enter_thread(thread, local)
+    }
+
+    /// A checked kernel tells the runtime, for its messages.
+    fn enter_thread(&mut self, thread: clif::Value, local: [clif::Value; 3]) -> Outcome {
+        let kernel = self.kernel()?;
+        (kernel.thread, kernel.local) = (thread, local);
         let Some(linker) = self.environment.linker else { return Ok(()) };
         let control = self.address(linker.control());
         for axis in Axis::ALL {
@@ -161,25 +246,15 @@ impl Translator<'_> {
     }
 
     fn builtin_with_bound(&mut self, builtin: Builtin) -> Outcome<(clif::Value, Option<u32>)> {
-        let &mut Kernel { size, group_count, group, thread, .. } = self.kernel()?;
+        let &mut Kernel { size, group_count, group, thread, local, .. } = self.kernel()?;
         let threads = self.kernel()?.threads();
         Ok(match builtin {
             Builtin::LocalIndex => (thread, Some(threads)),
-            Builtin::LocalId(axis) => {
-                let (stride, len): (u32, u32) = (size[..axis as usize].iter().product(), size[axis as usize]);
-                let mut id = self.builder.ins().udiv_imm_u(thread, i64::from(stride));
-                if len == 1 {
-                    id = self.integer(types::I32, 0);
-                } else if stride * len < threads {
-                    id = self.builder.ins().urem_imm_u(id, i64::from(len));
-                }
-                (id, Some(len))
-            }
+            Builtin::LocalId(axis) => (local[axis as usize], Some(size[axis as usize])),
             Builtin::GlobalId(axis) => {
-                let (local, _) = self.builtin_with_bound(Builtin::LocalId(axis))?;
                 let first =
                     self.builder.ins().imul_imm_u(group[axis as usize], i64::from(size[axis as usize]));
-                (self.builder.ins().iadd(first, local), None)
+                (self.builder.ins().iadd(first, local[axis as usize]), None)
             }
             Builtin::WorkgroupId(axis) => (group[axis as usize], None),
             Builtin::WorkgroupCount(axis) => (group_count[axis as usize], None),

@@ -1,0 +1,291 @@
+//! Finds the *stretch* of an innermost loop: the run of steps in which no index is out of range, and each
+//! lopsided branch goes its usual way.
+//!
+//! Most indices and guards are linear in the step, so the stretch can be worked out as the loop starts.
+//! Its steps run a second copy of the body, without those checks and branches. The other steps run the
+//! body as it was, so a fault happens just where it would have.
+
+mod areas;
+mod forms;
+mod limits;
+
+pub(crate) use areas::Areas;
+pub(crate) use forms::Linear;
+pub(crate) use limits::{End, Limit};
+
+use crate::abi::STOPPING_FUNCTIONS;
+use areas::Cells;
+use dreamc_ir::{Binary, Function, Inst, Op, Region, Substitution, Type, Unary, Value, count_insts, walk};
+use forms::Forms;
+use limits::Limits;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+/// A longer body is not worth compiling twice.
+const MOST_INSTS: usize = 2000;
+/// Nor is a longer local worth holding twice.
+const MOST_LOCAL_CELLS: u32 = 1024;
+/// How many times the search starts again, having found that a carried value is no counter.
+const ATTEMPTS: usize = 3;
+
+/// One step of a loop.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct LoopBody<'a> {
+    pub insts: &'a [Inst],
+    /// The number of the step.
+    pub step: Option<Value>,
+    /// The carried values, and what they become.
+    pub params: &'a [Value],
+    pub next: &'a [Value],
+    /// Whether to go on, in a loop with no count.
+    pub again: Option<Value>,
+    /// Whether the steps are neighbouring threads along x.
+    pub over_threads: bool,
+    /// Any other values that are given anew to each step.
+    pub others: &'a [Value],
+}
+
+pub(crate) struct Stretch {
+    pub limits: Vec<Limit>,
+    /// The position and stride of each carried value that counts.
+    pub counters: Vec<(usize, i32)>,
+    /// Compute what the limits need: first what stays the same, then what depends on the step.
+    pub invariants: Vec<Inst>,
+    pub linears: Vec<Inst>,
+    /// The body. It uses the results of `invariants`, and the conditions in `decided`.
+    pub insts: Vec<Inst>,
+    pub decided: Vec<(Value, bool)>,
+    /// The indices that are in range, each with its array, its buffer, or the result of its `Index`.
+    pub indices: Vec<((Value, Value), Linear)>,
+    /// The objects that are not empty.
+    pub objects: FxHashSet<Value>,
+}
+
+/// Whether the program ends in `region`.
+pub(crate) fn stops(region: &Region) -> bool {
+    region
+        .insts
+        .iter()
+        .any(|inst| matches!(&inst.op, Op::Host(name) if STOPPING_FUNCTIONS.contains(&&**name)))
+}
+
+impl Stretch {
+    pub fn find(function: &Function, areas: &Areas, body: &LoopBody) -> Option<Self> {
+        let mut written = FxHashSet::default();
+        if !is_innermost(function, areas, body.insts, &mut written) || count_insts(body.insts) > MOST_INSTS {
+            return None;
+        }
+        let mut counters = likely_counters(function, body);
+        for _ in 0..ATTEMPTS {
+            let rising: Vec<_> = counters.iter().map(|&(at, stride)| (body.params[at], stride)).collect();
+            let forms = Forms::of((function, areas, &written), body, &rising);
+            let mut pruning = Pruning {
+                function,
+                forms: &forms,
+                limits: Limits::guess(function, &forms, body.insts, body.again),
+                yielded: Substitution::default(),
+                decided: Vec::new(),
+                indices: Vec::new(),
+                objects: FxHashSet::default(),
+            };
+            let insts = pruning.insts(body.insts);
+            counters.retain(|&(at, stride)| {
+                let next = pruning.yielded.get(&body.next[at]).unwrap_or(&body.next[at]);
+                forms
+                    .get(*next)
+                    .is_some_and(|next| (next.core, next.offset) == (Some(body.params[at]), stride))
+            });
+            if counters.len() == rising.len() {
+                let goes_on = body.again.is_none_or(|again| pruning.truth(again) == Some(true));
+                return goes_on.then(|| pruning.finish(insts, counters))?;
+            }
+        }
+        None
+    }
+}
+
+/// Also notes what `insts` store to. What leads up to the program's end does not count.
+fn is_innermost(function: &Function, areas: &Areas, insts: &[Inst], written: &mut FxHashSet<Cells>) -> bool {
+    insts.iter().all(|inst| match inst.op {
+        Op::Store => {
+            written.insert(areas.cells(function, inst.args[0]));
+            true
+        }
+        Op::Local => {
+            function.ty(inst.results[0]).as_place().is_some_and(|place| place.len <= MOST_LOCAL_CELLS)
+        }
+        Op::If => {
+            inst.regions.iter().all(|side| stops(side) || is_innermost(function, areas, &side.insts, written))
+        }
+        _ => inst.regions.is_empty() && !inst.op.is_call(),
+    })
+}
+
+/// The position of each carried integer to which a constant is added, and that constant.
+fn likely_counters(function: &Function, body: &LoopBody) -> Vec<(usize, i32)> {
+    let mut strides = FxHashMap::default();
+    let mut carried_on: FxHashSet<Value> = body.next.iter().copied().collect();
+    walk(body.insts, &mut |inst| carried_on.extend(inst.regions.iter().flat_map(|side| &side.yields)));
+    walk(body.insts, &mut |inst| {
+        if inst.op == Op::Binary(Binary::Add)
+            && [Type::I32, Type::U32].contains(&function.ty(inst.results[0]))
+            && carried_on.contains(&inst.results[0])
+            && let Some(stride) = function.integer(inst.args[1])
+        {
+            strides.insert(inst.args[0], stride as i32);
+        }
+    });
+    body.params.iter().enumerate().filter_map(|(at, param)| Some((at, *strides.get(param)?))).collect()
+}
+
+/// `Detach` passes any value on as it is.
+fn copy(result: Value, value: Value, like: &Inst) -> Inst {
+    let (args, results) = ([value][..].into(), [result][..].into());
+    Inst { op: Op::Unary(Unary::Detach), args, results, regions: Vec::new(), span: like.span }
+}
+
+/// Writes the body without the branches that the limits decide, and adds limits for its checks.
+struct Pruning<'a> {
+    function: &'a Function,
+    forms: &'a Forms<'a>,
+    limits: Limits<'a>,
+    /// From the result of a decided branch to what its side yields.
+    yielded: Substitution,
+    decided: Vec<(Value, bool)>,
+    indices: Vec<((Value, Value), Linear)>,
+    objects: FxHashSet<Value>,
+}
+
+impl Pruning<'_> {
+    fn truth(&self, condition: Value) -> Option<bool> {
+        let condition = self.forms.original(self.yielded.get(&condition).copied().unwrap_or(condition));
+        let constant = self.function.constant(condition).and_then(|constant| constant.as_bool());
+        constant.or_else(|| self.limits.decided.get(&condition).copied())
+    }
+
+    fn outcome(&self, inst: &Inst) -> Option<bool> {
+        let &[result] = &inst.results[..] else { return None };
+        let operand = |position: usize| self.truth(inst.args[position]);
+        self.truth(result).or_else(|| match inst.op {
+            _ if self.function.ty(result) != Type::BOOL => None,
+            Op::Unary(Unary::Not) => operand(0).map(|holds| !holds),
+            Op::Binary(op @ (Binary::And | Binary::Or)) => {
+                let settling = Some(op == Binary::Or);
+                if [operand(0), operand(1)].contains(&settling) {
+                    settling
+                } else {
+                    operand(0).and(operand(1))
+                }
+            }
+            _ => None,
+        })
+    }
+
+    fn insts(&mut self, insts: &[Inst]) -> Vec<Inst> {
+        let mut kept = Vec::new();
+        for inst in insts {
+            let chosen = matches!(inst.op, Op::If | Op::Select).then(|| self.truth(inst.args[0])).flatten();
+            let values = match (chosen, self.outcome(inst)) {
+                (Some(holds), _) if inst.op == Op::Select => &inst.args[2 - usize::from(holds)..],
+                (Some(holds), _) => {
+                    let side = &inst.regions[usize::from(!holds)];
+                    kept.extend(self.insts(&side.insts));
+                    &side.yields[..]
+                }
+                (None, Some(holds)) => {
+                    self.limits.decided.insert(self.forms.original(inst.results[0]), holds);
+                    self.decided.push((inst.results[0], holds));
+                    continue;
+                }
+                (None, None) => {
+                    self.trust(inst);
+                    let regions = inst.regions.iter().map(|side| match stops(side) {
+                        true => side.clone(),
+                        false => Region {
+                            params: Vec::new(),
+                            insts: self.insts(&side.insts),
+                            yields: side.yields.clone(),
+                        },
+                    });
+                    let (args, results) = (inst.args.clone(), inst.results.clone());
+                    kept.push(Inst {
+                        op: inst.op.clone(),
+                        args,
+                        results,
+                        regions: regions.collect(),
+                        span: inst.span,
+                    });
+                    continue;
+                }
+            };
+            for (&result, &value) in inst.results.iter().zip(values) {
+                self.yielded.insert(result, self.yielded.get(&value).copied().unwrap_or(value));
+                kept.push(copy(result, value, inst));
+            }
+        }
+        kept
+    }
+
+    /// Adds a limit in place of the check that `inst` makes, if there can be one.
+    fn trust(&mut self, inst: &Inst) {
+        let Some(&first) = inst.args.first() else { return };
+        let holder = self.forms.original(first);
+        let (key, high) = match inst.op {
+            Op::Index { len } => (inst.results[0], End::Number(len.into())),
+            _ if !self.forms.is_invariant(holder) => return,
+            Op::Field { .. } => {
+                self.objects.insert(first);
+                return self.limits.add(Limit::Exists(holder));
+            }
+            Op::Atomic { .. } => {
+                self.limits.add(Limit::Summed(holder));
+                (first, End::Length(holder))
+            }
+            Op::Element { .. } | Op::BufferLoad { .. } | Op::BufferStore { .. } => {
+                (first, End::Length(holder))
+            }
+            _ => return,
+        };
+        if let Some(form) = self.forms.get(inst.args[1]) {
+            self.indices.push(((key, inst.args[1]), form));
+            self.limits.add(Limit::Within { form, spread: 0, low: End::Number(0), high });
+        }
+    }
+
+    fn finish(self, insts: Vec<Inst>, counters: Vec<(usize, i32)>) -> Option<Stretch> {
+        let Self { forms, limits, decided, indices, objects, .. } = self;
+        let moves = |limit: &Limit| matches!(limit, Limit::Within { form, .. } if !form.is_invariant());
+        if !limits.list.iter().any(moves) {
+            return None;
+        }
+        let mut needed: FxHashSet<Value> = limits.list.iter().flat_map(|limit| limit.values()).collect();
+        let mut definitions = Vec::new();
+        for inst in forms.definitions.iter().rev() {
+            if needed.contains(&inst.results[0]) {
+                needed.extend(&inst.args);
+                definitions.push(inst.clone());
+            }
+        }
+        let (invariants, linears): (Vec<_>, _) =
+            definitions.into_iter().rev().partition(|inst| forms.is_invariant(inst.results[0]));
+
+        let ready: FxHashSet<Value> = invariants.iter().map(|inst| inst.results[0]).collect();
+        let mut body = Region { insts, ..Region::default() };
+        body.walk_mut(&mut |inst| {
+            if let [result] = inst.results[..]
+                && ready.contains(&forms.original(result))
+            {
+                *inst = copy(result, forms.original(result), inst);
+            }
+        });
+        Some(Stretch {
+            limits: limits.list,
+            counters,
+            invariants,
+            linears,
+            insts: body.insts,
+            decided,
+            indices,
+            objects,
+        })
+    }
+}

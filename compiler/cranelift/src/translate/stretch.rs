@@ -1,0 +1,337 @@
+//! The code that works out a loop's [`Stretch`], and that runs it.
+
+use super::control::block_args;
+use super::{ADDRESS, Outcome, Translator};
+use crate::stretch::{Areas, End, Limit, Linear, LoopBody, Stretch};
+use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::{self as clif, InstBuilder, types};
+use dreamc_ir::{Constant, Inst, Op, Type, Value, count_insts};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+/// A shorter loop is over before a stretch has paid for itself.
+pub(super) const FEWEST_STEPS: u32 = 8;
+
+/// A short body is written out up to four times, within this many instructions.
+const MOST_UNROLLED_INSTS: usize = 48;
+
+fn copies_of(stretch: &Stretch) -> i64 {
+    let size = count_insts(&stretch.insts);
+    [4, 2].into_iter().find(|&copies| copies as usize * size <= MOST_UNROLLED_INSTS).unwrap_or(1)
+}
+
+/// How to translate one step of a loop.
+#[derive(Clone, Copy)]
+pub(super) struct Steps<'a, T> {
+    pub body: LoopBody<'a>,
+    /// Makes the step with this I32 number the one at hand. It has no effect when the code runs.
+    pub enter: &'a dyn Fn(&mut T, clif::Value) -> Outcome,
+    /// Translates a form of the body.
+    pub run: &'a dyn Fn(&mut T, &[Inst]) -> Outcome,
+}
+
+/// The first value and the stride of each core, as I64s.
+type Cores = FxHashMap<Option<Value>, [clif::Value; 2]>;
+
+/// A stretch whose ends have been computed, as I64s. If it is empty, `start` is -1.
+pub(super) struct Measured {
+    stretch: Stretch,
+    cores: Cores,
+    start: clif::Value,
+    end: clif::Value,
+}
+
+/// What needs no check while a stretch is translated.
+pub(super) struct Trusted {
+    /// The step is this I64, plus `ahead`.
+    step: clif::Value,
+    ahead: i64,
+    cores: Cores,
+    indices: FxHashMap<(Value, Value), Linear>,
+    objects: FxHashSet<Value>,
+}
+
+impl Translator<'_> {
+    /// Before a loop that runs `count` times, if it has a count, with `initial` for its carried values.
+    pub(super) fn measure_stretch(
+        &mut self,
+        steps: &Steps<Self>,
+        count: Option<clif::Value>,
+        initial: &[clif::Value],
+    ) -> Outcome<Option<Measured>> {
+        if self.is_checked_kernel() || self.trusted.is_some() {
+            return Ok(None);
+        }
+        let areas = self.areas.get_or_insert_with(|| Areas::of(self.environment.module, self.function));
+        let Some(stretch) = Stretch::find(self.function, areas, &steps.body) else { return Ok(None) };
+        let cores = self.compute_cores(&stretch, steps, initial)?;
+
+        let (none, zero) = (self.integer(ADDRESS, -1), self.integer(ADDRESS, 0));
+        let done = self.builder.create_block();
+        let [start, end] = [(); 2].map(|()| self.builder.append_block_param(done, ADDRESS));
+        let mut ends = [zero, self.integer(ADDRESS, i32::MAX.into())];
+        if let Some(count) = count {
+            let is_long = self.builder.ins().icmp_imm_s(
+                IntCC::SignedGreaterThanOrEqual,
+                count,
+                i64::from(FEWEST_STEPS),
+            );
+            let long = self.builder.create_block();
+            self.builder.ins().brif(is_long, long, &[], done, &block_args(&[none, zero]));
+            self.builder.switch_to_block(long);
+            ends[1] = self.builder.ins().uextend(ADDRESS, count);
+        }
+        // The limits that move an end by a known amount come first, and the others judge what is left.
+        let moves_ends =
+            |limit: &&Limit| matches!(limit, Limit::Within { form, .. } if form.stride.is_some());
+        let (first, rest): (Vec<_>, Vec<_>) = stretch.limits.iter().partition(moves_ends);
+        for &limit in first.into_iter().chain(rest) {
+            ends = self.narrow(ends, limit, &cores)?;
+        }
+        let length = self.builder.ins().isub(ends[1], ends[0]);
+        let left_over = self.builder.ins().band_imm_u(length, copies_of(&stretch) - 1);
+        ends[1] = self.builder.ins().isub(ends[1], left_over);
+        let exists = self.builder.ins().icmp(IntCC::SignedLessThan, ends[0], ends[1]);
+        ends[0] = self.builder.ins().select(exists, ends[0], none);
+        self.builder.ins().jump(done, &block_args(&ends));
+        self.builder.switch_to_block(done);
+        Ok(Some(Measured { stretch, cores, start, end }))
+    }
+
+    fn compute_cores(
+        &mut self,
+        stretch: &Stretch,
+        steps: &Steps<Self>,
+        initial: &[clif::Value],
+    ) -> Outcome<Cores> {
+        let forms = stretch.limits.iter().filter_map(|limit| match *limit {
+            Limit::Within { form, .. } | Limit::Avoids(form, _) => Some(form),
+            _ => None,
+        });
+        let forms: Vec<Linear> = forms.collect();
+        let first = self.integer(types::I32, 0);
+        (steps.enter)(self, first)?;
+        stretch.invariants.iter().try_for_each(|inst| self.speculate(inst))?;
+        let mut at_step = |step: i32| {
+            let number = self.integer(types::I32, step.into());
+            (steps.enter)(self, number)?;
+            for &(position, stride) in &stretch.counters {
+                let counter = self.builder.ins().iadd_imm_s(initial[position], i64::from(step * stride));
+                self.values.insert(steps.body.params[position], counter);
+            }
+            self.insts(&stretch.linears)?;
+            Outcome::Ok(forms.iter().map(|form| form.core.map(|core| self.operand(core))).collect::<Vec<_>>())
+        };
+        let firsts = at_step(0)?;
+        let seconds =
+            if forms.iter().all(|form| form.stride.is_some()) { firsts.clone() } else { at_step(1)? };
+        let cores = forms.iter().zip(firsts).zip(seconds).map(|((form, start), second)| {
+            let (start, second) = start.zip(second).unwrap_or((first, first));
+            let stride = match form.stride {
+                Some(stride) => self.integer(types::I32, stride.into()),
+                None => self.builder.ins().isub(second, start),
+            };
+            (form.core, [start, stride].map(|word| self.builder.ins().sextend(ADDRESS, word)))
+        });
+        Ok(cores.collect())
+    }
+
+    /// Translates `inst` ahead of its check. If that would fail, it gives a place that reads as zero.
+    fn speculate(&mut self, inst: &Inst) -> Outcome {
+        let (Op::Field { layout, field } | Op::Element { layout, field }) = inst.op else {
+            return self.inst(inst);
+        };
+        let mut valid = self.operand(inst.args[0]);
+        if let Some(&index) = inst.args.get(1) {
+            let (index, length) = (self.operand(index), self.length(inst.args[0]));
+            valid = self.builder.ins().icmp(IntCC::UnsignedLessThan, index, length);
+        }
+        let (place, zeros) = (self.field_address(inst, layout, field), self.zeros());
+        let place = self.builder.ins().select(valid, place, zeros);
+        self.values.insert(inst.results[0], place);
+        Ok(())
+    }
+
+    fn end_of_interval(&mut self, end: End) -> Outcome<clif::Value> {
+        let (word, is_signed, more) = match end {
+            End::Number(number) => return Ok(self.integer(ADDRESS, number)),
+            End::After(value, more) => (self.operand(value), self.function.ty(value) == Type::I32, more),
+            End::Length(buffer) if self.kernel.is_some() => (self.buffer_length(buffer)?, false, 0),
+            End::Length(array) => (self.length(array), false, 0),
+        };
+        let wide = self.resize(word, is_signed, ADDRESS);
+        Ok(self.builder.ins().iadd_imm_s(wide, more))
+    }
+
+    /// How many steps of `stride` it takes to get from `from` to `to` or beyond.
+    fn steps_between(&mut self, from: clif::Value, to: clif::Value, stride: i32) -> clif::Value {
+        let (distance, stride) = (self.builder.ins().isub(to, from), i64::from(stride).abs());
+        if stride == 1 {
+            return distance;
+        }
+        let (zero, rounded_up) =
+            (self.integer(ADDRESS, 0), self.builder.ins().iadd_imm_s(distance, stride - 1));
+        let rounded_up = self.builder.ins().smax(rounded_up, zero);
+        self.builder.ins().udiv_imm_u(rounded_up, stride)
+    }
+
+    /// The part of the steps from `start` up to `end` in which `limit` holds.
+    fn narrow(
+        &mut self,
+        [start, end]: [clif::Value; 2],
+        limit: Limit,
+        cores: &Cores,
+    ) -> Outcome<[clif::Value; 2]> {
+        let holds = match limit {
+            Limit::Within { form, spread, low, high } => {
+                // The least and the greatest that the core may be.
+                let (low, high) = (self.end_of_interval(low)?, self.end_of_interval(high)?);
+                let least = self.builder.ins().iadd_imm_s(low, -i64::from(form.offset));
+                let most = self.builder.ins().iadd_imm_s(high, -i64::from(form.offset) - spread - 1);
+                let [first, stride] = cores[&form.core];
+                if let Some(stride) = form.stride.filter(|&stride| stride != 0) {
+                    let past = self.builder.ins().iadd_imm_s(first, -i64::from(stride.signum()));
+                    let [enters, leaves] = if stride > 0 {
+                        [(first, least), (past, most)]
+                    } else {
+                        [(most, first), (least, past)]
+                    }
+                    .map(|(from, to)| self.steps_between(from, to, stride));
+                    return Ok([
+                        self.builder.ins().smax(start, enters),
+                        self.builder.ins().smin(end, leaves),
+                    ]);
+                }
+                let last = self.builder.ins().iadd_imm_s(end, -1);
+                let [at_start, at_end] = [start, last].map(|step| {
+                    let moved = self.builder.ins().imul(step, stride);
+                    let core = self.builder.ins().iadd(first, moved);
+                    let above = self.builder.ins().icmp(IntCC::SignedGreaterThanOrEqual, core, least);
+                    let below = self.builder.ins().icmp(IntCC::SignedLessThanOrEqual, core, most);
+                    self.builder.ins().band(above, below)
+                });
+                if form.is_invariant() { at_start } else { self.builder.ins().band(at_start, at_end) }
+            }
+            Limit::Avoids(form, value) => {
+                return Ok(self.longer_side([start, end], cores[&form.core][0], form, value));
+            }
+            Limit::Is(condition, holds) => {
+                let condition = self.operand(condition);
+                self.builder.ins().icmp_imm_u(IntCC::Equal, condition, i64::from(holds))
+            }
+            Limit::Exists(object) => self.operand(object),
+            Limit::Summed(buffer) => match self.sums_of(buffer)? {
+                Some(sums) => sums,
+                None => return Ok([start, end]),
+            },
+        };
+        Ok([start, self.builder.ins().select(holds, end, start)])
+    }
+
+    /// The steps before the one in which `form` is `value`, or those after it if they are more.
+    fn longer_side(
+        &mut self,
+        [start, end]: [clif::Value; 2],
+        core: clif::Value,
+        form: Linear,
+        value: Value,
+    ) -> [clif::Value; 2] {
+        let (value, first) =
+            (self.operand(value), self.builder.ins().iadd_imm_s(core, i64::from(form.offset)));
+        let first = self.builder.ins().ireduce(types::I32, first);
+        let meets = self.builder.ins().isub(value, first);
+        let meets = self.builder.ins().uextend(ADDRESS, meets);
+        let (before, after) = (self.builder.ins().isub(meets, start), self.builder.ins().isub(end, meets));
+        let is_early = self.builder.ins().icmp(IntCC::SignedLessThan, before, after);
+        let next = self.builder.ins().iadd_imm_s(meets, 1);
+        let (later_start, earlier_end) =
+            (self.builder.ins().smax(start, next), self.builder.ins().smin(end, meets));
+        [
+            self.builder.ins().select(is_early, later_start, start),
+            self.builder.ins().select(is_early, end, earlier_end),
+        ]
+    }
+
+    /// At the head of a loop, whose `state` is its step and its carried values. Unless the stretch starts
+    /// here, it goes to `usual`. Otherwise it runs the stretch, and returns the state after it.
+    pub(super) fn run_stretch(
+        &mut self,
+        Measured { stretch, cores, start, end }: Measured,
+        steps: &Steps<Self>,
+        state: &[clif::Value],
+        usual: clif::Block,
+    ) -> Outcome<Vec<clif::Value>> {
+        let (head, done) = (self.builder.create_block(), self.builder.create_block());
+        let step = self.builder.append_block_param(head, ADDRESS);
+        self.define_by_params(head, steps.body.params);
+        let first = [&[self.resize(state[0], false, ADDRESS)], &state[1..]].concat();
+        let starts = self.builder.ins().icmp(IntCC::Equal, first[0], start);
+        self.builder.ins().brif(starts, head, &block_args(&first), usual, &block_args(state));
+
+        self.builder.switch_to_block(head);
+        self.poll_interrupt();
+        let (copies, mut next) = (copies_of(&stretch), self.operands(steps.body.params));
+        let ready: Vec<Value> = stretch.invariants.iter().map(|inst| inst.results[0]).collect();
+        let computed = self.operands(&ready);
+        let indices = stretch.indices.into_iter().collect();
+        self.trusted = Some(Trusted { step, ahead: 0, cores, indices, objects: stretch.objects });
+        let first = self.builder.ins().ireduce(types::I32, step);
+        for ahead in 0..copies {
+            self.trusted.iter_mut().for_each(|trusted| trusted.ahead = ahead);
+            let number = self.builder.ins().iadd_imm_u(first, ahead);
+            (steps.enter)(self, number)?;
+            self.define(steps.body.params, &next);
+            for &(condition, holds) in &stretch.decided {
+                let known = self.constant(Constant::bool(holds));
+                self.values.insert(condition, known);
+            }
+            (steps.run)(self, &stretch.insts)?;
+            next = self.operands(steps.body.next);
+            for inst in steps.body.insts {
+                inst.for_each_definition(&mut |value| self.forget(value));
+            }
+            self.define(&ready, &computed);
+        }
+        self.trusted = None;
+        next.insert(0, self.builder.ins().iadd_imm_u(step, copies));
+        let more = self.builder.ins().icmp(IntCC::SignedLessThan, next[0], end);
+        self.builder.ins().brif(more, head, &block_args(&next), done, &[]);
+        self.builder.switch_to_block(done);
+        next[0] = self.resize(end, false, self.type_of(state[0]));
+        Ok(next)
+    }
+
+    pub(super) fn is_trusted(&self, holder: Value, index: Value) -> bool {
+        self.trusted.as_ref().is_some_and(|trusted| trusted.indices.contains_key(&(holder, index)))
+    }
+
+    pub(super) fn is_known_to_exist(&self, object: Value) -> bool {
+        self.trusted.as_ref().is_some_and(|trusted| trusted.objects.contains(&object))
+    }
+
+    /// `base + index * size`, for the element of `holder` at `index`. In a stretch, all but the step's own
+    /// part is computed before the loop.
+    pub(super) fn element_address(
+        &mut self,
+        base: clif::Value,
+        (holder, index): (Value, Value),
+        size: u64,
+    ) -> clif::Value {
+        let known = self.trusted.as_ref().and_then(|trusted| {
+            let form = trusted.indices.get(&(holder, index))?;
+            Some((trusted.step, trusted.ahead, trusted.cores[&form.core], *form))
+        });
+        let Some((mut step, ahead, core, form)) = known else {
+            let index = self.operand(index);
+            return self.stepped(base, index, size);
+        };
+        let mut offset = i64::from(form.offset);
+        match form.stride {
+            Some(stride) => offset += ahead * i64::from(stride),
+            None => step = self.builder.ins().iadd_imm_u(step, ahead),
+        }
+        let [first, stride] = core.map(|elements| self.builder.ins().imul_imm_u(elements, size as i64));
+        let (start, moved) = (self.builder.ins().iadd(base, first), self.builder.ins().imul(step, stride));
+        let address = self.builder.ins().iadd(start, moved);
+        self.builder.ins().iadd_imm_s(address, offset.wrapping_mul(size as i64))
+    }
+}
