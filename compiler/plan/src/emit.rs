@@ -1,8 +1,8 @@
 //! Shorthand for the code that the passes write, and the walk that they share.
 
 use dreamc_ir::{
-    Barrier, Binary, Builder, Compare, Constant, Inst, Op, Region, Scalar, SubgroupOp, Substitution, Type,
-    Unary, Value, Values,
+    Barrier, Binary, Builder, Compare, Constant, Inst, Leaf, Op, Region, Scalar, SubgroupOp, Substitution,
+    Type, Unary, Value, Values,
 };
 pub(crate) use dreamc_ir::{any_inst, substitute};
 
@@ -145,6 +145,19 @@ pub(crate) trait Emit {
     /// An element of a buffer of scalars.
     fn word(&mut self, buffer: Value, element: Value) -> Address {
         Address { buffer, leaf: 0, element, cell: self.builder().i32(0) }
+    }
+
+    /// How many words into its element a cell of `leaf` lies.
+    fn word_in_element(&mut self, leaf: &Leaf, cell: Value) -> Value {
+        let b = self.builder();
+        let (mut word, mut rest) = (b.i32((leaf.offset / 4) as i32), cell);
+        for dimension in leaf.dimensions.iter().rev() {
+            let position;
+            (rest, position) = b.split(rest, dimension.len);
+            let offset = b.mul(position, (dimension.stride / 4) as u32);
+            word = b.add(word, offset);
+        }
+        word
     }
 
     fn read(&mut self, at: Address, scalar: Scalar) -> Value {

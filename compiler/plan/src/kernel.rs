@@ -5,7 +5,7 @@ use crate::{Choice, Contract, Input, Profile, Scratch};
 use dreamc_ir::{
     Axis, Builder, Builtin, Function, Inst, Item, Module, Op, Scalar, Shape, Substitution, Type, Value, walk,
 };
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 /// What the passes of one plan have in common.
 pub(crate) struct Context<'a> {
@@ -51,6 +51,8 @@ pub(crate) struct Kernel {
     /// The buffers of which the program's threads name only elements that exist. A step that runs an
     /// access which the program would not must send it to element 0, or take its buffer out.
     pub in_range: FxHashSet<Value>,
+    /// The buffer parameters that are now addressed by words, and how many an element has.
+    pub words_per_element: FxHashMap<Value, u32>,
 }
 
 impl Kernel {
@@ -62,7 +64,12 @@ impl Kernel {
         }
         rewrite_all(&mut b, |_, inst| if inst.op == Op::PairBuffers { removed() } else { None });
         let inputs = (0..function.body.params.len()).map(Input::Parameter).collect();
-        Self { b, inputs, trusted: FxHashSet::default(), in_range: FxHashSet::default() }
+        Self::with(b, inputs)
+    }
+
+    pub fn with(b: Builder, inputs: Vec<Input>) -> Self {
+        let (trusted, in_range, words_per_element) = Default::default();
+        Self { b, inputs, trusted, in_range, words_per_element }
     }
 
     /// The parameter that receives `input`, which is added if there is none.

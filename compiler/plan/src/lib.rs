@@ -139,6 +139,7 @@ fn for_gpu(
     unroll::short_loops(&mut kernel.b);
     let staging = cooperative::lower_early(&mut kernel, context, shader);
     let body = std::mem::take(kernel.b.insts());
+    let body = sums::address_by_words(&mut kernel, context, body);
     let sites = Sites::find(&kernel, context, &body);
     let has_sums = !sites.is_empty();
 

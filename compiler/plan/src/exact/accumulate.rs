@@ -60,13 +60,8 @@ fn first_word(b: &mut Builder, context: &Context, at: Address) -> Value {
     let shape = context.element(b, at.buffer);
     let leaf = &shape.leaves()[at.leaf as usize];
     let start = b.mul(at.element, (shape.packing().stride() / 4) as u32);
-    let (mut word, mut rest) = (b.add(start, (leaf.offset / 4) as u32), at.cell);
-    for dimension in leaf.dimensions.iter().rev() {
-        let position;
-        (rest, position) = b.split(rest, dimension.len);
-        let offset = b.mul(position, (dimension.stride / 4) as u32);
-        word = b.add(word, offset);
-    }
+    let offset = b.word_in_element(leaf, at.cell);
+    let word = b.add(start, offset);
     b.mul(word, STRIDE)
 }
 

@@ -6,7 +6,6 @@ use crate::kernel::{Context, Kernel};
 use crate::{GridRule, Input, Pass, interface};
 use dreamc_diagnostics::{Origin, Span};
 use dreamc_ir::{Axis, Builder, Builtin, Function, Scalar, Type, Unary, Value};
-use rustc_hash::FxHashSet;
 
 const THREADS: u32 = 64;
 const MOST_GROUPS: u32 = 16384;
@@ -20,8 +19,7 @@ pub(crate) fn rounding_pass(
     (parameter, scratch): (usize, usize),
 ) -> Pass {
     let b = Builder::new(Function::new(&name, span, Origin::Library));
-    let mut kernel =
-        Kernel { b, inputs: Vec::new(), trusted: FxHashSet::default(), in_range: FxHashSet::default() };
+    let mut kernel = Kernel::with(b, Vec::new());
     let floats = kernel.input(Input::Parameter(parameter), context.buffer_of(Scalar::F32));
     let sums = kernel.input(Input::Scratch(scratch), context.buffer_of(Scalar::U32));
     let length = kernel.input(Input::Length(parameter), Type::I32);

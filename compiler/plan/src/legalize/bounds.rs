@@ -12,8 +12,12 @@ use rustc_hash::{FxHashMap, FxHashSet};
 pub(crate) fn guard_accesses(kernel: &mut Kernel, context: &Context) {
     let mut lengths = FxHashMap::default();
     for buffer in &context.contract.buffers {
-        let length = kernel.input(Input::Length(buffer.parameter), Type::I32);
-        lengths.insert(kernel.b.body.params[buffer.parameter], length);
+        let value = kernel.b.body.params[buffer.parameter];
+        let mut length = kernel.input(Input::Length(buffer.parameter), Type::I32);
+        if let Some(&words) = kernel.words_per_element.get(&value) {
+            length = kernel.prepend(|b| b.mul(length, words));
+        }
+        lengths.insert(value, length);
     }
     let Kernel { b, trusted, in_range, .. } = kernel;
     let mut body = Region { insts: std::mem::take(b.insts()), ..Region::default() };

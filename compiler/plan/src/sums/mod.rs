@@ -3,24 +3,33 @@
 //!
 //! 1. An address that is the same for all threads gets a private sum ([`private`]).
 //! 2. Other addresses get sums in workgroup memory, for as much of the buffer as fits ([`window`]).
-//! 3. What is left is summed over the subgroup whenever its threads agree on the address.
+//! 3. On the way there, or to memory, neighbouring additions wait for each other ([`runs`]), and a
+//!    subgroup makes them together ([`subgroup`]).
 
 mod align;
 mod private;
+mod runs;
 mod sites;
+mod subgroup;
 mod window;
+mod words;
 
-use crate::emit::{Address, Emit, aside, removed, rewrite};
+use crate::emit::{Address, Emit, aside};
 use crate::kernel::{Context, Kernel};
-use dreamc_ir::{AtomicOp, Builder, Builtin, Inst, Op, Scalar, SubgroupOp, Substitution, Unary, Value};
+use dreamc_ir::{Builder, Builtin, Inst, Op, Scalar, Substitution, Value};
 use private::PrivateSums;
+use runs::{Collector, Run};
 pub(crate) use sites::Sites;
+pub(crate) use subgroup::agree_in_subgroup;
 use window::Windows;
+pub(crate) use words::address_by_words;
 
 /// The most workgroup memory that sums take, in all and for each thread, in words. More would leave
 /// room for too few workgroups at a time.
 const MOST_WORDS: u64 = 4096;
 const MOST_WORDS_PER_THREAD: u64 = 32;
+/// The most lanes that exchange terms with each other.
+const MOST_SUBGROUP_WIDTH: u32 = 32;
 
 /// The workgroup memory in which sums meet, as U32s.
 #[derive(Clone, Copy)]
@@ -50,6 +59,8 @@ pub(crate) struct Sums {
     private: PrivateSums,
     windows: Windows,
     shared: Option<Shared>,
+    /// The lanes that exchange terms, if subgroups may be used.
+    subgroup_width: Option<u32>,
 }
 
 impl Sums {
@@ -82,14 +93,14 @@ impl Sums {
             kernel.trusted.insert(array);
             Shared { array, words, lane: kernel.b.builtin(Builtin::LocalIndex), threads }
         });
-        let sums = Self { sites, private, windows, shared };
-        let by_subgroup = context.profile.subgroup_sums;
-        let may_align = by_subgroup && !crate::regroup::is_cooperative(&body);
-        let (body, ()) = aside(&mut kernel.b, |b| {
-            rewrite(b, body, &mut Substitution::default(), &mut |b, inst| {
-                sums.redirect(b, inst, by_subgroup).then(removed).flatten()
-            });
+        let subgroup_width = context.profile.subgroup_sums.then(|| match context.profile.subgroup_sizes {
+            // Where the device is not known, most have the widest.
+            (..8, _) => MOST_SUBGROUP_WIDTH.min(context.profile.subgroup_sizes.1),
+            (least, _) => MOST_SUBGROUP_WIDTH.min(least),
         });
+        let sums = Self { sites, private, windows, shared, subgroup_width };
+        let may_align = subgroup_width.is_some() && !crate::regroup::is_cooperative(&body);
+        let (body, ()) = aside(&mut kernel.b, |b| Collector::redirect(&sums, b, body));
         let body = if may_align { align::reversed_loops(&mut kernel.b, body) } else { body };
         if let Some(shared) = shared {
             sums.windows.clear(&mut kernel.b, shared);
@@ -102,33 +113,26 @@ impl Sums {
         !self.windows.is_empty()
     }
 
-    fn redirect(&self, b: &mut Builder, inst: &Inst, by_subgroup: bool) -> bool {
-        let Op::Atomic { op, .. } = inst.op else { return false };
-        let at = Address::of(inst).expect("an atomic operation has an address");
-        let is_private = self.private.holds(at);
-        if !is_private && !self.sites.is_scattered(inst) {
-            return false;
-        }
-        let value =
-            if op == AtomicOp::Subtract { b.unary(Unary::Negate, inst.args[3]) } else { inst.args[3] };
-        if is_private {
-            self.private.add(b, at, value);
-            return true;
-        }
-        let window = self.shared.zip(self.windows.of(at.buffer));
-        let add = |b: &mut Builder, value| match window {
+    fn add_run(&self, b: &mut Builder, run: Run) {
+        let window = self.shared.zip(self.windows.of(run.base.buffer));
+        let add = |b: &mut Builder, at: Address, value: Value| match window {
             Some((shared, window)) => window.add(b, shared, at, value),
             None => b.atomic_add(at, value),
         };
-        if !by_subgroup {
-            add(b, value);
-            return true;
+        match self.subgroup_width {
+            Some(width) => {
+                // With a copy of the window for each thread, a lone term is best added at once.
+                let may_pay = match (window, &run.terms[..]) {
+                    (Some((_, window)), [_]) => window.is_contended,
+                    _ => b.bool(true),
+                };
+                subgroup::add_run(b, &run, (width, may_pay), &add);
+            }
+            None => run.terms.iter().for_each(|&(offset, value)| {
+                let element = b.add(run.base.element, offset);
+                add(b, Address { element, ..run.base }, value);
+            }),
         }
-        let contended = window.map_or_else(|| b.bool(true), |(_, window)| window.is_contended);
-        let alone = vec![b.bool(true), value];
-        let gathered = b.if_else(contended, |b| gather_in_subgroup(b, at, value), |_| alone);
-        b.when(gathered[0], |b| add(b, gathered[1]));
-        true
     }
 
     /// Appends the code that each launched thread ends with.
@@ -150,35 +154,6 @@ impl Sums {
         }
         self.private.flush(b, self.shared, &addresses);
     }
-}
-
-/// Whether the threads that got here together all name one address.
-pub(crate) fn agree_in_subgroup(b: &mut Builder, at: Address) -> Value {
-    let mut same = None;
-    for part in [at.element, at.cell] {
-        if b.constant(part).is_none() {
-            let first = b.subgroup(SubgroupOp::BroadcastFirst, part);
-            let equal = b.equal(part, first);
-            same = Some(b.also(same, equal));
-        }
-    }
-    match same {
-        Some(same) => b.subgroup(SubgroupOp::All, same),
-        None => b.bool(true),
-    }
-}
-
-/// Returns whether this thread still has something to add at `at`, and what. If the threads that got
-/// here together all name one address, the first of them takes their sum.
-fn gather_in_subgroup(b: &mut Builder, at: Address, value: Value) -> Vec<Value> {
-    let agreed = agree_in_subgroup(b, at);
-    let alone = vec![b.bool(true), value];
-    let sum = |b: &mut Builder| {
-        let lane = b.builtin(Builtin::SubgroupInvocationId);
-        let first = b.subgroup(SubgroupOp::BroadcastFirst, lane);
-        vec![b.equal(lane, first), b.subgroup(SubgroupOp::Add, value)]
-    };
-    b.if_else(agreed, sum, |_| alone).into_vec()
 }
 
 /// Adds to memory, unless there is nothing to add.

@@ -56,7 +56,7 @@ impl Sites {
             if repeatable && inst.args.iter().all(is_uniform) {
                 uniform.insert(inst.results[0]);
                 sites.uniform.push(inst.clone());
-            } else if differs_between_neighbours(inst, &distinct) {
+            } else if differs_between_neighbours(function, inst, &distinct) {
                 distinct.insert(inst.results[0]);
             }
         });
@@ -108,11 +108,15 @@ fn only_added_to(body: &[Inst], mut buffers: FxHashSet<Value>) -> FxHashSet<Valu
 
 /// Whether the result is the thread's position along x, scaled and shifted. Threads seldom collide
 /// at such an address, so gathering would only cost time.
-fn differs_between_neighbours(inst: &Inst, distinct: &FxHashSet<Value>) -> bool {
+fn differs_between_neighbours(function: &Function, inst: &Inst, distinct: &FxHashSet<Value>) -> bool {
     match inst.op {
         Op::Builtin(Builtin::GlobalId(dreamc_ir::Axis::X)) => true,
         Op::Binary(Binary::Add | Binary::Subtract | Binary::Multiply) => {
             distinct.contains(&inst.args[0]) != distinct.contains(&inst.args[1])
+        }
+        Op::Select => {
+            distinct.contains(&inst.args[1])
+                && function.constant(inst.args[2]).is_some_and(|outside| outside.equals(i32::MIN))
         }
         Op::Binary(Binary::ShiftLeft) => distinct.contains(&inst.args[0]),
         _ => false,
