@@ -102,9 +102,10 @@ impl Candidate {
             experimental_features: vulkan::cooperative_matrices_allowed(),
             ..wgpu::DeviceDescriptor::default()
         };
-        let opened = crate::device::in_turn(|| match info.backend {
-            BackendKind::Vulkan => vulkan::open(self.adapter, &descriptor, info.profile.cooperative_vectors),
-            _ => pollster::block_on(self.adapter.request_device(&descriptor))
+        let opened = crate::device::in_turn(|| match info.profile.cooperative_vectors {
+            true => vulkan::open_with_vectors(self.adapter, &descriptor)
+                .map(|(device, converter)| (device, Some(converter))),
+            false => pollster::block_on(self.adapter.request_device(&descriptor))
                 .map(|device| (device, None))
                 .map_err(|error| error.to_string()),
         });

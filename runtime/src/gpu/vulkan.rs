@@ -1,4 +1,4 @@
-//! What wgpu does not reach: a device without robust access, float controls, and `VK_NV_cooperative_vector`, which ash lacks too.
+//! What wgpu does not reach: float controls, and `VK_NV_cooperative_vector`, which ash lacks too.
 #![allow(unsafe_code)]
 
 use ash::vk;
@@ -98,56 +98,38 @@ pub(super) fn has_vectors(adapter: &wgpu::Adapter) -> bool {
     offered.vectors == vk::TRUE
 }
 
-/// Opens a device that does not check buffer accesses: plans do, and can often prove it needless.
-/// `with_vectors` is for an adapter that [`has_vectors`].
-pub(super) fn open(
+/// For an adapter that [`has_vectors`].
+pub(super) fn open_with_vectors(
     adapter: &wgpu::Adapter,
     descriptor: &wgpu::DeviceDescriptor,
-    with_vectors: bool,
-) -> Result<((wgpu::Device, wgpu::Queue), Option<Converter>), String> {
-    const QUEUE_FAMILY: u32 = 0;
-    // SAFETY: it is used only to open a device, which is handed back to it.
-    let native = unsafe { adapter.as_hal::<Vulkan>() }.ok_or("it is not a Vulkan adapter")?;
-    let instance = native.shared_instance().raw_instance();
-    let mut extensions = native.required_device_extensions(descriptor.required_features);
-    extensions.retain(|&name| name != ash::ext::robustness2::NAME);
-    let mut features = native.physical_device_features(&extensions, descriptor.required_features);
-    let core = features.get_core().robust_buffer_access(false);
-    let names = extensions.iter().copied().chain(with_vectors.then_some(EXTENSION));
-    let names: Vec<_> = names.map(CStr::as_ptr).collect();
-    let queues =
-        [vk::DeviceQueueCreateInfo::default().queue_family_index(QUEUE_FAMILY).queue_priorities(&[1.0])];
-    let request = vk::DeviceCreateInfo::default().queue_create_infos(&queues).enabled_extension_names(&names);
-    let mut request = features.add_to_device_create(request).enabled_features(&core);
-    let mut vectors = VectorFeatures::new(vk::TRUE);
-    if with_vectors {
-        request = request.push_next(&mut vectors);
-    }
-    // SAFETY: the adapter has all that is asked for, which is all that wgpu asks for but robust access.
-    // That guards only shaders, and each shader that runs here keeps inside its buffers by itself.
+) -> Result<((wgpu::Device, wgpu::Queue), Converter), String> {
+    let mut wanted = VectorFeatures::new(vk::TRUE);
+    let wanted = &mut wanted;
+    // SAFETY: the extension and its feature are supported, and nothing that wgpu asks for is taken away.
+    // The device is handed to the adapter that opened it, with the same features and limits.
     unsafe {
-        let device = instance.create_device(native.raw_physical_device(), &request, None);
-        let device = device.map_err(|error| error.to_string())?;
-        let convert =
-            instance.get_device_proc_addr(device.handle(), c"vkConvertCooperativeVectorMatrixNV".as_ptr());
-        let wgpu::DeviceDescriptor { required_features, required_limits, memory_hints, .. } = descriptor;
-        let opened = native.device_from_raw(
-            device,
-            None,
-            &extensions,
-            *required_features,
-            required_limits,
-            memory_hints,
-            QUEUE_FAMILY,
-            0,
+        let native = adapter.as_hal::<Vulkan>().ok_or("it is not a Vulkan adapter")?;
+        let opened = native.open_with_callback(
+            descriptor.required_features,
+            &descriptor.required_limits,
+            &descriptor.memory_hints,
+            Some(Box::new(move |request| {
+                request.extensions.push(EXTENSION);
+                *request.create_info = request.create_info.push_next(wanted);
+            })),
         );
         let opened = opened.map_err(|error| error.to_string())?;
-        let opened = adapter.create_device_from_hal(opened, descriptor).map_err(|error| error.to_string())?;
-        if !with_vectors {
-            return Ok((opened, None));
-        }
+        let instance = native.shared_instance().raw_instance();
+        let convert = instance.get_device_proc_addr(
+            opened.device.raw_device().handle(),
+            c"vkConvertCooperativeVectorMatrixNV".as_ptr(),
+        );
         let convert = convert.ok_or("its driver cannot convert layers")?;
-        Ok((opened, Some(Converter(std::mem::transmute::<unsafe extern "system" fn(), Convert>(convert)))))
+        let converter = Converter(std::mem::transmute::<unsafe extern "system" fn(), Convert>(convert));
+        Ok((
+            adapter.create_device_from_hal(opened, descriptor).map_err(|error| error.to_string())?,
+            converter,
+        ))
     }
 }
 
