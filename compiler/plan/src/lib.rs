@@ -16,6 +16,7 @@ mod predicate;
 mod profile;
 mod regroup;
 mod reshape;
+mod sparse;
 mod spill;
 mod sums;
 mod unroll;
@@ -30,6 +31,8 @@ pub use plan::{
     Plan, SPARE_BYTES, Scratch,
 };
 pub use profile::{Feature, Features, Limits, Profile, with_emulated};
+
+pub use regroup::GridKind;
 
 use dreamc_diagnostics::Diagnostic;
 use dreamc_ir::{Function, Module, Shader};
@@ -56,8 +59,7 @@ pub struct Variant {
     pub aliases: Vec<(usize, usize)>,
     /// Whether every run must give the same bits.
     pub exact: bool,
-    /// Whether the grid is one workgroup deep, and no taller than the device allows.
-    pub is_flat: bool,
+    pub grid: GridKind,
     /// The buffer parameters that need no bounds checks, as [`Indexing::in_range`] gives them.
     pub in_range: Vec<usize>,
 }
@@ -85,9 +87,12 @@ pub fn plan(
     let mut kernel = Kernel::new(&module.functions[shader.function], contract);
     kernel.in_range = variant.in_range.iter().map(|&parameter| kernel.b.body.params[parameter]).collect();
     kernel.merge(&variant.aliases);
+    if !profile.checked {
+        sparse::skip_zeros(&mut kernel.b);
+    }
     let passes = match profile.is_cpu() {
         true => vec![for_cpu(module, &mut context, shader, kernel)?],
-        false => for_gpu(&mut context, shader, kernel, variant.is_flat)?,
+        false => for_gpu(&mut context, shader, kernel, variant.grid)?,
     };
     Ok(Plan {
         name: shader.name.clone(),
@@ -132,7 +137,7 @@ fn for_gpu(
     context: &mut Context,
     shader: &Shader,
     mut kernel: Kernel,
-    is_flat: bool,
+    grid: GridKind,
 ) -> Result<Vec<Pass>, Diagnostic> {
     let (profile, limits) = (context.profile, context.profile.limits);
     regroup::pass_group_counts(&mut kernel);
@@ -167,7 +172,8 @@ fn for_gpu(
         true => MOST_SUMMING_THREADS / u64::from(threads),
     };
     // Sums and scratch need a bound on the threads that are launched.
-    grouping.takes_turns = !is_flat || has_sums || spilled > 0 || staging.is_some();
+    grouping.takes_turns =
+        grouping.needs_turns(&kernel.b, &body, grid) || has_sums || spilled > 0 || staging.is_some();
     regroup::on_gpu(&mut kernel, context, grouping, body);
     sums.end(&mut kernel.b);
     if let Some(staging) = &staging {

@@ -7,8 +7,8 @@
 
 use crate::emit::{Emit, any_inst, aside, one, removed, rewrite};
 use crate::kernel::{Context, Kernel};
-use crate::predicate;
-use dreamc_ir::{Axis, Builder, Builtin, Inst, Op, Scalar, Substitution, Value, count_insts};
+use crate::{Limits, predicate};
+use dreamc_ir::{Axis, Builder, Builtin, Function, Inst, Op, Scalar, Substitution, Value, count_insts};
 
 /// The threads of a launched workgroup, for a shader so short that launching groups is its main cost.
 const LIGHT_THREADS: u32 = 256;
@@ -22,6 +22,33 @@ const LAYER_THREADS: u32 = 32;
 const STREAMS: u32 = 8;
 /// In all the copies together.
 const MOST_STREAMED_INSTS: usize = 256;
+
+/// A grid of this many threads may take longer to launch than to run.
+const LARGE_GRID: u64 = 1 << 21;
+/// The instructions, in all of its threads, that outweigh the launch of a workgroup.
+const LEAST_GROUP_WORK: u64 = 1 << 14;
+/// The multiplications of a layer that take as long as one instruction.
+const WEIGHTS_PER_INST: u64 = 16;
+
+/// What a plan may assume of the workgroups that the program asks for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum GridKind {
+    #[default]
+    Any,
+    /// One workgroup deep, and no taller than the device allows.
+    Flat { is_large: bool },
+}
+
+impl GridKind {
+    pub fn of(groups: [u32; 3], size: [u32; 3], limits: &Limits) -> Self {
+        let threads =
+            groups.into_iter().chain(size).fold(1u64, |all, count| all.saturating_mul(count.into()));
+        match groups[2] <= 1 && groups[1] <= limits.groups_per_axis {
+            true => Self::Flat { is_large: threads >= LARGE_GRID },
+            false => Self::Any,
+        }
+    }
+}
 
 /// How the program's workgroups are laid on launched ones.
 #[derive(Clone, Copy, Debug)]
@@ -56,6 +83,12 @@ impl Grouping {
         }
     }
 
+    /// Whether the grid cannot be launched whole, or would be too slow so.
+    pub fn needs_turns(self, function: &Function, body: &[Inst], grid: GridKind) -> bool {
+        let is_brief = || least_work(function, body).saturating_mul(self.threads().into()) < LEAST_GROUP_WORK;
+        grid == GridKind::Any || grid == GridKind::Flat { is_large: true } && is_brief()
+    }
+
     fn program_threads(self) -> u32 {
         self.size.iter().product()
     }
@@ -67,6 +100,20 @@ impl Grouping {
     pub fn merged(self) -> u32 {
         self.side_by_side * self.streams
     }
+}
+
+/// Roughly the instructions that `insts` run, if each loop of unknown length takes one step.
+fn least_work(function: &Function, insts: &[Inst]) -> u64 {
+    insts.iter().fold(0, |total: u64, inst| {
+        let inner = inst.regions.iter().map(|region| least_work(function, &region.insts)).max().unwrap_or(1);
+        total.saturating_add(match inst.op {
+            Op::Repeat => {
+                inner.saturating_mul(function.integer(inst.args[0]).map_or(1, |count| count.max(0) as u64))
+            }
+            Op::Layer(_, shape) => u64::from(shape.inputs) * u64::from(shape.outputs) / WEIGHTS_PER_INST,
+            _ => inner,
+        })
+    })
 }
 
 /// Whether a shader can tell which threads share its workgroup.

@@ -2,7 +2,7 @@
 
 use super::{Device, GpuError, Kernel, Launch, lock};
 use dreamc_ir::{Module, Shader};
-use dreamc_plan::{Contract, Extents, Indexing, Plan, Profile, Variant};
+use dreamc_plan::{Contract, Extents, GridKind, Indexing, Plan, Profile, Variant};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 
@@ -84,7 +84,8 @@ impl Device {
         let entry = cache.entry(module, launch.shader)?;
         let mut variant = Variant { aliases, exact: self.is_exact(), ..Variant::default() };
         if !profile.is_cpu() {
-            variant.is_flat = launch.groups[2] <= 1 && launch.groups[1] <= profile.limits.groups_per_axis;
+            variant.grid =
+                GridKind::of(launch.groups, module.shaders[launch.shader].workgroup_size, &profile.limits);
             variant.in_range = entry.in_range(launch)?;
         }
         let Entry { contract, variants, .. } = entry;
