@@ -12,6 +12,7 @@ mod documents;
 pub mod examples;
 mod files;
 mod fmt;
+mod gemm;
 mod gradcheck;
 mod host;
 mod language;

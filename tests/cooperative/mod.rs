@@ -7,8 +7,14 @@ use proptest::prelude::Rng;
 use proptest::test_runner::{RngAlgorithm, TestRng};
 
 /// Each device, with a way in which `DREAM_COOPERATIVE` can make it run these types.
-const PATHS: [(&str, &str); 4] =
-    [("cpu", ""), ("vulkan", "vectors"), ("vulkan", "matrices"), ("vulkan", "ordinary")];
+const PATHS: [(&str, &str); 6] = [
+    ("cpu", ""),
+    ("cuda", "matrices"),
+    ("cuda", "ordinary"),
+    ("vulkan", "vectors"),
+    ("vulkan", "matrices"),
+    ("vulkan", "ordinary"),
+];
 
 #[test]
 fn programs() {
@@ -17,7 +23,7 @@ fn programs() {
 
 /// Runs `calls` of a program that prints, for each, its largest error against `double` as a share of
 /// what rounding allows.
-fn compare_with_doubles(template: &str, calls: &[String], paths: &[(&str, &str)]) {
+pub fn compare_with_doubles(template: &str, calls: &[String], paths: &[(&str, &str)]) {
     let scratch = Scratch::with_main(template.replace("// CALLS", &calls.join("\n    ")));
     for &(device, path) in paths.iter().filter(|(device, _)| devices().contains(device)) {
         let mut command = scratch.command();
@@ -37,7 +43,7 @@ fn compare_with_doubles(template: &str, calls: &[String], paths: &[(&str, &str)]
 }
 
 /// `DREAM_TEST_SEED` picks other sizes.
-fn sizes() -> impl FnMut(u32, u32) -> u32 {
+pub fn sizes() -> impl FnMut(u32, u32) -> u32 {
     let seed: u8 =
         std::env::var("DREAM_TEST_SEED").map_or(1, |seed| seed.parse().expect("a number below 256"));
     let mut random = TestRng::from_seed(RngAlgorithm::XorShift, &[seed; 16]);

@@ -31,6 +31,9 @@ impl Writer<'_> {
                 }
             }
             Op::Subgroup(op) => self.subgroup(op, inst),
+            Op::Tile(op) => self.tile(op, inst),
+            Op::Pair(op) => self.pair(op, inst),
+            Op::Warp(op) => self.warp(op, inst),
             Op::Builtin(builtin) => self.define_pure(inst.results[0], self.builtin(builtin), &[]),
             Op::Local => self.declare_local(inst.results[0]),
             Op::Load => self.load_cell(inst),

@@ -12,6 +12,7 @@ mod memory;
 mod names;
 mod profile;
 mod subgroup;
+mod tile;
 mod types;
 mod workgroup;
 mod writer;

@@ -8,6 +8,7 @@ const FILES: &[&str] = &[
     include_str!("library/arithmetic.cuh"),
     include_str!("library/memory.cuh"),
     include_str!("library/subgroup.cuh"),
+    include_str!("library/tile.cuh"),
 ];
 
 /// The namespace `dream`, with all that `code` needs of it.

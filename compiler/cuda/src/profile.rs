@@ -6,6 +6,8 @@ use dreamc_plan::{Feature, Limits, Profile, with_emulated};
 
 /// The lowest compute capability that the source is written for, as in `sm_70`.
 pub const OLDEST_ARCHITECTURE: u32 = 70;
+/// The lowest whose tensor cores it uses.
+const OLDEST_WITH_TILES: u32 = 75;
 
 /// All that a kernel's parameters may take.
 const PARAMETER_BYTES: u64 = 4096;
@@ -22,9 +24,9 @@ const LIMITS: Limits = Limits {
     immediate_bytes: PARAMETER_BYTES - 8 * MOST_BUFFERS as u64,
 };
 
-/// For `dreamc build --target cuda`.
+/// For `dreamc build --target cuda`. Only a shader with cooperative types needs more than the oldest GPU.
 pub fn portable_profile() -> Profile {
-    Profile { name: "portable-cuda".into(), ..device_profile(OLDEST_ARCHITECTURE, MOST_STATIC_BYTES) }
+    Profile { name: "portable-cuda".into(), ..device_profile(OLDEST_WITH_TILES, MOST_STATIC_BYTES) }
 }
 
 /// For a GPU of this compute capability, such as 90, that lets a block ask for this much shared memory.
@@ -36,6 +38,7 @@ pub fn device_profile(architecture: u32, workgroup_bytes: u64) -> Profile {
         features: with_emulated([Subgroups, Float16, Float64, Int64, FloatAtomics]),
         subgroup_sums: true,
         subgroup_sizes: (32, 32),
+        tile_side: (architecture >= OLDEST_WITH_TILES).then_some(crate::tile::SIDE),
         limits: Limits { workgroup_bytes, ..LIMITS },
         ..Profile::portable_webgpu()
     }

@@ -7,7 +7,7 @@ use crate::subgroup::Lanes;
 use crate::types::{Types, scalar_name};
 use crate::{dynamic_shared_bytes, entry_point, library};
 use dreamc_diagnostics::Diagnostic;
-use dreamc_ir::{Builtin, Function, Item, Op, Region, Scalar, Value};
+use dreamc_ir::{Builtin, Constant, Function, Item, Op, Region, Scalar, Value};
 use dreamc_plan::{Pass, Plan};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::fmt::{Display, Write};
@@ -107,11 +107,15 @@ impl<'a> Writer<'a> {
 
     /// Of the value, or of what the place holds.
     pub fn type_of(&self, value: Value) -> String {
-        scalar_name(self.scalar(value)).into()
+        match self.source.ty(value).item() {
+            Item::Tile(tile) => format!("dream::{}", crate::tile::type_name(tile)),
+            _ => scalar_name(self.scalar(value)).into(),
+        }
     }
 
     pub fn value(&self, value: Value) -> Expr {
         match self.source.constant(value) {
+            Some(Constant { item: Item::Tile(_), .. }) => Expr::primary(self.type_of(value) + "{}"),
             Some(constant) => Expr::constant(constant),
             None => self.values.get(&value).expect("a value is defined before its use").clone(),
         }

@@ -132,7 +132,7 @@ pub enum Order {
 pub enum TileOp {
     /// `(memory) -> tile`.
     Load(Order),
-    /// `(memory, tile)`.
+    /// `(memory, tile)`; or `(memory, rows, columns, tile)`, which writes no more than so many of each.
     Store(Order),
     /// `(memory, tile)`: adds an F32 tile atomically. Made by backward mode.
     AddTo(Order),
@@ -142,7 +142,7 @@ pub enum TileOp {
     Add,
     /// `(tile, factor) -> tile`, with a factor of the tile's scalar type.
     Scale,
-    /// `(tile) -> tile` of another scalar type.
+    /// `(tile) -> tile` of another scalar type, or of another role.
     Convert,
     /// `(tile) -> tile`. Made by backward mode.
     Transpose,
@@ -213,6 +213,9 @@ impl TileOp {
         Some(match (self, args, results) {
             (Self::Load(_), [_, _, _], [tile]) => is_memory(args) && tile.as_tile().is_some(),
             (Self::Store(_) | Self::AddTo(_), [_, _, _, tile], []) => {
+                is_memory(&args[..3]) && tile.as_tile().is_some()
+            }
+            (Self::Store(_), [_, _, _, Type::I32, Type::I32, tile], []) => {
                 is_memory(&args[..3]) && tile.as_tile().is_some()
             }
             (Self::MultiplyAdd, [left, right, sum], [result]) => {

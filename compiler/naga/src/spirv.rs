@@ -32,7 +32,7 @@ pub(crate) fn write(
         naga::back::spv::write_vec(module, info, &options, None).map_err(|error| error.to_string())?;
     let mut module = rspirv::dr::load_words(words).map_err(|error| error.to_string())?;
     amend(&mut module);
-    crate::tile::read_words_as_halves(&mut module);
+    crate::tile::amend(&mut module);
     drop_needless_layouts(&mut module);
     if !stubs.is_empty() {
         module = vectors::splice(module, stubs);

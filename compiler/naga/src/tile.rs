@@ -12,8 +12,12 @@ use naga::{
     Statement, TypeInner,
 };
 
-use rspirv::dr::{Module, Operand};
+use rspirv::dr::{Instruction, Module, Operand};
 use rspirv::spirv::Op;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+/// The variables that stand for a cast. No identifier of the user's starts with an underscore.
+const CAST_NAME: &str = "_tile_cast";
 
 fn form(tile: Tile) -> (CooperativeSize, CooperativeRole, Scalar) {
     let side = if tile.rows == 8 { CooperativeSize::Eight } else { CooperativeSize::Sixteen };
@@ -45,12 +49,21 @@ impl Writer<'_> {
         let expression = match op {
             TileOp::Load(order) => {
                 let (side, role, _) = form(self.source.ty(inst.results[0]).as_tile()?);
-                Expression::CooperativeLoad {
-                    columns: side,
-                    rows: side,
-                    role,
-                    data: self.tile_memory(inst, order),
+                let data = self.tile_memory(inst, order);
+                let loaded = self.emit(Expression::CooperativeLoad { columns: side, rows: side, role, data });
+                let element = self.plan.shapes.shape(self.source.ty(inst.args[0]).as_buffer()?);
+                // naga gives a loaded tile the scalar type of its memory, but words hold pairs of F16s.
+                if element.leaves()[0].scalar != dreamc_ir::Scalar::U32 {
+                    return Some(loaded);
                 }
+                // It writes an expression that nothing uses only if that has a name.
+                self.function.named_expressions.insert(loaded, "words".into());
+                Expression::Load { pointer: self.cast_variable(inst.results[0]) }
+            }
+            TileOp::Convert => {
+                let (tile, before) = (self.value(inst.args[0]), self.cast_variable(inst.args[0]));
+                self.store(before, tile);
+                Expression::Load { pointer: self.cast_variable(inst.results[0]) }
             }
             TileOp::Store(order) => {
                 let (data, target) = (self.tile_memory(inst, order), self.value(inst.args[3]));
@@ -69,6 +82,15 @@ impl Writer<'_> {
             }
         };
         Some(self.emit(expression))
+    }
+
+    /// naga cannot change a tile's type. A load from such a variable stands for the tile that was last
+    /// stored to one or loaded from memory, with the type of `like`; see [`join_casts`].
+    fn cast_variable(&mut self, like: Value) -> Expr {
+        let variable =
+            naga::LocalVariable { name: Some(CAST_NAME.into()), ty: self.type_of(like), init: None };
+        let variable = self.function.local_variables.append(variable, Span::UNDEFINED);
+        self.append(Expression::LocalVariable(variable))
     }
 
     fn tile_memory(&mut self, inst: &Inst, order: Order) -> CooperativeData {
@@ -93,8 +115,40 @@ impl Writer<'_> {
     }
 }
 
-/// naga gives a loaded tile the scalar type of its memory, but a plan's words hold pairs of F16s.
-pub(crate) fn read_words_as_halves(module: &mut Module) {
+/// Writes the conversions of tiles, and the loads of F16 tiles from words.
+pub(crate) fn amend(module: &mut Module) {
+    read_words_as_halves(module);
+    join_casts(module);
+}
+
+fn join_casts(module: &mut Module) {
+    let name = Operand::LiteralString(CAST_NAME.into());
+    let names = module.debug_names.extract_if(.., |inst| inst.operands.last() == Some(&name));
+    let variables: FxHashSet<u32> = names.map(|inst| inst.operands[0].unwrap_id_ref()).collect();
+    let mut types: FxHashMap<u32, u32> = FxHashMap::default();
+    types.extend(module.all_inst_iter().filter_map(|inst| inst.result_id.zip(inst.result_type)));
+    let mut stored = 0;
+    for block in module.functions.iter_mut().flat_map(|function| &mut function.blocks) {
+        block.instructions.retain_mut(|inst| {
+            if inst.class.opcode == Op::CooperativeMatrixLoadKHR {
+                stored = inst.result_id.unwrap_or(stored);
+            }
+            let pointer = inst.operands.first().and_then(Operand::id_ref_any).or(inst.result_id);
+            if !pointer.is_some_and(|pointer| variables.contains(&pointer)) {
+                return true;
+            }
+            if inst.class.opcode == Op::Load {
+                let op = if inst.result_type == Some(types[&stored]) { Op::CopyObject } else { Op::FConvert };
+                *inst = Instruction::new(op, inst.result_type, inst.result_id, vec![Operand::IdRef(stored)]);
+                return true;
+            }
+            stored = inst.operands.get(1).and_then(Operand::id_ref_any).unwrap_or(stored);
+            false
+        });
+    }
+}
+
+fn read_words_as_halves(module: &mut Module) {
     let globals = &mut module.types_global_values;
     let scalar = |op: Op, operands: &[u32]| {
         let operands: Vec<Operand> = operands.iter().copied().map(Operand::LiteralBit32).collect();
@@ -105,18 +159,23 @@ pub(crate) fn read_words_as_halves(module: &mut Module) {
             .map(Operand::IdRef)
     };
     let Some((word, half)) = scalar(Op::TypeInt, &[32, 0]).zip(scalar(Op::TypeFloat, &[16])) else { return };
-    let is_tile = |inst: &rspirv::dr::Instruction| inst.class.opcode == Op::TypeCooperativeMatrixKHR;
-    let of_words: Vec<_> = globals.extract_if(.., |inst| is_tile(inst) && inst.operands[0] == word).collect();
-    for mut ty in of_words {
-        ty.operands[0] = half.clone();
-        // A type may be declared only once.
-        let Some(known) = globals.iter().find(|inst| is_tile(inst) && inst.operands == ty.operands) else {
-            globals.push(ty);
-            continue;
-        };
-        let insts = module.functions.iter_mut().flat_map(|function| function.all_inst_iter_mut());
-        insts
-            .filter(|inst| inst.result_type == ty.result_id)
-            .for_each(|inst| inst.result_type = known.result_id);
+    let is_tile = |inst: &Instruction| inst.class.opcode == Op::TypeCooperativeMatrixKHR;
+    // A type may be declared only once, and only after its parts.
+    let half_at = globals.iter().position(|inst| inst.result_id.map(Operand::IdRef).as_ref() == Some(&half));
+    globals[..=half_at.unwrap_or(0)].rotate_right(1);
+    let (mut first_of, mut same) = (FxHashMap::default(), FxHashMap::default());
+    globals.retain_mut(|inst| {
+        let Some(id) = inst.result_id.filter(|_| is_tile(inst)) else { return true };
+        if inst.operands[0] == word {
+            inst.operands[0] = half.clone();
+        }
+        let parts: Vec<_> = inst.operands.iter().map(Operand::id_ref_any).collect();
+        let first = *first_of.entry(parts).or_insert(id);
+        same.insert(id, first);
+        first == id
+    });
+    for inst in module.all_inst_iter_mut() {
+        let ids = inst.operands.iter_mut().filter_map(Operand::id_ref_any_mut).chain(&mut inst.result_type);
+        ids.for_each(|id| *id = same.get(id).copied().unwrap_or(*id));
     }
 }

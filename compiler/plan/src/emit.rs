@@ -288,4 +288,5 @@ pub(crate) fn aside<T>(b: &mut Builder, write: impl FnOnce(&mut Builder) -> T) -
 pub(crate) fn is_arithmetic(op: &Op) -> bool {
     use Op::*;
     matches!(op, Unary(_) | Binary(_) | Compare(_) | Fma | Select | Convert(_) | Bitcast(_) | Index { .. })
+        || matches!(op, PackHalves | Pair(_))
 }

@@ -46,8 +46,6 @@ use sums::{Sites, Sums};
 const MOST_SUMMING_THREADS: u64 = 1 << 20;
 /// The same where that end is costly: many additions, or retry loops.
 const MOST_FLUSHING_THREADS: u64 = 1 << 18;
-/// The same where each workgroup ends by adding whole layers of gradients.
-const MOST_TRAINING_THREADS: u64 = 1 << 16;
 const MOST_CPU_TASKS: u64 = 1024;
 /// The scratch that one dispatch may take, unless a single workgroup needs more.
 const MOST_SCRATCH_BYTES: u64 = 1 << 30;
@@ -180,9 +178,7 @@ fn for_gpu(
         // Threads that are not really there will read along with the others.
         kernel.in_range.clear();
         cooperative::lower_late(&mut kernel, context, staging);
-        if staging.gradients > 0 {
-            most_in_all = most_in_all.min(MOST_TRAINING_THREADS / u64::from(threads));
-        }
+        most_in_all = most_in_all.min(staging.most_groups());
     }
 
     legalize::simdgroup_arithmetic(&mut kernel, context, threads);

@@ -2,7 +2,7 @@
 //! the sign of a zero sum, which no device promises either.
 
 use super::Simplifier;
-use dreamc_ir::{Binary, Compare, Inst, Op, Type, Unary, Value};
+use dreamc_ir::{Binary, Compare, Inst, Op, PairOp, Type, Unary, Value};
 
 impl Simplifier<'_> {
     pub(super) fn put_constant_last(&self, inst: &mut Inst) {
@@ -26,6 +26,10 @@ impl Simplifier<'_> {
             (&Op::Binary(op), &[x, y]) if self.builder.ty(x) == Type::BOOL => self.logic_identity(op, x, y),
             (&Op::Binary(op), &[x, y]) => self.integer_identity(op, x, y),
             (&Op::Compare(op), &[x, y]) => self.comparison(op, x, y),
+            (Op::PackHalves, &[low, high]) => {
+                let word = self.defined_by(low, &Op::Pair(PairOp::Half(0)))?;
+                (self.defined_by(high, &Op::Pair(PairOp::Half(1)))? == word).then_some(word[0])
+            }
             (Op::Select, &[condition, yes, no]) => self.selection(condition, yes, no),
             (&Op::Convert(to) | &Op::Bitcast(to), &[x]) if self.builder.ty(x) == to.into() => Some(x),
             (&Op::Convert(to), &[x]) => {

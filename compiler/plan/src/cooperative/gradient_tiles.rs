@@ -4,6 +4,7 @@
 //! the launched workgroup ends. Only then is each added to memory.
 
 use super::staging::{Scaling, Stage, pack_row};
+use super::warp;
 use crate::emit::{Address, Emit};
 use crate::kernel::Kernel;
 use dreamc_ir::{
@@ -54,40 +55,75 @@ impl Block {
     }
 }
 
-impl Gradients {
-    pub(super) fn accumulate(&mut self, b: &mut Builder, stage: &Stage, shape: LayerShape, inst: &Inst) {
-        let side = stage.staging.side;
+/// A thread's share of what an `Accumulate` multiplies, padded to whole tiles.
+pub(super) struct Factors {
+    /// F32s.
+    pub changes: Vec<Value>,
+    /// Words. The gradient of a bias is that of a weight whose input is one, so a one comes last.
+    pub inputs: Vec<Value>,
+}
+
+impl Factors {
+    /// The thread's own vectors.
+    pub fn own(b: &mut Builder, side: u32, shape: LayerShape, inst: &Inst) -> Self {
         let (changes, rest) = inst.layer_vectors().split_at(shape.outputs as usize);
         let (inputs, mask) = rest.split_at(shape.inputs as usize);
-        // Both factors, since what a thread that is not there computed may be NaN.
-        let masked =
-            |b: &mut Builder, value: Value| mask.first().map_or(value, |&mask| b.keep_if(mask, value, 0));
-        let changes = changes.iter().map(|&change| {
-            let change = b.convert(change, Scalar::F32);
-            masked(b, change)
-        });
-        let changes: Vec<Value> = changes.collect();
+        let one = b.number_like(inputs[0], 1.0);
+        let mut factors = Self {
+            changes: changes.iter().map(|&change| b.convert(change, Scalar::F32)).collect(),
+            inputs: pack_row(b, inputs.to_vec(), Some(one), side),
+        };
+        if let Some(&mask) = mask.first() {
+            factors.mask(b, |_| mask);
+        }
+        factors.changes.resize(shape.outputs.next_multiple_of(side) as usize, b.zero(Scalar::F32));
+        factors
+    }
+
+    /// Zeroes both, since what a thread that is not there computed may be NaN. `mask` takes a scalar's position.
+    pub fn mask(&mut self, b: &mut Builder, mask: impl Fn(usize) -> Value) {
+        for (values, scalars) in [(&mut self.changes, 1), (&mut self.inputs, 2)] {
+            values
+                .iter_mut()
+                .enumerate()
+                .for_each(|(k, value)| *value = b.keep_if(mask(k * scalars), *value, 0));
+        }
+    }
+}
+
+impl Gradients {
+    pub(super) fn accumulate(
+        &mut self,
+        b: &mut Builder,
+        stage: &Stage,
+        shape: LayerShape,
+        inst: &Inst,
+        factors: Factors,
+    ) {
+        let (side, Factors { changes, inputs }) = (stage.staging.side, factors);
         let scaling = shared_scaling(b, stage, 1 + self.layers.len() as i32, &changes);
         let inverse = b.new_value(Place { item: Scalar::F32.into(), len: 1 });
         let before = b.get(inverse);
         let rescale = b.mul(before, scaling.factor);
         b.set(inverse, scaling.inverse);
 
-        // The gradient of a bias is that of a weight whose input is one.
-        let one = b.number_like(inputs[0], 1.0);
-        let inputs: Vec<Value> =
-            pack_row(b, inputs.to_vec(), Some(one), side).into_iter().map(|word| masked(b, word)).collect();
-        let changes = scaling.narrow(b, &changes);
+        let changes = match stage.staging.on_warps {
+            true => {
+                let scaled = scaling.apply(b, &changes);
+                warp::narrow(b, &scaled)
+            }
+            false => scaling.narrow(b, &changes),
+        };
         let changes = pack_row(b, changes, None, side);
         let mut sums = Vec::new();
         for (output, changes) in
             (0..).step_by(stage.vectors.width as usize).zip(changes.chunks(stage.vectors.words()))
         {
-            stage.vectors.write(b, stage.row, changes);
+            stage.put(b, stage.vectors, changes);
             for (input, inputs) in
                 (0..).step_by(stage.inputs.width as usize).zip(inputs.chunks(stage.inputs.words()))
             {
-                stage.inputs.write(b, stage.row, inputs);
+                stage.put(b, stage.inputs, inputs);
                 b.barrier();
                 let block = Block {
                     corner: [output, input],
@@ -125,7 +161,10 @@ fn shared_scaling(b: &mut Builder, stage: &Stage, word: i32, changes: &[Value]) 
     let word = b.i32(word);
     let at = b.word(stage.words, word);
     let own = Scaling::peak(b, changes);
-    let peak = b.subgroup(SubgroupOp::Max, own);
+    let peak = match stage.staging.on_warps {
+        true => warp::greatest_among(b, own, stage.staging.subgroup),
+        false => b.subgroup(SubgroupOp::Max, own),
+    };
     let lane = b.builtin(Builtin::SubgroupInvocationId);
     let is_first = b.equal(lane, 0);
     b.when(is_first, |b| {

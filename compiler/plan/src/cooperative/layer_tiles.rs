@@ -1,11 +1,19 @@
 //! A layer's product on cooperative matrices, with the threads of a subgroup as the rows of tiles.
 
 use super::staging::{Scaling, Stage, pack_row};
+use super::weights::Weights;
 use crate::emit::Emit;
 use dreamc_ir::{Builder, Inst, LayerOp, LayerShape, Op, Order, Scalar, TileOp, TileRole, Value, Values};
 
 /// `Apply` or `Transposed`, on packed F16 weights. The sums are F32.
-pub(super) fn product(b: &mut Builder, stage: &Stage, op: LayerOp, shape: LayerShape, inst: &Inst) -> Values {
+pub(super) fn product(
+    b: &mut Builder,
+    stage: &Stage,
+    weights: &Weights,
+    op: LayerOp,
+    shape: LayerShape,
+    inst: &Inst,
+) -> Values {
     let side = stage.staging.side;
     let given = b.scalar_of(inst.layer_vectors()[0]);
     // Only derivatives are F32, and those take no bias. Rows are independent, so each has its own scale.
@@ -33,7 +41,8 @@ pub(super) fn product(b: &mut Builder, stage: &Stage, op: LayerOp, shape: LayerS
             let result = b.add(column, first);
             let mut sums = vec![b.zero(stage.tile(Scalar::F32, TileRole::Sum)); bands.len()];
             for (term, left) in (0..).step_by(side as usize).zip(&left) {
-                let right = weights(b, stage, (op, shape, inst.args[0]), term, result);
+                let (corner, ty) = ([b.i32(term), result], stage.tile(Scalar::F16, TileRole::Right));
+                let right = weights.tile(b, (op, (inst.args[0], shape)), corner, ty);
                 for (sum, &left) in sums.iter_mut().zip(left) {
                     *sum = b.value(Op::Tile(TileOp::MultiplyAdd), &[left, right, *sum], b.ty(*sum));
                 }
@@ -71,22 +80,4 @@ fn as_tiles(b: &mut Builder, stage: &Stage, bands: &[Value], words: &[Value]) ->
         stage.sync_rows(b);
     }
     tiles
-}
-
-/// The tile of weights that takes the terms from `term` to the results from `result`.
-fn weights(
-    b: &mut Builder,
-    stage: &Stage,
-    (op, shape, layer): (LayerOp, LayerShape, Value),
-    term: i32,
-    result: Value,
-) -> Value {
-    let term = b.i32(term);
-    let (row, column, order) = match op {
-        LayerOp::Apply => (result, term, Order::ColumnMajor),
-        _ => (term, result, Order::RowMajor),
-    };
-    let stride = b.i32(shape.stride() as i32);
-    let offset = b.layer_index(shape, row, column);
-    b.value(Op::Tile(TileOp::Load(order)), &[layer, offset, stride], stage.tile(Scalar::F16, TileRole::Right))
 }

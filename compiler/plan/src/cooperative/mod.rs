@@ -4,19 +4,25 @@
 //! treat its loads and sums like any others. Layers that run on tiles wait until the shader has been
 //! regrouped, since their gradients stay on chip across all of a launched thread's work.
 
+mod alignment;
 mod converge;
 mod gradient_tiles;
 mod layer_loops;
 mod layer_tiles;
+mod layer_warps;
 mod masks;
+mod octets;
 mod staging;
 mod tile_cells;
 mod tile_grid;
+mod warp;
+mod weights;
 
-use crate::emit::{any_inst, rewrite_all};
+use crate::Profile;
+use crate::emit::{Emit, any_inst, rewrite_all};
 use crate::kernel::{Context, Kernel};
 use dreamc_diagnostics::Span;
-use dreamc_ir::{Builder, Function, Inst, LayerOp, Op, Scalar, Shader, Shape, TileOp, walk};
+use dreamc_ir::{Builder, Function, Inst, LayerOp, Op, Scalar, Shader, Shape, Target, TileOp, walk};
 use dreamc_rules::Uniformity;
 use serde::Serialize;
 pub(crate) use staging::Staging;
@@ -62,28 +68,47 @@ pub(crate) fn lower_early(kernel: &mut Kernel, context: &mut Context, shader: &S
         (path == Path::Ordinary).then(|| layer_loops::expand(b, context, inst))
     });
     context.reserved_workgroup_bytes += staging.as_ref().map_or(0, Staging::bytes);
+    if has_words(context.profile) {
+        let needs_halves = context.choices.iter().any(|choice| choice.path == Path::Vectors);
+        octets::widen(kernel, context, !needs_halves);
+    }
     staging
+}
+
+/// Whether the target can load a tile of F16s from words.
+fn has_words(profile: &Profile) -> bool {
+    matches!(profile.target, Some(Target::Vulkan | Target::Cuda))
 }
 
 /// Lowers the layers that run on tiles, in a shader that has been regrouped.
 pub(crate) fn lower_late(kernel: &mut Kernel, context: &mut Context, staging: &Staging) {
+    let body = std::mem::take(kernel.b.insts());
     let stage = staging.declare(kernel, context);
+    let weights = weights::Weights::copy(kernel, context, &stage);
+    let b = &mut kernel.b;
+    b.barrier();
+    b.insts().extend(body);
     let runs_on_tiles =
         |function: &Function, inst: &Inst| preferred_path(context, function, inst) == Some(Path::Matrices);
-    converge::converge(&mut kernel.b, &stage, &runs_on_tiles);
+    converge::converge(b, &stage, &runs_on_tiles);
     let mut gradients = gradient_tiles::Gradients::default();
-    rewrite_all(&mut kernel.b, |b, inst| match inst.op {
-        Op::Layer(LayerOp::Accumulate, shape) if runs_on_tiles(b, inst) => {
-            gradients.accumulate(b, &stage, shape, inst);
-            crate::emit::removed()
-        }
-        Op::Layer(op, shape) if runs_on_tiles(b, inst) => {
-            Some(layer_tiles::product(b, &stage, op, shape, inst))
-        }
-        _ => None,
-    });
+    if staging.on_warps {
+        layer_warps::lower(b, &stage, &weights, &mut gradients, &runs_on_tiles);
+    } else {
+        rewrite_all(b, |b, inst| match inst.op {
+            Op::Layer(LayerOp::Accumulate, shape) if runs_on_tiles(b, inst) => {
+                let factors = gradient_tiles::Factors::own(b, staging.side, shape, inst);
+                gradients.accumulate(b, &stage, shape, inst, factors);
+                crate::emit::removed()
+            }
+            Op::Layer(op, shape) if runs_on_tiles(b, inst) => {
+                Some(layer_tiles::product(b, &stage, &weights, op, shape, inst))
+            }
+            _ => None,
+        });
+        masks::read_off_activations(b);
+    }
     gradients.finish(kernel, &stage);
-    masks::read_off_activations(&mut kernel.b);
     as_function(&mut kernel.b, dreamc_passes::promote);
 }
 
@@ -94,8 +119,12 @@ fn preferred_path(context: &Context, function: &Function, inst: &Inst) -> Option
     let last = if op == LayerOp::Accumulate { 1 + shape.outputs + shape.inputs } else { 2 };
     let takes = |scalar: Scalar| function.ty(inst.args[last as usize]) == scalar.into();
     let half_weights = shape.packed && *context.element(function, inst.args[0]) == Shape::Scalar(Scalar::F16);
-    let fits_tiles =
-        if op == LayerOp::Accumulate { takes(Scalar::F16) } else { half_weights && !takes(Scalar::F64) };
+    // F32s are scaled into F16's range, which suits derivatives, but not a sum that has a bias.
+    let is_linear = function.constant(inst.args[1]).is_some();
+    let fits_tiles = match op {
+        LayerOp::Accumulate => takes(Scalar::F16),
+        _ => half_weights && (takes(Scalar::F16) || takes(Scalar::F32) && is_linear),
+    };
     Some(if crate::vectors::takes(context, function, inst) {
         Path::Vectors
     } else if context.profile.tile_side.is_some() && fits_tiles {

@@ -1,17 +1,27 @@
 //! The workgroup memory through which threads hand their vectors to tiles: a row for each thread.
 
+use super::octets::pack_pairs;
+use super::{warp, weights};
 use crate::emit::{Address, Emit};
 use crate::kernel::{Context, Kernel};
 use crate::regroup::is_cooperative;
 use dreamc_ir::{
     Barrier, Builder, Builtin, Function, Inst, Item, LayerOp, Op, Order, Scalar, Shader, Shape, Target, Tile,
-    TileOp, TileRole, Unary, Value,
+    TileOp, TileRole, Unary, Value, WarpOp,
 };
 
 /// Enough subgroups to share a layer's gradient tiles, and few enough rows to fit on chip.
 const WANTED_THREADS: u32 = 128;
+/// The same for training on warps, whose registers also hold every activation.
+const WANTED_TRAINING_WARPS: u32 = 8;
 /// Columns of vectors, of a gradient's inputs and of results, best first. Wider means fewer barriers.
-const WIDTHS: [[u32; 3]; 4] = [[64, 64, 16], [64, 32, 16], [32, 32, 16], [16, 16, 16]];
+const WIDTHS: [[u32; 3]; 5] = [[64, 80, 16], [64, 64, 16], [64, 32, 16], [32, 32, 16], [16, 16, 16]];
+/// The most threads launched where each workgroup ends by adding whole layers of gradients.
+const MOST_TRAINING_THREADS: u64 = 1 << 16;
+/// The same where each starts by copying layers.
+const MOST_COPYING_THREADS: u64 = 1 << 19;
+/// The workgroup memory past which no layer is copied, since too few workgroups would run at a time.
+const MOST_COPYING_BYTES: u64 = 160 << 10;
 /// The widest access that hardware has. Tiles load fastest from memory that is known to be so aligned.
 const ELEMENT_BYTES: u32 = 16;
 /// Left for the sums of the rest of the shader.
@@ -27,12 +37,11 @@ pub(crate) struct Staging {
     is_subgroup_fixed: bool,
     widths: [u32; 3],
     /// How many operations add to a layer's gradients.
-    pub gradients: u32,
-}
-
-/// A row is this much longer than its contents, so that neighbouring rows start in different banks.
-fn padded(width: u32, scalar: Scalar) -> u32 {
-    width + ELEMENT_BYTES / scalar.bytes()
+    pub(super) gradients: u32,
+    /// Whether vectors reach tiles in registers, as on CUDA. Only gradients need rows then.
+    pub(super) on_warps: bool,
+    /// The layers that each workgroup keeps on chip.
+    pub(super) copied: Vec<weights::Layer>,
 }
 
 const SCALARS: [Scalar; 3] = [Scalar::F16, Scalar::F16, Scalar::F32];
@@ -47,29 +56,66 @@ impl Staging {
         layers: &[&Inst],
     ) -> Option<Self> {
         let profile = context.profile;
-        // Only SPIR-V can load a tile of F16s from words.
-        let side =
-            profile.tile_side.filter(|_| !layers.is_empty() && profile.target == Some(Target::Vulkan))?;
+        let side = profile.tile_side.filter(|_| !layers.is_empty() && super::has_words(profile))?;
+        let on_warps = profile.target == Some(Target::Cuda);
+        let gradients =
+            layers.iter().filter(|inst| matches!(inst.op, Op::Layer(LayerOp::Accumulate, _))).count() as u32;
         let (least, subgroup) = profile.subgroup_sizes;
         let size: u32 = shader.workgroup_size.iter().product();
         let most = if is_cooperative(body) { size } else { profile.limits.workgroup_threads };
-        let fitting = (size..=most).step_by(size as usize).filter(|threads| threads.is_multiple_of(subgroup));
-        let threads =
-            fitting.min_by_key(|threads| threads.abs_diff(WANTED_THREADS)).filter(|_| subgroup >= side)?;
-        let gradients =
-            layers.iter().filter(|inst| matches!(inst.op, Op::Layer(LayerOp::Accumulate, _))).count() as u32;
+        let fitting = |wanted: u32| {
+            let all = (size..=most).step_by(size as usize).filter(|threads| threads.is_multiple_of(subgroup));
+            all.min_by_key(|threads| threads.abs_diff(wanted)).filter(|_| subgroup >= side)
+        };
+        let wanted = (on_warps && gradients > 0).then_some(WANTED_TRAINING_WARPS * subgroup);
+        let threads = wanted.into_iter().chain([WANTED_THREADS]).filter_map(fitting);
+        let mut candidates =
+            threads.flat_map(|threads| WIDTHS.map(|widths| (threads, widths))).map(|(threads, widths)| {
+                let widths = match (gradients, on_warps) {
+                    (0, true) => [0; 3],
+                    (0, false) => [widths[0], 0, widths[2]],
+                    _ => widths,
+                };
+                let is_subgroup_fixed = least == subgroup;
+                Self {
+                    threads,
+                    side,
+                    subgroup,
+                    is_subgroup_fixed,
+                    widths,
+                    gradients,
+                    on_warps,
+                    copied: Vec::new(),
+                }
+            });
         let taken = context.reserved_workgroup_bytes + context.workgroup_bytes(function, body) + SPARE_BYTES;
-        let candidates = WIDTHS.into_iter().map(|mut widths| {
-            widths[1] *= u32::from(gradients > 0);
-            Self { threads, side, subgroup, is_subgroup_fixed: least == subgroup, widths, gradients }
-        });
-        candidates.into_iter().find(|staging| taken + staging.bytes() <= profile.limits.workgroup_bytes)
+        let mut staging =
+            candidates.find(|staging| taken + staging.bytes() <= profile.limits.workgroup_bytes)?;
+        if on_warps {
+            let room = profile
+                .limits
+                .workgroup_bytes
+                .min(MOST_COPYING_BYTES)
+                .saturating_sub(taken + staging.bytes());
+            staging.copied = weights::to_copy(function, layers, room);
+        }
+        Some(staging)
     }
 
     pub(super) fn bytes(&self) -> u64 {
         let rows = self.widths.into_iter().zip(SCALARS).filter(|(width, _)| *width > 0);
-        let row: u32 = rows.map(|(width, scalar)| padded(width, scalar) * scalar.bytes()).sum();
-        u64::from(row * self.threads + 4 * (self.gradients + 1).next_multiple_of(4))
+        let row: u32 = rows.map(|(width, scalar)| Rows::bytes(width, scalar)).sum();
+        let copies: u64 = self.copied.iter().map(|&(_, shape)| weights::copy_bytes(shape)).sum();
+        u64::from(row * self.threads + 4 * (self.gradients + 1).next_multiple_of(4)) + copies
+    }
+
+    /// The most workgroups to launch, so that what each does once is a small part of its work.
+    pub fn most_groups(&self) -> u64 {
+        match (self.gradients, &self.copied[..]) {
+            (0, []) => u64::MAX,
+            (0, _) => MOST_COPYING_THREADS / u64::from(self.threads),
+            _ => MOST_TRAINING_THREADS / u64::from(self.threads),
+        }
     }
 
     /// How many subgroups share the work.
@@ -77,50 +123,42 @@ impl Staging {
         self.threads / self.subgroup
     }
 
+    /// Nothing may use the memory before the next barrier.
     pub(super) fn declare(&self, kernel: &mut Kernel, context: &mut Context) -> Stage<'_> {
-        let stage = kernel.prepend(|b| {
-            let mut array = |b: &mut Builder, name: &str, shape: Shape, len: u32| {
-                let array = b.value(
-                    Op::WorkgroupArray { len },
-                    &[],
-                    Item::Buffer(context.shapes.intern_shape(shape)),
-                );
-                b.suggest_name(array, name);
-                array
-            };
-            let [vectors, inputs, results] = [0, 1, 2].map(|k| {
-                let (width, scalar) = (self.widths[k], SCALARS[k]);
-                let stride = padded(width, scalar) * scalar.bytes() / ELEMENT_BYTES;
-                let word = if scalar == Scalar::F16 { Scalar::U32 } else { scalar };
-                let name = ["staged_vectors", "staged_inputs", "staged_results"][k];
-                Rows {
-                    array: array(b, name, Shape::Vector(word, 4), stride * self.threads),
-                    scalar,
-                    width,
-                    stride,
-                }
-            });
-            let words = array(b, "layer_words", Shape::Scalar(Scalar::U32), self.gradients + 1);
-            let [subgroup, lane] = [Builtin::SubgroupId, Builtin::SubgroupInvocationId].map(|builtin| {
-                let unsigned = b.builtin(builtin);
-                b.bitcast(unsigned, Scalar::I32)
-            });
-            let first = b.mul(subgroup, self.subgroup);
-            let row =
-                if self.is_subgroup_fixed { b.add(first, lane) } else { b.builtin(Builtin::LocalIndex) };
-            // Where subgroups turn out smaller, the spare ones repeat the last owner's work.
-            let owner = b.least(subgroup, self.owners() - 1);
-            let (count, zero) = (b.i32(self.gradients as i32 + 1), b.u32(0));
-            b.share(row, self.threads, count, |b, word| {
-                let at = b.word(words, word);
-                b.write(at, zero);
-            });
-            b.barrier();
-            Stage { staging: self, vectors, inputs, results, words, row, owner }
+        let b = &mut kernel.b;
+        let [vectors, inputs, results] = [0, 1, 2].map(|k| {
+            let name = ["staged_vectors", "staged_inputs", "staged_results"][k];
+            Rows::declare(b, context, name, SCALARS[k], [self.threads, self.widths[k]])
         });
-        kernel.trusted.extend([stage.vectors.array, stage.inputs.array, stage.results.array, stage.words]);
-        stage
+        let words = declare_array(b, context, "layer_words", Shape::Scalar(Scalar::U32), self.gradients + 1);
+        let [subgroup, lane] = [Builtin::SubgroupId, Builtin::SubgroupInvocationId].map(|builtin| {
+            let unsigned = b.builtin(builtin);
+            b.bitcast(unsigned, Scalar::I32)
+        });
+        let first = b.mul(subgroup, self.subgroup);
+        let row = if self.is_subgroup_fixed { b.add(first, lane) } else { b.builtin(Builtin::LocalIndex) };
+        // Where subgroups turn out smaller, the spare ones repeat the last owner's work.
+        let owner = b.least(subgroup, self.owners() - 1);
+        let (count, zero) = (b.i32(self.gradients as i32 + 1), b.u32(0));
+        b.share(row, self.threads, count, |b, word| {
+            let at = b.word(words, word);
+            b.write(at, zero);
+        });
+        kernel.trusted.extend([vectors.array, inputs.array, results.array, words]);
+        Stage { staging: self, vectors, inputs, results, words, row, owner }
     }
+}
+
+pub(super) fn declare_array(
+    b: &mut Builder,
+    context: &mut Context,
+    name: &str,
+    shape: Shape,
+    len: u32,
+) -> Value {
+    let array = b.value(Op::WorkgroupArray { len }, &[], Item::Buffer(context.shapes.intern_shape(shape)));
+    b.suggest_name(array, name);
+    array
 }
 
 pub(super) struct Stage<'a> {
@@ -148,8 +186,25 @@ impl Stage<'_> {
         b.emit(Op::Barrier(barrier), &[], &[]);
     }
 
-    /// Whether `condition` holds in any thread of the workgroup.
+    /// Fills the rows of an owner's threads from their `words`, which are spread if they are on warps.
+    pub(super) fn put(&self, b: &mut Builder, rows: Rows, words: &[Value]) {
+        if !self.staging.on_warps {
+            return rows.write(b, self.row, words);
+        }
+        let (side, first_row) = (self.staging.side as usize, b.mul(self.owner, self.staging.subgroup));
+        for (column, words) in (0..).step_by(side).zip(words.chunks(side / 2)) {
+            for (row, tile) in (0..).step_by(side).zip(warp::left_tiles(b, words)) {
+                let corner = (b.add(first_row, row as i32), b.i32(column));
+                rows.store_tile(b, corner, tile);
+            }
+        }
+    }
+
+    /// Whether `condition` holds in any of the threads that must reach a layer together.
     pub(super) fn any(&self, b: &mut Builder, condition: Value) -> Value {
+        if self.staging.on_warps && self.staging.gradients == 0 {
+            return b.value(Op::Warp(WarpOp::Any), &[condition], Scalar::Bool);
+        }
         let (first, [no, yes]) = (b.i32(0), [0, 1].map(|bit| b.u32(bit)));
         let (flag, is_first) = (b.word(self.words, first), b.equal(self.row, 0));
         for (writes, bit) in [(is_first, no), (condition, yes)] {
@@ -162,7 +217,7 @@ impl Stage<'_> {
     }
 }
 
-/// A workgroup array with a row for each thread. Its elements are four words, of one F32 or two F16s each.
+/// A workgroup array of rows. Its elements are four words, of one F32 or two F16s each.
 #[derive(Clone, Copy)]
 pub(super) struct Rows {
     pub array: Value,
@@ -174,6 +229,28 @@ pub(super) struct Rows {
 }
 
 impl Rows {
+    /// Of a row, which is longer than its contents so that neighbouring rows start in different banks.
+    pub(super) fn bytes(width: u32, scalar: Scalar) -> u32 {
+        width * scalar.bytes() + ELEMENT_BYTES
+    }
+
+    pub(super) fn declare(
+        b: &mut Builder,
+        context: &mut Context,
+        name: &str,
+        scalar: Scalar,
+        [rows, width]: [u32; 2],
+    ) -> Self {
+        let stride = Self::bytes(width, scalar) / ELEMENT_BYTES;
+        let word = if scalar == Scalar::F16 { Scalar::U32 } else { scalar };
+        Self {
+            array: declare_array(b, context, name, Shape::Vector(word, 4), stride * rows),
+            scalar,
+            width,
+            stride,
+        }
+    }
+
     /// The words that a row of F16s holds.
     pub(super) fn words(self) -> usize {
         self.width as usize / 2
@@ -250,12 +327,12 @@ impl Scaling {
         Self { factor, inverse }
     }
 
+    pub(super) fn apply(self, b: &mut Builder, values: &[Value]) -> Vec<Value> {
+        values.iter().map(|&value| b.mul(value, self.factor)).collect()
+    }
+
     pub(super) fn narrow(self, b: &mut Builder, values: &[Value]) -> Vec<Value> {
-        let narrowed = |&value: &Value| {
-            let scaled = b.mul(value, self.factor);
-            b.convert(scaled, Scalar::F16)
-        };
-        values.iter().map(narrowed).collect()
+        self.apply(b, values).into_iter().map(|scaled| b.convert(scaled, Scalar::F16)).collect()
     }
 }
 
@@ -263,5 +340,5 @@ impl Scaling {
 pub(super) fn pack_row(b: &mut Builder, mut values: Vec<Value>, one: Option<Value>, side: u32) -> Vec<Value> {
     values.extend(one);
     values.resize(values.len().next_multiple_of(side as usize), b.zero(Scalar::F16));
-    values.chunks(2).map(|pair| b.value(Op::PackHalves, pair, Scalar::U32)).collect()
+    pack_pairs(b, &values)
 }

@@ -53,6 +53,14 @@ pub(super) fn element_of(
     b.add(memory[1], within)
 }
 
+/// Whether a store writes the cell at `position`, given the rows and columns that it keeps, if it says.
+pub(super) fn is_kept(b: &mut Builder, kept: &[Value], position: [Value; 2]) -> Value {
+    position.into_iter().zip(kept).fold(b.bool(true), |all, (at, &limit)| {
+        let inside = b.less(at, limit);
+        b.and(all, inside)
+    })
+}
+
 impl Cells {
     fn new_array(&mut self, b: &mut Builder, value: Value, tile: Tile) -> Value {
         let count = b.ty(value).as_place().map_or(1, |place| place.len);
@@ -191,8 +199,9 @@ impl Cells {
                 }
                 Self::for_cells(b, self.writes, tile, |b, cell, position| {
                     let (element, value) = (element_of(b, args, order, position), self.cell(b, last, cell));
-                    let address = b.word(args[0], element);
-                    if stores { b.write(address, value) } else { b.atomic_add(address, value) }
+                    let (at, is_kept) =
+                        (b.word(args[0], element), is_kept(b, &args[3..args.len() - 1], position));
+                    b.when(is_kept, |b| if stores { b.write(at, value) } else { b.atomic_add(at, value) });
                 });
             }
             Op::Store => Self::for_cells(b, self.computes, tile, |b, cell, _| {

@@ -1,13 +1,15 @@
 //! Tiles on hardware: each becomes a grid of tiles of the device's own shape, padded with zeros.
 //!
-//! Hardware checks no bounds and needs aligned rows, and cannot change a tile's type or role. Whatever
+//! Hardware checks no bounds and needs aligned rows, and cannot change a tile's role. Whatever
 //! it cannot do goes cell by cell, through a square of workgroup memory for each subgroup.
 
-use super::tile_cells::element_of;
+use super::alignment::Alignment;
+use super::tile_cells::{element_of, is_kept};
 use crate::emit::{Emit, any_inst};
 use crate::kernel::{Context, Kernel};
 use dreamc_ir::{
-    Barrier, Builder, Builtin, Inst, Item, Op, Order, Scalar, Shader, Tile, TileOp, TileRole, Value, walk,
+    Barrier, Builder, Builtin, Inst, Item, Op, Order, Scalar, Shader, Target, Tile, TileOp, TileRole, Value,
+    walk,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -74,7 +76,9 @@ pub(super) fn lower(kernel: &mut Kernel, context: &mut Context, hardware: Hardwa
     let writes = if per_subgroup { b.bool(true) } else { b.equal(subgroup, 0) };
     let square = Square { arrays: squares, start: b.mul(subgroup, side * side), side, lane, lanes };
     let roles = roles(b, &insts);
-    Grids { square, roles, grids: FxHashMap::default(), writes, per_subgroup }.insts(b, insts);
+    let (alignment, target) = (Alignment::of(b, &insts), context.profile.target);
+    Grids { square, roles, alignment, target, grids: FxHashMap::default(), writes, per_subgroup }
+        .insts(b, insts);
 }
 
 /// The role that each tile is held in. Tiles that flow into each other share one, and a sum's wins.
@@ -155,16 +159,14 @@ impl Square {
         b.word(memory[0], element)
     }
 
-    /// Shares the cells among the lanes. `body` takes a cell's position, and whether it is no padding.
-    fn for_cells(self, b: &mut Builder, part: Part, body: impl FnOnce(&mut Builder, [Value; 2], Value)) {
+    /// Shares the cells among the lanes. `body` takes a cell's position.
+    fn for_cells(self, b: &mut Builder, body: impl FnOnce(&mut Builder, [Value; 2])) {
         b.emit(Op::Barrier(Barrier::Subgroup), &[], &[]);
         let has_cell = b.less(self.lane, self.side * self.side);
         b.when(has_cell, |b| {
             b.do_while(&[self.lane], |b, cell| {
                 let (row, column) = b.split(cell[0], self.side);
-                let within = [b.less(row, part.size[0]), b.less(column, part.size[1])];
-                let is_real = b.and(within[0], within[1]);
-                body(b, [row, column], is_real);
+                body(b, [row, column]);
                 let next = b.add(cell[0], self.lanes);
                 (b.less(next, self.side * self.side), vec![next])
             });
@@ -180,7 +182,9 @@ impl Square {
         ty: Tile,
         compute: impl FnOnce(&mut Builder, [Value; 2]) -> Value,
     ) -> Value {
-        self.for_cells(b, part, |b, position, is_real| {
+        self.for_cells(b, |b, position| {
+            let size = part.size.map(|len| b.i32(len as i32));
+            let is_real = is_kept(b, &size, position);
             let real = |b: &mut Builder| {
                 let value = compute(b, position);
                 vec![b.convert(value, ty.scalar)]
@@ -209,6 +213,8 @@ impl Square {
 struct Grids {
     square: Square,
     roles: FxHashMap<Value, TileRole>,
+    alignment: Alignment,
+    target: Option<Target>,
     /// Row by row.
     grids: FxHashMap<Value, Vec<Value>>,
     writes: Value,
@@ -239,6 +245,16 @@ impl Grids {
         self.native(tile.scalar, self.roles.get(&value).copied().unwrap_or(TileRole::Sum))
     }
 
+    /// Whether hardware makes a part of one type into one of the other.
+    fn converts(&self, from: Tile, to: Tile) -> bool {
+        match self.target {
+            Some(Target::Vulkan) => from.role == to.role,
+            // A left operand is held as a sum is.
+            Some(Target::Cuda) => (from.role == Some(TileRole::Right)) == (to.role == Some(TileRole::Right)),
+            _ => false,
+        }
+    }
+
     /// The grid of `value`, with parts of type `ty`.
     fn grid(&self, b: &mut Builder, value: Value, ty: Tile) -> Vec<Value> {
         let tile = b.ty(value).as_tile().expect("a tile");
@@ -247,6 +263,9 @@ impl Grids {
         let recast = grid.iter().zip(parts).map(|(&held, part)| {
             if b.ty(held) == ty.into() {
                 return held;
+            }
+            if self.converts(b.ty(held).as_tile().expect("a tile"), ty) {
+                return b.value(Op::Tile(TileOp::Convert), &[held], ty);
             }
             self.square.put(b, tile.scalar, held);
             self.square.gather(b, part, ty, |b, position| self.square.get(b, tile.scalar, position))
@@ -305,8 +324,11 @@ impl Grids {
         }
         let stored = if order == Order::RowMajor { tile } else { tile.transposed() };
         let (lines, along) = (u32::from(stored.rows), u32::from(stored.columns));
-        let both = b.or(memory[1], memory[2]);
-        let misalignment = b.and(both, ALIGNMENT_BYTES / tile.scalar.bytes() - 1);
+        let unit = ALIGNMENT_BYTES / tile.scalar.bytes();
+        let [offset, stride] = [memory[1], memory[2]]
+            .map(|it| if self.alignment.is_multiple(b, it, unit) { b.i32(0) } else { it });
+        let both = b.or(offset, stride);
+        let misalignment = b.and(both, unit - 1);
         let (length, last_line) =
             (b.value(Op::BufferLength, &memory[..1], Scalar::I32), b.mul(memory[2], lines - 1));
         let (extent, room) = (b.add(last_line, along), b.sub(length, memory[1]));
@@ -339,31 +361,60 @@ impl Grids {
     }
 
     fn store(&self, b: &mut Builder, args: &[Value], order: Order) {
-        let tile = b.ty(args[3]).as_tile().expect("a tile");
-        let grid = self.grid(b, args[3], self.home(args[3], tile));
+        let (&whole, kept) = args[3..].split_last().expect("a tile to store");
+        let tile = b.ty(whole).as_tile().expect("a tile");
+        let grid = self.grid(b, whole, self.home(whole, tile));
         if self.per_subgroup {
             // Several subgroups may share a tile, and must all have loaded what this overwrites.
             b.barrier();
         }
-        let is_direct = self.is_direct(b, args, order, tile);
-        let write = |b: &mut Builder, is_direct: bool| {
+        let last = [tile.rows, tile.columns].map(|len| b.i32(i32::from(len) - 1));
+        let (is_aligned, is_all_kept) = (self.is_direct(b, args, order, tile), is_kept(b, kept, last));
+        let is_direct = b.and(is_aligned, is_all_kept);
+        let direct = |b: &mut Builder| {
             for (&held, part) in grid.iter().zip(self.parts(tile)) {
                 let memory = memory_of(b, args, order, part);
-                if is_direct {
-                    b.emit(Op::Tile(TileOp::Store(order)), &[&memory[..], &[held]].concat(), &[]);
-                    continue;
-                }
-                self.square.put(b, tile.scalar, held);
-                self.square.for_cells(b, part, |b, position, is_real| {
-                    let (element, value) =
-                        (element_of(b, &memory, order, position), self.square.get(b, tile.scalar, position));
-                    let at = b.word(memory[0], element);
-                    b.when(is_real, |b| b.write(at, value));
-                });
+                b.emit(Op::Tile(TileOp::Store(order)), &[&memory[..], &[held]].concat(), &[]);
             }
             Vec::new()
         };
-        b.when(self.writes, |b| _ = b.if_else(is_direct, |b| write(b, true), |b| write(b, false)));
+        let staged = |b: &mut Builder| {
+            let sides = [tile.rows, tile.columns].map(|len| b.i32(len.into()));
+            let kept = [0, 1].map(|k| kept.get(k).map_or(sides[k], |&kept| b.least(kept, sides[k])));
+            self.store_by_cells(b, (args, order), (tile, &grid), kept);
+            Vec::new()
+        };
+        b.when(self.writes, |b| _ = b.if_else(is_direct, direct, staged));
+    }
+
+    /// One loop serves all the parts, since it is seldom needed and slow to compile.
+    fn store_by_cells(
+        &self,
+        b: &mut Builder,
+        (memory, order): (&[Value], Order),
+        (tile, grid): (Tile, &[Value]),
+        kept: [Value; 2],
+    ) {
+        let side = self.square.side;
+        b.for_each_cell(grid.len() as u32, |b, number| {
+            let (row, column) = b.split(number, u32::from(tile.columns).div_ceil(side));
+            let corner = [b.mul(row, side), b.mul(column, side)];
+            let is_any_kept = is_kept(b, &kept, corner);
+            b.when(is_any_kept, |b| {
+                for (k, &held) in (0..).zip(grid) {
+                    let is_next = b.equal(number, k as u32);
+                    b.when(is_next, |b| self.square.put(b, tile.scalar, held));
+                }
+                self.square.for_cells(b, |b, position| {
+                    let value = self.square.get(b, tile.scalar, position);
+                    let position = [0, 1].map(|k| b.add(position[k], corner[k]));
+                    let (element, is_kept) =
+                        (element_of(b, memory, order, position), is_kept(b, &kept, position));
+                    let at = b.word(memory[0], element);
+                    b.when(is_kept, |b| b.write(at, value));
+                });
+            });
+        });
     }
 
     /// Makes a branch or loop yield and carry the parts of its tiles.
@@ -406,6 +457,13 @@ impl Grids {
 
 /// The `(buffer, offset, stride)` of one part of the tile at `memory`.
 fn memory_of(b: &mut Builder, memory: &[Value], order: Order, part: Part) -> [Value; 3] {
-    let corner = part.corner.map(|start| b.i32(start as i32));
-    [memory[0], element_of(b, memory, order, corner), memory[2]]
+    let [line, along] = if order == Order::RowMajor { part.corner } else { [part.corner[1], part.corner[0]] };
+    let within = match b.integer(memory[2]) {
+        Some(stride) => b.i32((stride * i128::from(line) + i128::from(along)) as i32),
+        None => {
+            let start = b.mul(memory[2], line);
+            b.add(start, along)
+        }
+    };
+    [memory[0], b.add(memory[1], within), memory[2]]
 }
