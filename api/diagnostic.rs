@@ -3,7 +3,27 @@
 use dreamc_diagnostics::Sources;
 use std::fmt;
 
-pub use dreamc_diagnostics::{Location, Severity};
+/// How much a [`Diagnostic`] matters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Severity {
+    /// Something worth knowing.
+    Note,
+    /// A likely mistake.
+    Warning,
+    /// There is no program.
+    Error,
+}
+
+/// A position as editors show it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Location {
+    /// From 1.
+    pub line: usize,
+    /// From 1, in characters.
+    pub column: usize,
+}
 
 /// A piece of source text that a [`Diagnostic`] points at.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -42,11 +62,18 @@ impl Diagnostic {
     pub(crate) fn new(found: &dreamc_diagnostics::Diagnostic, sources: &Sources) -> Self {
         let labels = found.labels.iter().map(|label| {
             let file = sources.file(label.span.file);
-            let [start, end] = [label.span.start, label.span.end].map(|offset| file.location(offset));
+            let [start, end] = [label.span.start, label.span.end].map(|offset| {
+                let found = file.location(offset);
+                Location { line: found.line, column: found.column }
+            });
             Label { file: file.name.clone(), start, end, message: label.message.clone() }
         });
         Self {
-            severity: found.severity,
+            severity: match found.severity {
+                dreamc_diagnostics::Severity::Note => Severity::Note,
+                dreamc_diagnostics::Severity::Warning => Severity::Warning,
+                dreamc_diagnostics::Severity::Error => Severity::Error,
+            },
             code: found.code.to_string(),
             message: found.message.clone(),
             labels: labels.collect(),
@@ -72,30 +99,30 @@ impl fmt::Display for Diagnostic {
 /// assert_eq!((place.line, place.column), (1, 23));
 /// ```
 #[derive(Clone, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum CompileError {
-    /// A sentence that names the file and the cause.
-    Unreadable(String),
-    /// At least one is an error.
-    Invalid(Vec<Diagnostic>),
+pub struct CompileError {
+    text: String,
+    diagnostics: Vec<Diagnostic>,
 }
 
 impl CompileError {
-    /// Empty if the file could not be read.
+    /// `sentence` names the file and the cause.
+    pub(crate) fn unreadable(sentence: String) -> Self {
+        Self { text: sentence, diagnostics: Vec::new() }
+    }
+
+    pub(crate) fn invalid(diagnostics: Vec<Diagnostic>) -> Self {
+        Self { text: diagnostics.iter().map(Diagnostic::to_string).collect(), diagnostics }
+    }
+
+    /// At least one is an error. There are none if the file could not be read.
     pub fn diagnostics(&self) -> &[Diagnostic] {
-        match self {
-            Self::Unreadable(_) => &[],
-            Self::Invalid(diagnostics) => diagnostics,
-        }
+        &self.diagnostics
     }
 }
 
 impl fmt::Display for CompileError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Unreadable(reason) => f.write_str(reason),
-            Self::Invalid(diagnostics) => diagnostics.iter().try_for_each(|diagnostic| diagnostic.fmt(f)),
-        }
+        f.write_str(&self.text)
     }
 }
 

@@ -1,11 +1,11 @@
-//! Reads source files for the compiler. The command shares this; it is no part of the API.
+//! Reads source files for the compiler. The command has this module too.
 
-use dreamc_driver::{Compilation, Input, Loader, MAX_FILE_BYTES, Options};
+use dreamc_driver::{Input, Loader, MAX_FILE_BYTES};
 use std::fs::File;
 use std::io::{self, ErrorKind, Read};
 use std::path::Path;
 
-pub(crate) struct Disk;
+pub struct Disk;
 
 impl Loader for Disk {
     fn load(&self, importer: &str, path: &str) -> Result<Option<Input>, String> {
@@ -33,11 +33,6 @@ pub fn reason(error: &io::Error) -> String {
         ErrorKind::PermissionDenied => "permission is denied".to_owned(),
         _ => error.to_string(),
     }
-}
-
-/// Compiles a file and shows nothing.
-pub fn compile(path: &Path, options: &Options) -> Result<Compilation, String> {
-    Ok(dreamc_driver::compile(read_root(path)?, &Disk, options))
 }
 
 pub(crate) fn read_root(path: &Path) -> Result<Input, String> {

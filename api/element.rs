@@ -3,6 +3,18 @@
 use dreamc_ir::{Scalar, Shape};
 use half::f16;
 
+/// The Dream type that an [`Element`] stands for.
+#[derive(Debug)]
+pub struct Layout(pub(crate) Shape);
+
+impl Layout {
+    /// A struct with these fields, in order.
+    pub fn of_struct(name: &str, fields: Vec<(&str, Self)>) -> Self {
+        let fields = fields.into_iter().map(|(name, field)| (name.into(), field.0));
+        Self(Shape::Struct { name: name.into(), fields: fields.collect() })
+    }
+}
+
 /// A type that a buffer can hold and a shader can take.
 ///
 /// | Dream | Rust |
@@ -15,17 +27,19 @@ use half::f16;
 /// | a struct, a matrix or a tuple | a struct declared with [`element!`](crate::element!) |
 ///
 /// Values are converted on their way, so the Rust type's own layout does not matter. On a device they
-/// follow WGSL's rules for storage buffers, with `bool` as a `u32`.
+/// follow WGSL's rules for storage buffers, with `bool` as a `u32`. Only the macro implements this trait.
 pub trait Element: Sized {
     /// On a device, in bytes, without any padding after it.
+    #[doc(hidden)]
     const SIZE: usize;
     /// On a device, in bytes.
+    #[doc(hidden)]
     const ALIGNMENT: usize;
     /// The distance between neighbours in a buffer, in bytes.
     const STRIDE: usize = Self::SIZE.next_multiple_of(Self::ALIGNMENT);
 
     #[doc(hidden)]
-    fn shape() -> Shape;
+    fn shape() -> Layout;
 
     /// Writes it to the start of `bytes`, in the device's layout.
     fn store(&self, bytes: &mut [u8]);
@@ -53,8 +67,8 @@ macro_rules! numbers {
             const SIZE: usize = size_of::<Self>();
             const ALIGNMENT: usize = Self::SIZE;
 
-            fn shape() -> Shape {
-                Shape::Scalar(Scalar::$scalar)
+            fn shape() -> Layout {
+                Layout(Shape::Scalar(Scalar::$scalar))
             }
 
             fn store(&self, bytes: &mut [u8]) {
@@ -87,8 +101,8 @@ impl Element for bool {
     const SIZE: usize = u32::SIZE;
     const ALIGNMENT: usize = u32::ALIGNMENT;
 
-    fn shape() -> Shape {
-        Shape::Scalar(Scalar::Bool)
+    fn shape() -> Layout {
+        Layout(Shape::Scalar(Scalar::Bool))
     }
 
     fn store(&self, bytes: &mut [u8]) {
@@ -104,8 +118,8 @@ impl<T: Element, const N: usize> Element for [T; N] {
     const SIZE: usize = N * T::STRIDE;
     const ALIGNMENT: usize = T::ALIGNMENT;
 
-    fn shape() -> Shape {
-        Shape::Array(Box::new(T::shape()), N as u32)
+    fn shape() -> Layout {
+        Layout(Shape::Array(Box::new(T::shape().0), N as u32))
     }
 
     fn store(&self, bytes: &mut [u8]) {
@@ -131,9 +145,9 @@ impl<T: Element, const N: usize> Element for Vector<T, N> {
     const SIZE: usize = N * T::SIZE;
     const ALIGNMENT: usize = N.next_power_of_two() * T::SIZE;
 
-    fn shape() -> Shape {
-        match T::shape() {
-            Shape::Scalar(scalar) if (2..=4).contains(&N) => Shape::Vector(scalar, N as u32),
+    fn shape() -> Layout {
+        match T::shape().0 {
+            Shape::Scalar(scalar) if (2..=4).contains(&N) => Layout(Shape::Vector(scalar, N as u32)),
             _ => panic!("a vector has two to four numbers"),
         }
     }
@@ -189,12 +203,12 @@ macro_rules! element {
                 1 << alignments.ilog2()
             };
 
-            fn shape() -> $crate::Shape {
+            fn shape() -> $crate::__Layout {
                 let fields = ::std::vec![$((
-                    ::core::stringify!($field).trim_start_matches("r#").into(),
+                    ::core::stringify!($field).trim_start_matches("r#"),
                     <$ty as $crate::Element>::shape(),
                 )),*];
-                $crate::Shape::Struct { name: ::core::stringify!($name).into(), fields }
+                $crate::__Layout::of_struct(::core::stringify!($name), fields)
             }
 
             fn store(&self, bytes: &mut [u8]) {

@@ -35,12 +35,16 @@
 //! # }
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
-#![warn(missing_docs)]
+//!
+//! # Stability
+//!
+//! What is documented here follows semantic versioning. It shows types of three other crates, which it
+//! exports: `naga`, `wgpu` and `half`'s `f16`. The `dreamc-*` crates beneath it have no stable API.
+#![warn(missing_docs, missing_debug_implementations)]
 
 pub mod build;
 mod diagnostic;
-#[doc(hidden)]
-pub mod disk;
+mod disk;
 mod element;
 mod program;
 #[cfg(feature = "runtime")]
@@ -56,8 +60,9 @@ pub use translation::{Pass, Target, Translation};
 #[cfg(feature = "runtime")]
 pub use {runtime::*, wgpu};
 
+/// For [`element!`] alone.
 #[doc(hidden)]
-pub use dreamc_ir::Shape;
+pub use element::Layout as __Layout;
 
 /// The examples in the manual are tested.
 #[cfg(all(doctest, feature = "runtime"))]

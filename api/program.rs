@@ -53,14 +53,14 @@ impl Program {
 
     /// Compiles a file, with the files that it imports.
     pub fn from_path(path: impl AsRef<Path>) -> Result<Self, CompileError> {
-        Self::compile(disk::read_root(path.as_ref()).map_err(CompileError::Unreadable)?, &disk::Disk)
+        Self::compile(disk::read_root(path.as_ref()).map_err(CompileError::unreadable)?, &disk::Disk)
     }
 
     fn compile(root: Input, loader: &dyn Loader) -> Result<Self, CompileError> {
         let compilation = dreamc_driver::compile(root, loader, &Options::default());
         let sources = compilation.sources;
         let warnings = compilation.diagnostics.iter().map(|found| Diagnostic::new(found, &sources)).collect();
-        let Some(module) = compilation.module else { return Err(CompileError::Invalid(warnings)) };
+        let Some(module) = compilation.module else { return Err(CompileError::invalid(warnings)) };
         Ok(Self(Arc::new(Compiled {
             #[cfg(feature = "runtime")]
             signatures: dreamc_driver::with_large_stack(|| crate::runtime::Signature::all(&module)),

@@ -18,6 +18,8 @@ pub enum Target {
     Msl,
     /// For Direct3D 12 with shader model 6.
     Hlsl,
+    /// CUDA C++ that includes no header, for nvcc or NVRTC.
+    Cuda,
 }
 
 /// What a host of your own needs in order to run a shader.
@@ -87,13 +89,14 @@ impl Shader {
             Target::Wgsl => Format::Wgsl,
             Target::Msl => Format::Msl,
             Target::Hlsl => Format::Hlsl,
+            Target::Cuda => Format::Cuda,
         };
         let (module, shader) = (self.program.module(), self.declaration());
         let built = match dreamc_targets::not_listed(module, shader, format, Severity::Error) {
             Some(error) => Err(error),
             None => with_large_stack(|| dreamc_targets::build(module, shader, format, false)),
         };
-        let built = built.map_err(|error| CompileError::Invalid(vec![self.program.describe(&error)]))?;
+        let built = built.map_err(|error| CompileError::invalid(vec![self.program.describe(&error)]))?;
         let reflection = built.reflection_text();
         Ok(Translation { passes: built.passes.into_iter().map(Pass).collect(), reflection })
     }

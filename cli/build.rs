@@ -39,6 +39,8 @@ enum Target {
     Msl,
     /// HLSL, for Direct3D 12
     Hlsl,
+    /// CUDA C++, for nvcc or NVRTC
+    Cuda,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -64,6 +66,7 @@ impl Build {
             Target::Wgsl => Format::Wgsl,
             Target::Msl => Format::Msl,
             Target::Hlsl => Format::Hlsl,
+            Target::Cuda => Format::Cuda,
         };
         let (shaders, diagnostics) = build(module, format, self.exact);
         diagnostics

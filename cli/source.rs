@@ -1,10 +1,18 @@
 //! Compiles source files, and shows what the compiler has to say.
 
-pub use dreamc::disk::{compile, reason};
+#[path = "../api/disk.rs"]
+mod disk;
 
-use dreamc_driver::{Options, Program};
+pub use disk::{Disk, reason};
+
+use dreamc_driver::{Compilation, Options, Program};
 use std::io::{self, ErrorKind, IsTerminal, Write};
 use std::path::Path;
+
+/// Compiles a file and shows nothing.
+pub fn compile(path: &Path, options: &Options) -> Result<Compilation, String> {
+    Ok(dreamc_driver::compile(disk::read_root(path)?, &Disk, options))
+}
 
 /// Compiles a file and shows its diagnostics. There is no program if one was an error.
 pub fn program(path: &Path, options: &Options) -> Result<Option<Program>, String> {

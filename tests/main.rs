@@ -2,6 +2,7 @@
 
 mod api;
 mod autodiff;
+mod browser;
 mod command_line;
 mod conformance;
 mod cooperative;
@@ -23,3 +24,4 @@ mod runtime;
 mod shader_rules;
 pub mod support;
 mod syntax;
+mod targets;

@@ -22,7 +22,7 @@ pub(super) fn signed(position: usize) -> i64 {
 impl Device {
     /// A buffer of `len` zeros.
     pub fn buffer_zeroed<T: Element>(&self, len: usize) -> Result<Buffer<T>, GpuError> {
-        Buffer::wrap(self.inner.allocate(&T::shape(), len))
+        Buffer::wrap(self.inner.allocate(&T::shape().0, len))
     }
 
     /// A buffer that holds a copy of `values`.
@@ -35,7 +35,7 @@ impl Device {
     /// [`Element::STRIDE`] bytes apart. It needs the `STORAGE` usage, and `COPY_SRC` or `COPY_DST` to be
     /// read, written, copied or cleared through this crate.
     pub fn import<T: Element>(&self, buffer: &wgpu::Buffer, len: usize) -> Result<Buffer<T>, GpuError> {
-        Buffer::wrap(self.inner.import(buffer, &T::shape(), len))
+        Buffer::wrap(self.inner.import(buffer, &T::shape().0, len))
     }
 
     /// A layer with an output for each of `biases`, and a row of `weights` for each output.
@@ -124,7 +124,7 @@ impl<T: Element> Buffer<T> {
     }
 
     /// The wgpu buffer beneath it, for the application's own passes. It has the `STORAGE` and both
-    /// `COPY` usages. There is none on the CPU device, or once it is destroyed.
+    /// `COPY` usages. There is none on CUDA or the CPU device, or once it is destroyed.
     pub fn to_wgpu(&self) -> Option<wgpu::Buffer> {
         self.inner.to_wgpu()
     }

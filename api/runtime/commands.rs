@@ -6,10 +6,12 @@ use crate::{Element, Shader};
 use dreamc_ir::{HeapLayout, LayerShape, Module, ShaderParam, ShaderParamKind};
 use dreamc_plan::Contract;
 use dreamc_runtime::device::{self as inner, Launch, Work, holds};
+use std::fmt;
 use std::ops::Range;
 
 /// How many threads a shader runs. If any count is 0, it runs none.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Grid {
     /// At least this many along each axis, in whole workgroups.
     Threads([usize; 3]),
@@ -76,6 +78,12 @@ impl Shader {
     }
 }
 
+impl fmt::Debug for Call {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Call").field(&self.shader.name()).finish()
+    }
+}
+
 impl Call {
     /// `add` fills in the next parameter and returns its number of leaves, or says what it takes.
     fn argument(
@@ -130,7 +138,7 @@ impl Call {
         self.argument(|param, signature, first, launch| {
             let ShaderParamKind::Value(shape) = param.kind else { return Err("a buffer".into()) };
             let shape = launch.module.shape(shape);
-            if !holds(&T::shape(), shape) {
+            if !holds(&T::shape().0, shape) {
                 return Err(format!("another type than `{}`", std::any::type_name::<T>()));
             }
             let (mut bytes, leaves) = (vec![0; T::STRIDE], shape.leaves());
@@ -167,6 +175,12 @@ pub struct Commands {
     /// The shader of each dispatch.
     shaders: Vec<Shader>,
     mistake: Option<GpuError>,
+}
+
+impl fmt::Debug for Commands {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Commands").field("steps", &self.work.len()).finish()
+    }
 }
 
 impl Commands {

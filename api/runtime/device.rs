@@ -1,20 +1,35 @@
 //! Opening a device, or adopting an application's, and giving it work.
 
-use super::{BackendKind, Call, Commands, DeviceKind, Feature, GpuError, Limits};
-use dreamc_runtime::device::{self as inner, Request};
+use super::{Call, Commands, GpuError};
+use dreamc_runtime::device::{self as inner, BackendKind, Request};
 use std::fmt;
 use std::sync::Arc;
 
-/// Which device [`Device::open`] gives.
+/// Which device [`Device::open`] gives. By default: a discrete GPU, an integrated one, or else the CPU device.
 #[derive(Clone, Debug, Default)]
+#[must_use]
 pub struct DeviceOptions {
-    /// As `--device` spells it: `vulkan`, `webgpu`, `metal`, `dx12`, `cpu`, `discrete`, `integrated`, or
-    /// part of an adapter's name. Without it: a discrete GPU, an integrated one, or else the CPU device.
-    pub device: Option<String>,
+    device: Option<String>,
+    require_gpu: bool,
+    exact: bool,
+}
+
+impl DeviceOptions {
+    /// As `--device` spells it: `auto`, `vulkan`, `webgpu`, `metal`, `dx12`, `cuda`, `cpu`, `discrete`,
+    /// `integrated`, or part of an adapter's name.
+    pub fn device(self, name: &str) -> Self {
+        Self { device: Some(name.into()), ..self }
+    }
+
     /// Makes falling back to a CPU an error.
-    pub require_gpu: bool,
+    pub fn require_gpu(self, require_gpu: bool) -> Self {
+        Self { require_gpu, ..self }
+    }
+
     /// Gives the same bits on every run, and refuses shaders that cannot.
-    pub exact: bool,
+    pub fn exact(self, exact: bool) -> Self {
+        Self { exact, ..self }
+    }
 }
 
 /// A GPU, or the built-in CPU device. Clones are the same device, and any thread may use it.
@@ -48,7 +63,7 @@ impl Device {
     /// Those that make shaders faster, or let more of them run. None is required.
     pub const USEFUL_FEATURES: wgpu::Features = inner::USEFUL_FEATURES;
 
-    /// The wgpu device and queue beneath it. The CPU device has none.
+    /// The wgpu device and queue beneath it. CUDA and the CPU device have none.
     pub fn as_wgpu(&self) -> Option<(&wgpu::Device, &wgpu::Queue)> {
         self.inner.as_wgpu()
     }
@@ -56,41 +71,6 @@ impl Device {
     /// What a user should know of how it was chosen, such as why a better device did not open.
     pub fn notices(&self) -> &[String] {
         &self.notices
-    }
-
-    /// As its driver gives it.
-    pub fn name(&self) -> &str {
-        &self.inner.info().name
-    }
-
-    /// The API that drives it. Never `Auto`.
-    pub fn backend(&self) -> BackendKind {
-        self.inner.info().backend
-    }
-
-    /// Whether it is a discrete GPU, an integrated one, or neither.
-    pub fn kind(&self) -> DeviceKind {
-        self.inner.info().kind
-    }
-
-    /// Its driver's name and version.
-    pub fn driver(&self) -> &str {
-        &self.inner.info().driver
-    }
-
-    /// Whether shaders that need `feature` run on it.
-    pub fn supports(&self, feature: Feature) -> bool {
-        self.inner.info().profile.has(feature)
-    }
-
-    /// Whether hardware does the work of `feature`, which may otherwise run as ordinary arithmetic.
-    pub fn accelerates(&self, feature: Feature) -> bool {
-        self.inner.info().profile.accelerates(feature)
-    }
-
-    /// The most that one shader may use.
-    pub fn limits(&self) -> Limits {
-        self.inner.info().profile.limits
     }
 
     /// Whether it gives the same bits on every run.

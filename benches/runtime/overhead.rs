@@ -98,7 +98,7 @@ fn bare_times(device: &wgpu::Device, queue: &wgpu::Queue) -> [f64; 4] {
 
 fn main() {
     let wish = std::env::var("DREAM_DEVICE").ok();
-    let device = Device::open(&DeviceOptions { device: wish.clone(), ..DeviceOptions::default() }).unwrap();
+    let device = Device::open(&DeviceOptions::default().device(wish.as_deref().unwrap_or("auto"))).unwrap();
     let (gpu, queue) = device.as_wgpu().expect("this benchmark needs a GPU");
     let args = bare_times(gpu, queue).map(|time| time.to_string()).into();
     drop(device);

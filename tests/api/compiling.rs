@@ -1,7 +1,7 @@
 //! Diagnostics as data, code for a graphics API, and generated Rust.
 
 use crate::support::{Scratch, repository};
-use dreamc::{CompileError, Program, Severity, Target};
+use dreamc::{Program, Severity, Target};
 
 /// Set `UPDATE_GENERATED` to write the file anew.
 #[test]
@@ -26,7 +26,7 @@ fn diagnostics_name_the_imported_file_and_the_place() {
     assert!(error.to_string().contains(&format!("error[{}]: {}", found.code, found.message)));
 
     let missing = Program::from_path(scratch.path("absent.dream")).unwrap_err();
-    assert!(matches!(missing, CompileError::Unreadable(reason) if reason.ends_with("there is no such file")));
+    assert!(missing.diagnostics().is_empty() && missing.to_string().ends_with("there is no such file"));
     let warned = Program::from_source("unused.dream", "fun f() { let x = 1; }").unwrap();
     assert_eq!(warned.warnings()[0].severity, Severity::Warning);
 }

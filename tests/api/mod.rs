@@ -13,7 +13,7 @@ mod shaders {
 use dreamc::{Device, DeviceOptions, ErrorKind, GpuError};
 
 fn open(name: &str, exact: bool) -> Device {
-    Device::open(&DeviceOptions { device: Some(name.into()), exact, ..DeviceOptions::default() }).unwrap()
+    Device::open(&DeviceOptions::default().device(name).exact(exact)).unwrap()
 }
 
 #[track_caller]

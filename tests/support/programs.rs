@@ -1,6 +1,6 @@
 //! Programs that state their own output.
 
-use super::{devices, devices_for_long_loops, run};
+use super::{Output, Scratch, devices, devices_for_long_loops};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 
@@ -65,8 +65,17 @@ fn same_line(expected: &str, printed: &str) -> bool {
 /// Runs `source` on one device, and compares what it prints with its `// prints:` lines.
 #[track_caller]
 pub fn assert_prints(source: &str, device: &str) {
+    assert_prints_with(source, device, &[]);
+}
+
+/// `assert_prints`, with some environment variables set.
+#[track_caller]
+pub fn assert_prints_with(source: &str, device: &str, variables: &[(&str, &str)]) {
     let flags = directives(source, "flags:").into_iter().flat_map(str::split_whitespace);
-    let output = run(source, &["--device", device].into_iter().chain(flags).collect::<Vec<_>>());
+    let scratch = Scratch::with_main(source);
+    let mut command = scratch.command();
+    command.args(["run", "main.dream", "--device", device]).args(flags).envs(variables.iter().copied());
+    let output = Output::of(&mut command);
     assert_eq!(output.status, 0, "on {device}:\n{}{}", output.stdout, output.stderr);
     let expected = directives(source, "prints:");
     let printed: Vec<_> = output.stdout.lines().collect();

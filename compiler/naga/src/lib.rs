@@ -16,7 +16,7 @@ mod types;
 mod vectors;
 mod writer;
 
-pub use hlsl::HLSL_LAUNCH_REGISTER;
+pub use hlsl::{Hlsl, hlsl};
 pub use msl::Msl;
 
 use dreamc_diagnostics::{Diagnostic, Span};
@@ -37,7 +37,6 @@ pub struct Translated {
 }
 
 pub fn translate(plan: &Plan, pass: &Pass) -> Result<Translated, Diagnostic> {
-    let span = pass.function.span;
     if let Some(inst) = deeper_than(&pass.function.body.insts, MOST_NESTING) {
         return Err(Diagnostic::error(
             codes::NESTED_TOO_DEEPLY,
@@ -51,7 +50,6 @@ pub fn translate(plan: &Plan, pass: &Pass) -> Result<Translated, Diagnostic> {
         )
         .help("merge some of the loops around it"));
     }
-    let (module, stubs) = writer::Writer::new(plan, pass).finish()?;
     let capabilities = Capabilities::IMMEDIATES
         | Capabilities::FLOAT64
         | Capabilities::SHADER_INT64
@@ -60,6 +58,12 @@ pub fn translate(plan: &Plan, pass: &Pass) -> Result<Translated, Diagnostic> {
         | Capabilities::SUBGROUP
         | Capabilities::SUBGROUP_BARRIER
         | Capabilities::COOPERATIVE_MATRIX;
+    validated(writer::Writer::new(plan, pass), capabilities)
+}
+
+fn validated(writer: writer::Writer, capabilities: Capabilities) -> Result<Translated, Diagnostic> {
+    let span = writer.source.span;
+    let (module, stubs) = writer.finish()?;
     let info = Validator::new(ValidationFlags::all(), capabilities).validate(&module);
     let info = info.map_err(|error| Diagnostic::internal(span, format!("{:?}", error.as_inner())))?;
     Ok(Translated { module, info, stubs, span })

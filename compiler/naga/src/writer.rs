@@ -35,6 +35,8 @@ pub(crate) struct Writer<'a> {
     /// Vectors loaded since the last write or change of block, by buffer, element, cell and first leaf.
     pub loaded_vectors: FxHashMap<([Value; 3], u32), Expr>,
     pub agreement: Option<Agreement<'a>>,
+    /// If set, the number of launched workgroups is read from a uniform with this binding.
+    pub launch_binding: Option<usize>,
 }
 
 impl<'a> Writer<'a> {
@@ -55,6 +57,7 @@ impl<'a> Writer<'a> {
             places: FxHashMap::default(),
             loaded_vectors: FxHashMap::default(),
             agreement: Agreement::for_browsers(plan, pass),
+            launch_binding: None,
         }
     }
 
@@ -272,17 +275,29 @@ impl<'a> Writer<'a> {
             Builtin::SubgroupInvocationId => (BuiltIn::SubgroupInvocationId, "subgroup_lane", None),
             Builtin::SubgroupId => (BuiltIn::SubgroupId, "subgroup_id", None),
         };
+        let uniform = self.launch_binding.filter(|_| which == BuiltIn::NumWorkGroups);
         if !self.builtins.contains_key(&which) {
             let ty = match axis {
                 Some(_) => self.types().vector(Scalar::U32, 3),
                 None => self.types().scalar(Scalar::U32),
             };
-            let argument = self.append(Expression::FunctionArgument(self.function.arguments.len() as u32));
-            let binding = Some(naga::Binding::BuiltIn(which));
-            self.function.arguments.push(naga::FunctionArgument { name: Some(name.into()), ty, binding });
-            self.builtins.insert(which, argument);
+            let base = match uniform {
+                Some(_) => self.global(name, AddressSpace::Uniform, uniform, ty),
+                None => {
+                    let (position, binding) =
+                        (self.function.arguments.len(), Some(naga::Binding::BuiltIn(which)));
+                    self.function.arguments.push(naga::FunctionArgument {
+                        name: Some(name.into()),
+                        ty,
+                        binding,
+                    });
+                    self.append(Expression::FunctionArgument(position as u32))
+                }
+            };
+            self.builtins.insert(which, base);
         }
         let base = self.builtins[&which];
+        let base = if uniform.is_some() { self.load(base) } else { base };
         let unsigned =
             axis.map_or(base, |axis| self.emit(Expression::AccessIndex { base, index: axis as u32 }));
         if builtin.scalar() == Scalar::U32 { unsigned } else { self.bitcast(unsigned, Scalar::I32) }

@@ -9,11 +9,10 @@ pub enum Format {
     Wgsl,
     Msl,
     Hlsl,
+    Cuda,
 }
 
 impl Format {
-    pub const ALL: [Self; 4] = [Self::SpirV, Self::Wgsl, Self::Msl, Self::Hlsl];
-
     /// As `--target` and reflection spell it.
     pub fn name(self) -> &'static str {
         match self {
@@ -21,6 +20,7 @@ impl Format {
             Self::Wgsl => "wgsl",
             Self::Msl => "msl",
             Self::Hlsl => "hlsl",
+            Self::Cuda => "cuda",
         }
     }
 
@@ -30,6 +30,7 @@ impl Format {
             Self::Wgsl => "wgsl",
             Self::Msl => "metal",
             Self::Hlsl => "hlsl",
+            Self::Cuda => "cu",
         }
     }
 
@@ -39,6 +40,7 @@ impl Format {
             Self::Wgsl => Target::WebGpu,
             Self::Msl => Target::Metal,
             Self::Hlsl => Target::Dx12,
+            Self::Cuda => Target::Cuda,
         }
     }
 
@@ -51,6 +53,7 @@ impl Format {
         match self {
             Self::SpirV => Profile::portable_vulkan(),
             Self::Wgsl => portable,
+            Self::Cuda => dreamc_cuda::portable_profile(),
             Self::Msl => Profile {
                 name: "apple-metal".into(),
                 target: Some(Target::Metal),

@@ -2,6 +2,7 @@
 
 use super::{WgpuDevice, vulkan};
 use crate::device::{BackendKind, DeviceInfo, DeviceKind, GpuError};
+use dreamc_ir::Target;
 use dreamc_plan::{Feature, Limits, Profile, with_emulated};
 use std::sync::LazyLock;
 use wgpu::{Backends, DeviceType, Features};
@@ -85,10 +86,15 @@ impl Candidate {
     fn new(adapter: &'static wgpu::Adapter, backend: BackendKind, wanted: Features) -> Self {
         let features = adapter.features() & wanted;
         let mut info = describe(adapter.get_info(), backend, features, &adapter.limits());
-        if features.contains(TILES | Features::SHADER_F16 | Features::SUBGROUP) {
+        // wgpu offers Metal's tiles on Intel and AMD too, but not the size of their subgroups.
+        let is_known = backend != BackendKind::Metal || is_apple_silicon(&adapter.get_info());
+        if is_known && features.contains(TILES | Features::SHADER_F16 | Features::SUBGROUP) {
             info.profile.tile_side = tile_side(adapter);
             // wgpu turns on the memory model that they need together with cooperative matrices.
             info.profile.cooperative_vectors = vulkan::has_vectors(adapter);
+        }
+        if backend == BackendKind::Vulkan {
+            plan_for_another_api(&mut info.profile, &std::env::var("DREAM_PLAN_FOR").unwrap_or_default());
         }
         Self { info, adapter, features }
     }
@@ -159,6 +165,23 @@ pub(crate) fn force_cooperative_path(info: &mut DeviceInfo) -> Result<(), GpuErr
     Ok(())
 }
 
+/// `DREAM_PLAN_FOR` has Vulkan run what is planned for `metal` or `dx12`, so that it can be tested without them.
+fn plan_for_another_api(profile: &mut Profile, api: &str) {
+    match api {
+        "metal" => profile.target = Some(Target::Metal),
+        "dx12" => {
+            (profile.target, profile.tile_side) = (Some(Target::Dx12), None);
+            profile.features.remove(&Feature::FloatAtomics);
+        }
+        _ => return,
+    }
+    profile.cooperative_vectors = false;
+}
+
+fn is_apple_silicon(about: &wgpu::AdapterInfo) -> bool {
+    about.backend == wgpu::Backend::Metal && about.name.starts_with("Apple")
+}
+
 /// Only a shape that the device lists will do: others can give wrong numbers with no error.
 fn tile_side(adapter: &wgpu::Adapter) -> Option<u32> {
     use wgpu::CooperativeScalarType::{F16, F32};
@@ -193,7 +216,11 @@ fn profile(
         features: with_emulated(
             offered.into_iter().filter(|&(bit, _)| features.contains(bit)).map(|(_, feature)| feature),
         ),
-        subgroup_sizes: (about.subgroup_min_size, about.subgroup_max_size),
+        // wgpu gives one wide range for every Metal device.
+        subgroup_sizes: match is_apple_silicon(about) {
+            true => (32, 32),
+            false => (about.subgroup_min_size, about.subgroup_max_size),
+        },
         lockstep_subgroups: about.device_type == DeviceType::Cpu,
         tile_side: None,
         cooperative_vectors: false,

@@ -93,7 +93,7 @@ class ShaderBuffer {
     this.buffer = buffer ?? device.createBuffer({ label: name, size: roundUp(Math.max(length, 1) * stride, 4), usage });
   }
 
-  /** Whether it holds what `parameter` takes. */
+  /** Whether it holds what `parameter` takes, which may be of another module. */
   suits({ element, layer }) {
     return JSON.stringify([element, layer]) === JSON.stringify([this.#parameter.element, this.#parameter.layer]);
   }
@@ -165,7 +165,7 @@ async function submit(device, record) {
 /** The `{ buffer, length }` that is passed for `parameter`. */
 function bind(parameter, given) {
   const { name, stride, layer } = parameter;
-  if (given instanceof ShaderBuffer && !given.suits(parameter)) {
+  if (given?.suits?.(parameter) === false) {
     throw new TypeError(`${name} takes ${layer ? `a layer from ${layer.inputs} to ${layer.outputs} values` : "a buffer of another type"}`);
   }
   const { buffer, length } = given instanceof GPUBuffer ? { buffer: given, length: Math.floor(given.size / stride) } : (given ?? {});
