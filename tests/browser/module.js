@@ -62,6 +62,10 @@ export default async function () {
   await alone(device, 1, ring);
   await holds("barriers", ring, [6, 1, 2, 3]);
 
+  slopes.write([0.5, 0]);
+  await shaders.branches(device, 1, slopes);
+  await holds("branches", slopes, [-2.5, 1]);
+
   const out = defined.buffers.out(device, 12);
   await defined(device, 1, defined.buffers.given(device, [NaN, Infinity, 0, -2]), defined.buffers.whole(device, [0, 33]), out);
   const rounded = { read: async () => (await out.read()).map((number) => Math.round(number * 1024) / 1024) };

@@ -27,7 +27,7 @@ fn reflection() {
 #[test]
 fn slang_compiles_the_hlsl() {
     let slang = |files: &[std::path::PathBuf]| {
-        let python = std::env::var_os("DREAMC_PYTHON").unwrap_or("python3".into());
+        let python = std::env::var_os("DREAM_SLANG_PYTHON").unwrap_or("python3".into());
         Output::unchecked(Command::new(python).arg(repository("tests/targets/slang.py")).args(files))
     };
     let scratch = Scratch::empty();

@@ -2,10 +2,23 @@
 
 use crate::writer::{Expr, Writer};
 use dreamc_diagnostics::Diagnostic;
-use dreamc_ir::{Barrier, Inst, Op, Region, Scalar, SubgroupOp, Target, Value};
+use dreamc_ir::{Barrier, Function, Inst, Op, Scalar, SubgroupOp, Target, Value, walk};
+use dreamc_plan::Plan;
 use naga::{
     BinaryOperator, Block, CollectiveOperation, Expression, GatherMode, Literal, Statement, SubgroupOperation,
 };
+
+/// The time that SwiftShader, a browser's software driver, takes to compile doubles with each `if` in a row
+/// that has an `else`. Past this many, each becomes two that have none.
+const MOST_ELSES: usize = 10;
+
+pub(crate) fn splits_branches(plan: &Plan, function: &Function) -> bool {
+    let mut elses = 0;
+    walk(&function.body.insts, &mut |inst| {
+        elses += usize::from(inst.op == Op::If && inst.regions.iter().all(|side| !side.insts.is_empty()));
+    });
+    plan.target == Some(Target::WebGpu) && elses > MOST_ELSES
+}
 
 impl Writer<'_> {
     pub fn insts(&mut self, insts: &[Inst]) -> Result<(), Diagnostic> {
@@ -97,19 +110,33 @@ impl Writer<'_> {
 
     fn branch(&mut self, inst: &Inst) -> Result<(), Diagnostic> {
         let variables = self.variables_for(&inst.results);
-        let mut arm = |region: &Region| {
-            let (block, outcome) = self.nested(|writer| {
-                writer.insts(&region.insts).map(|()| writer.store_all(&variables, &region.yields))
+        // A side that only yields gives the variables their first values, and needs no block.
+        let idle = inst.regions.iter().position(|region| region.insts.is_empty());
+        let idle = idle.filter(|_| self.plan.target != Some(Target::Vulkan));
+        if let Some(side) = idle {
+            self.store_all(&variables, &inst.regions[side].yields);
+        }
+        let mut arm = |side: usize| {
+            let region = &inst.regions[side];
+            let (block, outcome) = self.nested(|writer| match idle == Some(side) {
+                true => Ok(()),
+                false => writer.insts(&region.insts).map(|()| writer.store_all(&variables, &region.yields)),
             });
             outcome.map(|()| block)
         };
-        let (mut accept, mut reject) = (arm(&inst.regions[0])?, arm(&inst.regions[1])?);
-        let mut condition = self.decision(inst, inst.args[0]);
-        if accept.is_empty() {
-            std::mem::swap(&mut accept, &mut reject);
-            condition = self.not(condition);
+        let (accept, reject) = (arm(0)?, arm(1)?);
+        let condition = self.decision(inst, inst.args[0]);
+        if accept.is_empty() || self.splits_branches {
+            if !accept.is_empty() {
+                self.push(Statement::If { condition, accept, reject: Block::new() });
+            }
+            if !reject.is_empty() {
+                let condition = self.not(condition);
+                self.push(Statement::If { condition, accept: reject, reject: Block::new() });
+            }
+        } else {
+            self.push(Statement::If { condition, accept, reject });
         }
-        self.push(Statement::If { condition, accept, reject });
         self.load_all(&variables, &inst.results);
         Ok(())
     }

@@ -11,7 +11,7 @@ use naga::{AddressSpace, Scalar, TypeInner};
 /// A kernel. Each binding's number is its buffer slot.
 pub struct Msl {
     pub source: String,
-    /// Its name, which is the pass's, so that many can be linked into one library.
+    /// Its name: the pass's, unless MSL reserves that.
     pub kernel: String,
     /// The oldest that compiles it.
     pub version: (u8, u8),

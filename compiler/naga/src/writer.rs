@@ -35,6 +35,7 @@ pub(crate) struct Writer<'a> {
     /// Vectors loaded since the last write or change of block, by buffer, element, cell and first leaf.
     pub loaded_vectors: FxHashMap<([Value; 3], u32), Expr>,
     pub agreement: Option<Agreement<'a>>,
+    pub splits_branches: bool,
     /// If set, the number of launched workgroups is read from a uniform with this binding.
     pub launch_binding: Option<usize>,
 }
@@ -57,6 +58,7 @@ impl<'a> Writer<'a> {
             places: FxHashMap::default(),
             loaded_vectors: FxHashMap::default(),
             agreement: Agreement::for_browsers(plan, pass),
+            splits_branches: crate::control::splits_branches(plan, &pass.function),
             launch_binding: None,
         }
     }
