@@ -5,10 +5,12 @@ The exit status is 1 if any result is wrong, a peer's too. A missed bar only sho
 """
 import argparse
 import dataclasses
+import functools
 import json
 import os
 import pathlib
 import platform
+import re
 import subprocess
 import sys
 import tempfile
@@ -16,14 +18,15 @@ import tempfile
 # Dozens of processes work side by side here, so none should start a thread for each core.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
+import cpu
 from harness import table
 from harness.fitter import measure_fitter
 from harness.measure import Run
-from harness.model import BENCHES, Framework, Program, Spirv
+from harness.model import BENCHES, Case, Framework, Program, Spirv
 from harness.vulkan import Shelf
 from workloads import WORKLOADS
 
-NAMES = [*WORKLOADS, "fitter"]
+NAMES = [*WORKLOADS, "fitter", *cpu.SUITES]
 PEERS = ["slang", "glsl", "torch", "torch.compile", "jax"]
 
 
@@ -33,10 +36,10 @@ def arguments() -> argparse.Namespace:
 
     target = BENCHES.parent / "target"
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=f"{', '.join(NAMES)} (all)")
+    parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=f"{', '.join(NAMES)}; or cpu, for those from loops on (all)")
     parser.add_argument("--dreamc", type=absolute, default=target / "release" / "dreamc", help="the binary to measure")
     parser.add_argument("--device", action="append", help="may be repeated (vulkan and cuda)")
-    parser.add_argument("--without", action="append", default=[], choices=[*PEERS, *NAMES], metavar="NAME",
+    parser.add_argument("--without", action="append", default=[], choices=[*PEERS, *NAMES, "cpu"], metavar="NAME",
                         help=f"leaves out a workload, or one of {', '.join(PEERS)}; may be repeated")
     parser.add_argument("--small", action="store_true", help="sizes for a software driver")
     parser.add_argument("--serial", action="store_true", help="one program at a time, for a device with little memory")
@@ -45,8 +48,10 @@ def arguments() -> argparse.Namespace:
     parser.add_argument("--peers", type=absolute, default=target / "peers", help="where built peers are kept")
     parser.add_argument("--build-only", action="store_true", help="fills --peers, to be copied to another machine")
     parser.add_argument("--keep", type=absolute, metavar="FOLDER", help="keeps the programs, data and results there")
-    parser.add_argument("--json", type=absolute, metavar="FILE", help="writes the measurements there too")
+    parser.add_argument("--json", type=absolute, metavar="FILE", help="writes the devices' measurements there too")
     args = parser.parse_intermixed_args()
+    for names in (args.workloads, args.without):
+        names[:] = [name for word in names for name in (cpu.SUITES if word == "cpu" else [word])]
     if unknown := set(args.workloads) - set(NAMES):
         parser.error(f"no workload is named {', '.join(unknown)}")
     if not args.build_only and not args.dreamc.is_file():
@@ -76,41 +81,62 @@ def present_devices(args: argparse.Namespace) -> list[str]:
     return present
 
 
-def main() -> int:
-    args = arguments()
+def is_wanted(args: argparse.Namespace, peer: Spirv | Framework) -> bool:
+    return kind(peer).isdisjoint(args.without)
 
-    def wanted(peer: Spirv | Framework) -> bool:
-        return kind(peer).isdisjoint(args.without)
 
-    programs: list[Program] = [it for name in args.workloads if name in WORKLOADS for it in WORKLOADS[name](args.small)]
-    cases = [case for program in programs for case in program.cases]
+def build_peers(args: argparse.Namespace, cases: list[Case]) -> Shelf:
     shelf = Shelf(args.peers)
-    if shaders := [peer for case in cases for peer in case.peers if isinstance(peer, Spirv) and wanted(peer)]:
-        shelf.build_timer()
-    for peer in shaders:
-        shelf.build(peer)
-    if args.build_only:
-        for path, reason in shelf.missing.items():
-            print(f"{path.name}: {reason}")
-        return int(bool(shelf.missing))
+    for peer in (peer for case in cases for peer in case.peers):
+        if isinstance(peer, Spirv) and is_wanted(args, peer):
+            shelf.build_timer()
+            shelf.build(peer)
+    return shelf
 
-    devices = present_devices(args)
+
+def measure_devices(args: argparse.Namespace, programs: list[Program], cases: list[Case]) -> bool:
+    """Whether every result was right."""
+    shelf, devices = build_peers(args, cases), present_devices(args)
     with tempfile.TemporaryDirectory() as scratch:
         folder = args.keep or pathlib.Path(scratch)
         folder.mkdir(parents=True, exist_ok=True)
-        run = Run(args.dreamc, devices, shelf, wanted, folder, args.ms, args.patience)
-        for batch in [[program] for program in programs] if args.serial else [programs]:
+        run = Run(args.dreamc, devices, shelf, functools.partial(is_wanted, args), folder, args.ms, args.patience)
+        for batch in [[program] for program in programs] if args.serial or not programs else [programs]:
             run.measure(batch)
     table.show_kernels(cases, run.measurements)
     if "fitter" in args.workloads:
         run.measurements += measure_fitter(args.dreamc, devices, with_peer="torch" not in args.without)
-
-    version = subprocess.check_output([args.dreamc, "--version"], text=True).strip()
-    print(f"{version} on {platform.system()} {platform.machine()}, {os.cpu_count()} cores", *sorted(run.about), sep="\n")
+    print(*sorted(run.about), *shelf.versions(), sep="\n")
     table.show_notes(run.measurements)
+    print(flush=True)
     if args.json:
         args.json.write_text(json.dumps([dataclasses.asdict(it) for it in run.measurements], indent=1))
-    return int(any(it.failure for it in run.measurements))
+    return not any(it.failure for it in run.measurements)
+
+
+def processor() -> str:
+    described = pathlib.Path("/proc/cpuinfo")
+    named = re.search(r"model name\s*: (.*)", described.read_text()) if described.exists() else None
+    return named[1] if named else platform.machine()
+
+
+def main() -> int:
+    args = arguments()
+    programs = [it for name in args.workloads if name in WORKLOADS for it in WORKLOADS[name](args.small)]
+    cases = [case for program in programs for case in program.cases]
+    if args.build_only:
+        missing = build_peers(args, cases).missing
+        for path, reason in missing.items():
+            print(f"{path.name}: {reason}")
+        return int(bool(missing))
+
+    version = subprocess.check_output([args.dreamc, "--version"], text=True).strip()
+    print(f"{version} on {platform.system()}, {os.cpu_count()} cores of {processor()}\n", flush=True)
+    right = measure_devices(args, programs, cases) if programs or "fitter" in args.workloads else True
+    if suites := [name for name in args.workloads if name in cpu.SUITES]:
+        # A child's peak memory starts from its parent's, so these get a small parent.
+        right &= subprocess.call([sys.executable, "-m", "harness.on_cpu", args.dreamc, *suites], cwd=BENCHES) == 0
+    return int(not right)
 
 
 if __name__ == "__main__":

@@ -8,8 +8,8 @@ import time
 from collections.abc import Sequence
 
 from . import frameworks
+from .markdown import show, verdict
 from .model import BENCHES, Measurement
-from .table import show, verdict
 
 STEPS, RATE, SAMPLES = 50, 0.001, 256
 OVER_OPENING_MS = 150

@@ -1,6 +1,7 @@
-"""Prints times, ratios, bars and shares of the ceilings, as Markdown."""
+"""Prints times, ratios, bars and shares of the ceilings."""
 from collections.abc import Iterable, Sequence
 
+from .markdown import show, verdict
 from .model import Bar, Case, Measurement
 
 # Each kind of work, and the case whose best time gives the device's rate of it.
@@ -23,12 +24,6 @@ def rates(cases: Sequence[Case], measurements: Sequence[Measurement]) -> dict[st
 def share(case: Case, ms: float, rate: dict[str, float]) -> str:
     floors = [(amount / rate[kind], kind) for kind, amount in case.work.items() if kind in rate]
     return f"{max(floors)[0] / ms:.0%} {max(floors)[1]}" if floors else ""
-
-
-def verdict(ms: float, peer_ms: float, peer: str, limit: float | None) -> list[str]:
-    """The cells under `Ratio` and `Bar`."""
-    ratio = ms / peer_ms
-    return [f"{ratio:.2f} x {peer}", f"{limit:.3g}: {'met' if ratio <= limit else 'MISSED'}" if limit else ""]
 
 
 def against(bar: Bar, ours: Measurement, measurements: Sequence[Measurement]) -> list[str]:
@@ -55,16 +50,6 @@ def rows(cases: Sequence[Case], measurements: Sequence[Measurement]) -> list[lis
             time, ceiling = (f"{it.ms:.4f}", share(case, it.ms, rate)) if it.ms else ("", "")
             result.append(["" if number else case.name, it.label, time, *cells, ceiling, error])
     return result
-
-
-def show(header: Sequence[str], body: Sequence[Sequence[str]]) -> None:
-    if not body:
-        return
-    widths = [max(map(len, column)) for column in zip(header, *body, strict=True)]
-    for row in (header, ["-" * width for width in widths], *body):
-        cells = (cell.rjust(n) if name == "ms" else cell.ljust(n) for cell, n, name in zip(row, widths, header, strict=True))
-        print(f"| {' | '.join(cells)} |")
-    print(flush=True)
 
 
 def show_kernels(cases: Sequence[Case], measurements: Sequence[Measurement]) -> None:

@@ -1,5 +1,6 @@
 """Builds the peers that are written in Slang and GLSL, and runs them under `peers/vkrun.c`."""
 import hashlib
+import importlib.metadata
 import importlib.util
 import os
 import pathlib
@@ -14,12 +15,20 @@ from .runner import Job, Runner
 SOURCES = BENCHES / "peers"
 
 
+def version(tool: str) -> str:
+    if tool == "slangpy":
+        library = next((it.name for it in importlib.metadata.files(tool) or [] if "slang-compiler" in it.name), "")
+        return f"slangpy {importlib.metadata.version(tool)}, with {library}"
+    return subprocess.check_output([tool, "--version"], text=True).splitlines()[0]
+
+
 class Shelf:
     """A folder of built peers. Each name holds a digest of what it was built from, so none is ever stale."""
 
     def __init__(self, folder: pathlib.Path) -> None:
         self.folder = folder
         self.missing: dict[pathlib.Path, str] = {}
+        self.folder.mkdir(parents=True, exist_ok=True)
 
     def _path(self, sources: Sequence[str], *options: str) -> pathlib.Path:
         texts = [(SOURCES / source).read_text() for source in sources]
@@ -40,7 +49,8 @@ class Shelf:
             self.missing[path] = f"{tool} is not installed"
             return
         print(f"building {path}", file=sys.stderr)
-        self.folder.mkdir(parents=True, exist_ok=True)
+        if path.suffix == ".spv":
+            self.folder.joinpath(f"{tool}.version").write_text(version(tool))
         result = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False)
         if result.returncode != 0:
             self.missing[path] = f"{tool} failed: {(result.stdout + result.stderr).strip()[:300]}"
@@ -59,6 +69,10 @@ class Shelf:
         else:
             glslang = ["glslang", "--quiet", "-V", "--target-env", "vulkan1.3", source, "-o", path, *defines]
             self._make(path, "glslang", shutil.which("glslang"), glslang)
+
+    def versions(self) -> list[str]:
+        """Of the compilers that filled it."""
+        return [path.read_text() for path in sorted(self.folder.glob("*.version"))]
 
     def lack(self, peer: Spirv) -> str:
         """Why a peer cannot run, if it cannot."""

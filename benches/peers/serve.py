@@ -27,7 +27,8 @@ print("ready", flush=True)
 
 for line in sys.stdin:
     number, milliseconds = map(int, line.split())
-    times, end = [], time.monotonic() + milliseconds / 1e3
+    times: list[float] = []
+    end = time.monotonic() + milliseconds / 1e3
     while len(times) < 3 or time.monotonic() < end:
         times += library.times(works[number])
     print("time", statistics.median(times), flush=True)

@@ -23,7 +23,7 @@ def programs(small: bool) -> list[Program]:
         1e-3,
         [
             Spirv("GLSL, KHR tiles", "gemm_khr.comp", (n // 128,) * 2, extension="VK_KHR_cooperative_matrix", subgroup_size=32),
-            Spirv("GLSL, NV tiles", "gemm_nv2.comp", (n // 256, n // 128), defines=tiles, extension="VK_NV_cooperative_matrix2"),
+            Spirv("GLSL, NV tiles", "gemm_nv2.comp", (n // 256, n // 128), "main", tiles, "VK_NV_cooperative_matrix2", subgroup_size=32),
             Framework("cuBLAS", "torch", "gemm"),
         ],
         {"tensor flops": 2 * n**3},
