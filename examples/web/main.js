@@ -2,15 +2,15 @@
 //
 //     dreamc build examples/web/splats.dream --target wgsl -o examples/web/shaders
 //     python3 -m http.server --bind 127.0.0.1 --directory examples/web
+//
+// The address may choose the sizes, as in index.html?side=256&splats=900.
 
-const SIDE = 96;
-const SPLATS = 144;
 const RATE = 0.02;
 
 const element = (id) => document.getElementById(id);
 
-function square(id) {
-  Object.assign(element(id), { width: SIDE, height: SIDE });
+function square(id, side) {
+  Object.assign(element(id), { width: side, height: side });
   return element(id).getContext("2d", { willReadFrequently: true });
 }
 
@@ -24,7 +24,7 @@ function drawLandscape(context) {
     ["#12405e", "M0 .7H1V1H0Z"],
     ["#f4b860", "M.62 .72H.74L.8 .97H.56Z"],
   ];
-  context.setTransform(SIDE, 0, 0, SIDE, 0, 0);
+  context.setTransform(context.canvas.width, 0, 0, context.canvas.height, 0, 0);
   for (const [fill, path] of shapes) {
     context.fillStyle = fill;
     context.fill(new Path2D(path));
@@ -43,12 +43,12 @@ function drawChart(losses) {
 }
 
 /** Colourless splats on a grid. */
-function firstSplats() {
-  const across = Math.ceil(Math.sqrt(SPLATS));
+function firstSplats(count) {
+  const across = Math.ceil(Math.sqrt(count));
   const place = (cell) => ((cell + 0.5) / across) * 4 - 2;
-  return Array.from({ length: SPLATS }, (_, k) => ({
+  return Array.from({ length: count }, (_, k) => ({
     centre: [place(k % across), place(Math.floor(k / across))],
-    tightness: [1, 1],
+    tightness: [across / 12, across / 12],
     colour: [0, 0, 0],
     shear: 0,
   }));
@@ -56,20 +56,24 @@ function firstSplats() {
 
 async function train({ requestDevice, measure, descend, render }) {
   const device = await requestDevice();
+  const isSoftware = device.adapterInfo?.isFallbackAdapter;
+  const asked = new URLSearchParams(location.search);
+  const side = Number(asked.get("side") ?? (isSoftware ? 48 : 128));
+  const count = Number(asked.get("splats") ?? (isSoftware ? 64 : 256));
   await Promise.all([measure, descend, render].map((shader) => shader.prepare(device)));
-  const splats = measure.buffers.splats(device, SPLATS);
-  const slopes = measure.buffers.slopes(device, SPLATS);
-  const picture = measure.buffers.picture(device, SIDE * SIDE);
+  const splats = measure.buffers.splats(device, count);
+  const slopes = measure.buffers.slopes(device, count);
+  const picture = measure.buffers.picture(device, side * side);
   const loss = measure.buffers.loss(device, 1);
   const moments = descend.buffers.moments(device, splats.asFloats().length);
-  const pixels = render.buffers.pixels(device, SIDE * SIDE);
+  const pixels = render.buffers.pixels(device, side * side);
 
-  const [wanted, painting] = [square("picture"), square("painting")];
-  const upload = () => picture.write(new Uint32Array(wanted.getImageData(0, 0, SIDE, SIDE).data.buffer));
+  const [wanted, painting] = [square("picture", side), square("painting", side)];
+  const upload = () => picture.write(new Uint32Array(wanted.getImageData(0, 0, side, side).data.buffer));
   let [step, losses] = [0, []];
   element("restart").onclick = () => {
     [step, losses] = [0, []];
-    splats.write(firstSplats());
+    splats.write(firstSplats(count));
     moments.asFloats().write(new Float32Array(2 * moments.length));
     drawLandscape(wanted);
     upload();
@@ -87,13 +91,13 @@ async function train({ requestDevice, measure, descend, render }) {
   for (;;) {
     const encoder = device.createCommandEncoder();
     encoder.clearBuffer(loss.buffer);
-    measure.encode(device, encoder, SIDE * SIDE, splats, slopes, picture, SIDE, loss);
+    measure.encode(device, encoder, side * side, splats, slopes, picture, side, loss);
     descend.encode(device, encoder, moments.length, splats.asFloats(), slopes.asFloats(), moments, RATE, ++step);
-    render.encode(device, encoder, SIDE * SIDE, splats, SIDE, pixels);
+    render.encode(device, encoder, side * side, splats, side, pixels);
     device.queue.submit([encoder.finish()]);
 
     const [[error], painted] = await Promise.all([loss.read(), pixels.read()]);
-    painting.putImageData(new ImageData(new Uint8ClampedArray(painted.buffer), SIDE), 0, 0);
+    painting.putImageData(new ImageData(new Uint8ClampedArray(painted.buffer), side), 0, 0);
     losses = [...losses.slice(-999), error];
     drawChart(losses);
     element("step").value = step;
