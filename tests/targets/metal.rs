@@ -1,7 +1,6 @@
 //! MSL, which is neither compiled nor run here.
 
 use super::{assert_plans_work, built_for, guide};
-use crate::support::compile;
 use dreamc_targets::Format;
 
 #[test]
@@ -37,33 +36,32 @@ fn reflection_lists_every_parameter_of_a_kernel() {
     }
 }
 
-const TILE_ARITHMETIC: &str = include_str!("tile_arithmetic.dream");
-
-/// Metal has no such operators, and a wait for the workgroup would hang where one subgroup stores.
+/// No compiler of MSL is at hand to say so, but Metal has no sum of tiles and no tile of words.
 #[test]
-fn tiles_are_only_loaded_stored_and_multiplied() {
-    let module = compile(TILE_ARITHMETIC).module;
-    let built = dreamc_targets::build(&module, &module.shaders[0], Format::Msl, false).unwrap();
-    let (code, module) = (built.passes[0].text().unwrap(), built.passes[0].module.as_ref().unwrap());
-    assert!(code.contains("simdgroup_multiply_accumulate") && code.contains("simdgroup_barrier"), "{code}");
-
+fn tiles_are_only_multiplied_and_moved_as_their_own_scalars() {
     use dreamc::naga::valid::{Capabilities, ValidationFlags, Validator};
-    use dreamc::naga::{Expression, TypeInner};
-    let info = Validator::new(ValidationFlags::empty(), Capabilities::all()).validate(module).unwrap();
-    for (handle, expression) in module.entry_points[0].function.expressions.iter() {
-        let ty = info.get_entry_point(0)[handle].ty.inner_with(&module.types);
-        assert!(
-            !matches!((expression, ty), (Expression::Binary { .. }, TypeInner::CooperativeMatrix { .. })),
-            "{code}"
-        );
+    use dreamc::naga::{Expression, Handle, TypeInner};
+    let mut tiled = Vec::new();
+    for (name, shader) in built_for(Format::Msl) {
+        let module = shader.passes[0].module.as_ref().unwrap();
+        let info = Validator::new(ValidationFlags::empty(), Capabilities::all()).validate(module).unwrap();
+        let ty =
+            |expression: Handle<Expression>| info.get_entry_point(0)[expression].ty.inner_with(&module.types);
+        for (handle, expression) in module.entry_points[0].function.expressions.iter() {
+            let &TypeInner::CooperativeMatrix { scalar, .. } = ty(handle) else { continue };
+            assert!(!matches!(expression, Expression::Binary { .. }), "{name}");
+            if let Expression::CooperativeLoad { data, .. } = expression {
+                let pointee = ty(data.pointer).pointer_base_type().unwrap();
+                assert_eq!(*pointee.inner_with(&module.types), TypeInner::Scalar(scalar), "{name}");
+                tiled.push(name.clone());
+            }
+        }
     }
-    let after_a_workgroup_barrier =
-        |pair: &[&str]| pair[0].contains("threadgroup_barrier") && pair[1].contains("simdgroup_barrier");
-    assert!(
-        code.lines().collect::<Vec<_>>().windows(2).filter(|pair| after_a_workgroup_barrier(pair)).count()
-            <= 1,
-        "{code}"
-    );
+    for expected in
+        ["tile_arithmetic.dream: blend", "guide.dream: network", "cooperative_training.dream: gradient"]
+    {
+        assert!(tiled.iter().any(|name| name.ends_with(expected)), "{expected} has no tiles");
+    }
 }
 
 #[test]

@@ -181,7 +181,7 @@ fn for_gpu(
         most_in_all = most_in_all.min(staging.most_groups());
     }
 
-    legalize::simdgroup_arithmetic(&mut kernel, context, threads);
+    legalize::simdgroup_tiles(&mut kernel, context, threads);
 
     let exact_sums = if context.exact { exact::redirect_additions(&mut kernel, context) } else { Vec::new() };
     vectors::apply(&mut kernel, context);

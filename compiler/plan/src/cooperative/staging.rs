@@ -4,6 +4,7 @@ use super::octets::pack_pairs;
 use super::{warp, weights};
 use crate::emit::{Address, Emit};
 use crate::kernel::{Context, Kernel};
+use crate::legalize::simdgroup_bytes;
 use crate::regroup::is_cooperative;
 use dreamc_ir::{
     Barrier, Builder, Builtin, Function, Inst, Item, LayerOp, Op, Order, Scalar, Shader, Shape, Target, Tile,
@@ -56,7 +57,7 @@ impl Staging {
         layers: &[&Inst],
     ) -> Option<Self> {
         let profile = context.profile;
-        let side = profile.tile_side.filter(|_| !layers.is_empty() && super::has_words(profile))?;
+        let side = profile.tile_side.filter(|_| !layers.is_empty())?;
         let on_warps = profile.target == Some(Target::Cuda);
         let gradients =
             layers.iter().filter(|inst| matches!(inst.op, Op::Layer(LayerOp::Accumulate, _))).count() as u32;
@@ -89,8 +90,10 @@ impl Staging {
                 }
             });
         let taken = context.reserved_workgroup_bytes + context.workgroup_bytes(function, body) + SPARE_BYTES;
-        let mut staging =
-            candidates.find(|staging| taken + staging.bytes() <= profile.limits.workgroup_bytes)?;
+        let to_rescale = |threads| u64::from(gradients > 0) * simdgroup_bytes(profile, threads, Scalar::F32);
+        let mut staging = candidates.find(|staging| {
+            taken + staging.bytes() + to_rescale(staging.threads) <= profile.limits.workgroup_bytes
+        })?;
         if on_warps {
             let room = profile
                 .limits

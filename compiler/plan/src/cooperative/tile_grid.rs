@@ -7,6 +7,7 @@ use super::alignment::Alignment;
 use super::tile_cells::{element_of, is_kept};
 use crate::emit::{Emit, any_inst};
 use crate::kernel::{Context, Kernel};
+use crate::legalize::simdgroup_bytes;
 use dreamc_ir::{
     Barrier, Builder, Builtin, Inst, Item, Op, Order, Scalar, Shader, Target, Tile, TileOp, TileRole, Value,
     walk,
@@ -44,8 +45,13 @@ impl Hardware {
             _ => false,
         });
         let hardware = Self { side, subgroups: threads / least };
-        let fits =
-            context.workgroup_bytes(b, &body) + hardware.bytes() <= context.profile.limits.workgroup_bytes;
+        let adds = any_inst(&body, |inst| matches!(inst.op, Op::Tile(TileOp::Add | TileOp::Scale)));
+        let to_add: u64 = SCALARS
+            .map(|scalar| u64::from(adds) * simdgroup_bytes(context.profile, threads, scalar))
+            .iter()
+            .sum();
+        let fits = context.workgroup_bytes(b, &body) + hardware.bytes() + to_add
+            <= context.profile.limits.workgroup_bytes;
         (!lacking && fits && threads.is_multiple_of(most)).then_some(hardware)
     }
 

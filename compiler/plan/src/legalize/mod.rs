@@ -14,7 +14,7 @@ mod simdgroup;
 mod subgroup;
 
 pub(crate) use bounds::guard_accesses;
-pub(crate) use simdgroup::simdgroup_arithmetic;
+pub(crate) use simdgroup::{simdgroup_bytes, simdgroup_tiles};
 
 use crate::Profile;
 use crate::emit::{Emit, one, rewrite_all};

@@ -1,32 +1,108 @@
-//! Metal's tiles can be loaded, stored and multiplied, but neither added nor scaled. Those two go cell by
-//! cell, through workgroup memory.
+//! What Metal's tiles cannot do. They are loaded and stored only through a pointer to their own scalar, so
+//! workgroup arrays of words become arrays of scalars. And they are multiplied, but neither added nor
+//! scaled, so those two go cell by cell through workgroup memory.
 
-use crate::emit::{Emit, one, rewrite_all};
+use crate::Profile;
+use crate::emit::{Address, Emit, one, removed, rewrite_all};
 use crate::kernel::{Context, Kernel};
-use dreamc_ir::{Barrier, Builder, Builtin, Inst, Op, Order, Scalar, Target, Tile, TileOp, Value, walk};
+use dreamc_ir::{
+    Barrier, Builder, Builtin, Inst, Op, Order, PairOp, Scalar, Shape, Target, Tile, TileOp, Value, walk,
+};
+use rustc_hash::FxHashMap;
+
+/// For a launched workgroup of `threads`, in subgroups of one known size.
+pub(crate) fn simdgroup_tiles(kernel: &mut Kernel, context: &mut Context, threads: u32) {
+    if operand_cells(context.profile, threads) > 0 {
+        flatten_arrays(kernel, context);
+        add_and_scale(kernel, context, threads);
+    }
+}
+
+/// The workgroup memory that adding or scaling tiles of this scalar takes.
+pub(crate) fn simdgroup_bytes(profile: &Profile, threads: u32, scalar: Scalar) -> u64 {
+    u64::from(operand_cells(profile, threads) * scalar.bytes())
+}
+
+/// Two tiles for each subgroup, or 0 on another target.
+fn operand_cells(profile: &Profile, threads: u32) -> u32 {
+    let side = profile.tile_side.filter(|_| profile.target == Some(Target::Metal));
+    side.map_or(0, |side| threads.div_ceil(profile.subgroup_sizes.0) * 2 * side * side)
+}
+
+/// An element of such an array is four F32s, or four words of two F16s.
+fn flatten_arrays(kernel: &mut Kernel, context: &mut Context) {
+    let (body, mut tiled) = (kernel.b.insts().clone(), FxHashMap::default());
+    walk(&body, &mut |inst| {
+        if let Op::Tile(TileOp::Load(_) | TileOp::Store(_)) = inst.op
+            && let Shape::Vector(word, 4) = *context.element(&kernel.b, inst.args[0])
+        {
+            tiled.insert(inst.args[0], if word == Scalar::U32 { Scalar::F16 } else { word });
+        }
+    });
+    let mut flat = FxHashMap::default();
+    rewrite_all(&mut kernel.b, |b, inst| {
+        if let Op::WorkgroupArray { len } = inst.op {
+            let &scalar = tiled.get(&inst.results[0])?;
+            let array = b.value(
+                Op::WorkgroupArray { len: len * 16 / scalar.bytes() },
+                &[],
+                context.buffer_of(scalar),
+            );
+            flat.insert(array, scalar);
+            kernel.trusted.insert(array);
+            return one(array);
+        }
+        let &scalar = flat.get(inst.args.first()?)?;
+        let per_word = 4 / scalar.bytes();
+        let first = b.mul(inst.args[1], 4 * per_word);
+        let cells = |b: &mut Builder, leaf: u32| -> Vec<Address> {
+            let elements: Vec<Value> = (0..per_word).map(|k| b.add(first, leaf * per_word + k)).collect();
+            elements.into_iter().map(|element| b.word(inst.args[0], element)).collect()
+        };
+        match inst.op {
+            Op::BufferLoad { leaf } => {
+                let parts: Vec<Value> = cells(b, leaf).into_iter().map(|at| b.read(at, scalar)).collect();
+                one(if per_word == 1 { parts[0] } else { b.value(Op::PackHalves, &parts, Scalar::U32) })
+            }
+            Op::BufferStore { leaf } => {
+                for (half, at) in (0..).zip(cells(b, leaf)) {
+                    let word = inst.args[3];
+                    let part = if per_word == 1 {
+                        word
+                    } else {
+                        b.value(Op::Pair(PairOp::Half(half)), &[word], scalar)
+                    };
+                    b.write(at, part);
+                }
+                removed()
+            }
+            _ => {
+                let mut args = inst.args.clone();
+                (args[1], args[2]) = (first, b.mul(args[2], 4 * per_word));
+                let types = b.types(&inst.results);
+                Some(b.emit(inst.op.clone(), &args, &types))
+            }
+        }
+    });
+}
 
 fn added_or_scaled(b: &Builder, inst: &Inst) -> Option<Tile> {
     matches!(inst.op, Op::Tile(TileOp::Add | TileOp::Scale)).then(|| b.ty(inst.results[0]).as_tile())?
 }
 
-/// For a launched workgroup of `threads`, in subgroups of one known size.
-pub(crate) fn simdgroup_arithmetic(kernel: &mut Kernel, context: &mut Context, threads: u32) {
-    let (Some(Target::Metal), Some(side)) = (context.profile.target, context.profile.tile_side) else {
-        return;
-    };
-    let (lanes, cells) = (context.profile.subgroup_sizes.0, side * side);
+fn add_and_scale(kernel: &mut Kernel, context: &mut Context, threads: u32) {
+    let (lanes, len) = (context.profile.subgroup_sizes.0, operand_cells(context.profile, threads));
     let (body, mut scalars) = (kernel.b.insts().clone(), Vec::new());
     walk(&body, &mut |inst| scalars.extend(added_or_scaled(&kernel.b, inst).map(|tile| tile.scalar)));
     for scalar in [Scalar::F16, Scalar::F32].into_iter().filter(|scalar| scalars.contains(scalar)) {
         let (array, start, lane) = kernel.prepend(|b| {
-            let len = threads.div_ceil(lanes) * 2 * cells;
             let array = b.value(Op::WorkgroupArray { len }, &[], context.buffer_of(scalar));
             b.suggest_name(array, "tile_operands");
             let [subgroup, lane] = [Builtin::SubgroupId, Builtin::SubgroupInvocationId].map(|builtin| {
                 let unsigned = b.builtin(builtin);
                 b.bitcast(unsigned, Scalar::I32)
             });
-            (array, b.mul(subgroup, 2 * cells), lane)
+            (array, b.mul(subgroup, len / threads.div_ceil(lanes)), lane)
         });
         kernel.trusted.insert(array);
         rewrite_all(&mut kernel.b, |b, inst| {
