@@ -2,7 +2,7 @@ use crate::{FAILURE, Outcome, source};
 use dreamc_diagnostics::Sources;
 use dreamc_driver::MAX_FILE_BYTES;
 use std::fs;
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
 /// Lay out source files in the standard style, changing only white space
@@ -106,17 +106,11 @@ fn sources_and_folders(folder: &Path) -> io::Result<Vec<PathBuf>> {
     Ok(found)
 }
 
-/// Whatever happens, the file holds either its old bytes or all of the new. A link stays a link.
+/// Whatever happens, the file holds either its old bytes or all of the new.
 fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let path = path.canonicalize()?;
-    let metadata = fs::metadata(&path)?;
-    if metadata.permissions().readonly() || !metadata.is_file() {
+    // An administrator could write to it all the same.
+    if fs::metadata(path)?.permissions().readonly() {
         return Err(ErrorKind::PermissionDenied.into());
     }
-    let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
-    file.write_all(bytes)?;
-    file.as_file().set_permissions(metadata.permissions())?;
-    file.as_file().sync_all()?;
-    file.persist(&path)?;
-    Ok(())
+    dreamc_runtime::host::replace_file(path, bytes)
 }

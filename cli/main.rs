@@ -2,10 +2,13 @@
 
 mod build;
 mod check;
+mod completions;
 mod devices;
 mod explain;
 mod fmt;
 mod gradcheck;
+mod lsp;
+mod new;
 mod options;
 mod run;
 mod source;
@@ -35,6 +38,7 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    New(new::New),
     Run(run::Run),
     Check(check::Check),
     Build(build::Build),
@@ -43,11 +47,14 @@ enum Command {
     Explain(explain::Explain),
     Devices(devices::Devices),
     Fmt(fmt::Fmt),
+    Lsp(lsp::Lsp),
+    Completions(completions::Completions),
 }
 
 impl Command {
     fn execute(self) -> Outcome {
         match self {
+            Self::New(command) => command.execute(),
             Self::Run(command) => command.execute(),
             Self::Check(command) => command.execute(),
             Self::Build(command) => command.execute(),
@@ -56,6 +63,8 @@ impl Command {
             Self::Explain(command) => command.execute(),
             Self::Devices(command) => command.execute(),
             Self::Fmt(command) => command.execute(),
+            Self::Lsp(command) => command.execute(),
+            Self::Completions(command) => command.execute(),
         }
     }
 }

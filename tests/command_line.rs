@@ -39,7 +39,7 @@ fn wrong_usage_exits_with_2() {
 fn each_command_has_help() {
     let scratch = Scratch::empty();
     let overview = scratch.dreamc(&["--help"]).success();
-    for command in ["run", "check", "build", "test", "gradcheck", "explain", "devices"] {
+    for command in "new run check build test gradcheck explain devices fmt lsp completions".split(' ') {
         assert!(overview.contains(&format!("\n  {command} ")), "{overview}");
         assert!(scratch.dreamc(&[command, "--help"]).success().contains(&format!("Usage: dreamc {command}")));
     }
@@ -129,4 +129,67 @@ fn the_option_overrides_the_variable() {
 #[test]
 fn devices_lists_the_built_in_one() {
     assert!(Scratch::empty().dreamc(&["devices"]).success().contains("cpu"));
+}
+
+#[test]
+fn new_writes_a_fitter_that_works() {
+    let scratch = Scratch::empty();
+    assert!(scratch.dreamc(&["new", "my é/fit"]).success().contains("dreamc run main.dream"));
+    let main = "my é/fit/main.dream";
+    let output = scratch.dreamc(&["run", main, "--device", "cpu"]);
+    let model = "height 2.00  decay 1.50  level 0.50";
+    assert_eq!(
+        (output.stdout, output.stderr),
+        (format!("truth   {model}\nfitted  {model}\n"), String::new())
+    );
+    assert!(scratch.dreamc(&["test", main, "--device", "cpu"]).success().ends_with("1 passed, 0 failed\n"));
+    assert!(scratch.dreamc(&["gradcheck", main]).success().ends_with("2 passed, 0 failed\n"));
+    scratch.dreamc(&["fmt", "--check"]).success();
+}
+
+#[test]
+fn new_overwrites_nothing() {
+    let scratch = Scratch::with_main("mine");
+    assert!(scratch.dreamc(&["new", "."]).failure().contains("exists already"));
+    assert!(scratch.dreamc(&["new", "main.dream"]).failure().contains("a file is in the way"));
+    assert_eq!(std::fs::read(scratch.path("main.dream")).unwrap(), b"mine");
+}
+
+#[test]
+fn completions_for_each_shell() {
+    let scratch = Scratch::empty();
+    for shell in ["zsh", "fish", "powershell", "elvish", "bash"] {
+        let script = scratch.dreamc(&["completions", shell]).success();
+        assert!(script.contains("gradcheck") && script.contains("require-gpu"), "{shell}");
+        scratch.write("script", script);
+    }
+    if cfg!(target_os = "linux") {
+        let press_tab = "source ./script; COMP_WORDS=(dreamc fmt --ch); COMP_CWORD=2; _dreamc dreamc --ch fmt; echo $COMPREPLY";
+        let mut bash = std::process::Command::new("bash");
+        assert_eq!(
+            Output::of(bash.current_dir(scratch.path("")).args(["-c", press_tab])).success(),
+            "--check\n"
+        );
+    }
+}
+
+/// util-linux's `script` gives a command a terminal.
+#[cfg(target_os = "linux")]
+#[test]
+fn colour_only_on_a_terminal() {
+    let scratch = Scratch::with_main("let x = ;");
+    scratch.write("panics.dream", "fun main() { System.panic(\"no\"); }");
+    let is_coloured = |arguments: &str, no_color: &str| {
+        let mut script = std::process::Command::new("script");
+        script.args(["-qc", &format!("\"$DREAMC\" {arguments}"), "/dev/null"]).current_dir(scratch.path(""));
+        script.env("DREAMC", scratch.command().get_program()).env("TERM", "xterm").env("NO_COLOR", no_color);
+        let shown = Output::of(&mut script).stdout;
+        assert!(shown.contains("error") || shown.contains("panic"), "{shown}");
+        shown.contains('\x1b')
+    };
+    for arguments in ["check main.dream", "fmt main.dream", "run panics.dream", "--no-such-option"] {
+        let piped = format!("{arguments} 2>&1 | cat");
+        let coloured = [is_coloured(arguments, ""), is_coloured(arguments, "1"), is_coloured(&piped, "")];
+        assert_eq!(coloured, [true, false, false], "{arguments}");
+    }
 }

@@ -18,6 +18,7 @@ mod gradcheck;
 mod host;
 mod language;
 mod library;
+mod lsp;
 mod nn;
 mod numerics;
 mod runtime;

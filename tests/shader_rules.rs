@@ -119,6 +119,33 @@ fun kernel(out: GpuBuffer<bool>): void {
 }
 
 #[test]
+fn readonly_on_a_helper_s_own_parameter() {
+    assert_refused(
+        "import system.gpu;
+struct View(scale: float, cells: GpuBuffer<float>);
+fun put(view: View): void { view.cells[0] = view.scale; } // error: `indirect` changes `input`
+fun indirect(size: GpuVec2, @readonly input: GpuBuffer<float>): void { put(View(size.x, input)); }
+fun direct(@readonly input: GpuBuffer<float>, out: GpuBuffer<float>): void {
+    GpuAtomic.add_float(out[0] > 0 ? input : out, 0, 1.0); // error: `direct` changes `input`
+}
+fun innocent(@readonly input: GpuBuffer<float>, out: GpuBuffer<float>): void { out[0] = input[1]; }
+@compute(1)
+fun kernel(out: GpuBuffer<float>): void { indirect(GpuVec2(), out); direct(out, out); innocent(out, out); }",
+    );
+}
+
+#[test]
+fn characters_only_in_what_a_shader_prints() {
+    assert_refused(
+        "import system.gpu;
+fun code(): int { let letter = 'a'; return (int)letter; } // error: `char`
+fun on_the_host(): char { return 'b'; }
+@compute(1)
+fun kernel(out: GpuBuffer<int>): void { System.println(on_the_host()); out[0] = code(); }",
+    );
+}
+
+#[test]
 fn readonly_through_a_helper() {
     assert_snapshot!(shown(
         "

@@ -53,6 +53,9 @@ fn a_test_may_return_a_result() {
     let output = scratch.dreamc(&["test", "main.dream"]);
     assert_eq!(output.stdout, "test good ... ok\ntest bad ... FAILED\n1 passed, 1 failed\n");
     let message = output.failure();
-    assert!(message.contains("returned an error: cannot parse `one`") && message.contains("main.dream:2"), "{message}");
+    assert!(
+        message.contains("returned an error: cannot parse `one`") && message.contains("main.dream:2"),
+        "{message}"
+    );
     crate::support::assert_refused("@test fun truth(): bool { return false; } // error: `Result`");
 }

@@ -1,7 +1,7 @@
 //! Finds, reads and parses every file of a program.
 
 use crate::decode::add_source;
-use dreamc_diagnostics::{Diagnostic, FileId, Origin, Sources};
+use dreamc_diagnostics::{Diagnostic, FileId, Origin, Sources, Span};
 use dreamc_syntax::{ast, codes};
 use std::collections::{BTreeSet, HashMap, HashSet};
 
@@ -33,15 +33,24 @@ impl Loader for NoImports {
     }
 }
 
-pub(crate) struct Parsed {
+pub(crate) type Parse = fn(FileId, &str, Origin) -> (ast::File, Vec<Diagnostic>);
+
+pub struct Parsed {
     file: FileId,
     origin: Origin,
-    ast: ast::File,
-    imports: Vec<Option<FileId>>,
+    /// The path in the first file's import that led here.
+    route: Option<Span>,
+    pub ast: ast::File,
+    /// The user's file that each import names.
+    pub imports: Vec<Option<FileId>>,
 }
 
 impl Parsed {
-    pub fn unit(&self) -> dreamc_sema::Unit<'_> {
+    pub(crate) fn imported_by(&self) -> Option<(FileId, Span)> {
+        Some((self.file, self.route?))
+    }
+
+    pub(crate) fn unit(&self) -> dreamc_sema::Unit<'_> {
         dreamc_sema::Unit {
             file: self.file,
             origin: self.origin,
@@ -55,11 +64,13 @@ impl Parsed {
 pub(crate) fn load(
     root: Input,
     loader: &dyn Loader,
+    parse: Parse,
     sources: &mut Sources,
     diagnostics: &mut Vec<Diagnostic>,
 ) -> Vec<Parsed> {
     let mut walk = Walk {
         loader,
+        parse,
         sources,
         diagnostics,
         files: Vec::new(),
@@ -74,6 +85,7 @@ pub(crate) fn load(
 
 struct Walk<'a> {
     loader: &'a dyn Loader,
+    parse: Parse,
     sources: &'a mut Sources,
     diagnostics: &'a mut Vec<Diagnostic>,
     files: Vec<Parsed>,
@@ -91,20 +103,20 @@ impl Walk<'_> {
         let (file, fault) = add_source(self.sources, input.name, &input.bytes);
         let Some(error) = fault else { return self.parse(file, Origin::User) };
         self.diagnostics.push(error);
-        self.files.push(Parsed {
-            file,
-            origin: Origin::User,
-            ast: ast::File::default(),
-            imports: Vec::new(),
-        });
+        self.add(file, Origin::User, ast::File::default());
         file
     }
 
+    fn add(&mut self, file: FileId, origin: Origin, ast: ast::File) {
+        let route = self.chain.first().map(|import| import.path.span);
+        self.files.push(Parsed { file, origin, route, ast, imports: Vec::new() });
+    }
+
     fn parse(&mut self, file: FileId, origin: Origin) -> FileId {
-        let (ast, found) = dreamc_parser::parse(file, &self.sources.file(file).text, origin);
+        let (ast, found) = (self.parse)(file, &self.sources.file(file).text, origin);
         self.diagnostics.extend(found);
         let imports = ast.imports.clone();
-        self.files.push(Parsed { file, origin, ast, imports: Vec::new() });
+        self.add(file, origin, ast);
         self.files[file.0 as usize].imports = imports.into_iter().map(|import| self.import(import)).collect();
         file
     }

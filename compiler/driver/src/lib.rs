@@ -8,16 +8,18 @@ mod explain;
 mod imports;
 pub mod pipeline;
 mod stack;
+mod survey;
 
 pub use decode::{MAX_FILE_BYTES, add_source, encode_like};
 pub use imports::{Input, Loader, NoImports};
 pub use pipeline::Options;
 pub use stack::{panic_message, with_large_stack};
+pub use survey::{Surveyed, library_original, survey};
 
 use dreamc_diagnostics::{Diagnostic, FileId, Origin, Severity, Sources, Span, has_errors};
 use dreamc_ir::Module;
 use dreamc_syntax::codes;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 /// How many diagnostics of one severity a compilation gives.
@@ -34,6 +36,8 @@ pub struct Compilation {
     pub sources: Sources,
     /// In the order of the text that they point at.
     pub diagnostics: Vec<Diagnostic>,
+    /// For each of the user's other files, the path in the first file's import that leads to it.
+    pub imported_by: HashMap<FileId, Span>,
     /// Present unless a diagnostic is an error.
     pub module: Option<Module>,
     /// If the options ask for it, and there is a module: the same before any pass.
@@ -77,7 +81,8 @@ pub fn compile_text(name: &str, text: &str, options: &Options) -> Compilation {
 fn stages(root: Input, loader: &dyn Loader, options: &Options, compilation: &mut Compilation) {
     let Compilation { sources, diagnostics, .. } = compilation;
     dreamc_diagnostics::working_on(Span::default());
-    let files = imports::load(root, loader, sources, diagnostics);
+    let files = imports::load(root, loader, dreamc_parser::parse, sources, diagnostics);
+    compilation.imported_by = files.iter().filter_map(imports::Parsed::imported_by).collect();
     if has_errors(diagnostics) {
         return;
     }

@@ -51,8 +51,8 @@ pub use effects::{Effects, Placement};
 pub use function::{Function, Inst, Region, Value, ValueData, Values, any_inst, count_insts, walk};
 pub use layout::{Dimension, HeapField, HeapLayout, Leaf, Packing, Shape};
 pub use module::{
-    Derivatives, Differentiability, FunctionId, Global, GlobalId, HeapLayoutId, Module, Role, Shader,
-    ShaderParam, ShaderParamKind, ShapeId, Target,
+    Derivatives, Differentiability, FunctionId, Global, GlobalId, HeapLayoutId, Module, ReadonlyParam, Role,
+    Shader, ShaderParam, ShaderParamKind, ShapeId, Target,
 };
 pub use op::{AtomicOp, Axis, Barrier, Builtin, Differentiation, Label, Mode, Op, SubgroupOp};
 pub use primitive::{Binary, Compare, Unary};

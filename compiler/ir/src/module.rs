@@ -27,8 +27,19 @@ pub struct Module {
     pub main: Option<FunctionId>,
     /// Each `@test` function, as `()`, with its `@timeout` in milliseconds.
     pub tests: Vec<(FunctionId, Option<u32>)>,
+    /// The parameters marked `@readonly` of the user's functions other than shaders, as they were lowered.
+    pub readonly: Vec<ReadonlyParam>,
     shapes: IndexSet<Shape>,
     heap_layouts: IndexSet<HeapLayout>,
+}
+
+#[derive(Clone, Debug)]
+pub struct ReadonlyParam {
+    pub function: FunctionId,
+    /// Of its leaves, among the function's parameters.
+    pub positions: std::ops::Range<usize>,
+    pub name: String,
+    pub span: Span,
 }
 
 impl Module {

@@ -64,8 +64,16 @@ impl<'l, 'p> Lowering<'l, 'p> {
         if let Some(captures) = &function.captures {
             this.open_environment(captures);
         }
+        let is_helper =
+            function.origin == Origin::User && this.program.shaders.iter().all(|it| it.function != id);
         for &parameter in &function.parameters {
+            let (first, local) = (this.b.body.params.len(), &this.program.locals[parameter]);
             this.take_parameter(parameter);
+            if local.is_readonly && is_helper {
+                let (function, positions) = (this.whole.function(id), first..this.b.body.params.len());
+                let (name, span) = (local.name.clone(), local.span);
+                this.whole.module.readonly.push(ir::ReadonlyParam { function, positions, name, span });
+            }
         }
         let leaves = this.leaves(function.result);
         this.results =

@@ -10,6 +10,7 @@ mod classify;
 mod declarations;
 mod errors;
 mod limits;
+mod mend;
 mod precedence;
 mod report;
 #[cfg(test)]
@@ -22,7 +23,7 @@ lalrpop_util::lalrpop_mod!(
 
 pub use limits::{MAX_CHAIN, MAX_NESTING};
 
-use dreamc_diagnostics::{Diagnostic, FileId, Origin};
+use dreamc_diagnostics::{Diagnostic, FileId, Origin, has_errors};
 use dreamc_syntax::{Token, ast, lex};
 use report::Report;
 use std::cell::Cell;
@@ -30,8 +31,27 @@ use std::cell::Cell;
 /// Parses one file. Only the library may declare `extern` functions.
 pub fn parse(file: FileId, text: &str, origin: Origin) -> (ast::File, Vec<Diagnostic>) {
     let (tokens, lexical_errors) = lex(file, text);
-    let mut report = Report::new(text, &tokens, lexical_errors);
-    let paired = brackets::repair(text, &tokens, &mut report);
+    parse_tokens(file, text, origin, &tokens, Report::new(text, &tokens, lexical_errors))
+}
+
+/// The tree of what half-typed text was likely meant to be. A name that it lacks is empty.
+pub fn parse_leniently(file: FileId, text: &str, origin: Origin) -> ast::File {
+    let (tree, found) = parse(file, text, origin);
+    if !has_errors(&found) {
+        return tree;
+    }
+    let tokens = mend::mend(text, &lex(file, text).0);
+    parse_tokens(file, text, origin, &tokens, Report::new(text, &tokens, Vec::new())).0
+}
+
+fn parse_tokens<'a>(
+    file: FileId,
+    text: &'a str,
+    origin: Origin,
+    tokens: &[Token],
+    mut report: Report<'a>,
+) -> (ast::File, Vec<Diagnostic>) {
+    let paired = brackets::repair(text, tokens, &mut report);
     if let Some(error) = limits::exceeded(&paired) {
         return (ast::File::default(), vec![error]);
     }

@@ -13,7 +13,7 @@ mod uniformity;
 pub use memory::{MAX_ARRAY_BYTES, MAX_WORKGROUP_BYTES};
 pub use uniformity::Uniformity;
 
-use dreamc_diagnostics::Diagnostic;
+use dreamc_diagnostics::{Diagnostic, has_errors};
 use dreamc_ir::{Module, Shader};
 
 /// Checks what each shader and the host code reach. The module must still have its calls, and its
@@ -22,6 +22,11 @@ pub fn check_module(module: &Module, checked: bool) -> Vec<Diagnostic> {
     let (mut diagnostics, in_shaders) = placement::check(module);
     diagnostics.extend(printing::check(module, &in_shaders, checked));
     diagnostics.extend(in_shaders.iter().filter_map(|&id| memory::check_arrays(&module.functions[id])));
+    if !has_errors(&diagnostics) {
+        let helpers = module.readonly.chunk_by(|first, second| first.function == second.function);
+        let reached = helpers.filter(|params| in_shaders.contains(&params[0].function));
+        diagnostics.extend(reached.flat_map(|params| memory::check_readonly_helper(module, params)));
+    }
     diagnostics
 }
 

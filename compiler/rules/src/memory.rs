@@ -1,8 +1,11 @@
 //! What a shader may write to, and how much memory it may hold.
 
 use crate::codes;
-use dreamc_diagnostics::Diagnostic;
-use dreamc_ir::{Function, Inst, LayerOp, Module, Op, Shader, ShaderParamKind, TileOp, Value, walk};
+use dreamc_diagnostics::{Diagnostic, Span};
+use dreamc_ir::{
+    Function, Inst, LayerOp, Module, Op, ReadonlyParam, Shader, ShaderParamKind, TileOp, Value, walk,
+};
+use dreamc_passes::Settings;
 use rustc_hash::FxHashMap;
 
 /// What NVIDIA's driver gives a workgroup. Many devices give less, and refuse the dispatch.
@@ -27,21 +30,47 @@ pub(crate) fn check_readonly(module: &Module, shader: &Shader) -> Vec<Diagnostic
     let mut position = 0;
     for param in &shader.params {
         if let ShaderParamKind::Buffer { readonly: true, .. } = param.kind {
-            readonly.insert(function.body.params[position], param);
+            readonly.insert(function.body.params[position], (param.name.as_str(), param.span));
         }
         position += match param.kind {
             ShaderParamKind::Buffer { .. } => 1,
             ShaderParamKind::Value(shape) => module.shape(shape).leaves().len(),
         };
     }
+    forbidden_writes(&format!("the shader `{}`", shader.name), function, &readonly)
+}
+
+/// Checks a helper with `@readonly` parameters as a shader would hold it: with its calls inlined.
+pub(crate) fn check_readonly_helper(module: &Module, params: &[ReadonlyParam]) -> Vec<Diagnostic> {
+    let mut function = module.functions[params[0].function].clone();
+    if let Err(error) = dreamc_passes::inline_calls(module, &mut function, |_| true) {
+        return vec![error];
+    }
+    dreamc_passes::optimize_with(module, &mut function, Settings::SHADER);
+    if dreamc_passes::resolve_buffer_choices(&mut function) {
+        dreamc_passes::optimize_with(module, &mut function, Settings::SHADER);
+    }
+    let mut readonly = FxHashMap::default();
+    for param in params {
+        let leaves = &function.body.params[param.positions.clone()];
+        readonly.extend(leaves.iter().map(|&leaf| (leaf, (param.name.as_str(), param.span))));
+    }
+    forbidden_writes(&format!("`{}`", function.name), &function, &readonly)
+}
+
+fn forbidden_writes(
+    writer: &str,
+    function: &Function,
+    readonly: &FxHashMap<Value, (&str, Span)>,
+) -> Vec<Diagnostic> {
     let mut errors = Vec::new();
     walk(&function.body.insts, &mut |inst| {
-        if let Some(param) = written_buffers(inst).iter().find_map(|buffer| readonly.get(buffer)) {
-            let message =
-                format!("the shader `{}` changes `{}`, which is `@readonly`", shader.name, param.name);
+        if let Some(&(name, declared)) = written_buffers(inst).iter().find_map(|buffer| readonly.get(buffer))
+        {
+            let message = format!("{writer} changes `{name}`, which is `@readonly`");
             let error = Diagnostic::error(codes::READONLY, message)
                 .label(inst.span, "this writes to it")
-                .label(param.span, "declared read-only here")
+                .label(declared, "declared read-only here")
                 .help("remove `@readonly`, or write to another buffer");
             errors.push(error);
         }

@@ -2,9 +2,10 @@
 
 use crate::body::Body;
 use crate::items::{Caches, Declarations};
+use crate::survey::Notes;
 use crate::tree::{Expr, Program};
 use crate::types::{Head, Type, Types};
-use crate::{Unit, codes, limits, mutation, order};
+use crate::{Unit, codes, limits, mutation, order, shader_characters};
 use dreamc_diagnostics::{Code, Diagnostic, FileId, Label, Origin, Severity, Span};
 use rustc_hash::FxHashSet;
 use std::rc::Rc;
@@ -21,6 +22,8 @@ pub(crate) struct Checker<'a> {
     pub errors: usize,
     /// Set once a limit is passed: nothing more is checked or reported.
     pub halted: bool,
+    /// Only in a survey.
+    pub notes: Option<Notes>,
     nesting: u32,
     library_files: FxHashSet<FileId>,
     diagnostics: Vec<Diagnostic>,
@@ -81,6 +84,7 @@ pub(crate) fn suggesting<'n>(
 
 /// Beyond this, more errors help nobody, and looking for near names would take quadratic time.
 const MOST_ERRORS: usize = 100;
+const MOST_ERRORS_IN_A_SURVEY: usize = 2000;
 
 impl<'a> Checker<'a> {
     pub fn new(units: &'a [Unit<'a>]) -> Self {
@@ -94,6 +98,7 @@ impl<'a> Checker<'a> {
             here: Span::default(),
             errors: 0,
             halted: false,
+            notes: None,
             nesting: 0,
             library_files: library.map(|unit| unit.file).collect(),
             diagnostics: Vec::new(),
@@ -108,7 +113,9 @@ impl<'a> Checker<'a> {
         self.lay_out_all_types();
         self.check_cooperative_targets();
         if self.errors == 0 {
-            for diagnostic in mutation::analyse(&mut self.program) {
+            for diagnostic in
+                [mutation::analyse(&mut self.program), shader_characters::check(&mut self.program)].concat()
+            {
                 self.report(diagnostic);
             }
             order::order_globals(&mut self.program);
@@ -170,7 +177,7 @@ impl<'a> Checker<'a> {
         if self.reported.insert((diagnostic.code, blamed)) {
             self.diagnostics.push(diagnostic);
         }
-        self.halted = self.errors >= MOST_ERRORS;
+        self.halted = self.errors >= if self.notes.is_some() { MOST_ERRORS_IN_A_SURVEY } else { MOST_ERRORS };
     }
 
     /// Reports, and gives an expression to carry on with.

@@ -14,9 +14,13 @@ mod items;
 pub mod limits;
 mod mutation;
 mod order;
+mod shader_characters;
+mod survey;
 pub mod tree;
 pub mod types;
 
+pub use items::attribute_names;
+pub use survey::{Mention, Offer, SHADER_OWNER, Survey, survey};
 pub use tree::Program;
 
 use dreamc_diagnostics::{Diagnostic, FileId, Origin};

@@ -71,6 +71,8 @@ pub struct Local {
     pub ty: Type,
     pub kind: LocalKind,
     pub is_no_diff: bool,
+    /// A parameter marked `@readonly`.
+    pub is_readonly: bool,
     /// Whether it may change after it is bound.
     pub is_written: bool,
     pub is_captured: bool,

@@ -208,7 +208,7 @@ impl Types {
             {
                 "_".into()
             }
-            (Head::Constant(value), _) => value.to_string(),
+            (Head::Constant(value), _) if !self.head_names.contains_key(&head) => value.to_string(),
             (Head::Array, &[element]) => format!("{}[]", self.name(element)),
             (Head::FixedArray, &[element, length]) => {
                 format!("[{}; {}]", self.name(element), self.name(length))

@@ -11,4 +11,4 @@ mod token;
 pub mod unsupported;
 
 pub use lexer::lex;
-pub use token::{Kind, Token};
+pub use token::{KEYWORDS, Kind, Token};

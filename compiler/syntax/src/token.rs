@@ -143,6 +143,14 @@ pub enum Kind {
     TypesClose,
 }
 
+/// The words that cannot be names.
+#[rustfmt::skip]
+pub const KEYWORDS: [&str; 1 + Kind::While as usize - Kind::Async as usize] = [
+    "async", "await", "break", "case", "class", "const", "continue", "default", "do", "else", "enum", "extend",
+    "extern", "false", "for", "fun", "if", "import", "in", "internal", "let", "public", "ref", "return",
+    "static", "struct", "switch", "this", "true", "while",
+];
+
 impl Kind {
     /// Whether it is a word that cannot be a name.
     pub fn is_keyword(self) -> bool {

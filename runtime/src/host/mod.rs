@@ -15,6 +15,7 @@ mod testing;
 mod tests;
 
 pub use context::{Host, Stop};
+pub use library::whole_writes::replace as replace_file;
 pub use object::Object;
 pub use output::print_error;
 pub use registry::Registry;

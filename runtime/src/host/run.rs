@@ -20,7 +20,8 @@ pub(super) fn spawn<R: Send + 'static>(work: impl FnOnce() -> R + Send + 'static
 /// Shows why a program stopped, if that was an error, and returns the exit status.
 pub(super) fn report(stop: &Stop, sources: &Sources) -> i32 {
     if let Some(diagnostic) = stop.diagnostic() {
-        let colour = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
+        let colour = std::io::stderr().is_terminal()
+            && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
         output::print_error(&diagnostic.render(sources, colour));
     }
     if let Stop::Exit(status) = stop { *status } else { 1 }

@@ -182,8 +182,11 @@ impl<'a> Checker<'a> {
 
     /// Checks what is left of the arguments of a call that has failed, for their own mistakes.
     pub(super) fn abandon(&mut self, arguments: &mut [Argument<'a>]) {
-        for argument in arguments.iter_mut().filter(|argument| !argument.by_ref) {
-            if argument.written.is_some_and(|written| !self.waits_for_types(written)) {
+        for argument in arguments {
+            let is_safe =
+                !argument.by_ref && argument.written.is_some_and(|written| !self.waits_for_types(written));
+            // A survey reports nothing, so it need not fear errors that only follow from the first.
+            if is_safe || self.notes.is_some() {
                 self.check_argument(argument, Type::ERROR);
             }
         }
@@ -194,6 +197,10 @@ impl<'a> Checker<'a> {
         let (parameters, errors) = (self.declared.function(instance.callable).parameters, self.errors);
         let (mut steps, mut values) = (Vec::new(), vec![None; parameters.len()]);
         for (argument, &position) in call.arguments.into_iter().zip(&positions) {
+            if let Some(name) = argument.name {
+                self.note_declaration(&name.text, name.span, parameters[position].name.span);
+                self.note_type(&name.text, name.span, instance.signature.parameters[position]);
+            }
             let ty = instance.signature.parameters[position];
             let ty = self.passed_as(ty, call.is_dispatch && argument.value.ty != ty);
             let value = self.pass(argument, ty, parameters[position].by_ref);

@@ -29,6 +29,14 @@ pub(super) enum Meaning<'a> {
 impl<'a> Checker<'a> {
     /// Where a type has both, `is_called` picks its method rather than its field.
     pub(super) fn meaning(&mut self, written: &'a ast::Expr, expected: Type, is_called: bool) -> Meaning<'a> {
+        let meaning = self.unnoted_meaning(written, expected, is_called);
+        if let Written::Name(name) | Written::Member { name, .. } = &written.kind {
+            self.note_meaning(name, &meaning);
+        }
+        meaning
+    }
+
+    fn unnoted_meaning(&mut self, written: &'a ast::Expr, expected: Type, is_called: bool) -> Meaning<'a> {
         let span = written.span;
         self.here = span;
         match &written.kind {
@@ -43,10 +51,15 @@ impl<'a> Checker<'a> {
                 self.instantiate(meaning, base, arguments, span)
             }
             Written::Member { base, name } => match self.meaning(base, Type::HOLE, false) {
-                Meaning::Type(ty) => self.static_member(ty, name, span),
+                Meaning::Type(ty) => {
+                    self.offer_members(name.span, |this| this.static_offers(ty));
+                    self.note_owner(&name.text, name.span, Some(ty));
+                    self.static_member(ty, name, span)
+                }
                 Meaning::Shader(shader) if name.text == "dispatch" => Meaning::Dispatch(shader),
                 Meaning::Shader(shader) if name.text == "encode" => Meaning::Encode(shader),
                 Meaning::Shader(_) => {
+                    self.offer_members(name.span, Self::shader_offers);
                     let diagnostic = error(
                         codes::UNKNOWN_MEMBER,
                         format!("a shader has no `{}`", name.text),
@@ -59,6 +72,8 @@ impl<'a> Checker<'a> {
                     let value = self.value_of(other, Type::HOLE, base.span);
                     let value = self.readable(value);
                     let value = self.settle(value);
+                    self.offer_members(name.span, |this| this.member_offers(value.ty));
+                    self.note_owner(&name.text, name.span, Some(value.ty));
                     self.member(value, name, is_called, span)
                 }
             },
@@ -73,6 +88,7 @@ impl<'a> Checker<'a> {
 
     fn meaning_of_name(&mut self, name: &'a ast::Name, expected: Type) -> Meaning<'a> {
         let (text, span) = (name.text.as_str(), name.span);
+        self.offer_names(span, |this| this.names_in_sight(expected));
         if let Some(variable) = self.use_variable(text, span) {
             return Meaning::Value(variable);
         }
@@ -243,6 +259,7 @@ impl<'a> Checker<'a> {
         members.retain(|member| member.item.function().is_none_or(|callable| self.applies_to(callable, ty)));
         let (usable, hidden): (Vec<_>, Vec<_>) =
             members.into_iter().partition(|member| self.may_use(head, member));
+        self.note_entries(&name.text, name.span, if usable.is_empty() { &hidden } else { &usable });
         match hidden.first() {
             _ if ty == Type::ERROR => None,
             Some(member) if usable.is_empty() => {

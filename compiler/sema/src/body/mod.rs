@@ -24,6 +24,7 @@ mod operator;
 mod overload;
 mod pattern;
 mod statement;
+mod survey;
 mod variant;
 
 use crate::checker::{Checker, Context, error};
@@ -105,6 +106,7 @@ impl<'a> Checker<'a> {
             ty,
             kind,
             is_no_diff: false,
+            is_readonly: false,
             is_written: false,
             is_captured: false,
         })
@@ -128,6 +130,7 @@ impl<'a> Checker<'a> {
     }
 
     fn bind(&mut self, name: &'a str, local: LocalId) {
+        self.note_local(name, self.program.locals[local].span, local);
         let (scope, frame) = (self.body.scopes.len(), self.body.frames.len());
         if let Some(first) = self.body.binding(name).filter(|first| first.scope == scope && name != "_") {
             self.report_duplicate(
@@ -187,6 +190,7 @@ impl<'a> Checker<'a> {
 
     /// A use of the variable `name`, which lambdas between it and here capture.
     fn use_variable(&mut self, name: &str, span: Span) -> Option<Expr> {
+        self.note_local(name, span, self.body.binding(name)?.local);
         let binding = self.body.variables.get_mut(name)?.last_mut()?;
         binding.is_unused = false;
         if let Some(value) = &binding.value {

@@ -4,8 +4,8 @@ use super::arguments::{Argument, Call};
 use super::infer::Inference;
 use crate::checker::{Checker, error};
 use crate::codes;
-use crate::items::{Callable, Instance};
-use crate::types::{Head, Type};
+use crate::items::{Callable, Instance, has_attribute};
+use crate::types::{Head, Kind, Type};
 use dreamc_syntax::ast;
 use std::rc::Rc;
 
@@ -155,6 +155,7 @@ impl<'a> Checker<'a> {
     /// Picks the function and its generic arguments, and checks the arguments, without converting them.
     pub(super) fn select(&mut self, call: &mut Call<'a>) -> Option<(Rc<Instance>, Vec<usize>)> {
         let callable = self.choose(call)?;
+        self.note_call(call.span, self.declared.function(callable).span);
         let positions = self.positions_in(call, callable).map_err(|diagnostic| self.report(*diagnostic)).ok();
         let Some(positions) = positions else {
             self.abandon(&mut call.arguments);
@@ -172,6 +173,10 @@ impl<'a> Checker<'a> {
             generics.len(),
         );
         self.infer(&mut inference, &patterns, &mut call.arguments, Some(&hints));
+        let declaration = self.declared.function(callable);
+        if self.is_library(declaration.unit) && has_attribute(declaration.attributes, "spreads") {
+            self.spread_numbers(&mut inference, &mut call.arguments);
+        }
         self.learn_sizes(&mut inference, callable, &call.arguments, &positions)?;
         self.apply_hints(&mut inference, pattern.result, &hints, &patterns, &call.arguments);
         self.widen_to_bounds(&mut inference, callable);
@@ -197,6 +202,23 @@ impl<'a> Checker<'a> {
             arguments.push(Some(sized).filter(|&ty| ty != Type::ERROR)?);
         }
         Some((self.instance(callable, arguments, call.span), positions))
+    }
+
+    /// For a library function that `@spreads`, whose parameters are all of its one generic type: beside
+    /// a vector, a number stands for each component.
+    fn spread_numbers(&mut self, inference: &mut Inference, arguments: &mut [Argument]) {
+        let mut types = arguments.iter().map(|argument| argument.value.ty);
+        let Some(vector) = types.find(|&ty| self.types().kind(ty) == Some(Kind::Vector)) else { return };
+        if !inference.is_fixed(0) {
+            inference.fix(0, vector);
+        }
+        for argument in arguments {
+            if self.types().number(argument.value.ty).is_some() {
+                let component = self.component(vector);
+                let number = self.coerce(argument.value.take(), component);
+                argument.value = self.call_constructor(vector, vec![number], argument.span);
+            }
+        }
     }
 
     /// A generic argument may be `void` where it is only the result of a function or future.

@@ -56,6 +56,7 @@ impl<'a> Checker<'a> {
 
     fn check_pattern(&mut self, written: &'a ast::Pattern, ty: Type) -> Pattern {
         let span = written.span;
+        self.offer_names(span, |this| this.variant_offers(ty));
         match &written.kind {
             PatternKind::Wildcard | PatternKind::Error => Pattern::Any,
             PatternKind::Name(name) if self.variant_index(ty, &name.text).is_some() => {
@@ -146,6 +147,8 @@ impl<'a> Checker<'a> {
         ty: Type,
         span: Span,
     ) -> Pattern {
+        self.note_variant(name, ty);
+        self.offer_members(name.span, |this| this.variant_offers(ty));
         let definition = self.definition(ty);
         let found = self
             .variant_index(ty, &name.text)

@@ -20,6 +20,7 @@ impl<'a> Checker<'a> {
 
     fn check_statement(&mut self, statement: &'a ast::Stmt) -> Expr {
         let span = statement.span;
+        self.offer_names(span, |this| this.names_in_sight(Type::HOLE));
         match &statement.kind {
             _ if self.halted => Expr::error(span),
             StmtKind::Let(binding) => self.check_let(binding),

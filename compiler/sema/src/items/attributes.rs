@@ -39,6 +39,11 @@ const COMPANIONS: &[(&str, &str)] = &[
     ("coop_emulate", "compute"),
 ];
 
+/// Those that the user may write.
+pub fn attribute_names() -> impl Iterator<Item = &'static str> {
+    KNOWN.iter().map(|known| known.0)
+}
+
 pub(crate) fn attribute<'a>(attributes: &'a [Attribute], name: &str) -> Option<&'a Attribute> {
     attributes.iter().find(|attribute| attribute.name.text == name)
 }
@@ -63,7 +68,7 @@ impl Checker<'_> {
             let Some(&(_, positions, least, most)) = KNOWN.iter().find(|known| known.0 == name) else {
                 let diagnostic =
                     error(codes::UNKNOWN_ATTRIBUTE, format!("unknown attribute `@{name}`"), span, "unknown");
-                let known: Vec<_> = KNOWN.iter().map(|known| format!("@{}", known.0)).collect();
+                let known: Vec<_> = attribute_names().map(|known| format!("@{known}")).collect();
                 self.report(suggesting(diagnostic, &format!("@{name}"), known.iter().map(String::as_str)));
                 continue;
             };

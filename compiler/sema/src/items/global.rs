@@ -75,6 +75,7 @@ impl<'a> Checker<'a> {
             self.binding_pattern(pattern, value.ty, is_const);
         }
         let ty = value.ty;
+        self.note_type(name, span, ty);
         match value.kind {
             ExprKind::Constant(constant, _) if is_const => Expr::constant(constant, ty, span),
             ExprKind::Text(_) if is_const => value,

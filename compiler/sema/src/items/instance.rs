@@ -200,6 +200,7 @@ impl<'a> Checker<'a> {
             let kind = if parameter.by_ref { LocalKind::Reference } else { LocalKind::Variable };
             let local = self.add_local(&parameter.name.text, parameter.name.span, ty, kind);
             self.program.locals[local].is_no_diff = has_attribute(&parameter.attributes, "no_diff");
+            self.program.locals[local].is_readonly = has_attribute(&parameter.attributes, "readonly");
             parameters.push(local);
         }
         let origin = self.units[declaration.unit].origin;
@@ -247,7 +248,9 @@ impl<'a> Checker<'a> {
     /// The newest comes first, so that endless instantiation meets the limit on depth quickly.
     pub fn check_pending_bodies(&mut self) {
         while let Some((instance, context)) = self.caches.pending.pop().filter(|_| !self.halted) {
-            self.within(context, |this| this.check_function(&instance));
+            if self.notes.as_ref().is_none_or(|notes| notes.focus == self.units[context.unit].file) {
+                self.within(context, |this| this.check_function(&instance));
+            }
         }
     }
 }

@@ -71,6 +71,7 @@ impl<'a> Checker<'a> {
     /// One declaration, or the overloads of a function. Empty if there is none.
     pub fn find(&mut self, name: &ast::Name) -> Vec<Item> {
         let entries = self.visible(&name.text);
+        self.note_entries(&name.text, name.span, &entries);
         if entries.len() > 1 && !entries.iter().all(|entry| matches!(entry.item, Item::Function(_))) {
             let message = format!("`{}` could mean more than one thing", name.text);
             let diagnostic = error(codes::AMBIGUOUS_NAME, message, name.span, "ambiguous")

@@ -10,7 +10,9 @@ mod lookup;
 mod resolve;
 mod shader;
 mod sizes;
+mod survey;
 
+pub use attributes::attribute_names;
 pub(crate) use attributes::{attribute, has_attribute, text_argument};
 pub(crate) use instance::{Instance, Signature};
 pub(crate) use resolve::generic_count;

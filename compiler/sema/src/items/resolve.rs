@@ -49,6 +49,7 @@ impl<'a> Checker<'a> {
             && arguments.is_empty()
             && let [Entry { item: Item::Type(id), .. }] = self.visible(&name.text)[..]
         {
+            self.note_declaration(&name.text, name.span, self.declared.ty(id).name.span);
             return self.apply_holes(id);
         }
         self.resolve_type(written)
@@ -137,6 +138,7 @@ impl<'a> Checker<'a> {
     }
 
     fn resolve_named(&mut self, name: &'a ast::Name, written: &'a [ast::Type], span: Span) -> Type {
+        self.offer_names(name.span, |this| this.top_level_offers(|item| !matches!(item, Item::Function(_))));
         if let Some(ty) = self.generic_named(&name.text).or_else(|| Type::primitive(&name.text)) {
             return if written.is_empty() {
                 ty
@@ -246,7 +248,7 @@ impl<'a> Checker<'a> {
         span: Span,
     ) -> Option<Diagnostic> {
         for (generic, &ty) in generics.iter().zip(arguments) {
-            if ty == Type::ERROR || self.types().is_open(ty) {
+            if ty == Type::ERROR || self.types().is_open(ty) || self.is_stand_in(ty) {
                 continue;
             }
             let is_constant = self.types().constant(ty).is_some();

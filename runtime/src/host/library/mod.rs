@@ -9,7 +9,7 @@ mod system;
 mod tables;
 mod tensors;
 mod text;
-mod whole_writes;
+pub(super) mod whole_writes;
 
 pub(super) use numbers::float_text;
 

@@ -1,0 +1,33 @@
+use crate::{Outcome, source};
+use std::fs;
+use std::io::{ErrorKind, Write};
+use std::path::PathBuf;
+
+/// Start a project: a small program that fits a curve, with a test
+#[derive(clap::Args)]
+pub struct New {
+    /// The folder for its `main.dream`; it is made if need be, and nothing in it is overwritten
+    #[arg(value_name = "NAME", value_hint = clap::ValueHint::DirPath)]
+    folder: PathBuf,
+}
+
+impl New {
+    pub fn execute(self) -> Outcome {
+        let path = self.folder.join("main.dream");
+        let failure = |error| format!("cannot write `{}`: {}", path.display(), source::reason(&error));
+        fs::create_dir_all(&self.folder).map_err(failure)?;
+        let mut file = fs::File::create_new(&path).map_err(|error| match error.kind() {
+            ErrorKind::AlreadyExists => format!("`{}` exists already; choose another name", path.display()),
+            _ => failure(error),
+        })?;
+        file.write_all(include_bytes!("new.dream")).map_err(|error| {
+            let _ = fs::remove_file(&path);
+            failure(error)
+        })?;
+        source::print(format!(
+            "wrote `{}`; in its folder, try `dreamc run main.dream` and `dreamc test main.dream`\n",
+            path.display()
+        ))?;
+        Ok(0)
+    }
+}

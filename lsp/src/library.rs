@@ -1,0 +1,34 @@
+//! Copies of the standard library's files, since an editor can only go to a definition on disk.
+
+use dreamc_diagnostics::SourceFile;
+use etcetera::BaseStrategy;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::{env, fs, io};
+
+/// The path of a read-only copy in the user's cache. Each text has its own, so versions never meet.
+pub fn copy_of(file: &SourceFile) -> Option<PathBuf> {
+    let cache = match env::var_os("DREAM_CACHE_DIR").filter(|named| !named.is_empty()) {
+        Some(named) => std::path::absolute(named).ok()?,
+        None => etcetera::choose_base_strategy().ok()?.cache_dir().join("dreamc"),
+    };
+    let mut hasher = DefaultHasher::new();
+    file.text.hash(&mut hasher);
+    let path = cache.join("library").join(format!("{:016x}", hasher.finish())).join(&file.name);
+    if !fs::read(&path).is_ok_and(|bytes| bytes == file.text.as_bytes()) {
+        write(&path, &file.text).ok()?;
+    }
+    Some(path)
+}
+
+fn write(path: &Path, text: &str) -> io::Result<()> {
+    let folder = path.parent().unwrap_or(path);
+    fs::create_dir_all(folder)?;
+    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    file.write_all(text.as_bytes())?;
+    let mut permissions = file.as_file().metadata()?.permissions();
+    permissions.set_readonly(true);
+    let file = file.persist(path)?;
+    file.set_permissions(permissions)
+}

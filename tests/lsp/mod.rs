@@ -1,0 +1,7 @@
+//! `dreamc lsp`, over standard input and output.
+
+mod client;
+mod completion;
+mod diagnostics;
+mod navigation;
+mod protocol;
