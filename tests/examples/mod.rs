@@ -1,5 +1,7 @@
 //! Each example reaches its loss on every device.
 
+mod fitting;
+
 use crate::support::{Scratch, repository};
 
 /// A finished run, in a folder of its own.
@@ -42,14 +44,5 @@ impl Example {
     pub fn picture_size(&self, name: &str) -> [u32; 2] {
         let bytes = std::fs::read(self.folder.path(name)).expect("the picture was written");
         [16, 20].map(|start| u32::from_be_bytes(bytes[start..start + 4].try_into().unwrap()))
-    }
-}
-
-#[test]
-fn fit() {
-    for device in crate::support::devices() {
-        let example = Example::run("fit", device, &[]);
-        // The noise alone leaves 0.1^2 / 12.
-        example.assert_figure("loss", ..0.0009);
     }
 }

@@ -7,8 +7,11 @@ use super::grid::{Grid, Row};
 use crate::{Result, quoted};
 use std::collections::BTreeMap;
 
-const UNITS: &str = "% 1 - a c cm deg g h hz j k kg km kpa l m m/s ma min mm ms mv n nm ns pa rad s sec um us v w °c °f µm µs";
+const UNITS: &str =
+    "% a c cm deg g h hz j k kg km kpa l m m/s ma min mm ms mv n nm ns pa rad s sec um us v w °c °f µm µs";
 const SUMMARIES: [&str; 7] = ["total", "totals", "grand total", "sum", "mean", "average", "summe"];
+
+const MOST_HEADER_ROWS: usize = 8;
 
 /// Rows are indices into the grid's.
 pub(super) struct Layout {
@@ -75,7 +78,7 @@ fn find_header(grid: &Grid, rows: &[usize]) -> Result<(Vec<usize>, usize)> {
         return without_header(grid, rows, sure, width).map(|start| (Vec::new(), start));
     };
     let is_alike = |row: &usize| is_heading(row) && grid.rows[*row].is_comment == grid.rows[last].is_comment;
-    let mut headers = Vec::from_iter((0..=last).rev().take_while(is_alike));
+    let mut headers = Vec::from_iter((0..=last).rev().take_while(is_alike).take(MOST_HEADER_ROWS));
     let cells = |row: usize| (0..grid.rows[row].filled).map(move |column| grid.text(&grid.rows[row], column));
     let starts_like_number = |text: &str| {
         text.trim_start_matches(['-', '~', '<', '>', '(', ' ']).starts_with(|c: char| c.is_ascii_digit())
@@ -85,15 +88,16 @@ fn find_header(grid: &Grid, rows: &[usize]) -> Result<(Vec<usize>, usize)> {
         return Ok((headers.split_off(1), last));
     }
     headers.sort_by_key(|&row| (grid.rows[row].length() < width, are_units(cells(row))));
-    let is_unit_row = |row: &usize| is_words(row) && are_units(cells(*row));
+    let is_unit_row = |row: &usize| !grid.has_number(&grid.rows[*row]) && are_units(cells(*row));
     let start = (last + 1..sure).find(|row| !is_unit_row(row)).unwrap_or(sure);
     Ok((headers, start))
 }
 
-fn are_units<'a>(cells: impl Iterator<Item = &'a str>) -> bool {
-    let is_unit =
-        |text: &str| text.starts_with(['[', '(']) || UNITS.split(' ').any(|unit| unit == text.to_lowercase());
-    cells.filter(|text| !text.is_empty()).all(is_unit)
+/// Dashes stand for no unit, or underline the names.
+fn are_units<'a>(mut cells: impl Iterator<Item = &'a str>) -> bool {
+    let is_dashes = |text: &str| text.chars().all(|c| c == '-' || c == '=');
+    let is_unit = |text: &str| text.starts_with(['[', '(']) || UNITS.split(' ').any(|unit| unit == text);
+    cells.all(|text| is_dashes(text) || is_unit(&text.to_lowercase()))
 }
 
 /// The first row of data, if nothing before it could be a header with numbers in it.
@@ -134,8 +138,9 @@ fn count_columns(grid: &Grid, header: Option<&Row>, data: &[usize]) -> Result<us
         let clash = format!("line {line} has {names}, but line {} has {}", row.line, row.filled);
         return Err(format!("{clash}; if line {line} is not their header, pass `skip_first: {line}`"));
     }
-    let is_ragged =
-        |row: &&Row| row.filled > columns || row.length() < usual_length.min(columns).max(usual_filled);
+    // Rows may leave out a last column of notes, but not most of the table.
+    let shortest = usual_length.min(columns).max(usual_filled).max(columns / 2);
+    let is_ragged = |row: &&Row| row.filled > columns || row.length() < shortest;
     let Some(row) = rows().find(is_ragged) else { return Ok(columns) };
     let found = if row.filled > columns { row.filled } else { row.length() };
     let clash = format!("line {} has {}, but the table has {columns} columns", row.line, cells(found));

@@ -36,6 +36,8 @@ fn every_way_to_save_a_table_gives_the_same_numbers() {
         "Results;\nRate;1000\nBy;Ann\n;\ntime;y\n0,5;-2\n1,25;1234,5",
         "A title of many words\ntime y\n0.5 -2\n1.25 1234.5",
         "time,y\n[s],m\n0.5,-2\n1.25,1234.5",
+        "time,y\n-,-\n0.5,-2\n1.25,1234.5",
+        "time y\n---- ---\n0.5 -2\n1.25 1234.5",
         "Group,Other\ntime,y\n0.5,-2\n1.25,1234.5",
         "# made by \"a script\n# time y\n0.5 -2\n# paused\n1.25 1234.5",
         "sep=:\ntime:y\n0.5:-2\n1.25:1234.5",

@@ -89,7 +89,7 @@ impl Plot {
         static FONTS: Once = Once::new();
         FONTS.call_once(|| {
             let font =
-                plotters::style::register_font(FONT, FontStyle::Normal, epaint_default_fonts::HACK_REGULAR);
+                plotters::style::register_font(FONT, FontStyle::Normal, epaint_default_fonts::UBUNTU_LIGHT);
             assert!(font.is_ok(), "the font is built in");
         });
         let points = || runs.iter().flatten().flatten();
