@@ -10,6 +10,8 @@ pub mod png;
 pub mod safetensors;
 mod signature;
 mod tensor;
+#[cfg(test)]
+mod tests;
 
 pub use element::Element;
 pub use tensor::{Tensor, Values};

@@ -48,16 +48,19 @@ fn the_fitter_takes_a_spreadsheets_file_in_any_units() {
 
 #[test]
 fn splats_fit_a_picture() {
+    // It prints the PSNR of a coarser picture that has as many numbers as the 45 splats.
     let shrink = r#"
         import system.image;
         async fun main(): Result<Unit, string> {
-            Png.write("small.png", Png.read(System.args[0]).await?.resized(32, 28)).await?;
+            let small = Png.read(System.args[0]).await?.resized(32, 28);
+            Png.write("small.png", small).await?;
+            System.print(small.resized(12, 10).resized(32, 28).psnr(small));
         }"#;
     for device in devices() {
         let (folder, photo) = (Scratch::with_main(shrink), repository("examples/data/astronaut.png"));
-        folder.dreamc(&["run", "main.dream", "--", photo.to_str().unwrap()]).success();
+        let coarse = folder.dreamc(&["run", "main.dream", "--", photo.to_str().unwrap()]).success();
         let example = Example::run_in(folder, "splats", device, &["small.png"]);
-        example.assert_figure("PSNR of", 21.0..);
+        example.assert_figure("PSNR of", coarse.parse::<f64>().unwrap() + 2.0..);
         assert_eq!(example.picture_size("splats.png"), [64, 28]);
     }
 }

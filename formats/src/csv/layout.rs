@@ -109,18 +109,28 @@ fn without_header(grid: &Grid, rows: &[usize], sure: usize, width: usize) -> Res
     let start =
         rows.iter().copied().find(|&row| row == sure || could_be_data(&grid.rows[row])).unwrap_or(rows[0]);
     let (first, rest) = (&grid.rows[start], || grid.rows[start + 1..].iter().filter(|row| !row.is_comment));
-    // pandas calls its columns 0, 1, 2 and its index nothing, and gives each float a decimal point.
-    let has_no_corner = grid.text(first, 0).is_empty() && rest().all(|row| !grid.text(row, 0).is_empty());
-    let counts_up = (0..first.filled).all(|column| grid.text(first, column) == column.to_string())
-        && rest().all(|row| (0..row.filled).all(|column| grid.text(row, column).contains('.')));
     let is_mixed = start != sure && grid.kinds(first).contains(&Kind::Word);
-    if is_mixed || rest().next().is_some() && (has_no_corner || counts_up) {
+    if is_mixed || rest().next().is_some() && are_numbers_as_names(grid, first, rest()) {
         let skip =
             if start == rows[0] { String::new() } else { format!(", with `skip_first: {}`", first.line - 1) };
         let choice = "pass `header: Some(true)` or `header: Some(false)`";
         return Err(format!("line {} may be a header or data; {choice}{skip}", first.line));
     }
     Ok(start)
+}
+
+/// pandas calls its index nothing and its columns 0, 1, 2, and gives each float a decimal point. People
+/// head columns with years.
+fn are_numbers_as_names<'a>(grid: &Grid, first: &Row, rest: impl Iterator<Item = &'a Row> + Clone) -> bool {
+    let has_no_corner =
+        grid.text(first, 0).is_empty() && rest.clone().all(|row| !grid.text(row, 0).is_empty());
+    let counts_up = (0..first.filled).all(|column| grid.text(first, column).parse() == Ok(column))
+        && rest.clone().all(|row| (0..row.filled).all(|column| grid.text(row, column).contains('.')));
+    let is_year = |text: &str| text.parse().is_ok_and(|year| (1800..2200).contains(&year));
+    let ends_in_years =
+        |row: &Row| row.filled > 1 && (1..=2).all(|back| is_year(grid.text(row, row.filled - back)));
+    let has_years = ends_in_years(first) && !rest.clone().any(ends_in_years);
+    has_no_corner || counts_up || has_years
 }
 
 fn count_columns(grid: &Grid, header: Option<&Row>, data: &[usize]) -> Result<usize> {

@@ -5,6 +5,7 @@
 mod cell;
 mod grid;
 mod layout;
+mod separator;
 #[cfg(test)]
 mod tests;
 

@@ -76,7 +76,18 @@ fn small_and_headless_tables_keep_every_row() {
 #[test]
 fn other_columns_may_hold_anything() {
     let text = "when,Note,y,last\n2024-05-01 10:00,\"a;b,\n\"\"c\"\"\",1.5,\n2024-05-02 10:00,#N/A,2.5,\n";
-    assert_eq!(shown(text.as_bytes(), Options::default(), &["Y"]).as_deref(), Ok("y: 1.5 2.5"));
+    for text in [
+        text,
+        "y,ids\n1.5,\"1;2;3\"\n2.5,\"4;5;6\"",
+        "ids,y\n1;2;3,1.5\n4;5;6,2.5",
+        "a;b;y\nc, d;e;1,5\nf;g, 7;2,5",
+    ] {
+        assert_eq!(
+            shown(text.as_bytes(), Options::default(), &["Y"]).as_deref(),
+            Ok("y: 1.5 2.5"),
+            "{text:?}"
+        );
+    }
 }
 
 #[test]
@@ -88,8 +99,11 @@ fn doubt_and_damage_name_the_place() {
         ("x,y\n1,\"1,234\"", "line 2, column `y` is `1,234`, whose mark may"),
         ("x\ty\n1\t987\n2\t1.234", "line 3, column `y` is `1.234`, whose mark may"),
         ("x;y\n1;2.5\n3;4,5", "line 2, column `y` is `2.5`, with a decimal point, but line 3"),
-        ("x\n1,5\n2,25", "line 2: `1,5` may be one number or two"),
-        ("1,05\n2,25", "line 1: `1,05` may be one number or two"),
+        ("x\n1,5\n2,25", "line 2: `1,5` may be one number or more"),
+        ("x\n1,234.5\n2,000.5", "may be one number or more; pass `decimal: \".\"` for one"),
+        ("x\n12 500\n13 250", "or `separator: \" \"` for more"),
+        ("land,2020,2021\nChad,5,6", "line 1 may be a header or data"),
+        ("1,05\n2,25", "line 1: `1,05` may be one number or more"),
         ("x,y\n1,5,2,5\n3,5,4,5", "line 1 has 2 cells, but line 2 has 4"),
         ("x,y,z\n1,2\n3,4", "line 1 has 3 cells, but line 2 has 2"),
         ("x,y\n1,2\n\n\n3,4,5\n6,7\n8,9", "line 5 has 3 cells, but the table has 2 columns"),
@@ -104,6 +118,8 @@ fn doubt_and_damage_name_the_place() {
         ("x,y\n#DIV/0!,2\n3,4", "line 2, column `x` is `#DIV/0!`"),
         ("x,y\nNA,NA\n3,4", "line 2, column `x` is `NA`; pass `missing"),
         ("x,y\n1,\n3,4", "line 2, column `y` is empty"),
+        ("x\ty\n1\t2\n3\t\n", "line 3, column `y` is empty"),
+        ("x,y\n1,\"a\n\n# b\"\n2,3,4\n5,c", "line 5 has 3 cells"),
         ("x,y\n1,1e999", "line 2, column `y` is `1e999`, which is too large"),
         ("nm,400,500\n1,2,3\n4,5,6", "line 1 may be a header or data"),
         (",0,1\n0,2.5,3.5", "line 1 may be a header or data"),
@@ -126,6 +142,7 @@ fn each_option_settles_its_doubt() {
         ("x;y\n3;1.234", Options { decimal: Some(Decimal::Point), ..none() }, "x|y: 3 1.234"),
         ("x\n1,5\n2", Options { decimal: Some(Decimal::Comma), ..none() }, "x: 1.5 2"),
         ("x\n1,5\n2,25", Options { separator: Some(b','), ..none() }, "|: 1 5 2 25"),
+        ("x\n1,234.5", Options { decimal: Some(Decimal::Point), ..none() }, "x: 1234.5"),
         ("nm,400\n1,2", Options { header: Some(true), ..none() }, "nm|400: 1 2"),
         ("0,1\n2.5,3.5", Options { header: Some(false), ..none() }, "|: 0 1 2.5 3.5"),
         ("a,b\n1,2,3", Options { skip_first: 1, ..none() }, "||: 1 2 3"),
