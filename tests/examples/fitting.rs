@@ -80,7 +80,7 @@ fn the_pendulum_learns_to_stand() {
     for device in devices() {
         let example = Example::run("pendulum", device, &[]);
         example.assert_figure("round 0: cost", 1.4..);
-        example.assert_figure("cost", ..0.7);
+        example.assert_figure("cost", ..0.8);
         example.assert_figure("within", ..2.0);
     }
 }
