@@ -2,7 +2,9 @@
 
 use dreamc_autodiff::{Differentiator, Report, has_custom_derivative};
 use dreamc_diagnostics::{Diagnostic, Origin, has_errors};
-use dreamc_ir::{Constant, Function, FunctionId, Module, Op, count_insts, verify_module, walk};
+use dreamc_ir::{
+    Constant, Function, FunctionId, Inst, Module, Op, any_inst, count_insts, verify_module, walk,
+};
 use dreamc_passes::{Settings, inline_calls, optimize_with};
 use rustc_hash::FxHashSet;
 
@@ -109,12 +111,21 @@ fn inline_small_functions(
         let fits = |callee: FunctionId| origin == Origin::User || module.functions[callee].origin == origin;
         inline_calls(module, &mut function, |callee| small.contains(&callee) && fits(callee))?;
         optimize_with(module, &mut function, Settings::HOST);
-        if count_insts(&function.body.insts) <= SMALL_FUNCTION && !has_custom_derivative(&function) {
+        if count_insts(&function.body.insts) <= SMALL_FUNCTION
+            && !has_custom_derivative(&function)
+            && !loops_over_heap(&function)
+        {
             small.insert(id);
         }
         module.functions[id] = function;
     }
     Ok(())
+}
+
+/// Such a function, like the one that joins strings, outweighs its call, and is slow to compile.
+fn loops_over_heap(function: &Function) -> bool {
+    let insts = &function.body.insts;
+    any_inst(insts, Inst::is_loop) && any_inst(insts, |inst| matches!(inst.op, Op::Element { .. }))
 }
 
 fn flattened_shader(

@@ -10,9 +10,11 @@ const COUNT: i32 = offset_of!(Header, count) as i32;
 const LENGTH: i32 = offset_of!(Header, length) as i32;
 
 impl Translator<'_> {
-    pub(super) fn new_object(&mut self, layout: HeapLayoutId, length: Value) -> Outcome<clif::Value> {
+    pub(super) fn new_object(&mut self, layout: HeapLayoutId, inst: &Inst) -> Outcome<clif::Value> {
+        let fixed = self.function.integer(inst.args[0]).and_then(|length| u32::try_from(length).ok());
+        self.fixed_lengths.extend(fixed.map(|length| (inst.results[0], length)));
         let kind = self.address(self.linker()?.kind(layout));
-        let (length, site) = (self.operand(length), self.site(Fault::InCall));
+        let (length, site) = (self.operand(inst.args[0]), self.site(Fault::InCall));
         Ok(self.service_value(Service::New, &[kind, length, site], ADDRESS))
     }
 
@@ -53,7 +55,10 @@ impl Translator<'_> {
     /// `Op::Field` or `Op::Element`.
     pub(super) fn field(&mut self, inst: &Inst, layout: HeapLayoutId, field: u32) -> clif::Value {
         let object = self.operand(inst.args[0]);
+        let fixed = self.fixed_lengths.get(&inst.args[0]).copied();
         match inst.args[..] {
+            [_] if fixed.is_some() => {}
+            [_, index] if self.bound(index).zip(fixed).is_some_and(|(bound, length)| bound <= length) => {}
             [instance] if !self.is_known_to_exist(instance) => self.require(object, Fault::Unset, &[]),
             [array, index] if !self.is_trusted(array, index) => {
                 let (index, length) = (self.operand(index), self.length(array));

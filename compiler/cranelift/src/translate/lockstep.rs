@@ -155,6 +155,7 @@ impl Translator<'_> {
         body.extend(insts);
         lockstep.exports = exports.iter().copied().collect();
         self.guarded_cells.clear();
+        self.homes.slots.clear();
 
         let columns = self.columns_for(&exports)?;
         let run = |this: &mut Self, insts: &[Inst]| {

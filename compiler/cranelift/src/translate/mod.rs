@@ -10,6 +10,7 @@ mod control;
 mod faults;
 mod half;
 mod heap;
+mod homes;
 mod lockstep;
 mod places;
 mod recipes;
@@ -61,12 +62,15 @@ struct Translator<'a> {
     guarded_cells: FxHashMap<Value, (clif::Value, clif::Value)>,
     /// The lengths of objects, loaded before the loops that are being translated.
     lengths: FxHashMap<Value, clif::Value>,
+    /// The lengths of the objects that are made here, if they are constants.
+    fixed_lengths: FxHashMap<Value, u32>,
     /// Found when a loop first needs them.
     areas: Option<Areas>,
     /// Present within a stretch.
     trusted: Option<stretch::Trusted>,
     /// Whether the stack has been checked on every path to here.
     has_room: bool,
+    homes: homes::Homes,
     imports: calls::Imports,
     frame: places::Frame,
     kernel: Option<threads::Kernel>,
@@ -140,9 +144,11 @@ impl<'a> Translator<'a> {
             bounds: FxHashMap::default(),
             guarded_cells: FxHashMap::default(),
             lengths: FxHashMap::default(),
+            fixed_lengths: FxHashMap::default(),
             areas: None,
             trusted: None,
             has_room: false,
+            homes: homes::Homes::new(function),
             imports: calls::Imports::default(),
             frame: places::Frame::new(function),
             kernel: None,
@@ -183,14 +189,16 @@ impl<'a> Translator<'a> {
     /// For a value that is about to be translated again.
     fn forget(&mut self, value: Value) {
         self.values.remove(&value);
+        self.homes.slots.remove(&value);
         self.bounds.remove(&value);
+        self.fixed_lengths.remove(&value);
         self.guarded_cells.remove(&value);
     }
 
     fn operand(&mut self, value: Value) -> clif::Value {
         match self.function.constant(value) {
             Some(constant) => self.constant(constant),
-            None => self.values[&value],
+            None => self.fetch(value),
         }
     }
 
@@ -246,9 +254,15 @@ impl<'a> Translator<'a> {
         while let Some((first, rest)) = insts.split_first() {
             insts = match rest.split_first() {
                 Some((second, rest)) if control::decides(first, second) && !self.is_cheap_branch(second) => {
-                    self.branch(Some(first), second).map(|()| rest)?
+                    self.branch(Some(first), second)?;
+                    self.house_results(second);
+                    rest
                 }
-                _ => self.inst(first).map(|()| rest)?,
+                _ => {
+                    self.inst(first)?;
+                    self.house_results(first);
+                    rest
+                }
             };
         }
         Ok(())
@@ -282,7 +296,7 @@ impl<'a> Translator<'a> {
             Op::Load => self.load(inst),
             Op::Global(global) => self.allocated(self.linker()?.global(*global))?,
             Op::FunctionAddress(callee) => self.function_address(*callee)?,
-            Op::New(layout) => self.new_object(*layout, inst.args[0])?,
+            Op::New(layout) => self.new_object(*layout, inst)?,
             Op::Text(text) => self.allocated(self.linker()?.text(text))?,
             Op::BufferLength if self.kernel.is_some() => self.buffer_length(inst.args[0])?,
             Op::Length | Op::BufferLength => self.length(inst.args[0]),
