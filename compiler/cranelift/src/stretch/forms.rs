@@ -1,7 +1,7 @@
 //! The values of a loop that stay the same, or change by the same amount in each step.
 
 use super::areas::{Areas, Cells, may_overlap};
-use super::{LoopBody, stops};
+use super::{Context, LoopBody, stops};
 use crate::kernel_analysis::is_arithmetic;
 use dreamc_ir::{
     Axis, Binary, Builtin, Function, Inst, Op, Scalar, Substitution, Type, Unary, Value, Values, substitute,
@@ -48,7 +48,7 @@ pub(super) struct Forms<'a> {
 impl<'a> Forms<'a> {
     /// `counters` are the carried values that are taken to have these strides.
     pub fn of(
-        (function, areas, written): (&'a Function, &'a Areas, &'a FxHashSet<Cells>),
+        Context { function, areas, written, .. }: Context<'a>,
         body: &LoopBody,
         counters: &[(Value, i32)],
     ) -> Self {

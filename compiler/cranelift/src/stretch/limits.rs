@@ -28,6 +28,8 @@ pub(crate) enum Limit {
     Is(Value, bool),
     /// An invariant object is not the empty one.
     Exists(Value),
+    /// Two invariant objects are not the same.
+    Differ(Value, Value),
     /// The worker has sums of its own for a buffer, if the buffer can have any.
     Summed(Value),
 }
@@ -43,6 +45,7 @@ impl Limit {
                 form.core.into_iter().chain(of_end(low)).chain(of_end(high)).collect()
             }
             Self::Avoids(form, value) => form.core.into_iter().chain([value]).collect(),
+            Self::Differ(one, other) => vec![one, other],
             Self::Is(value, _) | Self::Exists(value) | Self::Summed(value) => vec![value],
         }
     }

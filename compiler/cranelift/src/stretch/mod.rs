@@ -7,16 +7,21 @@
 
 mod areas;
 mod forms;
+mod lanes;
 mod limits;
 
 pub(crate) use areas::Areas;
 pub(crate) use forms::Linear;
+pub(crate) use lanes::{LANES, Spread, Spreads};
 pub(crate) use limits::{End, Limit};
 
 use crate::abi::STOPPING_FUNCTIONS;
 use areas::Cells;
-use dreamc_ir::{Binary, Function, Inst, Op, Region, Substitution, Type, Unary, Value, count_insts, walk};
+use dreamc_ir::{
+    Binary, Function, Inst, Module, Op, Region, Substitution, Type, Unary, Value, count_insts, walk,
+};
 use forms::Forms;
+use lanes::Lanes;
 use limits::Limits;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -42,6 +47,18 @@ pub(crate) struct LoopBody<'a> {
     pub over_threads: bool,
     /// Any other values that are given anew to each step.
     pub others: &'a [Value],
+    /// Whether a step does anything besides `insts`.
+    pub does_more: bool,
+}
+
+/// What is known around a loop.
+#[derive(Clone, Copy)]
+struct Context<'a> {
+    module: &'a Module,
+    function: &'a Function,
+    areas: &'a Areas,
+    /// What the loop stores to.
+    written: &'a FxHashSet<Cells>,
 }
 
 pub(crate) struct Stretch {
@@ -55,9 +72,11 @@ pub(crate) struct Stretch {
     pub insts: Vec<Inst>,
     pub decided: Vec<(Value, bool)>,
     /// The indices that are in range, each with its array, its buffer, or the result of its `Index`.
-    pub indices: Vec<((Value, Value), Linear)>,
+    pub indices: FxHashMap<(Value, Value), Linear>,
     /// The objects that are not empty.
     pub objects: FxHashSet<Value>,
+    /// Present if it can run in lanes.
+    pub spreads: Option<Spreads>,
 }
 
 /// Whether the program ends in `region`.
@@ -69,22 +88,23 @@ pub(crate) fn stops(region: &Region) -> bool {
 }
 
 impl Stretch {
-    pub fn find(function: &Function, areas: &Areas, body: &LoopBody) -> Option<Self> {
+    pub fn find(module: &Module, function: &Function, areas: &Areas, body: &LoopBody) -> Option<Self> {
         let mut written = FxHashSet::default();
         if !is_innermost(function, areas, body.insts, &mut written) || count_insts(body.insts) > MOST_INSTS {
             return None;
         }
+        let context = Context { module, function, areas, written: &written };
         let mut counters = likely_counters(function, body);
         for _ in 0..ATTEMPTS {
             let rising: Vec<_> = counters.iter().map(|&(at, stride)| (body.params[at], stride)).collect();
-            let forms = Forms::of((function, areas, &written), body, &rising);
+            let forms = Forms::of(context, body, &rising);
             let mut pruning = Pruning {
                 function,
                 forms: &forms,
                 limits: Limits::guess(function, &forms, body.insts, body.again),
                 yielded: Substitution::default(),
                 decided: Vec::new(),
-                indices: Vec::new(),
+                indices: FxHashMap::default(),
                 objects: FxHashSet::default(),
             };
             let insts = pruning.insts(body.insts);
@@ -96,7 +116,14 @@ impl Stretch {
             });
             if counters.len() == rising.len() {
                 let goes_on = body.again.is_none_or(|again| pruning.truth(again) == Some(true));
-                return goes_on.then(|| pruning.finish(insts, counters))?;
+                goes_on.then_some(())?;
+                let is_independent = counters.len() == body.params.len() && !body.does_more;
+                let given: Vec<_> = rising.into_iter().chain(body.step.map(|step| (step, 1))).collect();
+                let lanes =
+                    is_independent.then(|| Lanes::find(context, &forms, &pruning.indices, &given, &insts));
+                let (spreads, limits) = lanes.flatten().unzip();
+                limits.into_iter().flatten().for_each(|limit| pruning.limits.add(limit));
+                return pruning.finish(insts, counters, spreads);
             }
         }
         None
@@ -151,7 +178,7 @@ struct Pruning<'a> {
     /// From the result of a decided branch to what its side yields.
     yielded: Substitution,
     decided: Vec<(Value, bool)>,
-    indices: Vec<((Value, Value), Linear)>,
+    indices: FxHashMap<(Value, Value), Linear>,
     objects: FxHashSet<Value>,
 }
 
@@ -246,12 +273,17 @@ impl Pruning<'_> {
             _ => return,
         };
         if let Some(form) = self.forms.get(inst.args[1]) {
-            self.indices.push(((key, inst.args[1]), form));
+            self.indices.insert((key, inst.args[1]), form);
             self.limits.add(Limit::Within { form, spread: 0, low: End::Number(0), high });
         }
     }
 
-    fn finish(self, insts: Vec<Inst>, counters: Vec<(usize, i32)>) -> Option<Stretch> {
+    fn finish(
+        self,
+        insts: Vec<Inst>,
+        counters: Vec<(usize, i32)>,
+        spreads: Option<Spreads>,
+    ) -> Option<Stretch> {
         let Self { forms, limits, decided, indices, objects, .. } = self;
         let moves = |limit: &Limit| matches!(limit, Limit::Within { form, .. } if !form.is_invariant());
         if !limits.list.iter().any(moves) {
@@ -286,6 +318,7 @@ impl Pruning<'_> {
             decided,
             indices,
             objects,
+            spreads,
         })
     }
 }

@@ -14,9 +14,14 @@ fn working(scalar: Scalar) -> Scalar {
 impl Translator<'_> {
     pub(super) fn arithmetic(&mut self, inst: &Inst) -> Outcome<clif::Value> {
         let args = self.operands(&inst.args);
+        let result = self.compute(inst, &args)?;
+        Ok(self.watch_for_nan(inst, &args, result))
+    }
+
+    pub(super) fn compute(&mut self, inst: &Inst, args: &[clif::Value]) -> Outcome<clif::Value> {
         // Objects are compared as addresses.
         let scalar = self.function.ty(inst.args[0]).as_scalar().unwrap_or(Scalar::U64);
-        let result = match (&inst.op, &args[..]) {
+        Ok(match (&inst.op, args) {
             (&Op::Unary(op), &[x]) if scalar.is_float() => self.float_unary(op, scalar, x),
             (&Op::Unary(op), &[x]) => self.integer_unary(op, scalar, x),
             (&Op::Binary(op @ (Binary::Min | Binary::Max)), &[x, y]) if scalar.is_float() => {
@@ -44,8 +49,7 @@ impl Translator<'_> {
                 self.with_bits(bits, to)
             }
             (op, _) => return Err(self.unexpected(format_args!("an ill-formed {op:?}"))),
-        };
-        Ok(self.watch_for_nan(inst, &args, result))
+        })
     }
 
     /// An integer of the scalar's width.
@@ -66,6 +70,9 @@ impl Translator<'_> {
     }
 
     pub(super) fn reinterpret(&mut self, x: clif::Value, ty: clif::Type) -> clif::Value {
+        if self.type_of(x) == ty {
+            return x;
+        }
         self.builder.ins().bitcast(ty, MemFlagsData::new(), x)
     }
 
@@ -94,7 +101,7 @@ impl Translator<'_> {
             Unary::Trunc => return self.builder.ins().trunc(x),
             Unary::Sqrt => self.builder.ins().sqrt(x),
             Unary::Rsqrt => {
-                let (one, root) = (self.float(register_type(scalar), 1.0), self.builder.ins().sqrt(x));
+                let (one, root) = (self.float(self.type_of(x), 1.0), self.builder.ins().sqrt(x));
                 self.builder.ins().fdiv(one, root)
             }
             _ => self.service_value(Service::Unary(op, working(scalar)), &[x], register_type(scalar)),
@@ -128,11 +135,15 @@ impl Translator<'_> {
         // This form is one instruction, which gives `y` if either is NaN.
         let (low, high) = if op == Binary::Min { (x, y) } else { (y, x) };
         let picks_x = self.builder.ins().fcmp(FloatCC::LessThan, low, high);
-        let picked = self.builder.ins().select(picks_x, x, y);
+        let picked = self.select(picks_x, x, y);
         if !y_may_be_nan {
             return picked;
         }
         let y_is_nan = self.builder.ins().fcmp(FloatCC::Unordered, y, y);
+        if self.type_of(x).is_vector() {
+            return self.select(y_is_nan, x, picked);
+        }
+        // A jump that is never taken costs less.
         self.builder.ins().select(y_is_nan, x, picked)
     }
 

@@ -20,12 +20,12 @@ pub(super) enum Buffer {
 pub(super) type ElementLayout = Rc<(u64, Vec<Leaf>)>;
 
 /// One cell of a buffer.
-struct Target {
+pub(super) struct Target {
     scalar: Scalar,
     /// In bytes from the start of its element, and of that from the next.
     offset: clif::Value,
     stride: u64,
-    access: Access,
+    pub access: Access,
 }
 
 impl Translator<'_> {
@@ -66,7 +66,7 @@ impl Translator<'_> {
         })
     }
 
-    fn target(&mut self, inst: &Inst, leaf: u32, writes: bool) -> Outcome<Target> {
+    pub(super) fn target(&mut self, inst: &Inst, leaf: u32, writes: bool) -> Outcome<Target> {
         let (buffer, layout) = (self.buffer(inst.args[0])?, self.element_layout(inst.args[0])?);
         let (stride, leaf) = (layout.0, &layout.1[leaf as usize]);
         let (element, length) = (self.operand(inst.args[1]), self.buffer_length(inst.args[0])?);

@@ -14,7 +14,7 @@ impl Translator<'_> {
     /// The F16 nearest to an F32 or F64, as an F32.
     pub(super) fn round_to_half(&mut self, x: clif::Value) -> clif::Value {
         let ty = self.type_of(x);
-        let dropped_bits = if ty == types::F32 { 13 } else { 42 };
+        let dropped_bits = if ty.lane_type() == types::F32 { 13 } else { 42 };
         let [sign_mask, exponent_mask, least_normal, beyond_largest, shift] =
             [-0.0, f64::INFINITY, 1.0 / 16384.0, 65536.0, (1u64 << dropped_bits) as f64]
                 .map(|number| self.float(ty, number));
@@ -22,9 +22,9 @@ impl Translator<'_> {
         // Adding and subtracting a power of two rounds away the bits below that power's last place.
         let power = self.builder.ins().band(x, exponent_mask);
         let is_normal = self.builder.ins().fcmp(FloatCC::LessThan, least_normal, power);
-        let power = self.builder.ins().select(is_normal, power, least_normal);
+        let power = self.select(is_normal, power, least_normal);
         let is_finite = self.builder.ins().fcmp(FloatCC::LessThan, power, beyond_largest);
-        let power = self.builder.ins().select(is_finite, power, beyond_largest);
+        let power = self.select(is_finite, power, beyond_largest);
         let rounder = self.builder.ins().fmul(power, shift);
         let sign = self.builder.ins().band(x, sign_mask);
         let magnitude = self.builder.ins().bxor(x, sign);
@@ -41,7 +41,7 @@ impl Translator<'_> {
     }
 
     fn scale(&mut self, x: clif::Value, factor: f64) -> clif::Value {
-        let factor = self.float(types::F32, factor);
+        let factor = self.float(self.type_of(x), factor);
         self.builder.ins().fmul(x, factor)
     }
 

@@ -13,6 +13,7 @@ use super::recipes::Recipes;
 use super::{MEMORY, Outcome, Translator};
 use crate::abi::{SCALARS, SUBGROUP_OPS, Service};
 use crate::kernel_analysis::{Guard, is_convergent, loop_control, use_counts, varying_values};
+use crate::stretch::LoopBody;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{self as clif, InstBuilder, types};
 use dreamc_ir::{Function, Inst, Op, Region, SubgroupOp, Value};
@@ -171,8 +172,16 @@ impl Translator<'_> {
         let Some(list) = active.list else {
             let imported: Vec<Value> = imports.iter().map(|&(value, _)| value).collect();
             let guard = Guard::of(&body, |value| !self.varies(value));
-            let guard = guard.filter(|_| tail_uses.is_none() && exports.is_empty());
-            return self.for_all_threads(&body, &imported, guard, &run);
+            let has_tail = tail_uses.is_some() || !exports.is_empty();
+            let does_more = has_tail || !imports.is_empty();
+            let body = LoopBody {
+                insts: &body,
+                others: &imported,
+                over_threads: true,
+                does_more,
+                ..LoopBody::default()
+            };
+            return self.for_all_threads(body, guard.filter(|_| !has_tail), &run);
         };
         let first = self.integer(types::I32, 0);
         self.count_up(first, active.count, |this, position| {

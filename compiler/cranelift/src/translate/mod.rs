@@ -11,6 +11,7 @@ mod faults;
 mod half;
 mod heap;
 mod homes;
+mod lanes;
 mod lockstep;
 mod places;
 mod recipes;
@@ -214,15 +215,21 @@ impl<'a> Translator<'a> {
         }
     }
 
+    /// `number` in a float type, or in each lane of one.
     fn float(&mut self, ty: clif::Type, number: f64) -> clif::Value {
-        self.float_with_bits(
-            ty,
-            if ty == types::F32 { (number as f32).to_bits().into() } else { number.to_bits() },
-        )
+        let bits =
+            if ty.lane_type() == types::F32 { (number as f32).to_bits().into() } else { number.to_bits() };
+        let scalar = self.float_with_bits(ty.lane_type(), bits);
+        if ty.is_vector() { self.builder.ins().splat(ty, scalar) } else { scalar }
     }
 
-    /// Cranelift builds a scalar constant again in each step of a loop, but keeps a vector in a register.
+    /// On x86-64, Cranelift builds a scalar constant again in each step of a loop, but keeps a vector in a register.
     fn float_with_bits(&mut self, ty: clif::Type, bits: u64) -> clif::Value {
+        match ty {
+            _ if self.is_x64() => {}
+            types::F32 => return self.builder.ins().f32const(f32::from_bits(bits as u32)),
+            _ => return self.builder.ins().f64const(f64::from_bits(bits)),
+        }
         let lanes = ty.by(128 / ty.bits()).expect("a vector of floats");
         let constant = self.builder.func.dfg.constants.insert(u128::from(bits).to_le_bytes()[..].into());
         let vector = self.builder.ins().vconst(lanes, constant);

@@ -128,7 +128,7 @@ impl Translator<'_> {
     }
 
     fn sink(&mut self) -> clif::Value {
-        let sink = self.frame.sink.unwrap_or_else(|| self.stack_slot(8));
+        let sink = self.frame.sink.unwrap_or_else(|| self.stack_slot(16));
         self.frame.sink = Some(sink);
         self.builder.ins().stack_addr(ADDRESS, sink, 0)
     }

@@ -32,6 +32,10 @@ impl Translator<'_> {
         no: clif::Value,
     ) -> clif::Value {
         let ty = self.type_of(yes);
+        if ty.is_vector() {
+            let mask = self.reinterpret(condition, ty);
+            return self.builder.ins().bitselect(mask, yes, no);
+        }
         // Only there does Cranelift select floats by jumping.
         if !ty.is_float() || !self.is_x64() {
             return self.builder.ins().select(condition, yes, no);
@@ -45,8 +49,7 @@ impl Translator<'_> {
                 let lanes = ty.by(128 / ty.bits()).expect("a vector of floats");
                 let [x, y] = args.map(|arg| self.builder.ins().splat(lanes, arg));
                 let mask = self.builder.ins().fcmp(cond, x, y);
-                let flags = clif::MemFlagsData::new().with_endianness(clif::Endianness::Little);
-                let mask = self.builder.ins().bitcast(lanes, flags, mask);
+                let mask = self.reinterpret(mask, lanes);
                 self.builder.ins().extractlane(mask, 0)
             }
             _ => {

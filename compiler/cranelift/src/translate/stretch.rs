@@ -2,7 +2,7 @@
 
 use super::control::block_args;
 use super::{ADDRESS, Outcome, Translator};
-use crate::stretch::{Areas, End, Limit, Linear, LoopBody, Stretch};
+use crate::stretch::{Areas, End, LANES, Limit, Linear, LoopBody, Stretch};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{self as clif, InstBuilder, types};
 use dreamc_ir::{Constant, Inst, Op, Type, Value, count_insts};
@@ -14,7 +14,11 @@ pub(super) const FEWEST_STEPS: u32 = 8;
 /// A short body is written out up to four times, within this many instructions.
 const MOST_UNROLLED_INSTS: usize = 48;
 
-fn copies_of(stretch: &Stretch) -> i64 {
+/// The steps in one turn of a stretch's loop.
+fn steps_at_once(stretch: &Stretch) -> i64 {
+    if stretch.spreads.is_some() {
+        return LANES.into();
+    }
     let size = count_insts(&stretch.insts);
     [4, 2].into_iter().find(|&copies| copies as usize * size <= MOST_UNROLLED_INSTS).unwrap_or(1)
 }
@@ -62,7 +66,9 @@ impl Translator<'_> {
             return Ok(None);
         }
         let areas = self.areas.get_or_insert_with(|| Areas::of(self.environment.module, self.function));
-        let Some(stretch) = Stretch::find(self.function, areas, &steps.body) else { return Ok(None) };
+        let found = Stretch::find(self.environment.module, self.function, areas, &steps.body);
+        let Some(mut stretch) = found else { return Ok(None) };
+        stretch.spreads = stretch.spreads.filter(|_| self.has_vectors());
         let cores = self.compute_cores(&stretch, steps, initial)?;
 
         let (none, zero) = (self.integer(ADDRESS, -1), self.integer(ADDRESS, 0));
@@ -88,7 +94,7 @@ impl Translator<'_> {
             ends = self.narrow(ends, limit, &cores)?;
         }
         let length = self.builder.ins().isub(ends[1], ends[0]);
-        let left_over = self.builder.ins().band_imm_u(length, copies_of(&stretch) - 1);
+        let left_over = self.builder.ins().band_imm_u(length, steps_at_once(&stretch) - 1);
         ends[1] = self.builder.ins().isub(ends[1], left_over);
         let exists = self.builder.ins().icmp(IntCC::SignedLessThan, ends[0], ends[1]);
         ends[0] = self.builder.ins().select(exists, ends[0], none);
@@ -118,7 +124,7 @@ impl Translator<'_> {
                 let counter = self.builder.ins().iadd_imm_s(initial[position], i64::from(step * stride));
                 self.values.insert(steps.body.params[position], counter);
             }
-            self.insts(&stretch.linears)?;
+            stretch.linears.iter().try_for_each(|inst| self.inst(inst))?;
             Outcome::Ok(forms.iter().map(|form| form.core.map(|core| self.operand(core))).collect::<Vec<_>>())
         };
         let firsts = at_step(0)?;
@@ -218,6 +224,10 @@ impl Translator<'_> {
                 let condition = self.operand(condition);
                 self.builder.ins().icmp_imm_u(IntCC::Equal, condition, i64::from(holds))
             }
+            Limit::Differ(one, other) => {
+                let (one, other) = (self.operand(one), self.operand(other));
+                self.builder.ins().icmp(IntCC::NotEqual, one, other)
+            }
             Limit::Exists(object) => self.operand(object),
             Limit::Summed(buffer) => match self.sums_of(buffer)? {
                 Some(sums) => sums,
@@ -269,13 +279,13 @@ impl Translator<'_> {
 
         self.builder.switch_to_block(head);
         self.poll_interrupt();
-        let (copies, mut next) = (copies_of(&stretch), self.operands(steps.body.params));
+        let (copies, mut next) = (steps_at_once(&stretch), self.operands(steps.body.params));
         let ready: Vec<Value> = stretch.invariants.iter().map(|inst| inst.results[0]).collect();
         let computed = self.operands(&ready);
-        let indices = stretch.indices.into_iter().collect();
-        self.trusted = Some(Trusted { step, ahead: 0, cores, indices, objects: stretch.objects });
+        self.trusted =
+            Some(Trusted { step, ahead: 0, cores, indices: stretch.indices, objects: stretch.objects });
         let first = self.builder.ins().ireduce(types::I32, step);
-        for ahead in 0..copies {
+        for ahead in 0..if stretch.spreads.is_some() { 1 } else { copies } {
             self.trusted.iter_mut().for_each(|trusted| trusted.ahead = ahead);
             let number = self.builder.ins().iadd_imm_u(first, ahead);
             (steps.enter)(self, number)?;
@@ -284,8 +294,16 @@ impl Translator<'_> {
                 let known = self.constant(Constant::bool(holds));
                 self.values.insert(condition, known);
             }
-            (steps.run)(self, &stretch.insts)?;
-            next = self.operands(steps.body.next);
+            if let Some(spreads) = &stretch.spreads {
+                self.insts_in_lanes(&stretch.insts, spreads)?;
+                for &(position, stride) in &stretch.counters {
+                    let moved = self.integer(types::I32, copies * i64::from(stride));
+                    next[position] = self.builder.ins().iadd(next[position], moved);
+                }
+            } else {
+                (steps.run)(self, &stretch.insts)?;
+                next = self.operands(steps.body.next);
+            }
             for inst in steps.body.insts {
                 inst.for_each_definition(&mut |value| self.forget(value));
             }

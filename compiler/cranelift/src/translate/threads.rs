@@ -163,12 +163,10 @@ impl Translator<'_> {
         Ok(self.stepped(start, thread, bytes))
     }
 
-    /// Runs `insts` through `run` for every thread, row by row. `run` defines `others` for each. Those
-    /// beyond `guard` have nothing to do.
+    /// Runs `body` through `run` for every thread, row by row. Those beyond `guard` have nothing to do.
     pub(super) fn for_all_threads(
         &mut self,
-        insts: &[Inst],
-        others: &[Value],
+        body: LoopBody,
         guard: Option<Guard>,
         run: &dyn Fn(&mut Self, &[Inst]) -> Outcome,
     ) -> Outcome {
@@ -180,7 +178,6 @@ impl Translator<'_> {
                 let thread = this.builder.ins().iadd(first, x);
                 this.enter_thread(thread, [x, y, z])
             };
-            let body = LoopBody { insts, others, over_threads: true, ..LoopBody::default() };
             let mut count = row.0;
             if let Some(Guard { id, bound, is_included }) = guard {
                 let (bound, [zero, all]) = (

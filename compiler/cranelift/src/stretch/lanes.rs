@@ -1,0 +1,171 @@
+//! Whether a stretch can run four steps at once, in the lanes of vectors. Each lane does just what its step
+//! would, so the results are the same to the bit.
+
+use super::areas::may_overlap;
+use super::forms::{Forms, Linear};
+use super::{Context, Limit};
+use dreamc_ir::{Binary, Inst, Item, Op, Scalar, Unary, Value};
+use rustc_hash::FxHashMap;
+
+pub(crate) const LANES: i32 = 4;
+
+/// How a value differs between the lanes. One with no entry is the same in all.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Spread {
+    /// An integer that is computed for the first lane, and rises by this much to each next one.
+    Rising(i32),
+    /// A place that is computed for the first lane. Those of the others follow it.
+    Adjacent,
+    Vector,
+}
+
+pub(crate) type Spreads = FxHashMap<Value, Spread>;
+
+/// An access to an array or a buffer.
+#[derive(Clone, Copy)]
+struct Access {
+    holder: Value,
+    index: Linear,
+    item: Item,
+    writes: bool,
+}
+
+pub(super) struct Lanes<'a> {
+    context: Context<'a>,
+    forms: &'a Forms<'a>,
+    indices: &'a FxHashMap<(Value, Value), Linear>,
+    spreads: Spreads,
+    elements: FxHashMap<Value, Access>,
+    accesses: Vec<Access>,
+}
+
+impl<'a> Lanes<'a> {
+    /// Also gives the limits under which no step depends on another. `counters` are all that steps are given.
+    pub fn find(
+        context: Context<'a>,
+        forms: &'a Forms,
+        indices: &'a FxHashMap<(Value, Value), Linear>,
+        counters: &[(Value, i32)],
+        insts: &[Inst],
+    ) -> Option<(Spreads, Vec<Limit>)> {
+        let spreads = counters.iter().map(|&(value, stride)| (value, Spread::Rising(stride))).collect();
+        let mut lanes =
+            Self { context, forms, indices, spreads, elements: FxHashMap::default(), accesses: Vec::new() };
+        insts.iter().try_for_each(|inst| lanes.inst(inst, false))?;
+        let mut limits = Vec::new();
+        let written: Vec<&Access> = lanes.accesses.iter().filter(|access| access.writes).collect();
+        for store in &written {
+            let others =
+                lanes.accesses.iter().filter(|other| other.item == store.item && other.index != store.index);
+            for other in others {
+                match context.function.ty(store.holder).item() {
+                    _ if other.holder == store.holder => return None,
+                    Item::Object => limits.push(Limit::Differ(store.holder, other.holder)),
+                    // A buffer that is written is bound once.
+                    _ => {}
+                }
+            }
+        }
+        (!written.is_empty()).then_some((lanes.spreads, limits))
+    }
+
+    fn spread(&self, value: Value) -> Option<Spread> {
+        self.spreads.get(&value).copied()
+    }
+
+    /// Within a branch, all the lanes run both sides.
+    fn inst(&mut self, inst: &Inst, in_branch: bool) -> Option<()> {
+        let function = self.context.function;
+        let form = inst.results.first().and_then(|&result| self.forms.get(result));
+        let spread = match inst.op {
+            Op::If => {
+                inst.regions
+                    .iter()
+                    .flat_map(|side| &side.insts)
+                    .try_for_each(|inst| self.inst(inst, true))?;
+                inst.results.iter().all(|&result| self.fits_lane(result)).then_some(())?;
+                self.spreads.extend(inst.results.iter().map(|&result| (result, Spread::Vector)));
+                return Some(());
+            }
+            Op::Unary(Unary::Detach) => {
+                self.elements
+                    .extend(self.elements.get(&inst.args[0]).map(|&access| (inst.results[0], access)));
+                self.spread(inst.args[0])
+            }
+            Op::Element { layout, .. } => {
+                let access =
+                    self.access(inst, inst.results[0], self.context.module.heap_layout(layout).stride)?;
+                self.elements.insert(inst.results[0], access);
+                (!access.index.is_invariant()).then_some(Spread::Adjacent)
+            }
+            _ if let Some(form) = form => {
+                Some(form.stride?).filter(|&stride| stride != 0).map(Spread::Rising)
+            }
+            Op::Load | Op::Store if function.integer(inst.args[1]) != Some(0) => return None,
+            Op::Load if !self.elements.contains_key(&inst.args[0]) => {
+                let cells = self.context.areas.cells(function, inst.args[0]);
+                return (!self.context.written.iter().any(|&written| may_overlap(written, cells)))
+                    .then_some(());
+            }
+            Op::Load | Op::Store => self.reach(*self.elements.get(&inst.args[0])?, inst, in_branch)?,
+            Op::BufferLoad { .. } | Op::BufferStore { .. } if function.integer(inst.args[2]) == Some(0) => {
+                let size =
+                    self.context.module.shape(function.ty(inst.args[0]).as_buffer()?).packing().stride();
+                let access = self.access(inst, *inst.results.first().or(inst.args.last())?, size)?;
+                self.reach(access, inst, in_branch)?
+            }
+            ref op if !op.is_arithmetic() || !function.effects(inst).is_empty() => return None,
+            _ if inst.args.iter().all(|&arg| self.spread(arg).is_none()) => None,
+            _ => Some(self.has_vector_form(inst).then_some(Spread::Vector)?),
+        };
+        self.spreads.extend(inst.results.first().copied().zip(spread));
+        Some(())
+    }
+
+    /// `inst` takes an array or a buffer, and an index. Its elements hold `value` and take `size` bytes.
+    fn access(&self, inst: &Inst, value: Value, size: u64) -> Option<Access> {
+        let (index, item) =
+            (*self.indices.get(&(inst.args[0], inst.args[1]))?, self.context.function.ty(value).item());
+        let is_word = matches!(item, Item::Scalar(Scalar::F32 | Scalar::I32 | Scalar::U32));
+        (index.is_invariant() || index.stride == Some(1) && size == 4 && is_word).then(|| Access {
+            holder: self.forms.original(inst.args[0]),
+            index,
+            item,
+            writes: false,
+        })
+    }
+
+    /// Takes in a load or a store, and gives the spread of what it loads.
+    fn reach(&mut self, access: Access, inst: &Inst, in_branch: bool) -> Option<Option<Spread>> {
+        let writes = inst.results.is_empty();
+        self.accesses.push(Access { writes, ..access });
+        match access.index.is_invariant() {
+            true => (!writes).then_some(None),
+            false => (!writes || !in_branch).then_some(Some(Spread::Vector)),
+        }
+    }
+
+    fn fits_lane(&self, value: Value) -> bool {
+        use Scalar::*;
+        matches!(self.context.function.ty(value).as_scalar(), Some(Bool | I32 | U32 | F16 | F32))
+    }
+
+    fn has_vector_form(&self, inst: &Inst) -> bool {
+        use {Binary::*, Scalar::*, Unary::*};
+        let Some(from) = self.context.function.ty(inst.args[0]).as_scalar() else { return false };
+        inst.args.iter().chain(&inst.results).all(|&value| self.fits_lane(value))
+            && match inst.op {
+                Op::Unary(op) => {
+                    matches!(op, Negate | Abs | Not | Sqrt | Rsqrt | Floor | Ceil | Round | Trunc)
+                }
+                Op::Binary(ShiftLeft | ShiftRight) => self.spread(inst.args[1]).is_none(),
+                Op::Binary(Divide) => from.is_float(),
+                Op::Binary(op) => matches!(op, Add | Subtract | Multiply | Min | Max | And | Or | Xor),
+                Op::Compare(_) | Op::Select => true,
+                Op::Fma => from == F32,
+                Op::Convert(to) => from != Bool && to != U32 || to.is_integer() && !from.is_float(),
+                Op::Bitcast(to) => from != F16 && to != F16,
+                _ => false,
+            }
+    }
+}

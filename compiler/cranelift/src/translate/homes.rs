@@ -1,0 +1,61 @@
+//! Keeps long-lived values in stack slots, in a very large function. Otherwise allocating its registers
+//! takes time in proportion to those values times its branches.
+
+use super::{ADDRESS, MEMORY, Translator};
+use cranelift_codegen::ir::{self as clif, InstBuilder};
+use dreamc_ir::{Function, Inst, Op, Value, count_insts, walk};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+const LARGE_FUNCTION: usize = 2000;
+/// A value is long-lived if this many instructions lie between it and a use.
+const FAR: usize = 250;
+
+#[derive(Default)]
+pub(super) struct Homes {
+    long_lived: FxHashSet<Value>,
+    /// Each holds a copy, so any may be forgotten.
+    pub slots: FxHashMap<Value, clif::StackSlot>,
+}
+
+impl Homes {
+    pub fn new(function: &Function) -> Self {
+        let mut homes = Self::default();
+        if count_insts(&function.body.insts) < LARGE_FUNCTION {
+            return homes;
+        }
+        let (mut position, mut defined) = (0, FxHashMap::default());
+        walk(&function.body.insts, &mut |inst| {
+            position += 1;
+            let is_far = |arg: &&Value| defined.get(*arg).is_some_and(|&at| at + FAR < position);
+            homes.long_lived.extend(inst.args.iter().filter(is_far));
+            // The address of a local costs nothing to compute again.
+            if inst.op != Op::Local {
+                let end = position + inst.regions.iter().map(|region| region.insts.len()).sum::<usize>();
+                defined.extend(inst.results.iter().map(|&result| (result, end)));
+            }
+        });
+        homes
+    }
+}
+
+impl Translator<'_> {
+    /// After `inst` has been translated.
+    pub(super) fn house_results(&mut self, inst: &Inst) {
+        for result in &inst.results {
+            if self.homes.long_lived.contains(result) {
+                let slot = self.stack_slot(8);
+                let address = self.builder.ins().stack_addr(ADDRESS, slot, 0);
+                self.builder.ins().store(MEMORY, self.values[result], address, 0);
+                self.homes.slots.insert(*result, slot);
+            }
+        }
+    }
+
+    /// The translation of a value that is no constant.
+    pub(super) fn fetch(&mut self, value: Value) -> clif::Value {
+        let translated = self.values[&value];
+        let Some(&slot) = self.homes.slots.get(&value) else { return translated };
+        let (ty, address) = (self.type_of(translated), self.builder.ins().stack_addr(ADDRESS, slot, 0));
+        self.builder.ins().load(ty, MEMORY, address, 0)
+    }
+}
