@@ -5,10 +5,11 @@ use crate::report::Report;
 use crate::{backward, codes, forward, prepare};
 use dreamc_diagnostics::Diagnostic;
 use dreamc_ir::{
-    Builder, Differentiability, Differentiation, Function, FunctionId, Inst, Mode, Module, Op, Type, walk,
+    Builder, Differentiability, Differentiation, Function, FunctionId, Inst, Mode, Module, Op, Type,
+    any_inst, used_values, walk,
 };
 use dreamc_passes::{Settings, hoist_workgroup_arrays, inline_calls, optimize_with, resolve_buffer_choices};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 /// Far more than fits any device; it stops a function that differentiates itself.
 const MAX_ORDER: usize = 16;
@@ -40,8 +41,8 @@ impl Differentiator {
     /// Replaces each `Differentiate` in `function` by a call, and gives whether there were any. A
     /// derived function may hold requests of its own.
     pub fn expand(&mut self, module: &mut Module, function: &mut Function) -> Result<bool, Diagnostic> {
-        let mut used = FxHashSet::from_iter(function.body.yields.iter().copied());
-        function.body.insts.iter().for_each(|inst| inst.for_each_use(&mut |value| _ = used.insert(value)));
+        let mut used = used_values(&function.body.insts);
+        used.extend(&function.body.yields);
         let mut body = std::mem::take(&mut function.body);
         let mut outcome = Ok(false);
         body.walk_mut(&mut |inst| {
@@ -161,9 +162,7 @@ fn caller_of(module: &Module, id: FunctionId) -> Function {
 }
 
 fn reads_buffers(function: &Function) -> bool {
-    let mut found = false;
-    walk(&function.body.insts, &mut |inst| {
-        found |= matches!(inst.op, Op::BufferLoad { .. } | Op::Layer(..) | Op::Tile(_))
-    });
-    found
+    any_inst(&function.body.insts, |inst| {
+        matches!(inst.op, Op::BufferLoad { .. } | Op::Layer(..) | Op::Tile(_))
+    })
 }

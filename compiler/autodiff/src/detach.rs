@@ -3,7 +3,7 @@
 use crate::activity::can_vary;
 use dreamc_ir::{
     Binary, Builder, Compare, Differentiability, Function, Inst, Op, Role, Substitution, Unary, Value,
-    substitute,
+    rewrite_function, substitute,
 };
 
 /// Writes `@no_diff` and `Detached` regions as `Detach` instructions, which survive inlining.
@@ -62,38 +62,18 @@ fn seal_insts(builder: &mut Builder, map: &mut Substitution, insts: Vec<Inst>, i
 /// Removes `Detach` and `Scale`, once nothing will differentiate `function` again.
 pub fn lower_remnants(function: &mut Function) {
     function.differentiability = Differentiability::Unmarked;
-    Builder::rewrite(function, |builder, insts, mut yields| {
-        let mut map = Substitution::default();
-        lower_insts(builder, &mut map, insts);
-        substitute(&mut yields, &map);
-        yields
-    });
-}
-
-fn lower_insts(builder: &mut Builder, map: &mut Substitution, insts: Vec<Inst>) {
-    for mut inst in insts {
-        builder.span = inst.span;
-        substitute(&mut inst.args, map);
-        match inst.op {
-            Op::Unary(Unary::Detach) => {
-                map.insert(inst.results[0], inst.args[0]);
-                continue;
-            }
+    rewrite_function(function, |builder, inst| {
+        let value = match (&inst.op, &inst.args[..]) {
+            (Op::Unary(Unary::Detach), &[value]) => value,
             // Choosing the slope, not the product, leaves a multiplication that can fuse with a sum.
-            Op::Binary(Binary::Scale) => {
-                let zero = builder.number_like(inst.args[1], 0.0);
-                let is_zero = builder.compare(Compare::Equal, inst.args[1], zero);
-                inst.args[0] = builder.select(is_zero, zero, inst.args[0]);
-                inst.op = Op::Binary(Binary::Multiply);
+            (Op::Binary(Binary::Scale), &[slope, adjoint]) => {
+                let zero = builder.number_like(adjoint, 0.0);
+                let is_zero = builder.compare(Compare::Equal, adjoint, zero);
+                let slope = builder.select(is_zero, zero, slope);
+                builder.binary(Binary::Multiply, slope, adjoint)
             }
-            _ => {}
-        }
-        for region in &mut inst.regions {
-            builder.open();
-            lower_insts(builder, map, std::mem::take(&mut region.insts));
-            substitute(&mut region.yields, map);
-            region.insts = builder.close(Vec::new(), Vec::new()).insts;
-        }
-        builder.push(inst);
-    }
+            _ => return None,
+        };
+        Some([value][..].into())
+    });
 }

@@ -79,7 +79,7 @@ impl Compiler {
         source: KernelSource,
     ) -> Result<KernelCode, Diagnostic> {
         if let Some(linker) = linker {
-            self.define_reachable(backend, module, linker, &translate::callees(source.function))?;
+            self.define_reachable(backend, module, linker, &source.function.callees())?;
         }
         let function = counts::in_kernel(source.function);
         let source = KernelSource { function: &function, ..source };
@@ -113,7 +113,7 @@ impl Compiler {
                 backend.declare_anonymous_function(&signature).map_err(|error| refusal(function, error))?;
             self.functions.insert(id, code);
             declared.push((id, code, signature));
-            wanted.extend(translate::callees(function));
+            wanted.extend(function.callees());
         }
         for (id, code, signature) in declared {
             let function = &module.functions[id];

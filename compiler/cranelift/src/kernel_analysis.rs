@@ -18,11 +18,6 @@ pub(crate) fn use_counts(insts: &[Inst]) -> FxHashMap<Value, u32> {
     counts
 }
 
-pub(crate) fn is_arithmetic(op: &Op) -> bool {
-    use Op::*;
-    matches!(op, Unary(_) | Binary(_) | Compare(_) | Fma | Select | Convert(_) | Bitcast(_))
-}
-
 /// Whether `inst` holds a barrier or a subgroup operation.
 pub(crate) fn is_convergent(inst: &Inst) -> bool {
     matches!(inst.op, Op::Barrier(_) | Op::Subgroup(_))
@@ -51,7 +46,7 @@ impl Guard {
     /// Matches arithmetic followed by `if lane < bound { .. }`, as in each round of a reduction.
     pub fn of(insts: &[Inst], is_shared: impl Fn(Value) -> bool) -> Option<Self> {
         let (branch, before) = insts.split_last()?;
-        let is_pure = |inst: &Inst| is_arithmetic(&inst.op) || matches!(inst.op, Op::Builtin(_));
+        let is_pure = |inst: &Inst| inst.op.is_arithmetic() || matches!(inst.op, Op::Builtin(_));
         if branch.op != Op::If || !branch.regions[1].insts.is_empty() || !before.iter().all(is_pure) {
             return None;
         }
@@ -87,7 +82,7 @@ fn spread(insts: &[Inst], varying: &mut FxHashSet<Value>) {
         |varying: &FxHashSet<Value>, values: &[Value]| values.iter().any(|value| varying.contains(value));
     for inst in insts {
         match inst.op {
-            _ if is_arithmetic(&inst.op) && !any(varying, &inst.args) => {}
+            _ if inst.op.is_arithmetic() && !any(varying, &inst.args) => {}
             Op::Builtin(Builtin::WorkgroupId(_) | Builtin::WorkgroupCount(_) | Builtin::SubgroupSize)
             | Op::BufferLength => {}
             Op::If if is_convergent(inst) => {

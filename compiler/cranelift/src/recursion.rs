@@ -1,8 +1,6 @@
 //! Inlines a small function into itself, so that one call does the work of several.
 
-use dreamc_ir::{
-    Builder, Function, FunctionId, Inst, Op, Substitution, any_inst, count_insts, substitute, walk,
-};
+use dreamc_ir::{Function, FunctionId, Op, any_inst, count_insts, rewrite_function, walk};
 use std::borrow::Cow;
 
 const MOST_INSTS: usize = 300;
@@ -21,35 +19,10 @@ pub(crate) fn unrolled(id: FunctionId, function: &Function) -> Cow<'_, Function>
         if calls == 0 || count_insts(&unrolled.body.insts) + calls * size > MOST_INSTS {
             break;
         }
-        Builder::rewrite(unrolled.to_mut(), |builder, insts, mut yields| {
-            let mut results = Substitution::default();
-            inline(builder, (id, function), insts, &mut results);
-            substitute(&mut yields, &results);
-            yields
+        rewrite_function(unrolled.to_mut(), |builder, inst| {
+            (inst.op == Op::Call(id))
+                .then(|| builder.splice(Some(function), &function.body, &inst.args).into())
         });
     }
     unrolled
-}
-
-fn inline(
-    builder: &mut Builder,
-    callee: (FunctionId, &Function),
-    insts: Vec<Inst>,
-    results: &mut Substitution,
-) {
-    for mut inst in insts {
-        substitute(&mut inst.args, results);
-        if inst.op == Op::Call(callee.0) {
-            let values = builder.splice(Some(callee.1), &callee.1.body, &inst.args);
-            results.extend(inst.results.into_iter().zip(values));
-            continue;
-        }
-        for region in &mut inst.regions {
-            builder.open();
-            inline(builder, callee, std::mem::take(&mut region.insts), results);
-            substitute(&mut region.yields, results);
-            region.insts = builder.close(Vec::new(), Vec::new()).insts;
-        }
-        builder.push(inst);
-    }
 }

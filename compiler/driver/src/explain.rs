@@ -4,7 +4,7 @@
 use crate::Compilation;
 use dreamc_autodiff::{Kept, LoopReport, Report, Strategy};
 use dreamc_diagnostics::{Sources, Span};
-use dreamc_ir::{LayerOp, Module, Op, Shader, walk};
+use dreamc_ir::{LayerOp, Module, Op, Shader, any_inst};
 use dreamc_plan::{Choice, Contract, Path, Profile, Variant};
 use std::collections::BTreeMap;
 
@@ -112,11 +112,9 @@ fn list(values: &[Kept]) -> String {
 }
 
 fn is_cooperative(module: &Module, shader: &Shader) -> bool {
-    let mut found = false;
-    walk(&module.functions[shader.function].body.insts, &mut |inst| {
-        found |= matches!(inst.op, Op::Layer(..) | Op::Tile(_))
-    });
-    found
+    any_inst(&module.functions[shader.function].body.insts, |inst| {
+        matches!(inst.op, Op::Layer(..) | Op::Tile(_))
+    })
 }
 
 fn explain_paths(sources: &Sources, module: &Module, shader: &Shader, profile: &Profile) -> String {

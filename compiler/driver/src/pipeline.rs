@@ -2,9 +2,7 @@
 
 use dreamc_autodiff::{Differentiator, Report, has_custom_derivative};
 use dreamc_diagnostics::{Diagnostic, Origin, has_errors};
-use dreamc_ir::{
-    Constant, Function, FunctionId, Inst, Module, Op, any_inst, count_insts, verify_module, walk,
-};
+use dreamc_ir::{Constant, Function, FunctionId, Inst, Module, Op, any_inst, count_insts, verify_module};
 use dreamc_passes::{Settings, inline_calls, optimize_with};
 use rustc_hash::FxHashSet;
 
@@ -82,7 +80,7 @@ fn transform(
     while let Some(id) = pending.pop() {
         let mut function = module.functions[id].clone();
         differentiator.expand(module, &mut function)?;
-        pending.extend(callees(&function).into_iter().filter(|&callee| seen.insert(callee)));
+        pending.extend(function.callees().into_iter().filter(|&callee| seen.insert(callee)));
         expanded.push((id, function));
     }
     for (id, mut function) in expanded {
@@ -167,14 +165,4 @@ fn settle(function: &mut Function, question: Op, answer: bool) {
             inst.args = [answer; 3][..].into();
         }
     });
-}
-
-fn callees(function: &Function) -> Vec<FunctionId> {
-    let mut found = Vec::new();
-    walk(&function.body.insts, &mut |inst| {
-        if let Op::Call(callee) | Op::FunctionAddress(callee) = inst.op {
-            found.push(callee);
-        }
-    });
-    found
 }

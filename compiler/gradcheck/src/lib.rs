@@ -5,6 +5,7 @@
 //! rounding cannot pass for a fault. What the function detaches is held fixed while an input is
 //! moved, which is what its derivative means.
 
+mod callers;
 mod compare;
 mod interpreter;
 mod memory;

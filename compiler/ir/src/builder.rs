@@ -1,20 +1,11 @@
 //! Appends instructions to a function.
 
 use crate::{
-    Binary, Builtin, Compare, Constant, Function, Inst, Item, Op, Place, Region, Scalar, Type, Unary, Value,
-    Values,
+    Binary, Builtin, Compare, Constant, Function, Inst, Item, Op, Place, Region, Scalar, Substitution, Type,
+    Unary, Value, Values,
 };
 use dreamc_diagnostics::{Origin, Span, working_on};
-use rustc_hash::FxHashMap;
 use std::ops::{Deref, DerefMut};
-
-/// From the values of copied code to those of the copy.
-pub type Substitution = FxHashMap<Value, Value>;
-
-/// Replaces each of `values` that `map` has an entry for.
-pub fn substitute(values: &mut [Value], map: &Substitution) {
-    values.iter_mut().for_each(|value| *value = *map.get(value).unwrap_or(value));
-}
 
 /// Owns a function while its body is written, and dereferences to it.
 pub struct Builder {

@@ -1,9 +1,9 @@
 //! Functions, their regions and instructions, and the values that they define.
 
-use crate::{Constant, Differentiability, Op, Type};
+use crate::{Constant, Differentiability, FunctionId, Op, Type};
 use dreamc_diagnostics::{Origin, Span};
 use la_arena::{Arena, Idx};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 use std::sync::Arc;
 
@@ -104,6 +104,17 @@ impl Function {
         }
     }
 
+    /// The functions that it calls or takes the address of. One may be listed more than once.
+    pub fn callees(&self) -> Vec<FunctionId> {
+        let mut found = Vec::new();
+        walk(&self.body.insts, &mut |inst| {
+            if let Op::Call(callee) | Op::FunctionAddress(callee) = inst.op {
+                found.push(callee);
+            }
+        });
+        found
+    }
+
     pub fn param_types(&self) -> impl Iterator<Item = Type> {
         self.body.params.iter().map(|&param| self.ty(param))
     }
@@ -126,6 +137,13 @@ pub fn walk<'a>(insts: &'a [Inst], visit: &mut impl FnMut(&'a Inst)) {
 /// Whether an instruction, nested ones included, passes `test`.
 pub fn any_inst(insts: &[Inst], test: impl Fn(&Inst) -> bool + Copy) -> bool {
     insts.iter().any(|inst| test(inst) || inst.regions.iter().any(|region| any_inst(&region.insts, test)))
+}
+
+/// The operands of `insts`, nested ones included, and what their regions yield.
+pub fn used_values(insts: &[Inst]) -> FxHashSet<Value> {
+    let mut used = FxHashSet::default();
+    insts.iter().for_each(|inst| inst.for_each_use(&mut |value| _ = used.insert(value)));
+    used
 }
 
 /// The number of instructions, nested ones included.

@@ -40,15 +40,18 @@ mod module;
 mod op;
 mod primitive;
 mod print;
+mod rewrite;
 mod types;
 mod verify;
 mod warp;
 
-pub use builder::{Builder, Substitution, substitute};
+pub use builder::Builder;
 pub use constant::Constant;
 pub use cooperative::{LayerOp, LayerShape, Order, Tile, TileOp, TileRole, VectorOp};
 pub use effects::{Effects, Placement};
-pub use function::{Function, Inst, Region, Value, ValueData, Values, any_inst, count_insts, walk};
+pub use function::{
+    Function, Inst, Region, Value, ValueData, Values, any_inst, count_insts, used_values, walk,
+};
 pub use layout::{Dimension, HeapField, HeapLayout, Leaf, Packing, Shape};
 pub use module::{
     Derivatives, Differentiability, FunctionId, Global, GlobalId, HeapLayoutId, Module, ReadonlyParam, Role,
@@ -56,6 +59,7 @@ pub use module::{
 };
 pub use op::{AtomicOp, Axis, Barrier, Builtin, Differentiation, Label, Mode, Op, SubgroupOp};
 pub use primitive::{Binary, Compare, Unary};
+pub use rewrite::{Replacement, Substitution, rewrite, rewrite_function, substitute};
 pub use types::{Item, Place, Scalar, Type};
 pub use verify::{VerifyError, verify_function, verify_module};
 pub use warp::{PairOp, WarpOp};

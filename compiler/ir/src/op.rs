@@ -148,6 +148,15 @@ impl Op {
     /// `(0, steps)`: faults if a count of steps has wrapped past the largest I32. No array is so long.
     pub const CHECK_STEPS: Op = Op::Index { len: 1 << 31 };
 
+    /// Whether it computes a number from its operands alone.
+    pub fn is_arithmetic(&self) -> bool {
+        use Op::*;
+        matches!(
+            self,
+            Unary(_) | Binary(_) | Compare(_) | Fma | Select | Convert(_) | Bitcast(_) | PackHalves | Pair(_)
+        )
+    }
+
     /// Whether it runs other code, which may read and write the places that it is handed.
     pub fn is_call(&self) -> bool {
         matches!(self, Op::Call(_) | Op::Differentiate(_) | Op::CallIndirect | Op::Host(_))

@@ -1,10 +1,10 @@
 //! One function: its signature, its variables and its ways out.
 
 use crate::alias::Aliases;
-use crate::location::{Base, Location};
+use crate::location::Base;
 use crate::program::{ProgramLowering, cells_of};
 use dreamc_diagnostics::{Origin, Span};
-use dreamc_ir::{self as ir, Builder, HeapLayoutId, Label, Op, Region, Value};
+use dreamc_ir::{self as ir, Builder, Label, Op, Region, Value};
 use dreamc_sema::Program;
 use dreamc_sema::tree::{Expr, ExprKind, FunctionId, LocalId};
 use dreamc_sema::types::{Head, Kind, Type, Types};
@@ -174,7 +174,7 @@ impl<'l, 'p> Lowering<'l, 'p> {
         }
     }
 
-    fn is_boxed(&self, id: LocalId) -> bool {
+    pub fn is_boxed(&self, id: LocalId) -> bool {
         let local = &self.program.locals[id];
         local.is_captured && local.is_written
     }
@@ -219,53 +219,6 @@ impl<'l, 'p> Lowering<'l, 'p> {
             }
             _ => names.extend(vec![path; self.leaves(ty).len()]),
         }
-    }
-
-    /// An environment holds a box for each shared variable, and a copy of each other one.
-    fn environment_layout(&mut self, captures: &[LocalId]) -> HeapLayoutId {
-        let leaves = |&id: &LocalId| {
-            if self.is_boxed(id) { &[ir::Type::OBJECT] } else { self.leaves(self.program.locals[id].ty) }
-        };
-        let leaves: Vec<_> = captures.iter().flat_map(leaves).copied().collect();
-        self.whole.heap_layout(&leaves)
-    }
-
-    fn open_environment(&mut self, captures: &[LocalId]) {
-        let (object, layout) = (self.b.param(ir::Type::OBJECT), self.environment_layout(captures));
-        let mut first = 0;
-        for &id in captures {
-            let ty = if self.is_boxed(id) { Type::STRING } else { self.program.locals[id].ty };
-            let held = Location { first, ..self.location(Base::Field { object, layout }, ty) };
-            let values = self.load(&held);
-            first += values.len();
-            let base = match self.is_boxed(id) {
-                true => Base::Field {
-                    object: values[0],
-                    layout: self.whole.heap_layout(self.leaves(self.program.locals[id].ty)),
-                },
-                false => Base::Leaves(values.into()),
-            };
-            self.variables.insert(id, base);
-        }
-    }
-
-    /// A function value: an address and an environment.
-    pub fn closure(&mut self, id: FunctionId) -> Vec<Value> {
-        let captures = self.program.functions[id].captures.as_deref().unwrap_or_default();
-        let mut values = Vec::new();
-        for &captured in captures {
-            match self.variables[&captured].clone() {
-                Base::Field { object, .. } => values.push(object),
-                base => {
-                    let location = self.location(base, self.program.locals[captured].ty);
-                    values.extend(self.load(&location));
-                }
-            }
-        }
-        let (function, layout) = (self.whole.function(id), self.environment_layout(captures));
-        let environment =
-            if values.is_empty() { self.b.zero(ir::Item::Object) } else { self.new_object(layout, &values) };
-        vec![self.b.value(Op::FunctionAddress(function), &[], ir::Type::U64), environment]
     }
 
     pub fn initialize_globals(&mut self) {

@@ -10,6 +10,7 @@
 
 mod alias;
 mod call;
+mod closure;
 mod control;
 mod derivative;
 mod expression;

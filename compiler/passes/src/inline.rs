@@ -6,7 +6,7 @@ use dreamc_ir::{Builder, Function, FunctionId, Inst, Module, Op, Placement, Subs
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// The most operations that one function may hold once its calls are inlined.
-pub const MAX_INLINED_SIZE: usize = 1_000_000;
+const MAX_INLINED_SIZE: usize = 1_000_000;
 
 /// Inlines each call to a `wanted` function, and each such call that this exposes. Recursive calls
 /// stay, as do those that only print or assert and use nothing of a shader's. Library code takes the span of the user's call.

@@ -21,7 +21,7 @@ mod unroll;
 pub use buffer_choice::resolve_buffer_choices;
 pub use dead_code::{Liveness, prune};
 pub use hoist::hoist_workgroup_arrays;
-pub use inline::{MAX_INLINED_SIZE, inline_calls};
+pub use inline::inline_calls;
 pub use optimize::{Settings, optimize, optimize_with};
 pub use places::Places;
 pub use promote::promote;

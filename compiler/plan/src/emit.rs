@@ -1,10 +1,10 @@
 //! Shorthand for the code that the passes write, and the walk that they share.
 
 use dreamc_ir::{
-    Barrier, Binary, Builder, Compare, Constant, Inst, Leaf, Op, Region, Scalar, SubgroupOp, Substitution,
-    Type, Unary, Value, Values,
+    Barrier, Binary, Builder, Compare, Constant, Inst, Leaf, Op, Scalar, SubgroupOp, Substitution, Type,
+    Unary, Value, Values,
 };
-pub(crate) use dreamc_ir::{any_inst, substitute};
+pub(crate) use dreamc_ir::{Replacement, any_inst, rewrite, substitute};
 
 /// A value, or a number that takes the type of the other operand.
 pub(crate) trait Operand: Copy {
@@ -230,45 +230,12 @@ impl Emit for Builder {
     }
 }
 
-/// What stands for the results of an instruction that a pass has replaced, or `None` to keep it.
-pub(crate) type Replacement = Option<Values>;
-
 pub(crate) fn one(value: Value) -> Replacement {
     Some([value].into_iter().collect())
 }
 
 pub(crate) fn removed() -> Replacement {
     Some(Values::new())
-}
-
-/// Appends `insts` again, giving `replace` each one after its regions, with its operands brought up
-/// to date.
-pub(crate) fn rewrite(
-    b: &mut Builder,
-    insts: Vec<Inst>,
-    map: &mut Substitution,
-    replace: &mut impl FnMut(&mut Builder, &Inst) -> Replacement,
-) {
-    for mut inst in insts {
-        substitute(&mut inst.args, map);
-        for Region { insts, yields, .. } in &mut inst.regions {
-            b.open();
-            rewrite(b, std::mem::take(insts), map, replace);
-            *insts = b.close(Vec::new(), Vec::new()).insts;
-            substitute(yields, map);
-        }
-        b.span = inst.span;
-        let Some(results) = replace(b, &inst) else {
-            b.push(inst);
-            continue;
-        };
-        for (&old, new) in inst.results.iter().zip(results) {
-            if let Some(name) = b.value_name(old).cloned() {
-                b.suggest_name(new, name);
-            }
-            map.insert(old, new);
-        }
-    }
 }
 
 /// [`rewrite`] on all of the innermost open region.
@@ -284,9 +251,7 @@ pub(crate) fn aside<T>(b: &mut Builder, write: impl FnOnce(&mut Builder) -> T) -
     (b.close(Vec::new(), Vec::new()).insts, result)
 }
 
-/// Whether it computes its result from its operands alone.
+/// Where nothing faults, an `Index` is arithmetic too.
 pub(crate) fn is_arithmetic(op: &Op) -> bool {
-    use Op::*;
-    matches!(op, Unary(_) | Binary(_) | Compare(_) | Fma | Select | Convert(_) | Bitcast(_) | Index { .. })
-        || matches!(op, PackHalves | Pair(_))
+    op.is_arithmetic() || matches!(op, Op::Index { .. })
 }

@@ -4,7 +4,7 @@ use crate::kernel::Context;
 use crate::{
     ArgumentBlock, ArgumentField, ArgumentSpace, Binding, Feature, Features, GridRule, Input, Limits, Pass,
 };
-use dreamc_ir::{AtomicOp, Function, Item, Op, Scalar, Target, Type, Value, walk};
+use dreamc_ir::{AtomicOp, Function, Item, Op, Scalar, Target, Type, Value, used_values, walk};
 use rustc_hash::FxHashSet;
 
 /// On a GPU, the parameters that `function` does not use are dropped.
@@ -16,8 +16,7 @@ pub(crate) fn pass(
     grid: GridRule,
 ) -> Pass {
     if !context.profile.is_cpu() {
-        let mut used = FxHashSet::default();
-        function.body.insts.iter().for_each(|inst| inst.for_each_use(&mut |value| _ = used.insert(value)));
+        let used = used_values(&function.body.insts);
         let kept = function.body.params.iter().zip(inputs).filter(|(param, _)| used.contains(*param));
         (function.body.params, inputs) = kept.map(|(&param, input)| (param, input)).unzip();
     }

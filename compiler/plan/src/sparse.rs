@@ -5,7 +5,9 @@
 //! branch's condition.
 
 use crate::emit::{aside, is_arithmetic};
-use dreamc_ir::{AtomicOp, Builder, Constant, Inst, Op, Region, Substitution, Value, substitute};
+use dreamc_ir::{
+    AtomicOp, Builder, Constant, Inst, Op, Region, Substitution, Value, substitute, used_values,
+};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// Less arithmetic than this is cheaper than a branch.
@@ -13,8 +15,7 @@ const LEAST_INSTS: usize = 16;
 
 pub(crate) fn skip_zeros(b: &mut Builder) {
     let insts = std::mem::take(b.insts());
-    let mut used = FxHashSet::default();
-    insts.iter().for_each(|inst| inst.for_each_use(&mut |value| _ = used.insert(value)));
+    let used = used_values(&insts);
     Skipper { used, map: Substitution::default() }.insts(b, insts);
 }
 

@@ -10,7 +10,6 @@ mod placement;
 mod printing;
 mod uniformity;
 
-pub use memory::{MAX_ARRAY_BYTES, MAX_WORKGROUP_BYTES};
 pub use uniformity::Uniformity;
 
 use dreamc_diagnostics::{Diagnostic, has_errors};

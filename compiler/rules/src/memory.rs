@@ -9,9 +9,9 @@ use dreamc_passes::Settings;
 use rustc_hash::FxHashMap;
 
 /// What NVIDIA's driver gives a workgroup. Many devices give less, and refuse the dispatch.
-pub const MAX_WORKGROUP_BYTES: u64 = 48 << 10;
+const MAX_WORKGROUP_BYTES: u64 = 48 << 10;
 /// For one fixed array in a shader. Every thread has its own.
-pub const MAX_ARRAY_BYTES: u64 = 256 << 10;
+const MAX_ARRAY_BYTES: u64 = 256 << 10;
 
 /// The buffers and workgroup arrays that `inst` itself writes to.
 pub(crate) fn written_buffers(inst: &Inst) -> &[Value] {

@@ -4,7 +4,7 @@
 use super::Queue;
 use super::memory::Block;
 use super::sums::Sums;
-use crate::device::{Dispatch, GpuError};
+use crate::device::{Dispatch, GpuError, lock};
 use crate::host::{Session, Stop};
 use dreamc_cranelift::KernelCode;
 use dreamc_cranelift::abi::{Argument, Launch};
@@ -12,7 +12,7 @@ use dreamc_plan::{Input, Pass};
 use rayon::prelude::*;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 /// Less work than this is done sooner than other cores can be woken for it.
@@ -189,14 +189,14 @@ impl CompiledPass {
                             && let Ok(mut helper) = self.worker(arguments, false)
                         {
                             let time = work(&mut helper);
-                            helpers.lock().unwrap_or_else(PoisonError::into_inner).push((helper.sums, time));
+                            lock(&helpers).push((helper.sums, time));
                         }
                     });
                 }
                 busy += work(&mut own);
             });
         }
-        for (sums, time) in helpers.into_inner().unwrap_or_else(PoisonError::into_inner) {
+        for (sums, time) in lock(&helpers).drain(..) {
             own.sums.absorb(&sums);
             busy += time;
         }

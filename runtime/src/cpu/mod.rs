@@ -9,7 +9,7 @@ mod sums;
 pub(crate) use subgroup::subgroup_operation;
 
 use crate::device::{
-    Backend, BackendKind, Command, Compiled, DeviceInfo, DeviceKind, Dispatch, GpuError, Memory,
+    Backend, BackendKind, Command, Compiled, DeviceInfo, DeviceKind, Dispatch, GpuError, Memory, lock,
 };
 use crate::jit::Jit;
 use dreamc_cranelift::KernelSource;
@@ -19,7 +19,7 @@ use dreamc_plan::{Pass, Plan, Profile};
 use launch::{Arguments, CompiledPass};
 use memory::Block;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 pub(crate) struct CpuDevice {
@@ -54,7 +54,7 @@ impl CpuDevice {
     }
 
     fn queue(&self) -> MutexGuard<'_, Queue> {
-        self.queue.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.queue)
     }
 
     fn dispatch(&self, queue: &mut Queue, dispatch: &Dispatch) -> Result<(), GpuError> {

@@ -4,19 +4,21 @@ mod backend;
 mod buffer;
 mod choice;
 mod convert;
+mod dispatch;
 mod error;
+mod info;
 mod kernels;
 mod layers;
 mod turns;
 mod work;
 
 pub use crate::gpu::USEFUL_FEATURES;
-pub use backend::{
-    Backend, BackendKind, BoundBuffer, Command, Compiled, DeviceInfo, DeviceKind, Dispatch, Kernel, Memory,
-};
+pub use backend::{Backend, Command, Compiled, Memory};
 pub use buffer::Buffer;
 pub use choice::{Request, devices, targeted_backends};
+pub use dispatch::{BoundBuffer, Dispatch, Kernel};
 pub use error::GpuError;
+pub use info::{BackendKind, DeviceInfo, DeviceKind};
 pub(crate) use turns::in_turn;
 pub use work::{Launch, Work, holds};
 

@@ -1,22 +1,19 @@
 //! What `system.gpu` calls. A function that can fail returns whether it succeeded, and leaves the
 //! error for `gpu_last_error`.
 
+use super::profile::Times;
 use super::{Host, Object, Registry, Stop, print_error};
 use crate::device::{BackendKind, Buffer, Device, GpuError, Launch, Request, Work, targeted_backends};
 use dreamc_ir::{LayerShape, ShapeId};
 use dreamc_plan::{Feature, Profile};
 use rustc_hash::FxHashSet;
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
-use std::time::Duration;
 
 #[derive(Default)]
 struct State {
     last_error: Cell<Option<GpuError>>,
     /// What has been said on standard error.
     told: RefCell<FxHashSet<String>>,
-    device_name: RefCell<Option<String>>,
-    times: RefCell<BTreeMap<String, Vec<Duration>>>,
 }
 
 /// What an encoder has recorded, or the first thing that went wrong.
@@ -254,7 +251,7 @@ fn open(host: &Host, backend: i32, request: &Request) -> Result<Device, GpuError
             print_error(&format!("warning: {notice}"));
         }
     })?;
-    state.device_name.borrow_mut().get_or_insert_with(|| device.info().name.clone());
+    host.state::<Times>().device.borrow_mut().get_or_insert_with(|| device.info().name.clone());
     Ok(device)
 }
 
@@ -298,27 +295,9 @@ fn record(recording: &Object, work: Result<Work, GpuError>) {
 fn submit(host: &Host, handle: &Object, work: &[Work]) -> Result<(), GpuError> {
     let device = device(handle)?;
     for (shader, time) in device.submit(work, host.options.profile.is_some())? {
-        let state = host.state::<State>();
-        state.device_name.replace(Some(device.info().name.clone()));
-        state.times.borrow_mut().entry(shader).or_default().push(time);
+        let times = host.state::<Times>();
+        times.device.replace(Some(device.info().name.clone()));
+        times.by_shader.borrow_mut().entry(shader).or_default().push(time);
     }
     Ok(())
-}
-
-/// Writes the file that `--profile` asks for.
-pub(super) fn write_profile(host: &Host) -> Result<(), String> {
-    let Some(path) = &host.options.profile else { return Ok(()) };
-    let state = host.state::<State>();
-    let shaders = state.times.take().into_iter().map(|(shader, mut times)| {
-        times.sort();
-        let median = (times[(times.len() - 1) / 2] + times[times.len() / 2]) / 2;
-        (
-            shader,
-            serde_json::json!({ "dispatches": times.len(), "median_ms": median.as_nanos() as f64 / 1e6 }),
-        )
-    });
-    let shaders: serde_json::Map<_, _> = shaders.collect();
-    let report = serde_json::json!({ "device": state.device_name.take(), "shaders": shaders });
-    std::fs::write(path, format!("{report:#}\n"))
-        .map_err(|error| format!("cannot write {}: {error}", path.display()))
 }

@@ -6,6 +6,7 @@ mod gpu;
 mod library;
 mod object;
 mod output;
+mod profile;
 mod registry;
 mod run;
 pub(crate) mod services;

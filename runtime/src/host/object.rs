@@ -1,13 +1,14 @@
 //! The heap: reference-counted objects, as compiled code and the runtime both see them.
 #![allow(unsafe_code)]
 
+use crate::device::lock;
 use dreamc_cranelift::abi::Header;
 use dreamc_ir::{HeapLayout, Item, Place, Scalar};
 use rustc_hash::FxHashMap;
 use std::alloc::{self, Layout};
 use std::any::Any;
 use std::ptr::{self, NonNull};
-use std::sync::{LazyLock, Mutex, PoisonError};
+use std::sync::{LazyLock, Mutex};
 
 /// What the heap needs to know of an object's elements. Each header points to one.
 #[derive(Debug)]
@@ -30,7 +31,7 @@ impl Kind {
     /// Kinds are interned for the life of the process, so that no object can outlive its own.
     pub(crate) fn of(layout: &HeapLayout) -> &'static Kind {
         static KINDS: LazyLock<Mutex<FxHashMap<HeapLayout, &Kind>>> = LazyLock::new(Mutex::default);
-        let mut kinds = KINDS.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut kinds = lock(&KINDS);
         kinds.entry(layout.clone()).or_insert_with(|| {
             let counted = layout.fields.iter().filter(|field| field.place.item.is_counted());
             let counted = counted.map(|field| (field.offset as usize, field.place.len as usize)).collect();

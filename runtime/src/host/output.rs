@@ -2,8 +2,9 @@
 
 use super::Stop;
 use super::library::progress;
+use crate::device::lock;
 use std::io::{self, ErrorKind, IsTerminal, Write};
-use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{LazyLock, Mutex};
 use std::time::Duration;
 
 const BUFFER_BYTES: usize = 32 << 10;
@@ -22,10 +23,6 @@ struct Output {
 static OUTPUT: Mutex<Output> =
     Mutex::new(Output { pending: String::new(), flush_is_due: false, failure: None });
 static IS_TERMINAL: LazyLock<bool> = LazyLock::new(|| io::stdout().is_terminal());
-
-fn output() -> MutexGuard<'static, Output> {
-    OUTPUT.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 impl Output {
     fn flush(&mut self) {
@@ -55,13 +52,13 @@ impl Output {
 
 fn flush_soon() {
     std::thread::sleep(LONGEST_WAIT);
-    let mut output = output();
+    let mut output = lock(&OUTPUT);
     output.flush_is_due = false;
     output.flush();
 }
 
 pub(super) fn print(text: impl Iterator<Item = char>) -> Result<(), Stop> {
-    let mut output = output();
+    let mut output = lock(&OUTPUT);
     output.status()?;
     output.pending.extend(text);
     if output.pending.len() >= BUFFER_BYTES || *IS_TERMINAL && output.pending.ends_with('\n') {
@@ -73,7 +70,7 @@ pub(super) fn print(text: impl Iterator<Item = char>) -> Result<(), Stop> {
 }
 
 pub(super) fn flush() -> Result<(), Stop> {
-    let mut output = output();
+    let mut output = lock(&OUTPUT);
     output.flush();
     output.status()
 }

@@ -42,7 +42,7 @@ pub fn run_main(module: Arc<Module>, sources: Arc<Sources>, options: RunOptions)
     };
     let run = move || {
         let session = Session::new(Host::new(module, sources, options), None);
-        session.host.at_exit(super::gpu::write_profile);
+        session.host.at_exit(super::profile::write_profile);
         let initialized =
             session.host.module.initializer.map_or(Ok(0), |initializer| session.call(initializer));
         let outcome = match (initialized.and_then(|_| session.call(main)), output::flush()) {

@@ -14,13 +14,12 @@ mod schedule;
 mod step;
 mod sweep;
 
-use crate::activity::ValueSet;
 use crate::derive::Request;
 use crate::linear::{clear, convert_like, copy_converting, derivative_type, widen, zero_derivative};
 use crate::report::{Kept, Report};
 use crate::subject::Subject;
 use dreamc_diagnostics::Diagnostic;
-use dreamc_ir::{Builder, Function, Inst, Module, Region, Role, Type, Value};
+use dreamc_ir::{Builder, Function, Inst, Module, Region, Role, Type, Value, used_values};
 use dreamc_passes::{Ranges, repair_scopes};
 use sweep::{Adjoints, Sweep};
 
@@ -128,8 +127,7 @@ fn both_sweeps(
     }
     let mut body = sweep.builder.close(Vec::new(), yields);
 
-    let mut used = ValueSet::default();
-    body.insts.iter().for_each(|inst| inst.for_each_use(&mut |value| _ = used.insert(value)));
+    let used = used_values(&body.insts);
     let kept = originals.into_iter().filter(|(value, _)| used.contains(value));
     let kept = kept.filter(|&(value, _)| sweep.builder.ty(value).as_scalar().is_some());
     let kept = kept.map(|(value, span)| Kept::of(sweep.builder, value, span)).collect();

@@ -2,7 +2,6 @@
 
 use super::areas::{Areas, Cells, may_overlap};
 use super::{Context, LoopBody, stops};
-use crate::kernel_analysis::is_arithmetic;
 use dreamc_ir::{
     Axis, Binary, Builtin, Function, Inst, Op, Scalar, Substitution, Type, Unary, Value, Values, substitute,
 };
@@ -185,7 +184,7 @@ impl<'a> Forms<'a> {
                     && !self.written.iter().any(|&written| may_overlap(written, cells))
             }
             ref op => {
-                is_arithmetic(op)
+                op.is_arithmetic()
                     && self.function.effects(inst).is_empty()
                     && !inst.args.iter().chain([&result]).any(is_float)
             }

@@ -4,7 +4,6 @@
 use super::areas::may_overlap;
 use super::forms::{Forms, Linear};
 use super::{Context, Limit};
-use crate::kernel_analysis::is_arithmetic;
 use dreamc_ir::{Binary, Inst, Item, Op, Scalar, Unary, Value};
 use rustc_hash::FxHashMap;
 
@@ -115,7 +114,7 @@ impl<'a> Lanes<'a> {
                 let access = self.access(inst, *inst.results.first().or(inst.args.last())?, size)?;
                 self.reach(access, inst, in_branch)?
             }
-            ref op if !is_arithmetic(op) || !function.effects(inst).is_empty() => return None,
+            ref op if !op.is_arithmetic() || !function.effects(inst).is_empty() => return None,
             _ if inst.args.iter().all(|&arg| self.spread(arg).is_none()) => None,
             _ => Some(self.has_vector_form(inst).then_some(Spread::Vector)?),
         };

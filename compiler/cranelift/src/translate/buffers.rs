@@ -1,11 +1,11 @@
 //! Buffers and workgroup arrays, in their device layout.
 
 use super::places::Access;
-use super::{ADDRESS, MEMORY, Outcome, Translator};
+use super::{ADDRESS, Outcome, Translator};
 use crate::abi::Fault;
 use cranelift_codegen::ir::condcodes::IntCC;
-use cranelift_codegen::ir::{self as clif, AtomicRmwOp, InstBuilder, MemFlagsData, types};
-use dreamc_ir::{AtomicOp, Binary, Inst, Leaf, Scalar, ShapeId, Value};
+use cranelift_codegen::ir::{self as clif, InstBuilder, types};
+use dreamc_ir::{Inst, Leaf, Scalar, ShapeId, Value};
 use std::rc::Rc;
 
 #[derive(Clone, Copy)]
@@ -21,15 +21,15 @@ pub(super) type ElementLayout = Rc<(u64, Vec<Leaf>)>;
 
 /// One cell of a buffer.
 pub(super) struct Target {
-    scalar: Scalar,
+    pub scalar: Scalar,
     /// In bytes from the start of its element, and of that from the next.
-    offset: clif::Value,
-    stride: u64,
+    pub offset: clif::Value,
+    pub stride: u64,
     pub access: Access,
 }
 
 impl Translator<'_> {
-    fn buffer(&mut self, buffer: Value) -> Outcome<Buffer> {
+    pub(super) fn buffer(&mut self, buffer: Value) -> Outcome<Buffer> {
         if self.function.constant(buffer).is_some() {
             return Ok(Buffer::Workgroup { offset: 0, length: 0 });
         }
@@ -117,132 +117,5 @@ impl Translator<'_> {
         let value = self.convert(value, target.scalar, stored);
         self.write_guarded(stored.into(), target.access, value);
         Ok(())
-    }
-
-    pub(super) fn atomic(&mut self, inst: &Inst, op: AtomicOp, leaf: u32) -> Outcome<clif::Value> {
-        let (buffer, target) = (self.buffer(inst.args[0])?, self.target(inst, leaf, true)?);
-        let operands = self.operands(&inst.args[3..]);
-        let zero = self.constant(dreamc_ir::Constant::zero(target.scalar));
-        let done = self.builder.create_block();
-        let result = self.builder.append_block_param(done, self.type_of(zero));
-        if let Some(valid) = target.access.valid {
-            let inside = self.builder.create_block();
-            self.builder.ins().brif(valid, inside, &[], done, &[zero.into()]);
-            self.builder.switch_to_block(inside);
-        }
-        let sums = self.sums_of(inst.args[0])?;
-        let (scalar, address) = (target.scalar, target.access.address);
-        if let Some(sums) = sums.filter(|_| self.trusted.is_none()) {
-            let shared = self.skip_unless(sums);
-            self.add_to_sums(inst, sums, &target, op, operands[0]);
-            self.builder.ins().jump(done, &[zero.into()]);
-            self.builder.switch_to_block(shared);
-        }
-        let previous = match (buffer, sums) {
-            // A stretch runs only where the worker has its sums.
-            (_, Some(sums)) if self.trusted.is_some() => {
-                self.add_to_sums(inst, sums, &target, op, operands[0]);
-                zero
-            }
-            // A checked kernel has one worker.
-            (Buffer::Bound { .. }, _) if self.environment.linker.is_none() => {
-                self.update_shared(op, scalar, address, &operands)
-            }
-            _ => self.update_private(op, scalar, address, &operands),
-        };
-        self.builder.ins().jump(done, &[previous.into()]);
-        self.builder.switch_to_block(done);
-        Ok(result)
-    }
-
-    fn add_to_sums(
-        &mut self,
-        inst: &Inst,
-        sums: clif::Value,
-        target: &Target,
-        op: AtomicOp,
-        term: clif::Value,
-    ) {
-        let offset = self.builder.ins().ishl_imm_u(target.offset, 1);
-        let element = self.element_address(sums, (inst.args[0], inst.args[1]), 2 * target.stride);
-        let address = self.builder.ins().iadd(element, offset);
-        let scalar = if target.scalar.is_float() { Scalar::F64 } else { Scalar::U64 };
-        let term = self.convert(term, target.scalar, scalar);
-        self.update_private(op, scalar, address, &[term]);
-    }
-
-    /// An atomic operation on memory that no other worker sees.
-    fn update_private(
-        &mut self,
-        op: AtomicOp,
-        scalar: Scalar,
-        address: clif::Value,
-        operands: &[clif::Value],
-    ) -> clif::Value {
-        let (previous, operand) = (self.read(scalar, address), operands[operands.len() - 1]);
-        let mut combine = |op| self.integer_binary(op, scalar, previous, operand);
-        let next = match op {
-            AtomicOp::Add if scalar.is_float() => {
-                let sum = self.builder.ins().fadd(previous, operand);
-                self.watch_sum(scalar, [previous, operand], sum)
-            }
-            AtomicOp::Add => combine(Binary::Add),
-            AtomicOp::Subtract => combine(Binary::Subtract),
-            AtomicOp::Min => combine(Binary::Min),
-            AtomicOp::Max => combine(Binary::Max),
-            AtomicOp::And => combine(Binary::And),
-            AtomicOp::Or => combine(Binary::Or),
-            AtomicOp::Xor => combine(Binary::Xor),
-            AtomicOp::Exchange => operand,
-            AtomicOp::CompareExchange => {
-                let matches = self.builder.ins().icmp(IntCC::Equal, previous, operands[0]);
-                self.builder.ins().select(matches, operand, previous)
-            }
-        };
-        self.write(scalar, address, next);
-        previous
-    }
-
-    fn update_shared(
-        &mut self,
-        op: AtomicOp,
-        scalar: Scalar,
-        address: clif::Value,
-        operands: &[clif::Value],
-    ) -> clif::Value {
-        let (flags, signed) = (MemFlagsData::trusted(), scalar.is_signed_integer());
-        let op = match op {
-            AtomicOp::Add if scalar.is_float() => return self.add_shared_float(address, operands[0]),
-            AtomicOp::CompareExchange => {
-                return self.builder.ins().atomic_cas(flags, address, operands[0], operands[1]);
-            }
-            AtomicOp::Add => AtomicRmwOp::Add,
-            AtomicOp::Subtract => AtomicRmwOp::Sub,
-            AtomicOp::Min if signed => AtomicRmwOp::Smin,
-            AtomicOp::Min => AtomicRmwOp::Umin,
-            AtomicOp::Max if signed => AtomicRmwOp::Smax,
-            AtomicOp::Max => AtomicRmwOp::Umax,
-            AtomicOp::And => AtomicRmwOp::And,
-            AtomicOp::Or => AtomicRmwOp::Or,
-            AtomicOp::Xor => AtomicRmwOp::Xor,
-            AtomicOp::Exchange => AtomicRmwOp::Xchg,
-        };
-        self.builder.ins().atomic_rmw(types::I32, flags, op, address, operands[0])
-    }
-
-    fn add_shared_float(&mut self, address: clif::Value, term: clif::Value) -> clif::Value {
-        let (retry, done) = (self.builder.create_block(), self.builder.create_block());
-        let expected = self.builder.append_block_param(retry, types::I32);
-        let first = self.builder.ins().load(types::I32, MEMORY, address, 0);
-        self.builder.ins().jump(retry, &[first.into()]);
-        self.builder.switch_to_block(retry);
-        let previous = self.reinterpret(expected, types::F32);
-        let sum = self.builder.ins().fadd(previous, term);
-        let sum = self.reinterpret(sum, types::I32);
-        let found = self.builder.ins().atomic_cas(MemFlagsData::trusted(), address, expected, sum);
-        let succeeded = self.builder.ins().icmp(IntCC::Equal, found, expected);
-        self.builder.ins().brif(succeeded, done, &[], retry, &[found.into()]);
-        self.builder.switch_to_block(done);
-        previous
     }
 }

@@ -4,6 +4,7 @@
 //! is the address of its first cell.
 
 mod arithmetic;
+mod atomics;
 mod buffers;
 mod calls;
 mod control;
@@ -11,6 +12,7 @@ mod faults;
 mod half;
 mod heap;
 mod homes;
+mod indices;
 mod lanes;
 mod lockstep;
 mod places;
@@ -24,13 +26,12 @@ pub(crate) use threads::kernel;
 
 use crate::abi::{Linker, Services};
 use crate::codes;
-use crate::kernel_analysis::is_arithmetic;
 use crate::stretch::Areas;
 use cranelift_codegen::ir::{self as clif, AbiParam, InstBuilder, MemFlagsData, types};
 use cranelift_frontend::FunctionBuilder;
 use cranelift_module::{FuncId, Module as Backend};
 use dreamc_diagnostics::{Diagnostic, Span};
-use dreamc_ir::{Constant, Function, FunctionId, Inst, Item, Module, Op, Scalar, Type, Value, walk};
+use dreamc_ir::{Constant, Function, FunctionId, Inst, Item, Module, Op, Scalar, Type, Value};
 use rustc_hash::FxHashMap;
 
 const ADDRESS: clif::Type = types::I64;
@@ -75,17 +76,6 @@ struct Translator<'a> {
     imports: calls::Imports,
     frame: places::Frame,
     kernel: Option<threads::Kernel>,
-}
-
-/// The functions whose code `function` needs.
-pub(crate) fn callees(function: &Function) -> Vec<FunctionId> {
-    let mut found = Vec::new();
-    walk(&function.body.insts, &mut |inst| {
-        if let Op::Call(callee) | Op::FunctionAddress(callee) = inst.op {
-            found.push(callee);
-        }
-    });
-    found
 }
 
 pub(crate) fn signature(
@@ -296,7 +286,7 @@ impl<'a> Translator<'a> {
                 }
                 return Ok(());
             }
-            op if is_arithmetic(op) => self.arithmetic(inst)?,
+            op if op.is_arithmetic() => self.arithmetic(inst)?,
             Op::Local => self.local(inst.results[0])?,
             Op::Index { len } => self.index(inst, *len),
             Op::Slice => self.slice(inst)?,

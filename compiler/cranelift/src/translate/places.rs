@@ -1,11 +1,8 @@
-//! Locals, cell indices, loads and stores.
+//! Locals, loads and stores.
 
 use super::{ADDRESS, MEMORY, Outcome, Translator, register_type};
-use crate::abi::Fault;
-use crate::kernel_analysis::is_arithmetic;
-use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{self as clif, InstBuilder, StackSlotData, StackSlotKind, types};
-use dreamc_ir::{Binary, Constant, Function, Inst, Item, Op, Scalar, Type, Value, count_insts};
+use dreamc_ir::{Constant, Function, Inst, Item, Op, Scalar, Type, Value, count_insts};
 use rustc_hash::FxHashMap;
 
 /// How much of a worker's stack a kernel's locals may take. The rest go to scratch memory.
@@ -138,7 +135,7 @@ impl Translator<'_> {
     pub(super) fn keep_up_with_loads(&mut self, inst: &Inst, result: clif::Value) {
         let waiting = match inst.op {
             Op::Load | Op::BufferLoad { .. } => 1,
-            ref op if is_arithmetic(op) => {
+            ref op if op.is_arithmetic() => {
                 inst.args.iter().filter_map(|arg| self.frame.waiting_loads.remove(arg)).sum()
             }
             _ => 0,
@@ -169,82 +166,6 @@ impl Translator<'_> {
             self.clear(address, bytes);
         }
         Ok(address)
-    }
-
-    /// A number above `value`, if that is known not to be negative.
-    pub(super) fn bound(&self, value: Value) -> Option<u32> {
-        match self.function.integer(value) {
-            Some(known) => Some(u32::try_from(i32::try_from(known).ok()?).ok()? + 1),
-            None => self.bounds.get(&value).copied(),
-        }
-    }
-
-    /// Follows bounds through the arithmetic that indices are usually made of.
-    pub(super) fn note_bound(&mut self, inst: &Inst, op: Binary) {
-        let [x, y] = [0, 1].map(|k| self.bound(inst.args[k]).map(|bound| u64::from(bound.saturating_sub(1))));
-        let largest = match (op, x, y) {
-            _ if self.scalar(inst.args[0]) != Scalar::I32 => return,
-            (Binary::Add, Some(x), Some(y)) => x + y,
-            (Binary::Multiply, Some(x), Some(y)) => x * y,
-            (Binary::And, _, Some(mask)) => mask,
-            // Division comes here only with a positive constant divisor.
-            (Binary::Divide, Some(x), Some(divisor)) => x / divisor,
-            (Binary::Remainder, Some(_), Some(divisor)) => divisor - 1,
-            _ => return,
-        };
-        if largest <= i32::MAX as u64 {
-            self.bounds.insert(inst.results[0], largest as u32 + 1);
-        }
-    }
-
-    /// Whether `index` is below `length`, or `None` if it must be by now.
-    pub(super) fn check_index(
-        &mut self,
-        index: clif::Value,
-        length: clif::Value,
-        fault: Fault,
-    ) -> Option<clif::Value> {
-        let inside = self.builder.ins().icmp(IntCC::UnsignedLessThan, index, length);
-        if self.environment.linker.is_none() {
-            return Some(inside);
-        }
-        self.require(inside, fault, &[index, length]);
-        None
-    }
-
-    pub(super) fn both(&mut self, a: Option<clif::Value>, b: Option<clif::Value>) -> Option<clif::Value> {
-        a.zip(b).map(|(a, b)| self.builder.ins().band(a, b)).or(a).or(b)
-    }
-
-    /// Whether a cell index is in range, unless it must be; and its value if it is.
-    pub(super) fn cell(&mut self, cell: Value) -> (Option<clif::Value>, clif::Value) {
-        if let Some(&(valid, index)) = self.guarded_cells.get(&cell) {
-            return (Some(valid), index);
-        }
-        let index = self.operand(cell);
-        let may_be_negative = self.bound(cell).is_none();
-        (
-            may_be_negative.then(|| self.builder.ins().icmp_imm_s(IntCC::SignedGreaterThanOrEqual, index, 0)),
-            index,
-        )
-    }
-
-    pub(super) fn index(&mut self, inst: &Inst, len: u32) -> clif::Value {
-        let ((base_valid, base), index) = (self.cell(inst.args[0]), self.operand(inst.args[1]));
-        let length = self.integer(types::I32, len.into());
-        let known_inside = self.bound(inst.args[1]).is_some_and(|bound| bound <= len)
-            || self.is_trusted(inst.results[0], inst.args[1]);
-        let fault = if inst.op == Op::CHECK_STEPS { Fault::TooManySteps } else { Fault::Index };
-        let inside = if known_inside { None } else { self.check_index(index, length, fault) };
-        let row = self.builder.ins().imul(base, length);
-        let cell = self.builder.ins().iadd(row, index);
-        let Some(valid) = self.both(base_valid, inside) else {
-            self.bounds.insert(inst.results[0], i32::MAX as u32);
-            return cell;
-        };
-        self.guarded_cells.insert(inst.results[0], (valid, cell));
-        let none = self.integer(types::I32, -1);
-        self.builder.ins().select(valid, cell, none)
     }
 
     pub(super) fn slice(&mut self, inst: &Inst) -> Outcome<clif::Value> {

@@ -1,7 +1,6 @@
 //! A thread's ids and short integer arithmetic on them, which a later segment computes again. That is
 //! cheaper than keeping them in columns, and shows how its indices follow from the thread.
 
-use crate::kernel_analysis::is_arithmetic;
 use dreamc_ir::{Function, Inst, Op, Value};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
@@ -21,7 +20,7 @@ impl Recipes {
         let is_whole =
             |value: &Value| function.ty(*value).as_scalar().is_some_and(|scalar| !scalar.is_float());
         let is_cheap =
-            is_arithmetic(&inst.op) && function.effects(inst).is_empty() || matches!(inst.op, Op::Builtin(_));
+            inst.op.is_arithmetic() && function.effects(inst).is_empty() || matches!(inst.op, Op::Builtin(_));
         if !is_cheap || !inst.args.iter().chain(&inst.results).all(is_whole) {
             return false;
         }

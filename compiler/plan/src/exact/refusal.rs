@@ -3,15 +3,14 @@
 use crate::codes;
 use crate::emit::Address;
 use dreamc_diagnostics::Diagnostic;
-use dreamc_ir::{AtomicOp, Function, Inst, Module, Op, Shader, Value, walk};
+use dreamc_ir::{AtomicOp, Function, Inst, Module, Op, Shader, Value, used_values, walk};
 use dreamc_passes::Ranges;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// The first reason why `shader` cannot run in exact mode.
 pub fn unrepeatable(module: &Module, shader: &Shader) -> Option<Diagnostic> {
     let function = &module.functions[shader.function];
-    let mut used = FxHashSet::default();
-    function.body.insts.iter().for_each(|inst| inst.for_each_use(&mut |value| _ = used.insert(value)));
+    let used = used_values(&function.body.insts);
     let mut search = Search { function, used, ranges: Ranges::of(function), buffers: FxHashMap::default() };
     let mut found = None;
     walk(&function.body.insts, &mut |inst| found = found.take().or_else(|| search.check(inst)));

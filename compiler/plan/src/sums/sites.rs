@@ -2,7 +2,7 @@
 
 use crate::emit::{Address, is_arithmetic};
 use crate::kernel::{Context, Kernel};
-use dreamc_ir::{AtomicOp, Binary, Builtin, Function, Inst, Op, Scalar, Value, walk};
+use dreamc_ir::{AtomicOp, Binary, Builtin, Function, Inst, Op, Scalar, Value, used_values, walk};
 use rustc_hash::FxHashSet;
 
 /// The most private sums in one thread: each holds a register for the whole shader.
@@ -94,8 +94,7 @@ impl Sites {
 
 /// Those of `buffers` whose every access is an addition with an unused result.
 fn only_added_to(body: &[Inst], mut buffers: FxHashSet<Value>) -> FxHashSet<Value> {
-    let mut used = FxHashSet::default();
-    body.iter().for_each(|inst| inst.for_each_use(&mut |value| _ = used.insert(value)));
+    let used = used_values(body);
     walk(body, &mut |inst| {
         let adds = matches!(inst.op, Op::Atomic { op: AtomicOp::Add | AtomicOp::Subtract, .. });
         let touches = Address::of(inst).is_some() || matches!(inst.op, Op::Layer(..) | Op::Tile(_));

@@ -1,0 +1,92 @@
+//! One checked dispatch, as a back end receives it.
+
+use super::{Compiled, Memory};
+use dreamc_ir::Scalar;
+use dreamc_plan::{Contract, Input, Pass, Plan, Scratch};
+use std::sync::Arc;
+
+/// A shader that is ready to run on one device.
+pub struct Kernel {
+    pub contract: Contract,
+    pub plan: Plan,
+    pub compiled: Compiled,
+}
+
+pub struct BoundBuffer {
+    /// Has room for at least one element, even if `len` is 0.
+    pub memory: Memory,
+    /// In elements.
+    pub len: u32,
+}
+
+pub struct Dispatch {
+    pub kernel: Arc<Kernel>,
+    /// As the program asked: each pass's `GridRule` says what to launch.
+    pub groups: [u32; 3],
+    /// One for each of the contract's `buffers`.
+    pub buffers: Vec<BoundBuffer>,
+    /// The arguments, as the contract's `layout` places them. The fields of buffers mean nothing.
+    pub values: Vec<u8>,
+}
+
+impl Dispatch {
+    /// The buffer passed for a parameter of the shader's function, if that is a buffer.
+    pub fn buffer(&self, parameter: usize) -> Option<&BoundBuffer> {
+        self.kernel.contract.buffer_at(parameter).map(|position| &self.buffers[position])
+    }
+
+    pub fn length(&self, parameter: usize) -> u32 {
+        self.buffer(parameter).map_or(0, |buffer| buffer.len)
+    }
+
+    /// The workgroups to launch for one of the plan's passes.
+    pub fn launched(&self, pass: &Pass) -> [u32; 3] {
+        pass.grid.launched(
+            pass.per_element_of.map_or(self.groups, |parameter| [self.length(parameter).max(1), 1, 1]),
+        )
+    }
+
+    /// The bytes of a pass's argument block. `spare` gives each `Input::Spare`.
+    pub fn arguments(&self, pass: &Pass, spare: impl Fn(usize) -> u32) -> Vec<u8> {
+        let contract = &self.kernel.contract;
+        let mut block = vec![0; pass.arguments.size as usize];
+        for field in &pass.arguments.fields {
+            let room = &mut block[field.offset as usize..];
+            let count = match pass.inputs[field.input] {
+                Input::Groups(axis) => self.groups[axis as usize],
+                Input::Length(parameter) => self.length(parameter),
+                Input::Spare(parameter) => spare(parameter),
+                Input::Scratch(_) | Input::Arranged(..) => continue,
+                Input::Parameter(parameter) => {
+                    let source = contract.layout.fields[parameter];
+                    let cells = self.values[source.offset as usize..]
+                        .chunks_exact(source.place.item.bytes() as usize);
+                    for (from, to) in cells
+                        .take(source.place.len as usize)
+                        .zip(room.chunks_exact_mut(field.stored.bytes() as usize))
+                    {
+                        match source.place.item == Scalar::F16.into() {
+                            true => to.copy_from_slice(
+                                &half::f16::from_le_bytes([from[0], from[1]]).to_f32().to_le_bytes(),
+                            ),
+                            false => to[..from.len()].copy_from_slice(from),
+                        }
+                    }
+                    continue;
+                }
+            };
+            room[..4].copy_from_slice(&count.to_le_bytes());
+        }
+        block
+    }
+
+    pub fn scratch_bytes(&self, scratch: &Scratch) -> u64 {
+        match scratch.per_element {
+            Some((parameter, bytes)) => bytes * u64::from(self.length(parameter).max(1)),
+            None => {
+                scratch.bytes_per_group
+                    * self.launched(&self.kernel.plan.passes[0]).map(u64::from).iter().product::<u64>()
+            }
+        }
+    }
+}
