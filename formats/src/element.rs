@@ -178,7 +178,7 @@ mod tests {
         assert_eq!(half(2049.0), Some(2048.0));
         assert_eq!(half(2049.0 + 1e-9), Some(2050.0));
         assert_eq!(half(-2051.0 + 1e-9), Some(-2050.0));
-        assert_eq!((half(65519.999_999), half(65520.0), half(1e-300)), (Some(65504.0), None, Some(0.0)));
+        assert_eq!((half(65_519.999_999), half(65520.0), half(1e-300)), (Some(65504.0), None, Some(0.0)));
         assert_eq!(half(f64::NEG_INFINITY), Some(f64::NEG_INFINITY));
     }
 }

@@ -25,10 +25,13 @@ impl Decimal {
     /// The value of `text`, if this is the decimal mark.
     pub(super) fn parse(self, text: &str) -> Option<Number> {
         let (mark, other) = if self == Self::Point { ('.', ',') } else { (',', '.') };
-        if !text.contains(other)
-            && let Some(number) = parse_plain(text)
-        {
-            return Some(number);
+        let plain = match self {
+            Self::Point => parse_plain(text),
+            Self::Comma if text.contains(other) => None,
+            Self::Comma => parse_plain(&text.replace(mark, ".")),
+        };
+        if plain.is_some() {
+            return plain;
         }
         // Fortran writes exponents with a D.
         let text = text.replace('\u{2212}', "-").replace(['D', 'd'], "e");

@@ -30,6 +30,8 @@ pub(super) struct Grid {
     pub rows: Vec<Row>,
     /// `None` if there is one column.
     pub separator: Option<u8>,
+    /// The last that is not blank, from which `skip_last` counts.
+    pub last_line: usize,
     texts: csv::StringRecord,
     kinds: Vec<Kind>,
 }
@@ -40,7 +42,8 @@ impl Grid {
         // DOS ended a file with this character.
         let mut lines = Vec::from_iter(text.trim_end_matches(['\x1a', '\n']).lines());
         while lines.pop_if(|line| line.trim().is_empty()).is_some() {}
-        lines.truncate(lines.len().saturating_sub(options.skip_last.unwrap_or(0)));
+        let last_line = lines.len();
+        lines.truncate(last_line.saturating_sub(options.skip_last.unwrap_or(0)));
         let (mut stated, last) = (options.separator, lines.len().saturating_sub(1));
         for (index, line) in lines.iter_mut().enumerate() {
             let is_fence = line.starts_with("```") && (index == 0 || index == last);
@@ -59,7 +62,7 @@ impl Grid {
             None => separator::choose(&lines, options.decimal)?,
         };
         match Self::split(&lines, separator) {
-            (grid, None) => Ok(grid),
+            (grid, None) => Ok(Self { last_line, ..grid }),
             (_, Some(line)) => Err(format!("line {line} opens a quote that is never closed")),
         }
     }

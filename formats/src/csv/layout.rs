@@ -154,11 +154,10 @@ fn count_columns(grid: &Grid, header: Option<&Row>, data: &[usize]) -> Result<us
     let Some(row) = rows().find(is_ragged) else { return Ok(columns) };
     let found = if row.filled > columns { row.filled } else { row.length() };
     let clash = format!("line {} has {}, but the table has {columns} columns", row.line, cells(found));
-    let last = rows().next_back().map_or(0, |last| last.line);
     Err(if header.is_none() && rows().next().is_some_and(|first| first.line == row.line) {
         format!("{clash}; to leave it out, pass `skip_first: {}`", row.line)
     } else if rows().skip_while(|other| other.line < row.line).all(|row| is_ragged(&row)) {
-        format!("{clash}; to end before it, pass `skip_last: {}`", last + 1 - row.line)
+        format!("{clash}; to end before it, pass `skip_last: {}`", grid.last_line + 1 - row.line)
     } else {
         clash
     })
@@ -171,15 +170,11 @@ fn refuse_summary(grid: &Grid, data: &[usize]) -> Result<()> {
         |row: &&usize| SUMMARIES.contains(&label(row).trim_end_matches(':').to_lowercase().as_str());
     let summaries = data.iter().rev().take_while(is_summary).count();
     let (rest, summaries) = data.split_at(data.len() - summaries);
-    match (summaries.first(), summaries.last()) {
-        (Some(first), Some(&last)) if !rest.is_empty() && !rest.iter().any(|row| is_summary(&row)) => {
-            let (line, count) = (grid.rows[*first].line, grid.rows[last].line + 1 - grid.rows[*first].line);
-            let choice = format!("pass `skip_last: {count}` to end before it, or `skip_last: 0` to keep it");
-            Err(format!(
-                "line {line} starts with {}, so it may sum up the others; {choice}",
-                quoted(label(first))
-            ))
-        }
-        _ => Ok(()),
+    let Some(first) = summaries.first() else { return Ok(()) };
+    if rest.is_empty() || rest.iter().any(|row| is_summary(&row)) {
+        return Ok(());
     }
+    let line = grid.rows[*first].line;
+    let choice = format!("pass `skip_last: {}` to end before it, or 0 to keep it", grid.last_line + 1 - line);
+    Err(format!("line {line} starts with {}, so it may sum up the others; {choice}", quoted(label(first))))
 }

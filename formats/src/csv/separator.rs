@@ -10,8 +10,8 @@ pub(super) const BLANKS: u8 = b' ';
 /// A mark that is less usual inside cells comes first, and wins a tie.
 const SEPARATORS: [u8; 5] = [b'\t', b';', b'|', b',', BLANKS];
 
-/// The choice rests on this many lines from each end.
-const SAMPLE_LINES: usize = 200;
+/// The choice rests on about this much of each end.
+const SAMPLE_BYTES: usize = 8192;
 
 /// What a separator makes of most lines, from worst to best.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -26,9 +26,8 @@ pub(super) fn choose(lines: &[&str], decimal: Option<Decimal>) -> Result<Option<
     // A line with an odd number of quotes may be part of a row.
     let is_row = |line: &&str| comment(line).is_none() && line.matches('"').count().is_multiple_of(2);
     let has_digits = |line: &&str| line.contains(|c: char| c.is_ascii_digit());
-    let head = Vec::from_iter(lines.iter().copied().filter(is_row).take(SAMPLE_LINES));
-    let tail =
-        Vec::from_iter(lines.iter().copied().rev().filter(is_row).filter(has_digits).take(SAMPLE_LINES));
+    let head = sample(lines.iter().copied().filter(is_row));
+    let tail = sample(lines.iter().copied().rev().filter(is_row).filter(has_digits));
     let fits = SEPARATORS.into_iter().rev().filter_map(|mark| Some((fit(mark, &head, &tail)?, mark)));
     match fits.max_by_key(|&(fit, _)| fit) {
         Some((_, mark @ (b',' | BLANKS))) => unless_inside_numbers(mark, lines, decimal),
@@ -45,6 +44,15 @@ pub(super) fn choose(lines: &[&str], decimal: Option<Decimal>) -> Result<Option<
             Ok(SEPARATORS.into_iter().find(|&mark| mark != BLANKS && last.contains(char::from(mark))))
         }
     }
+}
+
+fn sample<'a>(lines: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
+    let mut taken = 0;
+    let has_room = |line: &&str| {
+        taken += line.len() + 1;
+        taken - line.len() <= SAMPLE_BYTES
+    };
+    lines.take_while(has_room).collect()
 }
 
 fn fit(mark: u8, head: &[&str], tail: &[&str]) -> Option<Fit> {

@@ -111,7 +111,10 @@ fn doubt_and_damage_name_the_place() {
             "x,y\n1,2\n3,4\n5",
             "line 4 has 1 cell, but the table has 2 columns; to end before it, pass `skip_last: 1`",
         ),
-        ("x,y\n1,2\n3,4\n\nTotal,6", "line 5 starts with `Total`"),
+        (
+            "x,y\n1,2\n3,4\n\nTotal,6\n,\n\n",
+            "line 5 starts with `Total`, so it may sum up the others; pass `skip_last: 2`",
+        ),
         ("x,y\n1,2\nx,y\n3,4", "line 3, column `x` is `x`, which is not a number"),
         ("x,y\nabout 1,2\n3,4\n5,6", "line 2, column `x` is `about 1`"),
         ("x\n~1\n2\n3", "line 2, column `x` is `~1`"),

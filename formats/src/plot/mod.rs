@@ -134,6 +134,7 @@ impl Plot {
                         .try_for_each(|at| area.draw(&Circle::new(at, 2, color.mix(0.6).filled())))?;
                     continue;
                 }
+                let pixels = Vec::from_iter(pixels.chunk_by(|a, b| a.0 == b.0).flat_map(outline));
                 // Only a thin line is drawn smoothly, so a thick one is several.
                 for (right, down) in [(0, 0), (1, 0), (0, 1), (1, 1)] {
                     area.draw(&PathElement::new(
@@ -162,6 +163,13 @@ impl Plot {
         }
         Ok(area.present()?)
     }
+}
+
+/// A path that covers the same pixels as any number of points in one column.
+fn outline(column: &[(i32, i32)]) -> impl Iterator<Item = (i32, i32)> {
+    let all = || column.iter().copied();
+    let corners = [all().next(), all().min(), all().max(), all().next_back()];
+    corners.into_iter().flatten().take(if column.len() == 1 { 1 } else { 4 })
 }
 
 /// As much of `text` as the widest plot could show.

@@ -7,26 +7,29 @@ use std::path::{Path, PathBuf};
 /// Linux follows no more.
 const MOST_LINKS: usize = 40;
 
-/// Writes a new file beside the old one, and then renames it.
+/// Writes a new file beside the old one, and then renames it. A pipe or a device is written directly.
 pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    // Opening it first respects a read-only file, which renaming would not.
-    let old = match OpenOptions::new().write(true).open(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => None,
-        opened => Some(opened?),
-    };
-    let metadata = old.as_ref().map(|old| old.metadata()).transpose()?;
-    let target = follow_links(path).filter(|_| metadata.as_ref().is_none_or(|found| found.is_file()));
-    let Some(target) = target else {
-        // A pipe, a device, or a file that another process has opened for us, cannot be replaced.
+    let target = follow_links(path);
+    if is_descriptor(&target) {
+        // Whoever opened it for us has already chosen whether to empty it.
         return append(path, bytes);
-    };
-    drop(old);
+    }
+    let metadata = fs::metadata(path).ok();
+    let is_kernels = target.starts_with("/proc") || target.starts_with("/sys");
+    if is_kernels || metadata.as_ref().is_some_and(|found| !found.is_file()) {
+        return fs::write(path, bytes);
+    }
+    // Opening it respects a read-only file, which renaming would not.
+    match OpenOptions::new().write(true).open(path) {
+        Err(error) if error.kind() != ErrorKind::NotFound => return Err(error),
+        _ => {}
+    }
     let folder = target.parent().filter(|folder| folder != &Path::new("")).unwrap_or(Path::new("."));
     // Opened by us, so that it gets a new file's usual permissions, and an error does not name it.
     let create = |path: &Path| OpenOptions::new().write(true).create_new(true).open(path);
     let mut new = tempfile::Builder::new().prefix(".dream-").make_in(folder, create)?;
     let file = new.as_file_mut();
-    if let Some(metadata) = metadata {
+    if let Some(metadata) = &metadata {
         // Either may be refused, as on a disk without owners, and the contents matter more.
         #[cfg(unix)]
         let _ = {
@@ -36,7 +39,10 @@ pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
         let _ = file.set_permissions(metadata.permissions());
     }
     file.write_all(bytes)?;
-    file.sync_data()?;
+    if metadata.is_some() {
+        // Or a power cut could leave neither the old contents nor the new.
+        file.sync_data()?;
+    }
     new.persist(target).map(drop).map_err(|failed| failed.error)
 }
 
@@ -47,21 +53,20 @@ pub(super) fn append(path: &Path, bytes: &[u8]) -> io::Result<()> {
     file.write_all(bytes).inspect_err(|_| drop(file.set_len(length)))
 }
 
-/// Where symbolic links lead, even if nothing is there yet. `None` for a name of an open file, such as
-/// `/dev/stdout`.
-fn follow_links(path: &Path) -> Option<PathBuf> {
+/// Where symbolic links lead, even if nothing is there yet.
+fn follow_links(path: &Path) -> PathBuf {
     let mut path = path.to_owned();
     for _ in 0..MOST_LINKS {
-        if path.starts_with("/proc")
-            || path.starts_with("/dev/fd")
-            || path.parent() == Some(Path::new("/dev"))
-        {
-            return None;
-        }
         match fs::read_link(&path) {
-            Ok(next) => path = path.parent()?.join(next),
-            Err(_) => break,
+            Ok(next) if !is_descriptor(&path) => path.set_file_name(next),
+            _ => break,
         }
     }
-    Some(path)
+    path
+}
+
+/// Whether it names a file that is open already, as `/dev/stdout` does.
+fn is_descriptor(path: &Path) -> bool {
+    (path.starts_with("/proc") || path.starts_with("/dev"))
+        && path.parent().is_some_and(|folder| folder.ends_with("fd"))
 }
