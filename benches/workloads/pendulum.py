@@ -27,8 +27,9 @@ def program(threads: int, steps: int) -> Program:
     starts = np.random.default_rng(1).uniform(0.05, 0.95, (1021 if steps <= 512 else 61, 4))
     params = Input("params", "GpuVec4", starts, threads)
     groups, bound = (threads // 64,), f"MAX_STEPS={steps}"
-    # Rounding and the hardware's sine drift with the steps.
-    tolerance = 1e-4 + 2e-7 * steps
+    # Rounding adds up: the same gradient in NumPy's float32 is off by 0.003 after 8192 steps, and by 0.02 to 0.06
+    # after 100,000, depending on its sine.
+    tolerance = 1e-4 + 1e-6 * steps
     peers: list[Spirv | Framework] = []
     # Slang builds no pipeline from 1024 steps on, and JAX would store every step.
     if steps <= 512:
