@@ -5,6 +5,7 @@ Inputs are in the folder above. All files hold little-endian floats, whatever th
 It may print `about TEXT` and `skip J REASON`, and then prints `ready`. To each line `J MILLISECONDS` it answers
 `time MEDIAN` after running job J for that long. It ends with its input.
 """
+import contextlib
 import dataclasses
 import pathlib
 import signal
@@ -46,7 +47,9 @@ class Runner:
 
     def time(self, job: int, milliseconds: int) -> None:
         assert self.process.stdin
-        print(job, milliseconds, file=self.process.stdin, flush=True)
+        # If it has died, the lack of an answer says so.
+        with contextlib.suppress(BrokenPipeError):
+            print(job, milliseconds, file=self.process.stdin, flush=True)
         if median := self._answer("time", PATIENCE_SECONDS):
             self.jobs[job].measurement.ms = float(median)
 

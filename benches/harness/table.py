@@ -22,8 +22,11 @@ def rates(cases: Sequence[Case], measurements: Sequence[Measurement]) -> dict[st
 
 
 def share(case: Case, ms: float, rate: dict[str, float]) -> str:
-    floors = [(amount / rate[kind], kind) for kind, amount in case.work.items() if kind in rate]
-    return f"{max(floors)[0] / ms:.0%} {max(floors)[1]}" if floors else ""
+    """Empty unless each ceiling that could bind was measured."""
+    if not case.work.keys() <= rate.keys():
+        return ""
+    floor, kind = max((amount / rate[kind], kind) for kind, amount in case.work.items())
+    return f"{floor / ms:.0%} {kind}"
 
 
 def against(bar: Bar, ours: Measurement, measurements: Sequence[Measurement]) -> list[str]:
