@@ -52,7 +52,8 @@ fn scripts_name_real_files_commands_and_options() {
             let is_ours = |word: &str| {
                 ["benches/", "examples/", "tests/", ".ci/"].iter().any(|it| word.starts_with(it))
             };
-            for path in words.iter().filter(|word| is_ours(word)) {
+            let inputs = words.split(|&word| word == "-o").next().unwrap_or_default();
+            for path in inputs.iter().filter(|word| is_ours(word)) {
                 assert!(repository(path).exists(), "there is no {path}");
             }
             if let ["dreamc", command, rest @ ..] = &words[..] {
