@@ -137,6 +137,8 @@ impl<'a> Forms<'a> {
     fn form(&self, inst: &Inst, result: Value) -> Option<Linear> {
         let args: Vec<Linear> = inst.args.iter().map(|&arg| self.get(arg)).collect::<Option<_>>()?;
         let with_stride = |stride| Some(Linear::of(result, stride));
+        // Strides that cancel leave a value that is the same in each step, but not made of invariants.
+        let moving = |stride: Option<i32>| with_stride(stride.filter(|&stride| stride != 0));
         let number = |form: Linear| form.core.is_none().then_some(form.offset);
         let is_word = self.is_word(result) && inst.args.iter().all(|&arg| self.is_word(arg));
         match (&inst.op, &args[..]) {
@@ -155,18 +157,18 @@ impl<'a> Forms<'a> {
                 self.is_repeatable(inst, result).then(|| with_stride(Some(0)))?
             }
             _ if !is_word => None,
-            (Op::Unary(Unary::Negate), &[x]) => with_stride(x.stride.map(i32::wrapping_neg)),
+            (Op::Unary(Unary::Negate), &[x]) => moving(x.stride.map(i32::wrapping_neg)),
             (Op::Binary(Binary::Add), &[x, y]) => {
-                with_stride(x.stride.zip(y.stride).map(|(x, y)| x.wrapping_add(y)))
+                moving(x.stride.zip(y.stride).map(|(x, y)| x.wrapping_add(y)))
             }
             (Op::Binary(Binary::Subtract), &[x, y]) => {
-                with_stride(x.stride.zip(y.stride).map(|(x, y)| x.wrapping_sub(y)))
+                moving(x.stride.zip(y.stride).map(|(x, y)| x.wrapping_sub(y)))
             }
             (Op::Binary(Binary::Multiply), &[x, factor] | &[factor, x]) if factor.is_invariant() => {
-                with_stride(x.stride.zip(number(factor)).map(|(x, factor)| x.wrapping_mul(factor)))
+                moving(x.stride.zip(number(factor)).map(|(x, factor)| x.wrapping_mul(factor)))
             }
             (Op::Binary(Binary::ShiftLeft), &[x, count]) if count.is_invariant() => {
-                with_stride(x.stride.zip(number(count)).map(|(x, count)| x.wrapping_shl(count as u32)))
+                moving(x.stride.zip(number(count)).map(|(x, count)| x.wrapping_shl(count as u32)))
             }
             _ => None,
         }

@@ -156,7 +156,7 @@ fn likely_counters(function: &Function, body: &LoopBody) -> Vec<(usize, i32)> {
         if inst.op == Op::Binary(Binary::Add)
             && [Type::I32, Type::U32].contains(&function.ty(inst.results[0]))
             && carried_on.contains(&inst.results[0])
-            && let Some(stride) = function.integer(inst.args[1])
+            && let Some(stride) = function.integer(inst.args[1]).filter(|&stride| stride != 0)
         {
             strides.insert(inst.args[0], stride as i32);
         }
