@@ -65,6 +65,7 @@ fn binary(op: Binary, scalar: Scalar, args: &[Expr]) -> Option<Expr> {
     use Binary::*;
     let operator = match op {
         Min | Max => return Some(helper(op.name(), scalar, args)),
+        Divide if scalar == Scalar::F32 => return Some(helper(op.name(), scalar, args)),
         Add => "+",
         Subtract => "-",
         Multiply => "*",

@@ -35,6 +35,12 @@ impl Expr {
         Self::new(Binding::Primary, text)
     }
 
+    /// Whether it only names a variable or a member, perhaps as an `int` or an `unsigned`.
+    pub fn is_plain(&self) -> bool {
+        let named = ["(int)", "(unsigned)"].iter().find_map(|cast| self.text.strip_prefix(cast));
+        named.unwrap_or(&self.text).chars().all(|c| c.is_ascii_alphanumeric() || "_.".contains(c))
+    }
+
     /// In parentheses, unless it holds together at least as tightly as `least`.
     pub fn within(&self, least: Binding) -> String {
         if self.binding >= least { self.text.clone() } else { format!("({self})") }

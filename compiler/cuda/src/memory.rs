@@ -5,8 +5,9 @@ use crate::expression::{Binding, Expr};
 use crate::types::{COMPONENTS, Component, Members, Path, Step, Stored, scalar_name, stored};
 use crate::workgroup::{Array, WorkgroupMemory};
 use crate::writer::Writer;
-use dreamc_ir::{AtomicOp, Barrier, Constant, Inst, Op, Scalar, Shape, Value, walk};
+use dreamc_ir::{AtomicOp, Barrier, Binary, Constant, Inst, Op, Scalar, Shape, Value, walk};
 use dreamc_plan::{ArgumentSpace, Input};
+use rustc_hash::FxHashSet;
 use std::collections::BTreeMap;
 
 pub(crate) struct Buffer {
@@ -61,7 +62,31 @@ impl<'a> Writer<'a> {
                 false => format!("{}*{writable} {name}", element.name),
             }
         });
-        parameters.collect()
+        let parameters = parameters.collect();
+        self.declare_alignments();
+        parameters
+    }
+
+    /// Only where it can pay, since it costs a buffer its path through the read-only cache.
+    fn declare_alignments(&mut self) {
+        let source = self.source;
+        let (mut steps, mut read_in_runs) = (FxHashSet::default(), FxHashSet::default());
+        walk(&source.body.insts, &mut |inst| match inst.op {
+            Op::Binary(Binary::Add) if source.integer(inst.args[1]) == Some(1) => {
+                _ = steps.insert(inst.results[0])
+            }
+            Op::BufferLoad { leaf } => {
+                let is_next = |index: &Value| steps.contains(index) || source.integer(*index) == Some(1);
+                read_in_runs.extend((leaf > 1 || inst.args[1..].iter().any(is_next)).then_some(inst.args[0]));
+            }
+            _ => {}
+        });
+        for binding in self.pass.bindings.iter().filter(|binding| binding.readonly) {
+            let buffer = source.body.params[binding.input];
+            if read_in_runs.contains(&buffer) && self.element_of(buffer).packing().alignment < 16 {
+                self.line(format!("{0} = dream::aligned({0});", self.buffers[&buffer].name));
+            }
+        }
     }
 
     pub fn declare_workgroup_arrays(&mut self) {

@@ -4,9 +4,8 @@
 //! `dream::` or by names with two underscores. It may not be a keyword or a macro.
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use std::fmt::Write;
 
-const MOST_CHARACTERS: usize = 120;
+const MOST_WORDS: usize = 32;
 
 /// Keywords, the macros in lower case that nvcc's headers define, and what kernels name directly.
 const RESERVED: &str = "\
@@ -56,23 +55,11 @@ fn may_be_taken(name: &str) -> bool {
     is_shouted || name.starts_with("cuda") || RESERVED.split(' ').any(|word| word == name)
 }
 
-/// In ASCII, starting with a letter, and with no underscore doubled or at the end.
+/// Starting with a letter, and with no underscore doubled or at the end.
 pub(crate) fn spelled(name: &str) -> String {
-    let mut text = String::new();
-    for c in name.chars().take(MOST_CHARACTERS) {
-        if c.is_ascii_alphanumeric() {
-            text.push(c);
-            continue;
-        }
-        if !text.is_empty() && !text.ends_with('_') {
-            text.push('_');
-        }
-        if !c.is_ascii() {
-            _ = write!(text, "u{:04x}_", u32::from(c));
-        }
-    }
-    let text = text.trim_end_matches('_');
-    if text.starts_with(|c: char| c.is_ascii_alphabetic()) { text.into() } else { format!("v{text}") }
+    let words = name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+    let text = words.take(MOST_WORDS).collect::<Vec<_>>().join("_");
+    if text.starts_with(|c: char| c.is_ascii_alphabetic()) { text } else { format!("v{text}") }
 }
 
 #[cfg(test)]
@@ -82,8 +69,9 @@ mod tests {
     #[test]
     fn names_stay_recognisable_and_apart() {
         let mut names = Names::default();
-        let wanted = ["x", "x", "x_1", "_x", "body.at.x", "θ", "double", "double", "EOF", "Body", "__", "0"];
+        let wanted =
+            ["x", "x", "x_1", "_x", "body.at.x", "f<int>", "double", "double", "EOF", "Body", "__", "0"];
         let given = wanted.map(|name| names.fresh(name)).join(" ");
-        assert_eq!(given, "x x_1 x_1_1 x_2 body_at_x u03b8 double_ double_1 EOF_ Body v v0");
+        assert_eq!(given, "x x_1 x_1_1 x_2 body_at_x f_int double_ double_1 EOF_ Body v v0");
     }
 }

@@ -3,7 +3,7 @@
 //! The threads of a warp need not meet again after a branch, so `__activemask()` may leave some out.
 //! The kernel keeps its own mask instead, and narrows it by a vote wherever threads may part.
 
-use crate::expression::Expr;
+use crate::expression::{Binding, Expr};
 use crate::writer::Writer;
 use dreamc_ir::{Barrier, Builtin, Function, Inst, Op, SubgroupOp, Value, walk};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -23,14 +23,16 @@ impl Lanes {
         Self { active: Expr::primary("0xffffffffu"), varying }
     }
 
+    fn varies(&self, value: Value) -> bool {
+        self.varying.as_ref().is_some_and(|varying| varying.contains(&value))
+    }
+
     /// Whether `inst` needs a mask of its own, as `decider` may send the threads different ways.
     fn may_part(&self, inst: &Inst, decider: Value) -> bool {
         // All threads reach a workgroup's barrier together, and all of a warp a tile operation.
         let holds_together =
             |op: &Op| matches!(op, Op::Barrier(Barrier::Workgroup | Barrier::Storage) | Op::Tile(_));
-        self.varying.as_ref().is_some_and(|varying| varying.contains(&decider))
-            && needs_lanes(inst)
-            && !contains(inst, holds_together)
+        self.varies(decider) && needs_lanes(inst) && !contains(inst, holds_together)
     }
 }
 
@@ -134,20 +136,31 @@ impl Writer<'_> {
     }
 
     pub fn subgroup(&mut self, op: SubgroupOp, inst: &Inst) {
-        let function = match op {
-            SubgroupOp::Add => "dream::subgroup_add",
-            SubgroupOp::Min => "dream::subgroup_min",
-            SubgroupOp::Max => "dream::subgroup_max",
-            SubgroupOp::PrefixAdd => "dream::subgroup_prefix_add",
-            SubgroupOp::BroadcastFirst => "dream::subgroup_first",
-            SubgroupOp::All => "__all_sync",
-            SubgroupOp::Any => "__any_sync",
-            SubgroupOp::Ballot => "__ballot_sync",
-            SubgroupOp::Shuffle => "__shfl_sync",
-        };
-        let args = [vec![self.lanes.active.clone()], self.values(&inst.args)].concat();
-        self.define(inst.results[0], Expr::call(function, &args));
+        use SubgroupOp::*;
+        let (operand, result, lanes) = (inst.args[0], inst.results[0], self.lanes.active.clone());
         // The words of a ballot for lanes that no warp has.
         inst.results[1..].iter().for_each(|&word| self.alias(word, Expr::primary("0u")));
+        // With no exchange in the way, NVRTC can often drop the paths for lanes that disagree or are missing.
+        let is_common = !self.lanes.varies(operand);
+        let function = match op {
+            Min | Max | BroadcastFirst | All | Any if is_common => {
+                return self.define(result, self.value(operand));
+            }
+            Ballot if is_common => {
+                let condition = self.value(operand).within(Binding::Sum);
+                let lanes = lanes.within(Binding::Sum);
+                return self.define(result, Expr::new(Binding::Loose, format!("{condition} ? {lanes} : 0u")));
+            }
+            Add => "dream::subgroup_add",
+            Min => "dream::subgroup_min",
+            Max => "dream::subgroup_max",
+            PrefixAdd => "dream::subgroup_prefix_add",
+            BroadcastFirst => "dream::subgroup_first",
+            All => "__all_sync",
+            Any => "__any_sync",
+            Ballot => "__ballot_sync",
+            Shuffle => "__shfl_sync",
+        };
+        self.define(result, Expr::call(function, &[vec![lanes], self.values(&inst.args)].concat()));
     }
 }

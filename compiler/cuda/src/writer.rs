@@ -153,7 +153,7 @@ impl<'a> Writer<'a> {
     /// until its use.
     pub fn define_pure(&mut self, value: Value, expr: Expr, operands: &[Value]) {
         let waits = self.source.value_name(value).is_none()
-            && !self.uses.pinned.contains(&value)
+            && (expr.is_plain() || !self.uses.pinned.contains(&value))
             && expr.to_string().len() <= MOST_INLINE_CHARACTERS;
         if waits {
             let reads = operands.iter().flat_map(|&operand| self.variables_in(operand)).collect();

@@ -49,7 +49,19 @@ template <typename T> __device__ __forceinline__ T round(T x) { return ::rint(x)
 template <typename T> __device__ __forceinline__ T trunc(T x) { return ::trunc(x); }
 
 //: sqrt
-template <typename T> __device__ __forceinline__ T sqrt(T x) { return ::sqrt(x); }
+__device__ __forceinline__ double sqrt(double x) { return ::sqrt(x); }
+// Within one unit in the last place.
+__device__ __forceinline__ float sqrt(float x) {
+    asm("sqrt.approx.f32 %0, %0;" : "+f"(x));
+    return x;
+}
+
+//: divide
+// Within two units in the last place, as on other GPUs. Rounding correctly would take a branch and a call.
+__device__ __forceinline__ float divide(float x, float y) {
+    asm("div.full.f32 %0, %0, %1;" : "+f"(x) : "f"(y));
+    return x;
+}
 
 //: rsqrt
 __device__ __forceinline__ float rsqrt(float x) { return rsqrtf(x); }

@@ -16,6 +16,10 @@ template <typename T> struct alignas(4 * sizeof(T)) vec4 {
     T x, y, z, w;
 };
 
+//: aligned
+// Lets the compiler join neighbouring loads.
+template <typename T> __device__ __forceinline__ T* aligned(T* at) { return (T*)__builtin_assume_aligned(at, 16); }
+
 //: atomic_load
 template <typename T> __device__ __forceinline__ T atomic_load(const T* at) { return *(const volatile T*)at; }
 

@@ -29,13 +29,21 @@ __device__ __forceinline__ int lane_before(unsigned lanes) {
 //: scan
 // Combines this thread's value with those of all lower lanes. Each round doubles a thread's reach.
 template <typename T, typename Combine> __device__ __forceinline__ T scan(unsigned lanes, T x, Combine combine) {
-    int next = dream::lane_before(lanes);
+    if (lanes == 0xffffffffu) {
 #pragma unroll
-    for (int round = 0; round < 5; ++round) {
+        for (int distance = 1; distance < 32; distance *= 2) {
+            const T lower = __shfl_up_sync(0xffffffffu, x, distance);
+            if (dream::lane() >= distance) x = combine(lower, x);
+        }
+        return x;
+    }
+    int next = dream::lane_before(lanes);
+#pragma unroll 1
+    for (int reach = 1; reach < __popc(lanes); reach *= 2) {
         const int source = next < 0 ? dream::lane() : next;
         const T lower = __shfl_sync(lanes, x, source);
         if (next >= 0) x = combine(lower, x);
-        next = lanes == 0xffffffffu ? (int)dream::lane() - (2 << round) : __shfl_sync(lanes, next, source);
+        next = __shfl_sync(lanes, next, source);
     }
     return x;
 }
@@ -58,16 +66,28 @@ struct plus {
 template <typename T> __device__ __forceinline__ T subgroup_add(unsigned lanes, T x) {
     return dream::reduce(lanes, x, dream::plus());
 }
+#if __CUDA_ARCH__ >= 800
+__device__ __forceinline__ int subgroup_add(unsigned lanes, int x) { return __reduce_add_sync(lanes, x); }
+__device__ __forceinline__ unsigned subgroup_add(unsigned lanes, unsigned x) { return __reduce_add_sync(lanes, x); }
+#endif
 
 //: subgroup_min
 template <typename T> __device__ __forceinline__ T subgroup_min(unsigned lanes, T x) {
     return dream::reduce(lanes, x, [](T x, T y) { return dream::min(x, y); });
 }
+#if __CUDA_ARCH__ >= 800
+__device__ __forceinline__ int subgroup_min(unsigned lanes, int x) { return __reduce_min_sync(lanes, x); }
+__device__ __forceinline__ unsigned subgroup_min(unsigned lanes, unsigned x) { return __reduce_min_sync(lanes, x); }
+#endif
 
 //: subgroup_max
 template <typename T> __device__ __forceinline__ T subgroup_max(unsigned lanes, T x) {
     return dream::reduce(lanes, x, [](T x, T y) { return dream::max(x, y); });
 }
+#if __CUDA_ARCH__ >= 800
+__device__ __forceinline__ int subgroup_max(unsigned lanes, int x) { return __reduce_max_sync(lanes, x); }
+__device__ __forceinline__ unsigned subgroup_max(unsigned lanes, unsigned x) { return __reduce_max_sync(lanes, x); }
+#endif
 
 //: subgroup_prefix_add
 template <typename T> __device__ __forceinline__ T subgroup_prefix_add(unsigned lanes, T x) {
