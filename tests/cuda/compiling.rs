@@ -2,56 +2,78 @@
 
 use crate::conformance::gradient_program;
 use crate::support::{compile, directives, dream_files, for_each, leave_out};
-use dreamc_ir::{Module, Target};
-use dreamc_plan::{Contract, Profile, Variant};
+use dreamc_ir::Target;
+use dreamc_plan::{Contract, Variant};
 use dreamc_runtime::Nvrtc;
-use std::sync::LazyLock;
+use std::collections::HashSet;
+use std::sync::{LazyLock, Mutex};
 
 static NVRTC: LazyLock<Option<&Nvrtc>> = LazyLock::new(|| {
     Nvrtc::any().inspect_err(|missing| leave_out("the compiling of kernels", "cuda", missing)).ok()
 });
 
-fn sources(module: &Module, profile: &Profile, exact: bool) -> Vec<String> {
-    let shaders = module.shaders.iter();
-    let shaders =
-        shaders.filter(|shader| shader.targets.is_empty() || shader.targets.contains(&Target::Cuda));
-    let plans = shaders.map(|shader| {
-        let (contract, variant) =
-            (Contract::of(module, shader).unwrap(), Variant { exact, ..Variant::default() });
-        dreamc_plan::plan(module, shader, &contract, profile, &variant).unwrap()
-    });
-    let passes = plans.map(|plan| {
-        plan.passes.iter().map(|pass| dreamc_cuda::source(&plan, pass).unwrap()).collect::<Vec<_>>()
-    });
-    passes.flatten().collect()
-}
+/// Many programs use the same shaders of the library.
+static COMPILED: LazyLock<Mutex<HashSet<(String, u32)>>> = LazyLock::new(Mutex::default);
 
-fn assert_compiles(program: &str) {
+/// A compute capability, and the shared memory of its blocks.
+type Gpu = (u32, u64);
+const HOPPER: Gpu = (90, 227 << 10);
+/// The oldest that NVRTC 13 knows. It lacks some instructions that the device code prefers.
+const TURING: Gpu = (75, 64 << 10);
+
+fn assert_compiles(program: &str, (architecture, shared_bytes): Gpu) {
     let Some(nvrtc) = *NVRTC else { return };
+    let (module, profile) =
+        (compile(program).module, dreamc_cuda::device_profile(architecture, shared_bytes));
     let exact = directives(program, "flags:").iter().any(|flags| flags.contains("--exact"));
-    for source in sources(&compile(program).module, &dreamc_cuda::device_profile(90, 227 << 10), exact) {
-        if let Err(log) = nvrtc.compile(&source, 90) {
-            panic!("{log}");
+    let variant = Variant { exact, ..Variant::default() };
+    for shader in
+        module.shaders.iter().filter(|it| it.targets.is_empty() || it.targets.contains(&Target::Cuda))
+    {
+        let contract = Contract::of(&module, shader).unwrap();
+        let plan = dreamc_plan::plan(&module, shader, &contract, &profile, &variant).unwrap();
+        for pass in &plan.passes {
+            let source = dreamc_cuda::source(&plan, pass).unwrap();
+            if COMPILED.lock().unwrap().insert((source.clone(), architecture)) {
+                nvrtc.compile(&source, architecture).unwrap_or_else(|log| panic!("{}: {log}", pass.name));
+            }
         }
     }
 }
 
 #[test]
 fn conformance_programs() {
-    for_each(dream_files("tests/conformance/programs"), assert_compiles);
+    for_each(dream_files("tests/conformance/programs"), |case| assert_compiles(case, HOPPER));
 }
 
 #[test]
 fn conformance_gradients() {
-    for_each(dream_files("tests/conformance/gradients"), |case| assert_compiles(&gradient_program(case)));
+    for_each(dream_files("tests/conformance/gradients"), |case| {
+        assert_compiles(&gradient_program(case), HOPPER)
+    });
 }
 
 #[test]
-fn device_programs() {
-    for_each(
-        ["tests/devices/programs", "tests/devices/sums", "tests/cooperative/programs"]
-            .into_iter()
-            .flat_map(dream_files),
-        assert_compiles,
-    );
+fn operations_and_layouts() {
+    let programs = ["tests/cuda/programs", "tests/devices/programs"].into_iter().flat_map(dream_files);
+    for_each(programs, |program| assert_compiles(program, TURING));
+}
+
+#[test]
+fn examples() {
+    for_each(dream_files("examples"), |example| assert_compiles(example, HOPPER));
+}
+
+#[test]
+fn a_mistake_in_the_source_comes_back_with_the_compilers_message() {
+    let Some(nvrtc) = *NVRTC else { return };
+    let log = nvrtc.compile("__global__ void k() { undeclared(); }", HOPPER.0).unwrap_err();
+    assert!(log.contains("\"undeclared\" is undefined"), "{log}");
+}
+
+#[test]
+fn a_gpu_newer_than_the_compiler_gets_ptx() {
+    let Some(nvrtc) = *NVRTC else { return };
+    let image = nvrtc.compile("extern \"C\" __global__ void k() {}", 990).unwrap();
+    assert!(String::from_utf8(image).unwrap().contains(".entry k("));
 }

@@ -1,4 +1,4 @@
-//! The CUDA back end, as far as it can be tested without a GPU. Where there is one, every test of a
-//! program runs on it too.
+//! The CUDA back end. Where there is an NVIDIA GPU, every other test of a program runs on it too.
 
 mod compiling;
+mod running;

@@ -97,7 +97,13 @@ impl Context {
     /// Zeroed.
     pub fn allocate(self: &Arc<Self>, size: u64) -> Result<Allocation, GpuError> {
         // SAFETY: the memory is cleared below, before anything reads it.
-        let address = self.call(|_| unsafe { result::malloc_sync(size as usize) })?;
+        let allocated = self.call(|_| unsafe { result::malloc_sync(size as usize) });
+        let address = allocated.map_err(|error| match error {
+            GpuError::OutOfMemory(_) => {
+                GpuError::OutOfMemory(format!("the device has no room for {size} bytes"))
+            }
+            other => other,
+        })?;
         let allocation = Allocation { context: self.clone(), address, size };
         allocation.clear(0, size).map(|()| allocation)
     }
