@@ -6,7 +6,7 @@ use crate::types::{COMPONENTS, Component, Members, Path, Step, Stored, scalar_na
 use crate::workgroup::{Array, WorkgroupMemory};
 use crate::writer::Writer;
 use dreamc_ir::{AtomicOp, Barrier, Binary, Constant, Inst, Op, Scalar, Shape, Value, walk};
-use dreamc_plan::{ArgumentSpace, Input};
+use dreamc_plan::ArgumentSpace;
 use rustc_hash::FxHashSet;
 use std::collections::BTreeMap;
 
@@ -43,17 +43,8 @@ impl<'a> Writer<'a> {
         let (pass, source) = (self.pass, self.source);
         let mut is_exchanged = false;
         walk(&source.body.insts, &mut |inst| is_exchanged |= inst.op == Op::Barrier(Barrier::Storage));
-        // `as_floats()` can bring one buffer in under two types, which no plan merges.
-        let views = pass.bindings.iter().filter(|binding| {
-            let leaves = self.plan.shapes.shape(binding.element).leaves();
-            matches!(pass.inputs[binding.input], Input::Parameter(_))
-                && !binding.readonly
-                && leaves.iter().all(|leaf| leaf.scalar == Scalar::F32)
-        });
-        let views: Vec<_> = views.collect();
-        let may_overlap = views.iter().any(|view| view.element != views[0].element);
-        // `__restrict__` would also let accesses move across a barrier.
-        let writable = if is_exchanged || may_overlap { "" } else { " __restrict__" };
+        // `__restrict__` would let accesses move across a barrier.
+        let writable = if is_exchanged { "" } else { " __restrict__" };
         let parameters = pass.bindings.iter().map(|binding| {
             let Buffer { name, element, .. } =
                 self.declare_buffer(source.body.params[binding.input], &binding.name, None);
