@@ -160,13 +160,14 @@ pub enum VectorOp {
     Unpack,
     /// `(vector, vector) -> vector`: add, subtract, multiply, min or max.
     Lanewise(Binary),
+    /// `(vector) -> vector`.
+    Tanh,
     /// `(buffer, offset) -> vector`.
     Load,
     /// `(buffer, offset, vector)`.
     Store,
-    /// `(buffer, vector) -> vector`. The buffer has the biases at its start, and the matrix in the
-    /// device's own layout.
-    Product { matrix_offset: u32, biased: bool },
+    /// `(buffer, vector) -> vector`. The matrix is in the device's own layout. Offsets count bytes.
+    Product { matrix_offset: u32, bias_offset: Option<u32> },
 }
 
 impl VectorOp {
@@ -175,6 +176,7 @@ impl VectorOp {
         let lanes = |ty: &Type| ty.as_tile().map(|tile| vec![Type::from(tile.scalar); tile.columns.into()]);
         Some(match (self, args, results) {
             (Self::Pack, scalars, [vector]) | (Self::Unpack, [vector], scalars) => lanes(vector)? == scalars,
+            (Self::Tanh, [x], [result]) => is_vector(x) && x == result,
             (Self::Lanewise(_), [x, y], [result]) => is_vector(x) && x == y && x == result,
             (Self::Load, [buffer, offset], [vector]) | (Self::Store, [buffer, offset, vector], []) => {
                 buffer.as_buffer().is_some() && *offset == Type::I32 && is_vector(vector)

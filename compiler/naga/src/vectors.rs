@@ -160,6 +160,11 @@ fn instruction(
     array: Option<Operand>,
 ) -> Instruction {
     let given = call.operands[1..].iter().cloned();
+    let extended = |function: GlslStd450Op| {
+        let set = builder.module_ref().ext_inst_imports[0].result_id.expect("naga imports GLSL.std.450");
+        let named = [Operand::IdRef(set), Operand::LiteralExtInstInteger(function as u32)];
+        (Op::ExtInst, named.into_iter().chain(given.clone()).collect())
+    };
     let (op, operands) = match stub.op {
         VectorOp::Load => (Op::CooperativeVectorLoadNV, array.into_iter().chain(given).collect()),
         VectorOp::Store => {
@@ -170,30 +175,38 @@ fn instruction(
                 array.into_iter().chain(given).collect(),
             );
         }
-        VectorOp::Lanewise(op @ (Binary::Min | Binary::Max)) => {
-            let set = builder.module_ref().ext_inst_imports[0].result_id.expect("naga imports GLSL.std.450");
-            let function = if op == Binary::Min { GlslStd450Op::NMin } else { GlslStd450Op::NMax };
-            let named = [Operand::IdRef(set), Operand::LiteralExtInstInteger(function as u32)];
-            (Op::ExtInst, named.into_iter().chain(given).collect())
-        }
+        VectorOp::Tanh => extended(GlslStd450Op::Tanh),
+        VectorOp::Lanewise(Binary::Min) => extended(GlslStd450Op::NMin),
+        VectorOp::Lanewise(Binary::Max) => extended(GlslStd450Op::NMax),
         VectorOp::Lanewise(Binary::Add) => (Op::FAdd, given.collect()),
         VectorOp::Lanewise(Binary::Subtract) => (Op::FSub, given.collect()),
         VectorOp::Lanewise(_) => (Op::FMul, given.collect()),
-        VectorOp::Product { matrix_offset, biased } => {
+        VectorOp::Product { matrix_offset, bias_offset } => {
             let (word, boolean) = (builder.type_int(32, 0), builder.type_bool());
             let untransposed = Operand::IdRef(builder.constant_false(boolean));
-            let [half, start, matrix, outputs, inputs, layout] =
-                [FLOAT16, 0, matrix_offset, stub.lanes[1], stub.lanes[0], INFERENCING_OPTIMAL]
-                    .map(|number| Operand::IdRef(builder.constant_bit32(word, number)));
+            let [half, no_stride, biases, matrix, outputs, inputs, layout] = [
+                FLOAT16,
+                0,
+                bias_offset.unwrap_or(0),
+                matrix_offset,
+                stub.lanes[1],
+                stub.lanes[0],
+                INFERENCING_OPTIMAL,
+            ]
+            .map(|number| Operand::IdRef(builder.constant_bit32(word, number)));
             let array = array.expect("a product has a buffer");
             let mut operands =
                 vec![call.operands[1].clone(), half.clone(), array.clone(), matrix, half.clone()];
-            if biased {
-                operands.extend([array, start.clone(), half]);
+            if bias_offset.is_some() {
+                operands.extend([array, biases, half]);
             }
-            operands.extend([outputs, inputs, layout, untransposed, start]);
+            operands.extend([outputs, inputs, layout, untransposed, no_stride]);
             (
-                if biased { Op::CooperativeVectorMatrixMulAddNV } else { Op::CooperativeVectorMatrixMulNV },
+                if bias_offset.is_some() {
+                    Op::CooperativeVectorMatrixMulAddNV
+                } else {
+                    Op::CooperativeVectorMatrixMulNV
+                },
                 operands,
             )
         }

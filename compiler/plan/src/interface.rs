@@ -30,7 +30,7 @@ pub(crate) fn pass(
                     Input::Parameter(parameter) => {
                         contract.buffer_at(parameter).is_some_and(|buffer| contract.buffers[buffer].readonly)
                     }
-                    other => matches!(other, Input::Arranged(..)),
+                    other => other == Input::Arranged,
                 };
                 bindings.push(Binding { name, input: position, element, readonly });
             }
@@ -78,7 +78,7 @@ fn input_name(context: &Context, input: Input) -> String {
         Input::Parameter(parameter) => context.contract.names[parameter].clone(),
         Input::Length(parameter) => format!("{}.length", context.contract.names[parameter]),
         Input::Groups(axis) => format!("groups.{}", ["x", "y", "z"][axis as usize]),
-        Input::Arranged(parameter, _) => format!("{}.arranged", context.contract.names[parameter]),
+        Input::Arranged => "arranged_layers".into(),
         Input::Spare(parameter) => format!("{}.spare", context.contract.names[parameter]),
         Input::Scratch(scratch) => context.scratch[scratch].name.clone(),
     }

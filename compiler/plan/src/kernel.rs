@@ -1,7 +1,7 @@
 //! One pass of a plan while it is being built.
 
 use crate::emit::{aside, removed, rewrite, rewrite_all};
-use crate::{Choice, Contract, Input, Profile, Scratch};
+use crate::{Arrangement, Choice, Contract, Input, Profile, Scratch};
 use dreamc_ir::{
     Axis, Builder, Builtin, Function, Inst, Item, Module, Op, Scalar, Shape, Substitution, Type, Value, walk,
 };
@@ -14,6 +14,7 @@ pub(crate) struct Context<'a> {
     pub contract: &'a Contract,
     pub shapes: Module,
     pub scratch: Vec<Scratch>,
+    pub arranged: Vec<(usize, Arrangement)>,
     pub choices: Vec<Choice>,
     /// Workgroup memory that a later step will take.
     pub reserved_workgroup_bytes: u64,

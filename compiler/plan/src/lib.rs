@@ -79,6 +79,7 @@ pub fn plan(
         contract,
         shapes: module.shapes_only(),
         scratch: Vec::new(),
+        arranged: Vec::new(),
         choices: Vec::new(),
         reserved_workgroup_bytes: 0,
     };
@@ -100,6 +101,7 @@ pub fn plan(
         limits: interface::limits(&context, &passes),
         shapes: context.shapes,
         scratch: context.scratch,
+        arranged: context.arranged,
         choices: context.choices,
         passes,
     })

@@ -21,6 +21,9 @@ pub struct Plan {
     pub features: Features,
     pub limits: Limits,
     pub scratch: Vec<Scratch>,
+    /// Parameters of the shader's function, and how their layers lie in one buffer. A driver runs a
+    /// network a tenth slower from several.
+    pub arranged: Vec<(usize, Arrangement)>,
     /// How each layer operation and tile product runs.
     pub choices: Vec<Choice>,
     /// They run in order, and each sees the writes of those before it.
@@ -67,8 +70,8 @@ pub enum Input {
     Groups(Axis),
     /// One of [`Plan::scratch`].
     Scratch(usize),
-    /// A copy of the layer passed for this parameter of the shader's function, for cooperative vectors.
-    Arranged(usize, Arrangement),
+    /// Copies of all of [`Plan::arranged`], for cooperative vectors.
+    Arranged,
     /// I32: the offset in bytes, a multiple of 16, of [`SPARE_BYTES`] that follow the elements of the
     /// buffer passed for this parameter, inside its binding. Their first half must be zero, and stays so.
     Spare(usize),
@@ -77,12 +80,14 @@ pub enum Input {
 /// Where cooperative vectors that are out of range are loaded from and stored to.
 pub const SPARE_BYTES: u32 = 4096;
 
-/// A packed F16 layer, or its transpose, as cooperative vectors read it: the biases, then at
-/// `matrix_offset()` the weights in the device's inferencing-optimal layout.
+/// A packed F16 layer, or its transpose, as cooperative vectors read it: the biases at `offset`,
+/// then at `matrix_offset()` the weights in the device's inferencing-optimal layout.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Arrangement {
     pub shape: LayerShape,
     pub transposed: bool,
+    /// In bytes, as are the others.
+    pub offset: u32,
 }
 
 impl Arrangement {
@@ -94,9 +99,13 @@ impl Arrangement {
         if self.transposed { self.shape.inputs } else { self.shape.outputs }
     }
 
-    /// In bytes.
     pub fn matrix_offset(self) -> u32 {
-        (2 * self.outputs()).next_multiple_of(256)
+        self.offset + (2 * self.outputs()).next_multiple_of(256)
+    }
+
+    /// Where its room ends. Only the driver knows how it pads a matrix, so this is generous.
+    pub fn end(self) -> u32 {
+        self.matrix_offset() + 4 * self.outputs().next_multiple_of(64) * self.inputs().next_multiple_of(64)
     }
 
     /// Where the packed layer holds a weight, in scalars.

@@ -7,7 +7,10 @@
 use crate::emit::{Emit, aside};
 use crate::kernel::{Context, Kernel};
 use crate::{Arrangement, Input, SPARE_BYTES};
-use dreamc_ir::{Binary, Builder, Compare, Function, Inst, LayerOp, Op, Scalar, Tile, Type, Value, VectorOp};
+use dreamc_ir::{
+    Binary, Builder, Compare, Function, Inst, LayerOp, LayerShape, Op, Scalar, Tile, Type, Unary, Value,
+    VectorOp,
+};
 use rustc_hash::FxHashMap;
 
 /// Every device with the extension takes vectors this long.
@@ -37,14 +40,11 @@ pub(crate) fn apply(kernel: &mut Kernel, context: &mut Context) {
         if let (Op::Layer(op, shape), true) = (&inst.op, takes(context, &kernel.b, inst)) {
             let parameter =
                 kernel.b.body.params.iter().position(|&param| param == inst.args[0]).expect("a parameter");
-            let arrangement = Arrangement { shape: *shape, transposed: *op == LayerOp::Transposed };
-            let buffer =
-                kernel.input(Input::Arranged(parameter, arrangement), context.buffer_of(Scalar::U32));
-            let biased = kernel.b.constant(inst.args[1]).is_none();
-            layers.insert(
-                inst.results[0],
-                (buffer, VectorOp::Product { matrix_offset: arrangement.matrix_offset(), biased }),
-            );
+            let arrangement = arrange(context, parameter, *shape, *op == LayerOp::Transposed);
+            let buffer = kernel.input(Input::Arranged, context.buffer_of(Scalar::U32));
+            let bias_offset = kernel.b.constant(inst.args[1]).is_none().then_some(arrangement.offset);
+            let product = VectorOp::Product { matrix_offset: arrangement.matrix_offset(), bias_offset };
+            layers.insert(inst.results[0], (buffer, product));
         }
     });
     if layers.is_empty() {
@@ -66,6 +66,19 @@ pub(crate) fn apply(kernel: &mut Kernel, context: &mut Context) {
         epoch: 0,
     };
     pass.insts(&mut kernel.b, insts);
+}
+
+/// The layer's place among those that the host arranges.
+fn arrange(context: &mut Context, parameter: usize, shape: LayerShape, transposed: bool) -> Arrangement {
+    let is_same = |(of, known): &&(usize, Arrangement)| {
+        (*of, known.shape, known.transposed) == (parameter, shape, transposed)
+    };
+    if let Some(&(_, known)) = context.arranged.iter().find(is_same) {
+        return known;
+    }
+    let offset = context.arranged.last().map_or(0, |(_, last)| last.end());
+    context.arranged.push((parameter, Arrangement { shape, transposed, offset }));
+    Arrangement { shape, transposed, offset }
 }
 
 struct Vectoriser<'a> {
@@ -160,6 +173,10 @@ impl Vectoriser<'_> {
             Op::Binary(
                 op @ (Binary::Add | Binary::Subtract | Binary::Multiply | Binary::Min | Binary::Max),
             ) => (op, [operands(0), operands(1)]),
+            Op::Unary(Unary::Tanh) => {
+                let operand = self.recover(b, &operands(0), depth - 1)?;
+                return Some(b.value(Op::Vector(VectorOp::Tanh), &[operand], vector_type(lanes.len())));
+            }
             Op::Select if definitions.iter().all(|(inst, _)| self.is_rectifier(b, inst)) => {
                 (Binary::Max, [operands(1), operands(2)])
             }
@@ -171,14 +188,18 @@ impl Vectoriser<'_> {
         Some(b.value(Op::Vector(VectorOp::Lanewise(op)), &args, vector_type(lanes.len())))
     }
 
-    /// Whether a `Select` is `x > c ? x : c` for a number `c`, which is the larger of the two.
+    /// Whether a `Select` is the larger of its two values: `x > c ? x : c` for a number `c`, or
+    /// `x > 0 ? x : x * s` for a number `s` between 0 and 1.
     fn is_rectifier(&self, b: &Builder, select: &Inst) -> bool {
-        let is_number =
-            b.constant(select.args[2]).and_then(|floor| floor.as_float()).is_some_and(f64::is_finite);
-        is_number
-            && self.definitions.get(&select.args[0]).is_some_and(|(test, _)| {
-                test.op == Op::Compare(Compare::Greater) && test.args[..] == select.args[1..]
-            })
+        let number = |value: Value| b.constant(value).and_then(|known| known.as_float());
+        let operands = |value: Value, op: Op| {
+            let (inst, _) = self.definitions.get(&value).filter(|(inst, _)| inst.op == op)?;
+            (inst.args[0] == select.args[1]).then(|| inst.args[1])
+        };
+        let Some(bound) = operands(select.args[0], Op::Compare(Compare::Greater)) else { return false };
+        let slope = operands(select.args[2], Op::Binary(Binary::Multiply)).and_then(number);
+        let is_leaky = number(bound) == Some(0.0) && slope.is_some_and(|slope| slope > 0.0 && slope <= 1.0);
+        is_leaky || bound == select.args[2] && number(bound).is_some_and(f64::is_finite)
     }
 
     /// Whether `accesses` are to each cell in turn of one element, which is a vector and nothing else.

@@ -110,11 +110,8 @@ impl Subject<'_> {
             Input::Parameter(parameter) => json!({ "parameter": names[parameter] }),
             Input::Length(parameter) => json!({ "length": names[parameter] }),
             Input::Groups(axis) => json!({ "groups": axis as usize }),
-            Input::Arranged(parameter, arrangement) => json!({
-                "arranged_layer": names[parameter],
-                "transposed": arrangement.transposed,
-                "matrix_offset": arrangement.matrix_offset(),
-            }),
+            // No profile that `dreamc build` uses has cooperative vectors.
+            Input::Arranged => json!({ "arranged_layers": self.plan.arranged.len() }),
             Input::Spare(parameter) => json!({ "spare": names[parameter] }),
             Input::Scratch(scratch) => json!({ "scratch": scratch }),
         }

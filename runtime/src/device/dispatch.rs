@@ -56,7 +56,7 @@ impl Dispatch {
                 Input::Groups(axis) => self.groups[axis as usize],
                 Input::Length(parameter) => self.length(parameter),
                 Input::Spare(parameter) => spare(parameter),
-                Input::Scratch(_) | Input::Arranged(..) => continue,
+                Input::Scratch(_) | Input::Arranged => continue,
                 Input::Parameter(parameter) => {
                     let source = contract.layout.fields[parameter];
                     let cells = self.values[source.offset as usize..]

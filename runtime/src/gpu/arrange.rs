@@ -1,4 +1,4 @@
-//! Keeps a copy of each layer in the layout that cooperative vectors read fastest.
+//! Keeps a copy of each shader's layers in the layout that cooperative vectors read fastest.
 //!
 //! The driver converts on the host only. So it converts a matrix of indices once for each size, and a
 //! small shader applies that permutation whenever the layer has changed, with no trip to the host.
@@ -9,8 +9,8 @@ use crate::device::{GpuError, lock};
 use dreamc_plan::Arrangement;
 use rustc_hash::FxHashMap;
 use std::collections::hash_map::Entry;
-use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Weak};
 
 const THREADS: u64 = 256;
 /// Indices travel as the bits of normal floats, which any conversion keeps.
@@ -23,28 +23,56 @@ pub(super) struct Arranger {
     tables: FxHashMap<Arrangement, Allocation>,
 }
 
+/// By the id and the arrangement of each layer.
+pub(super) type Copies = FxHashMap<Vec<(u64, Arrangement)>, Arranged>;
+
 pub(super) struct Arranged {
     copy: Arc<Allocation>,
+    parts: Vec<Part>,
+}
+
+struct Part {
     bind_group: wgpu::BindGroup,
-    pub is_current: bool,
+    words: u64,
+    version: Weak<AtomicU64>,
+    copied_version: Option<u64>,
+}
+
+/// There is at least one.
+type Layers<'a> = [(&'a Allocation, Arrangement)];
+
+fn key(layers: &Layers) -> Vec<(u64, Arrangement)> {
+    layers.iter().map(|&(layer, arrangement)| (layer.id, arrangement)).collect()
 }
 
 impl WgpuDevice {
-    /// Makes room for the copy of `layer`.
-    pub(super) fn prepare_arranged(
+    /// Makes room for the copy of `layers`.
+    pub(super) fn prepare_arranged(&self, state: &mut State, layers: &Layers) -> Result<(), GpuError> {
+        let mut copies = lock(&layers[0].0.arranged);
+        if copies.contains_key(&key(layers)) {
+            return Ok(());
+        }
+        copies.retain(|_, known| known.parts.iter().all(|part| part.version.strong_count() > 0));
+        let copy = Arc::new(self.new_allocation(layers[layers.len() - 1].1.end().into(), STORAGE)?);
+        let parts = layers.iter().map(|&(layer, arrangement)| self.part(state, layer, arrangement, &copy));
+        let parts = parts.collect::<Result<_, _>>()?;
+        copies.insert(key(layers), Arranged { copy, parts });
+        Ok(())
+    }
+
+    fn part(
         &self,
         state: &mut State,
         layer: &Allocation,
         arrangement: Arrangement,
-    ) -> Result<(), GpuError> {
-        let mut copies = lock(&layer.arranged);
-        if copies.contains_key(&arrangement) {
-            return Ok(());
-        }
+        copy: &Allocation,
+    ) -> Result<Part, GpuError> {
         let Arranger { pipeline, tables } = &mut state.arranger;
-        if let Entry::Vacant(missing) = tables.entry(arrangement) {
+        let anywhere = Arrangement { offset: 0, ..arrangement };
+        if let Entry::Vacant(missing) = tables.entry(anywhere) {
             let refused = || GpuError::Validation("the driver could not convert a layer".into());
-            let indices = self.indices(arrangement).ok_or_else(refused)?;
+            let fits = |indices: &Vec<u32>| indices.len() * size_of::<u16>() <= anywhere.end() as usize;
+            let indices = self.indices(anywhere).filter(fits).ok_or_else(refused)?;
             let table = self.new_allocation(size_of_val(&indices[..]) as u64, STORAGE)?;
             self.queue.write_buffer(&table.buffer, 0, bytemuck::cast_slice(&indices));
             missing.insert(table);
@@ -59,36 +87,47 @@ impl WgpuDevice {
                 cache: None,
             })
         });
-        let table = &tables[&arrangement];
-        let copy = Arc::new(self.new_allocation(table.buffer.size() / 2, STORAGE)?);
-        let entries = (0..).zip([table, layer, &copy]);
-        let entries = entries.map(|(binding, held)| wgpu::BindGroupEntry {
-            binding,
-            resource: held.buffer.as_entire_binding(),
-        });
+        let table = &tables[&anywhere].buffer;
+        let room =
+            wgpu::BufferBinding { buffer: &copy.buffer, offset: arrangement.offset.into(), size: None };
+        let resources = [
+            table.as_entire_binding(),
+            layer.buffer.as_entire_binding(),
+            wgpu::BindingResource::Buffer(room),
+        ];
+        let entries =
+            (0..).zip(resources).map(|(binding, resource)| wgpu::BindGroupEntry { binding, resource });
         let bind_group = self.device.create_bind_group(&wgpu::BindGroupDescriptor {
             label: None,
             layout: &pipeline.get_bind_group_layout(0),
             entries: &entries.collect::<Vec<_>>(),
         });
-        copies.insert(arrangement, Arranged { copy, bind_group, is_current: false });
-        Ok(())
+        Ok(Part {
+            bind_group,
+            words: table.size() / 8,
+            version: Arc::downgrade(&layer.version),
+            copied_version: None,
+        })
     }
 
-    /// The copy of `layer`, after recording what brings it up to date.
+    /// The copy of `layers`, after recording what brings it up to date.
     pub(super) fn arranged(
         &self,
         state: &State,
         recording: &mut wgpu::ComputePass,
-        layer: &Allocation,
-        arrangement: Arrangement,
+        layers: &Layers,
     ) -> Arc<Allocation> {
-        let mut copies = lock(&layer.arranged);
-        let arranged = copies.get_mut(&arrangement).expect("it was prepared");
-        if !std::mem::replace(&mut arranged.is_current, true) || layer.is_shared.load(Ordering::Relaxed) {
-            recording.set_pipeline(state.arranger.pipeline.as_ref().expect("it was prepared"));
-            recording.set_bind_group(0, &arranged.bind_group, &[]);
-            recording.dispatch_workgroups((arranged.copy.buffer.size() / 4).div_ceil(THREADS) as u32, 1, 1);
+        let mut copies = lock(&layers[0].0.arranged);
+        let arranged = copies.get_mut(&key(layers)).expect("it was prepared");
+        for (part, (layer, _)) in arranged.parts.iter_mut().zip(layers) {
+            let version = layer.version.load(Ordering::Relaxed);
+            if part.copied_version.replace(version) != Some(version)
+                || layer.is_shared.load(Ordering::Relaxed)
+            {
+                recording.set_pipeline(state.arranger.pipeline.as_ref().expect("it was prepared"));
+                recording.set_bind_group(0, &part.bind_group, &[]);
+                recording.dispatch_workgroups(part.words.div_ceil(THREADS) as u32, 1, 1);
+            }
         }
         arranged.copy.clone()
     }

@@ -4,7 +4,7 @@ use super::pipeline::Pipeline;
 use super::transfer::{Allocation, STORAGE, WORD};
 use super::{State, WgpuDevice, allocation};
 use crate::device::{Command, Dispatch, GpuError};
-use dreamc_plan::{ArgumentSpace, Input, Pass, SPARE_BYTES};
+use dreamc_plan::{ArgumentSpace, Arrangement, Input, Pass, SPARE_BYTES};
 use std::time::{Duration, Instant};
 use wgpu::BufferUsages;
 
@@ -132,9 +132,7 @@ impl WgpuDevice {
             }
             for input in plan.passes.iter().flat_map(|pass| &pass.inputs) {
                 match *input {
-                    Input::Arranged(parameter, arrangement) => {
-                        self.prepare_arranged(state, passed(dispatch, parameter), arrangement)?;
-                    }
+                    Input::Arranged => self.prepare_arranged(state, &layers(dispatch))?,
                     Input::Spare(parameter) if passed(dispatch, parameter).spare.is_none() => {
                         return Err(GpuError::InvalidResource(format!(
                             "on this device, the cooperative vectors in `{}` must be in a buffer that dreamc allocated, {SPARE_BYTES} bytes or more below the binding limit",
@@ -219,21 +217,18 @@ impl WgpuDevice {
         let pipelines: &Vec<Pipeline> = kernel.compiled.downcast_ref().expect("this back end compiled it");
         for (pass, pipeline) in kernel.plan.passes.iter().zip(pipelines) {
             let is_immediate = pass.arguments.space == ArgumentSpace::Immediate;
-            let layers = pass.bindings.iter().map(|binding| match pass.inputs[binding.input] {
-                Input::Arranged(parameter, how) => {
-                    Some(self.arranged(state, recording, passed(dispatch, parameter), how))
-                }
-                _ => None,
-            });
-            let layers: Vec<_> = layers.collect();
-            let buffers = pass.bindings.iter().zip(&layers).map(|(binding, layer)| {
+            let arranged = pass
+                .inputs
+                .contains(&Input::Arranged)
+                .then(|| self.arranged(state, recording, &layers(dispatch)));
+            let buffers = pass.bindings.iter().map(|binding| {
                 let memory = match pass.inputs[binding.input] {
                     Input::Scratch(scratch) if kernel.plan.scratch[scratch].per_element.is_some() => {
                         state.zeroed_scratch[scratch].as_ref()
                     }
                     Input::Scratch(scratch) => state.scratch[scratch].as_ref(),
                     Input::Parameter(parameter) => Some(passed(dispatch, parameter)),
-                    _ => layer.as_deref(),
+                    _ => arranged.as_deref(),
                 };
                 memory
                     .inspect(|memory| {
@@ -254,6 +249,10 @@ impl WgpuDevice {
             recording.dispatch_workgroups(x, y, z);
         }
     }
+}
+
+fn layers(dispatch: &Dispatch) -> Vec<(&Allocation, Arrangement)> {
+    dispatch.kernel.plan.arranged.iter().map(|&(parameter, how)| (passed(dispatch, parameter), how)).collect()
 }
 
 fn passed(dispatch: &Dispatch, parameter: usize) -> &Allocation {

@@ -1,11 +1,10 @@
 //! Allocates device memory, and moves bytes to and from it.
 
-use super::arrange::Arranged;
+use super::arrange::Copies;
 use super::pipeline::BindGroups;
 use super::{State, WgpuDevice};
 use crate::device::{GpuError, lock};
-use dreamc_plan::{Arrangement, SPARE_BYTES};
-use rustc_hash::FxHashMap;
+use dreamc_plan::SPARE_BYTES;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 use wgpu::BufferUsages;
@@ -27,8 +26,10 @@ pub(super) struct Allocation {
     pub buffer: wgpu::Buffer,
     /// Never used again, unlike an address.
     pub id: u64,
-    /// Of a layer: its copies for cooperative vectors.
-    pub arranged: Mutex<FxHashMap<Arrangement, Arranged>>,
+    /// Of a shader's first layer: the copies for cooperative vectors that begin with it.
+    pub arranged: Mutex<Copies>,
+    /// Rises with every write. Copies hold it weakly, to learn when their layer is gone.
+    pub version: Arc<AtomicU64>,
     /// The offset of the spare room after its elements, which cooperative vectors need.
     pub spare: Option<u32>,
     /// Whether an application may write to it unseen.
@@ -40,8 +41,16 @@ pub(super) struct Allocation {
 impl Allocation {
     pub fn new(buffer: wgpu::Buffer) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-        let (arranged, spare, is_shared, bound_in) = Default::default();
-        Self { buffer, id: NEXT_ID.fetch_add(1, Ordering::Relaxed), arranged, spare, is_shared, bound_in }
+        let (arranged, version, spare, is_shared, bound_in) = Default::default();
+        Self {
+            buffer,
+            id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
+            arranged,
+            version,
+            spare,
+            is_shared,
+            bound_in,
+        }
     }
 
     pub fn note_binding(&self, cache: &Arc<BindGroups>) {
@@ -53,7 +62,7 @@ impl Allocation {
 
     /// To be called for everything that may write to it, in the order of the writes.
     pub fn touch(&self) {
-        lock(&self.arranged).values_mut().for_each(|copy| copy.is_current = false);
+        self.version.fetch_add(1, Ordering::Relaxed);
     }
 }
 
