@@ -1,6 +1,11 @@
 //! `system.gpu.nn`, but for its matrix products.
 
-use crate::support::{Scratch, assert_prints_everywhere, assert_refused, dream_files, for_each};
+mod examples;
+
+use crate::support::{
+    Output, Scratch, assert_prints_everywhere, assert_refused, devices, dream_files, dreamc, for_each,
+    repository,
+};
 
 #[test]
 fn programs() {
@@ -36,4 +41,26 @@ fn the_librarys_shaders_are_not_the_users() {
     assert_refused(
         &BESIDE_THE_LIBRARY.replace("GpuShaders.row_sum", "GpuShaders.row_max // error: shader\n"),
     );
+}
+
+#[test]
+fn the_lstm_agrees_with_onnxruntime_and_pytorch() {
+    let files = ["fixtures.dream", "onnxruntime.txt", "pytorch.txt"];
+    let [program, values, gradients] = files.map(|name| repository(&format!("tests/nn/lstm/{name}")));
+    let gradients_of = [
+        "d_x",
+        "d_b d_x d_initial_h",
+        "d_b d_x d_initial_h d_initial_c",
+        "d_p d_x d_initial_c",
+        "d_b d_p d_x d_initial_h d_initial_c",
+        "d_b d_p d_x d_initial_h d_initial_c",
+    ];
+    // The program names each tensor that it compared, after a line for each wrong value.
+    let expected =
+        "y yh yc\n".repeat(6) + &gradients_of.map(|rest| format!("y yh yc d_w d_r {rest}\n")).concat();
+    for device in devices() {
+        let mut command = dreamc();
+        command.arg("run").arg(&program).args(["--device", device, "--"]).args([&values, &gradients]);
+        assert_eq!(Output::of(&mut command).success(), expected, "on {device}");
+    }
 }
