@@ -1,5 +1,7 @@
 //! Every member of the host library, with an expected value.
 
+mod reference;
+
 use crate::files::is_for_files;
 use crate::support::{Output, Scratch, dream_files, for_each, repository};
 use std::fs::File;
