@@ -3,8 +3,8 @@
 mod examples;
 
 use crate::support::{
-    Output, Scratch, assert_prints_everywhere, assert_refused, devices, dream_files, dreamc, for_each,
-    repository,
+    Output, Scratch, assert_prints_everywhere, assert_refused, devices, diagnostics, dream_files, dreamc,
+    for_each, repository,
 };
 
 #[test]
@@ -62,5 +62,20 @@ fn the_lstm_agrees_with_onnxruntime_and_pytorch() {
         let mut command = dreamc();
         command.arg("run").arg(&program).args(["--device", device, "--"]).args([&values, &gradients]);
         assert_eq!(Output::of(&mut command).success(), expected, "on {device}");
+    }
+}
+
+#[test]
+fn a_missing_import_is_named() {
+    let help = |code: &str| {
+        let report =
+            diagnostics(&format!("import system.gpu;\nfun f(e: GpuCommandEncoder): void {{ {code}; }}"));
+        report.split_once("add `import ").map(|(_, rest)| rest.split(';').next().unwrap().to_owned())
+    };
+    assert_eq!(help("GpuRandom(1)").as_deref(), Some("system.gpu.nn"));
+    assert_eq!(help("e.row_sum()").as_deref(), Some("system.gpu.nn"));
+    assert_eq!(help("let _: Image[] = []").as_deref(), Some("system.image"));
+    for hopeless in ["e.pass_count.row_sum()", "e.require_shape()", "rows_for()"] {
+        assert_eq!(help(hopeless), None, "{hopeless}");
     }
 }

@@ -5,6 +5,7 @@
 
 mod decode;
 mod explain;
+mod homes;
 mod imports;
 pub mod pipeline;
 mod stack;
@@ -87,7 +88,8 @@ fn stages(root: Input, loader: &dyn Loader, options: &Options, compilation: &mut
         return;
     }
     let units: Vec<_> = files.iter().map(imports::Parsed::unit).collect();
-    let (checked, found) = dreamc_sema::check(&units, FileId(0));
+    let (checked, mut found) = dreamc_sema::check(&units, FileId(0));
+    found.iter_mut().for_each(|error| homes::suggest_import(error, sources));
     diagnostics.extend(found);
     let Some(checked) = checked else { return };
     let mut module = dreamc_lower::lower(&checked);

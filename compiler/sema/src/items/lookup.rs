@@ -7,17 +7,6 @@ use crate::types::Kind;
 use dreamc_diagnostics::{Code, Diagnostic};
 use dreamc_syntax::unsupported::Feature;
 
-/// Library names that are missing until their module is imported.
-const HOMES: &[(&str, &str)] = &[
-    ("List", "system.collections"),
-    ("File", "system.io"),
-    ("IoError", "system.io"),
-    ("Assert", "system.testing"),
-    ("StringBuilder", "system.text"),
-    ("global_id", "system.gpu"),
-    ("local_id", "system.gpu"),
-];
-
 impl<'a> Checker<'a> {
     fn in_same_module(&self, unit: usize) -> bool {
         let modules = &self.declared.modules;
@@ -94,11 +83,6 @@ impl<'a> Checker<'a> {
             return feature.error(name.span);
         }
         let diagnostic = error(code, format!("cannot find the {what} `{text}`"), name.span, "not found");
-        let lacks_gpu = text.starts_with("Gpu") && self.top_level("GpuBuffer").is_empty();
-        let home = HOMES.iter().find(|home| home.0 == text).map(|home| home.1);
-        if let Some(module) = home.or(lacks_gpu.then_some("system.gpu")) {
-            return diagnostic.help(format!("add `import {module};`"));
-        }
         let fits = |entry: &Entry| {
             (code != codes::UNKNOWN_TYPE || matches!(entry.item, Item::Type(_)))
                 && self.distance(entry.unit, entry.visibility).is_some()
