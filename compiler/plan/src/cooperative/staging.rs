@@ -41,6 +41,8 @@ pub(crate) struct Staging {
     pub(super) gradients: u32,
     /// Whether vectors reach tiles in registers, as on CUDA. Only gradients need rows then.
     pub(super) on_warps: bool,
+    /// What a target that cannot scale tiles will add for the gradients.
+    rescaling_bytes: u64,
     /// The layers that each workgroup keeps on chip.
     pub(super) copied: Vec<weights::Layer>,
 }
@@ -86,14 +88,14 @@ impl Staging {
                     widths,
                     gradients,
                     on_warps,
+                    rescaling_bytes: u64::from(gradients > 0)
+                        * simdgroup_bytes(profile, threads, Scalar::F32),
                     copied: Vec::new(),
                 }
             });
         let taken = context.reserved_workgroup_bytes + context.workgroup_bytes(function, body) + SPARE_BYTES;
-        let to_rescale = |threads| u64::from(gradients > 0) * simdgroup_bytes(profile, threads, Scalar::F32);
-        let mut staging = candidates.find(|staging| {
-            taken + staging.bytes() + to_rescale(staging.threads) <= profile.limits.workgroup_bytes
-        })?;
+        let mut staging =
+            candidates.find(|staging| taken + staging.bytes() <= profile.limits.workgroup_bytes)?;
         if on_warps {
             let room = profile
                 .limits
@@ -109,7 +111,9 @@ impl Staging {
         let rows = self.widths.into_iter().zip(SCALARS).filter(|(width, _)| *width > 0);
         let row: u32 = rows.map(|(width, scalar)| Rows::bytes(width, scalar)).sum();
         let copies: u64 = self.copied.iter().map(|&(_, shape)| weights::copy_bytes(shape)).sum();
-        u64::from(row * self.threads + 4 * (self.gradients + 1).next_multiple_of(4)) + copies
+        u64::from(row * self.threads + 4 * (self.gradients + 1).next_multiple_of(4))
+            + copies
+            + self.rescaling_bytes
     }
 
     /// The most workgroups to launch, so that what each does once is a small part of its work.
