@@ -117,3 +117,12 @@ fn wrong_requests() {
         [&["g"], &["f", "--at", "1,2"], &["f", "--at", "w=1"], &["f", "--at", "1,2,three"]];
     assert_snapshot!(requests.map(|request| gradcheck(KINKS, request).failure()).concat());
 }
+
+#[test]
+fn buffers_of_float16() {
+    let source = "
+struct Cell(size: float16, id: int);
+@differentiable fun f(a: GpuBuffer<float16>, b: GpuBuffer<Cell>): float { return (float)a[0] * a[1] * b[2].size; }";
+    let report = gradcheck(source, &[]).success();
+    assert!(report.ends_with("1 passed, 0 failed\n"), "{report}");
+}

@@ -2,7 +2,8 @@
 
 use dreamc_autodiff::Differentiator;
 use dreamc_ir::{
-    Builder, Differentiability, Differentiation, Function, FunctionId, Mode, Module, Op, Role, Type, Value,
+    Builder, Differentiability, Differentiation, Function, FunctionId, Item, Mode, Module, Op, Role, Scalar,
+    Shape, Type, Value,
 };
 use rustc_hash::FxHashMap;
 
@@ -45,10 +46,12 @@ pub(crate) fn with_outputs_for_places(
 }
 
 /// A function that is one `Op::Differentiate`, with its operands and results.
-pub(crate) fn request(function: &Function, differentiation: Differentiation) -> Function {
+pub(crate) fn request(module: &mut Module, differentiation: Differentiation) -> Function {
+    let function = &module.functions[differentiation.function].clone();
     let with_roles = || function.param_types().zip(differentiation.roles.iter().copied());
-    let shadows =
-        with_roles().filter(|&(ty, role)| has_shadow(differentiation.mode, ty, role)).map(|(ty, _)| ty);
+    let shadows = with_roles()
+        .filter(|&(ty, role)| has_shadow(differentiation.mode, ty, role))
+        .map(|(ty, _)| shadow_type(module, ty));
     let mut operands: Vec<Type> = function.param_types().chain(shadows).collect();
     let mut results: Vec<Type> = function.result_types().collect();
     let float_results = function.result_types().filter(|ty| ty.is_float());
@@ -64,6 +67,23 @@ pub(crate) fn request(function: &Function, differentiation: Differentiation) -> 
     let operands: Vec<Value> = operands.into_iter().map(|ty| builder.param(ty)).collect();
     let results = builder.emit(Op::Differentiate(Box::new(differentiation)), &operands, &results);
     builder.finish(results.to_vec())
+}
+
+/// The derivatives of a buffer are in one that has `float` in place of `float16`.
+fn shadow_type(module: &mut Module, ty: Type) -> Type {
+    let Some(element) = ty.as_buffer() else { return ty };
+    let mut shape = module.shape(element).clone();
+    widen_halves(&mut shape);
+    Item::Buffer(module.intern_shape(shape)).into()
+}
+
+fn widen_halves(shape: &mut Shape) {
+    match shape {
+        Shape::Scalar(scalar @ Scalar::F16) | Shape::Vector(scalar @ Scalar::F16, _) => *scalar = Scalar::F32,
+        Shape::Scalar(_) | Shape::Vector(..) => {}
+        Shape::Array(element, _) => widen_halves(element),
+        Shape::Struct { fields, .. } => fields.iter_mut().for_each(|(_, field)| widen_halves(field)),
+    }
 }
 
 /// All that `pending` reach, with their requests for derivatives turned into calls.

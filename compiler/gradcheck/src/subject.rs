@@ -79,10 +79,7 @@ impl Subject {
         }
         let primal = module.functions.alloc(function);
         let [forward, backward] = [Mode::Forward, Mode::Backward].map(|mode| {
-            let request = request(
-                &module.functions[primal],
-                Differentiation { function: primal, mode, roles: roles.clone() },
-            );
+            let request = request(module, Differentiation { function: primal, mode, roles: roles.clone() });
             module.functions.alloc(request)
         });
         let expanded =
