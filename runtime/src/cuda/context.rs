@@ -154,8 +154,8 @@ impl Allocation {
 
     pub fn read(&self, offset: u64, bytes: &mut [u8]) -> Result<(), GpuError> {
         let from = self.range(offset, bytes.len() as u64);
-        // SAFETY: the range is checked, and `bytes` outlives the wait.
         self.context.call(|stream| {
+            // SAFETY: the range is checked, and `bytes` outlives the wait.
             unsafe { result::memcpy_dtoh_async(bytes, from, stream) }.and_then(|()| wait(stream))
         })
     }

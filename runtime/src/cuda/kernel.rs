@@ -132,8 +132,8 @@ impl Timer {
         record(self.events[1])?;
         context.wait()?;
         let mut milliseconds = 0.0;
-        // SAFETY: both events have been reached, and it writes one float.
         context.call(|_| {
+            // SAFETY: both events have been reached, and it writes one float.
             unsafe { sys::cuEventElapsedTime(&mut milliseconds, self.events[0], self.events[1]) }.result()
         })?;
         Ok(Duration::try_from_secs_f32(milliseconds / 1e3).unwrap_or_default())
