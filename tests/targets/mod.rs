@@ -3,9 +3,7 @@
 mod direct3d;
 mod metal;
 
-use crate::support::{
-    Output, Scratch, assert_prints_with, compile, dreamc, for_each, gpu_devices, repository,
-};
+use crate::support::{Scratch, assert_prints_with, compile, for_each, gpu_devices, repository};
 use dreamc_driver::{Options, Program};
 use dreamc_targets::{Built, Format};
 use std::path::PathBuf;
@@ -89,26 +87,28 @@ fn every_example_builds_for_every_target() {
 
 #[test]
 fn each_target_has_its_files() {
-    let scratch = Scratch::empty();
+    let scratch = Scratch::with_main(include_str!("guide.dream"));
     let targets = [("spirv", "spv"), ("wgsl", "wgsl"), ("msl", "metal"), ("hlsl", "hlsl"), ("cuda", "cu")];
     for (target, extension) in targets {
-        let mut command = dreamc();
-        command
-            .arg("build")
-            .arg(repository("examples/fit.dream"))
-            .args(["--exact", "--target", target, "-o"]);
-        Output::of(command.arg(scratch.path(target))).success();
+        scratch.dreamc(&["build", "main.dream", "--exact", "--target", target, "-o", target]).success();
         let read = |file: &str| std::fs::read(scratch.path(target).join(file)).unwrap();
-        let reflection: serde_json::Value = serde_json::from_slice(&read("measure.json")).unwrap();
+        let reflection: serde_json::Value = serde_json::from_slice(&read("backward.json")).unwrap();
         assert_eq!((&reflection["version"], &reflection["target"]), (&1.into(), &target.into()));
         let passes = reflection["passes"].as_array().unwrap();
-        assert_eq!(passes[0]["file"], format!("measure.{extension}"));
+        assert_eq!(passes[0]["file"], format!("backward.{extension}"));
         assert_eq!(passes[1]["grid"]["per_element_of"], reflection["scratch"][0]["of"]);
         for pass in passes {
             let code = String::from_utf8_lossy(&read(pass["file"].as_str().unwrap())).into_owned();
-            assert!(code.contains(pass["entry_point"].as_str().unwrap()) && code.contains("sums"), "{code}");
+            assert!(code.contains(pass["entry_point"].as_str().unwrap()) && code.contains("total"), "{code}");
         }
     }
+}
+
+#[test]
+fn only_tiles_need_a_newer_cuda_device() {
+    let oldest =
+        guide(Format::Cuda).into_iter().map(|shader| shader.reflection["passes"][0]["architecture"].clone());
+    assert_eq!(oldest.collect::<Vec<_>>(), ["sm_70", "sm_70", "sm_70", "sm_75", "sm_75"]);
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use crate::Format;
 use dreamc_diagnostics::Diagnostic;
+use dreamc_ir::{Op, any_inst};
 use dreamc_naga::{Hlsl, Msl};
 use dreamc_plan::{ENTRY_POINT, Feature, Pass, Plan};
 use serde_json::{Value, json};
@@ -35,11 +36,7 @@ pub(crate) fn write(plan: &Plan, pass: &Pass, format: Format) -> Result<Code, Di
     };
     if format == Format::Cuda {
         let (bytes, entry_point) = (text(dreamc_cuda::source(plan, pass)?), dreamc_cuda::entry_point(pass));
-        let particulars = json!({
-            "architecture": format!("sm_{}", dreamc_cuda::OLDEST_ARCHITECTURE),
-            "dynamic_shared_bytes": dreamc_cuda::dynamic_shared_bytes(plan, pass),
-        });
-        return Ok(Code { file, bytes, module: None, entry_point, particulars });
+        return Ok(Code { file, bytes, module: None, entry_point, particulars: for_cuda(plan, pass) });
     }
     let translated = dreamc_naga::translate(plan, pass)?;
     let (mut entry_point, mut particulars) = (ENTRY_POINT.to_owned(), json!({}));
@@ -64,6 +61,20 @@ pub(crate) fn write(plan: &Plan, pass: &Pass, format: Format) -> Result<Code, Di
         _ => translated.spirv(false)?.into_iter().flat_map(u32::to_le_bytes).collect(),
     };
     Ok(Code { file, bytes, module: Some(translated.module), entry_point, particulars })
+}
+
+pub(crate) fn has_tiles(pass: &Pass) -> bool {
+    any_inst(&pass.function.body.insts, |inst| matches!(inst.op, Op::Tile(_)))
+}
+
+fn for_cuda(plan: &Plan, pass: &Pass) -> Value {
+    let suffices = |&architecture: &u32| {
+        !has_tiles(pass) || dreamc_cuda::device_profile(architecture, 0).tile_side.is_some()
+    };
+    json!({
+        "architecture": (dreamc_cuda::OLDEST_ARCHITECTURE..).find(suffices).map(|oldest| format!("sm_{oldest}")),
+        "dynamic_shared_bytes": dreamc_cuda::dynamic_shared_bytes(plan, pass),
+    })
 }
 
 fn for_metal(Msl { version, sizes, workgroup_memory, .. }: &Msl) -> Value {

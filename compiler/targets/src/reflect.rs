@@ -1,8 +1,9 @@
 //! Describes a plan as JSON, for a host that runs it without our runtime.
 
+use crate::code::has_tiles;
 use crate::{Code, Format};
-use dreamc_ir::{LayerShape, Module, Op, Scalar, Shader, ShaderParamKind, Shape, any_inst, walk};
-use dreamc_plan::{ArgumentSpace, Contract, Feature, Input, Pass, Plan, Profile, Scratch};
+use dreamc_ir::{LayerShape, Module, Op, Scalar, Shader, ShaderParamKind, Shape, walk};
+use dreamc_plan::{ArgumentSpace, Contract, Feature, Input, Limits, Pass, Plan, Profile, Scratch};
 use serde_json::{Value, json};
 
 /// Rises when a host that reads the old form would go wrong.
@@ -46,10 +47,11 @@ impl Subject<'_> {
         let Self { shader, contract, plan, .. } = self;
         let buffer_name = |buffer: usize| &contract.names[contract.buffers[buffer].parameter];
         let pairs = contract.pairs.iter().map(|&(a, b)| json!([buffer_name(a), buffer_name(b)]));
-        let has_tiles =
-            |pass: &Pass| any_inst(&pass.function.body.insts, |inst| matches!(inst.op, Op::Tile(_)));
         let mut features = plan.features.clone();
         features.extend(plan.passes.iter().any(has_tiles).then_some(Feature::CooperativeMatrices));
+        // WGSL may take a word more than was planned, to show that a barrier is uniform.
+        let written = code.iter().flat_map(|code| &code.module).map(|module| workgroup_sizes(module).sum());
+        let workgroup_bytes = written.fold(plan.limits.workgroup_bytes, u64::max);
         json!({
             "version": VERSION,
             "shader": shader.name,
@@ -60,7 +62,7 @@ impl Subject<'_> {
             "parameters": self.parameters(),
             "equal_lengths": pairs.collect::<Value>(),
             "features": features,
-            "limits": plan.limits,
+            "limits": Limits { workgroup_bytes, ..plan.limits },
             "scratch": plan.scratch.iter().map(|scratch| self.scratch(scratch)).collect::<Value>(),
             "passes": plan.passes.iter().zip(code).map(|(pass, code)| self.pass(pass, code)).collect::<Value>(),
         })
@@ -165,6 +167,12 @@ impl Subject<'_> {
         });
         joined(common, code.particulars.clone())
     }
+}
+
+fn workgroup_sizes(module: &naga::Module) -> impl Iterator<Item = u64> {
+    let shared =
+        module.global_variables.iter().filter(|(_, global)| global.space == naga::AddressSpace::WorkGroup);
+    shared.map(|(_, global)| module.types[global.ty].inner.size(module.to_ctx()).next_multiple_of(16).into())
 }
 
 fn layer(shape: LayerShape) -> Value {
