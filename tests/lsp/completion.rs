@@ -38,7 +38,7 @@ fn members_of_a_value_in_any_unfinished_statement() {
 #[test]
 fn members_of_types_and_of_built_in_things() {
     let mut client = Client::new();
-    let cases: [(&str, &[&str]); 8] = [
+    let cases: [(&str, &[&str]); 9] = [
         ("Ball.‸", &["unit"]),
         ("Shape.‸", &["Dot", "Round"]),
         ("GpuDiff.‸", &["backward", "detach", "forward"]),
@@ -47,6 +47,7 @@ fn members_of_types_and_of_built_in_things() {
         ("(1, 2).‸", &["0", "1", "to_string"]),
         ("main().‸", &["await", "to_string"]),
         ("switch (Shape.Dot) { Shape.‸ }", &["Dot", "Round"]),
+        ("switch (1) { case Shape.‸ }", &["Dot", "Round"]),
     ];
     for (line, wanted) in cases {
         assert_eq!(client.labels(&with_line(line)), wanted, "{line}");

@@ -20,7 +20,7 @@ struct Entry {
     closers: Vec<Kind>,
     /// The keyword whose braces have yet to come.
     heading: Option<Kind>,
-    /// `;`, the `=>` and then the `,` of an arm, or nothing if a block ends it.
+    /// `;`, a label's `:`, the `=>` and then the `,` of an arm, or nothing if a block ends it.
     awaited: Option<Kind>,
 }
 
@@ -162,7 +162,12 @@ impl Mender {
         }
         self.output.push(token);
         let is_arm = self.braces.last().is_some_and(|braces| braces.holds_arms);
-        let awaited = if is_arm { Some(Arrow) } else { Some(Semicolon).filter(|_| kind != At) };
+        let awaited = match kind {
+            _ if is_arm => Some(Arrow),
+            Case | Default => Some(Colon),
+            At => None,
+            _ => Some(Semicolon),
+        };
         let is_first = self.entry.is_none();
         let entry = self.entry.get_or_insert(Entry {
             first: kind,

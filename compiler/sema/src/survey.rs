@@ -43,7 +43,12 @@ pub struct Offer {
 
 impl Survey {
     pub fn mention(&self, span: Span, name: &str) -> Option<Mention> {
-        let mut mention = self.mentions.get(&(span, name.to_owned()))?.clone();
+        // `(this)` has the span of its parentheses.
+        let around = |((outer, text), _): &(&(Span, String), _)| {
+            text == "this" && name == "this" && outer.start + 1 == span.start && span.end + 1 == outer.end
+        };
+        let mention = self.mentions.get(&(span, name.to_owned()));
+        let mut mention = mention.or_else(|| Some(self.mentions.iter().find(around)?.1))?.clone();
         let chose = |(call, chosen): &&(Span, Span)| {
             call.start <= span.start && span.end <= call.end && mention.declarations.contains(chosen)
         };
