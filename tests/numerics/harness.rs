@@ -93,6 +93,7 @@ fun shader_{name}(@readonly rows: GpuBuffer<Row>, out: GpuBuffer<Outcome>): void
         "cpu" => "    run_on(GpuBackend.Cpu, rows).await?;\n".to_owned(),
         "vulkan" => "    run_on(GpuBackend.Vulkan, rows).await?;\n".to_owned(),
         "webgpu" => "    run_on(GpuBackend.WebGpu, rows).await?;\n".to_owned(),
+        "cuda" => "    run_on(GpuBackend.Cuda, rows).await?;\n".to_owned(),
         other => panic!("no device `{other}`"),
     };
     let runs: String = devices.iter().map(run).collect();
