@@ -55,7 +55,7 @@ impl Build {
         let module = &program.module;
         if let Some(Stage::Ir) = self.emit {
             let shaders = module.shaders.iter().map(|shader| shader.function);
-            source::print(&module.print(shaders.chain(module.host_roots())))?;
+            source::print(module.print(shaders.chain(module.host_roots())))?;
         }
         let (Some(target), Some(folder)) = (self.target, &self.output) else { return Ok(0) };
         if module.user_shaders().next().is_none() {
