@@ -128,9 +128,8 @@ impl Sequel {
             && !used.contains(&inst.results[0])
             && value_of(inst.args[3]).is_some_and(|amount| amount.as_float() == Some(0.0));
         let is_skipped = constant.is_some() || adds_nothing;
-        if !is_skipped
-            && !(is_arithmetic(&inst.op) && inst.args.iter().any(|arg| self.waiting.contains_key(arg)))
-        {
+        let is_later = inst.op.is_arithmetic() && inst.args.iter().any(|arg| self.waiting.contains_key(arg));
+        if !is_skipped && !is_later {
             return Some(inst);
         }
         self.known.extend(constant.map(|constant| (inst.results[0], constant)));

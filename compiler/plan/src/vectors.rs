@@ -8,8 +8,8 @@ use crate::emit::{Emit, aside};
 use crate::kernel::{Context, Kernel};
 use crate::{Arrangement, Input, SPARE_BYTES};
 use dreamc_ir::{
-    Binary, Builder, Compare, Function, Inst, LayerOp, LayerShape, Op, Scalar, Tile, Type, Unary, Value,
-    VectorOp,
+    Binary, Builder, Compare, Function, Inst, LayerOp, LayerShape, Op, Scalar, Substitution, Tile, Type,
+    Unary, Value, VectorOp, substitute,
 };
 use rustc_hash::FxHashMap;
 
@@ -63,6 +63,7 @@ pub(crate) fn apply(kernel: &mut Kernel, context: &mut Context) {
         layers,
         definitions: FxHashMap::default(),
         whole: FxHashMap::default(),
+        shared_lanes: Substitution::default(),
         epoch: 0,
     };
     pass.insts(&mut kernel.b, insts);
@@ -91,6 +92,9 @@ struct Vectoriser<'a> {
     definitions: FxHashMap<Value, (Inst, u32)>,
     /// The lanes of each product, and the vector that holds them.
     whole: FxHashMap<Vec<Value>, Value>,
+    /// For each lane of a layer's input that was computed on whole vectors, the lane of that vector.
+    /// Whatever else needs it, as a gradient does, then has no scalar code of its own.
+    shared_lanes: Substitution,
     /// Rises whenever a buffer may have been written.
     epoch: u32,
 }
@@ -101,8 +105,9 @@ fn vector_type(lanes: usize) -> Type {
 
 impl Vectoriser<'_> {
     fn insts(&mut self, b: &mut Builder, insts: Vec<Inst>) {
-        let mut stores: Vec<Inst> = Vec::new();
+        let (mut stores, mut shared_here) = (Vec::<Inst>::new(), Vec::new());
         for mut inst in insts {
+            substitute(&mut inst.args, &self.shared_lanes);
             let is_store = matches!(inst.op, Op::BufferStore { .. });
             let passes = match stores.first() {
                 Some(first) if is_store => first.args[..2] == inst.args[..2],
@@ -117,7 +122,17 @@ impl Vectoriser<'_> {
                 continue;
             }
             if let Some(&(buffer, op)) = inst.results.first().and_then(|first| self.layers.get(first)) {
-                let input = self.vector(b, inst.layer_vectors());
+                let lanes = inst.layer_vectors();
+                let recovered = self.recover(b, lanes, MOST_DEPTH);
+                let is_computed =
+                    |lane| self.definitions.get(lane).is_some_and(|(inst, _)| inst.op.is_arithmetic());
+                if let Some(vector) = recovered.filter(|_| lanes.iter().all(is_computed)) {
+                    let shared = b.emit(Op::Vector(VectorOp::Unpack), &[vector], &b.types(lanes));
+                    self.whole.insert(shared.to_vec(), vector);
+                    self.shared_lanes.extend(lanes.iter().copied().zip(shared));
+                    shared_here.extend_from_slice(lanes);
+                }
+                let input = recovered.unwrap_or_else(|| pack(b, lanes));
                 let output = b.value(Op::Vector(op), &[buffer, input], vector_type(inst.results.len()));
                 self.whole.insert(inst.results.to_vec(), output);
                 b.push(Inst {
@@ -138,10 +153,7 @@ impl Vectoriser<'_> {
             b.push(inst);
         }
         self.store(b, stores);
-    }
-
-    fn vector(&self, b: &mut Builder, lanes: &[Value]) -> Value {
-        self.recover(b, lanes, MOST_DEPTH).unwrap_or_else(|| pack(b, lanes))
+        shared_here.iter().for_each(|lane| _ = self.shared_lanes.remove(lane));
     }
 
     /// `lanes` as a vector, if some of the work behind them can be done on whole vectors.
