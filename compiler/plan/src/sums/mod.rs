@@ -16,7 +16,7 @@ mod words;
 
 use crate::emit::{Address, Emit, aside};
 use crate::kernel::{Context, Kernel};
-use dreamc_ir::{Builder, Builtin, Inst, Op, Scalar, Substitution, Value};
+use dreamc_ir::{Builder, Builtin, Inst, Op, Scalar, Substitution, Target, Value};
 use private::PrivateSums;
 use runs::{Collector, Run};
 pub(crate) use sites::Sites;
@@ -31,10 +31,12 @@ const MOST_WORDS_PER_THREAD: u64 = 32;
 /// The most lanes that exchange terms with each other.
 const MOST_SUBGROUP_WIDTH: u32 = 32;
 
-/// The workgroup memory in which sums meet, as U32s.
+/// The workgroup memory in which sums meet.
 #[derive(Clone, Copy)]
 struct Shared {
     array: Value,
+    /// What its words are: U32, or F32 if they take atomic additions of floats.
+    word: Scalar,
     words: u32,
     lane: Value,
     threads: u32,
@@ -43,12 +45,12 @@ struct Shared {
 impl Shared {
     fn load(self, b: &mut Builder, word: Value, scalar: Scalar) -> Value {
         let at = b.word(self.array, word);
-        let bits = b.read(at, Scalar::U32);
+        let bits = b.read(at, self.word);
         b.bitcast(bits, scalar)
     }
 
     fn store(self, b: &mut Builder, word: Value, value: Value) {
-        let (at, bits) = (b.word(self.array, word), b.bitcast(value, Scalar::U32));
+        let (at, bits) = (b.word(self.array, word), b.bitcast(value, self.word));
         b.write(at, bits);
     }
 }
@@ -87,11 +89,13 @@ impl Sums {
         };
         let words = words.max(if on_cpu { 0 } else { private.words_wanted(threads, room) });
         let shared = (words > 0).then(|| {
-            let array =
-                kernel.b.value(Op::WorkgroupArray { len: words }, &[], context.buffer_of(Scalar::U32));
+            // On CUDA, a warp whose lanes leave a retry loop at different times may stay apart for long.
+            let adds_floats = context.profile.target == Some(Target::Cuda) && windows.hold_only_floats();
+            let word = if adds_floats { Scalar::F32 } else { Scalar::U32 };
+            let array = kernel.b.value(Op::WorkgroupArray { len: words }, &[], context.buffer_of(word));
             kernel.b.suggest_name(array, "partial_sums");
             kernel.trusted.insert(array);
-            Shared { array, words, lane: kernel.b.builtin(Builtin::LocalIndex), threads }
+            Shared { array, word, words, lane: kernel.b.builtin(Builtin::LocalIndex), threads }
         });
         let subgroup_width = context.profile.subgroup_sums.then(|| match context.profile.subgroup_sizes {
             // Where the device is not known, most have the widest.

@@ -89,6 +89,10 @@ impl Windows {
         self.0.is_empty()
     }
 
+    pub fn hold_only_floats(&self) -> bool {
+        !self.is_empty() && self.0.iter().flat_map(|window| &window.leaves).all(|leaf| leaf.scalar.is_float())
+    }
+
     pub fn of(&self, buffer: Value) -> Option<&Window> {
         self.0.iter().find(|window| window.buffer == buffer)
     }
@@ -173,8 +177,8 @@ impl Window {
 
 fn add_to_word(b: &mut Builder, shared: Shared, word: Value, value: Value) {
     let at = b.word(shared.array, word);
-    if !b.ty(value).is_float() {
-        let bits = b.bitcast(value, Scalar::U32);
+    if b.ty(value).is_float() == shared.word.is_float() {
+        let bits = b.bitcast(value, shared.word);
         return b.atomic_add(at, bits);
     }
     let seen = b.read(at, Scalar::U32);
