@@ -55,7 +55,9 @@ def beside(ours: Timings, peer: str, theirs: Timings | None, bar: float | None, 
 
 def loops(dreamc: Path) -> Iterator[Row]:
     ours = timings(in_dream(dreamc, "host", SIDE, ONE_THREAD))
-    yield from beside(ours, "C", in_c("host", SIDE, ONE_THREAD, []), BAR, 1e-6)
+    for row in beside(ours, "C", in_c("host", SIDE, ONE_THREAD, []), BAR, 1e-6):
+        # The bar is for loops, and this times the allocator.
+        yield row._replace(bar=None) if row.name == "trees" else row
 
 
 def kernels(dreamc: Path) -> Iterator[Row]:

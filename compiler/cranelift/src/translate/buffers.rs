@@ -1,17 +1,18 @@
 //! Buffers and workgroup arrays, in their device layout.
 
 use super::places::Access;
-use super::{ADDRESS, Outcome, Translator};
-use crate::abi::Fault;
+use super::{ADDRESS, MEMORY, Outcome, Translator};
+use crate::abi::{Argument, Fault};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{self as clif, InstBuilder, types};
 use dreamc_ir::{Inst, Leaf, Scalar, ShapeId, Value};
+use std::mem::offset_of;
 use std::rc::Rc;
 
 #[derive(Clone, Copy)]
 pub(super) enum Buffer {
     /// `sums` is present if the buffer is only added to.
-    Bound { data: clif::Value, length: clif::Value, sums: Option<clif::Value> },
+    Bound { data: clif::Value, length: clif::Value, sums: Option<clif::Value>, argument: clif::Value },
     /// In scratch memory, which one worker has to itself.
     Workgroup { offset: u64, length: u32 },
 }
@@ -61,6 +62,9 @@ impl Translator<'_> {
 
     pub(super) fn buffer_length(&mut self, buffer: Value) -> Outcome<clif::Value> {
         Ok(match self.buffer(buffer)? {
+            Buffer::Bound { argument, .. } if self.homes.is_large => {
+                self.builder.ins().load(types::I32, MEMORY, argument, offset_of!(Argument, length) as i32)
+            }
             Buffer::Bound { length, .. } => length,
             Buffer::Workgroup { length, .. } => self.integer(types::I32, length.into()),
         })

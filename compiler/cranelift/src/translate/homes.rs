@@ -1,9 +1,12 @@
 //! Keeps long-lived values in stack slots, in a very large function. Otherwise allocating its registers
 //! takes time in proportion to those values times its branches.
+//!
+//! Cranelift moves all that it can out of a loop, which would make more such values. So such a function also
+//! reads its parameters, the lengths of its buffers and its constants afresh at each use.
 
 use super::{ADDRESS, MEMORY, Translator};
 use cranelift_codegen::ir::{self as clif, InstBuilder};
-use dreamc_ir::{Function, Inst, Op, Value, count_insts, walk};
+use dreamc_ir::{Function, Op, Value, count_insts, walk};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 const LARGE_FUNCTION: usize = 2000;
@@ -12,7 +15,8 @@ const FAR: usize = 250;
 
 #[derive(Default)]
 pub(super) struct Homes {
-    long_lived: FxHashSet<Value>,
+    pub is_large: bool,
+    pub long_lived: FxHashSet<Value>,
     /// Each holds a copy, so any may be forgotten.
     pub slots: FxHashMap<Value, clif::StackSlot>,
 }
@@ -23,6 +27,8 @@ impl Homes {
         if count_insts(&function.body.insts) < LARGE_FUNCTION {
             return homes;
         }
+        homes.is_large = true;
+        homes.long_lived.extend(&function.body.params);
         let (mut position, mut defined) = (0, FxHashMap::default());
         walk(&function.body.insts, &mut |inst| {
             position += 1;
@@ -39,9 +45,9 @@ impl Homes {
 }
 
 impl Translator<'_> {
-    /// After `inst` has been translated.
-    pub(super) fn house_results(&mut self, inst: &Inst) {
-        for result in &inst.results {
+    /// For `values` that have just been defined.
+    pub(super) fn house(&mut self, values: &[Value]) {
+        for result in values {
             if self.homes.long_lived.contains(result) {
                 let slot = self.stack_slot(8);
                 let address = self.builder.ins().stack_addr(ADDRESS, slot, 0);

@@ -47,7 +47,7 @@ impl Translator<'_> {
                 _ => self.arithmetic_in_lanes(inst, spreads)?,
             };
             self.values.insert(inst.results[0], result);
-            self.keep_up_with_loads(inst, result);
+            self.keep_up(inst, inst.results[0]);
         }
         Ok(())
     }

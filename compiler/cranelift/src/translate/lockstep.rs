@@ -135,6 +135,9 @@ impl Translator<'_> {
         tail_uses.into_iter().flatten().for_each(|&value| *uses.entry(value).or_default() += 1);
         let (shared, insts): (Vec<Inst>, Vec<Inst>) =
             insts.iter().cloned().partition(|inst| self.is_shared(inst));
+        if self.homes.is_large {
+            self.homes.long_lived.extend(shared.iter().flat_map(|inst| &inst.results));
+        }
         self.insts(&shared)?;
         let function = self.function;
         let lockstep = &mut self.kernel()?.lockstep;
@@ -156,7 +159,9 @@ impl Translator<'_> {
         body.extend(insts);
         lockstep.exports = exports.iter().copied().collect();
         self.guarded_cells.clear();
-        self.homes.slots.clear();
+        let given_anew =
+            imports.iter().map(|(value, _)| value).chain(body.iter().flat_map(|inst| &inst.results));
+        given_anew.for_each(|value| _ = self.homes.slots.remove(value));
 
         let columns = self.columns_for(&exports)?;
         let run = |this: &mut Self, insts: &[Inst]| {

@@ -216,7 +216,7 @@ impl<'a> Translator<'a> {
     /// On x86-64, Cranelift builds a scalar constant again in each step of a loop, but keeps a vector in a register.
     fn float_with_bits(&mut self, ty: clif::Type, bits: u64) -> clif::Value {
         match ty {
-            _ if self.is_x64() => {}
+            _ if self.is_x64() && !self.homes.is_large => {}
             types::F32 => return self.builder.ins().f32const(f32::from_bits(bits as u32)),
             _ => return self.builder.ins().f64const(f64::from_bits(bits)),
         }
@@ -252,17 +252,22 @@ impl<'a> Translator<'a> {
             insts = match rest.split_first() {
                 Some((second, rest)) if control::decides(first, second) && !self.is_cheap_branch(second) => {
                     self.branch(Some(first), second)?;
-                    self.house_results(second);
+                    self.note_results(second);
                     rest
                 }
                 _ => {
                     self.inst(first)?;
-                    self.house_results(first);
+                    self.note_results(first);
                     rest
                 }
             };
         }
         Ok(())
+    }
+
+    fn note_results(&mut self, inst: &Inst) {
+        self.house(&inst.results);
+        inst.results.iter().for_each(|&result| self.keep_up(inst, result));
     }
 
     fn inst(&mut self, inst: &Inst) -> Outcome {
@@ -306,7 +311,6 @@ impl<'a> Translator<'a> {
             op => return Err(self.unexpected(format_args!("{op:?}, which should be gone"))),
         };
         self.values.insert(inst.results[0], result);
-        self.keep_up_with_loads(inst, result);
         Ok(())
     }
 }

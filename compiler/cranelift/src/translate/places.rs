@@ -2,7 +2,7 @@
 
 use super::{ADDRESS, MEMORY, Outcome, Translator, register_type};
 use cranelift_codegen::ir::{self as clif, InstBuilder, StackSlotData, StackSlotKind, types};
-use dreamc_ir::{Constant, Function, Inst, Item, Op, Scalar, Type, Value, count_insts};
+use dreamc_ir::{Constant, Function, Inst, Item, Scalar, Type, Value, count_insts};
 use rustc_hash::FxHashMap;
 
 /// How much of a worker's stack a kernel's locals may take. The rest go to scratch memory.
@@ -15,15 +15,15 @@ static ZEROS: [u64; 4] = [0; 4];
 const MOST_INSTS_FOR_BRANCHES: usize = 1000;
 
 /// About half of the registers.
-const MOST_WAITING_LOADS: u32 = 8;
+const MOST_WAITING: u32 = 8;
 
 pub(super) struct Frame {
     bytes: u64,
     guards_by_branching: bool,
     /// Where a write out of range goes instead.
     sink: Option<clif::StackSlot>,
-    /// How many loaded values wait in registers for each value to be computed.
-    waiting_loads: FxHashMap<Value, u32>,
+    /// How many values wait in registers for each value to be computed.
+    waiting: FxHashMap<Value, u32>,
 }
 
 impl Frame {
@@ -32,7 +32,7 @@ impl Frame {
             bytes: 0,
             guards_by_branching: count_insts(&function.body.insts) <= MOST_INSTS_FOR_BRANCHES,
             sink: None,
-            waiting_loads: FxHashMap::default(),
+            waiting: FxHashMap::default(),
         }
     }
 }
@@ -130,21 +130,23 @@ impl Translator<'_> {
         self.builder.ins().stack_addr(ADDRESS, sink, 0)
     }
 
-    /// Cranelift keeps loads in order, but puts arithmetic off until something with an effect needs it. In
-    /// a long sum every term would be loaded and spilled first, so a store asks for the sum now and then.
-    pub(super) fn keep_up_with_loads(&mut self, inst: &Inst, result: clif::Value) {
-        let waiting = match inst.op {
-            Op::Load | Op::BufferLoad { .. } => 1,
-            ref op if op.is_arithmetic() => {
-                inst.args.iter().filter_map(|arg| self.frame.waiting_loads.remove(arg)).sum()
+    /// Cranelift keeps loads, calls and branches in order, but puts arithmetic off until something with an
+    /// effect needs it. Every term of a long sum would be spilled first, so a store asks for the sum now and then.
+    pub(super) fn keep_up(&mut self, inst: &Inst, value: Value) {
+        let result = self.values[&value];
+        let dfg = &self.builder.func.dfg;
+        let opcode = dfg.value_def(result).inst().map(|inst| dfg.insts[inst].opcode());
+        let waiting = match opcode {
+            Some(opcode) if !opcode.is_call() && inst.op.is_arithmetic() => {
+                inst.args.iter().filter_map(|arg| self.frame.waiting.remove(arg)).sum()
             }
-            _ => 0,
+            _ => u32::from(self.function.ty(value).as_scalar().is_some()),
         };
-        if waiting >= MOST_WAITING_LOADS {
+        if waiting >= MOST_WAITING {
             let sink = self.sink();
             self.builder.ins().store(MEMORY, result, sink, 0);
         } else if waiting > 0 {
-            self.frame.waiting_loads.insert(inst.results[0], waiting);
+            self.frame.waiting.insert(value, waiting);
         }
     }
 

@@ -133,11 +133,12 @@ impl Translator<'_> {
         if ty.as_buffer().is_some() {
             let length = field(types::I32, offset_of!(Argument, length));
             let sums = summed.then(|| field(ADDRESS, offset_of!(Argument, sums)));
-            self.kernel()?.buffers.insert(param, Buffer::Bound { data: value, length, sums });
+            self.kernel()?.buffers.insert(param, Buffer::Bound { data: value, length, sums, argument });
         } else if ty == Scalar::F16.into() {
             value = self.unpack_half(value);
         }
         self.values.insert(param, value);
+        self.house(&[param]);
         Ok(())
     }
 
