@@ -51,7 +51,8 @@ enum Stage {
 
 impl Build {
     pub fn execute(self) -> Outcome {
-        let Some(program) = source::program(&self.file, &Options::default())? else { return Ok(FAILURE) };
+        let options = Options { shaders_only: self.emit.is_none(), ..Options::default() };
+        let Some(program) = source::program(&self.file, &options)? else { return Ok(FAILURE) };
         let module = &program.module;
         if let Some(Stage::Ir) = self.emit {
             let shaders = module.shaders.iter().map(|shader| shader.function);

@@ -23,7 +23,7 @@ enum MessageFormat {
 
 impl Check {
     pub fn execute(self) -> Outcome {
-        let compilation = source::compile(&self.file, &Options::default())?;
+        let compilation = source::compile(&self.file, &Options::for_shaders())?;
         match self.message_format {
             MessageFormat::Human => source::say(&compilation.render_diagnostics(source::wants_colour())),
             MessageFormat::Json => {

@@ -107,7 +107,7 @@ fn check(workspace: &Workspace, document: &Document) -> (Vec<lsp_types::Diagnost
         return Default::default();
     }
     let recorder = Recorder(workspace, Mutex::default());
-    let compilation = dreamc_driver::compile(input, &recorder, &Options::default());
+    let compilation = dreamc_driver::compile(input, &recorder, &Options::for_shaders());
     let shown = |found| translate(found, workspace, document, &compilation);
     (compilation.diagnostics.iter().filter_map(shown).collect(), recorder.1.into_inner().unwrap_or_default())
 }

@@ -1,6 +1,7 @@
 //! Finds, reads and parses every file of a program.
 
 use crate::decode::add_source;
+use crate::parallel::map_on_threads;
 use dreamc_diagnostics::{Diagnostic, FileId, Origin, Sources, Span};
 use dreamc_syntax::{ast, codes};
 use std::collections::{BTreeSet, HashMap, HashSet};
@@ -101,7 +102,7 @@ impl Walk<'_> {
     fn user_file(&mut self, input: Input) -> FileId {
         self.known.insert(input.identity, FileId(self.files.len() as u32));
         let (file, fault) = add_source(self.sources, input.name, &input.bytes);
-        let Some(error) = fault else { return self.parse(file, Origin::User) };
+        let Some(error) = fault else { return self.parse(file) };
         self.diagnostics.push(error);
         self.add(file, Origin::User, ast::File::default());
         file
@@ -112,13 +113,17 @@ impl Walk<'_> {
         self.files.push(Parsed { file, origin, route, ast, imports: Vec::new() });
     }
 
-    fn parse(&mut self, file: FileId, origin: Origin) -> FileId {
-        let (ast, found) = (self.parse)(file, &self.sources.file(file).text, origin);
+    fn parse(&mut self, file: FileId) -> FileId {
+        let (ast, found) = (self.parse)(file, &self.sources.file(file).text, Origin::User);
         self.diagnostics.extend(found);
-        let imports = ast.imports.clone();
-        self.add(file, origin, ast);
-        self.files[file.0 as usize].imports = imports.into_iter().map(|import| self.import(import)).collect();
+        self.add(file, Origin::User, ast);
+        self.follow_imports(file);
         file
+    }
+
+    fn follow_imports(&mut self, file: FileId) {
+        let imports = self.files[file.0 as usize].ast.imports.clone();
+        self.files[file.0 as usize].imports = imports.into_iter().map(|import| self.import(import)).collect();
     }
 
     /// Whether the library has such a module.
@@ -126,11 +131,27 @@ impl Walk<'_> {
         let files = || dreamc_stdlib::FILES.iter().filter(|file| file.module == name);
         let Some(first) = files().next() else { return false };
         if self.modules.insert(first.module) {
-            for file in files() {
-                let text = file.text.replace("\r\n", "\n");
-                let file = self.sources.add(file.path.to_owned(), text, Origin::Library);
-                self.parse(file, Origin::Library);
+            let add = |file: &dreamc_stdlib::File| {
+                self.sources.add(
+                    file.path.to_owned(),
+                    file.text.replace(
+                        "
+", "
+",
+                    ),
+                    Origin::Library,
+                )
+            };
+            let files: Vec<FileId> = files().map(add).collect();
+            // Parsing the library is about half of the work for a small program.
+            let (parse, sources) = (self.parse, &*self.sources);
+            let parsed =
+                map_on_threads(&files, |&file| parse(file, &sources.file(file).text, Origin::Library));
+            for (&file, (ast, found)) in files.iter().zip(parsed) {
+                self.diagnostics.extend(found);
+                self.add(file, Origin::Library, ast);
             }
+            files.into_iter().for_each(|file| self.follow_imports(file));
         }
         true
     }

@@ -7,6 +7,7 @@ mod decode;
 mod explain;
 mod homes;
 mod imports;
+mod parallel;
 pub mod pipeline;
 mod stack;
 mod survey;

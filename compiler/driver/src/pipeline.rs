@@ -17,6 +17,14 @@ pub struct Options {
     pub exact: bool,
     /// The compilation also keeps the module as lowering made it.
     pub keep_lowered: bool,
+    /// Host code is checked, but will not be run, so it may be left half-way.
+    pub shaders_only: bool,
+}
+
+impl Options {
+    pub fn for_shaders() -> Self {
+        Self { shaders_only: true, ..Self::default() }
+    }
 }
 
 #[derive(Default)]
@@ -64,13 +72,23 @@ fn transform(
     module.functions.values_mut().for_each(dreamc_autodiff::seal);
     let shaders: Vec<FunctionId> = module.shaders.iter().map(|shader| shader.function).collect();
     let host: Vec<FunctionId> = module.host_roots().collect();
-    inline_small_functions(module, module.reachable(host.iter().chain(&shaders).copied()), |_| {})?;
+    // Host code that takes no derivative needs no preparing, and no later step can find an error in it.
+    let differentiates = |&id: &FunctionId| {
+        any_inst(&module.functions[id].body.insts, |inst| matches!(inst.op, Op::Differentiate(_)))
+    };
+    let host_differentiates = module.reachable(host.iter().copied()).iter().any(differentiates);
+    let prepared = host.iter().filter(|_| host_differentiates).chain(&shaders).copied();
+    inline_small_functions(module, module.reachable(prepared), |_| {})?;
 
     let mut debugged = Vec::new();
     for shader in shaders {
         let function = flattened_shader(module, shader, options, differentiator)?;
         module.functions[shader] = function;
         debugged.extend(module.references(shader));
+    }
+
+    if options.shaders_only && !host_differentiates && debugged.is_empty() {
+        return Ok(());
     }
 
     // Everything else reads the functions as they were, so the host's are replaced last.
@@ -82,6 +100,9 @@ fn transform(
         differentiator.expand(module, &mut function)?;
         pending.extend(function.callees().into_iter().filter(|&callee| seen.insert(callee)));
         expanded.push((id, function));
+    }
+    if options.shaders_only {
+        return Ok(());
     }
     for (id, mut function) in expanded {
         dreamc_autodiff::lower_remnants(&mut function);
