@@ -28,7 +28,7 @@ impl Check {
             MessageFormat::Human => source::say(&compilation.render_diagnostics(source::wants_colour())),
             MessageFormat::Json => {
                 let objects = compilation.diagnostics.iter().map(|found| found.to_json(&compilation.sources));
-                source::print(&objects.map(|object| format!("{object}\n")).collect::<String>())?;
+                source::print(objects.map(|object| format!("{object}\n")).collect::<String>())?;
             }
         }
         Ok(if compilation.module.is_some() { 0 } else { FAILURE })

@@ -9,7 +9,7 @@ impl Devices {
         let entries = dreamc_runtime::devices()
             .into_iter()
             .map(|device| device.to_string().trim_end().to_owned() + "\n");
-        source::print(&entries.collect::<Vec<_>>().join("\n"))?;
+        source::print(entries.collect::<Vec<_>>().join("\n"))?;
         Ok(0)
     }
 }

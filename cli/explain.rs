@@ -22,7 +22,7 @@ impl Explain {
                 |device: DeviceInfo| (format!("{} ({})", device.name, device.backend.name()), device.profile);
             dreamc_runtime::devices().into_iter().map(named).collect()
         };
-        source::print(&compilation.explain(devices))?;
+        source::print(compilation.explain(devices))?;
         Ok(0)
     }
 }

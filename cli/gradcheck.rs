@@ -40,7 +40,7 @@ impl Gradcheck {
             .map(|status| reports.iter().filter(|report| report.status() == status).count());
         let details: String = reports.iter().map(|report| report.render(&compilation.sources)).collect();
         let skipped = if skipped > 0 { format!(", {skipped} skipped") } else { String::new() };
-        source::print(&format!("{details}{passed} passed, {failed} failed{skipped}\n"))?;
+        source::print(format!("{details}{passed} passed, {failed} failed{skipped}\n"))?;
         Ok(if failed == 0 && passed > 0 { 0 } else { FAILURE })
     }
 }

@@ -35,7 +35,7 @@ impl Test {
                 }
             }
         }
-        source::print(&format!("{summary}\n"))?;
+        source::print(format!("{summary}\n"))?;
         Ok(if summary.failed == 0 { 0 } else { FAILURE })
     }
 }

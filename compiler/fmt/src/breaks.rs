@@ -11,22 +11,20 @@ pub fn drop_stray(words: &mut [Word]) {
         let (before, word) = (&words[index - 1], &words[index]);
         let is_in_types = word.parent.is_some_and(|parent| words[parent].kind == Kind::TypesOpen);
         let most = match word.role {
-            _ if before.is_opener() && word.is_closer() || is_in_types => Gap::SameLine,
-            Role::Starts(_) if before.is_opener() => Gap::NewLine,
-            Role::Starts(_) => Gap::BlankLine,
-            Role::Continues(_) if before.kind == Kind::BraceClose => Gap::SameLine,
-            Role::Continues(_) | Role::Body | Role::AfterAttribute { .. } | Role::Infix => Gap::NewLine,
-            _ if matches!(word.kind, Kind::BraceOpen | Kind::TypesClose | Kind::Comma) => Gap::SameLine,
-            _ if word.is_closer() || word.kind == Kind::Dot || before.opens_list() => Gap::NewLine,
-            _ if starts_element(words, index, word.parent) => Gap::BlankLine,
-            _ if matches!(before.role, Role::Infix | Role::Joined) && before.kind != Kind::Name => {
-                Gap::NewLine
-            }
+            _ if before.is_opener() && word.is_closer() || is_in_types => Gap::Inline,
+            Role::Starts(_) if before.is_opener() => Gap::Break,
+            Role::Starts(_) => Gap::Blank,
+            Role::Continues(_) if before.kind == Kind::BraceClose => Gap::Inline,
+            Role::Continues(_) | Role::Body | Role::AfterAttribute { .. } | Role::Infix => Gap::Break,
+            _ if matches!(word.kind, Kind::BraceOpen | Kind::TypesClose | Kind::Comma) => Gap::Inline,
+            _ if word.is_closer() || word.kind == Kind::Dot || before.opens_list() => Gap::Break,
+            _ if starts_element(words, index, word.parent) => Gap::Blank,
+            _ if matches!(before.role, Role::Infix | Role::Joined) && before.kind != Kind::Name => Gap::Break,
             _ if matches!(before.kind, Kind::Comma | Kind::Assign | Kind::Arrow | Kind::ArmArrow) => {
-                Gap::NewLine
+                Gap::Break
             }
-            _ if word.kind == Kind::Pipe || before.kind == Kind::Pipe => Gap::NewLine,
-            _ => Gap::SameLine,
+            _ if word.kind == Kind::Pipe || before.kind == Kind::Pipe => Gap::Break,
+            _ => Gap::Inline,
         };
         if word.comments.is_empty() {
             // An `else` on a line of its own asks for a line for each branch.
@@ -41,10 +39,10 @@ pub fn drop_stray(words: &mut [Word]) {
         let word = &mut words[index];
         if follows_opener {
             let gap = first_break(word);
-            *gap = Gap::NewLine.min(*gap);
+            *gap = Gap::Break.min(*gap);
         }
         if is_closer {
-            word.gap = word.gap.min(Gap::NewLine);
+            word.gap = word.gap.min(Gap::Break);
         }
     }
 }
@@ -52,7 +50,7 @@ pub fn drop_stray(words: &mut [Word]) {
 /// The first gap before `word` that ends a line, or else the last.
 fn first_break<'w>(word: &'w mut Word) -> &'w mut Gap {
     let mut gaps = word.comments.iter_mut().map(|comment| &mut comment.gap);
-    gaps.find(|gap| **gap != Gap::SameLine).unwrap_or(&mut word.gap)
+    gaps.find(|gap| **gap != Gap::Inline).unwrap_or(&mut word.gap)
 }
 
 /// Adds the line breaks that those already there call for.
@@ -122,7 +120,7 @@ pub fn expand(words: &mut [Word], opener: usize) {
     for index in level(words, opener + 1).filter(needs_line).collect::<Vec<_>>() {
         words[index].break_line();
     }
-    words[closer].gap = Gap::NewLine;
+    words[closer].gap = Gap::Break;
 }
 
 /// Puts a blank line after the imports, and around each declaration whose braces span lines.
@@ -141,8 +139,8 @@ pub fn separate_declarations(words: &mut [Word]) {
             .is_some_and(|entry| words[entry].role == Role::Starts(Entry::Heading));
         if follows_heading || is_tall(&words[index - 1]) || is_tall(&words[words[last].partner]) {
             let word = &mut words[index];
-            if word.gap != Gap::BlankLine && word.comments.iter().all(|it| it.gap != Gap::BlankLine) {
-                *first_break(word) = Gap::BlankLine;
+            if word.gap != Gap::Blank && word.comments.iter().all(|it| it.gap != Gap::Blank) {
+                *first_break(word) = Gap::Blank;
             }
         }
     }

@@ -27,7 +27,7 @@ pub fn print(words: &[Word]) -> String {
         let mut follows_list_opener = index > 0 && words[index - 1].opens_list();
         for comment in &word.comments {
             let level = match comment.gap {
-                Gap::SameLine if index > 0 => levels[index - 1],
+                Gap::Inline if index > 0 => levels[index - 1],
                 _ => levels[index] + usize::from(word.is_closer()),
             };
             let is_tight = std::mem::take(&mut follows_list_opener) && comment.text.starts_with("/*");
@@ -52,9 +52,9 @@ pub fn print(words: &[Word]) -> String {
 fn separate(text: &mut String, gap: Gap, level: usize, is_spaced: bool) {
     match gap {
         _ if text.is_empty() => {}
-        Gap::SameLine => text.extend(is_spaced.then_some(' ')),
-        Gap::NewLine | Gap::BlankLine => {
-            *text += if gap == Gap::BlankLine { "\n\n" } else { "\n" };
+        Gap::Inline => text.extend(is_spaced.then_some(' ')),
+        Gap::Break | Gap::Blank => {
+            *text += if gap == Gap::Blank { "\n\n" } else { "\n" };
             *text += &INDENT.repeat(level);
         }
     }

@@ -6,9 +6,10 @@ use dreamc_syntax::{Kind, Token};
 /// What stands between two things, from least to most.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Gap {
-    SameLine,
-    NewLine,
-    BlankLine,
+    Inline,
+    Break,
+    /// A break and an empty line.
+    Blank,
 }
 
 pub struct Comment<'a> {
@@ -86,12 +87,12 @@ pub struct Word<'a> {
 impl Word<'_> {
     /// Whether a line ends between the word before and this.
     pub fn is_broken(&self) -> bool {
-        self.gap != Gap::SameLine || self.comments.iter().any(|comment| comment.gap != Gap::SameLine)
+        self.gap != Gap::Inline || self.comments.iter().any(|comment| comment.gap != Gap::Inline)
     }
 
     pub fn break_line(&mut self) {
         if !self.is_broken() {
-            self.gap = Gap::NewLine;
+            self.gap = Gap::Break;
         }
     }
 
@@ -173,9 +174,9 @@ fn between(mut text: &str) -> (Vec<Comment<'_>>, Gap) {
     loop {
         let (space, rest) = text.split_at(text.len() - text.trim_start().len());
         let gap = match space.matches('\n').count() {
-            0 => Gap::SameLine,
-            1 => Gap::NewLine,
-            _ => Gap::BlankLine,
+            0 => Gap::Inline,
+            1 => Gap::Break,
+            _ => Gap::Blank,
         };
         let length = match rest.strip_prefix("/*") {
             _ if rest.is_empty() => return (comments, gap),

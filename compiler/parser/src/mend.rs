@@ -187,7 +187,7 @@ impl Mender {
             BraceOpen => {
                 let holds_arms = entry.heading.take() == Some(Switch);
                 // An arm whose body is a block needs no comma.
-                entry.awaited = entry.awaited.filter(|_| !is_first && !(is_arm && entry.closers.is_empty()));
+                entry.awaited = entry.awaited.filter(|_| !(is_first || is_arm && entry.closers.is_empty()));
                 self.braces.extend(self.entry.take().map(|owner| Braces { owner, holds_arms }));
             }
             BraceClose => self.entry = self.braces.pop().map(|it| it.owner).filter(|it| it.awaited.is_some()),
