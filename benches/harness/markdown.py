@@ -5,7 +5,7 @@ from collections.abc import Sequence
 def verdict(ms: float, peer_ms: float, peer: str, limit: float | None) -> list[str]:
     """The cells under `Ratio` and `Bar`."""
     ratio = ms / peer_ms
-    return [f"{ratio:.2f} x {peer}", f"{limit:.3g}: {'met' if ratio <= limit else 'MISSED'}" if limit else ""]
+    return [f"{ratio:.{2 if ratio >= 0.1 else 3}f} x {peer}", f"{limit:.3g}: {'met' if ratio <= limit else 'MISSED'}" if limit else ""]
 
 
 def show(header: Sequence[str], body: Sequence[Sequence[str]]) -> None:
