@@ -1,6 +1,7 @@
 //! Cooperative vectors and matrices, by every path that the devices at hand have.
 
 mod errors;
+mod warps;
 
 use crate::support::{Output, Scratch, assert_prints_everywhere, devices, dream_files, for_each};
 use proptest::prelude::Rng;
@@ -61,8 +62,18 @@ fn networks(shapes: &[(&str, [u32; 3])]) -> Vec<String> {
     shapes.iter().map(call).collect()
 }
 
-/// A software driver needs minutes for a wide layer, so these run on the CPU device alone unless
-/// `DREAM_TEST_SEED` is set.
+/// A software driver needs minutes for wide or many layers, so they run on Vulkan only if `DREAM_TEST_SEED` is set.
+fn paths_for_large_networks() -> &'static [(&'static str, &'static str)] {
+    if std::env::var_os("DREAM_TEST_SEED").is_some() { &PATHS } else { &PATHS[..3] }
+}
+
+#[test]
+fn what_lies_between_layers() {
+    let calls =
+        ["compare<5, 32>(device, 70).await?;", "compare<40, 64>(device, 333).await?;"].map(String::from);
+    compare_with_doubles(include_str!("between_layers.dream"), &calls, paths_for_large_networks());
+}
+
 #[test]
 fn wide_layers_of_random_sizes() {
     let shapes = [
@@ -71,8 +82,7 @@ fn wide_layers_of_random_sizes() {
         ("float16", [4, 8, 128]),
         ("float", [40, 40, 40]),
     ];
-    let paths = if std::env::var_os("DREAM_TEST_SEED").is_some() { &PATHS[..] } else { &PATHS[..1] };
-    compare_with_doubles(include_str!("networks.dream"), &networks(&shapes), paths);
+    compare_with_doubles(include_str!("networks.dream"), &networks(&shapes), paths_for_large_networks());
 }
 
 #[test]

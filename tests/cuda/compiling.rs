@@ -8,7 +8,7 @@ use dreamc_runtime::Nvrtc;
 use std::collections::HashSet;
 use std::sync::{LazyLock, Mutex};
 
-static NVRTC: LazyLock<Option<&Nvrtc>> = LazyLock::new(|| {
+pub static NVRTC: LazyLock<Option<&Nvrtc>> = LazyLock::new(|| {
     Nvrtc::any().inspect_err(|missing| leave_out("the compiling of kernels", "cuda", missing)).ok()
 });
 

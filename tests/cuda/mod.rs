@@ -1,4 +1,4 @@
 //! The CUDA back end. Where there is an NVIDIA GPU, every other test of a program runs on it too.
 
-mod compiling;
+pub mod compiling;
 mod running;

@@ -20,13 +20,46 @@ fn known_products_and_refusals() {
 fn floats_of_random_shapes() {
     let mut size = sizes();
     let random = (0..8).map(|flags| ([size(1, 140), size(1, 140), size(1, 40)], flags));
+    let thin = [0, 1, 2, 3].map(|flags| ([[3, 50, 100], [70, 2, 90]][flags as usize % 2], flags / 2 * 3));
     let special = [([3, 2, 2000], 1), ([5, 1, 1100], 6), ([4, 3, 0], 0), ([4, 3, 0], 4), ([0, 3, 2], 0)];
     let calls: Vec<_> =
-        random.chain(special).map(|(shape, flags)| call("float, float", shape, flags)).collect();
+        random.chain(thin).chain(special).map(|(shape, flags)| call("float, float", shape, flags)).collect();
     compare_with_doubles(PRODUCTS, &calls, &DEVICES);
 }
 
-/// On tiles there is a shader for each pair of transposes and each type of result.
+/// A GPU takes large squares of tiles for these, with a shader for each pair of transposes.
+#[test]
+fn many_halves() {
+    let calls = [
+        call("float16, float16", [1030, 1001, 72], 0),
+        call("float16, float16", [1024, 1024, 130], 2),
+        call("float16, float", [1027, 1030, 33], 1),
+        call("float16, float", [1024, 1100, 64], 3),
+    ];
+    let is_wanted = std::env::var_os("DREAM_TEST_SEED").is_some();
+    compare_with_doubles(PRODUCTS, &calls, if is_wanted { &DEVICES } else { &DEVICES[3..] });
+}
+
+/// The library runs its shader for tiles only on GPUs that have them, so here it is part of the program.
+#[test]
+fn the_shader_for_tiles_on_the_cpu() {
+    let source =
+        |name: &str| dreamc_stdlib::FILES.iter().find(|file| file.path.ends_with(name)).unwrap().text;
+    let on_tiles = "let pass = encoder.begin_compute_pass();
+        let gemm = Gemm(m, n, k, operand(m, k, transpose_a), operand(k, n, transpose_b), k);
+        encode_tile_gemm<C, 64, 32, 16>(device, pass, left, right, c, gemm)?;
+        pass.end();
+        // encoder.gemm(";
+    let program = PRODUCTS.replace("import system.gpu.nn;", "").replace("encoder.gemm(", on_tiles)
+        + &[source("gemm_shape.dream"), source("gemm_tiles.dream")]
+            .concat()
+            .replace("import system.gpu;", "");
+    let mut size = sizes();
+    let calls =
+        [0, 1, 2, 3].map(|flags| call("float16, float", [size(40, 90), size(40, 90), size(33, 70)], flags));
+    compare_with_doubles(&program, &calls, &DEVICES[..1]);
+}
+
 #[test]
 fn halves_of_random_shapes() {
     let mut size = sizes();

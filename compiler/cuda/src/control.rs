@@ -24,7 +24,10 @@ impl Writer<'_> {
             Op::Barrier(barrier) => {
                 self.loaded_vectors.clear();
                 match barrier {
-                    Barrier::Workgroup | Barrier::Storage => self.line("__syncthreads();"),
+                    Barrier::Workgroup | Barrier::Storage => {
+                        self.warpgroups.before(inst).into_iter().for_each(|fence| self.line(fence));
+                        self.line("__syncthreads();");
+                    }
                     Barrier::Subgroup | Barrier::Lanes => {
                         self.line(format!("__syncwarp({});", self.lanes.active))
                     }

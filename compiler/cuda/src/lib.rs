@@ -14,10 +14,11 @@ mod profile;
 mod subgroup;
 mod tile;
 mod types;
+mod warpgroup;
 mod workgroup;
 mod writer;
 
-pub use profile::{OLDEST_ARCHITECTURE, device_profile, portable_profile};
+pub use profile::{OLDEST_ARCHITECTURE, WARPGROUP_ARCHITECTURE, device_profile, portable_profile};
 
 use dreamc_diagnostics::Diagnostic;
 use dreamc_plan::{Pass, Plan};

@@ -8,6 +8,8 @@ use dreamc_plan::{Feature, Limits, Profile, with_emulated};
 pub const OLDEST_ARCHITECTURE: u32 = 70;
 /// The lowest whose tensor cores it uses.
 const OLDEST_WITH_TILES: u32 = 75;
+/// The only one with `wgmma`. Its source must be compiled for `sm_90a`.
+pub const WARPGROUP_ARCHITECTURE: u32 = 90;
 
 /// All that a kernel's parameters may take.
 const PARAMETER_BYTES: u64 = 4096;
@@ -39,6 +41,7 @@ pub fn device_profile(architecture: u32, workgroup_bytes: u64) -> Profile {
         subgroup_sums: true,
         subgroup_sizes: (32, 32),
         tile_side: (architecture >= OLDEST_WITH_TILES).then_some(crate::tile::SIDE),
+        warpgroups: architecture == WARPGROUP_ARCHITECTURE,
         limits: Limits { workgroup_bytes, ..LIMITS },
         ..Profile::portable_webgpu()
     }

@@ -66,19 +66,24 @@ impl Writer<'_> {
     }
 
     pub fn warp(&mut self, op: WarpOp, inst: &Inst) {
-        let args = self.values(&inst.args);
-        let of_all = |function| Expr::call(function, &[&[Expr::primary("0xffffffffu")], &args[..]].concat());
+        let of_all = |function| {
+            Expr::call(function, &[vec![Expr::primary("0xffffffffu")], self.values(&inst.args)].concat())
+        };
         let expr = match op {
             WarpOp::Shuffle => of_all("__shfl_sync"),
             WarpOp::Any => of_all("__any_sync"),
+            WarpOp::GroupProduct { order, bands, pitch } => {
+                return self.group_product(inst, order, bands, pitch);
+            }
             WarpOp::Pack => {
-                let cells: Vec<String> = args.iter().map(Expr::to_string).collect();
+                let cells: Vec<String> = self.values(&inst.args).iter().map(Expr::to_string).collect();
                 Expr::primary(format!("{{{{{}}}}}", cells.join(", ")))
             }
             WarpOp::Unpack => {
                 let member = if self.tile_of(inst.args[0]).scalar == Scalar::F16 { "pairs" } else { "cells" };
+                let tile = self.value(inst.args[0]);
                 for (k, &cell) in inst.results.iter().enumerate() {
-                    self.define_pure(cell, Expr::primary(format!("{}.{member}[{k}]", args[0])), &inst.args);
+                    self.define_pure(cell, Expr::primary(format!("{tile}.{member}[{k}]")), &inst.args);
                 }
                 return;
             }

@@ -5,6 +5,7 @@ use crate::memory::{Buffer, Place};
 use crate::names::{Names, spelled};
 use crate::subgroup::Lanes;
 use crate::types::{Types, scalar_name};
+use crate::warpgroup::Warpgroups;
 use crate::{dynamic_shared_bytes, entry_point, library};
 use dreamc_diagnostics::Diagnostic;
 use dreamc_ir::{Builtin, Constant, Function, Item, Op, Region, Scalar, Value};
@@ -26,6 +27,7 @@ pub(crate) struct Writer<'a> {
     /// Vectors loaded since the last write or change of block, by buffer, element, cell and first leaf.
     pub loaded_vectors: FxHashMap<([Value; 3], u32), String>,
     pub lanes: Lanes,
+    pub warpgroups: Warpgroups,
     uses: Uses,
     values: FxHashMap<Value, Expr>,
     /// For a value that is written out where it is used: the variables that it reads.
@@ -48,6 +50,7 @@ impl<'a> Writer<'a> {
             places: FxHashMap::default(),
             loaded_vectors: FxHashMap::default(),
             lanes: Lanes::new(&pass.function),
+            warpgroups: Warpgroups::of(&pass.function.body.insts),
             uses,
             values: FxHashMap::default(),
             inlined: FxHashMap::default(),

@@ -70,7 +70,9 @@ impl Function {
             Op::Atomic { .. } => Effects::READS_BUFFER | Effects::WRITES_BUFFER,
             Op::Layer(LayerOp::Accumulate, _) => Effects::READS_BUFFER | Effects::WRITES_BUFFER,
             Op::Layer(..) => Effects::READS_BUFFER,
-            Op::Tile(TileOp::Load(_)) => Effects::CONVERGENT | Effects::READS_BUFFER,
+            Op::Tile(TileOp::Load(_)) | Op::Warp(WarpOp::GroupProduct { .. }) => {
+                Effects::CONVERGENT | Effects::READS_BUFFER
+            }
             Op::Tile(TileOp::Store(_) | TileOp::AddTo(_)) => {
                 Effects::CONVERGENT | Effects::READS_BUFFER | Effects::WRITES_BUFFER
             }

@@ -1,6 +1,6 @@
 //! What plans use to keep F16s two to a word, and to hand the words to CUDA's tensor cores.
 
-use crate::{Binary, Scalar, Tile, Type};
+use crate::{Binary, Order, Scalar, Tile, Type};
 
 /// On *words*: U32s that each hold the bits of two F16s, the first in the low half.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -26,6 +26,11 @@ pub enum WarpOp {
     Shuffle,
     /// `(Bool) -> Bool`. The whole warp reaches it.
     Any,
+    /// `(array, element, lefts..., sums...) -> sums...`: a `MultiplyAdd` with F32 sums, on grids of
+    /// `bands` rows of tiles. Four neighbouring warps reach it together and share the right operand,
+    /// which starts at `element` of a workgroup array of words. Its lines run as `order` says, and
+    /// octet `o` (of eight F16s) of line `l` is `o * pitch + l` octets further on.
+    GroupProduct { order: Order, bands: u32, pitch: u32 },
 }
 
 impl PairOp {
@@ -50,6 +55,14 @@ impl WarpOp {
                 Self::cells(tile.as_tile()?) == cells
             }
             (Self::Shuffle, [x, Type::I32], [result]) => x.as_scalar()?.bytes() == 4 && x == result,
+            (Self::GroupProduct { bands, .. }, [array, Type::I32, tiles @ ..], sums) => {
+                let lefts = tiles.strip_suffix(sums)?;
+                let is_grid = |tiles: &[Type], scalar: Scalar| {
+                    tiles.len().is_multiple_of(bands as usize)
+                        && tiles.iter().all(|ty| ty.as_tile().is_some_and(|tile| tile.scalar == scalar))
+                };
+                array.as_buffer().is_some() && is_grid(lefts, Scalar::F16) && is_grid(sums, Scalar::F32)
+            }
             (Self::Any, [Type::BOOL], [Type::BOOL]) => true,
             _ => false,
         })

@@ -78,6 +78,8 @@ pub struct Profile {
     pub tile_side: Option<u32>,
     /// Whether it has `VK_NV_cooperative_vector`.
     pub cooperative_vectors: bool,
+    /// Whether four subgroups can multiply tiles together, as by `wgmma` on CUDA.
+    pub warpgroups: bool,
     pub limits: Limits,
     /// Leaves the shader as it was written, so that a fault can name its thread.
     pub checked: bool,
@@ -119,6 +121,7 @@ impl Profile {
             lockstep_subgroups: false,
             tile_side: None,
             cooperative_vectors: false,
+            warpgroups: false,
             limits: PORTABLE_LIMITS,
             checked: false,
         }

@@ -164,6 +164,7 @@ impl Nvrtc {
     pub(super) fn options(&self, architecture: u32) -> Vec<String> {
         let target = match self.nearest(architecture) {
             Some(older) if older < architecture => format!("compute_{older}"),
+            _ if architecture == dreamc_cuda::WARPGROUP_ARCHITECTURE => format!("sm_{architecture}a"),
             _ => format!("sm_{architecture}"),
         };
         vec![format!("--gpu-architecture={target}"), "--std=c++17".into()]

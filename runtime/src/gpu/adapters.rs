@@ -224,6 +224,7 @@ fn profile(
         lockstep_subgroups: about.device_type == DeviceType::Cpu,
         tile_side: None,
         cooperative_vectors: false,
+        warpgroups: false,
         subgroup_sums: backend != BackendKind::WebGpu && features.contains(Features::SUBGROUP),
         limits: Limits {
             workgroup_threads: limits

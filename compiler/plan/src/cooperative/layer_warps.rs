@@ -11,7 +11,7 @@ use super::warp::{self, BANDS, SIDE, row_of};
 use super::weights::Weights;
 use crate::emit::{Emit, aside, is_arithmetic, substitute};
 use dreamc_ir::{
-    Binary, Builder, Compare, Function, Inst, LayerOp, LayerShape, Op, PairOp, Scalar, Substitution, TileOp,
+    Binary, Builder, Compare, Function, Inst, LayerOp, LayerShape, Op, PairOp, Scalar, Substitution,
     TileRole, Value, Values, WarpOp,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -20,6 +20,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 const MOST_DEPTH: u32 = 48;
 /// A layer with more tiles of weights is a loop over its results.
 const MOST_WRITTEN_TILES: usize = 64;
+/// Of the results that four warps sum at a time.
+const MOST_GROUP_TILES: usize = 4;
 
 pub(super) fn lower(
     b: &mut Builder,
@@ -95,25 +97,29 @@ impl Layers<'_> {
         let words = pack_pairs(b, &cells);
         let left: Vec<_> = words.chunks(SIDE as usize / 2).map(|words| warp::left_tiles(b, words)).collect();
 
+        let left: Vec<Value> =
+            (0..BANDS).flat_map(|band| left.iter().map(move |tiles| tiles[band])).collect();
+
         let (layer, ty) = ((inst.args[0], shape), warp::tile(Scalar::F32, TileRole::Sum));
-        let cells_from = |b: &mut Builder, result: Value| {
-            let mut sums = [b.zero(ty); BANDS];
-            if b.constant(inst.args[1]).is_none() {
-                let biases = self.weights.biases(b, layer, result);
-                sums.fill(b.value(Op::Warp(WarpOp::Pack), &[0, 1, 0, 1, 2, 3, 2, 3].map(|k| biases[k]), ty));
-            }
-            for (term, left) in (0..).step_by(SIDE as usize).zip(&left) {
-                let corner = [b.i32(term), result];
-                let right =
-                    self.weights.tile(b, (op, layer), corner, warp::tile(Scalar::F16, TileRole::Right));
-                for (sum, &left) in sums.iter_mut().zip(left) {
-                    *sum = b.value(Op::Tile(TileOp::MultiplyAdd), &[left, right, *sum], ty);
+        let cells_from = |b: &mut Builder, result: Value, tiles: usize| {
+            let starts = (0..tiles as u32).map(|tile| match b.constant(inst.args[1]) {
+                Some(_) => b.zero(ty),
+                None => {
+                    let result = b.add(result, tile * SIDE);
+                    let biases = self.weights.biases(b, layer, result);
+                    b.value(Op::Warp(WarpOp::Pack), &[0, 1, 0, 1, 2, 3, 2, 3].map(|k| biases[k]), ty)
                 }
-            }
-            warp::cells_of(b, sums)
+            });
+            let starts = starts.collect::<Vec<_>>().repeat(BANDS);
+            let sums = self.weights.add_products(b, (op, layer), result, [&left, &starts]);
+            (0..tiles).flat_map(|tile| warp::cells_of(b, [sums[tile], sums[tiles + tile]])).collect()
         };
         let tiles = inst.results.len().div_ceil(SIDE as usize);
-        let mut results = for_tiles(b, tiles, tiles * left.len() <= MOST_WRITTEN_TILES, cells_from);
+        let mut results = match self.weights.is_folded(layer) {
+            true => written_out(b, tiles, MOST_GROUP_TILES, cells_from),
+            false if tiles * left.len() / BANDS <= MOST_WRITTEN_TILES => written_out(b, tiles, 1, cells_from),
+            false => in_a_loop(b, tiles, cells_from),
+        };
         results.truncate(inst.results.len().next_multiple_of(8));
         match scalings {
             Some(scalings) => times_rows(b, &results, scalings.map(|scaling| scaling.inverse)),
@@ -138,23 +144,32 @@ fn times_rows(b: &mut Builder, cells: &[Value], factors: [Value; 4]) -> Vec<Valu
     cells.iter().enumerate().map(|(cell, &value)| b.mul(value, factors[row_of(cell)])).collect()
 }
 
-/// All the F32 cells that `cells_from` gives for the first column of each of `count` tiles.
-fn for_tiles(
+/// The F32 cells of `count` tiles. `cells_from` gives those of up to `most` tiles from a column on.
+fn written_out(
     b: &mut Builder,
     count: usize,
-    is_written_out: bool,
-    cells_from: impl Fn(&mut Builder, Value) -> Vec<Value>,
+    most: usize,
+    cells_from: impl Fn(&mut Builder, Value, usize) -> Vec<Value>,
+) -> Vec<Value> {
+    let runs = (0..count).step_by(most).flat_map(|first| {
+        let start = b.i32(first as i32 * SIDE as i32);
+        cells_from(b, start, most.min(count - first))
+    });
+    runs.collect()
+}
+
+/// The same, a tile at a time.
+fn in_a_loop(
+    b: &mut Builder,
+    count: usize,
+    cells_from: impl Fn(&mut Builder, Value, usize) -> Vec<Value>,
 ) -> Vec<Value> {
     let len = count as u32 * SIDE;
-    if is_written_out {
-        let starts: Vec<Value> = (0..len).step_by(SIDE as usize).map(|start| b.i32(start as i32)).collect();
-        return starts.into_iter().flat_map(|start| cells_from(b, start)).collect();
-    }
     let (results, count) = (b.local(Scalar::F32, len), b.i32(count as i32));
     b.repeat(count, &[], |b, tile, _| {
         let start = b.mul(tile, SIDE);
-        for (offset, value) in (0..).zip(cells_from(b, start)) {
-            let cell = b.add(start, offset as i32);
+        for (offset, value) in (0..).zip(cells_from(b, start, 1)) {
+            let cell = b.add(start, offset);
             b.store(results, cell, value);
         }
         Vec::new()

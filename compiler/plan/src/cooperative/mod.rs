@@ -16,14 +16,16 @@ mod staging;
 mod tile_cells;
 mod tile_grid;
 mod warp;
+mod warpgroups;
 mod weights;
 
 use crate::Profile;
 use crate::emit::{Emit, any_inst, rewrite_all};
 use crate::kernel::{Context, Kernel};
 use dreamc_diagnostics::Span;
-use dreamc_ir::{Builder, Function, Inst, LayerOp, Op, Scalar, Shader, Shape, Target, TileOp, walk};
+use dreamc_ir::{Builder, Function, Inst, LayerOp, Op, Scalar, Shader, Shape, Target, TileOp, Value, walk};
 use dreamc_rules::Uniformity;
+use rustc_hash::FxHashMap;
 use serde::Serialize;
 pub(crate) use staging::Staging;
 
@@ -48,9 +50,8 @@ pub struct Choice {
 
 /// Lowers all but the layers that hardware will run. Gives the memory for those that run on tiles.
 pub(crate) fn lower_early(kernel: &mut Kernel, context: &mut Context, shader: &Shader) -> Option<Staging> {
-    if any_inst(kernel.b.insts(), |inst| matches!(inst.op, Op::Tile(_))) {
-        lower_tiles(kernel, context, shader);
-    }
+    let has_tiles = any_inst(kernel.b.insts(), |inst| matches!(inst.op, Op::Tile(_)));
+    let folds = if has_tiles { lower_tiles(kernel, context, shader) } else { FxHashMap::default() };
     let body = kernel.b.insts().clone();
     let mut on_tiles = Vec::new();
     walk(&body, &mut |inst| {
@@ -70,7 +71,7 @@ pub(crate) fn lower_early(kernel: &mut Kernel, context: &mut Context, shader: &S
     context.reserved_workgroup_bytes += staging.as_ref().map_or(0, Staging::bytes);
     if has_words(context.profile) {
         let needs_halves = context.choices.iter().any(|choice| choice.path == Path::Vectors);
-        octets::widen(kernel, context, !needs_halves);
+        octets::widen(kernel, context, !needs_halves, folds);
     }
     staging
 }
@@ -134,7 +135,12 @@ fn preferred_path(context: &Context, function: &Function, inst: &Inst) -> Option
     })
 }
 
-fn lower_tiles(kernel: &mut Kernel, context: &mut Context, shader: &Shader) {
+/// Gives the workgroup arrays that must be folded.
+fn lower_tiles(
+    kernel: &mut Kernel,
+    context: &mut Context,
+    shader: &Shader,
+) -> FxHashMap<Value, warpgroups::Fold> {
     let mut operations = Vec::new();
     // Where the operands are the same throughout a workgroup, it has one tile and not one a subgroup.
     let per_subgroup = as_function(&mut kernel.b, |function| {
@@ -149,9 +155,16 @@ fn lower_tiles(kernel: &mut Kernel, context: &mut Context, shader: &Shader) {
         });
         differs
     });
+    let mut shared = FxHashMap::default();
     let path = match tile_grid::Hardware::of(context, &mut kernel.b, shader) {
         Some(hardware) => {
-            tile_grid::lower(kernel, context, hardware, per_subgroup);
+            let threads: u32 = shader.workgroup_size.iter().product();
+            if warpgroups::are_usable(context.profile, threads) {
+                shared = as_function(&mut kernel.b, |function| {
+                    warpgroups::shared_operands(context, function, hardware.spare_bytes)
+                });
+            }
+            tile_grid::lower(kernel, context, hardware, per_subgroup, &shared);
             Path::Matrices
         }
         None => {
@@ -164,6 +177,7 @@ fn lower_tiles(kernel: &mut Kernel, context: &mut Context, shader: &Shader) {
         span,
         path,
     }));
+    shared.into_values().map(|operand| (operand.array, operand.fold)).collect()
 }
 
 /// Shows the builder's function, with the instructions so far as its body, to `inspect`.

@@ -4,9 +4,12 @@
 //! are loaded from, provided that the shader writes only whole octets to it.
 
 use super::alignment::Alignment;
+use super::warpgroups::Fold;
 use crate::emit::{Address, Emit, one, removed, rewrite_all};
 use crate::kernel::{Context, Kernel};
-use dreamc_ir::{Builder, Effects, Function, Inst, Item, Op, PairOp, Scalar, Shape, TileOp, Value, walk};
+use dreamc_ir::{
+    Builder, Effects, Function, Inst, Item, Op, PairOp, Scalar, Shape, TileOp, Value, WarpOp, walk,
+};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 const OCTET: i32 = 8;
@@ -15,12 +18,14 @@ const OCTET: i32 = 8;
 /// the index of its first F16.
 type Octet = (Option<Value>, i32);
 
+#[derive(Default)]
 struct Layout {
     alignment: Alignment,
     /// The length of each workgroup array of F16s that tiles are loaded from.
     arrays: FxHashMap<Value, u32>,
     /// For the result of each load of a known octet: that of the first load that finds the same words.
     firsts: FxHashMap<Value, Value>,
+    folds: FxHashMap<Value, Fold>,
 }
 
 impl Layout {
@@ -44,7 +49,7 @@ impl Layout {
             if !inst.regions.is_empty() || function.effects(inst).contains(Effects::WRITES_BUFFER) {
                 loaded.clear();
             }
-            if !inst.regions.is_empty() || matches!(inst.op, Op::Barrier(_)) {
+            if !inst.regions.is_empty() || matches!(inst.op, Op::Barrier(_) | Op::Tile(_)) {
                 open.drain().for_each(|(buffer, _)| _ = fit.remove(&buffer));
             }
             inst.regions.iter().for_each(|region| self.sift(function, &region.insts, fit));
@@ -62,7 +67,7 @@ impl Layout {
                         begun.is_none()
                     }
                     (Op::BufferLoad { .. }, None) => begun.is_none() && is_array,
-                    (Op::Tile(TileOp::Load(_)) | Op::BufferLength, _) => begun.is_none(),
+                    (Op::Tile(TileOp::Load(_)) | Op::Warp(_) | Op::BufferLength, _) => begun.is_none(),
                     _ => false,
                 };
                 if !fits {
@@ -79,7 +84,13 @@ impl Layout {
                 Address { buffer: new, leaf: 0, element, cell: b.i32(number) }
             }
             _ => {
-                let element = octets_in(b, base, number);
+                let element = match self.folds.get(&old) {
+                    Some(fold) => {
+                        let first = octets_in(b, base, 0);
+                        fold.moved(b, (first, number), self.arrays[&old] / OCTET as u32)
+                    }
+                    None => octets_in(b, base, number),
+                };
                 b.word(new, element)
             }
         }
@@ -101,33 +112,68 @@ fn octets_in(b: &mut Builder, halves: Option<Value>, more: i32) -> Value {
     b.add(octets, more)
 }
 
-/// Tiles must already be the hardware's. `with_buffers` is false where a later step needs their F16s.
-pub(super) fn widen(kernel: &mut Kernel, context: &mut Context, with_buffers: bool) {
-    let b = &mut kernel.b;
-    let insts = std::mem::take(b.insts());
+/// How many octets an element of `buffer` is, if it is nothing else.
+fn octets_of(context: &Context, function: &Function, buffer: Value) -> Option<u32> {
+    let [leaf] = &context.element(function, buffer).leaves()[..] else { return None };
+    let is_whole = leaf.cells() > 0 && leaf.cells().is_multiple_of(OCTET as u32);
+    (leaf.scalar == Scalar::F16 && is_whole).then_some(leaf.cells() / OCTET as u32)
+}
+
+/// Those of `buffers`, and the workgroup arrays, that can be widened.
+fn survey(
+    context: &Context,
+    function: &Function,
+    insts: &[Inst],
+    buffers: &[Value],
+) -> (Layout, FxHashSet<Value>) {
     let (mut arrays, mut holds_tiles) = (FxHashMap::default(), FxHashSet::default());
-    walk(&insts, &mut |inst| match inst.op {
-        Op::WorkgroupArray { len } if *context.element(b, inst.results[0]) == Shape::Scalar(Scalar::F16) => {
+    walk(insts, &mut |inst| match inst.op {
+        Op::WorkgroupArray { len }
+            if *context.element(function, inst.results[0]) == Shape::Scalar(Scalar::F16) =>
+        {
             arrays.insert(inst.results[0], len);
         }
-        Op::Tile(TileOp::Load(_)) => _ = holds_tiles.insert(inst.args[0]),
+        Op::Tile(TileOp::Load(_)) | Op::Warp(WarpOp::GroupProduct { .. }) => {
+            _ = holds_tiles.insert(inst.args[0])
+        }
         _ => {}
     });
     arrays.retain(|array, len| holds_tiles.contains(array) && len.is_multiple_of(OCTET as u32));
-    let octets_of = |context: &Context, function: &Function, buffer: Value| {
-        let [leaf] = &context.element(function, buffer).leaves()[..] else { return None };
-        let is_whole = leaf.cells() > 0 && leaf.cells().is_multiple_of(OCTET as u32);
-        (leaf.scalar == Scalar::F16 && is_whole && with_buffers).then_some(leaf.cells() / OCTET as u32)
-    };
-    let buffers = context.contract.buffers.iter().map(|usage| b.body.params[usage.parameter]);
-    let buffers = buffers.filter(|&buffer| octets_of(context, b, buffer).is_some());
+    let buffers = buffers.iter().copied().filter(|&buffer| octets_of(context, function, buffer).is_some());
     let mut fit: FxHashSet<Value> = buffers.chain(arrays.keys().copied()).collect();
-    if fit.is_empty() {
-        return *b.insts() = insts;
+    let mut layout = Layout { arrays, ..Layout::default() };
+    if !fit.is_empty() {
+        layout.alignment = Alignment::of(function, insts);
+        layout.sift(function, insts, &mut fit);
     }
-    let mut layout = Layout { alignment: Alignment::of(b, &insts), arrays, firsts: FxHashMap::default() };
-    layout.sift(b, &insts, &mut fit);
+    (layout, fit)
+}
+
+/// The workgroup arrays that [`widen`] will take, with their lengths.
+pub(super) fn wide_arrays(context: &Context, function: &Function, insts: &[Inst]) -> FxHashMap<Value, u32> {
+    let (mut layout, fit) = survey(context, function, insts, &[]);
+    layout.arrays.retain(|array, _| fit.contains(array));
+    layout.arrays
+}
+
+/// Tiles must already be the hardware's. `with_buffers` is false where a later step needs their F16s.
+pub(super) fn widen(
+    kernel: &mut Kernel,
+    context: &mut Context,
+    with_buffers: bool,
+    folds: FxHashMap<Value, Fold>,
+) {
+    let b = &mut kernel.b;
+    let insts = std::mem::take(b.insts());
+    let buffers = context.contract.buffers.iter().filter(|_| with_buffers);
+    let buffers: Vec<Value> = buffers.map(|usage| b.body.params[usage.parameter]).collect();
+    let (layout, fit) = survey(context, b, &insts, &buffers);
+    let layout = Layout { folds, ..layout };
     *b.insts() = insts;
+    assert!(layout.folds.keys().all(|array| fit.contains(array)), "a folded array is a wide one");
+    if fit.is_empty() {
+        return;
+    }
 
     let mut widened = FxHashMap::default();
     for old in fit {
@@ -147,7 +193,8 @@ pub(super) fn widen(kernel: &mut Kernel, context: &mut Context, with_buffers: bo
     let mut loaded: FxHashMap<Value, Vec<Value>> = FxHashMap::default();
     rewrite_all(b, |b, inst| {
         if let Op::WorkgroupArray { len } = inst.op {
-            b.define(*widened.get(&inst.results[0])?, Op::WorkgroupArray { len: len / OCTET as u32 }, &[]);
+            let len = layout.folds.get(&inst.results[0]).map_or(len / OCTET as u32, |fold| fold.octets());
+            b.define(*widened.get(&inst.results[0])?, Op::WorkgroupArray { len }, &[]);
             return removed();
         }
         let (&old, &new) = widened.get_key_value(inst.args.first()?)?;
@@ -171,7 +218,13 @@ pub(super) fn widen(kernel: &mut Kernel, context: &mut Context, with_buffers: bo
                 });
                 one(half_of(b, words[half / 2], half as u32 % 2))
             }
-            (Op::BufferLoad { .. }, None) => one(read_any_half(b, new, inst.args[1])),
+            (Op::BufferLoad { .. }, None) => {
+                let at = layout.address(b, [old, new], (Some(inst.args[1]), 0));
+                one(read_any_half(b, at, inst.args[1]))
+            }
+            (Op::Warp(_), _) => {
+                Some(b.emit(inst.op.clone(), &[&[new], &inst.args[1..]].concat(), &b.types(&inst.results)))
+            }
             (Op::BufferLength, _) => one(match layout.arrays.get(&old) {
                 Some(&len) => b.i32(len as i32),
                 None => b.value(Op::BufferLength, &[new], Scalar::I32),
@@ -208,11 +261,9 @@ fn read_if_inside(b: &mut Builder, octet: Address) -> Vec<Value> {
     b.if_else(is_inside, |b| read_words(b, octet), |b| vec![b.u32(0); 4]).into_vec()
 }
 
-/// The F16 at any `index` of a workgroup array.
-fn read_any_half(b: &mut Builder, array: Value, index: Value) -> Value {
-    let (element, within) = (octets_in(b, Some(index), 0), b.and(index, OCTET - 1));
-    let at = b.word(array, element);
-    let words = read_words(b, at);
+/// The F16 at any `index` of a workgroup array, from its `octet`.
+fn read_any_half(b: &mut Builder, octet: Address, index: Value) -> Value {
+    let (words, within) = (read_words(b, octet), b.and(index, OCTET - 1));
     let halves = halves(b, &words);
     (1..).zip(&halves[1..]).fold(halves[0], |found, (half, &value)| {
         let is_wanted = b.equal(within, half as u32);

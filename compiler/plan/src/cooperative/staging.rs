@@ -1,7 +1,7 @@
 //! The workgroup memory through which threads hand their vectors to tiles: a row for each thread.
 
 use super::octets::pack_pairs;
-use super::{warp, weights};
+use super::{warp, warpgroups, weights};
 use crate::emit::{Address, Emit};
 use crate::kernel::{Context, Kernel};
 use crate::legalize::simdgroup_bytes;
@@ -19,8 +19,9 @@ const WANTED_TRAINING_WARPS: u32 = 8;
 const WIDTHS: [[u32; 3]; 5] = [[64, 80, 16], [64, 64, 16], [64, 32, 16], [32, 32, 16], [16, 16, 16]];
 /// The most threads launched where each workgroup ends by adding whole layers of gradients.
 const MOST_TRAINING_THREADS: u64 = 1 << 16;
-/// The same where each starts by copying layers.
-const MOST_COPYING_THREADS: u64 = 1 << 19;
+/// Where each starts by copying layers: the most threads times the bytes of a copy, and the fewest threads.
+const MOST_COPIED_BYTE_THREADS: u64 = 1 << 32;
+const LEAST_COPYING_THREADS: u64 = 1 << 17;
 /// The workgroup memory past which no layer is copied, since too few workgroups would run at a time.
 const MOST_COPYING_BYTES: u64 = 160 << 10;
 /// The widest access that hardware has. Tiles load fastest from memory that is known to be so aligned.
@@ -45,9 +46,21 @@ pub(crate) struct Staging {
     rescaling_bytes: u64,
     /// The layers that each workgroup keeps on chip.
     pub(super) copied: Vec<weights::Layer>,
+    /// Whether four warps multiply by some of those together.
+    pub(super) in_groups: bool,
 }
 
 const SCALARS: [Scalar; 3] = [Scalar::F16, Scalar::F16, Scalar::F32];
+
+/// The widest that each kind of row has to be.
+fn needed_widths(layers: &[&Inst], on_warps: bool) -> [u32; 3] {
+    let widths = layers.iter().map(|inst| match inst.op {
+        Op::Layer(LayerOp::Accumulate, shape) => [shape.outputs, shape.inputs + 1, 1],
+        Op::Layer(_, shape) if !on_warps => [shape.outputs.max(shape.inputs + 1), 0, 1],
+        _ => [0; 3],
+    });
+    widths.fold([0; 3], |most, widths| std::array::from_fn(|k| most[k].max(widths[k])))
+}
 
 impl Staging {
     /// `None` if there are no `layers`, or if they cannot run on tiles in this shader.
@@ -63,6 +76,7 @@ impl Staging {
         let on_warps = profile.target == Some(Target::Cuda);
         let gradients =
             layers.iter().filter(|inst| matches!(inst.op, Op::Layer(LayerOp::Accumulate, _))).count() as u32;
+        let needed = needed_widths(layers, on_warps);
         let (least, subgroup) = profile.subgroup_sizes;
         let size: u32 = shader.workgroup_size.iter().product();
         let most = if is_cooperative(body) { size } else { profile.limits.workgroup_threads };
@@ -72,27 +86,20 @@ impl Staging {
         };
         let wanted = (on_warps && gradients > 0).then_some(WANTED_TRAINING_WARPS * subgroup);
         let threads = wanted.into_iter().chain([WANTED_THREADS]).filter_map(fitting);
-        let mut candidates =
-            threads.flat_map(|threads| WIDTHS.map(|widths| (threads, widths))).map(|(threads, widths)| {
-                let widths = match (gradients, on_warps) {
-                    (0, true) => [0; 3],
-                    (0, false) => [widths[0], 0, widths[2]],
-                    _ => widths,
-                };
-                let is_subgroup_fixed = least == subgroup;
-                Self {
-                    threads,
-                    side,
-                    subgroup,
-                    is_subgroup_fixed,
-                    widths,
-                    gradients,
-                    on_warps,
-                    rescaling_bytes: u64::from(gradients > 0)
-                        * simdgroup_bytes(profile, threads, Scalar::F32),
-                    copied: Vec::new(),
-                }
-            });
+        let mut candidates = threads.flat_map(|threads| {
+            WIDTHS.map(|widths| Self {
+                threads,
+                side,
+                subgroup,
+                is_subgroup_fixed: least == subgroup,
+                widths: std::array::from_fn(|k| widths[k].min(needed[k].next_multiple_of(16))),
+                gradients,
+                on_warps,
+                rescaling_bytes: u64::from(gradients > 0) * simdgroup_bytes(profile, threads, Scalar::F32),
+                copied: Vec::new(),
+                in_groups: false,
+            })
+        });
         let taken = context.reserved_workgroup_bytes + context.workgroup_bytes(function, body) + SPARE_BYTES;
         let mut staging =
             candidates.find(|staging| taken + staging.bytes() <= profile.limits.workgroup_bytes)?;
@@ -103,6 +110,10 @@ impl Staging {
                 .min(MOST_COPYING_BYTES)
                 .saturating_sub(taken + staging.bytes());
             staging.copied = weights::to_copy(function, layers, room);
+            // Training has no registers to spare for what four warps hold at once.
+            staging.in_groups = gradients == 0
+                && warpgroups::are_usable(profile, staging.threads)
+                && staging.copied.iter().any(|&(_, shape)| weights::suits_warpgroups(shape));
         }
         Some(staging)
     }
@@ -120,7 +131,10 @@ impl Staging {
     pub fn most_groups(&self) -> u64 {
         match (self.gradients, &self.copied[..]) {
             (0, []) => u64::MAX,
-            (0, _) => MOST_COPYING_THREADS / u64::from(self.threads),
+            (0, _) => {
+                let threads = (MOST_COPIED_BYTE_THREADS / self.bytes()).max(LEAST_COPYING_THREADS);
+                (1 << threads.ilog2()) / u64::from(self.threads)
+            }
             _ => MOST_TRAINING_THREADS / u64::from(self.threads),
         }
     }
@@ -201,7 +215,7 @@ impl Stage<'_> {
         let (side, first_row) = (self.staging.side as usize, b.mul(self.owner, self.staging.subgroup));
         for (column, words) in (0..).step_by(side).zip(words.chunks(side / 2)) {
             for (row, tile) in (0..).step_by(side).zip(warp::left_tiles(b, words)) {
-                let corner = (b.add(first_row, row as i32), b.i32(column));
+                let corner = (b.add(first_row, row), b.i32(column));
                 rows.store_tile(b, corner, tile);
             }
         }
@@ -209,7 +223,7 @@ impl Stage<'_> {
 
     /// Whether `condition` holds in any of the threads that must reach a layer together.
     pub(super) fn any(&self, b: &mut Builder, condition: Value) -> Value {
-        if self.staging.on_warps && self.staging.gradients == 0 {
+        if self.staging.on_warps && self.staging.gradients == 0 && !self.staging.in_groups {
             return b.value(Op::Warp(WarpOp::Any), &[condition], Scalar::Bool);
         }
         let (first, [no, yes]) = (b.i32(0), [0, 1].map(|bit| b.u32(bit)));

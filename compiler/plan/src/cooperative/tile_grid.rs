@@ -5,6 +5,7 @@
 
 use super::alignment::Alignment;
 use super::tile_cells::{element_of, is_kept};
+use super::warpgroups::Shared;
 use crate::emit::{Emit, any_inst};
 use crate::kernel::{Context, Kernel};
 use crate::legalize::simdgroup_bytes;
@@ -23,6 +24,8 @@ pub(super) struct Hardware {
     side: u32,
     /// The most that a workgroup can have.
     subgroups: u32,
+    /// The workgroup memory that is left.
+    pub spare_bytes: u64,
 }
 
 impl Hardware {
@@ -44,15 +47,15 @@ impl Hardware {
             Op::Local => matches!(b.ty(inst.results[0]).item(), Item::Tile(_)),
             _ => false,
         });
-        let hardware = Self { side, subgroups: threads / least };
         let adds = any_inst(&body, |inst| matches!(inst.op, Op::Tile(TileOp::Add | TileOp::Scale)));
         let to_add: u64 = SCALARS
             .map(|scalar| u64::from(adds) * simdgroup_bytes(context.profile, threads, scalar))
             .iter()
             .sum();
-        let fits = context.workgroup_bytes(b, &body) + hardware.bytes() + to_add
-            <= context.profile.limits.workgroup_bytes;
-        (!lacking && fits && threads.is_multiple_of(most)).then_some(hardware)
+        let hardware = Self { side, subgroups: threads / least, spare_bytes: 0 };
+        let taken = context.workgroup_bytes(b, &body) + hardware.bytes() + to_add;
+        let spare_bytes = context.profile.limits.workgroup_bytes.checked_sub(taken)?;
+        (!lacking && threads.is_multiple_of(most)).then_some(Self { spare_bytes, ..hardware })
     }
 
     fn cells(self) -> u32 {
@@ -64,7 +67,13 @@ impl Hardware {
     }
 }
 
-pub(super) fn lower(kernel: &mut Kernel, context: &mut Context, hardware: Hardware, per_subgroup: bool) {
+pub(super) fn lower(
+    kernel: &mut Kernel,
+    context: &mut Context,
+    hardware: Hardware,
+    per_subgroup: bool,
+    shared: &FxHashMap<Value, Shared>,
+) {
     let insts = std::mem::take(kernel.b.insts());
     let b = &mut kernel.b;
     let squares = SCALARS.map(|scalar| {
@@ -83,7 +92,7 @@ pub(super) fn lower(kernel: &mut Kernel, context: &mut Context, hardware: Hardwa
     let square = Square { arrays: squares, start: b.mul(subgroup, side * side), side, lane, lanes };
     let roles = roles(b, &insts);
     let (alignment, target) = (Alignment::of(b, &insts), context.profile.target);
-    Grids { square, roles, alignment, target, grids: FxHashMap::default(), writes, per_subgroup }
+    Grids { square, roles, shared, alignment, target, grids: FxHashMap::default(), writes, per_subgroup }
         .insts(b, insts);
 }
 
@@ -216,7 +225,9 @@ impl Square {
     }
 }
 
-struct Grids {
+struct Grids<'a> {
+    /// The right operands that products load themselves.
+    shared: &'a FxHashMap<Value, Shared>,
     square: Square,
     roles: FxHashMap<Value, TileRole>,
     alignment: Alignment,
@@ -227,7 +238,7 @@ struct Grids {
     per_subgroup: bool,
 }
 
-impl Grids {
+impl Grids<'_> {
     fn parts(&self, tile: Tile) -> Vec<Part> {
         let side = self.square.side;
         let starts = |len: u16| {
@@ -284,6 +295,7 @@ impl Grids {
             b.span = inst.span;
             match (&inst.op, inst.results.first()) {
                 (&Op::Tile(TileOp::Store(order)), _) => self.store(b, &inst.args, order),
+                (_, Some(result)) if self.shared.contains_key(result) => {}
                 (&Op::Tile(op), Some(&result)) => {
                     let tile = b.ty(result).as_tile().expect("a tile");
                     let grid = self.compute(b, op, &inst.args, tile, self.home(result, tile));
@@ -299,6 +311,12 @@ impl Grids {
             TileOp::Load(order) => self.load(b, args, order, tile, ty),
             TileOp::MultiplyAdd => {
                 let left = self.grid(b, args[0], self.native(Scalar::F16, TileRole::Left));
+                if let Some(right) = self.shared.get(&args[1]) {
+                    let (sums, memory) =
+                        (self.grid(b, args[2], ty), [right.array, b.i32(right.element as i32)]);
+                    let bands = (u32::from(tile.rows) / self.square.side) as usize;
+                    return right.fold.product(b, right.order, memory, bands, [&left, &sums]).into_vec();
+                }
                 let right = self.grid(b, args[1], self.native(Scalar::F16, TileRole::Right));
                 let columns = u32::from(tile.columns).div_ceil(self.square.side) as usize;
                 let terms = right.len() / columns;

@@ -23,7 +23,7 @@ pub(super) fn row_of(cell: usize) -> usize {
     cell / 2 % 4
 }
 
-fn lane(b: &mut Builder) -> Value {
+pub(super) fn lane(b: &mut Builder) -> Value {
     let lane = b.builtin(Builtin::SubgroupInvocationId);
     b.bitcast(lane, Scalar::I32)
 }

@@ -1,11 +1,13 @@
 //! Where tiles of a layer's weights come from: its buffer, or a copy that a workgroup keeps on chip.
 
 use super::staging::{Rows, Stage, declare_array};
-use super::warp::{self, SIDE};
+use super::warp::{self, BANDS, SIDE};
+use super::warpgroups::Fold;
 use crate::emit::{Address, Emit};
 use crate::kernel::{Context, Kernel};
 use dreamc_ir::{
     Builder, Function, Inst, LayerOp, LayerShape, Op, Order, Scalar, Shape, Tile, TileOp, TileRole, Value,
+    Values, WarpOp,
 };
 use rustc_hash::FxHashMap;
 
@@ -15,9 +17,16 @@ pub(super) type Layer = (Value, LayerShape);
 /// The copy of one layer.
 #[derive(Clone, Copy)]
 struct Copied {
-    weights: Rows,
+    weights: Form,
     /// For each tile of outputs, what [`own_biases`] gives for each thread of a quad.
     biases: Value,
+}
+
+#[derive(Clone, Copy)]
+enum Form {
+    Rows(Rows),
+    /// An array of single words.
+    Folded(Value, Fold),
 }
 
 #[derive(Default)]
@@ -30,6 +39,13 @@ fn sides(shape: LayerShape) -> [u32; 2] {
     [shape.outputs, shape.inputs].map(|len| len.next_multiple_of(SIDE))
 }
 
+/// Whether a layer is large enough to repay keeping four warps in step, and small enough for their registers.
+pub(super) fn suits_warpgroups(shape: LayerShape) -> bool {
+    let [rows, columns] = sides(shape);
+    rows * columns >= 4 * SIDE * SIDE && rows.max(columns) <= 256
+}
+
+/// In either form.
 pub(super) fn copy_bytes(shape: LayerShape) -> u64 {
     let [rows, columns] = sides(shape);
     u64::from(rows) * u64::from(Rows::bytes(columns, Scalar::F16) + Scalar::F32.bytes())
@@ -57,8 +73,17 @@ impl Weights {
         for &layer in &stage.staging.copied {
             let ([rows, columns], b) = (sides(layer.1), &mut kernel.b);
             let name = b.value_name(layer.0).map_or("layer".into(), |name| name.to_string());
+            let (name, fold) = (format!("{name}.on_chip"), Fold::new(rows, columns / 8));
+            let weights = match stage.staging.in_groups && suits_warpgroups(layer.1) {
+                true => Form::Folded(
+                    declare_array(b, context, &name, Shape::Scalar(Scalar::U32), 4 * fold.octets()),
+                    fold,
+                ),
+                false => Form::Rows(Rows::declare(b, context, &name, Scalar::F16, [rows, columns])),
+            };
+            let (Form::Rows(Rows { array, .. }) | Form::Folded(array, _)) = weights;
             let copy = Copied {
-                weights: Rows::declare(b, context, &format!("{name}.on_chip"), Scalar::F16, [rows, columns]),
+                weights,
                 biases: declare_array(
                     b,
                     context,
@@ -68,7 +93,7 @@ impl Weights {
                 ),
             };
             copy.fill(b, stage, layer);
-            kernel.trusted.extend([copy.weights.array, copy.biases]);
+            kernel.trusted.extend([array, copy.biases]);
             copies.insert(layer.0, copy);
         }
         Self { copies }
@@ -82,14 +107,40 @@ impl Weights {
         [term, result]: [Value; 2],
         ty: Tile,
     ) -> Value {
-        let (corner, order) = match op {
-            LayerOp::Apply => ((result, term), Order::ColumnMajor),
-            _ => ((term, result), Order::RowMajor),
-        };
+        let (corner, order) = oriented(op, [term, result]);
         match self.copies.get(&layer.0) {
-            Some(copy) => copy.weights.load_tile(b, corner, order, ty),
-            None => from_buffer(b, layer, corner, order, ty),
+            Some(Copied { weights: Form::Rows(rows), .. }) => rows.load_tile(b, corner, order, ty),
+            _ => from_buffer(b, layer, corner, order, ty),
         }
+    }
+
+    pub fn is_folded(&self, layer: Layer) -> bool {
+        matches!(self.copies.get(&layer.0), Some(Copied { weights: Form::Folded(..), .. }))
+    }
+
+    /// Adds to `sums`, which are the results from `result` on, what the grid of all terms `left` gives.
+    /// They are one tile wide, unless the layer is folded.
+    pub fn add_products(
+        &self,
+        b: &mut Builder,
+        (op, layer): (LayerOp, Layer),
+        result: Value,
+        [left, sums]: [&[Value]; 2],
+    ) -> Values {
+        if let Some(&Copied { weights: Form::Folded(array, fold), .. }) = self.copies.get(&layer.0) {
+            let ((row, column), order) = oriented(op, [b.i32(0), result]);
+            let first = first_word(b, fold, row, column);
+            return fold.product(b, order, [array, first], BANDS, [left, sums]);
+        }
+        let (mut sums, terms) = (Values::from_slice(sums), left.len() / BANDS);
+        for term in 0..terms {
+            let corner = [b.i32(term as i32 * SIDE as i32), result];
+            let right = self.tile(b, (op, layer), corner, warp::tile(Scalar::F16, TileRole::Right));
+            for (sum, left) in sums.iter_mut().zip(left.chunks(terms)) {
+                *sum = b.value(Op::Tile(TileOp::MultiplyAdd), &[left[term], right, *sum], b.ty(*sum));
+            }
+        }
+        sums
     }
 
     /// The biases of this thread's four columns among the results from `result` on.
@@ -117,7 +168,10 @@ impl Copied {
             let corner = (b.mul(row, SIDE), b.mul(column, SIDE));
             let tile =
                 from_buffer(b, layer, corner, Order::RowMajor, warp::tile(Scalar::F16, TileRole::Left));
-            self.weights.store_tile(b, corner, tile);
+            match self.weights {
+                Form::Rows(rows) => rows.store_tile(b, corner, tile),
+                Form::Folded(array, fold) => store_folded(b, (array, fold), corner, tile),
+            }
             Vec::new()
         });
         let elements = b.i32(rows as i32 / 4);
@@ -127,6 +181,33 @@ impl Copied {
             let (biases, at) = (own_biases(b, layer, result, column), b.word(self.biases, element));
             (0..).zip(biases).for_each(|(leaf, bias)| b.write(Address { leaf, ..at }, bias));
         });
+    }
+}
+
+/// The row and column of a term and a result, and how the right operand of a product runs from there.
+fn oriented(op: LayerOp, [term, result]: [Value; 2]) -> ((Value, Value), Order) {
+    match op {
+        LayerOp::Apply => ((result, term), Order::ColumnMajor),
+        _ => ((term, result), Order::RowMajor),
+    }
+}
+
+/// Of the octet that holds a weight of a folded copy.
+fn first_word(b: &mut Builder, fold: Fold, row: Value, column: Value) -> Value {
+    let octet = b.shr(column, 3);
+    let position = fold.position(b, row, octet);
+    b.mul(position, 4)
+}
+
+fn store_folded(b: &mut Builder, (array, fold): (Value, Fold), (row, column): (Value, Value), tile: Value) {
+    let pairs = b.emit(Op::Warp(WarpOp::Unpack), &[tile], &[Scalar::U32.into(); 4]);
+    for (block, pair) in (0..).zip(pairs) {
+        let (row, column) = (b.add(row, block % 2 * 8), b.add(column, block / 2 * 8));
+        // The eight octets of a block lie side by side, and the lanes hold their words in order.
+        let (first, lane) = (first_word(b, fold, row, column), warp::lane(b));
+        let element = b.add(first, lane);
+        let at = b.word(array, element);
+        b.write(at, pair);
     }
 }
 
