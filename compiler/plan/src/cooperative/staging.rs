@@ -329,10 +329,14 @@ pub(super) struct Scaling {
 
 impl Scaling {
     /// The bits of the largest magnitude among F32 `values`. They order as the magnitudes do.
+    /// It is zero unless that is finite.
     pub(super) fn peak(b: &mut Builder, values: &[Value]) -> Value {
         let magnitudes: Vec<Value> = values.iter().map(|&value| b.unary(Unary::Abs, value)).collect();
         let peak = magnitudes[1..].iter().fold(magnitudes[0], |peak, &magnitude| b.greatest(peak, magnitude));
-        b.bitcast(peak, Scalar::U32)
+        let bits = b.bitcast(peak, Scalar::U32);
+        // NVIDIA's Vulkan driver may give a negative zero here, whose bits would pass for the largest.
+        let is_finite = b.less(bits, f32::INFINITY.to_bits());
+        b.keep_if(is_finite, bits, 0)
     }
 
     /// Takes `peak` to between 2^14 and 2^15. Both factors stay normal floats.
