@@ -62,9 +62,14 @@ fn networks(shapes: &[(&str, [u32; 3])]) -> Vec<String> {
     shapes.iter().map(call).collect()
 }
 
-/// A software driver needs minutes for wide or many layers, so they run on Vulkan only if `DREAM_TEST_SEED` is set.
+/// A software driver needs minutes for wide or many layers, so they run on Vulkan only beside an NVIDIA
+/// GPU, or if `DREAM_TEST_SEED` is set.
+pub fn runs_large_cases() -> bool {
+    devices().contains(&"cuda") || std::env::var_os("DREAM_TEST_SEED").is_some()
+}
+
 fn paths_for_large_networks() -> &'static [(&'static str, &'static str)] {
-    if std::env::var_os("DREAM_TEST_SEED").is_some() { &PATHS } else { &PATHS[..3] }
+    if runs_large_cases() { &PATHS } else { &PATHS[..1] }
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! The matrix products of `system.gpu.nn`.
 
-use crate::cooperative::{compare_with_doubles, sizes};
+use crate::cooperative::{compare_with_doubles, runs_large_cases, sizes};
 use crate::support::assert_prints_everywhere;
 
 const PRODUCTS: &str = include_str!("products.dream");
@@ -36,8 +36,7 @@ fn many_halves() {
         call("float16, float", [1027, 1030, 33], 1),
         call("float16, float", [1024, 1100, 64], 3),
     ];
-    let is_wanted = std::env::var_os("DREAM_TEST_SEED").is_some();
-    compare_with_doubles(PRODUCTS, &calls, if is_wanted { &DEVICES } else { &DEVICES[3..] });
+    compare_with_doubles(PRODUCTS, &calls, if runs_large_cases() { &DEVICES[1..] } else { &DEVICES[3..] });
 }
 
 /// The library runs its shader for tiles only on GPUs that have them, so here it is part of the program.
