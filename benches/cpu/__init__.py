@@ -1,4 +1,5 @@
 """The measurements that need no GPU. Each suite takes the path of `dreamc`, and yields rows."""
+
 from collections.abc import Callable, Iterator
 
 from .against_c import data_growth, kernels, lavapipe, loops

@@ -1,4 +1,5 @@
 """Host code and the CPU device beside the same work in C at -O2, and the CPU device beside lavapipe."""
+
 import os
 import shutil
 import tempfile
@@ -25,11 +26,15 @@ def timings(finished: Run) -> Timings:
     return {name: (float(ms), float(digest)) for name, ms, digest in lines}
 
 
-def in_dream(dreamc: Path, program: str, side: int, threads: dict[str, str], device: str = "cpu", only: Sequence[str] = ()) -> Run:
+def in_dream(
+    dreamc: Path, program: str, side: int, threads: dict[str, str], device: str = "cpu", only: Sequence[str] = ()
+) -> Run:
     return run([dreamc, "run", "--device", device, HERE / f"{program}.dream", "--", str(side), *only], threads)
 
 
-def in_c(program: str, side: int, threads: dict[str, str], flags: list[str], only: Sequence[str] = ()) -> Timings | None:
+def in_c(
+    program: str, side: int, threads: dict[str, str], flags: list[str], only: Sequence[str] = ()
+) -> Timings | None:
     """`None` if there is no compiler that takes these flags."""
     if shutil.which("cc") is None:
         return None
@@ -78,9 +83,21 @@ def lavapipe(dreamc: Path) -> Iterator[Row]:
 
 def data_growth(dreamc: Path) -> Iterator[Row]:
     """The workloads whose work is in proportion to their data, at ten times its size."""
-    for program, names in [("host", ["saxpy", "stencil", "growing_list"]), ("kernels", ["map", "fit", "pendulum_gradient"])]:
-        usual, large = (in_dream(dreamc, program, side, ALL_THREADS, "cpu", names) for side in (SIDE, SIDE_OF_TEN_TIMES))
+    for program, names in [
+        ("host", ["saxpy", "stencil", "growing_list"]),
+        ("kernels", ["map", "fit", "pendulum_gradient"]),
+    ]:
+        usual, large = (
+            in_dream(dreamc, program, side, ALL_THREADS, "cpu", names) for side in (SIDE, SIDE_OF_TEN_TIMES)
+        )
         memory = f"{usual.peak_mib:.0f} MiB to {large.peak_mib:.0f} MiB for all of {program}.dream"
         expected = in_c(program, SIDE_OF_TEN_TIMES, ONE_THREAD, [], names)
         for row in beside(timings(large), "C", expected, None, 1e-6):
-            yield Row(f"{row.name}, 10 x the data", row.ms, "the usual size", timings(usual)[row.name][0], None, row.note or memory)
+            yield Row(
+                f"{row.name}, 10 x the data",
+                row.ms,
+                "the usual size",
+                timings(usual)[row.name][0],
+                None,
+                row.note or memory,
+            )

@@ -112,8 +112,10 @@ static double pendulum(void) {
 static double pendulum_gradient(void) {
     PARALLEL for (int i = 0; i < n / 64; i++) {
         float angles[MOST_STEPS], angle = xs[i], speed = ys[i], d_angle = 1, d_speed = 0;
-        for (int step = 0; step < steps; step++) angles[step] = angle, speed -= 0.01f * sinf(angle), angle += 0.01f * speed;
-        for (int step = steps - 1; step >= 0; step--) d_speed += 0.01f * d_angle, d_angle -= 0.01f * d_speed * cosf(angles[step]);
+        for (int step = 0; step < steps; step++)
+            angles[step] = angle, speed -= 0.01f * sinf(angle), angle += 0.01f * speed;
+        for (int step = steps - 1; step >= 0; step--)
+            d_speed += 0.01f * d_angle, d_angle -= 0.01f * d_speed * cosf(angles[step]);
         out[i] = d_angle;
     }
     return 0;
@@ -123,7 +125,8 @@ static double network(void) {
     PARALLEL for (int i = 0; i < n / 64; i++) {
         float hidden[16] = {0}, sum = 0;
         for (int row = 0; row < 16; row++)
-            for (int column = 0; column < 16; column++) hidden[row] += (ys[row * 16 + column] - 0.5f) * xs[i * 16 + column];
+            for (int column = 0; column < 16; column++)
+                hidden[row] += (ys[row * 16 + column] - 0.5f) * xs[i * 16 + column];
         for (int row = 0; row < 16; row++) sum += ys[256 + row] * at_least(hidden[row], 0);
         out[i] = sum;
     }

@@ -1,4 +1,5 @@
 """Programs of any size, in the shapes that are hardest on a compiler. Each prints one number, which is known."""
+
 import math
 from collections.abc import Callable
 from typing import NamedTuple

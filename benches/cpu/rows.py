@@ -1,4 +1,5 @@
 """What the suites report, and how they run a program."""
+
 import math
 import os
 import pathlib

@@ -132,15 +132,7 @@ impl Walk<'_> {
         let Some(first) = files().next() else { return false };
         if self.modules.insert(first.module) {
             let add = |file: &dreamc_stdlib::File| {
-                self.sources.add(
-                    file.path.to_owned(),
-                    file.text.replace(
-                        "
-", "
-",
-                    ),
-                    Origin::Library,
-                )
+                self.sources.add(file.path.to_owned(), file.text.replace("\r\n", "\n"), Origin::Library)
             };
             let files: Vec<FileId> = files().map(add).collect();
             // Parsing the library is about half of the work for a small program.
