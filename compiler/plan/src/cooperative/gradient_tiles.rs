@@ -8,8 +8,7 @@ use super::warp;
 use crate::emit::{Address, Emit};
 use crate::kernel::Kernel;
 use dreamc_ir::{
-    AtomicOp, Builder, Builtin, Inst, LayerShape, Op, Order, Place, Scalar, SubgroupOp, TileOp, TileRole,
-    Value,
+    Binary, Builder, Builtin, Inst, LayerShape, Op, Order, Place, Scalar, SubgroupOp, TileOp, TileRole, Value,
 };
 
 #[derive(Default)]
@@ -101,7 +100,7 @@ impl Gradients {
         factors: Factors,
     ) {
         let (side, Factors { changes, inputs }) = (stage.staging.side, factors);
-        let scaling = shared_scaling(b, stage, 1 + self.layers.len() as i32, &changes);
+        let scaling = shared_scaling(b, stage, self.layers.len() as u32, &changes);
         let inverse = b.new_value(Place { item: Scalar::F32.into(), len: 1 });
         let before = b.get(inverse);
         let rescale = b.mul(before, scaling.factor);
@@ -157,26 +156,45 @@ impl Gradients {
 }
 
 /// One scale for the whole workgroup, by the largest change that it has met so far.
-fn shared_scaling(b: &mut Builder, stage: &Stage, word: i32, changes: &[Value]) -> Scaling {
-    let word = b.i32(word);
-    let at = b.word(stage.words, word);
+fn shared_scaling(b: &mut Builder, stage: &Stage, gradient: u32, changes: &[Value]) -> Scaling {
+    let subgroups = stage.staging.most_subgroups();
+    let first = 1 + gradient * subgroups;
     let own = Scaling::peak(b, changes);
-    let peak = match stage.staging.on_warps {
-        true => warp::greatest_among(b, own, stage.staging.subgroup),
-        false => b.subgroup(SubgroupOp::Max, own),
-    };
-    let lane = b.builtin(Builtin::SubgroupInvocationId);
+    let peak = greatest_in_subgroup(b, stage, own);
+    let [subgroup, lane] = [Builtin::SubgroupId, Builtin::SubgroupInvocationId].map(|it| b.builtin(it));
     let is_first = b.equal(lane, 0);
     b.when(is_first, |b| {
-        b.value(
-            Op::Atomic { op: AtomicOp::Max, leaf: 0 },
-            &[at.buffer, at.element, at.cell, peak],
-            Scalar::U32,
-        );
+        let subgroup = b.bitcast(subgroup, Scalar::I32);
+        let word = b.add(subgroup, first);
+        let at = b.word(stage.words, word);
+        let before = b.read(at, Scalar::U32);
+        let peak = b.greatest(before, peak);
+        b.write(at, peak);
     });
     b.barrier();
-    let peak = b.read(at, Scalar::U32);
+    let peak = (first..first + subgroups).fold(b.u32(0), |peak, word| {
+        let word = b.i32(word as i32);
+        let at = b.word(stage.words, word);
+        let found = b.read(at, Scalar::U32);
+        b.greatest(peak, found)
+    });
     Scaling::of(b, peak)
+}
+
+/// By shuffles. In large shaders, NVIDIA's Vulkan driver 580 may give all ones for a subgroup's maximum
+/// that goes into an atomic one, and then a workgroup's whole gradient would be scaled to nothing.
+fn greatest_in_subgroup(b: &mut Builder, stage: &Stage, value: Value) -> Value {
+    if stage.staging.on_warps {
+        return warp::greatest_among(b, value, stage.staging.subgroup);
+    }
+    let [lane, size] = [Builtin::SubgroupInvocationId, Builtin::SubgroupSize].map(|it| b.builtin(it));
+    let last = b.sub(size, 1);
+    (0..stage.staging.subgroup.ilog2()).fold(value, |peak, step| {
+        let bit = b.and(last, 1 << step);
+        let other = b.binary(Binary::Xor, lane, bit);
+        let found = b.value(Op::Subgroup(SubgroupOp::Shuffle), &[peak, other], Scalar::U32);
+        b.greatest(peak, found)
+    })
 }
 
 /// Adds the product of the staged factors to new sums, after multiplying those by `rescale`.

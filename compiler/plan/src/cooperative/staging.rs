@@ -36,7 +36,7 @@ pub(crate) struct Staging {
     pub(super) side: u32,
     /// The most threads in a subgroup. Work is shared out as if every subgroup had that many.
     pub(super) subgroup: u32,
-    is_subgroup_fixed: bool,
+    least_subgroup: u32,
     widths: [u32; 3],
     /// How many operations add to a layer's gradients.
     pub(super) gradients: u32,
@@ -91,7 +91,7 @@ impl Staging {
                 threads,
                 side,
                 subgroup,
-                is_subgroup_fixed: least == subgroup,
+                least_subgroup: least,
                 widths: std::array::from_fn(|k| widths[k].min(needed[k].next_multiple_of(16))),
                 gradients,
                 on_warps,
@@ -122,9 +122,7 @@ impl Staging {
         let rows = self.widths.into_iter().zip(SCALARS).filter(|(width, _)| *width > 0);
         let row: u32 = rows.map(|(width, scalar)| Rows::bytes(width, scalar)).sum();
         let copies: u64 = self.copied.iter().map(|&(_, shape)| weights::copy_bytes(shape)).sum();
-        u64::from(row * self.threads + 4 * (self.gradients + 1).next_multiple_of(4))
-            + copies
-            + self.rescaling_bytes
+        u64::from(row * self.threads + 4 * self.words().next_multiple_of(4)) + copies + self.rescaling_bytes
     }
 
     /// The most workgroups to launch, so that what each does once is a small part of its work.
@@ -139,6 +137,19 @@ impl Staging {
         }
     }
 
+    fn is_subgroup_fixed(&self) -> bool {
+        self.least_subgroup == self.subgroup
+    }
+
+    pub(super) fn most_subgroups(&self) -> u32 {
+        self.threads / self.least_subgroup
+    }
+
+    /// The length of [`Stage::words`].
+    fn words(&self) -> u32 {
+        1 + self.gradients * self.most_subgroups()
+    }
+
     /// How many subgroups share the work.
     pub(super) fn owners(&self) -> u32 {
         self.threads / self.subgroup
@@ -151,16 +162,16 @@ impl Staging {
             let name = ["staged_vectors", "staged_inputs", "staged_results"][k];
             Rows::declare(b, context, name, SCALARS[k], [self.threads, self.widths[k]])
         });
-        let words = declare_array(b, context, "layer_words", Shape::Scalar(Scalar::U32), self.gradients + 1);
+        let words = declare_array(b, context, "layer_words", Shape::Scalar(Scalar::U32), self.words());
         let [subgroup, lane] = [Builtin::SubgroupId, Builtin::SubgroupInvocationId].map(|builtin| {
             let unsigned = b.builtin(builtin);
             b.bitcast(unsigned, Scalar::I32)
         });
         let first = b.mul(subgroup, self.subgroup);
-        let row = if self.is_subgroup_fixed { b.add(first, lane) } else { b.builtin(Builtin::LocalIndex) };
+        let row = if self.is_subgroup_fixed() { b.add(first, lane) } else { b.builtin(Builtin::LocalIndex) };
         // Where subgroups turn out smaller, the spare ones repeat the last owner's work.
         let owner = b.least(subgroup, self.owners() - 1);
-        let (count, zero) = (b.i32(self.gradients as i32 + 1), b.u32(0));
+        let (count, zero) = (b.i32(self.words() as i32), b.u32(0));
         b.share(row, self.threads, count, |b, word| {
             let at = b.word(words, word);
             b.write(at, zero);
@@ -187,7 +198,7 @@ pub(super) struct Stage<'a> {
     pub vectors: Rows,
     pub inputs: Rows,
     pub results: Rows,
-    /// U32s: a flag, then one for each gradient.
+    /// U32s: a flag, then for each gradient the peak of each subgroup.
     pub words: Value,
     /// This thread's row.
     pub row: Value,
@@ -203,7 +214,7 @@ impl Stage<'_> {
 
     /// Orders the accesses of an owner, and of the threads whose rows it has.
     pub(super) fn sync_rows(&self, b: &mut Builder) {
-        let barrier = if self.staging.is_subgroup_fixed { Barrier::Subgroup } else { Barrier::Workgroup };
+        let barrier = if self.staging.is_subgroup_fixed() { Barrier::Subgroup } else { Barrier::Workgroup };
         b.emit(Op::Barrier(barrier), &[], &[]);
     }
 
@@ -334,7 +345,7 @@ impl Scaling {
         let magnitudes: Vec<Value> = values.iter().map(|&value| b.unary(Unary::Abs, value)).collect();
         let peak = magnitudes[1..].iter().fold(magnitudes[0], |peak, &magnitude| b.greatest(peak, magnitude));
         let bits = b.bitcast(peak, Scalar::U32);
-        // NVIDIA's Vulkan driver may give a negative zero here, whose bits would pass for the largest.
+        // An infinity would scale all that is finite to zero.
         let is_finite = b.less(bits, f32::INFINITY.to_bits());
         b.keep_if(is_finite, bits, 0)
     }
