@@ -49,13 +49,35 @@ impl Decimal {
 }
 
 fn parse_plain(text: &str) -> Option<Number> {
+    // C may print a NaN with its payload, as in `-nan(ind)`.
+    let is_nan = |head: &str| head.parse().is_ok_and(f64::is_nan);
+    let is_payload = |rest: &str| {
+        rest.strip_suffix(')').is_some_and(|rest| rest.bytes().all(|byte| byte.is_ascii_alphanumeric()))
+    };
+    let text = text
+        .split_once('(')
+        .filter(|(head, rest)| is_nan(head) && is_payload(rest))
+        .map_or(text, |(head, _)| head);
     text.parse().map(Number::Whole).ok().or_else(|| text.parse().map(Number::Real).ok())
+}
+
+/// Spreadsheets write `#DIV/0!`, `#NAME?` or `Err:502`, in any language, and old C libraries `1.#INF`. A number
+/// too wide for its column becomes `####` or `****`.
+fn is_fault(text: &str) -> bool {
+    let is_filled_with = |mark: char| text.len() > 2 && text.chars().all(|c| c == mark);
+    text.starts_with('#') && text.ends_with(['!', '?'])
+        || text.strip_prefix("Err:").is_some_and(|code| code.parse::<u16>().is_ok())
+        || text.trim_start_matches('-').starts_with("1.#")
+        || is_filled_with('#')
+        || is_filled_with('*')
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Kind {
     Missing,
     Word,
+    /// What a program wrote when it had no number to give. It is never a name.
+    Fault,
     /// The same number, whichever the decimal mark.
     Plain,
     /// A number with this decimal mark only.
@@ -68,6 +90,9 @@ impl Kind {
     pub fn of(text: &str) -> Self {
         if MISSING.iter().any(|missing| text.eq_ignore_ascii_case(missing)) {
             return Self::Missing;
+        }
+        if is_fault(text) {
+            return Self::Fault;
         }
         let Some(last) = text.rfind(['.', ',']) else {
             return Decimal::Point.parse(text).map_or(Self::Word, |_| Self::Plain);
@@ -87,7 +112,7 @@ impl Kind {
     }
 
     pub fn is_number(self) -> bool {
-        !matches!(self, Self::Missing | Self::Word)
+        !matches!(self, Self::Missing | Self::Word | Self::Fault)
     }
 }
 

@@ -129,6 +129,11 @@ impl Grid {
     pub fn has_number(&self, row: &Row) -> bool {
         self.kinds(row).iter().any(|kind| kind.is_number())
     }
+
+    /// A number, or a fault in place of one.
+    pub fn has_result(&self, row: &Row) -> bool {
+        self.has_number(row) || self.kinds(row).contains(&Kind::Fault)
+    }
 }
 
 /// A quote opens only at the start of a cell, or straight after one closes.

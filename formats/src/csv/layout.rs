@@ -1,9 +1,10 @@
 //! Tells the title, the header and the data apart. No row with a number in it is dropped in silence, unless
-//! a header comes after it.
+//! it is a note that a header comes after.
 
 use super::Options;
 use super::cell::Kind;
 use super::grid::{Grid, Row};
+use super::lookalikes::{Heading, header_or_data, refuse_earlier_table};
 use crate::{Result, quoted};
 use std::collections::BTreeMap;
 
@@ -67,29 +68,47 @@ fn find_header(grid: &Grid, rows: &[usize]) -> Result<(Vec<usize>, usize)> {
     };
     let sure = rows.iter().copied().find(|&row| is_data(&grid.rows[row])).unwrap_or(grid.rows.len());
     let is_words = |row: &usize| {
-        grid.kinds(&grid.rows[*row]).contains(&Kind::Word) && !grid.has_number(&grid.rows[*row])
+        grid.kinds(&grid.rows[*row]).contains(&Kind::Word) && !grid.has_result(&grid.rows[*row])
     };
     let is_heading = |row: &usize| match &grid.rows[*row] {
         Row { is_comment: true, filled, .. } => is_words(row) && *filled == width,
         Row { filled, .. } => is_words(row) && *filled >= width.min(2),
     };
     let written = (0..sure).rfind(|row| is_heading(row) && !grid.rows[*row].is_comment);
-    let Some(last) = written.or_else(|| (0..sure).rfind(is_heading)) else {
+    let Some(mut last) = written.or_else(|| (0..sure).rfind(is_heading)) else {
         return without_header(grid, rows, sure, width).map(|start| (Vec::new(), start));
     };
+    let cells = |row: usize| (0..grid.rows[row].filled).map(move |column| grid.text(&grid.rows[row], column));
+    let number_columns = Vec::from_iter((0..width).filter(|&column| leads[column] > 0));
+    let mut first_data = sure;
+    loop {
+        let heading = Heading { grid, row: &grid.rows[last], numeric: &number_columns };
+        let has_no_gap = |row: usize| heading.row.line - grid.rows[row].line == last - row;
+        let names = (0..last).rfind(|row| is_heading(row) && grid.rows[*row].length() >= width);
+        let is_damaged =
+            heading.has_only_damaged_numbers() || heading.has_only_gaps() && !are_units(cells(last));
+        match names.filter(|&row| row + 1 == last || has_no_gap(row)) {
+            _ if heading.row.is_comment => break,
+            // The column that is read will name the damage.
+            Some(names) if is_damaged => (first_data, last) = (last, names),
+            names => {
+                let names = names
+                    .filter(|&row| has_no_gap(row) && !grid.rows[row].is_comment)
+                    .map(|row| &grid.rows[row]);
+                let data = grid.rows.get(sure).filter(|_| !are_units(cells(last)));
+                if data.is_some_and(|data| heading.may_be_data(data, names.is_some())) {
+                    return Err(header_or_data(heading.row, names));
+                }
+                break;
+            }
+        }
+    }
     let is_alike = |row: &usize| is_heading(row) && grid.rows[*row].is_comment == grid.rows[last].is_comment;
     let mut headers = Vec::from_iter((0..=last).rev().take_while(is_alike).take(MOST_HEADER_ROWS));
-    let cells = |row: usize| (0..grid.rows[row].filled).map(move |column| grid.text(&grid.rows[row], column));
-    let starts_like_number = |text: &str| {
-        text.trim_start_matches(['-', '~', '<', '>', '(', ' ']).starts_with(|c: char| c.is_ascii_digit())
-    };
-    if headers.len() > 1 && cells(last).all(starts_like_number) {
-        // These are damaged numbers, which the column that is read will name.
-        return Ok((headers.split_off(1), last));
-    }
+    refuse_earlier_table(grid, last + 1 - headers.len())?;
     headers.sort_by_key(|&row| (grid.rows[row].length() < width, are_units(cells(row))));
     let is_unit_row = |row: &usize| !grid.has_number(&grid.rows[*row]) && are_units(cells(*row));
-    let start = (last + 1..sure).find(|row| !is_unit_row(row)).unwrap_or(sure);
+    let start = (last + 1..first_data).find(|row| !is_unit_row(row)).unwrap_or(first_data);
     Ok((headers, start))
 }
 
@@ -104,17 +123,14 @@ fn are_units<'a>(mut cells: impl Iterator<Item = &'a str>) -> bool {
 fn without_header(grid: &Grid, rows: &[usize], sure: usize, width: usize) -> Result<usize> {
     let could_be_data = |row: &Row| {
         let has_words = grid.kinds(row).contains(&Kind::Word);
-        !has_words || grid.has_number(row) && row.filled >= width
+        !has_words || grid.has_result(row) && row.filled >= width
     };
     let start =
         rows.iter().copied().find(|&row| row == sure || could_be_data(&grid.rows[row])).unwrap_or(rows[0]);
     let (first, rest) = (&grid.rows[start], || grid.rows[start + 1..].iter().filter(|row| !row.is_comment));
     let is_mixed = start != sure && grid.kinds(first).contains(&Kind::Word);
     if is_mixed || rest().next().is_some() && are_numbers_as_names(grid, first, rest()) {
-        let skip =
-            if start == rows[0] { String::new() } else { format!(", with `skip_first: {}`", first.line - 1) };
-        let choice = "pass `header: Some(true)` or `header: Some(false)`";
-        return Err(format!("line {} may be a header or data; {choice}{skip}", first.line));
+        return Err(header_or_data(first, None));
     }
     Ok(start)
 }

@@ -5,6 +5,7 @@
 mod cell;
 mod grid;
 mod layout;
+mod lookalikes;
 mod separator;
 #[cfg(test)]
 mod tests;
@@ -143,7 +144,7 @@ impl Table {
                 Err(format!("is {}, which is too large for any type", quoted(text)))
             }
             (_, Some(number)) => Ok(number),
-            (Kind::Word, None) => Err(format!("is {}, which is not a number", quoted(text))),
+            (Kind::Word | Kind::Fault, None) => Err(format!("is {}, which is not a number", quoted(text))),
             (_, None) => Err(format!("is {}, which is not a number with {}", quoted(text), decimal.name())),
         }
     }

@@ -68,6 +68,10 @@ fn small_and_headless_tables_keep_every_row() {
         ("x,y\n", "x|y: "),
         (",y\n0,2.5\n1,3.5", "|y: 0 2.5 1 3.5"),
         ("7", ": 7"),
+        ("x,y\n-nan(ind),NaN(0x1)\n1,2", "x|y: NaN NaN 1 2"),
+        ("A title\n\nvolts\n1\n2", "volts: 1 2"),
+        ("# A note\nvolts\n1\n2", "volts: 1 2"),
+        ("x,y\nm,m\n1,2", "x|y: 1 2"),
     ] {
         assert_eq!(read(text).as_deref(), Ok(expected), "{text:?}");
     }
@@ -79,6 +83,7 @@ fn other_columns_may_hold_anything() {
     for text in [
         text,
         "y,ids\n1.5,\"1;2;3\"\n2.5,\"4;5;6\"",
+        "Site,Oslo\nday,y\n2024-05-01,1.5\n2024-05-02,2.5",
         "ids,y\n1;2;3,1.5\n4;5;6,2.5",
         "a;b;y\nc, d;e;1,5\nf;g, 7;2,5",
     ] {
@@ -135,6 +140,46 @@ fn doubt_and_damage_name_the_place() {
     }
     let twice = shown(b"x,x\n1,2", Options::default(), &["x"]);
     assert_eq!(twice, Err("line 1 has `x` twice; ask for index 0 or 1".into()));
+}
+
+#[test]
+fn no_row_of_data_passes_for_a_title_or_a_header() {
+    let wider = "\n\nx,y,z\n1,2,3\n4,5,6\n7,8,9\n1,2,3";
+    for first in ["x,y\n1,2\n3,4", "1\n2", "x,y\n1,2", "2024-05-01,1\n2024-05-02,2"] {
+        let message = read(&format!("{first}{wider}")).expect_err(first);
+        let lines = first.lines().count();
+        let choice = format!("`skip_last: 5` for the first, or `skip_first: {}` for the second", lines + 1);
+        assert!(message.ends_with(&choice), "{first:?}: {message}");
+    }
+    let both = format!("x,y\n1,2\n3,4{wider}");
+    let with = |options| shown(both.as_bytes(), options, &["y"]).unwrap();
+    assert_eq!(with(Options { skip_last: Some(5), ..Options::default() }), "y: 2 4");
+    assert_eq!(with(Options { skip_first: 4, ..Options::default() }), "y: 2 5 8 2");
+
+    for fault in
+        ["#DIV/0!", "#VALUE!", "#NAME?", "#WERT!", "Err:502", "-1.#IND", "####", "*****", "1.O", "(2)"]
+    {
+        let row = format!("{fault},{fault}\n");
+        let message = read(&format!("x,y\n{row}{row}1,2\n3,4\n5,6\n7,8")).expect_err(fault);
+        assert_eq!(message, format!("line 2, column `x` is `{fault}`, which is not a number"));
+    }
+    for (text, expected) in [
+        ("#NUM!,#REF!\n1,2", "line 1, column 1 is `#NUM!`"),
+        ("y,who\nNA,Ann\n1,Bo", "line 2, column `y` is `NA`"),
+        ("y,who\n#NUM!,Ann\n1,Bo", "line 2, column `y` is `#NUM!`"),
+        ("OVLD\n1\n2", "line 1 may be a header or data"),
+        ("x,y\nerr,err\n1,2", "line 2 may be a header or data"),
+        ("x,y\nOVLD,low\n1,2", "line 2 may be a header or data"),
+        ("x,y\nerr,2\nerr,err\n1,2\n3,4", "line 3 may be a header or data"),
+        ("who,y\nAnn,absent\nBo,1", "line 2 may be a header or data"),
+        (
+            "volts\nOVLD\n1\n2",
+            "pass `header: Some(true), skip_first: 1` for a header, or `header: Some(true)` for data",
+        ),
+    ] {
+        let message = read(text).expect_err(text);
+        assert!(message.contains(expected), "{text:?}: {message}");
+    }
 }
 
 #[test]
