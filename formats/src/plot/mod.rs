@@ -12,6 +12,10 @@ const SIDES: std::ops::RangeInclusive<i32> = 200..=8192;
 /// Past this, the width of a range overflows.
 const LARGEST_VALUE: f64 = 1e300;
 
+/// The heights of a legend's parts, in pixels.
+const LEGEND_LINE: u32 = 19;
+const LEGEND_MARGINS: u32 = 30;
+
 const FONT: &str = "sans-serif";
 const INK: RGBColor = RGBColor(40, 40, 40);
 const GRID: RGBColor = RGBColor(230, 230, 230);
@@ -100,14 +104,16 @@ impl Plot {
         let room_for = |label: &str| if label.is_empty() { 0 } else { 22 };
         let (text, (width, height)) = ((FONT, 15).into_font().color(&INK), backend.get_size());
         let y_room = (8 * longest(&y_axis) + 14 + room_for(&self.y_label)).min(width / 2);
-        let x_ticks = (width - y_room) / (8 * longest(&x_axis) + 16);
+        // A label is centred on its tick, which may stand at the right edge.
+        let right_room = (4 * longest(&x_axis) + 4).clamp(24, width / 4);
+        let x_ticks = (width - y_room - right_room) / (8 * longest(&x_axis) + 16);
 
         let area = backend.into_drawing_area();
         area.fill(&WHITE)?;
         let mut builder = ChartBuilder::on(&area);
         builder
             .margin(12)
-            .margin_right(24)
+            .margin_right(right_room)
             .x_label_area_size(24 + room_for(&self.x_label))
             .y_label_area_size(y_room);
         if !self.title.is_empty() {
@@ -122,6 +128,10 @@ impl Plot {
         mesh.axis_style(INK).label_style(text.clone()).axis_desc_style(text.clone());
         mesh.x_desc(one_line(&self.x_label)).y_desc(one_line(&self.y_label)).draw()?;
 
+        let named = self.series.iter().filter(|series| !series.name.is_empty()).count();
+        let lines = (chart.plotting_area().dim_in_pixel().1.saturating_sub(LEGEND_MARGINS) / LEGEND_LINE)
+            .max(1) as usize;
+        let (listed, mut entries) = (if named > lines { lines - 1 } else { named }, 0);
         for ((series, runs), &color) in self.series.iter().zip(runs).zip(COLORS.iter().cycle()) {
             for run in runs {
                 let mut pixels = Vec::from_iter(run.iter().map(|point| chart.backend_coord(point)));
@@ -143,7 +153,8 @@ impl Plot {
                     ))?;
                 }
             }
-            if !series.name.is_empty() {
+            if !series.name.is_empty() && entries < listed {
+                entries += 1;
                 let (left, right, half) = if series.joined { (0, 20, 1) } else { (7, 13, 3) };
                 let key = move |(x, y)| {
                     Rectangle::new([(x + left, y - half), (x + right, y + half)], color.filled())
@@ -151,7 +162,10 @@ impl Plot {
                 chart.draw_series(None::<Circle<(f64, f64), i32>>)?.label(one_line(&series.name)).legend(key);
             }
         }
-        if self.series.iter().any(|series| !series.name.is_empty()) {
+        if listed < named {
+            chart.draw_series(None::<Circle<(f64, f64), i32>>)?.label(format!("and {} more", named - listed));
+        }
+        if named > 0 {
             let corner = emptiest_corner(points().map(|point| chart.backend_coord(point)), width, height);
             let mut legend = chart.configure_series_labels();
             legend
@@ -189,4 +203,27 @@ fn emptiest_corner(pixels: impl Iterator<Item = (i32, i32)>, width: u32, height:
         (counts[2][0], SeriesLabelPosition::LowerLeft),
     ];
     corners.into_iter().min_by_key(|&(count, _)| count).expect("there are corners").1
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn many_names_and_long_labels_stay_inside_the_picture() {
+        let line = |index: i32| Series {
+            name: format!("series {index}"),
+            xs: vec![1.7e9, 1.7e9 + 2.0],
+            ys: vec![0.0, index.into()],
+            joined: true,
+        };
+        let [title, x_label, y_label] = ["", "", ""].map(String::from);
+        let plot = Plot { title, x_label, y_label, log_y: false, series: (0..30).map(line).collect() };
+        let runs = Vec::from_iter(plot.series.iter().map(|series| plot.runs(series).unwrap()));
+        let mut samples = vec![0; 3 * 400 * 260];
+        plot.draw(&runs, BitMapBackend::with_buffer(&mut samples, (400, 260))).unwrap();
+        let is_blank = |samples: &[u8]| samples.iter().all(|&sample| sample == 255);
+        assert!(is_blank(&samples[3 * 400 * 250..]), "the legend reaches the bottom");
+        assert!(samples.chunks(3 * 400).all(|row| is_blank(&row[3 * 397..])), "a label reaches the edge");
+    }
 }
