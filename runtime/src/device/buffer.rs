@@ -78,6 +78,11 @@ impl Buffer {
         count as u64 * self.conversion.device_stride as u64
     }
 
+    /// The same for all views of one buffer, and for no other while any of them is kept.
+    pub(crate) fn view_key(&self) -> usize {
+        Arc::as_ptr(&self.memory).addr()
+    }
+
     /// For two live buffers of one device.
     pub(super) fn shares_memory_with(&self, other: &Buffer) -> bool {
         self.identity == other.identity

@@ -104,6 +104,9 @@ fn register_buffers(registry: &mut Registry) {
             .map(buffer_object)
             .map_err(|error| Stop::panic(error.to_string()))
     });
+    registry.add("gpu_buffer_identity", |_: &Host, handle: Object| {
+        buffer(&handle).map_or(0, |buffer| buffer.view_key() as i64)
+    });
     registry.add("gpu_buffer_regrouped", |host: &Host, handle: Object, shape: i32| {
         let regrouped =
             buffer(&handle).map(|buffer| buffer.regrouped(host.module.shape(ShapeId(shape as u32))));
