@@ -3,6 +3,7 @@ use dreamc_diagnostics::{Diagnostic, Severity, has_errors};
 use dreamc_driver::Options;
 use dreamc_ir::Module;
 use dreamc_targets::{Built, Format};
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 /// Write each shader as code for a graphics API, with a JSON file that says how to dispatch it
@@ -87,6 +88,7 @@ impl Build {
             files.push((format!("{stem}.d.ts"), web.declarations.into_bytes()));
         }
         files.extend(shaders.into_iter().flat_map(Built::into_files));
+        refuse_clashes(&files)?;
         write(folder, &files)?;
         Ok(0)
     }
@@ -102,6 +104,17 @@ fn build(module: &Module, format: Format, exact: bool) -> (Vec<Built>, Vec<Diagn
         }
     }
     (shaders, diagnostics)
+}
+
+/// macOS and Windows ignore letter case, and what is built on one system is often used on another.
+fn refuse_clashes(files: &[(String, Vec<u8>)]) -> Result<(), String> {
+    let mut names = HashMap::new();
+    files.iter().try_for_each(|(name, _)| match names.insert(name.to_lowercase(), name) {
+        Some(other) => Err(format!(
+            "`{other}` and `{name}` would be one file on macOS and Windows; rename one of the two shaders"
+        )),
+        None => Ok(()),
+    })
 }
 
 fn write(folder: &Path, files: &[(String, Vec<u8>)]) -> Result<(), String> {

@@ -102,6 +102,15 @@ fn build_writes_the_shaders_of_its_target() {
 }
 
 #[test]
+fn build_refuses_names_that_differ_only_in_case() {
+    let shader = |name: &str| format!("@compute(1) fun {name}(x: GpuBuffer<float>): void {{ x[0] = 1.0; }}");
+    let scratch = Scratch::with_main(format!("import system.gpu; {} {}", shader("Paint"), shader("paint")));
+    let output = scratch.dreamc(&["build", "main.dream", "--target", "spirv", "-o", "out"]);
+    assert!(output.status == 1 && output.stderr.contains("`Paint.spv` and `paint.spv`"), "{output:?}");
+    assert!(!scratch.path("out").exists());
+}
+
+#[test]
 fn test_goes_on_after_a_file_that_does_not_compile() {
     let scratch =
         Scratch::with_main("import system.testing; @test fun sums(): void { Assert.eq(1 + 1, 2); }");
