@@ -4,6 +4,25 @@ mod fitting;
 
 use crate::support::{Scratch, repository};
 
+#[test]
+fn a_bad_count_is_named() {
+    let photo = repository("examples/data/astronaut.png");
+    let photo = photo.to_str().unwrap();
+    for (name, arguments) in [
+        ("pendulum", &["-1"][..]),
+        ("inverse_rendering", &["x"]),
+        ("lstm", &["0"]),
+        ("splats", &[photo, "1.5"]),
+        ("neural_texture", &[photo, "x"]),
+    ] {
+        let source = repository(&format!("examples/{name}.dream"));
+        let command = ["run", source.to_str().unwrap(), "--device", "cpu", "--"];
+        let output = Scratch::empty().dreamc(&[&command, arguments].concat());
+        let expected = format!("must be a whole number from 1 up, not `{}`", arguments.last().unwrap());
+        assert!(output.status == 1 && output.stderr.contains(&expected), "{name}: {output:?}");
+    }
+}
+
 /// A finished run, in a folder of its own.
 pub struct Example {
     pub folder: Scratch,
