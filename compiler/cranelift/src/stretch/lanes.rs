@@ -37,6 +37,7 @@ pub(super) struct Lanes<'a> {
     spreads: Spreads,
     elements: FxHashMap<Value, Access>,
     accesses: Vec<Access>,
+    limits: Vec<Limit>,
 }
 
 impl<'a> Lanes<'a> {
@@ -49,10 +50,17 @@ impl<'a> Lanes<'a> {
         insts: &[Inst],
     ) -> Option<(Spreads, Vec<Limit>)> {
         let spreads = counters.iter().map(|&(value, stride)| (value, Spread::Rising(stride))).collect();
-        let mut lanes =
-            Self { context, forms, indices, spreads, elements: FxHashMap::default(), accesses: Vec::new() };
+        let mut lanes = Self {
+            context,
+            forms,
+            indices,
+            spreads,
+            elements: FxHashMap::default(),
+            accesses: Vec::new(),
+            limits: Vec::new(),
+        };
         insts.iter().try_for_each(|inst| lanes.inst(inst, false))?;
-        let mut limits = Vec::new();
+        let mut limits = lanes.limits;
         let written: Vec<&Access> = lanes.accesses.iter().filter(|access| access.writes).collect();
         for store in &written {
             let others =
@@ -96,6 +104,7 @@ impl<'a> Lanes<'a> {
                 let access =
                     self.access(inst, inst.results[0], self.context.module.heap_layout(layout).stride)?;
                 self.elements.insert(inst.results[0], access);
+                self.limits.extend(in_branch.then_some(Limit::Holds(access.holder, layout)));
                 (!access.index.is_invariant()).then_some(Spread::Adjacent)
             }
             _ if let Some(form) = form => {

@@ -2,7 +2,9 @@
 
 use super::forms::{Forms, Linear};
 use super::stops;
-use dreamc_ir::{Binary, Compare, Constant, Function, Inst, Op, Type, Unary, Value, count_insts, walk};
+use dreamc_ir::{
+    Binary, Compare, Constant, Function, HeapLayoutId, Inst, Op, Type, Unary, Value, count_insts, walk,
+};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// A branch is expected to take the side that has more than this many times the other's code.
@@ -26,8 +28,9 @@ pub(crate) enum Limit {
     Avoids(Linear, Value),
     /// An invariant `Bool` has this value.
     Is(Value, bool),
-    /// An invariant object is not the empty one.
-    Exists(Value),
+    /// An invariant object has elements, of this layout. The variants of a union share a slot, so under a
+    /// branch it may be any object.
+    Holds(Value, HeapLayoutId),
     /// Two invariant objects are not the same.
     Differ(Value, Value),
     /// The worker has sums of its own for a buffer, if the buffer can have any.
@@ -46,7 +49,7 @@ impl Limit {
             }
             Self::Avoids(form, value) => form.core.into_iter().chain([value]).collect(),
             Self::Differ(one, other) => vec![one, other],
-            Self::Is(value, _) | Self::Exists(value) | Self::Summed(value) => vec![value],
+            Self::Is(value, _) | Self::Holds(value, _) | Self::Summed(value) => vec![value],
         }
     }
 }

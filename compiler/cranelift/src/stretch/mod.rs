@@ -211,6 +211,8 @@ impl Pruning<'_> {
         let mut kept = Vec::new();
         for inst in insts {
             let chosen = matches!(inst.op, Op::If | Op::Select).then(|| self.truth(inst.args[0])).flatten();
+            // Nothing is known of a side that ends the program, so it stays a branch.
+            let chosen = chosen.filter(|&holds| !inst.regions.get(usize::from(!holds)).is_some_and(stops));
             let values = match (chosen, self.outcome(inst)) {
                 (Some(holds), _) if inst.op == Op::Select => &inst.args[2 - usize::from(holds)..],
                 (Some(holds), _) => {
@@ -259,9 +261,9 @@ impl Pruning<'_> {
         let (key, high) = match inst.op {
             Op::Index { len } => (inst.results[0], End::Number(len.into())),
             _ if !self.forms.is_invariant(holder) => return,
-            Op::Field { .. } => {
+            Op::Field { layout, .. } => {
                 self.objects.insert(first);
-                return self.limits.add(Limit::Exists(holder));
+                return self.limits.add(Limit::Holds(holder, layout));
             }
             Op::Atomic { .. } => {
                 self.limits.add(Limit::Summed(holder));

@@ -2,11 +2,13 @@
 
 use super::{ADDRESS, MEMORY, Outcome, Translator};
 use crate::abi::{Fault, Header, Service};
+use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{self as clif, InstBuilder, types};
 use dreamc_ir::{HeapLayoutId, Inst, Op, Value};
 use std::mem::offset_of;
 
 const COUNT: i32 = offset_of!(Header, count) as i32;
+const KIND: i32 = offset_of!(Header, kind) as i32;
 const LENGTH: i32 = offset_of!(Header, length) as i32;
 
 impl Translator<'_> {
@@ -47,9 +49,27 @@ impl Translator<'_> {
         if let Some(&length) = self.lengths.get(&object) {
             return length;
         }
-        let (object, empty) = (self.operand(object), self.zeros());
-        let header = self.builder.ins().select(object, object, empty);
+        let header = self.header(object);
         self.builder.ins().load(types::I32, MEMORY, header, LENGTH)
+    }
+
+    fn header(&mut self, object: Value) -> clif::Value {
+        let (object, empty) = (self.operand(object), self.zeros());
+        self.builder.ins().select(object, object, empty)
+    }
+
+    /// Whether `object`, which may be any, has an element of this layout at `index`.
+    pub(super) fn has_element(
+        &mut self,
+        object: Value,
+        layout: HeapLayoutId,
+        index: clif::Value,
+    ) -> Outcome<clif::Value> {
+        let (header, wanted) = (self.header(object), self.address(self.linker()?.kind(layout)));
+        let kind = self.builder.ins().load(ADDRESS, MEMORY, header, KIND);
+        let (is_wanted, length) = (self.builder.ins().icmp(IntCC::Equal, kind, wanted), self.length(object));
+        let inside = self.builder.ins().icmp(IntCC::UnsignedLessThan, index, length);
+        Ok(self.builder.ins().band(is_wanted, inside))
     }
 
     /// `Op::Field` or `Op::Element`.

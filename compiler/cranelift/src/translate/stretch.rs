@@ -69,6 +69,10 @@ impl Translator<'_> {
         let found = Stretch::find(self.environment.module, self.function, areas, &steps.body);
         let Some(mut stretch) = found else { return Ok(None) };
         stretch.spreads = stretch.spreads.filter(|_| self.has_vectors());
+        let first = self.integer(types::I32, 0);
+        (steps.enter)(self, first)?;
+        let checks =
+            stretch.invariants.iter().map(|inst| self.speculate(inst)).collect::<Outcome<Vec<_>>>()?;
         let cores = self.compute_cores(&stretch, steps, initial)?;
 
         let (none, zero) = (self.integer(ADDRESS, -1), self.integer(ADDRESS, 0));
@@ -93,6 +97,9 @@ impl Translator<'_> {
         for &limit in first.into_iter().chain(rest) {
             ends = self.narrow(ends, limit, &cores)?;
         }
+        for passes in checks.into_iter().flatten() {
+            ends[1] = self.builder.ins().select(passes, ends[1], ends[0]);
+        }
         let length = self.builder.ins().isub(ends[1], ends[0]);
         let left_over = self.builder.ins().band_imm_u(length, steps_at_once(&stretch) - 1);
         ends[1] = self.builder.ins().isub(ends[1], left_over);
@@ -115,8 +122,6 @@ impl Translator<'_> {
         });
         let forms: Vec<Linear> = forms.collect();
         let first = self.integer(types::I32, 0);
-        (steps.enter)(self, first)?;
-        stretch.invariants.iter().try_for_each(|inst| self.speculate(inst))?;
         let mut at_step = |step: i32| {
             let number = self.integer(types::I32, step.into());
             (steps.enter)(self, number)?;
@@ -141,20 +146,19 @@ impl Translator<'_> {
         Ok(cores.collect())
     }
 
-    /// Translates `inst` ahead of its check. If that would fail, it gives a place that reads as zero.
-    fn speculate(&mut self, inst: &Inst) -> Outcome {
+    /// Translates `inst` ahead of its check, and returns whether that would pass, if it has one. If not, its
+    /// result is a place that reads as zero.
+    fn speculate(&mut self, inst: &Inst) -> Outcome<Option<clif::Value>> {
         let (Op::Field { layout, field } | Op::Element { layout, field }) = inst.op else {
-            return self.inst(inst);
+            return self.inst(inst).map(|()| None);
         };
-        let mut valid = self.operand(inst.args[0]);
-        if let Some(&index) = inst.args.get(1) {
-            let (index, length) = (self.operand(index), self.length(inst.args[0]));
-            valid = self.builder.ins().icmp(IntCC::UnsignedLessThan, index, length);
-        }
+        let index = inst.args.get(1).map(|&index| self.operand(index));
+        let index = index.unwrap_or_else(|| self.integer(types::I32, 0));
+        let valid = self.has_element(inst.args[0], layout, index)?;
         let (place, zeros) = (self.field_address(inst, layout, field), self.zeros());
         let place = self.builder.ins().select(valid, place, zeros);
         self.values.insert(inst.results[0], place);
-        Ok(())
+        Ok(Some(valid))
     }
 
     fn end_of_interval(&mut self, end: End) -> Outcome<clif::Value> {
@@ -228,7 +232,10 @@ impl Translator<'_> {
                 let (one, other) = (self.operand(one), self.operand(other));
                 self.builder.ins().icmp(IntCC::NotEqual, one, other)
             }
-            Limit::Exists(object) => self.operand(object),
+            Limit::Holds(object, layout) => {
+                let first = self.integer(types::I32, 0);
+                self.has_element(object, layout, first)?
+            }
             Limit::Summed(buffer) => match self.sums_of(buffer)? {
                 Some(sums) => sums,
                 None => return Ok([start, end]),
