@@ -42,6 +42,8 @@ pub(super) struct Measured {
     cores: Cores,
     start: clif::Value,
     end: clif::Value,
+    /// The carried values before the first step.
+    initial: Vec<clif::Value>,
 }
 
 /// What needs no check while a stretch is translated.
@@ -107,7 +109,7 @@ impl Translator<'_> {
         ends[0] = self.builder.ins().select(exists, ends[0], none);
         self.builder.ins().jump(done, &block_args(&ends));
         self.builder.switch_to_block(done);
-        Ok(Some(Measured { stretch, cores, start, end }))
+        Ok(Some(Measured { stretch, cores, start, end, initial: initial.to_vec() }))
     }
 
     fn compute_cores(
@@ -272,7 +274,7 @@ impl Translator<'_> {
     /// here, it goes to `usual`. Otherwise it runs the stretch, and returns the state after it.
     pub(super) fn run_stretch(
         &mut self,
-        Measured { stretch, cores, start, end }: Measured,
+        Measured { stretch, cores, start, end, initial }: Measured,
         steps: &Steps<Self>,
         state: &[clif::Value],
         usual: clif::Block,
@@ -281,7 +283,17 @@ impl Translator<'_> {
         let step = self.builder.append_block_param(head, ADDRESS);
         self.define_by_params(head, steps.body.params);
         let first = [&[self.resize(state[0], false, ADDRESS)], &state[1..]].concat();
-        let starts = self.builder.ins().icmp(IntCC::Equal, first[0], start);
+        let mut starts = self.builder.ins().icmp(IntCC::Equal, first[0], start);
+        // Before the stretch, a step may have taken a side on which a counter moves otherwise.
+        for &(position, stride) in &stretch.counters {
+            let so_far = self.builder.create_block();
+            self.builder.ins().brif(starts, so_far, &[], usual, &block_args(state));
+            self.builder.switch_to_block(so_far);
+            let moved = self.builder.ins().imul_imm_s(start, i64::from(stride));
+            let moved = self.builder.ins().ireduce(types::I32, moved);
+            let expected = self.builder.ins().iadd(initial[position], moved);
+            starts = self.builder.ins().icmp(IntCC::Equal, state[1 + position], expected);
+        }
         self.builder.ins().brif(starts, head, &block_args(&first), usual, &block_args(state));
 
         self.builder.switch_to_block(head);
