@@ -1,6 +1,6 @@
 //! What the command reads and writes.
 
-use crate::support::{Output, Scratch};
+use crate::support::{Output, Scratch, dreamc, repository};
 use std::fs;
 
 const UNTIDY: &str = "// é😀\nfun main(){\nlet s=\"é\";}";
@@ -8,6 +8,11 @@ const TIDY: &str = "// é😀\nfun main() {\n    let s = \"é\";\n}\n";
 
 fn text(scratch: &Scratch, name: &str) -> String {
     fs::read_to_string(scratch.path(name)).unwrap()
+}
+
+#[test]
+fn the_library_and_the_examples_are_formatted() {
+    Output::of(dreamc().current_dir(repository("")).args(["fmt", "--check", "stdlib", "examples"])).success();
 }
 
 #[test]
