@@ -102,7 +102,8 @@ fn exact_mode_shows_the_line_that_it_refuses() {
 
 #[test]
 fn a_lost_device_stays_lost() {
-    for device in gpu_devices().iter().map(|name| open(name, false)) {
+    // Only wgpu can lose a device on request.
+    for device in gpu_devices().iter().filter(|name| **name != "cuda").map(|name| open(name, false)) {
         let values = device.buffer_from(&[1.0f32]).unwrap();
         device.run(shaders::scale(Grid::threads(1), &values, [2.0])).unwrap();
         device.as_wgpu().unwrap().0.destroy();
