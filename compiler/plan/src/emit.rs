@@ -138,6 +138,12 @@ pub(crate) trait Emit {
         b.value(Op::Subgroup(op), &[x], b.ty(x))
     }
 
+    /// `x` as the subgroup's lane `from` has it.
+    fn shuffle(&mut self, x: Value, from: Value) -> Value {
+        let b = self.builder();
+        b.value(Op::Subgroup(SubgroupOp::Shuffle), &[x, from], b.ty(x))
+    }
+
     fn barrier(&mut self) {
         self.builder().emit(Op::Barrier(Barrier::Workgroup), &[], &[]);
     }

@@ -4,7 +4,7 @@
 use super::context::Allocation;
 use super::kernel::{Kernel, Timer};
 use super::{CudaDevice, allocation};
-use crate::device::{Command, Dispatch, GpuError};
+use crate::device::{Command, Dispatch, GpuError, dispatches};
 use dreamc_plan::{ArgumentSpace, Input, Pass, Scratch};
 use rustc_hash::FxHashMap;
 use std::time::Duration;
@@ -41,10 +41,8 @@ impl CudaDevice {
         timed: bool,
     ) -> Result<Vec<Duration>, GpuError> {
         // All memory is found first, so that nothing runs if there is too little.
-        for command in commands {
-            if let Command::Dispatch(dispatch) = command {
-                self.reserve(state, dispatch)?;
-            }
+        for dispatch in dispatches(commands) {
+            self.reserve(state, dispatch)?;
         }
         if timed && state.timer.is_none() {
             state.timer = Some(self.timer()?);

@@ -32,6 +32,13 @@ pub enum Command {
     },
 }
 
+pub(crate) fn dispatches(commands: &[Command]) -> impl Iterator<Item = &Dispatch> {
+    commands.iter().filter_map(|command| match command {
+        Command::Dispatch(dispatch) => Some(dispatch),
+        _ => None,
+    })
+}
+
 /// Memory holds elements in their device layout, which `Shape` gives.
 pub trait Backend: Any + Send + Sync {
     fn info(&self) -> &DeviceInfo;

@@ -13,6 +13,7 @@ mod turns;
 mod work;
 
 pub use crate::gpu::USEFUL_FEATURES;
+pub(crate) use backend::dispatches;
 pub use backend::{Backend, Command, Compiled, Memory};
 pub use buffer::Buffer;
 pub use choice::{Request, devices, targeted_backends};

@@ -3,7 +3,7 @@
 use super::pipeline::Pipeline;
 use super::transfer::{Allocation, STORAGE, WORD};
 use super::{State, WgpuDevice, allocation};
-use crate::device::{Command, Dispatch, GpuError};
+use crate::device::{Command, Dispatch, GpuError, dispatches};
 use dreamc_plan::{ArgumentSpace, Arrangement, Input, Pass, SPARE_BYTES};
 use std::time::{Duration, Instant};
 use wgpu::BufferUsages;
@@ -37,13 +37,6 @@ fn blame_watchdog(error: GpuError, running: Duration) -> GpuError {
         )),
         other => other,
     }
-}
-
-fn dispatches(commands: &[Command]) -> impl Iterator<Item = &Dispatch> {
-    commands.iter().filter_map(|command| match command {
-        Command::Dispatch(dispatch) => Some(dispatch),
-        _ => None,
-    })
 }
 
 impl WgpuDevice {

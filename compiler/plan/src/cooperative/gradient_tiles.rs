@@ -8,7 +8,7 @@ use super::warp;
 use crate::emit::{Address, Emit};
 use crate::kernel::Kernel;
 use dreamc_ir::{
-    Binary, Builder, Builtin, Inst, LayerShape, Op, Order, Place, Scalar, SubgroupOp, TileOp, TileRole, Value,
+    Binary, Builder, Builtin, Inst, LayerShape, Op, Order, Place, Scalar, TileOp, TileRole, Value,
 };
 
 #[derive(Default)]
@@ -192,7 +192,7 @@ fn greatest_in_subgroup(b: &mut Builder, stage: &Stage, value: Value) -> Value {
     (0..stage.staging.subgroup.ilog2()).fold(value, |peak, step| {
         let bit = b.and(last, 1 << step);
         let other = b.binary(Binary::Xor, lane, bit);
-        let found = b.value(Op::Subgroup(SubgroupOp::Shuffle), &[peak, other], Scalar::U32);
+        let found = b.shuffle(peak, other);
         b.greatest(peak, found)
     })
 }

@@ -9,7 +9,7 @@ use super::octets::{halves, pack_pairs};
 use super::staging::Stage;
 use super::warp::{self, BANDS, SIDE, row_of};
 use super::weights::Weights;
-use crate::emit::{Emit, aside, is_arithmetic, substitute};
+use crate::emit::{Emit, aside, substitute};
 use dreamc_ir::{
     Binary, Builder, Compare, Function, Inst, LayerOp, LayerShape, Op, PairOp, Scalar, Substitution,
     TileRole, Value, Values, WarpOp,
@@ -67,7 +67,7 @@ impl Layers<'_> {
                     self.spreads.remember(Key::Values(own), cells);
                 }
                 _ => {
-                    if is_arithmetic(&inst.op) && !matches!(inst.op, Op::Index { .. }) {
+                    if inst.op.is_arithmetic() {
                         self.spreads
                             .definitions
                             .insert(inst.results[0], (inst.op.clone(), inst.args.clone()));

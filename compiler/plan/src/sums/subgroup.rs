@@ -129,10 +129,6 @@ fn partner(b: &mut Builder, lane: Value, bit: u32) -> (Value, Value) {
     (b.unequal(own, 0), b.binary(dreamc_ir::Binary::Xor, lane, bit))
 }
 
-fn shuffle(b: &mut Builder, value: Value, from: Value) -> Value {
-    b.value(Op::Subgroup(SubgroupOp::Shuffle), &[value, from], b.ty(value))
-}
-
 /// The sum of `values[k]` over each `width` lanes, in the `k`th of them.
 fn fold_across(b: &mut Builder, lane: Value, width: u32, mut values: Vec<Value>) -> Value {
     for level in 0..width.ilog2() {
@@ -140,7 +136,7 @@ fn fold_across(b: &mut Builder, lane: Value, width: u32, mut values: Vec<Value>)
         let halved = values.chunks(2).map(|pair| {
             let (lower, upper) = (pair[0], pair[pair.len() - 1]);
             let (kept, given) = (b.select(is_upper, upper, lower), b.select(is_upper, lower, upper));
-            let received = shuffle(b, given, other);
+            let received = b.shuffle(given, other);
             b.add(kept, received)
         });
         values = halved.collect();
@@ -174,7 +170,7 @@ fn trade(b: &mut Builder, lane: Value, terms: &[Term]) -> Vec<Term> {
             for (lower, part) in (0..bit).flat_map(|lower| [(lower, 0), (lower, 1)]) {
                 let (first, second) = (block[lower][part], block[lower + bit][part]);
                 let given = b.select(is_upper, first, second);
-                let received = shuffle(b, given, other);
+                let received = b.shuffle(given, other);
                 block[lower][part] = b.select(is_upper, received, first);
                 block[lower + bit][part] = b.select(is_upper, second, received);
             }
