@@ -1,6 +1,6 @@
 //! Which device opens, what is said about it, and `--profile`.
 
-use crate::support::{Output, Scratch, devices, gpu_devices, run};
+use crate::support::{Output, Scratch, assert_prints_with, devices, gpu_devices, run};
 
 fn program(targets: &str, backend: &str) -> String {
     format!(
@@ -65,6 +65,27 @@ fn a_software_driver_is_taken_only_by_name() {
     assert!(run(&source, &["--device", &name, "--require-gpu"]).failure().contains("is a software driver"));
     if !listing.contains("GPU)") {
         assert_eq!(run(&source, &[]).success(), "Cpu\nCpu\n");
+    }
+}
+
+/// With narrow vectors, lavapipe lists the extension for cooperative matrices and has its feature bit off.
+#[test]
+fn a_listed_extension_whose_feature_is_off_goes_unused() {
+    let source = "import system.gpu;
+        @compute(32)
+        fun square(@readonly rows: GpuBuffer<float16>, products: GpuBuffer<float>): void {
+            let tile = GpuCoopMat.load(rows, 0, 8, 8, 8);
+            GpuCoopMat.multiply_add(tile, tile, GpuCoopMat<float>.zeros(8, 8)).store(products, 0, 8);
+        }
+        async fun main(): Result<Unit, GpuError> {
+            let device = GpuDevice.create(GpuBackend.Auto).await?;
+            let (rows, products) = (device.buffer_from([0.5h; 64])?, device.buffer_alloc<float>(64)?);
+            GpuShaders.square.dispatch(device, GpuDispatch.groups(1, 1, 1), rows, products).await?;
+            System.println(products.read().await?[63]);
+        }
+        // prints: 2";
+    for device in gpu_devices() {
+        assert_prints_with(source, device, &[("LP_NATIVE_VECTOR_WIDTH", "128")]);
     }
 }
 

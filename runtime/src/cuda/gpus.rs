@@ -26,7 +26,10 @@ const FUNCTIONS: &str = "\
 static GPUS: LazyLock<Result<Vec<Candidate>, String>> = LazyLock::new(|| {
     let version = in_turn(start_driver)?;
     let count = result::device::get_count().map_err(describe)?;
-    (0..count).map(|ordinal| Candidate::new(ordinal, version).map_err(describe)).collect()
+    let all: Vec<_> = (0..count).map(|ordinal| Candidate::new(ordinal, version).map_err(describe)).collect();
+    // A GPU that does not answer must not hide those that do.
+    let any_answers = all.iter().any(Result::is_ok);
+    all.into_iter().filter(|found| found.is_ok() || !any_answers).collect()
 });
 
 /// A GPU. It opens only if there is an NVRTC for it.

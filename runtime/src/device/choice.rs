@@ -4,6 +4,7 @@ use super::{Backend, BackendKind, Device, DeviceInfo, DeviceKind, GpuError};
 use crate::cpu::CpuDevice;
 use crate::{cuda, gpu};
 use dreamc_ir::{Module, Shader};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 type Opened = Result<Box<dyn Backend>, GpuError>;
 
@@ -57,7 +58,7 @@ pub fn devices() -> Vec<DeviceInfo> {
     let candidates = Candidate::on_wgpu().into_iter().chain(Candidate::on_cuda().unwrap_or_default());
     let mut found: Vec<_> = candidates.map(|candidate| candidate.info().clone()).collect();
     found.push(CpuDevice::new(false).info().clone());
-    found.sort_by_key(|info| info.kind);
+    found.sort_by_key(|info| Request::default().rank(info));
     found
 }
 
@@ -112,27 +113,30 @@ impl Request<'_> {
     }
 
     /// Best first, under any API.
-    fn ranked(&self, wanted: impl Fn(&DeviceInfo) -> bool) -> Vec<Candidate> {
+    fn ranked(&self, wanted: impl Fn(&DeviceInfo) -> bool) -> impl Iterator<Item = Candidate> {
         let mut found = Candidate::on_wgpu();
         found.retain(|candidate| wanted(candidate.info()));
-        // CUDA's driver is slow to start, so it is left alone if it could not come first.
-        if !found.iter().any(|candidate| self.rank(candidate.info()) == (DeviceKind::Discrete, false, None)) {
-            found.extend(
+        // CUDA's driver is slow to start, so it is left alone until all that must outrank it have failed.
+        let (first, mut rest): (Vec<_>, Vec<_>) = found
+            .into_iter()
+            .partition(|candidate| self.rank(candidate.info()) == (DeviceKind::Discrete, false, None));
+        let rest = std::iter::once_with(move || {
+            rest.extend(
                 Candidate::on_cuda().into_iter().flatten().filter(|candidate| wanted(candidate.info())),
             );
-        }
-        found.sort_by_key(|candidate| self.rank(candidate.info()));
-        found
+            rest.sort_by_key(|candidate| self.rank(candidate.info()));
+            rest
+        });
+        first.into_iter().chain(rest.flatten())
     }
 
     fn open_best(&self, tell: &mut dyn FnMut(String)) -> Opened {
-        let mut found = self.ranked(|info| info.kind != DeviceKind::Software);
-        let mut reason = match found.is_empty() {
-            true => "no GPU was found".into(),
-            false => "no GPU here has an API that the shaders' `@gpu_targets` list".to_string(),
+        let mut found = self.ranked(|info| info.kind != DeviceKind::Software).peekable();
+        let mut reason = match found.peek() {
+            None => "no GPU was found".into(),
+            Some(_) => "no GPU here has an API that the shaders' `@gpu_targets` list".to_string(),
         };
-        found.retain(|candidate| self.allows(candidate.info().backend));
-        match open_first(found, tell) {
+        match self.open_first(found, tell) {
             Some(Ok(device)) => return Ok(device),
             Some(Err(error)) => reason = error.to_string(),
             None => {}
@@ -145,19 +149,18 @@ impl Request<'_> {
     }
 
     fn open_described(&self, wish: &str, tell: &mut dyn FnMut(String)) -> Opened {
-        let mut found = self.ranked(|info| match wish {
+        let matches = |info: &DeviceInfo| match wish {
             "discrete" => info.kind == DeviceKind::Discrete,
             "integrated" => info.kind == DeviceKind::Integrated,
             _ => info.name.to_lowercase().contains(wish),
-        });
-        let Some(best) = found.first().map(|candidate| candidate.info().backend) else {
+        };
+        let mut found = self.ranked(matches).peekable();
+        let Some(best) = found.peek().map(|candidate| candidate.info().backend) else {
             return Err(GpuError::NoDevice(format!(
                 "no device matches `{wish}`; `dreamc devices` lists those present"
             )));
         };
-        found.retain(|candidate| self.allows(candidate.info().backend));
-        self.refuse_software(&mut found)?;
-        open_first(found, tell).unwrap_or(Err(GpuError::BackendNotCompiled(best)))
+        self.open_first(found, tell).unwrap_or(Err(GpuError::BackendNotCompiled(best)))
     }
 
     fn open_named(&self, backend: BackendKind, tell: &mut dyn FnMut(String)) -> Opened {
@@ -168,8 +171,7 @@ impl Request<'_> {
             if backend == BackendKind::Cuda { Candidate::on_cuda()? } else { Candidate::on_wgpu() };
         found.retain(|candidate| candidate.info().backend == backend);
         found.sort_by_key(|candidate| candidate.info().kind);
-        self.refuse_software(&mut found)?;
-        open_first(found, tell).unwrap_or_else(|| {
+        self.open_first(found.into_iter(), tell).unwrap_or_else(|| {
             Err(GpuError::BackendUnavailable(match backend {
                 BackendKind::Dx11 => format!("dreamc cannot run shaders on {backend:?}"),
                 _ => format!("no {backend:?} device was found; `dreamc devices` lists those present"),
@@ -177,39 +179,37 @@ impl Request<'_> {
         })
     }
 
-    fn refuse_software(&self, found: &mut Vec<Candidate>) -> Result<(), GpuError> {
+    /// Tries those of `found` that suit the shaders, if any do. A software driver never stands in for a GPU.
+    fn open_first(
+        &self,
+        found: impl Iterator<Item = Candidate>,
+        tell: &mut dyn FnMut(String),
+    ) -> Option<Opened> {
         let is_software = |candidate: &Candidate| candidate.info().kind == DeviceKind::Software;
-        match found.first() {
-            Some(best) if self.require_gpu && is_software(best) => {
-                let name = &best.info().name;
-                Err(GpuError::NoDevice(format!(
-                    "{name} is a software driver, and `--require-gpu` rules out the CPU"
-                )))
-            }
-            Some(best) if !is_software(best) => {
-                found.retain(|candidate| !is_software(candidate));
-                Ok(())
-            }
-            _ => Ok(()),
+        let mut found = found.filter(|candidate| self.allows(candidate.info().backend)).peekable();
+        let best = found.peek()?;
+        let has_gpu = !is_software(best);
+        if self.require_gpu && !has_gpu {
+            let name = &best.info().name;
+            let reason = format!("{name} is a software driver, and `--require-gpu` rules out the CPU");
+            return Some(Err(GpuError::NoDevice(reason)));
         }
+        let found = found.filter(|candidate| !(has_gpu && is_software(candidate)));
+        let describe =
+            |candidate: &Candidate| format!("{} on {:?}", candidate.info().name, candidate.info().backend);
+        let opened = first_success(found, describe, Candidate::open, tell)?;
+        Some(opened.map(|(candidate, backend)| {
+            if let Candidate::Wgpu(candidate) = candidate {
+                candidate.known_defect().into_iter().for_each(tell);
+            }
+            backend
+        }))
     }
-}
-
-fn open_first(candidates: Vec<Candidate>, tell: &mut dyn FnMut(String)) -> Option<Opened> {
-    let describe =
-        |candidate: &Candidate| format!("{} on {:?}", candidate.info().name, candidate.info().backend);
-    let opened = first_success(candidates, describe, Candidate::open, tell)?;
-    Some(opened.map(|(candidate, backend)| {
-        if let Candidate::Wgpu(candidate) = candidate {
-            candidate.known_defect().into_iter().for_each(tell);
-        }
-        backend
-    }))
 }
 
 /// The first of `candidates` that opens, or else the error of the last.
 fn first_success<C, T>(
-    candidates: Vec<C>,
+    candidates: impl IntoIterator<Item = C>,
     describe: impl Fn(&C) -> String,
     open: impl Fn(&C) -> Result<T, GpuError>,
     tell: &mut dyn FnMut(String),
@@ -219,7 +219,12 @@ fn first_success<C, T>(
         if let Some(error) = &failure {
             tell(format!("{error}; trying {}", describe(&candidate)));
         }
-        match open(&candidate) {
+        // wgpu panics when a driver refuses what it had offered.
+        let opened = catch_unwind(AssertUnwindSafe(|| open(&candidate))).unwrap_or_else(|panic| {
+            let reason = panic.downcast_ref::<String>().map_or("its driver failed", String::as_str);
+            Err(GpuError::NoDevice(format!("{} did not open: {reason}", describe(&candidate))))
+        });
+        match opened {
             Ok(opened) => return Some(Ok((candidate, opened))),
             Err(error) => failure = Some(error),
         }
@@ -235,15 +240,22 @@ mod tests {
     fn a_device_that_fails_to_open_gives_way_to_the_next_with_a_reason() {
         let open = |&name: &&str| match name {
             "working" => Ok(()),
+            "refusing" => std::panic::panic_any(String::from("a feature is missing")),
             _ => Err(GpuError::NoDevice(format!("{name} did not open"))),
         };
         let mut told = Vec::new();
         let mut try_all = |names: &[&'static str]| {
-            first_success(names.into(), |name| name.to_string(), open, &mut |notice| told.push(notice))
+            first_success(names.to_vec(), |name| name.to_string(), open, &mut |notice| told.push(notice))
         };
-        assert_eq!(try_all(&["busy", "working", "spare"]), Some(Ok(("working", ()))));
+        assert_eq!(try_all(&["busy", "refusing", "working", "spare"]), Some(Ok(("working", ()))));
         assert_eq!(try_all(&["broken"]), Some(Err(GpuError::NoDevice("broken did not open".into()))));
         assert_eq!(try_all(&[]), None);
-        assert_eq!(told, ["busy did not open; trying working"]);
+        assert_eq!(
+            told,
+            [
+                "busy did not open; trying refusing",
+                "refusing did not open: a feature is missing; trying working"
+            ]
+        );
     }
 }

@@ -16,8 +16,24 @@ static ADAPTERS: LazyLock<Vec<wgpu::Adapter>> = LazyLock::new(|| {
         flags,
         ..wgpu::InstanceDescriptor::new_without_display_handle()
     };
-    pollster::block_on(wgpu::Instance::new(descriptor).enumerate_adapters(backends))
+    let mut adapters = pollster::block_on(wgpu::Instance::new(descriptor).enumerate_adapters(backends));
+    adapters.sort_by_cached_key(|adapter| {
+        let about = adapter.get_info();
+        precedence(about.backend, &about.driver)
+    });
+    adapters
 });
+
+/// Lowest for the best way to one GPU. Vulkan is last where it is only a layer over the system's own
+/// API: always beside Metal, and as Mesa's Dozen beside Direct3D.
+fn precedence(api: wgpu::Backend, driver: &str) -> u8 {
+    match api {
+        wgpu::Backend::Metal => 0,
+        wgpu::Backend::Vulkan if driver == "Dozen" => 3,
+        wgpu::Backend::Vulkan => 1,
+        _ => 2,
+    }
+}
 
 /// What a browser can offer too.
 const STANDARD: Features = Features::SHADER_F16.union(Features::SUBGROUP).union(Features::TIMESTAMP_QUERY);
@@ -84,7 +100,7 @@ pub(super) fn describe_open(device: &wgpu::Device) -> DeviceInfo {
 
 impl Candidate {
     fn new(adapter: &'static wgpu::Adapter, backend: BackendKind, wanted: Features) -> Self {
-        let features = adapter.features() & wanted;
+        let features = (adapter.features() & wanted).difference(vulkan::switched_off(adapter));
         let mut info = describe(adapter.get_info(), backend, features, &adapter.limits());
         // wgpu offers Metal's tiles on Intel and AMD too, but not the size of their subgroups.
         let is_known = backend != BackendKind::Metal || is_apple_silicon(&adapter.get_info());
@@ -243,7 +259,17 @@ fn profile(
 
 #[cfg(test)]
 mod tests {
-    use super::stops_long_loops;
+    use super::*;
+
+    #[test]
+    fn a_layer_over_the_systems_api_comes_after_that_api() {
+        use wgpu::Backend::{Dx12, Metal, Vulkan};
+        for layer in ["MoltenVK", "KosmicKrisp"] {
+            assert!(precedence(Metal, "") < precedence(Vulkan, layer));
+        }
+        assert!(precedence(Dx12, "32.0.15") < precedence(Vulkan, "Dozen"));
+        assert!(precedence(Vulkan, "NVIDIA") < precedence(Dx12, "32.0.15"));
+    }
 
     #[test]
     fn only_old_mesa_draws_the_warning() {

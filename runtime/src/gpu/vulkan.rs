@@ -1,9 +1,10 @@
-//! What wgpu does not reach: float controls, and `VK_NV_cooperative_vector`, which ash lacks too.
+//! What wgpu does not reach: feature bits, float controls, and `VK_NV_cooperative_vector`, which ash lacks too.
 #![allow(unsafe_code)]
 
 use ash::vk;
 use std::ffi::{CStr, c_void};
 use std::ptr;
+use wgpu::Features;
 use wgpu::hal::api::Vulkan;
 
 const EXTENSION: &CStr = c"VK_NV_cooperative_vector";
@@ -80,14 +81,16 @@ pub(super) fn can_keep_nan(device: &wgpu::Device) -> bool {
     controls.shader_signed_zero_inf_nan_preserve_float32 == vk::TRUE
 }
 
-pub(super) fn has_vectors(adapter: &wgpu::Adapter) -> bool {
+/// `features` as the driver fills it in, if it lists the extension that defines that structure.
+fn query<T: vk::ExtendsPhysicalDeviceFeatures2>(
+    adapter: &wgpu::Adapter,
+    extension: &CStr,
+    mut features: T,
+) -> Option<T> {
     // SAFETY: the adapter is only queried.
-    let Some(native) = (unsafe { adapter.as_hal::<Vulkan>() }) else { return false };
-    if !native.physical_device_capabilities().supports_extension(EXTENSION) {
-        return false;
-    }
-    let mut offered = VectorFeatures::new(vk::FALSE);
-    let mut all = vk::PhysicalDeviceFeatures2::default().push_next(&mut offered);
+    let native = unsafe { adapter.as_hal::<Vulkan>() }?;
+    native.physical_device_capabilities().supports_extension(extension).then_some(())?;
+    let mut all = vk::PhysicalDeviceFeatures2::default().push_next(&mut features);
     // SAFETY: the physical device is the instance's own, and has the extension that defines the structure.
     unsafe {
         native
@@ -95,7 +98,26 @@ pub(super) fn has_vectors(adapter: &wgpu::Adapter) -> bool {
             .raw_instance()
             .get_physical_device_features2(native.raw_physical_device(), &mut all)
     };
-    offered.vectors == vk::TRUE
+    Some(features)
+}
+
+/// What wgpu offers on the strength of a listed extension, though the driver has its feature bit off.
+/// It reads the bits of our other features itself.
+pub(super) fn switched_off(adapter: &wgpu::Adapter) -> Features {
+    let tiles = vk::PhysicalDeviceCooperativeMatrixFeaturesKHR::default();
+    let tiles = query(adapter, ash::khr::cooperative_matrix::NAME, tiles);
+    let sizes = vk::PhysicalDeviceSubgroupSizeControlFeatures::default();
+    let sizes = query(adapter, ash::ext::subgroup_size_control::NAME, sizes);
+    let bits = [
+        (tiles.map(|found| found.cooperative_matrix), Features::EXPERIMENTAL_COOPERATIVE_MATRIX),
+        (sizes.map(|found| found.subgroup_size_control), Features::SUBGROUP | Features::SUBGROUP_BARRIER),
+    ];
+    let off = bits.into_iter().filter(|&(bit, _)| bit == Some(vk::FALSE));
+    off.fold(Features::empty(), |all, (_, features)| all | features)
+}
+
+pub(super) fn has_vectors(adapter: &wgpu::Adapter) -> bool {
+    query(adapter, EXTENSION, VectorFeatures::new(vk::FALSE)).is_some_and(|found| found.vectors == vk::TRUE)
 }
 
 /// For an adapter that [`has_vectors`].
