@@ -93,7 +93,10 @@ fn stages(root: Input, loader: &dyn Loader, options: &Options, compilation: &mut
     found.iter_mut().for_each(|error| homes::suggest_import(error, sources));
     diagnostics.extend(found);
     let Some(checked) = checked else { return };
-    let mut module = dreamc_lower::lower(&checked);
+    let mut module = match dreamc_lower::lower(&checked) {
+        Ok(module) => module,
+        Err(error) => return diagnostics.push(error),
+    };
     let lowered = options.keep_lowered.then(|| module.clone());
     let outcome = pipeline::finish(&mut module, options);
     diagnostics.extend(outcome.diagnostics);

@@ -2,9 +2,10 @@
 
 use crate::alias::Held;
 use crate::function::Lowering;
-use crate::location::Location;
+use crate::location::{Base, Location};
+use crate::program::Instance;
 use dreamc_ir::{self as ir, Op, Value};
-use dreamc_sema::tree::{Expr, ExprKind, FunctionId, LocalKind};
+use dreamc_sema::tree::{Expr, ExprKind, FunctionId, LocalId, LocalKind};
 use dreamc_sema::types::Type;
 
 #[derive(Clone)]
@@ -19,55 +20,70 @@ enum Pending {
     ByRef(Location),
 }
 
+enum Callee {
+    Known(FunctionId),
+    Unknown(Op),
+}
+
 impl Lowering<'_, '_> {
     pub fn has_receiver(&self, function: FunctionId) -> bool {
         let first = self.program.functions[function].parameters.first();
         first.is_some_and(|&first| self.program.locals[first].kind == LocalKind::Receiver)
     }
 
-    fn evaluate(&mut self, argument: &Expr, by_ref: bool) -> Pending {
-        if by_ref || matches!(argument.kind, ExprKind::Reference(_)) {
+    fn evaluate(&mut self, argument: &Expr) -> Pending {
+        if matches!(argument.kind, ExprKind::Reference(_)) {
             return Pending::ByRef(self.locate(argument));
         }
         let values = self.expr(argument);
         Pending::ByValue(self.hold(values))
     }
 
+    fn pass(&mut self, id: FunctionId, position: usize, operand: Operand) -> Pending {
+        let parameter = &self.program.locals[self.program.functions[id].parameters[position]];
+        let values = match operand {
+            Operand::Location(location)
+                if parameter.is_by_ref()
+                    || position == 0
+                        && matches!(location.base, Base::Buffer { .. })
+                        && self.could_see_changes(id) =>
+            {
+                return Pending::ByRef(location);
+            }
+            Operand::Location(location) => self.load(&location),
+            Operand::Values(values) => values,
+        };
+        Pending::ByValue(self.hold(values))
+    }
+
     pub fn call(&mut self, id: FunctionId, arguments: &[Expr]) -> Vec<Value> {
         let (program, function) = (self.program, &self.program.functions[id]);
-        let pending = arguments
-            .iter()
-            .zip(&function.parameters)
-            .map(|(argument, &parameter)| self.evaluate(argument, program.locals[parameter].is_by_ref()));
-        let (pending, op) = (pending.collect(), Op::Call(self.whole.function(id)));
-        self.invoke(op, pending, function.result, function.writes_outside)
+        let each = |(position, (argument, &parameter)): (usize, (&Expr, &LocalId))| {
+            if program.locals[parameter].is_by_ref() || position == 0 && self.could_see_changes(id) {
+                let location = self.locate(argument);
+                return self.pass(id, position, Operand::Location(location));
+            }
+            self.evaluate(argument)
+        };
+        let pending = arguments.iter().zip(&function.parameters).enumerate().map(each).collect();
+        self.invoke(Callee::Known(id), pending, function.result)
     }
 
     /// A call whose operands have been evaluated.
     pub fn call_with(&mut self, id: FunctionId, operands: Vec<Operand>) -> Vec<Value> {
-        let (program, function) = (self.program, &self.program.functions[id]);
-        let pending = operands.into_iter().zip(&function.parameters).map(|(operand, &parameter)| {
-            let values = match operand {
-                Operand::Location(location) if program.locals[parameter].is_by_ref() => {
-                    return Pending::ByRef(location);
-                }
-                Operand::Location(location) => self.load(&location),
-                Operand::Values(values) => values,
-            };
-            Pending::ByValue(self.hold(values))
-        });
-        let (pending, op) = (pending.collect(), Op::Call(self.whole.function(id)));
-        self.invoke(op, pending, function.result, function.writes_outside)
+        let pending =
+            operands.into_iter().enumerate().map(|(position, it)| self.pass(id, position, it)).collect();
+        self.invoke(Callee::Known(id), pending, self.program.functions[id].result)
     }
 
     /// A call to a function value or to the runtime, either of which may write anywhere.
     pub fn call_unknown(&mut self, op: Op, operands: &[Expr], result: Type) -> Vec<Value> {
-        let pending = operands.iter().map(|operand| self.evaluate(operand, false)).collect();
-        self.invoke(op, pending, result, true)
+        let pending = operands.iter().map(|operand| self.evaluate(operand)).collect();
+        self.invoke(Callee::Unknown(op), pending, result)
     }
 
-    fn invoke(&mut self, op: Op, pending: Vec<Pending>, result: Type, writes_outside: bool) -> Vec<Value> {
-        if writes_outside {
+    fn invoke(&mut self, callee: Callee, pending: Vec<Pending>, result: Type) -> Vec<Value> {
+        if !matches!(callee, Callee::Known(id) if !self.program.functions[id].writes_outside) {
             self.aliases.note_outside_write();
         }
         for argument in &pending {
@@ -79,13 +95,22 @@ impl Lowering<'_, '_> {
             Pending::ByValue(held) => Operand::Values(self.release(held)),
             Pending::ByRef(location) => Operand::Location(location),
         });
-        let (mut args, mut copied) = (Vec::new(), Vec::new());
-        for operand in released.collect::<Vec<_>>().into_iter().rev() {
+        let (mut args, mut copied, mut routes) = (Vec::new(), Vec::new(), Vec::new());
+        for (position, operand) in released.collect::<Vec<_>>().into_iter().rev().enumerate() {
             match operand {
                 Operand::Values(values) => args.extend(values),
+                Operand::Location(location)
+                    if matches!(callee, Callee::Known(_)) && self.is_on_device(&location) =>
+                {
+                    routes.push((position, self.route_to(&location, &mut args)));
+                }
                 Operand::Location(location) => args.extend(self.lend(location, &mut copied)),
             }
         }
+        let op = match callee {
+            Callee::Known(function) => Op::Call(self.whole.instance(Instance { function, routes })),
+            Callee::Unknown(op) => op,
+        };
         let values = self.emit_call(op, args, result);
         for (location, places) in copied {
             let values = self.read_places(&places, location.ty);
@@ -94,7 +119,7 @@ impl Lowering<'_, '_> {
         values
     }
 
-    /// The places of a `ref` argument. What has none, like a buffer's element, is copied in and out.
+    /// The places of a `ref` argument. What has none, like a property, is copied in and out.
     fn lend(&mut self, location: Location, copied: &mut Vec<(Location, Vec<Value>)>) -> Vec<Value> {
         self.places(&location).unwrap_or_else(|| {
             let values = self.load(&location);

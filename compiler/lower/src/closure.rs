@@ -31,7 +31,7 @@ impl Lowering<'_, '_> {
                 },
                 false => Base::Leaves(values.into()),
             };
-            self.variables.insert(id, base);
+            self.set_variable(id, base);
         }
     }
 
@@ -41,11 +41,8 @@ impl Lowering<'_, '_> {
         let mut values = Vec::new();
         for &captured in captures {
             match self.variables[&captured].clone() {
-                Base::Field { object, .. } => values.push(object),
-                base => {
-                    let location = self.location(base, self.program.locals[captured].ty);
-                    values.extend(self.load(&location));
-                }
+                Location { base: Base::Field { object, .. }, .. } => values.push(object),
+                location => values.extend(self.load(&location)),
             }
         }
         let (function, layout) = (self.whole.function(id), self.environment_layout(captures));

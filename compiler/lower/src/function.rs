@@ -1,12 +1,12 @@
 //! One function: its signature, its variables and its ways out.
 
 use crate::alias::Aliases;
-use crate::location::Base;
-use crate::program::{ProgramLowering, cells_of};
+use crate::location::{Base, Location};
+use crate::program::{Instance, ProgramLowering, cells_of};
 use dreamc_diagnostics::{Origin, Span};
 use dreamc_ir::{self as ir, Builder, Label, Op, Region, Value};
 use dreamc_sema::Program;
-use dreamc_sema::tree::{Expr, ExprKind, FunctionId, LocalId};
+use dreamc_sema::tree::{Differentiability, Expr, ExprKind, LocalId};
 use dreamc_sema::types::{Head, Kind, Type, Types};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -17,7 +17,7 @@ pub(crate) struct Lowering<'l, 'p> {
     pub program: &'p Program,
     pub types: &'p Types,
     pub b: Builder,
-    pub variables: FxHashMap<LocalId, Base>,
+    pub variables: FxHashMap<LocalId, Location>,
     pub aliases: Aliases,
     /// The `break` and `continue` labels of each open loop, by its number.
     pub loops: FxHashMap<u32, [Label; 2]>,
@@ -57,20 +57,37 @@ impl<'l, 'p> Lowering<'l, 'p> {
         self.whole.module.functions.alloc(self.b.finish(results))
     }
 
-    pub fn function(whole: &'l mut ProgramLowering<'p>, id: FunctionId) -> ir::Function {
-        let function = &whole.program.functions[id];
+    pub fn function(whole: &'l mut ProgramLowering<'p>, instance: &Instance) -> ir::Function {
+        let function = &whole.program.functions[instance.function];
         let mut this = Self::new(whole, ir::Function::new(&function.name, function.span, function.origin));
-        this.b.differentiability = this.differentiability(id);
+        // The function as it was declared is the one to check. With routes, it is judged as part of its caller.
+        let is_inferred = !instance.routes.is_empty()
+            && matches!(function.differentiability, Differentiability::Marked { .. });
+        this.b.differentiability = if is_inferred {
+            ir::Differentiability::Inferred
+        } else {
+            this.differentiability(instance.function)
+        };
         if let Some(captures) = &function.captures {
             this.open_environment(captures);
         }
-        let is_helper =
-            function.origin == Origin::User && this.program.shaders.iter().all(|it| it.function != id);
-        for &parameter in &function.parameters {
+        let is_helper = function.origin == Origin::User
+            && this.program.shaders.iter().all(|it| it.function != instance.function);
+        for (position, &parameter) in function.parameters.iter().enumerate() {
             let (first, local) = (this.b.body.params.len(), &this.program.locals[parameter]);
-            this.take_parameter(parameter);
+            match instance.routes.iter().find(|route| route.0 == position) {
+                Some((_, route)) => {
+                    let location = this.follow(route);
+                    this.variables.insert(parameter, location);
+                }
+                None => this.take_parameter(parameter),
+            }
+            if is_inferred && local.is_no_diff {
+                this.detach_variable(parameter);
+            }
             if local.is_readonly && is_helper {
-                let (function, positions) = (this.whole.function(id), first..this.b.body.params.len());
+                let (function, positions) =
+                    (this.whole.instance(instance.clone()), first..this.b.body.params.len());
                 let (name, span) = (local.name.clone(), local.span);
                 this.whole.module.readonly.push(ir::ReadonlyParam { function, positions, name, span });
             }
@@ -167,7 +184,7 @@ impl<'l, 'p> Lowering<'l, 'p> {
             .collect();
         self.name(id, &values);
         if local.is_by_ref() {
-            self.variables.insert(id, Base::Leaves(values.into()));
+            self.set_variable(id, Base::Leaves(values.into()));
         } else {
             self.aliases.freeze(&values);
             self.bind(id, values);
@@ -190,7 +207,19 @@ impl<'l, 'p> Lowering<'l, 'p> {
             self.name(id, &values);
             Base::Leaves(values.into())
         };
-        self.variables.insert(id, base);
+        self.set_variable(id, base);
+    }
+
+    pub fn set_variable(&mut self, id: LocalId, base: Base) {
+        let location = self.location(base, self.program.locals[id].ty);
+        self.variables.insert(id, location);
+    }
+
+    /// From here on, no derivative passes through it.
+    fn detach_variable(&mut self, id: LocalId) {
+        let location = self.variables[&id].clone();
+        let location = self.without_derivative(&location);
+        self.variables.insert(id, location);
     }
 
     fn name(&mut self, id: LocalId, values: &[Value]) {

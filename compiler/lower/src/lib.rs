@@ -19,8 +19,9 @@ mod intrinsic;
 mod location;
 mod pattern;
 mod program;
+mod reference;
 
-/// Cannot fail: every mistake has been found by then.
-pub fn lower(program: &dreamc_sema::Program) -> dreamc_ir::Module {
+/// Every mistake has been found by then, so it fails only for a program that grows too large.
+pub fn lower(program: &dreamc_sema::Program) -> Result<dreamc_ir::Module, dreamc_diagnostics::Diagnostic> {
     program::ProgramLowering::new(program).run()
 }

@@ -36,10 +36,10 @@ pub(crate) enum Base {
 }
 
 pub(crate) struct Accessor {
-    getter: Option<FunctionId>,
-    setter: Option<FunctionId>,
-    operands: Vec<Operand>,
-    ty: Type,
+    pub getter: Option<FunctionId>,
+    pub setter: Option<FunctionId>,
+    pub operands: Vec<Operand>,
+    pub ty: Type,
 }
 
 /// A value of type `ty` within a base.
@@ -61,7 +61,7 @@ impl Lowering<'_, '_> {
     pub fn locate(&mut self, expr: &Expr) -> Location {
         let outer = std::mem::replace(&mut self.b.span, expr.span);
         let location = match &expr.kind {
-            ExprKind::Local(local) => self.location(self.variables[local].clone(), expr.ty),
+            ExprKind::Local(local) => Location { ty: expr.ty, ..self.variables[local].clone() },
             ExprKind::Global(id) => {
                 let is_portable = self.program.globals[*id].is_const
                     && self.leaves(expr.ty).iter().all(|leaf| !leaf.item().is_counted());
@@ -141,7 +141,7 @@ impl Lowering<'_, '_> {
         arguments.iter().enumerate().map(operand).collect()
     }
 
-    fn row(&mut self, location: &Location) -> Value {
+    pub fn row(&mut self, location: &Location) -> Value {
         location.row.unwrap_or_else(|| self.b.i32(0))
     }
 

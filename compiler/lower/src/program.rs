@@ -1,21 +1,34 @@
 //! The module as a whole: which functions it needs, its globals and its shaders.
 
 use crate::function::Lowering;
-use dreamc_diagnostics::{Origin, Span};
+use crate::reference::Route;
+use dreamc_diagnostics::{Diagnostic, Origin, Span};
 use dreamc_ir::{self as ir, HeapLayout, HeapLayoutId, Module, Place, ShaderParam, ShaderParamKind};
-use dreamc_sema::Program;
 use dreamc_sema::tree::{FunctionId, GlobalId, Local, LocalId, Shader};
 use dreamc_sema::types::Type;
+use dreamc_sema::{Program, codes};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::VecDeque;
+
+/// How many functions may be lowered again for their routes. Helpers that shuffle their `ref`s can double it with each call.
+const MOST_ROUTED: usize = 10_000;
+/// Recursion can add a property to a route with each call.
+const LONGEST_ROUTE: usize = 16;
+
+/// A function, with the position and the route of each parameter that stands for device memory.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Instance {
+    pub function: FunctionId,
+    pub routes: Vec<(usize, Route)>,
+}
 
 pub(crate) struct ProgramLowering<'p> {
     pub program: &'p Program,
     pub module: Module,
     /// The parameters of shaders that are layers: one buffer, which is both of their leaves.
     pub layers: FxHashSet<LocalId>,
-    functions: FxHashMap<FunctionId, ir::FunctionId>,
-    pending: VecDeque<FunctionId>,
+    functions: FxHashMap<Instance, ir::FunctionId>,
+    pending: VecDeque<Instance>,
     globals: FxHashMap<GlobalId, Vec<ir::GlobalId>>,
     class_layouts: FxHashMap<Type, HeapLayoutId>,
 }
@@ -35,7 +48,7 @@ impl<'p> ProgramLowering<'p> {
         Self { program, module, layers, functions, pending: VecDeque::new(), globals, class_layouts }
     }
 
-    pub fn run(mut self) -> Module {
+    pub fn run(mut self) -> Result<Module, Diagnostic> {
         let program = self.program;
         for (id, _) in program.functions.iter().filter(|(_, function)| function.origin == Origin::User) {
             self.function(id);
@@ -49,17 +62,30 @@ impl<'p> ProgramLowering<'p> {
             lowering.initialize_globals();
             self.module.initializer = Some(lowering.finish_generated(Vec::new()));
         }
-        while let Some(id) = self.pending.pop_front() {
-            let function = Lowering::function(&mut self, id);
-            self.module.functions[self.functions[&id]] = function;
+        let mut routed = 0;
+        while let Some(instance) = self.pending.pop_front() {
+            routed += usize::from(!instance.routes.is_empty());
+            if routed > MOST_ROUTED || instance.routes.iter().any(|(_, route)| route.length() > LONGEST_ROUTE)
+            {
+                let message = "helpers take `ref`s to buffers in too many different ways";
+                return Err(Diagnostic::error(codes::TOO_MANY_INSTANCES, message)
+                    .label(program.functions[instance.function].span, "this is compiled again for each")
+                    .help("pass the buffer and an index"));
+            }
+            let function = Lowering::function(&mut self, &instance);
+            self.module.functions[self.functions[&instance]] = function;
         }
-        self.module
+        Ok(self.module)
+    }
+
+    pub fn function(&mut self, function: FunctionId) -> ir::FunctionId {
+        self.instance(Instance { function, routes: Vec::new() })
     }
 
     /// Its body is lowered later.
-    pub fn function(&mut self, id: FunctionId) -> ir::FunctionId {
-        *self.functions.entry(id).or_insert_with(|| {
-            self.pending.push_back(id);
+    pub fn instance(&mut self, instance: Instance) -> ir::FunctionId {
+        *self.functions.entry(instance).or_insert_with_key(|instance| {
+            self.pending.push_back(instance.clone());
             self.module.functions.alloc(ir::Function::new("", Span::default(), Origin::Library))
         })
     }

@@ -6,6 +6,7 @@ use crate::codes;
 use crate::tree::{Expr, ExprKind, FunctionId, GlobalId, Intrinsic, LocalId, LocalKind, Program};
 use crate::types::{Head, Types};
 use dreamc_diagnostics::{Diagnostic, Span};
+use dreamc_ir::Op;
 use rustc_hash::FxHashMap;
 
 /// What a write to an expression changes.
@@ -49,6 +50,7 @@ struct Facts {
     conditional: FxHashMap<LocalId, Vec<Write>>,
     callers: FxHashMap<FunctionId, Vec<FunctionId>>,
     writing_outside: Vec<FunctionId>,
+    changing_buffers: Vec<FunctionId>,
     differentiated: Vec<(FunctionId, Span)>,
 }
 
@@ -60,6 +62,11 @@ pub(crate) fn analyse(program: &mut Program) -> Vec<Diagnostic> {
         program.functions[id].body = body;
     }
     let mut diagnostics = facts.spread_writes(program);
+    while let Some(function) = facts.changing_buffers.pop() {
+        if !std::mem::replace(&mut program.functions[function].changes_buffers, true) {
+            facts.changing_buffers.extend(facts.callers.get(&function).into_iter().flatten());
+        }
+    }
     while let Some(function) = facts.writing_outside.pop() {
         program.functions[function].writes_outside = true;
         facts.writing_outside.extend(facts.callers.remove(&function).unwrap_or_default());
@@ -114,11 +121,15 @@ impl Facts {
                 }
             }
             ExprKind::Differentiate { function, .. } => {
+                self.changing_buffers.push(by);
                 self.callers.entry(*function).or_default().push(by);
                 self.differentiated.push((*function, expr.span));
             }
             ExprKind::CallValue(_) | ExprKind::Intrinsic(Intrinsic::Host(_), _) => {
                 self.writing_outside.push(by)
+            }
+            ExprKind::Intrinsic(Intrinsic::Atomic(_) | Intrinsic::Whole(Op::Barrier(_) | Op::Tile(_)), _) => {
+                self.changing_buffers.push(by)
             }
             _ => {}
         }
@@ -128,6 +139,7 @@ impl Facts {
         let mut diagnostics = Vec::new();
         while let Some(Write { by, root, span, setters }) = self.certain.pop() {
             for (setter, root) in setters {
+                self.callers.entry(setter).or_default().push(by);
                 let Some(this) = receiver(program, setter) else { continue };
                 let write = Write { by, root, span, setters: Vec::new() };
                 match program.locals[this].is_written {
@@ -164,7 +176,8 @@ impl Facts {
                     self.writing_outside.push(by);
                 }
                 Root::Heap => self.writing_outside.push(by),
-                Root::Buffer | Root::Temporary => {}
+                Root::Buffer => self.changing_buffers.push(by),
+                Root::Temporary => {}
             }
         }
         diagnostics

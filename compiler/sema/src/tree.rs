@@ -39,6 +39,8 @@ pub struct Function {
     pub differentiability: Differentiability,
     /// Whether a call may change a global, the heap or a captured variable.
     pub writes_outside: bool,
+    /// Whether device memory may change during a call: by its own writes, or by other threads' at a barrier.
+    pub changes_buffers: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -242,6 +242,7 @@ impl<'a> Checker<'a> {
             body: Expr::nothing(span),
             differentiability: Differentiability::Inferred,
             writes_outside: false,
+            changes_buffers: false,
         })
     }
 

@@ -1,0 +1,155 @@
+//! `ref` parameters, and the `this` of methods, that stand for device memory.
+//!
+//! Device memory has no places, and a copy that is written back would undo what other threads wrote meanwhile. So the
+//! callee is lowered again for each [`Route`] to that memory, and takes the buffer and the indices as its parameters.
+
+use crate::call::Operand;
+use crate::function::Lowering;
+use crate::location::{Accessor, Base, Location};
+use dreamc_ir::{self as ir, Unary, Value};
+use dreamc_sema::tree::{Differentiability, FunctionId, LocalKind};
+use dreamc_sema::types::Type;
+use std::rc::Rc;
+
+/// A [`Location`] without its values.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Route {
+    start: Start,
+    first: usize,
+    ty: Type,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Start {
+    Leaves(Vec<ir::Type>),
+    Temporary(Vec<ir::Type>),
+    Buffer(ir::Type),
+    Accessor { getter: Option<FunctionId>, setter: Option<FunctionId>, operands: Vec<Passed>, ty: Type },
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Passed {
+    Values(Vec<ir::Type>),
+    Location(Route),
+}
+
+impl Route {
+    /// How many properties and indexers it passes through.
+    pub fn length(&self) -> usize {
+        match &self.start {
+            Start::Accessor { operands, .. } => match operands.first() {
+                Some(Passed::Location(receiver)) => 1 + receiver.length(),
+                _ => 1,
+            },
+            _ => 0,
+        }
+    }
+}
+
+impl Lowering<'_, '_> {
+    /// Whether it is in a buffer or workgroup array, or behind a property or indexer that can reach one.
+    pub fn is_on_device(&self, location: &Location) -> bool {
+        let is_buffer = |leaf: ir::Type| matches!(leaf.item(), ir::Item::Buffer(_));
+        match &location.base {
+            Base::Buffer { .. } => true,
+            Base::Accessor(accessor) => accessor.operands.iter().any(|operand| match operand {
+                Operand::Values(values) => values.iter().any(|&value| is_buffer(self.b.ty(value))),
+                Operand::Location(receiver) => {
+                    self.is_on_device(receiver) || self.leaves(receiver.ty).iter().copied().any(is_buffer)
+                }
+            }),
+            _ => false,
+        }
+    }
+
+    /// Whether a buffer's element could change while this method runs, so that a copy of it would not do as `this`.
+    pub fn could_see_changes(&self, method: FunctionId) -> bool {
+        let function = &self.program.functions[method];
+        let takes_reference =
+            function.parameters.iter().any(|&it| self.program.locals[it].kind == LocalKind::Reference);
+        // A custom derivative takes `this` as a value.
+        let is_custom = matches!(function.differentiability,
+            Differentiability::Marked { forward, backward } if forward.or(backward).is_some());
+        self.has_receiver(method) && (function.changes_buffers || takes_reference) && !is_custom
+    }
+
+    /// A view of the same memory, through which no derivative passes.
+    pub fn without_derivative(&mut self, location: &Location) -> Location {
+        let detached = |this: &mut Self, values: &[Value]| {
+            let each = |&value: &Value| match this.types.holds_floats(this.b.ty(value)) {
+                true => this.b.unary(Unary::Detach, value),
+                false => value,
+            };
+            Vec::from_iter(values.iter().map(each))
+        };
+        let base = match &location.base {
+            Base::Leaves(leaves) => Base::Leaves(detached(self, leaves).into()),
+            Base::Temporary(leaves) => Base::Temporary(detached(self, leaves).into()),
+            &Base::Buffer { buffer, element } => {
+                Base::Buffer { buffer: detached(self, &[buffer])[0], element }
+            }
+            Base::Accessor(accessor) => {
+                let operands = accessor.operands.iter().map(|operand| match operand {
+                    Operand::Location(receiver) => Operand::Location(self.without_derivative(receiver)),
+                    Operand::Values(values) => Operand::Values(detached(self, values)),
+                });
+                Base::Accessor(Rc::new(Accessor { operands: operands.collect(), ..**accessor }))
+            }
+            on_heap => on_heap.clone(),
+        };
+        Location { base, ..*location }
+    }
+
+    /// Adds the arguments from which [`Self::follow`] finds `location` again.
+    pub fn route_to(&mut self, location: &Location, args: &mut Vec<Value>) -> Route {
+        let start = match &location.base {
+            &Base::Buffer { buffer, element } => {
+                args.extend([buffer, element]);
+                Start::Buffer(self.b.ty(buffer))
+            }
+            Base::Accessor(accessor) => {
+                let Accessor { getter, setter, ty, .. } = **accessor;
+                let operands = accessor.operands.iter().map(|operand| match operand {
+                    Operand::Location(receiver) => Passed::Location(self.route_to(receiver, args)),
+                    Operand::Values(values) => {
+                        args.extend(values);
+                        Passed::Values(self.b.types(values))
+                    }
+                });
+                Start::Accessor { getter, setter, operands: operands.collect(), ty }
+            }
+            _ => {
+                let (values, start): (_, fn(_) -> _) = match self.places(location) {
+                    Some(places) => (places, Start::Leaves),
+                    None => (self.load(location), Start::Temporary),
+                };
+                args.extend(&values);
+                return Route { start: start(self.b.types(&values)), first: 0, ty: location.ty };
+            }
+        };
+        args.push(self.row(location));
+        Route { start, first: location.first, ty: location.ty }
+    }
+
+    /// Adds the parameters that take the arguments of [`Self::route_to`].
+    pub fn follow(&mut self, route: &Route) -> Location {
+        let params =
+            |this: &mut Self, types: &[ir::Type]| Vec::from_iter(types.iter().map(|&ty| this.b.param(ty)));
+        let base = match route.start {
+            Start::Leaves(ref types) => Base::Leaves(params(self, types).into()),
+            Start::Temporary(ref types) => Base::Temporary(params(self, types).into()),
+            Start::Buffer(ty) => {
+                Base::Buffer { buffer: self.b.param(ty), element: self.b.param(ir::Type::I32) }
+            }
+            Start::Accessor { getter, setter, ref operands, ty } => {
+                let operands = operands.iter().map(|operand| match operand {
+                    Passed::Location(receiver) => Operand::Location(self.follow(receiver)),
+                    Passed::Values(types) => Operand::Values(params(self, types)),
+                });
+                Base::Accessor(Rc::new(Accessor { getter, setter, operands: operands.collect(), ty }))
+            }
+        };
+        let has_row = matches!(base, Base::Buffer { .. } | Base::Accessor(_));
+        Location { base, first: route.first, row: has_row.then(|| self.b.param(ir::Type::I32)), ty: route.ty }
+    }
+}
