@@ -71,6 +71,7 @@ fn its_plans_give_the_right_results() {
         &[
             "tests/conformance/programs/language_same_everywhere.dream",
             "tests/devices/programs/functions.dream",
+            "tests/runtime/encoders.dream",
             "tests/targets/comparisons.dream",
             "tests/targets/tile_arithmetic.dream",
             "tests/cooperative/programs/matrices.dream",

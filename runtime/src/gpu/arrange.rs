@@ -78,14 +78,7 @@ impl WgpuDevice {
             missing.insert(table);
         }
         let pipeline = pipeline.get_or_insert_with(|| {
-            self.device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
-                label: None,
-                layout: None,
-                module: &self.device.create_shader_module(wgpu::include_wgsl!("arrange.wgsl")),
-                entry_point: None,
-                compilation_options: wgpu::PipelineCompilationOptions::default(),
-                cache: None,
-            })
+            super::pipeline::built_in(&self.device, wgpu::include_wgsl!("arrange.wgsl"))
         });
         let table = &tables[&anywhere].buffer;
         let room =

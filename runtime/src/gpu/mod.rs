@@ -4,6 +4,7 @@ mod adapters;
 mod arrange;
 mod modules;
 mod pipeline;
+mod proof;
 mod shared;
 mod submit;
 mod transfer;
@@ -13,8 +14,9 @@ pub use adapters::USEFUL_FEATURES;
 pub(crate) use adapters::{Candidate, candidates, force_cooperative_path};
 
 use crate::device::{Backend, Command, Compiled, DeviceInfo, GpuError, Memory, lock};
-use dreamc_ir::Module;
+use dreamc_ir::{Module, Target};
 use dreamc_plan::Plan;
+use proof::{Proof, Witness};
 use std::hash::BuildHasher;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex};
@@ -29,9 +31,17 @@ pub(crate) struct WgpuDevice {
     info: DeviceInfo,
     /// With cooperative vectors.
     converter: Option<vulkan::Converter>,
+    /// Where the API does not report work that was stopped.
+    witness: Option<Witness>,
     /// Why the device is lost, once it is.
     lost: Arc<Mutex<Option<String>>>,
     state: Mutex<State>,
+}
+
+/// Commands that will be submitted together.
+struct Submission<'a> {
+    encoder: wgpu::CommandEncoder,
+    proof: Option<Proof<'a>>,
 }
 
 /// What is kept from one call to the next.
@@ -55,8 +65,11 @@ impl WgpuDevice {
         info: DeviceInfo,
         converter: Option<vulkan::Converter>,
     ) -> Self {
+        let is_metal = device.adapter_info().backend == wgpu::Backend::Metal
+            || info.profile.target == Some(Target::Metal);
         Self {
             limits: device.limits(),
+            witness: is_metal.then(|| Witness::new(&device)),
             device,
             queue,
             info,
@@ -103,15 +116,26 @@ impl WgpuDevice {
         lost(lock(&self.lost).get_or_insert_with(|| reason.to_string()))
     }
 
-    /// Submits `encoder`, after all pending writes, and waits for the device.
-    fn finish(&self, state: &mut State, encoder: Option<wgpu::CommandEncoder>) -> Result<(), GpuError> {
-        self.queue.submit(encoder.map(wgpu::CommandEncoder::finish));
-        state.backlog = 0;
-        self.device.poll(wgpu::PollType::wait_indefinitely()).map(drop).map_err(|error| self.lose(error))
+    fn begin(&self) -> Submission<'_> {
+        let encoder = self.device.create_command_encoder(&wgpu::CommandEncoderDescriptor::default());
+        Submission { encoder, proof: self.witness.as_ref().map(Witness::begin) }
     }
 
-    fn encoder(&self) -> wgpu::CommandEncoder {
-        self.device.create_command_encoder(&wgpu::CommandEncoderDescriptor::default())
+    /// Submits the commands, after all pending writes, and waits for the device.
+    fn finish(&self, state: &mut State, submission: Submission) -> Result<(), GpuError> {
+        let Submission { mut encoder, proof } = submission;
+        let submit = |encoder: wgpu::CommandEncoder| {
+            self.queue.submit([encoder.finish()]);
+            self.device.poll(wgpu::PollType::wait_indefinitely()).map(drop).map_err(|error| self.lose(error))
+        };
+        state.backlog = 0;
+        let Some(mut proof) = proof else { return submit(encoder) };
+        proof.end(&self.queue, &mut encoder);
+        // Commands that wgpu refuses leave no proof either, and do the device no harm.
+        let accepted = self.guarded(|| submit(encoder));
+        let holds = proof.holds();
+        accepted?;
+        holds.then_some(()).ok_or_else(|| self.lose("the system stopped its work before the end"))
     }
 }
 

@@ -21,6 +21,18 @@ pub(super) struct Pipeline {
 /// By the ids of their allocations, each of which removes its own when it is dropped.
 pub(super) type BindGroups = Mutex<FxHashMap<Vec<u64>, BindGroup>>;
 
+/// For one of the runtime's own shaders.
+pub(super) fn built_in(device: &wgpu::Device, shader: wgpu::ShaderModuleDescriptor) -> wgpu::ComputePipeline {
+    device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
+        label: None,
+        layout: None,
+        module: &device.create_shader_module(shader),
+        entry_point: None,
+        compilation_options: wgpu::PipelineCompilationOptions::default(),
+        cache: None,
+    })
+}
+
 impl WgpuDevice {
     pub(super) fn pipeline(&self, pass: &Pass, translated: Translated) -> Result<Pipeline, GpuError> {
         let storage = |read_only| BufferBindingType::Storage { read_only };

@@ -75,7 +75,7 @@ impl Device {
         let mut state = lock(&backend.state);
         // Until then the arguments must stay as they are, so they get a buffer of their own.
         let usual = state.arguments.take();
-        let outcome = backend.guarded(|| backend.record_into(&mut state, encoder, &commands, None));
+        let outcome = backend.guarded(|| backend.record_into(&mut state, encoder, None, &commands, None));
         state.arguments = usual;
         outcome
     }

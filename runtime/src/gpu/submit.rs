@@ -1,15 +1,17 @@
 //! Records commands, runs them, and times them.
 
 use super::pipeline::Pipeline;
+use super::proof::Proof;
 use super::transfer::{Allocation, STORAGE, WORD};
-use super::{State, WgpuDevice, allocation};
+use super::{State, Submission, WgpuDevice, allocation};
 use crate::device::{Command, Dispatch, GpuError, dispatches};
 use dreamc_plan::{ArgumentSpace, Arrangement, Input, Pass, SPARE_BYTES};
 use std::time::{Duration, Instant};
 use wgpu::BufferUsages;
 
-/// A longer list goes in several submissions, which bounds the memory of one.
-const MOST_COMMANDS: usize = 4096;
+/// A longer list goes in several submissions, which bounds the memory of one. On Metal, wgpu makes up to
+/// three command buffers of two commands, and loses the device at 4096.
+pub(super) const MOST_COMMANDS: usize = 2048;
 /// A device that is lost after this long was probably reset for it.
 const WATCHDOG: Duration = Duration::from_secs(2);
 
@@ -65,8 +67,8 @@ impl WgpuDevice {
                 }
                 Command::Dispatch(_) if timed => self.time(state, batch).map(|time| times.push(time)),
                 _ => {
-                    let encoder = self.record(state, batch, None)?;
-                    self.finish(state, Some(encoder))
+                    let submission = self.record(state, batch, None)?;
+                    self.finish(state, submission)
                 }
             });
             outcome.map_err(|error| blame_watchdog(error, started.elapsed()))?;
@@ -77,8 +79,8 @@ impl WgpuDevice {
     /// Without timestamps, the time includes that of submitting and waiting.
     fn time(&self, state: &mut State, batch: &[Command]) -> Result<Duration, GpuError> {
         if !self.device.features().contains(wgpu::Features::TIMESTAMP_QUERY) {
-            let (encoder, started) = (self.record(state, batch, None)?, Instant::now());
-            return self.finish(state, Some(encoder)).map(|()| started.elapsed());
+            let (submission, started) = (self.record(state, batch, None)?, Instant::now());
+            return self.finish(state, submission).map(|()| started.elapsed());
         }
         let mut stamps = [0u64; 2];
         let timer = match state.timer.take() {
@@ -95,9 +97,9 @@ impl WgpuDevice {
                 )?,
             },
         };
-        let mut encoder = self.record(state, batch, Some(&timer.queries))?;
-        encoder.resolve_query_set(&timer.queries, 0..2, &timer.resolved.buffer, 0);
-        self.finish(state, Some(encoder))?;
+        let mut submission = self.record(state, batch, Some(&timer.queries))?;
+        submission.encoder.resolve_query_set(&timer.queries, 0..2, &timer.resolved.buffer, 0);
+        self.finish(state, submission)?;
         self.download(state, &timer.resolved.buffer, 0, bytemuck::cast_slice_mut(&mut stamps))?;
         state.timer = Some(timer);
         let ticks = stamps[1].saturating_sub(stamps[0]) as f64;
@@ -155,35 +157,28 @@ impl WgpuDevice {
         state: &mut State,
         commands: &[Command],
         queries: Option<&wgpu::QuerySet>,
-    ) -> Result<wgpu::CommandEncoder, GpuError> {
-        let mut encoder = self.encoder();
-        self.record_into(state, &mut encoder, commands, queries).map(|()| encoder)
+    ) -> Result<Submission<'_>, GpuError> {
+        let Submission { mut encoder, mut proof } = self.begin();
+        self.record_into(state, &mut encoder, proof.as_mut(), commands, queries)?;
+        Ok(Submission { encoder, proof })
     }
 
     pub(super) fn record_into(
         &self,
         state: &mut State,
         encoder: &mut wgpu::CommandEncoder,
+        mut proof: Option<&mut Proof>,
         commands: &[Command],
         queries: Option<&wgpu::QuerySet>,
     ) -> Result<(), GpuError> {
         let mut offsets = self.prepare(state, commands)?.into_iter();
-        for run in commands.chunk_by(|a, b| matches!((a, b), (Command::Dispatch(_), Command::Dispatch(_)))) {
-            if let Command::Copy { source, source_offset, destination, destination_offset, size } = &run[0] {
-                allocation(destination).touch();
-                let (source, destination) = (&allocation(source).buffer, &allocation(destination).buffer);
-                encoder.copy_buffer_to_buffer(
-                    source,
-                    *source_offset,
-                    destination,
-                    *destination_offset,
-                    *size,
-                );
-                continue;
-            }
-            if let Command::Clear { memory, offset, size } = &run[0] {
-                allocation(memory).touch();
-                encoder.clear_buffer(&allocation(memory).buffer, *offset, Some(*size));
+        let is_dispatch = |command: &Command| matches!(command, Command::Dispatch(_));
+        for run in commands.chunk_by(|a, b| is_dispatch(a) == is_dispatch(b)) {
+            if !is_dispatch(&run[0]) {
+                run.iter().for_each(|command| record_transfer(encoder, command));
+                if let Some(proof) = &mut proof {
+                    proof.end_copies(encoder);
+                }
                 continue;
             }
             let timestamp_writes = queries.map(|query_set| wgpu::ComputePassTimestampWrites {
@@ -195,6 +190,9 @@ impl WgpuDevice {
                 encoder.begin_compute_pass(&wgpu::ComputePassDescriptor { label: None, timestamp_writes });
             dispatches(run)
                 .for_each(|dispatch| self.record_dispatch(state, &mut recording, dispatch, &mut offsets));
+            if let Some(proof) = &mut proof {
+                proof.end_pass(&mut recording);
+            }
         }
         Ok(())
     }
@@ -241,6 +239,21 @@ impl WgpuDevice {
             let [x, y, z] = dispatch.launched(pass);
             recording.dispatch_workgroups(x, y, z);
         }
+    }
+}
+
+fn record_transfer(encoder: &mut wgpu::CommandEncoder, command: &Command) {
+    match command {
+        Command::Copy { source, source_offset, destination, destination_offset, size } => {
+            allocation(destination).touch();
+            let (source, destination) = (&allocation(source).buffer, &allocation(destination).buffer);
+            encoder.copy_buffer_to_buffer(source, *source_offset, destination, *destination_offset, *size);
+        }
+        Command::Clear { memory, offset, size } => {
+            allocation(memory).touch();
+            encoder.clear_buffer(&allocation(memory).buffer, *offset, Some(*size));
+        }
+        Command::Dispatch(_) => unreachable!("a dispatch is recorded in a pass"),
     }
 }
 

@@ -111,7 +111,7 @@ impl WgpuDevice {
 
     pub(super) fn add_to_backlog(&self, state: &mut State, bytes: u64) -> Result<(), GpuError> {
         if state.backlog >= MOST_BACKLOG {
-            self.finish(state, None)?;
+            self.finish(state, self.begin())?;
         }
         state.backlog += bytes.max(LEAST_BACKLOG);
         Ok(())
@@ -160,11 +160,11 @@ impl WgpuDevice {
             let start = at - at % WORD;
             let size = (at + piece.len() as u64).next_multiple_of(WORD) - start;
             let staging = self.reserve(&mut state.readback, size, READBACK)?.buffer.clone();
-            let mut encoder = self.encoder();
-            encoder.copy_buffer_to_buffer(buffer, start, &staging, 0, size);
+            let mut submission = self.begin();
+            submission.encoder.copy_buffer_to_buffer(buffer, start, &staging, 0, size);
             // A failure shows when the range is asked for.
-            encoder.map_buffer_on_submit(&staging, wgpu::MapMode::Read, ..size, drop);
-            self.finish(state, Some(encoder))?;
+            submission.encoder.map_buffer_on_submit(&staging, wgpu::MapMode::Read, ..size, drop);
+            self.finish(state, submission)?;
             let mapped = staging.get_mapped_range(..size).map_err(|error| self.lose(error))?;
             piece.copy_from_slice(&mapped[(at - start) as usize..][..piece.len()]);
             drop(mapped);
