@@ -93,7 +93,23 @@ export default async function () {
   await refuses(() => apply(device, 1, terms, slopes), "a layer from 20 to 2 values");
   await refuses(() => apply(device, 1, terms.buffer, slopes), "elements, not 1000");
   await refuses(() => layer.write({ weights: [1], biases: [1] }), "40 weights and 2 biases");
-  await refuses(() => rotate(device, 4, ring, ring), "aliasing");
+  await refuses(() => rotate(device, 4, ring, ring), "to rotate as both rounds and values");
+  await refuses(() => total(device, 1, sum, sum.asFloats()), "to total as both terms and sum");
+  await refuses(() => rotate.encode(device, device.createCommandEncoder(), 4, ring, ring.buffer), "as both rounds and values");
+
+  // A device that asks for nothing has only the limits that browsers guarantee.
+  const plain = await (await navigator.gpu.requestAdapter()).requestDevice();
+  const nine = (device) => [...Array(8).fill(shaders.many.buffers.a(device, [3])), shaders.many.buffers.out(device, 1)];
+  const lacking = "many needs 9 storage buffers, but this device's maxStorageBuffersPerShaderStage is 8";
+  await refuses(() => shaders.many(plain, 1, ...nine(plain)), lacking);
+  await refuses(() => shaders.many.prepare(plain), lacking);
+  await refuses(() => shaders.roomy(plain, 1, alone.buffers.values(plain, 2)), "bytes of workgroup memory, but this device's");
+  await refuses(() => shaders.wide(plain, 1, alone.buffers.values(plain, 2)), "wide needs 512 threads in a workgroup");
+  await refuses(() => alone(plain, 1, alone.buffers.values(plain, 2 ** 25 + 1)), "values holds 134217732 bytes");
+  const shared = nine(device);
+  await shaders.many(device, 1, ...shared);
+  await holds("one read-only buffer for eight parameters", shared[8], [24]);
+
   ring.destroy();
   await refuses(() => alone(device, 1, ring), "destroyed");
   return checks;

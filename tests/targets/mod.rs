@@ -139,6 +139,26 @@ fn refusals() {
     );
 }
 
+#[test]
+fn a_build_for_the_web_says_what_browsers_do_not_guarantee() {
+    let scratch = Scratch::with_main(include_str!("../browser/module.dream"));
+    let build = |target| scratch.dreamc(&["build", "main.dream", "--target", target, "-o", target]);
+    let output = build("wgsl");
+    let warnings: Vec<_> =
+        output.stderr.lines().filter_map(|line| line.strip_prefix("warning[D0707]: ")).collect();
+    assert_eq!(
+        warnings,
+        [
+            "`many` needs 9 storage buffers, and browsers guarantee only 8",
+            "`roomy` needs 20000 bytes of workgroup memory, and browsers guarantee only 16384",
+            "`wide` needs 512 threads in a workgroup, and browsers guarantee only 256",
+        ],
+        "{output:?}"
+    );
+    assert!(output.status == 0 && scratch.path("wgsl/many.wgsl").exists());
+    assert!(!build("msl").stderr.contains("browsers"));
+}
+
 /// Runs test programs on Vulkan, with the code that is planned for another API.
 fn assert_plans_work(api: &str, programs: &[&str]) {
     let Some(device) = gpu_devices().iter().find(|&&device| device == "vulkan") else { return };

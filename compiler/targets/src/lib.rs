@@ -26,6 +26,8 @@ pub struct Built {
     /// They run in order.
     pub passes: Vec<Code>,
     pub reflection: serde_json::Value,
+    /// What it needs that only some devices of the target have.
+    pub warnings: Vec<Diagnostic>,
 }
 
 impl Built {
@@ -58,6 +60,11 @@ pub fn build_for(
     refusals::check(module, shader, format, profile, &plan)?;
     let passes = plan.passes.iter().map(|pass| code::write(&plan, pass, format));
     let passes = passes.collect::<Result<Vec<_>, _>>()?;
+    let limits = reflect::limits(&plan, &passes);
+    let warnings = match format {
+        Format::Wgsl => web::past_guarantees(module, shader, limits),
+        _ => Vec::new(),
+    };
     let subject = reflect::Subject { module, shader, contract: &contract, format, profile, plan: &plan };
-    Ok(Built { name: shader.name.clone(), reflection: subject.reflection(&passes), passes })
+    Ok(Built { name: shader.name.clone(), reflection: subject.reflection(&passes, limits), passes, warnings })
 }

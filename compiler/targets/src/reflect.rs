@@ -43,15 +43,12 @@ fn joined(mut object: Value, more: Value) -> Value {
 
 impl Subject<'_> {
     /// `code` is that of each pass.
-    pub fn reflection(&self, code: &[Code]) -> Value {
+    pub fn reflection(&self, code: &[Code], limits: Limits) -> Value {
         let Self { shader, contract, plan, .. } = self;
         let buffer_name = |buffer: usize| &contract.names[contract.buffers[buffer].parameter];
         let pairs = contract.pairs.iter().map(|&(a, b)| json!([buffer_name(a), buffer_name(b)]));
         let mut features = plan.features.clone();
         features.extend(plan.passes.iter().any(has_tiles).then_some(Feature::CooperativeMatrices));
-        // WGSL may take a word more than was planned, to show that a barrier is uniform.
-        let written = code.iter().flat_map(|code| &code.module).map(|module| workgroup_sizes(module).sum());
-        let workgroup_bytes = written.fold(plan.limits.workgroup_bytes, u64::max);
         json!({
             "version": VERSION,
             "shader": shader.name,
@@ -62,7 +59,7 @@ impl Subject<'_> {
             "parameters": self.parameters(),
             "equal_lengths": pairs.collect::<Value>(),
             "features": features,
-            "limits": Limits { workgroup_bytes, ..plan.limits },
+            "limits": limits,
             "scratch": plan.scratch.iter().map(|scratch| self.scratch(scratch)).collect::<Value>(),
             "passes": plan.passes.iter().zip(code).map(|(pass, code)| self.pass(pass, code)).collect::<Value>(),
         })
@@ -167,6 +164,13 @@ impl Subject<'_> {
         });
         joined(common, code.particulars.clone())
     }
+}
+
+/// What the passes need as they were written. WGSL may take a word more than was planned, to show that a
+/// barrier is uniform.
+pub(crate) fn limits(plan: &Plan, passes: &[Code]) -> Limits {
+    let written = passes.iter().flat_map(|code| &code.module).map(|module| workgroup_sizes(module).sum());
+    Limits { workgroup_bytes: written.fold(plan.limits.workgroup_bytes, u64::max), ..plan.limits }
 }
 
 fn workgroup_sizes(module: &naga::Module) -> impl Iterator<Item = u64> {

@@ -3,9 +3,14 @@ const SCALARS = {
   i64: "BigInt64", u64: "BigUint64", f16: "Float16", f32: "Float32", f64: "Float64",
 };
 const FEATURES = { float16: "shader-f16", subgroups: "subgroups" };
+/** WebGPU's limits, each with what it bounds among a reflection's `limits`, and the words for that. */
 const LIMITS = [
-  "maxBufferSize", "maxStorageBufferBindingSize", "maxStorageBuffersPerShaderStage",
-  "maxComputeWorkgroupStorageSize", "maxComputeInvocationsPerWorkgroup", "maxComputeWorkgroupSizeX",
+  ["maxStorageBuffersPerShaderStage", "storage_buffers", "storage buffers"],
+  ["maxComputeInvocationsPerWorkgroup", "workgroup_threads", "threads in a workgroup"],
+  ["maxComputeWorkgroupSizeX", "workgroup_threads", "threads in a workgroup"],
+  ["maxComputeWorkgroupStorageSize", "workgroup_bytes", "bytes of workgroup memory"],
+  ["maxStorageBufferBindingSize", "binding_bytes", "bytes of scratch in one buffer"],
+  ["maxBufferSize", "binding_bytes", "bytes of scratch in one buffer"],
 ];
 
 export async function requestDevice(options) {
@@ -13,7 +18,7 @@ export async function requestDevice(options) {
   if (!adapter) throw new Error("WebGPU is not available: it needs a browser that has it, and a page from https or localhost");
   return adapter.requestDevice({
     requiredFeatures: Object.values(FEATURES).filter((feature) => adapter.features.has(feature)),
-    requiredLimits: Object.fromEntries(LIMITS.map((limit) => [limit, adapter.limits[limit]])),
+    requiredLimits: Object.fromEntries(LIMITS.map(([limit]) => [limit, adapter.limits[limit]])),
   });
 }
 
@@ -163,7 +168,7 @@ async function submit(device, record) {
 }
 
 /** The `{ buffer, length }` that is passed for `parameter`. */
-function bind(parameter, given) {
+function bind(device, parameter, given) {
   const { name, stride, layer } = parameter;
   if (given?.suits?.(parameter) === false) {
     throw new TypeError(`${name} takes ${layer ? `a layer from ${layer.inputs} to ${layer.outputs} values` : "a buffer of another type"}`);
@@ -172,7 +177,23 @@ function bind(parameter, given) {
   if (!(buffer instanceof GPUBuffer)) throw new TypeError(`${name} must be a buffer`);
   if (!isCount(length) || length * stride > buffer.size) throw new RangeError(`${name} has no room for ${length} elements`);
   if (length !== (parameter.length ?? length)) throw new RangeError(`${name} takes ${parameter.length} elements, not ${length}`);
+  const most = device.limits.maxStorageBufferBindingSize;
+  if (buffer.size > most) throw new RangeError(`${name} holds ${buffer.size} bytes, but this device's maxStorageBufferBindingSize is ${most}`);
   return { buffer, length };
+}
+
+/** WebGPU lets a pass bind a buffer twice only if neither binding can write to it. */
+function refuseAliases(label, bindings, buffers) {
+  const seen = new Map();
+  for (const { source: { parameter: name }, readonly } of bindings) {
+    if (name === undefined) continue;
+    const { buffer } = buffers.get(name);
+    const first = seen.get(buffer);
+    if (first && !(first.readonly && readonly)) {
+      throw new TypeError(`one buffer is passed to ${label} as both ${first.name} and ${name}, which WebGPU allows only if both are @readonly`);
+    }
+    seen.set(buffer, first ?? { name, readonly });
+  }
 }
 
 /** How many of the program's workgroups `grid` asks for along each axis. */
@@ -206,6 +227,10 @@ function shader(reflection, ...code) {
   function descriptors(device) {
     const missing = reflection.features.map((feature) => FEATURES[feature]).find((feature) => !device.features.has(feature));
     if (missing) throw new Error(`${label} needs a device with the feature "${missing}"`);
+    for (const [limit, key, what] of LIMITS) {
+      const [needed, allowed] = [reflection.limits[key], device.limits[limit]];
+      if (needed > allowed) throw new RangeError(`${label} needs ${needed} ${what}, but this device's ${limit} is ${allowed}`);
+    }
     return code.map((code, k) => {
       const compute = { module: device.createShaderModule({ label, code }), entryPoint: passes[k].entry_point };
       return { label, layout: "auto", compute };
@@ -225,12 +250,13 @@ function shader(reflection, ...code) {
     const [buffers, scalars] = [new Map(), new Map()];
     const keep = (path, _offset, _type, number) => scalars.get(path)?.push(number) ?? scalars.set(path, [number]);
     parameters.forEach((parameter, k) => {
-      if (parameter.kind === "buffer") buffers.set(parameter.name, bind(parameter, values[k]));
+      if (parameter.kind === "buffer") buffers.set(parameter.name, bind(device, parameter, values[k]));
       else eachScalar(parameter.type, values[k], parameter.name, 0, keep);
     });
     for (const [a, b] of reflection.equal_lengths) {
       if (buffers.get(a).length !== buffers.get(b).length) throw new RangeError(`${a} and ${b} must be equally long`);
     }
+    for (const { bindings } of passes) refuseAliases(label, bindings, buffers);
     const groups = workgroups(grid, reflection.workgroup_size);
     if (groups.includes(0)) return;
 

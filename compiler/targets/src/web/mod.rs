@@ -3,6 +3,9 @@
 //! The module is `host.js`, which follows any shader's reflection, and then each reflection with its code.
 
 mod declarations;
+mod guarantees;
+
+pub(crate) use guarantees::past_guarantees;
 
 use crate::{Built, Names};
 

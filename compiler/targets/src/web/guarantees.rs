@@ -1,0 +1,27 @@
+//! What a shader needs beyond the limits that every browser guarantees.
+
+use crate::Format;
+use dreamc_diagnostics::{Diagnostic, Severity};
+use dreamc_ir::{Module, Shader};
+use dreamc_plan::{Limits, codes};
+
+/// A warning for each such limit. Plans stay within the other limits by themselves.
+pub(crate) fn past_guarantees(module: &Module, shader: &Shader, needed: Limits) -> Vec<Diagnostic> {
+    let listed = |limits: Limits| {
+        [
+            (limits.storage_buffers.into(), "storage buffers", "maxStorageBuffersPerShaderStage"),
+            (limits.workgroup_threads.into(), "threads in a workgroup", "maxComputeInvocationsPerWorkgroup"),
+            (limits.workgroup_bytes, "bytes of workgroup memory", "maxComputeWorkgroupStorageSize"),
+            (limits.binding_bytes, "bytes of scratch in one buffer", "maxStorageBufferBindingSize"),
+        ]
+    };
+    let pairs = listed(needed).into_iter().zip(listed(Format::Wgsl.profile().limits));
+    let warning = |((needed, what, name), (guaranteed, _, _))| {
+        let message =
+            format!("`{}` needs {needed} {what}, and browsers guarantee only {guaranteed}", shader.name);
+        Diagnostic::new(Severity::Warning, codes::PAST_TARGET_LIMIT, message)
+            .label(module.functions[shader.function].span, "this will not run on every device")
+            .help(format!("use fewer, or rely on a device with a larger `{name}`"))
+    };
+    pairs.filter(|(needed, guaranteed)| needed.0 > guaranteed.0).map(warning).collect()
+}
