@@ -99,7 +99,10 @@ fn build(module: &Module, format: Format, exact: bool) -> (Vec<Built>, Vec<Diagn
     for shader in module.user_shaders() {
         let left_out = dreamc_targets::not_listed(module, shader, format, Severity::Warning);
         match left_out.map_or_else(|| dreamc_targets::build(module, shader, format, exact), Err) {
-            Ok(built) => shaders.push(built),
+            Ok(mut built) => {
+                diagnostics.append(&mut built.warnings);
+                shaders.push(built);
+            }
             Err(found) => diagnostics.push(found),
         }
     }
@@ -121,8 +124,10 @@ fn write(folder: &Path, files: &[(String, Vec<u8>)]) -> Result<(), String> {
     let failure =
         |path: &Path, error| format!("cannot write `{}`: {}", path.display(), source::reason(&error));
     std::fs::create_dir_all(folder).map_err(|error| failure(folder, error))?;
-    files.iter().try_for_each(|(name, bytes)| {
-        let path = folder.join(name);
-        std::fs::write(&path, bytes).map_err(|error| failure(&path, error))
-    })
+    // All are open at once, and macOS allows only 256 unless asked. If it refuses, the write says so.
+    _ = rlimit::increase_nofile_limit(u64::MAX);
+    let paths: Vec<_> = files.iter().map(|(name, _)| folder.join(name)).collect();
+    let files: Vec<_> =
+        paths.iter().zip(files).map(|(path, (_, bytes))| (path.as_path(), &bytes[..])).collect();
+    dreamc_writes::replace_all(&files).map_err(|(path, error)| failure(path, error))
 }

@@ -112,5 +112,5 @@ fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
     if fs::metadata(path)?.permissions().readonly() {
         return Err(ErrorKind::PermissionDenied.into());
     }
-    dreamc_runtime::host::replace_file(path, bytes)
+    dreamc_writes::replace(path, bytes)
 }

@@ -7,6 +7,7 @@ mod devices;
 mod explain;
 mod fmt;
 mod gradcheck;
+mod interrupts;
 mod lsp;
 mod new;
 mod options;
@@ -71,6 +72,7 @@ impl Command {
 
 fn main() {
     let command = Arguments::parse().command;
+    interrupts::defer_during_writes();
     // A panic is reported below, or by the compiler, in the user's terms.
     if std::env::var_os("RUST_BACKTRACE").is_none() {
         std::panic::set_hook(Box::new(|_| {}));

@@ -1,6 +1,5 @@
 use crate::{Outcome, source};
 use std::fs;
-use std::io::{ErrorKind, Write};
 use std::path::PathBuf;
 
 /// Start a project: a small program that fits a curve, with a test
@@ -16,14 +15,10 @@ impl New {
         let path = self.folder.join("main.dream");
         let failure = |error| format!("cannot write `{}`: {}", path.display(), source::reason(&error));
         fs::create_dir_all(&self.folder).map_err(failure)?;
-        let mut file = fs::File::create_new(&path).map_err(|error| match error.kind() {
-            ErrorKind::AlreadyExists => format!("`{}` exists already; choose another name", path.display()),
-            _ => failure(error),
-        })?;
-        file.write_all(include_bytes!("new.dream")).map_err(|error| {
-            let _ = fs::remove_file(&path);
-            failure(error)
-        })?;
+        if path.symlink_metadata().is_ok() {
+            return Err(format!("`{}` exists already; choose another name", path.display()));
+        }
+        dreamc_writes::replace(&path, include_bytes!("new.dream")).map_err(failure)?;
         source::print(format!(
             "wrote `{}`; in its folder, try `dreamc run main.dream` and `dreamc test main.dream`\n",
             path.display()

@@ -44,6 +44,6 @@ fn try_compile(path: &Path) -> Result<(), String> {
     }
     let folder = std::env::var_os("OUT_DIR").ok_or("`dreamc::build::compile` is for build scripts")?;
     let output = PathBuf::from(folder).join(path.file_name().unwrap_or_default()).with_extension("rs");
-    let written = std::fs::write(&output, bindings(&program));
+    let written = dreamc_writes::replace(&output, bindings(&program).as_bytes());
     written.map_err(|error| format!("cannot write `{}`: {error}", output.display()))
 }

@@ -3,7 +3,6 @@
 use dreamc_diagnostics::SourceFile;
 use etcetera::BaseStrategy;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
@@ -16,19 +15,17 @@ pub fn copy_of(file: &SourceFile) -> Option<PathBuf> {
     let mut hasher = DefaultHasher::new();
     file.text.hash(&mut hasher);
     let path = cache.join("library").join(format!("{:016x}", hasher.finish())).join(&file.name);
-    if !fs::read(&path).is_ok_and(|bytes| bytes == file.text.as_bytes()) {
-        write(&path, &file.text).ok()?;
-    }
-    Some(path)
+    let is_there = || fs::read(&path).is_ok_and(|bytes| bytes == file.text.as_bytes());
+    // The write fails if another server has just made the copy.
+    (is_there() || write(&path, &file.text).is_ok() || is_there()).then_some(path)
 }
 
 fn write(path: &Path, text: &str) -> io::Result<()> {
-    let folder = path.parent().unwrap_or(path);
-    fs::create_dir_all(folder)?;
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    file.write_all(text.as_bytes())?;
-    let mut permissions = file.as_file().metadata()?.permissions();
+    fs::create_dir_all(path.parent().unwrap_or(path))?;
+    // A damaged copy is read-only too.
+    _ = fs::remove_file(path);
+    dreamc_writes::replace(path, text.as_bytes())?;
+    let mut permissions = fs::metadata(path)?.permissions();
     permissions.set_readonly(true);
-    let file = file.persist(path)?;
-    file.set_permissions(permissions)
+    fs::set_permissions(path, permissions)
 }

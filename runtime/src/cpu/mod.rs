@@ -107,7 +107,7 @@ impl Backend for CpuDevice {
             return Ok(Box::new(CompiledPlan::Checked(CHECKED_PLANS.fetch_add(1, Ordering::Relaxed))));
         }
         let interruptible = module.tests.iter().any(|(_, timeout)| timeout.is_some());
-        let (mut jit, mut passes) = (Jit::for_kernels(), Vec::new());
+        let (mut jit, mut passes) = (Jit::default(), Vec::new());
         for pass in &plan.passes {
             let (entry, code) = jit.kernel(&plan.shapes, None, source(pass, interruptible))?;
             passes.push(CompiledPass::new(entry, code));

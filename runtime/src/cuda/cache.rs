@@ -3,7 +3,7 @@
 use etcetera::BaseStrategy;
 use sha2::{Digest, Sha256};
 use std::fs;
-use std::io::{self, Write};
+use std::io;
 use std::path::PathBuf;
 
 /// Past this in all, the oldest entries go.
@@ -62,12 +62,10 @@ impl Cache {
     /// Another process sees the whole entry or none.
     fn write(&self, key: &Key, contents: &[u8]) -> io::Result<()> {
         fs::create_dir_all(&self.folder)?;
-        // With the entries' own extension, one that a killed process leaves behind is trimmed in time.
-        let mut file = tempfile::NamedTempFile::with_suffix_in(format!(".{EXTENSION}"), &self.folder)?;
-        file.write_all(&key.checksum(contents))?;
-        file.write_all(contents)?;
-        file.persist(self.path(key))?;
-        Ok(())
+        let path = self.path(key);
+        // Whatever is there is no entry, and may be a link or a pipe.
+        _ = fs::remove_file(&path);
+        dreamc_writes::replace(&path, &[&key.checksum(contents), contents].concat())
     }
 
     fn trim(&self) -> io::Result<()> {

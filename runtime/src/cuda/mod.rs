@@ -5,6 +5,7 @@ mod context;
 mod gpus;
 mod kernel;
 mod nvrtc;
+mod places;
 mod submit;
 
 pub(crate) use gpus::{Candidate, candidates};

@@ -2,6 +2,7 @@
 //! version that it was built for, and only on the loader's path.
 #![allow(unsafe_code)]
 
+use super::places::LAYOUT;
 use cudarc::nvrtc::sys::nvrtcProgram;
 use libloading::Library;
 use std::env;
@@ -68,16 +69,7 @@ fn places() -> Vec<PathBuf> {
         Some(file) => return vec![file],
         None => {}
     }
-    let mut roots: Vec<PathBuf> =
-        ["CUDA_PATH", "CUDA_HOME", "CONDA_PREFIX"].into_iter().filter_map(variable).collect();
-    for environment in ["VIRTUAL_ENV", "CONDA_PREFIX"].into_iter().filter_map(variable) {
-        for python in entries(&environment.join("lib")).chain([environment.join("Lib")]) {
-            roots.extend(["cu13", "cuda_nvrtc"].map(|wheel| python.join("site-packages/nvidia").join(wheel)));
-        }
-    }
-    roots.extend(cfg!(unix).then(|| "/usr/local/cuda".into()));
-    let below: &[&str] = if cfg!(windows) { &["bin", "bin/x64", "bin/x86_64"] } else { &["lib64", "lib"] };
-    let installed = roots.iter().flat_map(|root| below.iter().flat_map(|below| in_folder(root.join(below))));
+    let installed = LAYOUT.folders(|name| env::var_os(name)).into_iter().flat_map(in_folder);
     FILES.into_iter().map(PathBuf::from).chain(installed.filter(|file| file.is_file())).collect()
 }
 

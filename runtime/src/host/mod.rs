@@ -11,12 +11,14 @@ mod registry;
 mod run;
 pub(crate) mod services;
 mod session;
+#[cfg_attr(all(windows, target_arch = "aarch64"), path = "stack/fiber.rs")]
+#[cfg_attr(not(all(windows, target_arch = "aarch64")), path = "stack/coroutine.rs")]
+mod stack;
 mod testing;
 #[cfg(test)]
 mod tests;
 
 pub use context::{Host, Stop};
-pub use library::whole_writes::replace as replace_file;
 pub use object::Object;
 pub use output::print_error;
 pub use registry::Registry;

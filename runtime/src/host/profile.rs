@@ -25,6 +25,6 @@ pub(super) fn write_profile(host: &Host) -> Result<(), String> {
     });
     let shaders: serde_json::Map<_, _> = shaders.collect();
     let report = serde_json::json!({ "device": state.device.take(), "shaders": shaders });
-    std::fs::write(path, format!("{report:#}\n"))
+    dreamc_writes::replace(path, format!("{report:#}\n").as_bytes())
         .map_err(|error| format!("cannot write {}: {error}", path.display()))
 }

@@ -6,10 +6,9 @@
 
 use super::faults::DeferredNans;
 use super::object::Kind;
+use super::stack::{self, WayOut};
 use super::{Host, Object, Registry, Stop};
 use crate::jit::Jit;
-use corosensei::stack::{DefaultStack, Stack};
-use corosensei::{Coroutine, CoroutineResult, Yielder};
 use dreamc_cranelift::KernelSource;
 use dreamc_cranelift::abi::{Control, Launch, Linker, Site};
 use dreamc_diagnostics::{Origin, Span};
@@ -30,7 +29,7 @@ const RESERVED_STACK_BYTES: usize = 16 << 20;
 
 thread_local! {
     /// The session whose code this thread is running, and the way out of that code.
-    static RUNNING: Cell<Option<(*const Session, *const Yielder<(), Stop>)>> = const { Cell::new(None) };
+    static RUNNING: Cell<Option<(*const Session, *const WayOut)>> = const { Cell::new(None) };
 }
 
 /// Its code, and the scratch memory that it needs.
@@ -63,7 +62,7 @@ impl Session {
             sites: RefCell::default(),
             kernels: RefCell::default(),
             deferred_nans: RefCell::default(),
-            jit: RefCell::new(Jit::for_program()),
+            jit: RefCell::default(),
         }
     }
 
@@ -79,9 +78,8 @@ impl Session {
     /// Compiled code is running, and no Rust frame since it began holds anything that must be dropped.
     pub(super) unsafe fn stop(stop: Stop) -> ! {
         let (_, way_out) = RUNNING.get().expect("compiled code is running");
-        // SAFETY: the yielder lives on the stack that is running.
-        unsafe { &*way_out }.suspend(stop);
-        unreachable!("stopped code is never resumed")
+        // SAFETY: the way out lives as long as the stack that is running, and the caller vouches for that stack.
+        unsafe { (*way_out).leave(stop) }
     }
 
     pub fn interrupt_flag(&self) -> Option<Arc<AtomicBool>> {
@@ -156,28 +154,19 @@ impl Session {
     fn enter<R: 'static>(&self, code: impl FnOnce() -> R + Copy + 'static) -> Result<R, Stop> {
         // A call is checked before it is made, so there must be room below the limit for any frame.
         let frame = self.jit.borrow().largest_frame();
-        let stack = DefaultStack::new(STACK_BYTES + RESERVED_STACK_BYTES + 2 * frame);
-        let stack = stack.map_err(|_| Stop::out_of_memory())?;
-        let stack_limit = (stack.limit().get() + RESERVED_STACK_BYTES + frame) as u64;
         let (outer, outer_control) = (RUNNING.get(), self.control.get());
-        self.control.set(Control { stack_limit, ..outer_control });
-
         let session = ptr::from_ref(self);
-        let mut coroutine = Coroutine::with_stack(stack, move |way_out: &Yielder<(), Stop>, ()| {
+        let control = self.control.as_ptr();
+        let outcome = stack::run(STACK_BYTES + RESERVED_STACK_BYTES + 2 * frame, move |end, way_out| {
+            let stack_limit = (end + RESERVED_STACK_BYTES + frame) as u64;
+            // SAFETY: the session outlives this call, and its `Cell` is lent to no one.
+            unsafe { control.write(Control { stack_limit, ..outer_control }) };
             RUNNING.set(Some((session, ptr::from_ref(way_out))));
             code()
         });
-        let outcome = coroutine.resume(());
         RUNNING.set(outer);
         self.control.set(Control { thread: self.thread(), ..outer_control });
-        match outcome {
-            CoroutineResult::Return(result) => Ok(result),
-            CoroutineResult::Yield(stop) => {
-                // SAFETY: `stop` demands that nothing on that stack needs dropping.
-                unsafe { coroutine.force_reset() };
-                Err(stop)
-            }
-        }
+        outcome
     }
 }
 

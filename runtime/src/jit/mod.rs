@@ -3,16 +3,13 @@
 
 mod math;
 
-use cranelift_jit::{ArenaMemoryProvider, JITBuilder, JITModule};
+use cranelift_jit::{JITBuilder, JITModule};
 use cranelift_module::FuncId;
 use dreamc_cranelift::abi::{Linker, Service};
 use dreamc_cranelift::{Compiler, KernelCode, KernelSource};
 use dreamc_diagnostics::Diagnostic;
 use dreamc_ir::{Function, FunctionId, Module};
 use std::mem::ManuallyDrop;
-
-/// The address space set aside for a program's code, so that all of it is within reach of a call.
-const CODE_SPACE: usize = 1 << 30;
 
 const FLAGS: &[(&str, &str)] = &[
     ("opt_level", "speed"),
@@ -46,29 +43,15 @@ fn service_address(service: Service) -> u64 {
     code.expose_provenance() as u64
 }
 
+impl Default for Jit {
+    fn default() -> Self {
+        let builder = JITBuilder::with_flags(FLAGS, cranelift_module::default_libcall_names());
+        let backend = JITModule::new(builder.expect("the flags are valid"));
+        Self { backend: ManuallyDrop::new(backend), compiler: Compiler::new(service_address) }
+    }
+}
+
 impl Jit {
-    /// For kernels that call no compiled function.
-    pub fn for_kernels() -> Self {
-        Self::with(Self::builder())
-    }
-
-    pub fn for_program() -> Self {
-        let mut builder = Self::builder();
-        // Where address space is short, the default memory serves all but the largest programs.
-        if let Ok(arena) = ArenaMemoryProvider::new_with_size(CODE_SPACE) {
-            builder.memory_provider(Box::new(arena));
-        }
-        Self::with(builder)
-    }
-
-    fn builder() -> JITBuilder {
-        JITBuilder::with_flags(FLAGS, cranelift_module::default_libcall_names()).expect("the flags are valid")
-    }
-
-    fn with(builder: JITBuilder) -> Self {
-        Self { backend: ManuallyDrop::new(JITModule::new(builder)), compiler: Compiler::new(service_address) }
-    }
-
     pub fn largest_frame(&self) -> usize {
         self.compiler.largest_frame() as usize
     }

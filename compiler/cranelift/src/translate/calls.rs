@@ -64,7 +64,12 @@ impl Translator<'_> {
     fn import(&mut self, callee: FunctionId) -> Outcome<clif::FuncRef> {
         let code = *self.environment.functions.get(&callee).ok_or_else(|| self.unexpected("a call"))?;
         let imported = self.imports.functions.entry(callee);
-        Ok(*imported.or_insert_with(|| self.backend.declare_func_in_func(code, self.builder.func)))
+        Ok(*imported.or_insert_with(|| {
+            let imported = self.backend.declare_func_in_func(code, self.builder.func);
+            // Code lies wherever the system finds memory, which may be out of a near call's reach.
+            self.builder.func.dfg.ext_funcs[imported].colocated = false;
+            imported
+        }))
     }
 
     pub(super) fn function_address(&mut self, callee: FunctionId) -> Outcome<clif::Value> {

@@ -1,6 +1,5 @@
 //! Files. What can fail returns a [`Failure`] and its message before any other result.
 
-use super::whole_writes;
 use crate::host::{Host, Object, Registry, Stop, output};
 use dreamc_diagnostics::FileId;
 use std::fs::{self, File};
@@ -31,7 +30,7 @@ pub(super) fn register(registry: &mut Registry) {
         load(&path, |bytes| fitting(Object::byte_array(&bytes)))
     });
     registry.add("file_write_text", |_: &Host, path: String, text: String, append: bool| {
-        write(&path, Ok(text), if append { whole_writes::append } else { whole_writes::replace })
+        write(&path, Ok(text), if append { dreamc_writes::append } else { dreamc_writes::replace })
     });
     registry.add("file_write_bytes", |_: &Host, path: String, bytes: Object| save(&path, Ok(bytes.bytes())));
     registry.add("file_beside_program", |host: &Host, path: String| {
@@ -90,7 +89,7 @@ pub(super) fn load<T: Default>(
 
 /// Replaces a file with `bytes`, if they could be made. Also gives their number.
 pub(super) fn save(path: &str, bytes: Result<impl AsRef<[u8]>, Fault>) -> Result<(i32, String, i64), Stop> {
-    write(path, bytes, whole_writes::replace)
+    write(path, bytes, dreamc_writes::replace)
 }
 
 /// An object that may have been too large to make.

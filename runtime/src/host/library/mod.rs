@@ -9,7 +9,6 @@ mod system;
 mod tables;
 mod tensors;
 mod text;
-pub(super) mod whole_writes;
 
 pub(super) use numbers::float_text;
 
