@@ -16,6 +16,7 @@ mod fmt;
 mod gemm;
 mod gradcheck;
 mod host;
+mod kernels;
 mod language;
 mod library;
 mod lsp;

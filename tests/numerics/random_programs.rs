@@ -4,9 +4,9 @@
 //! `DREAM_SEED` the number of the first. All run on the CPU device, and one in `DREAM_GPU_EVERY` on the
 //! host and the GPU paths too.
 
-use super::generator::{Program, Random, SHARED, Trace};
+use super::generator::{Program, SHARED, Trace};
 use super::harness::{Case, Point, Sample, differences, faults};
-use crate::support::devices_for_long_loops;
+use crate::support::{Random, devices_for_long_loops, setting, shrink};
 
 const BATCH: usize = 10;
 const POINTS: usize = 5;
@@ -23,11 +23,6 @@ fun OUTER(a: float, b: float, c: float, n: int): float {
     GpuDiff.backward4(INNER, ref p, ref q, ref r, n, c);
     return q.derivative() + GpuDiff.forward4(INNER, GpuDiffPair(a, b), GpuDiffPair(b), GpuDiffPair(c), n).derivative();
 }";
-
-fn setting(name: &str, default: u64) -> u64 {
-    std::env::var(name)
-        .map_or(default, |text| text.parse().unwrap_or_else(|_| panic!("{name} must be a number")))
-}
 
 #[derive(Clone)]
 struct Trial {
@@ -94,22 +89,15 @@ impl Trial {
     }
 
     /// The smallest relative found that still fails, with its fault.
-    fn shrunk(mut self, mut fault: String, devices: &[&str]) -> String {
-        let mut position = 0;
-        while let Some(program) = self.program.smaller().into_iter().nth(position) {
-            let candidate = Self { program, ..self.clone() };
-            let case = candidate.case();
-            let found = if case.samples.is_empty() {
-                None
-            } else {
-                faults(SHARED, &[&case], devices, TOLERANCE, 1.0).pop()
-            };
-            match found {
-                Some((_, found)) => (self, fault) = (candidate, found),
-                None => position += 1,
-            }
-        }
-        format!("program {}: {fault}\n{SHARED}{}", self.number, self.case().source)
+    fn shrunk(self, fault: String, devices: &[&str]) -> String {
+        let relatives = |trial: &Self| {
+            trial.program.smaller().into_iter().map(|program| Self { program, ..trial.clone() }).collect()
+        };
+        let (trial, fault) = shrink((self, fault), relatives, |trial| {
+            let case = Some(trial.case()).filter(|case| !case.samples.is_empty())?;
+            faults(SHARED, &[&case], devices, TOLERANCE, 1.0).pop().map(|(_, fault)| fault)
+        });
+        format!("program {}: {fault}\n{SHARED}{}", trial.number, trial.case().source)
     }
 }
 

@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use tempfile::TempDir;
+use std::time::{Duration, Instant};
+use tempfile::{NamedTempFile, TempDir};
 
 #[derive(Debug)]
 pub struct Output {
@@ -11,13 +12,36 @@ pub struct Output {
     pub stderr: String,
 }
 
-impl Output {
-    /// Runs `command`. If a signal ends it, the status is -1.
-    pub fn unchecked(command: &mut Command) -> Self {
-        let output = command.output().expect("dreamc starts");
+impl From<std::process::Output> for Output {
+    fn from(output: std::process::Output) -> Self {
         let [stdout, stderr] =
             [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
         Self { status: output.status.code().unwrap_or(-1), stdout, stderr }
+    }
+}
+
+impl Output {
+    /// Runs `command`. If a signal ends it, the status is -1.
+    pub fn unchecked(command: &mut Command) -> Self {
+        command.output().expect("dreamc starts").into()
+    }
+
+    /// `unchecked`, or None if `command` had to be killed after `limit`.
+    pub fn within(limit: Duration, command: &mut Command) -> Option<Self> {
+        // Files never fill up, as pipes that no one reads do.
+        let [stdout, stderr] = [(); 2].map(|()| NamedTempFile::new().expect("a temporary file"));
+        let open = |file: &NamedTempFile| file.reopen().expect("a writable file");
+        let mut child = command.stdout(open(&stdout)).stderr(open(&stderr)).spawn().expect("dreamc starts");
+        let start = Instant::now();
+        while child.try_wait().expect("a child").is_none() {
+            if start.elapsed() > limit {
+                let _ = child.kill().and_then(|()| child.wait());
+                return None;
+            }
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        let [stdout, stderr] = [stdout, stderr].map(|file| std::fs::read(file).expect("a readable file"));
+        Some(Self::from(std::process::Output { status: child.wait().expect("a child"), stdout, stderr }))
     }
 
     /// Runs `command`, which must end by itself and without a fault of ours.

@@ -10,6 +10,7 @@ mod command;
 mod devices;
 mod diagnostics;
 mod programs;
+mod random;
 
 pub use command::{Output, Scratch, dreamc, run};
 pub use devices::{devices, devices_for_long_loops, gpu_devices, leave_out};
@@ -18,3 +19,4 @@ pub use programs::{
     assert_prints, assert_prints_everywhere, assert_prints_with, directives, dream_files, for_each,
     repository,
 };
+pub use random::{Random, Shrinkable, setting, shrink, smaller};

@@ -1,7 +1,8 @@
 //! Random statements and functions.
 
+use super::Generator;
 use super::tree::{FIRST_FREE_SLOT, Function, Kind, LoopForm, Statement, VARIABLES, Value, code};
-use super::{Generator, Random};
+use crate::support::Random;
 
 const KINDS: [Kind; 5] = [Kind::Float, Kind::Float, Kind::Vector, Kind::Body, Kind::Array];
 const FORMS: [LoopForm; 5] =

@@ -1,5 +1,6 @@
 //! A random program: its text, its value, and its smaller relatives.
 
+use crate::support::{Shrinkable, smaller};
 use std::fmt::Write;
 use std::rc::Rc;
 
@@ -374,28 +375,7 @@ impl Program {
     }
 }
 
-fn smaller(statements: &[Statement]) -> Vec<Vec<Statement>> {
-    let mut found = Vec::new();
-    for (k, statement) in statements.iter().enumerate() {
-        let mut replace =
-            |with: &[Statement]| found.push([&statements[..k], with, &statements[k + 1..]].concat());
-        replace(&[]);
-        if let Statement::If(_, then, otherwise) = statement {
-            replace(then);
-            replace(otherwise);
-        }
-        for position in 0..statement.clone().blocks().len() {
-            for block in smaller(statement.clone().blocks()[position]) {
-                let mut changed = statement.clone();
-                *changed.blocks()[position] = block;
-                replace(&[changed]);
-            }
-        }
-    }
-    found
-}
-
-impl Statement {
+impl Shrinkable for Statement {
     fn blocks(&mut self) -> Vec<&mut Vec<Statement>> {
         match self {
             Self::Scope { body, .. } | Self::Loop { body, .. } => vec![body],
@@ -403,5 +383,9 @@ impl Statement {
             Self::Switch(_, cases) => cases.iter_mut().collect(),
             _ => Vec::new(),
         }
+    }
+
+    fn is_branch(&self) -> bool {
+        matches!(self, Self::If(..))
     }
 }
