@@ -5,10 +5,9 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use std::collections::BTreeMap;
 use std::fs::{self, Permissions};
-use std::io::Read;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::os::unix::process::ExitStatusExt;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command};
 use std::time::Duration;
 
 /// No file may grow past one block, as if the disk were full.
@@ -123,41 +122,50 @@ fn every_command_that_fails_to_write_leaves_the_folder_as_it_was() {
     }
 }
 
-/// Starts a program that does nothing but write, and waits until it does.
+/// Starts a program that does nothing but write, and waits until it is in the middle of that.
 fn start_writing(scratch: &Scratch, setup: &str) -> Child {
     let source = r#"import system.io;
         async fun main(): Result<Unit, IoError> {
-            let bytes = Array.alloc<byte>(100000);
-            File.write_bytes("saved", bytes).await?;
-            File.write("/dev/stdout", "!").await?;
-            for (let _ in 0..100000) {
-                File.write_bytes("saved", bytes).await?;
+            let text = "x".repeat(1000).repeat(30000);
+            for (let _ in 0..1000) {
+                File.write("saved", "").await?;
+                File.append("saved", text).await?;
             }
         }"#;
     scratch.write("main.dream", source);
-    let mut child = after(setup, scratch, "run main.dream").stdout(Stdio::piped()).spawn().unwrap();
-    child.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+    let mut child = after(setup, scratch, "run main.dream").spawn().unwrap();
+    // Only Linux is known to show a file's length during a write.
+    while !saved_bytes(scratch).is_some_and(|bytes| !is_whole(bytes) || !cfg!(target_os = "linux")) {
+        assert_eq!(child.try_wait().unwrap(), None);
+        std::thread::sleep(Duration::from_micros(200));
+    }
     child
 }
 
+fn saved_bytes(scratch: &Scratch) -> Option<u64> {
+    fs::metadata(scratch.path("saved")).ok().map(|about| about.len())
+}
+
+fn is_whole(bytes: u64) -> bool {
+    [0, 30_000_000].contains(&bytes)
+}
+
 fn send(child: &Child, signal: Signal) {
-    std::thread::sleep(Duration::from_millis(20));
     kill(Pid::from_raw(child.id() as i32), signal).unwrap();
 }
 
 #[test]
 fn an_interrupted_write_leaves_a_whole_file_and_no_other() {
-    let scratch = Scratch::empty();
     for signal in [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP] {
+        let scratch = Scratch::empty();
         let mut child = start_writing(&scratch, ":");
         send(&child, signal);
         // Tests that run in the background, or under `nohup`, pass on that a signal is ignored.
         send(&child, Signal::SIGTERM);
         let ended_by = child.wait().unwrap().signal();
         assert!([Some(signal as i32), Some(Signal::SIGTERM as i32)].contains(&ended_by), "{ended_by:?}");
-        let left = contents(&scratch, "");
-        assert_eq!(Vec::from_iter(left.keys()), ["main.dream", "saved"]);
-        assert_eq!(left["saved"].len(), 100000);
+        assert_eq!(Vec::from_iter(contents(&scratch, "").keys()), ["main.dream", "saved"]);
+        assert!(saved_bytes(&scratch).is_some_and(is_whole), "{:?}", saved_bytes(&scratch));
     }
 }
 
