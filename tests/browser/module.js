@@ -89,6 +89,7 @@ export default async function () {
   await refuses(() => particles.asFloats(), "more than floats");
   await refuses(() => total.buffers.terms(device, 2 ** 40), "cannot hold");
   await refuses(() => total(device, 1, { buffer: sum.buffer, length: 2 }, slopes), "no room for 2");
+  await refuses(() => kick(device, 2, ring.buffer, push, 1), "particles ends within an element of 48 bytes");
   await refuses(() => slope(device, 2, values, sum), "values and slopes must be equally long");
   await refuses(() => apply(device, 1, terms, slopes), "a layer from 20 to 2 values");
   await refuses(() => apply(device, 1, terms.buffer, slopes), "elements, not 1000");

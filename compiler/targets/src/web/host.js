@@ -175,6 +175,10 @@ function bind(device, parameter, given) {
   }
   const { buffer, length } = given instanceof GPUBuffer ? { buffer: given, length: Math.floor(given.size / stride) } : (given ?? {});
   if (!(buffer instanceof GPUBuffer)) throw new TypeError(`${name} must be a buffer`);
+  // Less than a word may be padding.
+  if (buffer === given && buffer.size % stride >= 4) {
+    throw new RangeError(`${name} ends within an element of ${stride} bytes; pass { buffer, length } to use a part of it`);
+  }
   if (!isCount(length) || length * stride > buffer.size) throw new RangeError(`${name} has no room for ${length} elements`);
   if (length !== (parameter.length ?? length)) throw new RangeError(`${name} takes ${parameter.length} elements, not ${length}`);
   const most = device.limits.maxStorageBufferBindingSize;
