@@ -77,7 +77,7 @@ impl Diagnostic {
             code: found.code.to_string(),
             message: found.message.clone(),
             labels: labels.collect(),
-            notes: found.notes.clone(),
+            notes: found.all_notes(sources),
             help: found.help.clone(),
             rendered: found.render(sources, false),
         }

@@ -69,7 +69,7 @@ fn check_needs_no_main_and_is_silent() {
 
 #[test]
 fn check_writes_json() {
-    let scratch = Scratch::with_main("let a = \"é\" \"\\\"\";\nlet b = 2 * 7 % 4;\n");
+    let scratch = Scratch::with_main("let a = \"é\" + missing;\nfun f() { let unused = 1; }\n");
     let output = scratch.dreamc(&["check", "main.dream", "--message-format", "json"]);
     assert_eq!((output.status, output.stderr.as_str()), (1, ""));
     let messages: Vec<Value> =
@@ -78,8 +78,8 @@ fn check_writes_json() {
         messages.iter().map(|it| it["severity"].as_str().unwrap()).collect::<Vec<_>>(),
         ["error", "warning"]
     );
-    assert_eq!(messages[0]["code"], "D0110");
-    assert_eq!(messages[0]["labels"][0]["start"], serde_json::json!({ "line": 1, "column": 13 }));
+    assert_eq!(messages[0]["code"], "D0200");
+    assert_eq!(messages[0]["labels"][0]["start"], serde_json::json!({ "line": 1, "column": 15 }));
 }
 
 #[test]

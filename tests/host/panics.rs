@@ -40,7 +40,6 @@ fun by_ratio(a: int, b: int): int {
 @test fun substring() { System.println("abc".substring(opaque(2), 1)); } // substring 2..1 is out of range
 @test fun repeated() { System.println("abc".repeat(opaque(1000000000))); } // cannot have length 3000000000
 @test fun long_range() { for (let _ in opaque(-2)..0x7FFFFFFF) {} } // more steps than an `int` can count
-@test fun long_descent() { for (let _ in 2..opaque(-0x7FFFFFFF)) {} } // more steps than an `int` can count
 @test fun late_index() { let a = [0; 40]; for (let i in 0..opaque(50)) { a[i + 1] = i; } } // index 40 is out of range for length 40
 @test fun early_index() { let a = [0; 40]; for (let i in 0..opaque(30)) { a[20 - i] = i; } } // index -1 is out of range for length 40
 @test fun wrapped_index() { let (a, far) = ([0; 40], opaque(1 << 28)); for (let i in 0..opaque(17)) { a[i * far] = i; } } // index 268435456 is out

@@ -177,12 +177,9 @@ fun host(device: GpuDevice, floats: GpuBuffer<float>, ints: GpuBuffer<int>, grid
 fn warnings() {
     assert_snapshot!(diagnostics(
         "
-async fun work(): int { return 1; }
-async fun main(): void {
+fun main(): void {
     let unused = 1;
     let _quiet = 2;
-    work();
-    let pending = work();
     for (let i in 0..3) {
         switch (i) {
             case 0: System.println(switch (i) { n => n, 1 => 0 }); break;

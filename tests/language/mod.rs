@@ -3,6 +3,7 @@
 mod declarations;
 mod expressions;
 mod limits;
+mod mistakes;
 mod modules;
 mod signatures;
 

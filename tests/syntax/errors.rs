@@ -126,11 +126,6 @@ print(1);"
 }
 
 #[test]
-fn precedence_unlike_c() {
-    assert_snapshot!(diagnostics("fun f(a: int): int {\n    return a * 7 % 4;\n}"));
-}
-
-#[test]
 fn unsupported_feature() {
     assert_snapshot!(diagnostics("interface Shape {\n    fun area(): float;\n}"));
 }

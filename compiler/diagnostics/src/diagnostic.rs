@@ -32,6 +32,16 @@ pub struct Label {
     pub message: String,
 }
 
+/// A change to the text that settles a diagnostic, and that an editor can make.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Fix {
+    pub title: String,
+    /// The text that messages show with the edits made.
+    pub span: Span,
+    /// What replaces each part of it, in order. An empty part is an insertion.
+    pub edits: Vec<(Span, String)>,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Diagnostic {
     pub severity: Severity,
@@ -41,12 +51,21 @@ pub struct Diagnostic {
     pub labels: Vec<Label>,
     pub notes: Vec<String>,
     pub help: Option<String>,
+    pub fixes: Box<[Fix]>,
 }
 
 impl Diagnostic {
     pub fn new(severity: Severity, code: Code, message: impl Into<String>) -> Self {
         let message = message.into();
-        Self { severity, code, message, labels: Vec::new(), notes: Vec::new(), help: None }
+        Self {
+            severity,
+            code,
+            message,
+            labels: Vec::new(),
+            notes: Vec::new(),
+            help: None,
+            fixes: Box::default(),
+        }
     }
 
     pub fn error(code: Code, message: impl Into<String>) -> Self {
@@ -80,6 +99,12 @@ impl Diagnostic {
     #[must_use]
     pub fn help(mut self, help: impl Into<String>) -> Self {
         self.help = Some(help.into());
+        self
+    }
+
+    #[must_use]
+    pub fn fix(mut self, title: impl Into<String>, span: Span, edits: Vec<(Span, String)>) -> Self {
+        self.fixes = self.fixes.into_iter().chain([Fix { title: title.into(), span, edits }]).collect();
         self
     }
 

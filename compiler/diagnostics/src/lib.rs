@@ -7,6 +7,6 @@ mod progress;
 mod render;
 mod source;
 
-pub use diagnostic::{Code, Diagnostic, Label, Severity, has_errors};
+pub use diagnostic::{Code, Diagnostic, Fix, Label, Severity, has_errors};
 pub use progress::{current_work, working_on};
 pub use source::{FileId, Location, Origin, SourceFile, Sources, Span};

@@ -1,6 +1,6 @@
 //! Diagnostics as text for people and as JSON for tools.
 
-use crate::{Diagnostic, FileId, Location, Severity, Sources};
+use crate::{Diagnostic, FileId, Fix, Location, Severity, Sources};
 use codespan_reporting::term::termcolor::Buffer;
 use codespan_reporting::{diagnostic as report, files, term};
 use serde_json::json;
@@ -9,7 +9,29 @@ use std::ops::Range;
 /// A longer line is not shown: its labels become notes that give their positions.
 const LONGEST_LINE: usize = 1000;
 
+impl Fix {
+    /// Its title, and the changed text on one line.
+    pub fn describe(&self, sources: &Sources) -> String {
+        let (text, mut changed, mut at) =
+            (&sources.file(self.span.file).text, String::new(), self.span.start);
+        for (part, new) in &self.edits {
+            changed.extend([text.get(at as usize..part.start as usize).unwrap_or_default(), new]);
+            at = part.end;
+        }
+        changed += text.get(at as usize..self.span.end as usize).unwrap_or_default();
+        if changed.len() > LONGEST_LINE {
+            return self.title.clone();
+        }
+        format!("{}: `{}`", self.title, changed.lines().map(str::trim).collect::<Vec<_>>().join(" "))
+    }
+}
+
 impl Diagnostic {
+    /// Its notes, and then one for each fix.
+    pub fn all_notes(&self, sources: &Sources) -> Vec<String> {
+        self.notes.iter().cloned().chain(self.fixes.iter().map(|fix| fix.describe(sources))).collect()
+    }
+
     pub fn render(&self, sources: &Sources, colour: bool) -> String {
         let severity = match self.severity {
             Severity::Note => report::Severity::Note,
@@ -33,7 +55,7 @@ impl Diagnostic {
             };
             report::Label::new(style, label.span.file, label.span.range()).with_message(&label.message)
         });
-        let notes = self.notes.iter().map(|note| format!("note: {note}"));
+        let notes = self.all_notes(sources).into_iter().map(|note| format!("note: {note}"));
         let help = self.help.iter().map(|help| format!("help: {help}"));
         let report = report::Diagnostic::new(severity)
             .with_code(self.code)
@@ -67,7 +89,7 @@ impl Diagnostic {
             "code": self.code.to_string(),
             "message": self.message,
             "labels": labels.collect::<Vec<_>>(),
-            "notes": self.notes,
+            "notes": self.all_notes(sources),
             "help": self.help,
         })
     }

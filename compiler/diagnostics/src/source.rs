@@ -24,6 +24,16 @@ impl Span {
         Self { end: last.end.max(self.end), ..self }
     }
 
+    /// The empty span at its start.
+    pub fn before(self) -> Self {
+        Self { end: self.start, ..self }
+    }
+
+    /// The empty span at its end.
+    pub fn after(self) -> Self {
+        Self { start: self.end, ..self }
+    }
+
     pub fn range(self) -> Range<usize> {
         self.start as usize..self.end as usize
     }

@@ -81,8 +81,9 @@ fn transform(
     inline_small_functions(module, module.reachable(prepared), |_| {})?;
 
     let mut debugged = Vec::new();
-    for shader in shaders {
-        let function = flattened_shader(module, shader, options, differentiator)?;
+    for (number, shader) in shaders.into_iter().enumerate() {
+        let threads = module.shaders[number].workgroup_size.iter().product();
+        let function = flattened_shader(module, shader, threads, options, differentiator)?;
         module.functions[shader] = function;
         debugged.extend(module.references(shader));
     }
@@ -150,6 +151,7 @@ fn loops_over_heap(function: &Function) -> bool {
 fn flattened_shader(
     module: &mut Module,
     shader: FunctionId,
+    threads: u32,
     options: &Options,
     differentiator: &mut Differentiator,
 ) -> Result<Function, Diagnostic> {
@@ -158,6 +160,7 @@ fn flattened_shader(
     // A derivative may hold calls and requests of its own.
     loop {
         inline_calls(module, &mut function, |_| true)?;
+        dreamc_passes::clear_workgroup_arrays(module, &mut function, threads)?;
         dreamc_passes::hoist_workgroup_arrays(&mut function);
         settle(&mut function, Op::OnHost, false);
         if !options.checked {

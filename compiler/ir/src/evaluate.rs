@@ -1,6 +1,6 @@
 //! What the arithmetic operations compute: the reference for folding and for every back end.
 
-use crate::{Binary, Compare, Constant, Op, Scalar, Unary};
+use crate::{Binary, Compare, Constant, Op, PairOp, Scalar, Unary};
 
 impl Op {
     /// The result for constant operands; `None` if the operation is not arithmetic or would fault.
@@ -12,6 +12,12 @@ impl Op {
             (Op::Select, &[condition, yes, no]) => Some(if condition.as_bool()? { yes } else { no }),
             (Op::Convert(to), &[x]) => convert(x, *to),
             (Op::Bitcast(to), &[x]) => Some(Constant { item: (*to).into(), bits: x.bits }),
+            (Op::PackHalves, &[low, high]) => {
+                Some(Constant::integer(Scalar::U32, (high.bits << 16 | low.bits).into()))
+            }
+            (Op::Pair(PairOp::Half(half)), &[word]) => {
+                Some(Constant { item: Scalar::F16.into(), bits: word.bits >> (16 * half) & 0xffff })
+            }
             (Op::Fma, &[x, y, z]) => {
                 let scalar = x.scalar()?;
                 let (x, y, z) = (x.as_float()?, y.as_float()?, z.as_float()?);

@@ -23,9 +23,9 @@ impl Lowering<'_, '_> {
             ExprKind::Loop { id, condition, tests_first, body, step } => {
                 self.breakable(*id, |this| this.repeat_while(*id, condition, *tests_first, body, step));
             }
-            ExprKind::Range { id, variable, bounds, may_descend, body } => {
+            ExprKind::Range { id, variable, bounds, body } => {
                 let (start, end) = (self.expr(&bounds[0])[0], self.expr(&bounds[1])[0]);
-                self.breakable(*id, |this| this.count(*id, *variable, [start, end], *may_descend, body));
+                self.breakable(*id, |this| this.count(*id, *variable, [start, end], body));
             }
             ExprKind::Breakable(id, body) => self.breakable(*id, |this| drop(this.expr(body))),
             ExprKind::Break(id) => self.exit(self.loops[&id.0][0]),
@@ -78,14 +78,7 @@ impl Lowering<'_, '_> {
         }
     }
 
-    fn count(
-        &mut self,
-        id: LoopId,
-        variable: LocalId,
-        [start, end]: [Value; 2],
-        may_descend: bool,
-        body: &Expr,
-    ) {
+    fn count(&mut self, id: LoopId, variable: LocalId, [start, end]: [Value; 2], body: &Expr) {
         let int = |this: &mut Self, op, x, y| this.folded(Op::Binary(op), &[x, y], ir::Type::I32);
         let is_from_zero = self.b.integer(start) == Some(0);
         let mut count = end;
@@ -93,48 +86,19 @@ impl Lowering<'_, '_> {
             let top = int(self, Binary::Max, start, end);
             count = int(self, Binary::Subtract, top, start);
         }
-        // The distances that may be beyond the largest `int`, and so have wrapped.
-        let mut distances = Vec::new();
-        if self.b.integer(start).is_none_or(|start| start < 0) {
-            distances.push(count);
-            count = self.at_most_largest(count);
-        }
-        let is_reversed =
-            may_descend.then(|| self.folded(Op::Compare(Compare::Greater), &[start, end], ir::Type::BOOL));
-        let descends =
-            is_reversed.filter(|&is_reversed| is_reversed != self.b.bool(false)).map(|is_reversed| {
-                let on_host = self.b.value(Op::OnHost, &[], Scalar::Bool);
-                self.b.binary(Binary::And, on_host, is_reversed)
-            });
-        if let Some(descends) = descends {
-            let downward = int(self, Binary::Subtract, start, end);
-            // A known start bounds the end instead, which leaves the count's range plain to see.
-            let steps = match self.b.integer(start).filter(|&start| start >= 0) {
-                Some(first) => {
-                    let lowest = self.b.i32(first as i32 - i32::MAX);
-                    let end = int(self, Binary::Max, end, lowest);
-                    int(self, Binary::Subtract, start, end)
-                }
-                None => self.at_most_largest(downward),
-            };
-            let none = self.b.i32(0);
-            count = self.b.select(descends, steps, count);
-            distances.push(self.b.select(descends, downward, none));
-        }
+        // From a negative start, it may be beyond the largest `int`, and so have wrapped.
+        let distance = self.b.integer(start).is_none_or(|start| start < 0).then_some(count);
+        let count = distance.map_or(count, |distance| self.at_most_largest(distance));
         let (step, span) = (self.b.new_value(ir::Type::I32), self.b.span);
         self.b.open();
-        let mut position = if is_from_zero { step } else { self.b.binary(Binary::Add, start, step) };
-        if let Some(descends) = descends {
-            let downward = self.b.binary(Binary::Subtract, start, step);
-            position = self.b.select(descends, downward, position);
-        }
+        let position = if is_from_zero { step } else { self.b.binary(Binary::Add, start, step) };
         self.bind(variable, vec![position]);
         self.block(self.loops[&id.0][1], |this| drop(this.expr(body)));
         let region = self.close(vec![step], Vec::new());
         self.b.emit_repeat(count, &[], region);
         // A range that is left early may be of any length.
         self.b.span = span;
-        distances.into_iter().for_each(|distance| self.b.check_steps(distance));
+        distance.into_iter().for_each(|distance| self.b.check_steps(distance));
     }
 
     fn at_most_largest(&mut self, distance: Value) -> Value {

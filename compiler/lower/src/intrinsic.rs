@@ -25,6 +25,7 @@ impl Lowering<'_, '_> {
                 };
                 (0..leaves.len()).map(each).collect()
             }
+            Intrinsic::BitCast(from) => self.bit_cast(&args, *from, ty),
             Intrinsic::NewArray => self.new_sequence(ty, args[0]),
             Intrinsic::SetCodeUnit => {
                 let (place, unit) = (self.code_unit(args[0], args[1]), self.b.convert(args[2], Scalar::U16));

@@ -9,6 +9,7 @@
 //! - Every function of the user's is lowered, and as much of the library as they reach.
 
 mod alias;
+mod bit_cast;
 mod call;
 mod closure;
 mod control;

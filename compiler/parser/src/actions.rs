@@ -139,7 +139,7 @@ impl<'a> Context<'a> {
 
     /// Arithmetic as a type argument.
     pub fn constant_type(&mut self, first: Expr, rest: Vec<(Infix, Span, Expr)>) -> Type {
-        let value = self.group(Operands { first, rest });
+        let value = Operands { first, rest }.grouped();
         Type { span: value.span, kind: TypeKind::Constant(Box::new(value)) }
     }
 

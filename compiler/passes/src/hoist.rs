@@ -1,7 +1,7 @@
 //! Moves what a loop computes again and again to just before it.
 
 use crate::Settings;
-use dreamc_ir::{Effects, Function, Inst, Op, Region, Value};
+use dreamc_ir::{Effects, Function, Inst, Region, Value};
 use rustc_hash::FxHashSet;
 
 pub(crate) fn hoist_invariants(function: &mut Function, settings: Settings) {
@@ -31,15 +31,4 @@ fn hoist(region: &mut Region, movable: &impl Fn(&Inst) -> bool) {
         }
         region.insts.push(inst);
     }
-}
-
-/// Declares every workgroup array at the start, so that copying a loop's body makes no new ones.
-pub fn hoist_workgroup_arrays(function: &mut Function) {
-    let mut arrays = Vec::new();
-    let mut extract = |region: &mut Region| {
-        arrays.extend(region.insts.extract_if(.., |inst| matches!(inst.op, Op::WorkgroupArray { .. })));
-    };
-    extract(&mut function.body);
-    function.body.walk_mut(&mut |inst| inst.regions.iter_mut().for_each(&mut extract));
-    function.body.insts.splice(0..0, arrays);
 }

@@ -17,10 +17,10 @@ mod scopes;
 mod simplify;
 mod structurize;
 mod unroll;
+mod workgroup_arrays;
 
 pub use buffer_choice::resolve_buffer_choices;
 pub use dead_code::{Liveness, prune};
-pub use hoist::hoist_workgroup_arrays;
 pub use inline::inline_calls;
 pub use optimize::{Settings, optimize, optimize_with};
 pub use places::Places;
@@ -29,3 +29,4 @@ pub use ranges::{Range, Ranges};
 pub use scopes::repair_scopes;
 pub use structurize::structurize;
 pub use unroll::weight;
+pub use workgroup_arrays::{clear_workgroup_arrays, hoist_workgroup_arrays};

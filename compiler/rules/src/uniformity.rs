@@ -7,7 +7,7 @@
 use crate::codes;
 use crate::memory::written_buffers;
 use dreamc_diagnostics::{Diagnostic, Span};
-use dreamc_ir::{Axis, Builtin, Function, Inst, Op, Region, Type, Value};
+use dreamc_ir::{Axis, Builtin, Function, Inst, Op, Region, Type, Value, any_inst};
 use dreamc_passes::Places;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::VecDeque;
@@ -193,8 +193,15 @@ pub(crate) fn check_barriers(function: &Function, workgroup_size: [u32; 3]) -> V
         if !conditions.insert(condition) {
             continue;
         }
-        let what =
-            if matches!(barrier.op, Op::Barrier(_)) { "barrier" } else { "cooperative-matrix operation" };
+        let is_its_array =
+            |inst: &Inst| matches!(inst.op, Op::WorkgroupArray { .. }) && inst.span == barrier.span;
+        let what = match barrier.op {
+            Op::Barrier(_) if any_inst(&function.body.insts, is_its_array) => {
+                "`workgroup_array`, which they clear together in each step of the loop"
+            }
+            Op::Barrier(_) => "barrier",
+            _ => "cooperative-matrix operation",
+        };
         let mut error = Diagnostic::error(
             codes::DIVERGENT_BARRIER,
             format!("some threads of the workgroup may not reach this {what}"),

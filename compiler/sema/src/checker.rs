@@ -26,7 +26,7 @@ pub(crate) struct Checker<'a> {
     pub notes: Option<Notes>,
     nesting: u32,
     library_files: FxHashSet<FileId>,
-    diagnostics: Vec<Diagnostic>,
+    pub diagnostics: Vec<Diagnostic>,
     reported: FxHashSet<(Code, Span)>,
 }
 
@@ -112,6 +112,7 @@ impl<'a> Checker<'a> {
         self.check_pending_bodies();
         self.lay_out_all_types();
         self.check_cooperative_targets();
+        self.check_names_in_unused_generics();
         if self.errors == 0 {
             for diagnostic in
                 [mutation::analyse(&mut self.program), shader_characters::check(&mut self.program)].concat()
@@ -163,7 +164,7 @@ impl<'a> Checker<'a> {
         let blamed = self.user_span(span);
         if diagnostic.severity == Severity::Error {
             self.errors += 1;
-            if let Some(site) = &self.body.context.site {
+            if let Some(site) = self.body.context.site.as_ref().filter(|_| self.notes.is_none()) {
                 let label = Label { span: site.span, message: format!("in this use of `{}`", site.instance) };
                 if blamed != span {
                     diagnostic.labels.insert(0, label);

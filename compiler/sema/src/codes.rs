@@ -40,6 +40,11 @@ pub const BAD_TRY: Code = Code(310);
 pub const BAD_AWAIT: Code = Code(311);
 pub const BAD_CAPTURE: Code = Code(312);
 pub const MISPLACED_RANGE: Code = Code(313);
+pub const BAD_BIT_CAST: Code = Code(314);
+pub const COUNTS_DOWN: Code = Code(315);
+pub const DROPPED_RESULT: Code = Code(316);
+pub const NEVER_AWAITED: Code = Code(481);
+pub const PRECEDENCE: Code = Code(130);
 
 // Calls.
 pub const NOT_CALLABLE: Code = Code(340);
@@ -66,6 +71,5 @@ pub const CUSTOM_SIGNATURE: Code = Code(403);
 
 // Warnings.
 pub const UNUSED_VARIABLE: Code = Code(480);
-pub const NEVER_AWAITED: Code = Code(481);
 pub const UNREACHABLE_ARM: Code = Code(482);
 pub const BREAK_LEAVES_LOOP: Code = Code(483);

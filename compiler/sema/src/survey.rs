@@ -6,7 +6,7 @@ use crate::Unit;
 use crate::checker::{Checker, Context};
 use crate::items::Entry;
 use crate::types::Type;
-use dreamc_diagnostics::{FileId, Span};
+use dreamc_diagnostics::{Diagnostic, FileId, Span};
 use rustc_hash::FxHashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -22,6 +22,8 @@ pub struct Survey {
     /// What could stand at the cursor, nearest first: by itself, and after a dot.
     pub names: Vec<Offer>,
     pub members: Vec<Offer>,
+    /// The file's diagnostics that have fixes.
+    pub fixable: Vec<Diagnostic>,
 }
 
 /// What one name in the text stands for.
@@ -62,7 +64,7 @@ impl Survey {
 /// Surveys the file `focus`, which is one of `units`, with the cursor at that offset in it.
 pub fn survey(units: &[Unit<'_>], focus: FileId, cursor: Option<u32>) -> Survey {
     let mut checker = Checker::new(units);
-    checker.notes = Some(Notes { focus, cursor, survey: Survey::default(), stand_ins: Vec::new() });
+    checker.notes = Some(Notes::new(focus, cursor));
     checker.attempt(Checker::declare_all);
     checker.note_declarations();
     checker.offer_top_level(focus);
@@ -71,7 +73,9 @@ pub fn survey(units: &[Unit<'_>], focus: FileId, cursor: Option<u32>) -> Survey 
     for callable in checker.unchecked_functions(focus) {
         checker.attempt(|this| this.check_with_stand_ins(callable));
     }
-    checker.notes.map(|notes| notes.survey).unwrap_or_default()
+    let mut fixable = checker.diagnostics;
+    fixable.retain(|found| found.fixes.first().is_some_and(|fix| fix.span.file == focus));
+    Survey { fixable, ..checker.notes.map(|notes| notes.survey).unwrap_or_default() }
 }
 
 pub(crate) struct Notes {
@@ -82,9 +86,15 @@ pub(crate) struct Notes {
     pub stand_ins: Vec<Type>,
 }
 
+impl Notes {
+    pub fn new(focus: FileId, cursor: Option<u32>) -> Self {
+        Self { focus, cursor, survey: Survey::default(), stand_ins: Vec::new() }
+    }
+}
+
 impl Checker<'_> {
     /// Code with syntax errors is never compiled, so a fault that it causes should cost only one step.
-    fn attempt(&mut self, step: impl FnOnce(&mut Self)) {
+    pub fn attempt(&mut self, step: impl FnOnce(&mut Self)) {
         let _ = catch_unwind(AssertUnwindSafe(|| step(self)));
         self.halted = false;
     }

@@ -201,12 +201,11 @@ pub enum ExprKind {
         body: Box<Expr>,
         step: Box<Expr>,
     },
-    /// `for variable in start..end`; it counts down on the host if `may_descend`.
+    /// `for variable in start..end`, which has no steps unless `start < end`.
     Range {
         id: LoopId,
         variable: LocalId,
         bounds: Box<[Expr; 2]>,
-        may_descend: bool,
         body: Box<Expr>,
     },
     /// Runs once, and may be left by `Break`.
@@ -227,6 +226,8 @@ pub enum Intrinsic {
     Select(Compare),
     /// The operand's leaves under another type.
     Same,
+    /// The operand's bits under another type. The operand has this type.
+    BitCast(Type),
     NewArray,
     SetCodeUnit,
     ShapeId(Type),

@@ -13,7 +13,6 @@ pub const UNBALANCED: Code = Code(111);
 pub const BAD_DECLARATION: Code = Code(112);
 pub const MISSING_VALUE: Code = Code(113);
 pub const UNSUPPORTED: Code = Code(120);
-pub const PRECEDENCE: Code = Code(130);
 pub const TOO_DEEP: Code = Code(140);
 pub const TOO_LONG: Code = Code(141);
 pub const FILE_TOO_LARGE: Code = Code(142);

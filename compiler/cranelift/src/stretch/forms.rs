@@ -40,8 +40,6 @@ pub(super) struct Forms<'a> {
     computed: FxHashMap<(Op, Values), Value>,
     /// How to compute each known value, in order. None of these has an effect once its checks pass.
     pub definitions: Vec<Inst>,
-    /// The conditions of selections that the forms take for granted.
-    pub assumed: Vec<(Value, bool)>,
 }
 
 impl<'a> Forms<'a> {
@@ -65,7 +63,6 @@ impl<'a> Forms<'a> {
             same: Substitution::default(),
             computed: FxHashMap::default(),
             definitions: Vec::new(),
-            assumed: Vec::new(),
         };
         forms.note_all(body.insts);
         forms
@@ -105,11 +102,6 @@ impl<'a> Forms<'a> {
     }
 
     fn note(&mut self, inst: &Inst, result: Value) {
-        if let Some(side) = self.rising_side(inst) {
-            self.assumed.push((self.original(inst.args[0]), side == 1));
-            self.same.insert(result, self.original(inst.args[side]));
-            return;
-        }
         let Some(form) = self.form(inst, result) else { return };
         let mut args = inst.args.clone();
         substitute(&mut args, &self.same);
@@ -120,18 +112,6 @@ impl<'a> Forms<'a> {
         } else {
             self.same.insert(result, first);
         }
-    }
-
-    /// A range that may descend selects between a falling and a rising position. It seldom descends.
-    fn rising_side(&self, inst: &Inst) -> Option<usize> {
-        if inst.op != Op::Select
-            || !self.is_invariant(inst.args[0])
-            || self.function.constant(inst.args[0]).is_some()
-        {
-            return None;
-        }
-        let [yes, no] = [1, 2].map(|side| self.get(inst.args[side]).and_then(|form| form.stride));
-        (yes? < 0 && no? > 0).then_some(2)
     }
 
     fn form(&self, inst: &Inst, result: Value) -> Option<Linear> {

@@ -75,8 +75,8 @@ impl<'a> Limits<'a> {
             FxHashMap::extend(&mut conditions, flags.map(|(position, &result)| (result, (inst, position))));
         });
         let mut limits = Self { function, forms, conditions, visited, list, decided };
-        for (condition, holds) in forms.assumed.iter().copied().chain(again.map(|again| (again, true))) {
-            limits.expect(condition, holds);
+        if let Some(again) = again {
+            limits.expect(again, true);
         }
         limits.guess_branches(insts);
         limits

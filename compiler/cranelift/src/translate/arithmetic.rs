@@ -48,6 +48,19 @@ impl Translator<'_> {
                 let bits = self.bits_of(x, scalar);
                 self.with_bits(bits, to)
             }
+            (Op::PackHalves, &[low, high]) => {
+                let [low, high] = [low, high].map(|half| {
+                    let bits = self.pack_half(half);
+                    self.builder.ins().uextend(types::I32, bits)
+                });
+                let high = self.builder.ins().ishl_imm_u(high, 16);
+                self.builder.ins().bor(low, high)
+            }
+            (&Op::Pair(dreamc_ir::PairOp::Half(half)), &[word]) => {
+                let bits = self.builder.ins().ushr_imm_u(word, i64::from(16 * half));
+                let bits = self.builder.ins().ireduce(types::I16, bits);
+                self.unpack_half(bits)
+            }
             (op, _) => return Err(self.unexpected(format_args!("an ill-formed {op:?}"))),
         })
     }

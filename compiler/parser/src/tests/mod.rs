@@ -41,24 +41,6 @@ fn precedence() {
 }
 
 #[test]
-fn warns_exactly_where_c_would_differ() {
-    let warns = |expression: &str| {
-        let (_, diagnostics) = parse(FileId(0), &format!("let x = {expression};"), Origin::User);
-        diagnostics.iter().any(|found| found.code == codes::PRECEDENCE)
-    };
-    for differs in
-        ["a * b % c", "a / b % c", "a & 1 == 0", "a + b | c", "a == b < c", "1 << a & b", "a ^ b * c"]
-    {
-        assert!(warns(differs), "{differs}");
-    }
-    for same in
-        ["a % b * c", "a * (b % c)", "(a * b) % c", "a + b % c", "a & b | c ^ d", "a < b == c", "a & b && c"]
-    {
-        assert!(!warns(same), "{same}");
-    }
-}
-
-#[test]
 fn casts_against_parentheses() {
     check(
         "(float)-x ==> cast(float, (-x))

@@ -249,6 +249,7 @@ impl<'a> Checker<'a> {
         let (head, parts) = (self.head(base.ty), self.types().arguments(base.ty));
         let label = match (head, parts.get(index)) {
             (Head::Error, _) => return base,
+            _ if self.has_unknown_members(base.ty) => return Expr::error(span),
             (Head::Tuple, Some(&ty)) => return base.field(index, ty, span),
             (Head::Tuple, None) => format!("it has {}, counted from 0", counted(parts.len(), "part")),
             _ => "not a tuple".into(),

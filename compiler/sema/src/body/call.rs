@@ -54,6 +54,11 @@ impl<'a> Checker<'a> {
         };
         match callee {
             Some(callee) => {
+                if let [only] = written
+                    && has_attribute(self.declared.function(callee.candidates[0]).attributes, "debugging")
+                {
+                    self.body.shown = Some(only.value.span);
+                }
                 self.finish_call(Call { expected, ..Call::new(callee, arguments, span) }, is_awaited)
             }
             None => {

@@ -39,6 +39,12 @@ impl Checker<'_> {
         if ty == Type::STRING || value.is_error() {
             return value;
         }
+        if self.head(ty) == Head::Future {
+            let label = format!("this needs the text of a `{}`", self.name_of(ty));
+            let diagnostic =
+                error(codes::NEVER_AWAITED, "a future has no text, since it has not run", span, label);
+            return self.fail(diagnostic.help("add `.await` to get its value"));
+        }
         let declared = self.functions_of(self.head(ty), "to_string", |f| {
             f.role == Role::Method && f.has_receiver() && f.parameters.is_empty()
         });
@@ -94,11 +100,7 @@ impl Checker<'_> {
         let (variable, index) = self.temporary(Type::INT, span);
         let bounds = Box::new([Expr::int(0, span), self.length(sequence.clone(), span)]);
         let body = Box::new(body(self, index));
-        Expr::new(
-            ExprKind::Range { id: self.new_loop_id(), variable, bounds, may_descend: false, body },
-            Type::VOID,
-            span,
-        )
+        Expr::new(ExprKind::Range { id: self.new_loop_id(), variable, bounds, body }, Type::VOID, span)
     }
 
     fn generate_text(&mut self, value: Expr) -> Expr {

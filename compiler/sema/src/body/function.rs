@@ -18,7 +18,9 @@ impl<'a> Checker<'a> {
         let (span, result) = (declaration.span, instance.signature.result);
         self.here = span;
         for (parameter, &ty) in declaration.parameters.iter().zip(&instance.signature.parameters) {
-            if let Some(default) = parameter.default.as_ref().filter(|_| instance.arguments.is_empty()) {
+            if let Some(default) =
+                parameter.default.as_ref().filter(|_| instance.arguments.is_empty() || self.notes.is_some())
+            {
                 self.check_as(default, ty);
             }
         }

@@ -1,12 +1,12 @@
 //! The library's `extern` functions, which are built where they are called.
 
-use crate::checker::{Checker, error};
+use crate::checker::{Checker, counted, error};
 use crate::items::{Cooperative, Instance, text_argument};
 use crate::tree::{Expr, ExprKind, Intrinsic};
 use crate::types::{Kind, Type};
 use crate::{codes, limits};
 use dreamc_diagnostics::{Diagnostic, Span};
-use dreamc_ir::{AtomicOp, Axis, Barrier, Binary, Builtin, Compare, Op, SubgroupOp, Unary};
+use dreamc_ir::{AtomicOp, Axis, Barrier, Binary, Builtin, Compare, Op, Scalar, SubgroupOp, Unary};
 
 /// Those that are one operation for each leaf.
 fn primitive_named(name: &str) -> Option<Op> {
@@ -75,10 +75,7 @@ impl Checker<'_> {
                     None => Expr::zero(result, span),
                 }
             }
-            "bit_cast" => match self.layout(result).leaves.first().and_then(|leaf| leaf.as_scalar()) {
-                Some(scalar) => self.primitive(Op::Bitcast(scalar), arguments, result, span),
-                None => Expr::error(span),
-            },
+            "bit_cast" => self.bit_cast(arguments.remove(0), result, span),
             "display" => {
                 let value = arguments.remove(0);
                 let is_numbered = self.types().kind(value.ty) == Some(Kind::Enum)
@@ -100,6 +97,50 @@ impl Checker<'_> {
                 }
             },
         }
+    }
+
+    fn bit_cast(&mut self, value: Expr, to: Type, span: Span) -> Expr {
+        let from = value.ty;
+        let Some(size) = self.bytes_to_cast(from, span) else { return Expr::error(span) };
+        let Some(wanted) = self.bytes_to_cast(to, span) else { return Expr::error(span) };
+        if size != wanted {
+            let (from, to) = (self.name_of(from), self.name_of(to));
+            let label = format!("`{from}` has {}, and `{to}` has {wanted}", counted(size as usize, "byte"));
+            let diagnostic =
+                error(codes::BAD_BIT_CAST, "`bit_cast` needs two types of the same size", span, label)
+                    .note("the size is that of the numbers, without the padding between them");
+            return self.fail(diagnostic.help("to convert a number, write a cast: `(T)value`"));
+        }
+        match self.types().scalar(from).and(self.types().scalar(to)) {
+            Some(scalar) => self.primitive(Op::Bitcast(scalar), vec![value], to, span),
+            None => Expr::new(ExprKind::Intrinsic(Intrinsic::BitCast(from), vec![value]), to, span),
+        }
+    }
+
+    fn bytes_to_cast(&mut self, ty: Type, span: Span) -> Option<u32> {
+        let layout = self.layout(ty);
+        let cells = |leaf: &dreamc_ir::Type| leaf.as_place().map_or(1, |place| place.len);
+        let label = match () {
+            () if !layout.is_plain => {
+                "it takes numbers, and vectors, structs, tuples and fixed arrays of them".into()
+            }
+            () if layout.leaves.iter().any(|leaf| leaf.item() == Scalar::Bool.into()) => {
+                "a `bool` has no fixed size or bits".into()
+            }
+            () if layout.leaves.iter().map(cells).sum::<u32>() > limits::CAST_CELLS => {
+                format!("it takes at most {} numbers at once", limits::CAST_CELLS)
+            }
+            // A type without leaves has been reported.
+            () => {
+                return layout
+                    .leaves
+                    .iter()
+                    .map(|leaf| cells(leaf) * leaf.item().bytes())
+                    .reduce(|a, b| a + b);
+            }
+        };
+        let message = format!("`bit_cast` cannot take `{}`", self.name_of(ty));
+        self.refuse(error(codes::BAD_BIT_CAST, message, span, label))
     }
 
     fn workgroup_array_length(&mut self, length: &Expr, element: Type) -> Option<u32> {

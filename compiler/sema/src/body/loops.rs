@@ -115,10 +115,11 @@ impl<'a> Checker<'a> {
             if let ast::PatternKind::Name(name) = &header.pattern.kind { name.text.as_str() } else { "" };
         if let ast::ExprKind::Range { start, end } = &source.kind {
             let bounds = Box::new([self.check_as(start, Type::INT), self.check_as(end, Type::INT)]);
+            self.check_direction(header.pattern, header.ty, [start, end], &bounds);
             let variable = self.add_local(name, at, Type::INT, LocalKind::Variable);
             let (body, id) = self.for_each(header, self.local(variable, at));
             return Expr::new(
-                ExprKind::Range { id, variable, bounds, may_descend: true, body: Box::new(body) },
+                ExprKind::Range { id, variable, bounds, body: Box::new(body) },
                 Type::VOID,
                 span,
             );
@@ -132,11 +133,7 @@ impl<'a> Checker<'a> {
             let bounds = Box::new([Expr::int(0, at), self.length(source.clone(), at)]);
             let element = self.element_at(source, index, at);
             let (body, id) = self.for_each(header, element);
-            Expr::new(
-                ExprKind::Range { id, variable, bounds, may_descend: false, body: Box::new(body) },
-                Type::VOID,
-                span,
-            )
+            Expr::new(ExprKind::Range { id, variable, bounds, body: Box::new(body) }, Type::VOID, span)
         } else if has("iterator", Role::Method) {
             let iterator = self.call_method(source, "iterator", Vec::new(), at);
             let iterator = self.remember(iterator, &mut steps);

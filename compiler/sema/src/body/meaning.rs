@@ -271,6 +271,10 @@ impl<'a> Checker<'a> {
 
     pub(super) fn no_member(&mut self, ty: Type, name: &ast::Name) -> Expr {
         let (text, head) = (name.text.as_str(), self.head(ty));
+        // With stand-ins, a member that exists may apply to the real arguments.
+        if self.has_unknown_members(ty) || self.notes.is_some() && !self.members(head, text).is_empty() {
+            return Expr::error(name.span);
+        }
         let is_library =
             !matches!(head, Head::Declared(_, id) if !self.is_library(self.declared.ty(id).unit));
         if let Some(feature) = Feature::of_name(text).filter(|_| is_library) {

@@ -12,6 +12,7 @@ mod derived;
 mod differentiable;
 mod differentiate;
 mod dispatch;
+mod dropped;
 mod exhaustive;
 mod expression;
 mod function;
@@ -23,6 +24,8 @@ mod meaning;
 mod operator;
 mod overload;
 mod pattern;
+mod precedence;
+mod range;
 mod statement;
 mod survey;
 mod variant;
@@ -30,8 +33,8 @@ mod variant;
 use crate::checker::{Checker, Context, error};
 use crate::codes;
 use crate::tree::{Expr, ExprKind, Local, LocalId, LocalKind, LoopId, Pattern};
-use crate::types::{Head, Type};
-use dreamc_diagnostics::{Diagnostic, Span};
+use crate::types::Type;
+use dreamc_diagnostics::Span;
 use dreamc_syntax::ast;
 use indexmap::IndexSet;
 use rustc_hash::FxHashMap;
@@ -40,6 +43,8 @@ pub(crate) struct Body<'a> {
     pub context: Context<'a>,
     /// Whether an expression named a constant parameter whose value is not known yet.
     pub met_unknown_size: bool,
+    /// The argument of the last call that only prints or asserts it.
+    shown: Option<Span>,
     /// The variables of each name, innermost last.
     variables: FxHashMap<&'a str, Vec<Binding>>,
     /// The names that each open scope has declared.
@@ -54,8 +59,10 @@ struct Binding {
     frame: usize,
     /// The value of a `const` that is known while compiling.
     value: Option<Expr>,
-    /// Whether to warn when its scope ends.
+    /// Whether to report it when its scope ends.
     is_unused: bool,
+    /// Whether its first value looks as if it may be below zero.
+    may_be_negative: bool,
 }
 
 #[derive(Default)]
@@ -81,7 +88,14 @@ struct OpenLoop<'a> {
 impl<'a> Body<'a> {
     pub fn new(context: Context<'a>) -> Self {
         let (scopes, frames) = (vec![Vec::new()], vec![Frame::default()]);
-        Self { context, met_unknown_size: false, variables: FxHashMap::default(), scopes, frames }
+        Self {
+            context,
+            met_unknown_size: false,
+            shown: None,
+            variables: FxHashMap::default(),
+            scopes,
+            frames,
+        }
     }
 
     fn frame(&mut self) -> &mut Frame<'a> {
@@ -145,6 +159,7 @@ impl<'a> Checker<'a> {
             frame,
             value: None,
             is_unused: false,
+            may_be_negative: false,
         });
         self.body.scopes[scope - 1].push(name);
     }
@@ -163,25 +178,10 @@ impl<'a> Checker<'a> {
             let binding = self.body.variables.get_mut(name).and_then(Vec::pop);
             // After an error, a use may have gone unseen.
             if let Some(binding) = binding.filter(|binding| binding.is_unused && errors == self.errors) {
-                self.warn_unused(binding.local);
+                self.report_unused(binding.local);
             }
         }
         result
-    }
-
-    fn warn_unused(&mut self, local: LocalId) {
-        let Local { name, span, ty, .. } = &self.program.locals[local];
-        if self.head(*ty) == Head::Future {
-            return self.warn_never_awaited(*span);
-        }
-        let warning = Diagnostic::warning(codes::UNUSED_VARIABLE, format!("`{name}` is never used"));
-        self.report(warning.label(*span, "declared here").help(format!("remove it, or call it `_{name}`")));
-    }
-
-    fn warn_never_awaited(&mut self, span: Span) {
-        let warning =
-            Diagnostic::warning(codes::NEVER_AWAITED, "this future is never awaited, so it does nothing");
-        self.report(warning.label(span, "this call never runs").help("add `.await`"));
     }
 
     pub fn has_local_constant(&self, name: &str) -> bool {

@@ -2,11 +2,12 @@
 
 use super::arguments::{Call, Callee};
 use super::expression::choose;
+use super::precedence::{Run, is_bare, is_of_literals};
 use crate::checker::{Checker, error};
 use crate::codes;
 use crate::tree::{Expr, ExprKind, Number};
 use crate::types::{Head, Kind, Type};
-use dreamc_diagnostics::Span;
+use dreamc_diagnostics::{Severity, Span};
 use dreamc_ir::{Binary, Compare, Op, Scalar, Unary};
 use dreamc_syntax::ast::{self, BinaryOp, ExprKind as Written, Literal, Role, UnaryOp};
 
@@ -107,21 +108,66 @@ impl<'a> Checker<'a> {
             .unwrap_or_else(|| self.primitive(primitive, vec![value], ty, span))
     }
 
-    /// Follows a chain such as `a + b + c` without recursion.
     pub(super) fn check_binary(&mut self, written: &'a ast::Expr) -> Expr {
+        let mut run = Run::default();
+        let value = self.check_run(written, &mut run);
+        // Nothing is computed from such a value: the program asks what the operators give.
+        let is_shown = self.body.shown == Some(written.span) && is_of_literals(written);
+        self.check_readings(&run, &value, if is_shown { Severity::Warning } else { Severity::Error });
+        value
+    }
+
+    /// Follows a chain such as `a + b + c` without recursion.
+    fn check_run(&mut self, written: &'a ast::Expr, run: &mut Run) -> Expr {
         let (mut chain, mut first) = (Vec::new(), written);
-        while let Written::Binary { op, op_span, left, right } = &first.kind {
+        while let Written::Binary { op, op_span, left, right } = &first.kind
+            && (chain.is_empty() || is_bare(first))
+        {
             chain.push((*op, *op_span, right, first.span));
             first = left;
         }
         let mut value = self.check(first, Type::HOLE);
-        for (op, op_span, right, span) in chain.into_iter().rev() {
+        run.add_operand(&value, first.span);
+        for (op, op_span, written, span) in chain.into_iter().rev() {
+            run.operators.push(op);
             let is_comparison =
                 matches!(op, BinaryOp::Equal | BinaryOp::NotEqual) && self.types().number(value.ty).is_none();
-            let right = self.check(right, if is_comparison { value.ty } else { Type::HOLE });
+            let right = if is_bare(written) {
+                self.check_run(written, run)
+            } else {
+                let right = self.check(written, if is_comparison { value.ty } else { Type::HOLE });
+                run.add_operand(&right, written.span);
+                right
+            };
             value = self.binary(op, value, right, op_span, span);
         }
         value
+    }
+
+    /// A value of the type that [`Self::binary`] would give, with no report and no instance made. It is `None` if
+    /// there is no such operator, and of the error type if only an instance could tell.
+    pub(super) fn try_binary(&mut self, op: BinaryOp, left: Expr, right: Expr) -> Option<Expr> {
+        let span = left.span.to(right.span);
+        if left.is_error() || right.is_error() {
+            return Some(Expr::error(span));
+        }
+        let operands = match self.arithmetic(op, left, right, span) {
+            Ok(value) => return Some(value),
+            Err(operands) => operands,
+        };
+        let Err(operands) = self.operator_call(Role::Binary(op), op.symbol(), operands, span) else {
+            return Some(Expr::error(span));
+        };
+        let (left, right) = (&operands[0], &operands[1]);
+        let ty = match primitive_of(op) {
+            Op::Binary(Binary::Add) if left.ty == Type::STRING || right.ty == Type::STRING => Type::STRING,
+            Op::Compare(_) if self.types().scalar(left.ty).is_none() => {
+                self.conversion_cost(left, right.ty).or_else(|| self.conversion_cost(right, left.ty))?;
+                Type::BOOL
+            }
+            _ => return None,
+        };
+        Some(Expr::zero(ty, span))
     }
 
     pub(super) fn binary(
@@ -262,14 +308,26 @@ impl<'a> Checker<'a> {
         Ok(self.primitive(primitive, operands.into(), ty, span))
     }
 
-    /// A member of the first operand's type, or a `static` one of either's.
     fn user_operator(
+        &mut self,
+        role: Role,
+        symbol: &str,
+        operands: Vec<Expr>,
+        span: Span,
+    ) -> Result<Expr, Vec<Expr>> {
+        let mut call = self.operator_call(role, symbol, operands, span)?;
+        call.callee.receiver = call.callee.receiver.map(|receiver| self.settle(receiver));
+        Ok(self.finish_call(call, false))
+    }
+
+    /// A member of the first operand's type, or a `static` one of either's.
+    fn operator_call(
         &mut self,
         role: Role,
         symbol: &str,
         mut operands: Vec<Expr>,
         span: Span,
-    ) -> Result<Expr, Vec<Expr>> {
+    ) -> Result<Call<'a>, Vec<Expr>> {
         let declared = |this: &Self, ty, has_receiver| {
             this.functions_of(this.head(ty), symbol, |f| f.role == role && f.has_receiver() == has_receiver)
         };
@@ -293,8 +351,7 @@ impl<'a> Checker<'a> {
             };
             let mut call = Call::checked(callee, operands, span);
             if self.accepts(&mut call) {
-                call.callee.receiver = call.callee.receiver.map(|receiver| self.settle(receiver));
-                return Ok(self.finish_call(call, false));
+                return Ok(call);
             }
             operands = call
                 .callee

@@ -4,7 +4,7 @@ use super::Frame;
 use crate::checker::{Checker, error};
 use crate::codes;
 use crate::tree::{Arm, Expr, ExprKind, Pattern};
-use crate::types::{Head, Kind, Type};
+use crate::types::{Kind, Type};
 use dreamc_diagnostics::{Diagnostic, Span};
 use dreamc_syntax::ast::{self, StmtKind};
 use rustc_hash::FxHashMap;
@@ -43,11 +43,7 @@ impl<'a> Checker<'a> {
         if let ast::ExprKind::Switch { subject, arms } = &written.kind {
             return self.check_switch(subject, arms, None, written.span);
         }
-        let value = self.check_settled(written);
-        if self.head(value.ty) == Head::Future && !matches!(value.kind, ExprKind::Assign(..)) {
-            self.warn_never_awaited(written.span);
-        }
-        Expr::statements(vec![value], written.span)
+        self.check_dropped(written, false)
     }
 
     /// The value of a `let`, whose type must be known in full.
@@ -68,16 +64,18 @@ impl<'a> Checker<'a> {
 
     fn check_let(&mut self, binding: &'a ast::Let) -> Expr {
         if binding.pattern.kind == ast::PatternKind::Wildcard && binding.ty.is_none() {
-            return Expr::statements(vec![self.check_settled(&binding.value)], binding.value.span);
+            return self.check_dropped(&binding.value, true);
         }
         let value = self.initial_value(binding.ty.as_ref(), &binding.value);
         let declared = self.body.scopes.last().map_or(0, Vec::len);
+        let may_be_negative = self.may_be_negative(&binding.value);
         let pattern = self.binding_pattern(&binding.pattern, value.ty, binding.is_const);
         for name in self.body.scopes.last().map_or(&[][..], |names| &names[declared..]) {
             let Some(variable) = self.body.variables.get_mut(name).and_then(|all| all.last_mut()) else {
                 continue;
             };
             variable.is_unused = !name.starts_with('_') && !value.is_error();
+            variable.may_be_negative = may_be_negative;
             variable.value = match value.kind {
                 ExprKind::Constant(constant, _) if binding.is_const => {
                     Some(Expr::constant(constant, value.ty, value.span))

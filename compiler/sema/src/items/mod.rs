@@ -11,6 +11,7 @@ mod resolve;
 mod shader;
 mod sizes;
 mod survey;
+mod unused;
 
 pub use attributes::attribute_names;
 pub(crate) use attributes::{attribute, has_attribute, text_argument};

@@ -53,7 +53,7 @@ impl<'a> Checker<'a> {
     }
 
     /// A type or size that shows as the parameter's name.
-    fn stand_in_for(&mut self, generic: Generic<'a>, unit: usize) -> Type {
+    pub(super) fn stand_in_for(&mut self, generic: Generic<'a>, unit: usize) -> Type {
         let name = generic.name;
         let known = self.notes.iter().flat_map(|notes| &notes.stand_ins);
         if let Some(&ty) = known.clone().find(|&&ty| self.name_of(ty) == name.text) {

@@ -232,6 +232,27 @@ pub enum BinaryOp {
 }
 
 impl BinaryOp {
+    /// How tightly it binds. Operators of one level group from the left.
+    pub fn level(self) -> u8 {
+        match self {
+            Self::BitAnd => 90,
+            Self::BitXor => 85,
+            Self::BitOr => 80,
+            Self::Remainder => 55,
+            Self::Multiply | Self::Divide => 50,
+            Self::Add | Self::Subtract => 40,
+            Self::ShiftLeft | Self::ShiftRight => 35,
+            Self::Less
+            | Self::LessEqual
+            | Self::Greater
+            | Self::GreaterEqual
+            | Self::Equal
+            | Self::NotEqual => 25,
+            Self::And => 20,
+            Self::Or => 10,
+        }
+    }
+
     pub fn symbol(self) -> &'static str {
         match self {
             Self::BitAnd => "&",
