@@ -5,7 +5,9 @@ use crate::workspace::{Document, Workspace};
 use dreamc_diagnostics::FileId;
 use dreamc_driver::Input;
 use dreamc_syntax::{Kind, Token};
-use lsp_types::{CompletionItem, CompletionItemKind, Documentation, Position, SymbolKind};
+use lsp_types::{
+    CompletionItem, CompletionItemKind, Documentation, MarkupContent, MarkupKind, Position, SymbolKind,
+};
 use std::collections::{BTreeSet, HashSet};
 
 /// Put at the cursor, it makes a name of whatever is there: nothing, or what looks like a keyword so far.
@@ -80,9 +82,12 @@ fn names(workspace: &Workspace, input: Input, cursor: usize, follows_dot: bool) 
         };
         items.push(CompletionItem {
             label: offer.name.clone(),
-            kind: Some(item_kind(description.kind)),
+            kind: Some(workspace.client.item_kind(item_kind(description.kind))),
             detail: description.headings.first().cloned(),
-            documentation: Some(Documentation::MarkupContent(description.markdown())),
+            documentation: Some(match description.text(workspace.client.completion_format.clone()) {
+                MarkupContent { kind: MarkupKind::PlainText, value } => Documentation::String(value),
+                marked => Documentation::MarkupContent(marked),
+            }),
             sort_text: Some(format!("{rank}{}", offer.name)),
             ..Default::default()
         });

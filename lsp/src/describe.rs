@@ -50,12 +50,14 @@ pub struct Description {
 }
 
 impl Description {
-    pub fn markdown(&self) -> MarkupContent {
-        let code = self.headings.join("\n");
-        // The fence must be longer than any run of backticks in a string.
-        let fence = "`".repeat(3.max(1 + code.split(|c| c != '`').map(str::len).max().unwrap_or(0)));
-        let value = format!("{fence}dream\n{code}\n{fence}\n\n{}", self.documentation).trim_end().to_owned();
-        MarkupContent { kind: MarkupKind::Markdown, value }
+    pub fn text(&self, kind: MarkupKind) -> MarkupContent {
+        let mut code = self.headings.join("\n");
+        if kind == MarkupKind::Markdown {
+            // The fence must be longer than any run of backticks in a string.
+            let fence = "`".repeat(3.max(1 + code.split(|c| c != '`').map(str::len).max().unwrap_or(0)));
+            code = format!("{fence}dream\n{code}\n{fence}");
+        }
+        MarkupContent { kind, value: format!("{code}\n\n{}", self.documentation).trim_end().to_owned() }
     }
 }
 

@@ -57,7 +57,7 @@ impl Publisher {
                     let params = PublishDiagnosticsParams::new(
                         document.uri.clone(),
                         diagnostics,
-                        Some(document.version),
+                        workspace.client.takes_versions.then_some(document.version),
                     );
                     self.output.notify::<PublishDiagnostics>(params);
                 }
@@ -136,10 +136,15 @@ fn translate(
         }
         (None, None) => Span::default(),
     };
-    message.extend(found.notes.iter().map(|note| format!("\nnote: {note}")));
+    message.extend(found.all_notes(sources).iter().map(|note| format!("\nnote: {note}")));
     message.extend(found.help.iter().map(|help| format!("\nhelp: {help}")));
     let others = found.labels.iter().enumerate().filter(|(index, _)| Some(*index) != own);
-    let related = others.filter_map(|(_, label)| {
+    let (others, in_words): (Vec<_>, Vec<_>) = others.partition(|_| workspace.client.shows_related);
+    for (_, label) in in_words {
+        let name = Path::new(&sources.file(label.span.file).name).file_name().unwrap_or_default().display();
+        message += &format!("\n{name}:{}: {}", sources.location(label.span).line, label.message);
+    }
+    let related = others.into_iter().filter_map(|(_, label)| {
         let location = workspace.location(document, sources, label.span)?;
         Some(DiagnosticRelatedInformation { location, message: label.message.clone() })
     });

@@ -3,9 +3,11 @@
 //! Requests are answered in order, from a *survey*: the compiler's front end, run past every error.
 //! Diagnostics come from the whole compiler, on a thread of their own, so a slow shader delays no answer.
 
+mod capabilities;
 mod completion;
 mod describe;
 mod diagnostics;
+mod fixes;
 mod formatting;
 mod library;
 mod navigation;
@@ -13,7 +15,6 @@ mod outline;
 mod server;
 mod text;
 mod transport;
-mod uri;
 mod workspace;
 
 pub use server::serve;

@@ -1,5 +1,6 @@
 //! Hover, go to definition, and the list of a document's symbols.
 
+use crate::capabilities::Capabilities;
 use crate::describe::Describer;
 use crate::outline::{Declaration, outline};
 use crate::text::Text;
@@ -8,7 +9,9 @@ use dreamc_diagnostics::Span;
 use dreamc_driver::Surveyed;
 use dreamc_sema::Mention;
 use dreamc_syntax::Kind;
-use lsp_types::{DocumentSymbol, Hover, HoverContents, Location, Position};
+use lsp_types::{
+    DocumentSymbol, DocumentSymbolResponse, Hover, HoverContents, Location, Position, SymbolInformation,
+};
 
 /// The name at `position`, or just before it, and what it stands for.
 fn mention_at(
@@ -30,7 +33,7 @@ fn mention_at(
     is_known.then_some((span, mention))
 }
 
-pub fn hover(surveyed: &Surveyed, text: &Text, position: Position) -> Option<Hover> {
+pub fn hover(client: &Capabilities, surveyed: &Surveyed, text: &Text, position: Position) -> Option<Hover> {
     let describer = Describer::new(surveyed);
     let (span, mut mention) = mention_at(&describer, surveyed, text, position)?;
     if mention.owner.as_deref() == Some(dreamc_sema::SHADER_OWNER) {
@@ -41,7 +44,7 @@ pub fn hover(surveyed: &Surveyed, text: &Text, position: Position) -> Option<Hov
     // A member that does not exist has an owner, and nothing else.
     let says_something = !mention.declarations.is_empty() || description.headings != [name];
     says_something.then(|| Hover {
-        contents: HoverContents::Markup(description.markdown()),
+        contents: HoverContents::Markup(description.text(client.hover_format.clone())),
         range: Some(text.range(span)),
     })
 }
@@ -69,20 +72,37 @@ pub fn definitions(
     spans.into_iter().filter_map(location).collect()
 }
 
-pub fn symbols(surveyed: &Surveyed, text: &Text) -> Vec<DocumentSymbol> {
-    fn convert(declarations: &[Declaration], text: &Text) -> Vec<DocumentSymbol> {
-        #[expect(deprecated, reason = "the field must be given")]
+#[expect(deprecated, reason = "the field `deprecated` must be given")]
+pub fn symbols(client: &Capabilities, surveyed: &Surveyed, document: &Document) -> DocumentSymbolResponse {
+    fn convert(client: &Capabilities, declarations: &[Declaration], text: &Text) -> Vec<DocumentSymbol> {
         let symbol = |declaration: &Declaration| DocumentSymbol {
             name: declaration.name.text.clone(),
             detail: None,
-            kind: declaration.kind,
+            kind: client.symbol_kind(declaration.kind),
             tags: None,
             deprecated: None,
             range: text.range(declaration.whole.to(declaration.name.span)),
             selection_range: text.range(declaration.name.span),
-            children: Some(convert(&declaration.members, text)),
+            children: Some(convert(client, &declaration.members, text)),
         };
         declarations.iter().filter(|declaration| !declaration.name.text.is_empty()).map(symbol).collect()
     }
-    convert(&outline(&surveyed.files[surveyed.focus.0 as usize].ast), text)
+    let nested = convert(client, &outline(&surveyed.files[surveyed.focus.0 as usize].ast), &document.text);
+    if client.nests_symbols {
+        return nested.into();
+    }
+    let flat = |symbol: &DocumentSymbol, container: Option<&DocumentSymbol>| SymbolInformation {
+        name: symbol.name.clone(),
+        kind: symbol.kind,
+        tags: None,
+        deprecated: None,
+        location: Location::new(document.uri.clone(), symbol.range),
+        container_name: container.map(|it| it.name.clone()),
+    };
+    let mut all = Vec::new();
+    for symbol in &nested {
+        all.push(flat(symbol, None));
+        all.extend(symbol.children.iter().flatten().map(|member| flat(member, Some(symbol))));
+    }
+    all.into()
 }

@@ -1,9 +1,10 @@
 //! The life of a session, and which code answers each message.
 
+use crate::capabilities::Capabilities;
 use crate::diagnostics::{self, Change};
 use crate::transport::{Output, read_body};
 use crate::workspace::{Document, Workspace, identity};
-use crate::{completion, formatting, navigation, uri};
+use crate::{completion, fixes, formatting, navigation};
 use dreamc_driver::{Loader, Surveyed};
 use lsp_server::{ErrorCode, Message, Notification, Request, Response};
 use lsp_types::notification::{
@@ -11,16 +12,17 @@ use lsp_types::notification::{
     Initialized, Notification as _,
 };
 use lsp_types::request::{
-    Completion, DocumentSymbolRequest, Formatting, GotoDefinition, HoverRequest, Initialize,
-    RegisterCapability, Request as _, Shutdown,
+    ApplyWorkspaceEdit, CodeActionRequest, Completion, DocumentSymbolRequest, ExecuteCommand, Formatting,
+    GotoDefinition, HoverRequest, Initialize, RegisterCapability, Request as _, Shutdown,
 };
-use lsp_types::{CompletionResponse, DocumentSymbolResponse, GotoDefinitionResponse, Uri};
+use lsp_types::{CodeActionKind, CompletionResponse, GotoDefinitionResponse};
 use serde_json::{Value, from_value, json};
 use std::io::{BufRead, Write};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::mpsc::Sender;
+use url::Url;
 
 /// Serves one editor until it says `exit` or its input ends. Gives whether it asked to shut down first.
 /// `disk` reads the imports that are not open. It needs a large stack.
@@ -34,8 +36,12 @@ pub fn serve(
         changes: diagnostics::start(output.clone()),
         output,
         stage: Stage::Starting,
-        can_watch_files: false,
-        workspace: Workspace { documents: Default::default(), disk },
+        requests: 0,
+        workspace: Workspace {
+            documents: Default::default(),
+            disk,
+            client: Arc::new(Capabilities::of(&Value::Null)),
+        },
         last_survey: None,
     };
     while let Some(body) = read_body(&mut input) {
@@ -65,21 +71,19 @@ struct Server {
     output: Output,
     changes: Sender<Change>,
     stage: Stage,
-    can_watch_files: bool,
+    /// How many the editor has been sent.
+    requests: i32,
     workspace: Workspace,
     /// Until the next change: the survey of the document with this URI.
-    last_survey: Option<(Uri, Rc<Surveyed>)>,
+    last_survey: Option<(Url, Rc<Surveyed>)>,
 }
 
 impl Server {
     fn decode(&self, body: &[u8]) -> Option<Message> {
         let parsed = serde_json::from_slice(body);
-        let mut value: Value = parsed
+        let value: Value = parsed
             .map_err(|error| self.output.refuse(&Value::Null, ErrorCode::ParseError, error.to_string()))
             .ok()?;
-        if let Some(Value::String(uri)) = value.pointer_mut("/params/textDocument/uri") {
-            *uri = uri::repaired(uri);
-        }
         let id = value.get("id").cloned().unwrap_or_default();
         let is_request = !id.is_null() && value.get("method").is_some();
         match from_value(value) {
@@ -125,7 +129,7 @@ impl Server {
             (_, HoverRequest::METHOD) => typed::<HoverRequest>(params, |params| {
                 let at = params.text_document_position_params;
                 let (document, surveyed) = self.survey(&at.text_document.uri)?;
-                navigation::hover(&surveyed, &document.text, at.position)
+                navigation::hover(&self.workspace.client, &surveyed, &document.text, at.position)
             }),
             (_, GotoDefinition::METHOD) => typed::<GotoDefinition>(params, |params| {
                 let at = params.text_document_position_params;
@@ -135,7 +139,7 @@ impl Server {
             }),
             (_, DocumentSymbolRequest::METHOD) => typed::<DocumentSymbolRequest>(params, |params| {
                 let (document, surveyed) = self.survey(&params.text_document.uri)?;
-                Some(DocumentSymbolResponse::Nested(navigation::symbols(&surveyed, &document.text)))
+                Some(navigation::symbols(&self.workspace.client, &surveyed, &document))
             }),
             (_, Completion::METHOD) => typed::<Completion>(params, |params| {
                 let at = params.text_document_position;
@@ -145,29 +149,51 @@ impl Server {
             (_, Formatting::METHOD) => typed::<Formatting>(params, |params| {
                 Some(formatting::edits(self.workspace.document(&params.text_document.uri)?))
             }),
+            (_, CodeActionRequest::METHOD) => typed::<CodeActionRequest>(params, |params| {
+                let (document, surveyed) = self.survey(&params.text_document.uri)?;
+                Some(fixes::actions(&self.workspace.client, &document, &surveyed, &params))
+            }),
+            (_, ExecuteCommand::METHOD)
+                if params["command"] == fixes::APPLY && self.workspace.client.applies_edits =>
+            {
+                self.ask(ApplyWorkspaceEdit::METHOD, json!({ "edit": params["arguments"][0] }));
+                Ok(Value::Null)
+            }
             _ => Err((ErrorCode::MethodNotFound, format!("`{method}` is not supported"))),
         }
     }
 
     fn initialize(&mut self, params: &Value) -> Value {
         self.stage = Stage::Running;
-        let watching = params.pointer("/capabilities/workspace/didChangeWatchedFiles/dynamicRegistration");
-        self.can_watch_files = watching == Some(&Value::Bool(true));
+        let client = Arc::new(Capabilities::of(&params["capabilities"]));
+        self.workspace.client = client.clone();
+        let actions = match client.takes_actions {
+            true => json!({ "codeActionKinds": [CodeActionKind::QUICKFIX] }),
+            false => json!(client.applies_edits),
+        };
         json!({
             "capabilities": {
-                "positionEncoding": "utf-16",
+                "positionEncoding": client.encoding.name(),
                 "textDocumentSync": { "openClose": true, "change": lsp_types::TextDocumentSyncKind::FULL },
                 "hoverProvider": true,
                 "definitionProvider": true,
                 "documentSymbolProvider": true,
                 "completionProvider": { "triggerCharacters": [".", "@"] },
                 "documentFormattingProvider": true,
+                "codeActionProvider": actions,
+                "executeCommandProvider": { "commands": Vec::from_iter((!client.takes_actions && client.applies_edits).then_some(fixes::APPLY)) },
             },
             "serverInfo": { "name": "dreamc", "version": env!("CARGO_PKG_VERSION") },
         })
     }
 
-    fn survey(&mut self, uri: &Uri) -> Option<(Arc<Document>, Rc<Surveyed>)> {
+    /// Sends the editor a request, whose answer changes nothing.
+    fn ask(&mut self, method: &str, params: Value) {
+        self.output.send(Request::new(self.requests.into(), method.into(), params));
+        self.requests += 1;
+    }
+
+    fn survey(&mut self, uri: &Url) -> Option<(Arc<Document>, Rc<Surveyed>)> {
         let document = self.workspace.document(uri)?.clone();
         self.last_survey.take_if(|(last, _)| last != uri);
         let fresh = || (uri.clone(), Rc::new(dreamc_driver::survey(document.input(), &self.workspace, None)));
@@ -177,15 +203,19 @@ impl Server {
 
     fn take_note(&mut self, Notification { method, params }: Notification) -> Option<()> {
         match method.as_str() {
-            Initialized::METHOD if self.can_watch_files => {
+            Initialized::METHOD if self.workspace.client.watches_files => {
                 let options = json!({ "watchers": [{ "globPattern": "**/*.dream" }] });
                 let watch = json!({ "id": "sources", "method": DidChangeWatchedFiles::METHOD, "registerOptions": options });
-                let params = json!({ "registrations": [watch] });
-                self.output.send(Request::new(0.into(), RegisterCapability::METHOD.into(), params));
+                self.ask(RegisterCapability::METHOD, json!({ "registrations": [watch] }));
             }
             DidOpenTextDocument::METHOD => {
                 let opened = from_value::<lsp_types::DidOpenTextDocumentParams>(params).ok()?.text_document;
-                self.store(Document::new(opened.uri, opened.version, &opened.text));
+                self.store(Document::new(
+                    opened.uri,
+                    opened.version,
+                    &opened.text,
+                    self.workspace.client.encoding,
+                ));
             }
             DidChangeTextDocument::METHOD => {
                 let params: lsp_types::DidChangeTextDocumentParams = from_value(params).ok()?;
@@ -209,7 +239,7 @@ impl Server {
                     .as_array()?
                     .iter()
                     .filter_map(|change| change.get("uri")?.as_str());
-                let paths = uris.filter_map(|uri| uri::to_path(&uri::repaired(uri).parse().ok()?));
+                let paths = uris.filter_map(|uri| Url::parse(uri).ok()?.to_file_path().ok());
                 paths.for_each(|path| self.changed(identity(&path)));
             }
             _ => {}

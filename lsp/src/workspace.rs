@@ -1,16 +1,18 @@
 //! The editor's open documents, which hide the files on disk.
 
-use crate::text::Text;
-use crate::{library, uri};
+use crate::capabilities::Capabilities;
+use crate::library;
+use crate::text::{Encoding, Text};
 use dreamc_diagnostics::{Origin, Sources, Span};
 use dreamc_driver::{Input, Loader};
-use lsp_types::{Location, TextDocumentContentChangeEvent, Uri};
+use lsp_types::{Location, TextDocumentContentChangeEvent};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use url::Url;
 
 pub struct Document {
-    pub uri: Uri,
+    pub uri: Url,
     pub version: i32,
     pub text: Text,
     /// What the editor ends its lines with.
@@ -21,19 +23,20 @@ pub struct Document {
 }
 
 impl Document {
-    pub fn new(uri: Uri, version: i32, written: &str) -> Self {
-        let path = uri::to_path(&uri);
+    pub fn new(uri: Url, version: i32, written: &str, encoding: Encoding) -> Self {
+        let path = uri.to_file_path().ok().filter(|_| uri.scheme() == "file");
         let identity = path.as_deref().map_or_else(|| uri.to_string(), identity);
         let line_ending = if written.contains("\r\n") { "\r\n" } else { "\n" };
-        Self { uri, version, text: Text::new(written), line_ending, path, identity }
+        Self { uri, version, text: Text::new(written, encoding), line_ending, path, identity }
     }
 
     pub fn changed(&self, version: i32, change: &TextDocumentContentChangeEvent) -> Self {
-        let Some(range) = change.range else { return Self::new(self.uri.clone(), version, &change.text) };
+        let holding = |written: &str| Self::new(self.uri.clone(), version, written, self.text.encoding);
+        let Some(range) = change.range else { return holding(&change.text) };
         let (start, end, old) =
             (self.text.offset(range.start), self.text.offset(range.end), &self.text.string);
         let written = [&old[..start.min(end)], &change.text, &old[start.max(end)..]].concat();
-        Self { line_ending: self.line_ending, ..Self::new(self.uri.clone(), version, &written) }
+        Self { line_ending: self.line_ending, ..holding(&written) }
     }
 
     pub fn input(&self) -> Input {
@@ -54,10 +57,11 @@ pub struct Workspace {
     /// By the text of their URIs.
     pub documents: BTreeMap<String, Arc<Document>>,
     pub disk: &'static dyn Loader,
+    pub client: Arc<Capabilities>,
 }
 
 impl Workspace {
-    pub fn document(&self, uri: &Uri) -> Option<&Arc<Document>> {
+    pub fn document(&self, uri: &Url) -> Option<&Arc<Document>> {
         self.documents.get(uri.as_str())
     }
 
@@ -75,11 +79,11 @@ impl Workspace {
             }
             Origin::User => match self.open_at(Path::new(&file.name)) {
                 Some(document) => document.uri.clone(),
-                None => uri::of_path(Path::new(&file.name))?,
+                None => Url::from_file_path(&file.name).ok()?,
             },
-            Origin::Library => uri::of_path(&library::copy_of(file)?)?,
+            Origin::Library => Url::from_file_path(library::copy_of(file)?).ok()?,
         };
-        Some(Location::new(uri, Text::new(&file.text).range(span)))
+        Some(Location::new(uri, Text::new(&file.text, self.client.encoding).range(span)))
     }
 }
 

@@ -42,6 +42,16 @@ pub fn slice<'a>(text: &'a str, range: &Value) -> &'a str {
     &text[offset(text, &range["start"])..offset(text, &range["end"])]
 }
 
+/// `text` after `edits`, which are in order.
+pub fn edited(text: &str, edits: &Value) -> String {
+    let mut new = text.to_owned();
+    for edit in edits.as_array().unwrap().iter().rev() {
+        let range = offset(text, &edit["range"]["start"])..offset(text, &edit["range"]["end"]);
+        new.replace_range(range, edit["newText"].as_str().unwrap());
+    }
+    new
+}
+
 impl Client {
     pub fn uninitialized() -> Self {
         let folder = Scratch::empty();
@@ -63,11 +73,25 @@ impl Client {
         Self { folder, server, messages, backlog: Vec::new(), count: 0 }
     }
 
+    /// An editor that takes all that the server can give.
     pub fn new() -> Self {
+        let kinds = json!({ "valueSet": Vec::from_iter(1..=25) });
+        let features = json!({
+            "hover": { "contentFormat": ["markdown", "plaintext"] },
+            "completion": { "completionItem": { "documentationFormat": ["markdown"] }, "completionItemKind": kinds },
+            "documentSymbol": { "hierarchicalDocumentSymbolSupport": true, "symbolKind": kinds },
+            "publishDiagnostics": { "relatedInformation": true, "versionSupport": true },
+            "codeAction": { "codeActionLiteralSupport": { "codeActionKind": { "valueSet": ["quickfix"] } } },
+        });
+        Self::declaring(json!({ "textDocument": features })).0
+    }
+
+    /// Also gives the server's capabilities.
+    pub fn declaring(capabilities: Value) -> (Self, Value) {
         let mut client = Self::uninitialized();
-        client.request("initialize", json!({ "capabilities": {} }));
+        let answer = client.request("initialize", json!({ "capabilities": capabilities }));
         client.notify("initialized", json!({}));
-        client
+        (client, answer["capabilities"].clone())
     }
 
     pub fn uri(&self, name: &str) -> String {
@@ -101,7 +125,7 @@ impl Client {
         self.count += 1;
         let id = self.count;
         self.send(json!({ "jsonrpc": "2.0", "id": id, "method": method, "params": params }).to_string());
-        self.wait_for(|message| message["id"] == id)
+        self.wait_for(|message| message["id"] == id && message.get("method").is_none())
     }
 
     #[track_caller]

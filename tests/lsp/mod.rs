@@ -1,8 +1,10 @@
 //! `dreamc lsp`, over standard input and output.
 
+mod capabilities;
 mod client;
 mod completion;
 mod diagnostics;
+mod fixes;
 mod navigation;
 mod protocol;
 

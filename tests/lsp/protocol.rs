@@ -1,6 +1,6 @@
 //! A session's start and end, formatting, and input that must not end the server.
 
-use super::client::{Client, offset, position};
+use super::client::{Client, edited, offset, position};
 use crate::support::repository;
 use crate::syntax::mutations::config;
 use proptest::prelude::*;
@@ -70,12 +70,7 @@ fn formatting() {
     let mut formatted = |text: &str| {
         client.open("untitled:a", text);
         let params = json!({ "textDocument": { "uri": "untitled:a" }, "options": { "tabSize": 2, "insertSpaces": true } });
-        let mut text = text.to_owned();
-        for edit in client.request("textDocument/formatting", params).as_array().unwrap() {
-            let range = offset(&text, &edit["range"]["start"])..offset(&text, &edit["range"]["end"]);
-            text.replace_range(range, edit["newText"].as_str().unwrap());
-        }
-        text
+        edited(text, &client.request("textDocument/formatting", params))
     };
     assert_eq!(formatted("// 😀\nlet a=1;let s=\"😀\";"), "// 😀\nlet a = 1;\nlet s = \"😀\";\n");
     assert_eq!(
