@@ -94,15 +94,42 @@ fn a_frame_larger_than_the_stacks_reserve_still_overflows_cleanly() {
     assert!(run(&source, &[]).failure().contains("panic: stack overflow"));
 }
 
-#[test]
-fn a_closed_pipe_ends_the_program_quietly() {
-    let scratch = Scratch::with_main("fun main() { while true { System.println(\"yes\"); } }");
+/// Reads one line of the program's output, and then closes the pipe and the program's input.
+fn after_one_line(scratch: &Scratch) -> (Option<i32>, String) {
     let mut command = scratch.command();
-    let mut child =
-        command.args(["run", "main.dream"]).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    command.args(["run", "main.dream"]).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut child = command.spawn().unwrap();
     assert_eq!(BufReader::new(child.stdout.take().unwrap()).lines().next().unwrap().unwrap(), "yes");
     let output = child.wait_with_output().unwrap();
-    assert_eq!((output.status.code(), &output.stderr[..]), (Some(0), &[][..]));
+    (output.status.code(), String::from_utf8(output.stderr).unwrap())
+}
+
+#[test]
+fn printing_on_into_a_closed_pipe_is_a_failure() {
+    let scratch = Scratch::with_main("fun main() { while true { System.println(\"yes\"); } }");
+    let said = "error: standard output was closed, so the program stopped before its end\n";
+    assert_eq!(after_one_line(&scratch), (Some(141), said.into()));
+}
+
+#[test]
+fn a_closed_pipe_does_not_keep_a_program_from_saving() {
+    let scratch = Scratch::with_main(
+        r#"import system.io;
+        async fun main(): Result<Unit, IoError> {
+            System.println("yes");
+            System.println(System.read_line());
+            File.write("result.txt", "done").await?;
+        }"#,
+    );
+    assert_eq!(after_one_line(&scratch), (Some(0), String::new()));
+    assert_eq!(std::fs::read(scratch.path("result.txt")).unwrap(), b"done");
+}
+
+#[test]
+fn only_a_code_of_zero_is_a_success() {
+    for (code, status) in [(0, 0), (3, 3), (256, 255), (-512, 255), (i32::MIN, 255)] {
+        assert_eq!(run(&format!("fun main() {{ System.exit({code}); }}"), &[]).status, status, "{code}");
+    }
 }
 
 #[test]

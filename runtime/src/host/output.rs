@@ -12,16 +12,21 @@ const BUFFER_BYTES: usize = 32 << 10;
 /// How long text may wait in the buffer, so that progress shows through a pipe.
 const LONGEST_WAIT: Duration = Duration::from_millis(50);
 
+/// What a shell reports of a program that `SIGPIPE` ended.
+const CLOSED_PIPE_STATUS: i32 = 141;
+
 struct Output {
     pending: String,
     /// Whether a thread is about to flush.
     flush_is_due: bool,
     /// Once a write has failed, so does every later one.
     failure: Option<Stop>,
+    /// Whether the reader has gone. Only printing more is then a failure, so a program may still save its work.
+    is_closed: bool,
 }
 
 static OUTPUT: Mutex<Output> =
-    Mutex::new(Output { pending: String::new(), flush_is_due: false, failure: None });
+    Mutex::new(Output { pending: String::new(), flush_is_due: false, failure: None, is_closed: false });
 static IS_TERMINAL: LazyLock<bool> = LazyLock::new(|| io::stdout().is_terminal());
 
 impl Output {
@@ -37,8 +42,7 @@ impl Output {
         self.pending.clear();
         match written {
             Ok(()) => {}
-            // The reader has all that it wants.
-            Err(error) if error.kind() == ErrorKind::BrokenPipe => self.failure = Some(Stop::Exit(0)),
+            Err(error) if error.kind() == ErrorKind::BrokenPipe => self.is_closed = true,
             Err(error) => {
                 self.failure = Some(Stop::panic(format!("cannot write to standard output: {error}")))
             }
@@ -60,6 +64,11 @@ fn flush_soon() {
 pub(super) fn print(text: impl Iterator<Item = char>) -> Result<(), Stop> {
     let mut output = lock(&OUTPUT);
     output.status()?;
+    if output.is_closed {
+        drop(output);
+        print_error("error: standard output was closed, so the program stopped before its end");
+        return Err(Stop::Exit(CLOSED_PIPE_STATUS));
+    }
     output.pending.extend(text);
     if output.pending.len() >= BUFFER_BYTES || *IS_TERMINAL && output.pending.ends_with('\n') {
         output.flush();
