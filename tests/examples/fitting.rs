@@ -47,6 +47,37 @@ fn the_fitter_takes_a_spreadsheets_file_in_any_units() {
 }
 
 #[test]
+fn the_fitter_fails_where_it_misses_and_only_there() {
+    // The samples are out of order, and the noise is even from -0.5 to 0.5.
+    let fit = |curve: fn(f64) -> f64, noise: f64| {
+        let row = |i: u32| {
+            let x = f64::from(i * 77 % 500) / 50.0;
+            format!("{x:?},{:?}\n", curve(x) + noise * ((f64::from(i).sin() * 43758.5).rem_euclid(1.0) - 0.5))
+        };
+        let (folder, source) = (Scratch::empty(), repository("examples/fit.dream"));
+        folder.write("wave.csv", format!("x,y\n{}", String::from_iter((0..500).map(row))));
+        folder.dreamc(&["run", source.to_str().unwrap(), "--device", "cpu", "--", "wave.csv"])
+    };
+    assert!(fit(|x| (-0.2 * x).exp() * (3.0 * x).cos(), 2.0).success().contains("fitted"));
+    for output in [
+        fit(|x| (50.0 * x).cos(), 0.0),
+        fit(|x| (2.0 * x).cos() + 0.5 * (7.0 * x).cos(), 0.2),
+        fit(|_| 0.0, 1.0),
+    ] {
+        assert!(!output.stdout.contains("fitted"), "{output:?}");
+        assert!(output.failure().contains("the fit missed"));
+    }
+}
+
+#[test]
+fn a_pendulum_that_has_not_learned_is_a_failure() {
+    let source = repository("examples/pendulum.dream");
+    let said =
+        Scratch::empty().dreamc(&["run", source.to_str().unwrap(), "--device", "cpu", "--", "1"]).failure();
+    assert!(said.contains("has not learned to stand"), "{said}");
+}
+
+#[test]
 fn splats_fit_a_picture() {
     // It prints the PSNR of a coarser picture that has as many numbers as the 45 splats.
     let shrink = r#"
