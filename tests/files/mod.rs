@@ -6,7 +6,7 @@ mod terminal;
 mod writes;
 
 use crate::library::covered_members;
-use crate::support::{Scratch, dream_files, repository};
+use crate::support::{Scratch, assert_refused, dream_files, repository};
 use std::fs;
 
 /// Each module, with one of its types.
@@ -48,6 +48,27 @@ fn pictures() {
 #[test]
 fn tables() {
     assert_tests_pass(include_str!("tables.dream"));
+}
+
+#[test]
+fn what_a_file_cannot_hold_is_a_compile_error() {
+    for call in [
+        r#"Npy.write("a", [Body(1.0, 2)]).await?"#,
+        r#"Npy.write("a", [["text"]]).await?"#,
+        r#"Npy.read<char>("a").await?"#,
+        r#"Safetensors().add("a", Tensor([1], [(1, 2.0)]))?"#,
+        r#"Csv.write("a", [], [[GpuVec2(1.0)]]).await?"#,
+        r#"Csv.read("a").await?.column<string>(0)?"#,
+    ] {
+        assert_refused(&format!(
+            "import system.data;
+            import system.gpu;
+            struct Body(mass: float, kind: int);
+            async fun main(): Result<Unit, string> {{
+                {call}; // error: number
+            }}"
+        ));
+    }
 }
 
 fn npy_with_shape(shape: &str) -> Vec<u8> {

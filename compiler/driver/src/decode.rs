@@ -2,6 +2,7 @@
 
 use dreamc_diagnostics::{Code, Diagnostic, FileId, Origin, Sources, Span};
 use dreamc_syntax::codes;
+use encoding_rs::UTF_8;
 
 /// A loader need read no more than one byte past this.
 pub const MAX_FILE_BYTES: usize = 16 << 20;
@@ -24,7 +25,7 @@ pub fn add_source(sources: &mut Sources, name: String, bytes: &[u8]) -> (FileId,
 
 /// `text` with the encoding and byte order mark of `model`, and with the ending of its first line.
 pub fn encode_like(model: &[u8], text: &str) -> Vec<u8> {
-    let (written, _) = characters(model);
+    let (written, ..) = UTF_8.decode(model);
     let ending = written.find(['\r', '\n']).map_or("\n", |at| match &written[at..] {
         rest if rest.starts_with("\r\n") => "\r\n",
         rest => &rest[..1],
@@ -61,45 +62,20 @@ fn decode(bytes: &[u8]) -> Result<String, Undecodable> {
             help: "split it into modules, and read data from files as the program runs",
         });
     }
-    let (text, fault) = characters(bytes);
-    let (text, fault) = match text.split_once('\0') {
-        Some((before, _)) => {
-            (before, Some("holds a zero byte: it is binary, or UTF-16 with no byte order mark"))
+    // A byte order mark overrides the encoding.
+    let (text, encoding, is_malformed) = UTF_8.decode(bytes);
+    let (text, fault) = match text.find(|c| c == '\0' || is_malformed && c == char::REPLACEMENT_CHARACTER) {
+        Some(end) if text[end..].starts_with('\0') => {
+            (&text[..end], Some("holds a zero byte: it is binary, or UTF-16 with no byte order mark".into()))
         }
-        None => (text.as_str(), fault),
+        Some(end) => (&text[..end], Some(format!("is not valid {}", encoding.name()))),
+        None => (&*text, None),
     };
     let readable = text.replace("\r\n", "\n").replace('\r', "\n");
     match fault {
         None => Ok(readable),
-        Some(problem) => Err(Undecodable {
-            readable,
-            code: codes::BAD_ENCODING,
-            problem: problem.to_owned(),
-            help: "save it as UTF-8 text",
-        }),
+        Some(problem) => {
+            Err(Undecodable { readable, code: codes::BAD_ENCODING, problem, help: "save it as UTF-8 text" })
+        }
     }
-}
-
-/// The text up to the first fault, and the fault.
-type Prefix = (String, Option<&'static str>);
-
-/// Takes UTF-8, and UTF-16 with a byte order mark.
-fn characters(bytes: &[u8]) -> Prefix {
-    match bytes {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        _ => utf8(bytes.strip_prefix(UTF8_MARK).unwrap_or(bytes)),
-    }
-}
-
-fn utf8(bytes: &[u8]) -> Prefix {
-    let valid = bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid());
-    (valid.to_owned(), (valid.len() < bytes.len()).then_some("is not valid UTF-8"))
-}
-
-fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Prefix {
-    let units = bytes.as_chunks().0.iter().copied().map(unit);
-    let text: String = char::decode_utf16(units).map_while(Result::ok).collect();
-    let is_whole = 2 * text.encode_utf16().count() == bytes.len();
-    (text, (!is_whole).then_some("is not valid UTF-16"))
 }

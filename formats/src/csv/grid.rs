@@ -1,13 +1,15 @@
-//! From bytes to rows of cells: the encoding, the lines and the quotes.
+//! From bytes to rows of cells: the encoding, the lines and the comments.
 
 use super::Options;
 use super::cell::Kind;
+use super::quotes::{first_cell, is_separator};
 use super::separator::{self, BLANKS};
 use crate::{Result, signature};
-use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
-use std::borrow::Cow;
+use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
+use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
 use std::ops::Range;
 
+#[derive(Clone)]
 pub(super) struct Row {
     /// Counted from 1.
     pub line: usize,
@@ -16,6 +18,8 @@ pub(super) struct Row {
     pub filled: usize,
     /// It starts with `# `, which has been removed.
     pub is_comment: bool,
+    /// Every cell is in quotes.
+    pub is_quoted: bool,
 }
 
 impl Row {
@@ -24,10 +28,13 @@ impl Row {
     }
 }
 
-/// The rows that are not blank.
 #[derive(Default)]
 pub(super) struct Grid {
+    /// Those that hold something.
     pub rows: Vec<Row>,
+    pub empty_rows: Vec<Row>,
+    /// The number and the whole text of each comment's line.
+    pub comments: Vec<(usize, String)>,
     /// `None` if there is one column.
     pub separator: Option<u8>,
     /// The last that is not blank, from which `skip_last` counts.
@@ -38,7 +45,7 @@ pub(super) struct Grid {
 
 impl Grid {
     pub fn read(bytes: &[u8], options: &Options) -> Result<Self> {
-        let text = decode(bytes)?.replace("\r\n", "\n").replace('\r', "\n");
+        let text = decode(bytes, options.encoding)?.replace("\r\n", "\n").replace('\r', "\n");
         // DOS ended a file with this character.
         let mut lines = Vec::from_iter(text.trim_end_matches(['\x1a', '\n']).lines());
         while lines.pop_if(|line| line.trim().is_empty()).is_some() {}
@@ -61,61 +68,71 @@ impl Grid {
             Some(_) => stated,
             None => separator::choose(&lines, options.decimal)?,
         };
-        match Self::split(&lines, separator) {
+        match Self::split(&lines.join("\n"), separator, options.comments != Some(false)) {
             (grid, None) => Ok(Self { last_line, ..grid }),
             (_, Some(line)) => Err(format!("line {line} opens a quote that is never closed")),
         }
     }
 
     /// Also gives the line of a quote that is never closed.
-    pub fn split(lines: &[&str], separator: Option<u8>) -> (Self, Option<usize>) {
-        let delimiter = separator.unwrap_or(0);
-        // The parser knows no comments, does not count blank lines, and lets a quote run to the end in silence.
-        let (mut text, mut starts, mut is_in_quote) = (String::new(), Vec::new(), false);
-        for (number, &line) in (1..).zip(lines) {
-            let comment = comment(line).filter(|_| !is_in_quote);
-            let mut line = comment.map_or(Cow::from(line), |comment| comment.replace('"', "").into());
-            if delimiter == BLANKS && !is_in_quote {
-                line = line.trim_start().replace('\t', " ").into();
-            }
-            if !is_in_quote && !line.is_empty() {
-                starts.push((number, comment.is_some()));
-            }
-            is_in_quote = ends_in_quote(&line, delimiter, is_in_quote);
-            text.extend([&line, "\n"]);
+    pub fn split(mut text: &str, separator: Option<u8>, has_comments: bool) -> (Self, Option<usize>) {
+        let (mut grid, mut line) = (Self { separator, ..Self::default() }, 1);
+        while !text.is_empty() {
+            let (first, others) = text.split_once('\n').unwrap_or((text, ""));
+            let rest = match comment(first).filter(|_| has_comments) {
+                Some(comment) => {
+                    grid.comments.push((line, first.into()));
+                    if !comment.is_empty() {
+                        grid.push_row(&comment.replace('"', ""), line, true);
+                    }
+                    Some(others)
+                }
+                None => grid.push_row(text, line, false),
+            };
+            let Some(rest) = rest else { return (grid, Some(line)) };
+            line += text[..text.len() - rest.len()].matches('\n').count();
+            text = rest;
         }
-        let mut builder = csv::ReaderBuilder::new();
-        builder.has_headers(false).flexible(true).delimiter(delimiter);
-        let (mut reader, mut record) = (builder.from_reader(text.as_bytes()), csv::StringRecord::new());
-        let mut grid = Self { separator, ..Self::default() };
-        for &(line, is_comment) in &starts {
-            let found = reader.read_record(&mut record).expect("text is cut at ASCII marks");
-            debug_assert!(found, "the parser starts rows where we do");
-            grid.push(&record, line, is_comment);
-        }
-        (grid, starts.last().filter(|_| is_in_quote).map(|&(line, _)| line))
+        (grid, None)
     }
 
-    fn push(&mut self, record: &csv::StringRecord, line: usize, is_comment: bool) {
-        let (start, mut filled) = (self.kinds.len(), 0);
-        for text in record.iter().filter(|text| self.separator != Some(BLANKS) || !text.is_empty()) {
-            // After a space, the parser takes quotes for text.
-            let text = text.trim();
-            let text = text.strip_prefix('"').and_then(|text| text.strip_suffix('"')).unwrap_or(text);
-            self.texts.push_field(text);
-            self.kinds.push(Kind::of(text));
-            if !text.is_empty() {
-                filled = self.kinds.len() - start;
+    /// Takes the row that `text` starts with, and gives the lines after it, unless a quote is never closed.
+    fn push_row<'a>(&mut self, mut text: &'a str, line: usize, is_comment: bool) -> Option<&'a str> {
+        let start = self.kinds.len();
+        let mut row = Row { line, cells: start..start, filled: 0, is_comment, is_quoted: true };
+        loop {
+            let cell = first_cell(text, self.separator)?;
+            if self.separator != Some(BLANKS) || cell.is_quoted || !cell.text.is_empty() {
+                self.texts.push_field(&cell.text);
+                self.kinds.push(Kind::of(cell.text.trim()));
+                row.cells.end += 1;
+                row.is_quoted &= cell.is_quoted;
+                if !cell.text.trim().is_empty() {
+                    row.filled = row.length();
+                }
+            }
+            let next = cell.rest.strip_prefix(|c| is_separator(c, self.separator));
+            text = next.or(cell.rest.strip_prefix('\n')).unwrap_or_default();
+            if next.is_none() {
+                break;
             }
         }
-        if filled > 0 {
-            self.rows.push(Row { line, cells: start..self.kinds.len(), filled, is_comment });
+        row.is_quoted &= row.length() > 0;
+        if row.filled > 0 {
+            self.rows.push(row);
+        } else if !is_comment {
+            self.empty_rows.push(row);
         }
+        Some(text)
     }
 
-    /// Empty past the end of the row.
-    pub fn text(&self, row: &Row, column: usize) -> &str {
+    /// With any blanks inside its quotes. Empty past the end of the row.
+    pub fn written(&self, row: &Row, column: usize) -> &str {
         if column < row.length() { &self.texts[row.cells.start + column] } else { "" }
+    }
+
+    pub fn text(&self, row: &Row, column: usize) -> &str {
+        self.written(row, column).trim()
     }
 
     pub fn kinds(&self, row: &Row) -> &[Kind] {
@@ -136,39 +153,40 @@ impl Grid {
     }
 }
 
-/// A quote opens only at the start of a cell, or straight after one closes.
-fn ends_in_quote(line: &str, delimiter: u8, mut is_in_quote: bool) -> bool {
-    let mut may_open = true;
-    for byte in line.bytes() {
-        let toggles = byte == b'"' && (is_in_quote || may_open);
-        is_in_quote ^= toggles;
-        may_open = toggles || byte == delimiter;
-    }
-    is_in_quote
-}
-
 /// A `#` that no space follows may start a cell, such as `#N/A`.
 pub(super) fn comment(line: &str) -> Option<&str> {
     let rest = line.strip_prefix('#')?;
     (rest.is_empty() || rest.starts_with(' ')).then(|| rest.trim())
 }
 
-fn decode(bytes: &[u8]) -> Result<String> {
+fn decode(bytes: &[u8], stated: Option<&'static Encoding>) -> Result<String> {
     if let Some(found) = signature::recognise(bytes) {
         return Err(format!("it is not a table: it is {found}"));
     }
-    let encoding = Encoding::for_bom(bytes).map(|(encoding, _)| encoding).unwrap_or(match bytes {
+    let (text, encoding, is_malformed) = stated.unwrap_or_else(|| guess_encoding(bytes)).decode(bytes);
+    let Some(end) = text.find(|c| c == '\0' || is_malformed && c == char::REPLACEMENT_CHARACTER) else {
+        // Each of several files that were joined may have brought a byte order mark.
+        return Ok(text.replace('\u{feff}', ""));
+    };
+    let line = 1 + text[..end].matches('\n').count();
+    Err(match text[end..].starts_with('\0') {
+        true => format!("it is not text: line {line} has a zero byte"),
+        false => format!("line {line} is not valid {}; pass the file's `encoding`", encoding.name()),
+    })
+}
+
+fn guess_encoding(bytes: &[u8]) -> &'static Encoding {
+    match bytes {
+        // The detector knows no UTF-16.
         [1..=255, 0, _, 0, ..] => UTF_16LE,
         [0, 1..=255, 0, ..] => UTF_16BE,
-        _ if str::from_utf8(bytes).is_ok() => UTF_8,
-        _ => WINDOWS_1252,
-    });
-    let (text, _) = encoding.decode_with_bom_removal(bytes);
-    match text.split_once('\0') {
-        Some((before, _)) => {
-            Err(format!("it is not text: line {} has a zero byte", 1 + before.matches('\n').count()))
+        _ => {
+            // It is slow, and learns nothing from ASCII.
+            let lines = bytes.split_inclusive(|&byte| byte == b'\n').filter(|line| !line.is_ascii());
+            let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
+            detector.feed(&Vec::from_iter(lines.take(10_000)).concat(), true);
+            // A western domain settles a near tie, as of a lone `£` or `µ`, for Windows-1252.
+            detector.guess(Some(b"uk"), Utf8Detection::Allow)
         }
-        // Each of several files that were joined may have brought a byte order mark.
-        None => Ok(text.replace('\u{feff}', "")),
     }
 }

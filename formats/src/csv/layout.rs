@@ -4,40 +4,68 @@
 use super::Options;
 use super::cell::Kind;
 use super::grid::{Grid, Row};
-use super::lookalikes::{Heading, header_or_data, refuse_earlier_table};
+use super::left_out::{empty_data, refuse_doubtful_comment};
+use super::lookalikes::{Heading, are_numbers_as_names, header_or_data, refuse_earlier_table};
+use super::units::are_units;
 use crate::{Result, quoted};
 use std::collections::BTreeMap;
 
-const UNITS: &str =
-    "% a c cm deg g h hz j k kg km kpa l m m/s ma min mm ms mv n nm ns pa rad s sec um us v w °c °f µm µs";
 const SUMMARIES: [&str; 7] = ["total", "totals", "grand total", "sum", "mean", "average", "summe"];
 
 const MOST_HEADER_ROWS: usize = 8;
 
-/// Rows are indices into the grid's.
 pub(super) struct Layout {
-    /// The row of names comes first, then any of units or groups.
+    /// Indices into the grid's rows. The row of names comes first, then any of units or groups.
     pub headers: Vec<usize>,
-    pub data: Vec<usize>,
+    /// The line of the header's last row, if there is a header.
+    pub header_end: Option<usize>,
+    pub data: Vec<Row>,
     pub columns: usize,
 }
 
 impl Layout {
     pub fn find(grid: &Grid, options: &Options) -> Result<Self> {
         let rows = Vec::from_iter((0..grid.rows.len()).filter(|&row| !grid.rows[row].is_comment));
-        let Some(&first) = rows.first() else { return Err("it has no rows".into()) };
+        let Some(&first) = rows.first() else {
+            let choice = "; pass `comments: Some(false)` if the lines that start with `#` are rows";
+            return Err(format!("it has no rows{}", if grid.comments.is_empty() { "" } else { choice }));
+        };
         let (headers, start) = match options.header {
             Some(true) => (vec![first], first + 1),
             Some(false) => (Vec::new(), first),
+            None if has_quoted_names(grid, &rows) => (vec![first], first + 1),
             None => find_header(grid, &rows)?,
         };
-        let data = Vec::from_iter(rows.into_iter().filter(|&row| row >= start));
+        let header_end = headers.first().map(|_| grid.rows[start - 1].line);
+        let data =
+            Vec::from_iter(rows.into_iter().filter(|&row| row >= start).map(|row| grid.rows[row].clone()));
         let columns = count_columns(grid, headers.first().map(|&row| &grid.rows[row]), &data)?;
         if options.skip_last.is_none() {
             refuse_summary(grid, &data)?;
         }
-        Ok(Self { headers, data, columns })
+        let mut layout = Self { headers, header_end, data, columns };
+        if options.comments.is_none() {
+            refuse_doubtful_comment(grid, &layout)?;
+        }
+        layout.data.extend(empty_data(grid, &layout, options)?);
+        layout.data.sort_by_key(|row| row.line);
+        Ok(layout)
     }
+}
+
+/// Numbers in quotes that they do not need, above rows of bare numbers, are names.
+fn has_quoted_names(grid: &Grid, rows: &[usize]) -> bool {
+    let (first, mut rest) = (&grid.rows[rows[0]], rows[1..].iter().map(|&row| &grid.rows[row]));
+    let is_bare = |row: &Row| {
+        !row.is_quoted && row.length() == first.length() && !grid.kinds(row).contains(&Kind::Word)
+    };
+    let is_needless =
+        |column| !grid.text(first, column).contains([',', ' ']) || !grid.kind(first, column).is_number();
+    first.is_quoted
+        && rows.len() > 1
+        && grid.has_number(first)
+        && (0..first.filled).all(is_needless)
+        && rest.all(is_bare)
 }
 
 /// The greatest of the most frequent.
@@ -75,18 +103,17 @@ fn find_header(grid: &Grid, rows: &[usize]) -> Result<(Vec<usize>, usize)> {
         Row { filled, .. } => is_words(row) && *filled >= width.min(2),
     };
     let written = (0..sure).rfind(|row| is_heading(row) && !grid.rows[*row].is_comment);
-    let Some(mut last) = written.or_else(|| (0..sure).rfind(is_heading)) else {
-        return without_header(grid, rows, sure, width).map(|start| (Vec::new(), start));
-    };
-    let cells = |row: usize| (0..grid.rows[row].filled).map(move |column| grid.text(&grid.rows[row], column));
     let number_columns = Vec::from_iter((0..width).filter(|&column| leads[column] > 0));
+    let Some(mut last) = written.or_else(|| (0..sure).rfind(is_heading)) else {
+        return without_header(grid, rows, sure, width, &number_columns).map(|start| (Vec::new(), start));
+    };
+    let are_units = |row: usize| are_units(grid, &grid.rows[row], &number_columns, grid.rows.get(sure));
     let mut first_data = sure;
     loop {
         let heading = Heading { grid, row: &grid.rows[last], numeric: &number_columns };
         let has_no_gap = |row: usize| heading.row.line - grid.rows[row].line == last - row;
         let names = (0..last).rfind(|row| is_heading(row) && grid.rows[*row].length() >= width);
-        let is_damaged =
-            heading.has_only_damaged_numbers() || heading.has_only_gaps() && !are_units(cells(last));
+        let is_damaged = heading.has_only_damaged_numbers() || heading.has_only_gaps() && !are_units(last);
         match names.filter(|&row| row + 1 == last || has_no_gap(row)) {
             _ if heading.row.is_comment => break,
             // The column that is read will name the damage.
@@ -95,8 +122,8 @@ fn find_header(grid: &Grid, rows: &[usize]) -> Result<(Vec<usize>, usize)> {
                 let names = names
                     .filter(|&row| has_no_gap(row) && !grid.rows[row].is_comment)
                     .map(|row| &grid.rows[row]);
-                let data = grid.rows.get(sure).filter(|_| !are_units(cells(last)));
-                if data.is_some_and(|data| heading.may_be_data(data, names.is_some())) {
+                let data = grid.rows.get(sure).filter(|_| !are_units(last));
+                if data.is_some_and(|data| heading.may_be_data(data, names)) {
                     return Err(header_or_data(heading.row, names));
                 }
                 break;
@@ -106,24 +133,25 @@ fn find_header(grid: &Grid, rows: &[usize]) -> Result<(Vec<usize>, usize)> {
     let is_alike = |row: &usize| is_heading(row) && grid.rows[*row].is_comment == grid.rows[last].is_comment;
     let mut headers = Vec::from_iter((0..=last).rev().take_while(is_alike).take(MOST_HEADER_ROWS));
     refuse_earlier_table(grid, last + 1 - headers.len())?;
-    headers.sort_by_key(|&row| (grid.rows[row].length() < width, are_units(cells(row))));
-    let is_unit_row = |row: &usize| !grid.has_number(&grid.rows[*row]) && are_units(cells(*row));
+    headers.sort_by_key(|&row| (grid.rows[row].length() < width, are_units(row)));
+    let is_unit_row = |row: &usize| !grid.has_number(&grid.rows[*row]) && are_units(*row);
     let start = (last + 1..first_data).find(|row| !is_unit_row(row)).unwrap_or(first_data);
     Ok((headers, start))
 }
 
-/// Dashes stand for no unit, or underline the names.
-fn are_units<'a>(mut cells: impl Iterator<Item = &'a str>) -> bool {
-    let is_dashes = |text: &str| text.chars().all(|c| c == '-' || c == '=');
-    let is_unit = |text: &str| text.starts_with(['[', '(']) || UNITS.split(' ').any(|unit| unit == text);
-    cells.all(|text| is_dashes(text) || is_unit(&text.to_lowercase()))
-}
-
 /// The first row of data, if nothing before it could be a header with numbers in it.
-fn without_header(grid: &Grid, rows: &[usize], sure: usize, width: usize) -> Result<usize> {
+fn without_header(
+    grid: &Grid,
+    rows: &[usize],
+    sure: usize,
+    width: usize,
+    numeric: &[usize],
+) -> Result<usize> {
     let could_be_data = |row: &Row| {
         let has_words = grid.kinds(row).contains(&Kind::Word);
-        !has_words || grid.has_result(row) && row.filled >= width
+        // Such as `Ann,` above `Bo,1`.
+        let lacks_numbers = row.length() >= width && Heading { grid, row, numeric }.has_only_gaps();
+        !has_words || lacks_numbers || grid.has_result(row) && row.filled >= width
     };
     let start =
         rows.iter().copied().find(|&row| row == sure || could_be_data(&grid.rows[row])).unwrap_or(rows[0]);
@@ -135,22 +163,8 @@ fn without_header(grid: &Grid, rows: &[usize], sure: usize, width: usize) -> Res
     Ok(start)
 }
 
-/// pandas calls its index nothing and its columns 0, 1, 2, and gives each float a decimal point. People
-/// head columns with years.
-fn are_numbers_as_names<'a>(grid: &Grid, first: &Row, rest: impl Iterator<Item = &'a Row> + Clone) -> bool {
-    let has_no_corner =
-        grid.text(first, 0).is_empty() && rest.clone().all(|row| !grid.text(row, 0).is_empty());
-    let counts_up = (0..first.filled).all(|column| grid.text(first, column).parse() == Ok(column))
-        && rest.clone().all(|row| (0..row.filled).all(|column| grid.text(row, column).contains('.')));
-    let is_year = |text: &str| text.parse().is_ok_and(|year| (1800..2200).contains(&year));
-    let ends_in_years =
-        |row: &Row| row.filled > 1 && (1..=2).all(|back| is_year(grid.text(row, row.filled - back)));
-    let has_years = ends_in_years(first) && !rest.clone().any(ends_in_years);
-    has_no_corner || counts_up || has_years
-}
-
-fn count_columns(grid: &Grid, header: Option<&Row>, data: &[usize]) -> Result<usize> {
-    let rows = || data.iter().map(|&row| &grid.rows[row]);
+fn count_columns(grid: &Grid, header: Option<&Row>, data: &[Row]) -> Result<usize> {
+    let rows = || data.iter();
     let (usual_length, usual_filled) =
         (commonest(rows().map(Row::length)), commonest(rows().map(|row| row.filled)));
     let widest = rows().filter(|row| row.length() == usual_length).map(|row| row.filled).max().unwrap_or(0);
@@ -180,17 +194,17 @@ fn count_columns(grid: &Grid, header: Option<&Row>, data: &[usize]) -> Result<us
 }
 
 /// A last row of totals would pass for data in every column but the first.
-fn refuse_summary(grid: &Grid, data: &[usize]) -> Result<()> {
-    let label = |row: &usize| grid.text(&grid.rows[*row], 0);
+fn refuse_summary(grid: &Grid, data: &[Row]) -> Result<()> {
+    let label = |row: &Row| grid.text(row, 0);
     let is_summary =
-        |row: &&usize| SUMMARIES.contains(&label(row).trim_end_matches(':').to_lowercase().as_str());
+        |row: &&Row| SUMMARIES.contains(&label(row).trim_end_matches(':').to_lowercase().as_str());
     let summaries = data.iter().rev().take_while(is_summary).count();
     let (rest, summaries) = data.split_at(data.len() - summaries);
     let Some(first) = summaries.first() else { return Ok(()) };
     if rest.is_empty() || rest.iter().any(|row| is_summary(&row)) {
         return Ok(());
     }
-    let line = grid.rows[*first].line;
+    let line = first.line;
     let choice = format!("pass `skip_last: {}` to end before it, or 0 to keep it", grid.last_line + 1 - line);
     Err(format!("line {line} starts with {}, so it may sum up the others; {choice}", quoted(label(first))))
 }

@@ -5,12 +5,16 @@
 mod cell;
 mod grid;
 mod layout;
+mod left_out;
 mod lookalikes;
+mod quotes;
 mod separator;
 #[cfg(test)]
 mod tests;
+mod units;
 
 pub use cell::Decimal;
+pub use encoding_rs::Encoding;
 
 use crate::element::Number;
 use crate::{Element, Result, Tensor, listed, quoted, tensor, zeros};
@@ -30,6 +34,12 @@ pub struct Options {
     pub skip_last: Option<usize>,
     /// The value of an empty cell.
     pub missing: Option<f64>,
+    /// Whether lines that start with `#` and a space are comments.
+    pub comments: Option<bool>,
+    /// Whether rows with nothing in them are data.
+    pub empty_rows: Option<bool>,
+    /// A byte order mark overrides it.
+    pub encoding: Option<&'static Encoding>,
 }
 
 /// A column is converted only when it is asked for, so the others may hold anything.
@@ -46,8 +56,7 @@ impl Table {
         let grid = Grid::read(bytes, &options)?;
         let layout = Layout::find(&grid, &options)?;
         tensor::count(&[layout.data.len(), layout.columns])?;
-        let shows =
-            |mark| layout.data.iter().any(|&row| grid.kinds(&grid.rows[row]).contains(&Kind::Marked(mark)));
+        let shows = |mark| layout.data.iter().any(|row| grid.kinds(row).contains(&Kind::Marked(mark)));
         let decimal = match (shows(Decimal::Point), shows(Decimal::Comma)) {
             (true, false) => Some(Decimal::Point),
             (false, true) => Some(Decimal::Comma),
@@ -90,7 +99,11 @@ impl Table {
         }
         let names = listed((0..self.columns()).map(|column| self.name(column)));
         Err(match self.layout.headers.is_empty() {
-            true => format!("it has no header, so no column {}; ask for a column by its index", quoted(name)),
+            true => {
+                let choice =
+                    "ask for a column by its index, or pass `header: Some(true)` if the first row is one";
+                format!("it has no header, so no column {}; {choice}", quoted(name))
+            }
             false => format!("it has no column {}, only {names}", quoted(name)),
         })
     }
@@ -102,7 +115,7 @@ impl Table {
     }
 
     pub fn texts(&self, column: usize) -> impl Iterator<Item = &str> {
-        self.data().map(move |row| self.grid.text(row, column))
+        self.data().map(move |row| self.grid.written(row, column))
     }
 
     /// A row of values for each of the table's.
@@ -121,7 +134,7 @@ impl Table {
     }
 
     fn data(&self) -> impl Iterator<Item = &Row> {
-        self.layout.data.iter().map(|&row| &self.grid.rows[row])
+        self.layout.data.iter()
     }
 
     fn place(&self, row: &Row, column: usize) -> String {
@@ -136,7 +149,12 @@ impl Table {
         match (self.grid.kind(row, column), decimal.parse(text)) {
             (Kind::Missing, _) => self.options.missing.map(Number::Real).ok_or_else(|| {
                 let found = if text.is_empty() { "empty".into() } else { quoted(text) };
-                format!("is {found}; pass `missing: Some(value)` to fill such cells")
+                let other = if row.filled == 0 {
+                    ", or `empty_rows: Some(false)` to leave out such rows"
+                } else {
+                    ""
+                };
+                format!("is {found}; pass `missing: Some(value)` to fill such cells{other}")
             }),
             (_, Some(Number::Real(real)))
                 if real.is_infinite() && text.contains(|c: char| c.is_ascii_digit()) =>
@@ -202,21 +220,25 @@ pub fn write(names: &[String], tensor: &Tensor) -> Result<Vec<u8>> {
     if !names.is_empty() && names.len() != columns {
         return Err(format!("its {columns} columns need as many names, not {}", names.len()));
     }
-    // A name that holds any separator, or starts like a comment, is quoted too.
-    let needs_quotes = names.iter().any(|name| name.contains(['#', ';', '|', '\t', '`', '=']));
-    let style = if needs_quotes { csv::QuoteStyle::NonNumeric } else { csv::QuoteStyle::Necessary };
-    let mut writer = csv::WriterBuilder::new().quote_style(style).from_writer(Vec::new());
+    // Quotes keep a name from being read as a number, a comment, or more than one cell.
+    let is_misleading =
+        |name: &String| name.contains(['#', ';', '|', '\t', '`', '=']) || Kind::of(name.trim()).is_number();
+    let style =
+        if names.iter().any(is_misleading) { csv::QuoteStyle::Always } else { csv::QuoteStyle::Necessary };
+    let mut header = csv::WriterBuilder::new().quote_style(style).from_writer(Vec::new());
+    if !names.is_empty() {
+        header.write_record(names).map_err(|error| error.to_string())?;
+    }
+    let mut writer = csv::Writer::from_writer(header.into_inner().map_err(|error| error.to_string())?);
     let element = tensor.element;
     let text = |cell: &[u8]| match element.load(cell) {
         Number::Real(real) if element != Element::F64 => format!("{:?}", real as f32),
         number => number.to_string(),
     };
-    let header = (!names.is_empty()).then(|| names.to_vec());
-    let rows = tensor.values.chunks_exact(columns * element.bytes());
-    for record in
-        header.into_iter().chain(rows.map(|row| row.chunks_exact(element.bytes()).map(text).collect()))
-    {
-        writer.write_record(record).map_err(|error| error.to_string())?;
+    for row in tensor.values.chunks_exact(columns * element.bytes()) {
+        writer
+            .write_record(row.chunks_exact(element.bytes()).map(text))
+            .map_err(|error| error.to_string())?;
     }
     writer.into_inner().map_err(|error| error.to_string())
 }

@@ -56,7 +56,7 @@ fn sample<'a>(lines: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
 }
 
 fn fit(mark: u8, head: &[&str], tail: &[&str]) -> Option<Fit> {
-    let [(head, _), (body, _)] = [head, tail].map(|lines| Grid::split(lines, Some(mark)));
+    let [(head, _), (body, _)] = [head, tail].map(|lines| Grid::split(&lines.join("\n"), Some(mark), true));
     let cuts_a_quote =
         |row: &Row| (0..row.length()).any(|column| body.text(row, column).matches('"').count() % 2 == 1);
     let rows = Vec::from_iter(

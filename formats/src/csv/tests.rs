@@ -31,12 +31,12 @@ fn every_way_to_save_a_table_gives_the_same_numbers() {
         "time y\n0,5 -2\n1,25 1234,5",
         "\"time\", \"y\"\n\"0.5\", \"-2\"\n1.25,\"1,234.5\"",
         "time,y\n\"0,5\",-2\n\"1,25\",\"1234,5\"",
-        "time,y,\n\n0.5,-2,\n,,\n   \n1.25,1234.5,\n,,\n\n",
+        "time,y,\n\n0.5,-2,\n   \n1.25,1234.5,\n,,\n\n",
         "Run 7, 2 May; 5\" disc\n\ntime,y\n0.5,-2\n1.25,1234.5",
         "Results;\nRate;1000\nBy;Ann\n;\ntime;y\n0,5;-2\n1,25;1234,5",
         "A title of many words\ntime y\n0.5 -2\n1.25 1234.5",
         "time,y\n[s],m\n0.5,-2\n1.25,1234.5",
-        "time,y\n-,-\n0.5,-2\n1.25,1234.5",
+        "time,y\n-,kg\n0.5,-2\n1.25,1234.5",
         "time y\n---- ---\n0.5 -2\n1.25 1234.5",
         "Group,Other\ntime,y\n0.5,-2\n1.25,1234.5",
         "# made by \"a script\n# time y\n0.5 -2\n# paused\n1.25 1234.5",
@@ -199,4 +199,124 @@ fn each_option_settles_its_doubt() {
     ] {
         assert_eq!(shown(text.as_bytes(), options, &[]).as_deref(), Ok(expected), "{text:?}");
     }
+}
+
+fn texts(bytes: &[u8], options: Options) -> Result<String> {
+    Ok(Vec::from_iter(Table::read(bytes, options)?.texts(0)).join("|"))
+}
+
+#[test]
+fn rows_that_look_like_something_else_are_data() {
+    for (text, expected) in [
+        ("grade,score\nA,\nB,2.5", "A|B"),
+        ("size,count\nM,-\nL,2", "M|L"),
+        ("who,score\n(unknown),\nBo,2", "(unknown)|Bo"),
+        ("x,y\n-,-\n1,2", "-|1"),
+        ("x\n1.5\n\"\"\n3.5\n\"\"\n\n", "1.5||3.5|"),
+        ("x\n\n1.5\n\n\n3.5\n\n", "|1.5|||3.5"),
+        ("x,y\n,\n1,2\n,\n3,4\n,\n", "|1||3"),
+        ("x\r\r\n1\r\r\n2\r\r\n", "1|2"),
+        ("x y\n\"\" 1\nb 2", "|b"),
+        ("item,count\n# as of May\n#,3\n# see notes, page 2\nnails,4", "#|nails"),
+        ("x,y\n1,2\n# 3,4\n5,6", "1|5"),
+        ("when,y\n[hh:mm],\n10:00,2", "10:00"),
+        ("0,1\n1,2\n2,4", "0|1|2"),
+        ("0,5\n0.1,4.9\n0.2,4.7", "0|0.1|0.2"),
+        ("5\n4.9\n4.2", "5|4.9|4.2"),
+        ("\"1,234.5\",\"2,000.5\"\n5,6", "1,234.5|5"),
+        ("\"400\",\"500\"\n1,2", "1"),
+        (",\n1.0,2.0", "1.0"),
+    ] {
+        assert_eq!(texts(text.as_bytes(), Options::default()).as_deref(), Ok(expected), "{text:?}");
+    }
+}
+
+#[test]
+fn only_quotes_around_a_whole_cell_are_marks() {
+    for (cell, expected) in [
+        (r#""""Heroes""""#, r#""Heroes""#),
+        (r#""Heroes" live"#, r#""Heroes" live"#),
+        (r#""a" and "b""#, r#""a" and "b""#),
+        (r#"5" disc"#, r#"5" disc"#),
+        (r#" "a, ""b""" "#, r#"a, "b""#),
+        (r#"" a ""#, " a "),
+        (r#" ""#, r#"""#),
+    ] {
+        let text = format!("title,year\n{cell},1977\n\"Low\",1977\nLodger,1979");
+        assert_eq!(
+            texts(text.as_bytes(), Options::default()),
+            Ok(format!("{expected}|Low|Lodger")),
+            "{cell}"
+        );
+    }
+    let unclosed = texts(b"title,year\n\"Heroes,1977\n\"Low\",1977", Options::default());
+    assert_eq!(unclosed, Err("line 2 opens a quote that is never closed".into()));
+}
+
+#[test]
+fn a_doubtful_row_is_an_error_that_its_parameter_settles() {
+    let header = |stated| Options { header: stated, ..Options::default() };
+    let comments = |stated| Options { comments: stated, ..Options::default() };
+    let empty_rows = |stated| Options { empty_rows: stated, missing: Some(0.0), ..Options::default() };
+    type Setter = fn(Option<bool>) -> Options;
+    let cases: [(&str, usize, &str, Setter, &str, &str); 12] = [
+        ("0,1\n5,6\n7,8", 1, "header", header, "5|7", "0|5|7"),
+        ("400,500\n1.5,3.5\n2.5,4.5", 1, "header", header, "1.5|2.5", "400|1.5|2.5"),
+        ("400,500\n1,3\n2,4", 1, "header", header, "1|2", "400|1|2"),
+        ("400\n1.5\n2.5", 1, "header", header, "1.5|2.5", "400|1.5|2.5"),
+        ("Ann,\nBo,1", 1, "header", header, "Bo", "Ann|Bo"),
+        ("Ann,NA\nBo,1", 1, "header", header, "Bo", "Ann|Bo"),
+        ("who,a,b\nAnn,absent,ill\nBo,1,2", 2, "header", header, "Ann|Bo", "who|Ann|Bo"),
+        ("item,n\nnuts,1\n# of bolts,\"1,200\"", 3, "comments", comments, "nuts", "nuts|# of bolts"),
+        ("rank,n\n# 1,5\n# 2,6", 2, "comments", comments, "", "# 1|# 2"),
+        ("# of bolts,2\nnuts,1", 1, "comments", comments, "nuts", "# of bolts|nuts"),
+        ("# id,who\na,Ann\nb,Bo", 1, "comments", comments, "b", "a|b"),
+        ("x,y\n1,2\n,\n", 3, "empty_rows", empty_rows, "1|", "1"),
+    ];
+    for (text, line, parameter, options, if_true, if_false) in cases {
+        let read = |stated| texts(text.as_bytes(), options(stated));
+        let message = read(None).expect_err(text);
+        assert!(
+            message.starts_with(&format!("line {line} ")) && message.contains(parameter),
+            "{text:?}: {message}"
+        );
+        assert_eq!(
+            [read(Some(true)), read(Some(false))],
+            [Ok(if_true.into()), Ok(if_false.into())],
+            "{text:?}"
+        );
+    }
+    let spaced = "x\n1\n\n2";
+    assert!(read(spaced).unwrap_err().ends_with("or `empty_rows: Some(false)` to leave out such rows"));
+    assert_eq!(texts(spaced.as_bytes(), empty_rows(Some(false))), Ok("1|2".into()));
+}
+
+#[test]
+fn legacy_encodings_are_recognised() {
+    use encoding_rs::{EUC_KR, GBK, SHIFT_JIS, UTF_8, WINDOWS_1250, WINDOWS_1251, WINDOWS_1252};
+    let saved =
+        |encoding: &'static Encoding, cell: &str| encoding.encode(&format!("x,y\n{cell},1")).0.into_owned();
+    let western =
+        ["José", "Größe", "naïve", "£5", "µm", "m³", "°C", "€", "it’s"].map(|cell| (WINDOWS_1252, cell));
+    let others = [
+        (SHIFT_JIS, "東京と大阪"),
+        (GBK, "北京和上海的城市"),
+        (EUC_KR, "서울과 부산"),
+        (WINDOWS_1251, "Москва и города"),
+    ];
+    for (encoding, cell) in western.into_iter().chain(others) {
+        assert_eq!(texts(&saved(encoding, cell), Options::default()).as_deref(), Ok(cell));
+    }
+    let stated = |encoding| {
+        texts(&saved(WINDOWS_1250, "Łódź"), Options { encoding: Some(encoding), ..Options::default() })
+    };
+    assert_eq!(stated(WINDOWS_1250), Ok("Łódź".into()));
+    assert_eq!(stated(UTF_8), Err("line 2 is not valid UTF-8; pass the file's `encoding`".into()));
+}
+
+#[test]
+fn names_that_are_numbers_read_back() {
+    let tensor = Tensor::new(Element::U8, vec![2, 2], vec![1, 2, 3, 4].into()).unwrap();
+    let written = write(&["0".into(), "2.5".into()], &tensor).unwrap();
+    assert_eq!(shown(&written, Options::default(), &[]), Ok("0|2.5: 1 2 3 4".into()));
 }

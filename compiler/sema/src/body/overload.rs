@@ -38,6 +38,16 @@ impl<'a> Checker<'a> {
         call: &mut Call<'a>,
         callable: Callable,
     ) -> Option<([usize; 4], Vec<Type>)> {
+        let (score, types) = self.score_without_bounds(call, callable)?;
+        let unmet = self.unmet_bound("", &self.declared.generics(callable), &types, call.span);
+        unmet.is_none().then_some((score, types))
+    }
+
+    fn score_without_bounds(
+        &mut self,
+        call: &mut Call<'a>,
+        callable: Callable,
+    ) -> Option<([usize; 4], Vec<Type>)> {
         let positions = self.positions_in(call, callable).ok()?;
         let (declaration, pattern) = (self.declared.function(callable), self.pattern_of(callable));
         let patterns: Vec<_> = positions.iter().map(|&position| pattern.parameters[position]).collect();
@@ -49,9 +59,7 @@ impl<'a> Checker<'a> {
             .iter()
             .zip(&positions)
             .all(|(argument, &at)| argument.by_ref == declaration.parameters[at].by_ref);
-        if !refs_agree
-            || self.unmet_bound("", &self.declared.generics(callable), &inference.types, call.span).is_some()
-        {
+        if !refs_agree {
             return None;
         }
         let cost = self.total_cost(&inference.types, &patterns, &call.arguments)?;
@@ -101,6 +109,14 @@ impl<'a> Checker<'a> {
         let mut scored: Vec<_> =
             fitting.iter().filter_map(|&callable| Some((self.score(call, callable)?.0, callable))).collect();
         scored.sort_by_key(|&(score, _)| score);
+        // Where only a bound rules out the one form that would do, its error says more than a list of forms.
+        if scored.is_empty() {
+            let near =
+                fitting.iter().filter(|&&callable| self.score_without_bounds(call, callable).is_some());
+            if let [&only] = Vec::from_iter(near)[..] {
+                return Some(only);
+            }
+        }
         let (code, verdict, listed) = match scored[..] {
             [] => (codes::NO_OVERLOAD, "no", declared),
             [(best, first), (next, second), ..] if best == next => {

@@ -7,6 +7,7 @@ mod global;
 mod instance;
 mod layout;
 mod lookup;
+mod numbers;
 mod resolve;
 mod shader;
 mod sizes;

@@ -10,8 +10,20 @@ use dreamc_ir::Scalar;
 use dreamc_syntax::ast::{GenericKind, ItemKind, TypeKind};
 use dreamc_syntax::unsupported::Feature;
 
-const BOUNDS: &[&str] =
-    &["struct", "class", "unmanaged", "Floating", "Integer", "Numeric", "Atomic", "Cooperative"];
+const BOUNDS: &[&str] = &[
+    "struct",
+    "class",
+    "unmanaged",
+    "Floating",
+    "Integer",
+    "Numeric",
+    "Atomic",
+    "Cooperative",
+    "Scalar",
+    "Shaped",
+    "Floats",
+    "Trainable",
+];
 
 impl<'a> Checker<'a> {
     /// The type of a value.
@@ -278,6 +290,19 @@ impl<'a> Checker<'a> {
             "Numeric" => (number.is_some(), "a number or a vector"),
             "Atomic" => (ty == Type::INT || ty == Type::UINT, "`int` or `uint`"),
             "Cooperative" => (ty == Type::HALF || ty == Type::FLOAT, "`float16` or `float`"),
+            "Scalar" => (matches!(self.head(ty), Head::Scalar(_)), "a number or `bool`"),
+            "Shaped" => (self.has_axes(ty), "a number, `bool`, vector or matrix, or a fixed array of them"),
+            "Floats" => (
+                self.has_scalars(ty, |scalars| scalars.iter().all(|&scalar| scalar == Scalar::F32)),
+                "elements that hold only `float`s",
+            ),
+            "Trainable" => (
+                self.has_scalars(ty, |scalars| {
+                    let floats = || scalars.iter().filter(|scalar| scalar.is_float());
+                    floats().next().is_some() && floats().all(|&scalar| scalar == Scalar::F32)
+                }),
+                "elements with a `float` to train, and no `float16` or `double`",
+            ),
             "struct" => (self.types().is_inline(ty), "a value type"),
             "class" => (!self.types().is_inline(ty), "a class, array or string"),
             "unmanaged" => {

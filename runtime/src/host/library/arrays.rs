@@ -1,54 +1,121 @@
 //! Dream's arrays, as the formats take and give them.
 
 use super::files::{Fault, fitting};
-use crate::host::Object;
+use crate::host::{Host, Object};
 use dreamc_formats::{Element, Tensor};
-use dreamc_ir::{HeapLayout, Item, Place, Scalar};
+use dreamc_ir::{HeapLayout, Scalar, Shape, ShapeId};
 
 const _: () = assert!(cfg!(target_endian = "little"), "a tensor's bytes are copied into arrays");
 
-/// The type of the elements of `array`.
-pub(super) fn element_of(array: &Object) -> Result<Element, Fault> {
-    let scalar = match array.layout().fields[..] {
-        [field] if field.place.len == 1 => Some(field.place.item),
-        _ => None,
-    };
-    Ok(match scalar {
-        Some(Item::Scalar(Scalar::Bool)) => Element::Bool,
-        Some(Item::Scalar(Scalar::I8)) => Element::I8,
-        Some(Item::Scalar(Scalar::U8)) => Element::U8,
-        Some(Item::Scalar(Scalar::I32)) => Element::I32,
-        Some(Item::Scalar(Scalar::U32)) => Element::U32,
-        Some(Item::Scalar(Scalar::I64)) => Element::I64,
-        Some(Item::Scalar(Scalar::U64)) => Element::U64,
-        Some(Item::Scalar(Scalar::F16)) => Element::F16,
-        Some(Item::Scalar(Scalar::F32)) => Element::F32,
-        Some(Item::Scalar(Scalar::F64)) => Element::F64,
-        _ => return Err(Fault::misuse("the type of the values must be a number or `bool`")),
-    })
+/// The type of an array's values. Vectors, matrices and fixed arrays are a tensor's last axes.
+pub(super) struct ValueType {
+    pub element: Element,
+    axes: Vec<usize>,
+    layout: HeapLayout,
+    /// The byte at which a value holds each of its numbers, in a tensor's order.
+    offsets: Vec<usize>,
 }
 
-/// A copy of `values`, whose type `sample` has too: an array that was never set has none.
-pub(super) fn to_tensor(shape: &Object, values: &Object, sample: &Object) -> Result<Tensor, Fault> {
-    let shape: &[i32] = bytemuck::cast_slice(shape.bytes());
-    let sizes = shape.iter().map(|&size| usize::try_from(size).ok()).collect::<Option<_>>();
-    let sizes = sizes.ok_or_else(|| Fault::misuse(format!("the shape {shape:?} has a negative size")))?;
-    Tensor::new(element_of(sample)?, sizes, values.bytes().to_vec().into()).map_err(Fault::misuse)
+impl ValueType {
+    /// `shape` is the `shape_id` of a type that meets the bound `Shaped`.
+    pub fn of(host: &Host, shape: i32) -> Self {
+        let shape = host.module.shape(ShapeId(shape as u32));
+        let (layout, element) = (shape.heap_layout(), element_of(shape.leaves()[0].scalar));
+        let (axes, cells) = arrange(shape);
+        let offset =
+            |(leaf, cell): (usize, usize)| layout.fields[leaf].offset as usize + cell * element.bytes();
+        Self { element, axes, offsets: cells.into_iter().map(offset).collect(), layout }
+    }
+
+    /// A copy of `values`, of which there are `shape`.
+    pub fn tensor_of(&self, shape: &Object, values: &Object) -> Result<Tensor, Fault> {
+        let shape: &[i32] = bytemuck::cast_slice(shape.bytes());
+        let sizes: Option<Vec<_>> = shape.iter().map(|&size| usize::try_from(size).ok()).collect();
+        let sizes = sizes.ok_or_else(|| Fault::misuse(format!("the shape {shape:?} has a negative size")))?;
+        let (mut bytes, size) = (values.bytes().to_vec(), self.element.bytes());
+        self.reorder(&mut bytes, |value, old| {
+            for (number, &offset) in value.chunks_exact_mut(size).zip(&self.offsets) {
+                number.copy_from_slice(&old[offset..][..size]);
+            }
+        });
+        Tensor::new(self.element, [&sizes[..], &self.axes].concat(), bytes.into()).map_err(Fault::misuse)
+    }
+
+    /// The shape and the values of `tensor`, as arrays.
+    pub fn arrays_of(&self, tensor: &Tensor) -> Result<(Object, Object), Fault> {
+        let Some(shape) = tensor.shape().strip_suffix(&self.axes[..]) else {
+            let (found, axes) = (tensor.shape(), &self.axes);
+            return Err(format!(
+                "its shape {found:?} does not end in {axes:?}, as the type of the values needs"
+            )
+            .into());
+        };
+        let (mut converted, size) = (Ok(()), self.element.bytes());
+        let values = Object::array(&self.layout, shape.iter().product(), |bytes| {
+            converted = tensor.convert(self.element, bytes);
+            self.reorder(bytes, |value, old| {
+                for (number, &offset) in old.chunks_exact(size).zip(&self.offsets) {
+                    value[offset..][..size].copy_from_slice(number);
+                }
+            });
+        });
+        converted?;
+        let sizes = Vec::from_iter(shape.iter().map(|&size| size as i32));
+        Ok((fitting(int_array(&sizes))?, fitting(values)?))
+    }
+
+    /// Has `rewrite` fill each value from a copy of itself, unless the two orders are the same.
+    fn reorder(&self, bytes: &mut [u8], rewrite: impl Fn(&mut [u8], &[u8])) {
+        if self.offsets.is_sorted() {
+            return;
+        }
+        let mut old = vec![0; self.layout.stride as usize];
+        for value in bytes.chunks_exact_mut(old.len()) {
+            old.copy_from_slice(value);
+            rewrite(value, &old);
+        }
+    }
 }
 
-/// The values of `tensor`, in an array of the same type as `sample`.
-pub(super) fn values_like(sample: &Object, tensor: &Tensor) -> Result<Object, Fault> {
-    let (element, mut converted) = (element_of(sample)?, Ok(()));
-    let array =
-        Object::array(sample.layout(), tensor.count(), |cells| converted = tensor.convert(element, cells));
-    converted?;
-    fitting(array)
+/// The axes of a shape, and the leaf and the cell of each of its numbers.
+fn arrange(shape: &Shape) -> (Vec<usize>, Vec<(usize, usize)>) {
+    match shape {
+        Shape::Scalar(_) => (Vec::new(), vec![(0, 0)]),
+        Shape::Vector(_, len) => (vec![*len as usize], (0..*len as usize).map(|leaf| (leaf, 0)).collect()),
+        Shape::Array(element, len) => {
+            let ((axes, inner), cells) = (arrange(element), element.leaves()[0].cells() as usize);
+            let nth = |index| inner.iter().map(move |&(leaf, cell)| (leaf, index * cells + cell));
+            ([&[*len as usize], &axes[..]].concat(), (0..*len as usize).flat_map(nth).collect())
+        }
+        // A cooperative vector.
+        Shape::Struct { fields, .. } if fields.len() == 1 => arrange(&fields[0].1),
+        // A matrix holds its columns, and a tensor its rows.
+        Shape::Struct { fields, .. } => {
+            let side = fields.len();
+            (vec![side, side], (0..side * side).map(|at| (at % side * side + at / side, 0)).collect())
+        }
+    }
 }
 
-pub(super) fn shape_of(tensor: &Tensor) -> Result<Object, Fault> {
-    let sizes = Vec::from_iter(tensor.shape().iter().map(|&size| size as i32));
-    let layout = HeapLayout::new([Place { item: Scalar::I32.into(), len: 1 }]);
-    fitting(Object::array(&layout, sizes.len(), |cells| cells.copy_from_slice(bytemuck::cast_slice(&sizes))))
+fn element_of(scalar: Scalar) -> Element {
+    match scalar {
+        Scalar::Bool => Element::Bool,
+        Scalar::I8 => Element::I8,
+        Scalar::U8 => Element::U8,
+        Scalar::U16 => Element::U16,
+        Scalar::I32 => Element::I32,
+        Scalar::U32 => Element::U32,
+        Scalar::I64 => Element::I64,
+        Scalar::U64 => Element::U64,
+        Scalar::F16 => Element::F16,
+        Scalar::F32 => Element::F32,
+        Scalar::F64 => Element::F64,
+    }
+}
+
+pub(in crate::host) fn int_array(values: &[i32]) -> Option<Object> {
+    let layout = Shape::Scalar(Scalar::I32).heap_layout();
+    Object::array(&layout, values.len(), |cells| cells.copy_from_slice(bytemuck::cast_slice(values)))
 }
 
 pub(super) fn strings<'a>(texts: impl Iterator<Item = &'a str>) -> Option<Object> {

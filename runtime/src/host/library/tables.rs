@@ -1,10 +1,10 @@
 //! CSV files.
 
 use super::allocated;
-use super::arrays::{element_of, strings, to_tensor, values_like};
+use super::arrays::{ValueType, strings};
 use super::files::{Fault, attempt, fitting, load, save};
 use crate::host::{Host, Object, Registry};
-use dreamc_formats::csv::{self, Decimal, Options, Table};
+use dreamc_formats::csv::{self, Decimal, Encoding, Options, Table};
 
 /// A table, with the path that its errors name.
 struct Opened(Table, String);
@@ -20,17 +20,24 @@ pub(super) fn register(registry: &mut Registry) {
          skip_first: i32,
          skip_last: i32,
          fills: bool,
-         missing: f64| {
+         missing: f64,
+         comments: i32,
+         empty_rows: i32,
+         encoding: String| {
+            let choice = |number: i32| (number >= 0).then_some(number > 0);
             load(&path, |bytes| {
                 let options = Options {
                     separator: separator_of(&separator)?,
                     decimal: decimal_of(&decimal)?,
-                    header: (header >= 0).then_some(header > 0),
+                    header: choice(header),
                     skip_first: skip_first
                         .try_into()
                         .map_err(|_| Fault::misuse("`skip_first` is negative"))?,
                     skip_last: skip_last.try_into().ok(),
                     missing: fills.then_some(missing),
+                    comments: choice(comments),
+                    empty_rows: choice(empty_rows),
+                    encoding: encoding_of(&encoding)?,
                 };
                 Ok(Object::native(Opened(Table::read(&bytes, options)?, path.clone()), 0))
             })
@@ -50,19 +57,20 @@ pub(super) fn register(registry: &mut Registry) {
     registry.add("csv_texts", |_: &Host, handle: Object, index: i32| {
         query(&handle, |table| fitting(strings(table.texts(table.at(index)?))))
     });
-    registry.add("csv_numbers", |_: &Host, handle: Object, indices: Object, sample: Object| {
+    registry.add("csv_numbers", |host: &Host, handle: Object, indices: Object, ty: i32| {
         query(&handle, |table| {
             let indices: &[i32] = bytemuck::cast_slice(indices.bytes());
             let columns = indices.iter().map(|&index| table.at(index)).collect::<Result<Vec<_>, _>>()?;
-            values_like(&sample, &table.numbers(&columns, element_of(&sample)?)?)
+            let ty = ValueType::of(host, ty);
+            Ok(ty.arrays_of(&table.numbers(&columns, ty.element)?)?.1)
         })
     });
     registry.add(
         "csv_write",
-        |_: &Host, path: String, names: Object, shape: Object, values: Object, sample: Object| {
+        |host: &Host, path: String, names: Object, shape: Object, values: Object, ty: i32| {
             let names =
                 Vec::from_iter((0..names.length()).map(|index| names.field_object(index, 0).to_text()));
-            let tensor = to_tensor(&shape, &values, &sample);
+            let tensor = ValueType::of(host, ty).tensor_of(&shape, &values);
             save(&path, tensor.and_then(|tensor| csv::write(&names, &tensor).map_err(Fault::misuse)))
         },
     );
@@ -93,5 +101,14 @@ fn decimal_of(text: &str) -> Result<Option<Decimal>, Fault> {
         "." => Ok(Some(Decimal::Point)),
         "," => Ok(Some(Decimal::Comma)),
         _ => Err(Fault::misuse(format!("a decimal mark is \".\" or \",\", not {text:?}"))),
+    }
+}
+
+fn encoding_of(label: &str) -> Result<Option<&'static Encoding>, Fault> {
+    match Encoding::for_label_no_replacement(label.as_bytes()) {
+        None if !label.is_empty() => Err(Fault::misuse(format!(
+            "an encoding has a name such as \"utf-8\" or \"shift_jis\", not {label:?}"
+        ))),
+        found => Ok(found),
     }
 }

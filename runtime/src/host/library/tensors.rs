@@ -1,7 +1,7 @@
-//! `.npy` and safetensors files. A `sample` is an array that only stands for the type of its elements.
+//! `.npy` and safetensors files. A `ty` is the `shape_id` of the values.
 
 use super::allocated;
-use super::arrays::{shape_of, strings, to_tensor, values_like};
+use super::arrays::{ValueType, strings};
 use super::files::{Fault, attempt, load, save};
 use crate::host::{Host, Object, Registry};
 use dreamc_formats::npy;
@@ -9,15 +9,18 @@ use dreamc_formats::safetensors::Archive;
 use std::cell::RefCell;
 
 pub(super) fn register(registry: &mut Registry) {
-    registry.add("npy_read", |_: &Host, path: String, sample: Object| {
+    registry.add("npy_read", |host: &Host, path: String, ty: i32| {
         let (failure, reason, (shape, values)) = load(&path, |bytes| {
             let tensor = npy::read(bytes)?;
-            Ok((shape_of(&tensor)?, values_like(&sample, &tensor)?))
+            ValueType::of(host, ty).arrays_of(&tensor)
         });
         (failure, reason, shape, values)
     });
-    registry.add("npy_write", |_: &Host, path: String, shape: Object, values: Object, sample: Object| {
-        save(&path, to_tensor(&shape, &values, &sample).and_then(|tensor| Ok(npy::write(&tensor)?)))
+    registry.add("npy_write", |host: &Host, path: String, shape: Object, values: Object, ty: i32| {
+        save(
+            &path,
+            ValueType::of(host, ty).tensor_of(&shape, &values).and_then(|tensor| Ok(npy::write(&tensor)?)),
+        )
     });
     register_archives(registry);
 }
@@ -37,23 +40,20 @@ fn register_archives(registry: &mut Registry) {
     registry.add("safetensors_contains", |_: &Host, file: Object, name: String| {
         archive(&file).borrow().contains(&name)
     });
-    registry.add(
-        "safetensors_tensor",
-        |_: &Host, file: Object, name: String, action: String, sample: Object| {
-            let (failure, reason, (shape, values)) = attempt(&action, || {
-                let tensor = archive(&file).borrow().tensor(&name)?;
-                Ok((shape_of(&tensor)?, values_like(&sample, &tensor)?))
-            });
-            (failure, reason, shape, values)
-        },
-    );
+    registry.add("safetensors_tensor", |host: &Host, file: Object, name: String, action: String, ty: i32| {
+        let (failure, reason, (shape, values)) = attempt(&action, || {
+            let tensor = archive(&file).borrow().tensor(&name)?;
+            ValueType::of(host, ty).arrays_of(&tensor)
+        });
+        (failure, reason, shape, values)
+    });
     registry.add(
         "safetensors_add",
-        |_: &Host, file: Object, name: String, shape: Object, values: Object, sample: Object| {
+        |host: &Host, file: Object, name: String, shape: Object, values: Object, ty: i32| {
             let (failure, reason, ()) = attempt(&format!("add `{name}`"), || {
                 archive(&file)
                     .borrow_mut()
-                    .insert(name, to_tensor(&shape, &values, &sample)?)
+                    .insert(name, ValueType::of(host, ty).tensor_of(&shape, &values)?)
                     .map_err(Fault::misuse)
             });
             (failure, reason)

@@ -1,0 +1,29 @@
+//! The numbers that a type is made of, for the bounds of files and optimizers.
+
+use super::Cooperative;
+use crate::checker::Checker;
+use crate::types::{Head, Kind, Type};
+use dreamc_ir::Scalar;
+
+impl Checker<'_> {
+    /// Whether an array of it is a tensor: a number or `bool`, or axes of them.
+    pub(super) fn has_axes(&mut self, ty: Type) -> bool {
+        match self.head(ty) {
+            Head::Scalar(_) | Head::Declared(Kind::Vector, _) => true,
+            Head::FixedArray => self.has_axes(self.types().element(ty)),
+            Head::Declared(Kind::Struct, id) => {
+                let is_matrix =
+                    self.is_library(self.declared.ty(id).unit) && self.types().name(ty).starts_with("GpuMat");
+                is_matrix || self.cooperative(ty) == Some(Cooperative::Vector)
+            }
+            _ => false,
+        }
+    }
+
+    /// Whether it is plain data, and `holds` of its scalars.
+    pub(super) fn has_scalars(&mut self, ty: Type, holds: impl Fn(&[Scalar]) -> bool) -> bool {
+        let layout = self.layout(ty);
+        let scalar = |leaf: &dreamc_ir::Type| dreamc_ir::Type::Item(leaf.item()).as_scalar();
+        layout.is_plain && holds(&Vec::from_iter(layout.leaves.iter().filter_map(scalar)))
+    }
+}
