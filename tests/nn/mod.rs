@@ -1,6 +1,7 @@
 //! `system.gpu.nn`, but for its matrix products.
 
 mod examples;
+mod skipping;
 
 use crate::support::{
     Output, Scratch, assert_prints_everywhere, assert_refused, devices, diagnostics, dream_files, dreamc,

@@ -106,6 +106,11 @@ impl Buffer {
                 "only a buffer whose elements are all `float` can be viewed as floats".into(),
             ));
         }
+        self.as_words()
+    }
+
+    /// Each four bytes as a float, whatever they hold.
+    pub(crate) fn as_words(&self) -> Result<Buffer, GpuError> {
         let len = i32::try_from(self.device_bytes(self.len) / 4)
             .map_err(|_| GpuError::InvalidResource("the buffer holds too many floats to index".into()))?;
         let conversion = self.device.conversion(&Shape::Scalar(Scalar::F32));

@@ -2,12 +2,14 @@
 //! error for `gpu_last_error`.
 
 use super::profile::Times;
+use super::skips::Watch;
 use super::{Host, Object, Registry, Stop, print_error};
 use crate::device::{BackendKind, Buffer, Device, GpuError, Launch, Request, Work, targeted_backends};
-use dreamc_ir::{LayerShape, ShapeId};
+use dreamc_ir::{LayerShape, Scalar, ShapeId};
 use dreamc_plan::{Feature, Profile};
 use rustc_hash::FxHashSet;
 use std::cell::{Cell, RefCell};
+use std::rc::Rc;
 
 #[derive(Default)]
 struct State {
@@ -16,8 +18,13 @@ struct State {
     told: RefCell<FxHashSet<String>>,
 }
 
-/// What an encoder has recorded, or the first thing that went wrong.
-type Recording = RefCell<Result<Vec<Work>, GpuError>>;
+/// What an encoder has recorded.
+struct Recording {
+    /// Or the first thing that went wrong.
+    work: RefCell<Result<Vec<Work>, GpuError>>,
+    /// For each step of an optimizer, its watch.
+    steps: RefCell<Vec<Rc<Watch>>>,
+}
 
 pub(super) fn register(registry: &mut Registry) {
     registry.add("gpu_last_error", last_error);
@@ -27,6 +34,7 @@ pub(super) fn register(registry: &mut Registry) {
     register_devices(registry);
     register_buffers(registry);
     register_work(registry);
+    register_optimizers(registry);
 }
 
 fn register_devices(registry: &mut Registry) {
@@ -100,7 +108,7 @@ fn register_buffers(registry: &mut Registry) {
     });
     registry.add("gpu_buffer_as_floats", |_: &Host, handle: Object| {
         buffer(&handle)
-            .and_then(Buffer::as_floats)
+            .and_then(Buffer::as_words)
             .map(buffer_object)
             .map_err(|error| Stop::panic(error.to_string()))
     });
@@ -133,7 +141,9 @@ fn register_work(registry: &mut Registry) {
             )
         },
     );
-    registry.add("gpu_recording", |_: &Host| Object::native(Recording::new(Ok(Vec::new())), 0));
+    registry.add("gpu_recording", |_: &Host| {
+        Object::native(Recording { work: RefCell::new(Ok(Vec::new())), steps: RefCell::default() }, 0)
+    });
     registry.add(
         "gpu_record_dispatch",
         |host: &Host, recording: Object, x: i32, y: i32, z: i32, shader: i32, arguments: Object| {
@@ -190,9 +200,45 @@ fn register_work(registry: &mut Registry) {
         );
     });
     registry.add("gpu_submit", |host: &Host, handle: Object, recording: Object| {
-        let run =
-            |recording: &Recording| submit(host, &handle, recording.borrow().as_ref().map_err(Clone::clone)?);
+        let run = |recording: &Recording| {
+            submit(host, &handle, recording.work.borrow().as_ref().map_err(Clone::clone)?)?;
+            let steps = recording.steps.borrow();
+            steps.iter().for_each(|watch| watch.note_step());
+            steps.iter().try_for_each(|watch| watch.check())
+        };
         status(host, native(&recording, "command buffer").and_then(run))
+    });
+}
+
+fn register_optimizers(registry: &mut Registry) {
+    fn watch(handle: &Object) -> &Rc<Watch> {
+        handle.as_native().expect("the library passes a watch")
+    }
+    registry.add("optimizer_watch", |host: &Host, tallies: Object| {
+        buffer(&tallies)
+            .map(|tallies| Object::native(Watch::start(host, tallies.clone()), 0))
+            .unwrap_or_default()
+    });
+    registry.add("optimizer_add_group", |host: &Host, handle: Object, part: String| {
+        watch(&handle).add_group(host, &part)
+    });
+    registry.add("optimizer_note_counted", |_: &Host, handle: Object, skipped: i32| {
+        watch(&handle).note_counted(skipped)
+    });
+    registry.add("optimizer_record_step", |_: &Host, handle: Object, recording: Object| {
+        if let Some(recording) = recording.as_native::<Recording>() {
+            recording.steps.borrow_mut().push(watch(&handle).clone());
+        }
+    });
+    registry.add("optimizer_float_words", |host: &Host, shape: i32| {
+        let shape = host.module.shape(ShapeId(shape as u32));
+        let (floats, others): (Vec<_>, Vec<_>) =
+            shape.leaves().into_iter().partition(|leaf| leaf.scalar == Scalar::F32);
+        let mut words = vec![0; if others.is_empty() { 0 } else { shape.packing().stride() as usize / 4 }];
+        for leaf in floats.iter().filter(|_| !others.is_empty()) {
+            (0..leaf.cells()).for_each(|cell| words[leaf.cell_offset(cell) as usize / 4] = 1);
+        }
+        super::library::int_array(&words).ok_or_else(Stop::out_of_memory)
     });
 }
 
@@ -287,7 +333,7 @@ fn launch(host: &Host, groups: [i32; 3], shader: i32, arguments: &Object) -> Res
 
 fn record(recording: &Object, work: Result<Work, GpuError>) {
     let Some(recording) = recording.as_native::<Recording>() else { return };
-    let mut recording = recording.borrow_mut();
+    let mut recording = recording.work.borrow_mut();
     match (&mut *recording, work) {
         (Ok(recorded), Ok(work)) => recorded.push(work),
         (Ok(_), Err(error)) => *recording = Err(error),

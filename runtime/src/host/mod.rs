@@ -11,6 +11,7 @@ mod registry;
 mod run;
 pub(crate) mod services;
 mod session;
+mod skips;
 #[cfg_attr(all(windows, target_arch = "aarch64"), path = "stack/fiber.rs")]
 #[cfg_attr(not(all(windows, target_arch = "aarch64")), path = "stack/coroutine.rs")]
 mod stack;

@@ -92,8 +92,12 @@ impl Session {
 
     /// `span` if it is the user's, or else where the user's code last called the library.
     pub(super) fn users_span(&self, span: Span) -> Span {
-        let caller = self.sites.borrow().get(self.control.get().caller as usize).map(|site| site.span);
-        if self.is_users(span) { span } else { caller.unwrap_or(span) }
+        if self.is_users(span) { span } else { self.users_call().unwrap_or(span) }
+    }
+
+    /// Where the user's code last called the library.
+    pub(super) fn users_call(&self) -> Option<Span> {
+        self.sites.borrow().get(self.control.get().caller as usize).map(|site| site.span)
     }
 
     /// The global id of the thread that a checked kernel is running, or ran last.

@@ -10,6 +10,7 @@ mod tables;
 mod tensors;
 mod text;
 
+pub(super) use arrays::int_array;
 pub(super) use numbers::float_text;
 
 use super::{Object, Registry, Stop};
