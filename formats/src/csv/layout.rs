@@ -53,19 +53,16 @@ impl Layout {
     }
 }
 
-/// Numbers in quotes that they do not need, above rows of bare numbers, are names.
+/// Cells in quotes, above rows of bare numbers, are names. A number such as `"1,200"` needs its quotes anyway.
 fn has_quoted_names(grid: &Grid, rows: &[usize]) -> bool {
     let (first, mut rest) = (&grid.rows[rows[0]], rows[1..].iter().map(|&row| &grid.rows[row]));
-    let is_bare = |row: &Row| {
-        !row.is_quoted && row.length() == first.length() && !grid.kinds(row).contains(&Kind::Word)
-    };
-    let is_needless =
-        |column| !grid.text(first, column).contains([',', ' ']) || !grid.kind(first, column).is_number();
+    let has_word = |row: &Row| grid.kinds(row).contains(&Kind::Word);
+    let needs_quotes =
+        |column| grid.kind(first, column).is_number() && grid.text(first, column).contains([',', ' ']);
     first.is_quoted
-        && rows.len() > 1
-        && grid.has_number(first)
-        && (0..first.filled).all(is_needless)
-        && rest.all(is_bare)
+        && (rows.len() > 1 || has_word(first))
+        && !(0..first.filled).any(needs_quotes)
+        && rest.all(|row| !row.is_quoted && row.length() == first.length() && !has_word(row))
 }
 
 /// The greatest of the most frequent.

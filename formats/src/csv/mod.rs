@@ -220,9 +220,9 @@ pub fn write(names: &[String], tensor: &Tensor) -> Result<Vec<u8>> {
     if !names.is_empty() && names.len() != columns {
         return Err(format!("its {columns} columns need as many names, not {}", names.len()));
     }
-    // Quotes keep a name from being read as a number, a comment, or more than one cell.
+    // Quotes keep a name from being read as a value, a comment, or more than one cell.
     let is_misleading =
-        |name: &String| name.contains(['#', ';', '|', '\t', '`', '=']) || Kind::of(name.trim()).is_number();
+        |name: &String| name.contains(['#', ';', '|', '\t', '`', '=']) || Kind::of(name.trim()) != Kind::Word;
     let style =
         if names.iter().any(is_misleading) { csv::QuoteStyle::Always } else { csv::QuoteStyle::Necessary };
     let mut header = csv::WriterBuilder::new().quote_style(style).from_writer(Vec::new());

@@ -315,8 +315,10 @@ fn legacy_encodings_are_recognised() {
 }
 
 #[test]
-fn names_that_are_numbers_read_back() {
+fn names_that_look_like_values_read_back() {
     let tensor = Tensor::new(Element::U8, vec![2, 2], vec![1, 2, 3, 4].into()).unwrap();
-    let written = write(&["0".into(), "2.5".into()], &tensor).unwrap();
-    assert_eq!(shown(&written, Options::default(), &[]), Ok("0|2.5: 1 2 3 4".into()));
+    for names in [["0", "2.5"], ["NA", "-"]] {
+        let written = write(&names.map(String::from), &tensor).unwrap();
+        assert_eq!(shown(&written, Options::default(), &[]), Ok(format!("{}: 1 2 3 4", names.join("|"))));
+    }
 }
