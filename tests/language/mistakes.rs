@@ -185,6 +185,7 @@ struct Single<T>(item: T) {
 }
 enum Either<T> { One(T), Other(Strng) } // error: Strng
 type Pair<T> = (T, Flaot); // error: Flaot
+@compute(4) fun tiled<T>(out: GpuBuffer<T>) { workgroup_array<T>(4)[0] = out[thread]; } // error: thread
 fun widths(v: GpuCoopVec<float>): int { return v.length() + extra; } // error: extra",
     );
     assert_accepted(

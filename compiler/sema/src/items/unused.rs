@@ -51,8 +51,8 @@ impl<'a> Checker<'a> {
     }
 
     fn try_in(&mut self, unit: usize, step: impl FnOnce(&mut Self)) {
-        // Stand-ins cause many errors that mean nothing, and those must not use up the limit.
-        self.errors = 0;
+        // Stand-ins have no shape, like types with a reported fault. The errors that they cause must not use up the limit.
+        self.errors = 1;
         self.body.context = Context { unit, ..Context::default() };
         self.attempt(step);
     }
