@@ -1,8 +1,8 @@
 //! Appends instructions to a function.
 
 use crate::{
-    Binary, Builtin, Compare, Constant, Function, Inst, Item, Op, Place, Region, Scalar, Substitution, Type,
-    Unary, Value, Values,
+    Binary, Builtin, Compare, Constant, Function, Inst, Item, Op, Place, Region, Scalar, Substitution,
+    TileOp, Type, Unary, Value, Values,
 };
 use dreamc_diagnostics::{Origin, Span, working_on};
 use std::ops::{Deref, DerefMut};
@@ -160,6 +160,16 @@ impl Builder {
 
     pub fn binary(&mut self, op: Binary, x: Value, y: Value) -> Value {
         self.value(Op::Binary(op), &[x, y], self.ty(x))
+    }
+
+    /// The sum of two floats, or of two tiles.
+    pub fn add_floats(&mut self, x: Value, y: Value) -> Value {
+        let ty = self.ty(x);
+        self.value(
+            if ty.as_tile().is_some() { Op::Tile(TileOp::Add) } else { Op::Binary(Binary::Add) },
+            &[x, y],
+            ty,
+        )
     }
 
     /// `x op number`.

@@ -203,17 +203,61 @@ impl Lowering<'_, '_> {
             value.extend(self.interleave(function.result, tangent_places, &scalars));
             return value;
         }
-        for (target, mut derivative) in targets
-            .into_iter()
-            .zip(derivatives)
-            .filter_map(|(target, derivative)| Some((target?, derivative)))
-        {
+        let mut gradients = Vec::new();
+        for ((target, mut derivative), argument) in targets.into_iter().zip(derivatives).zip(arguments) {
+            let Some(target) = target else { continue };
             for leaf in derivative.iter_mut().filter(|leaf| self.b.ty(**leaf).is_float()) {
                 *leaf = changes.next().unwrap_or(*leaf);
             }
             let ty = self.types.parts(target.ty)[1];
-            self.store(&Location { first: target.first + derivative.len(), ty, ..target }, &derivative);
+            let may_recur =
+                arguments.iter().filter(|other| self.may_be_same_pair(argument, other)).count() > 1;
+            gradients.push((
+                Location { first: target.first + derivative.len(), ty, ..target },
+                derivative,
+                may_recur,
+            ));
+        }
+        // A pair that is passed twice takes both gradients, and only its memory can tell whether it is.
+        for (target, gradient, may_recur) in &gradients {
+            let start = |&leaf: &Value| match self.b.ty(leaf) {
+                ty if *may_recur && ty.item().is_float() => self.zero(ty),
+                _ => leaf,
+            };
+            let start: Vec<_> = gradient.iter().map(start).collect();
+            self.store(target, &start);
+        }
+        for (target, gradient, _) in gradients.into_iter().filter(|(.., may_recur)| *may_recur) {
+            let known = self.load(&target);
+            let sums: Vec<_> =
+                gradient.into_iter().zip(known).map(|(part, known)| self.add_to(part, known)).collect();
+            self.store(&target, &sums);
         }
         value
+    }
+
+    fn may_be_same_pair(&self, first: &Expr, second: &Expr) -> bool {
+        let (ExprKind::Reference(first), ExprKind::Reference(second)) = (&first.kind, &second.kind) else {
+            return false;
+        };
+        let are_two_variables = matches!((&first.kind, &second.kind), (&ExprKind::Local(one), &ExprKind::Local(other))
+            if one != other && !self.program.locals[one].is_by_ref() && !self.program.locals[other].is_by_ref());
+        first.ty == second.ty && !are_two_variables
+    }
+
+    /// The sum of two leaves of a derivative. If they are places, it overwrites `part`.
+    fn add_to(&mut self, part: Value, known: Value) -> Value {
+        match self.b.ty(part) {
+            ty if !ty.item().is_float() => part,
+            ir::Type::Item(_) => self.b.add_floats(known, part),
+            ir::Type::Place(cells) => {
+                self.b.for_each_cell(cells.len, |b, cell| {
+                    let [known, own] = [known, part].map(|place| b.load(place, cell));
+                    let sum = b.add_floats(known, own);
+                    b.store(part, cell, sum);
+                });
+                part
+            }
+        }
     }
 }

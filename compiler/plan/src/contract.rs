@@ -3,7 +3,8 @@
 use crate::codes;
 use dreamc_diagnostics::Diagnostic;
 use dreamc_ir::{
-    HeapLayout, LayerOp, Module, Op, Place, Shader, ShaderParamKind, Shape, ShapeId, TileOp, Type, walk,
+    AtomicOp, HeapLayout, LayerOp, Module, Op, Place, Shader, ShaderParamKind, Shape, ShapeId, TileOp, Type,
+    walk,
 };
 use rustc_hash::FxHashMap;
 
@@ -26,6 +27,8 @@ pub struct BufferUse {
     pub readonly: bool,
     /// Whether it receives atomics or gradients.
     pub atomic: bool,
+    /// Whether the shader does nothing with its elements but add to them.
+    pub only_summed: bool,
 }
 
 impl Contract {
@@ -35,7 +38,13 @@ impl Contract {
         for param in &shader.params {
             match param.kind {
                 ShaderParamKind::Buffer { element, readonly } => {
-                    buffers.push(BufferUse { parameter: names.len(), element, readonly, atomic: false });
+                    buffers.push(BufferUse {
+                        parameter: names.len(),
+                        element,
+                        readonly,
+                        atomic: false,
+                        only_summed: true,
+                    });
                     names.push(param.name.clone());
                 }
                 ShaderParamKind::Value(shape) => name_leaves(module.shape(shape), &param.name, &mut names),
@@ -49,6 +58,14 @@ impl Contract {
         let (mut pairs, mut paired_with_itself) = (Vec::new(), None);
         walk(&function.body.insts, &mut |inst| {
             let buffer = |operand: usize| positions.get(&inst.args[operand]).copied();
+            let summed = match inst.op {
+                Op::Atomic { op: AtomicOp::Add | AtomicOp::Subtract, .. } | Op::Tile(TileOp::AddTo(_)) => 1,
+                Op::Layer(LayerOp::Accumulate, _) => 2,
+                _ => 0,
+            };
+            if !matches!(inst.op, Op::PairBuffers | Op::BufferLength) {
+                (summed..inst.args.len()).filter_map(buffer).for_each(|k| buffers[k].only_summed = false);
+            }
             match inst.op {
                 Op::Atomic { .. } | Op::Tile(TileOp::AddTo(_)) => {
                     buffer(0).into_iter().for_each(|k| buffers[k].atomic = true)

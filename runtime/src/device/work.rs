@@ -200,7 +200,10 @@ fn check_buffers(contract: &Contract, buffers: &[Buffer]) -> Result<Vec<(usize, 
         for first in earlier() {
             let fault = match &contract.buffers[first] {
                 usage if usage.readonly != later.readonly => "only one of them is read-only",
-                usage if usage.atomic || later.atomic => "one of them receives atomics or gradients",
+                // Sums meet in any order, so those of two parameters simply add up.
+                usage if (usage.atomic || later.atomic) && !(usage.only_summed && later.only_summed) => {
+                    "one of them receives atomics or gradients"
+                }
                 // Only parameters of one type can stand for one another.
                 usage if !usage.readonly && usage.element != later.element => {
                     "they write to it as different types"
