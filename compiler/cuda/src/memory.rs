@@ -16,7 +16,7 @@ pub(crate) struct Buffer {
     /// Of a workgroup array.
     len: Option<u32>,
     element: Stored,
-    /// One atomic operation on a buffer makes all its 32-bit accesses so, as on other GPUs.
+    /// One atomic operation on a buffer makes all its accesses of 32 bits or more so, as on other GPUs.
     is_atomic: bool,
 }
 
@@ -215,7 +215,7 @@ impl<'a> Writer<'a> {
     }
 
     fn is_atomic(&self, inst: &Inst, path: &Path) -> bool {
-        self.buffers[&inst.args[0]].is_atomic && stored(path.scalar).bytes() == 4
+        self.buffers[&inst.args[0]].is_atomic && stored(path.scalar).bytes() >= 4
     }
 
     fn define_zero(&mut self, value: Value) {

@@ -124,7 +124,7 @@ pub enum Op {
         leaf: u32,
     },
     /// `(buffer, element, cell, operand) -> previous`; `CompareExchange` takes `expected, operand`.
-    /// On I32 and U32, and `Add` on F32 too.
+    /// On I32 and U32, and `Add` on F32 and F64 too.
     Atomic {
         op: AtomicOp,
         leaf: u32,

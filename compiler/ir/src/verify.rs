@@ -187,7 +187,9 @@ impl Verifier<'_> {
                 let ty =
                     self.access_fits(inst, args, *leaf, 1 + usize::from(*op == AtomicOp::CompareExchange))?;
                 results == [ty]
-                    && (ty == Type::I32 || ty == Type::U32 || ty == Type::F32 && *op == AtomicOp::Add)
+                    && (ty == Type::I32
+                        || ty == Type::U32
+                        || (ty == Type::F32 || ty == Scalar::F64.into()) && *op == AtomicOp::Add)
             }
             Op::PairBuffers => {
                 args.len() == 2 && args.iter().all(|ty| ty.as_buffer().is_some()) && results.is_empty()

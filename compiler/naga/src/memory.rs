@@ -38,17 +38,17 @@ impl Writer<'_> {
     pub fn declare_buffers(&mut self) {
         let (mut atomic, mut arrays) = (FxHashSet::default(), Vec::new());
         walk(&self.source.body.insts, &mut |inst| match inst.op {
-            Op::Atomic { .. } => _ = atomic.insert(inst.args[0]),
+            Op::Atomic { .. } => _ = atomic.insert((inst.args[0], self.scalar(inst.results[0]).bytes())),
             Op::WorkgroupArray { len } => arrays.push((inst.results[0], len)),
             _ => {}
         });
         let (pass, source) = (self.pass, self.source);
         let native = self.plan.features.contains(&Feature::FloatAtomics);
         let mut declare = |buffer: Value, name: &str, space, binding, len| {
-            let atomics = match atomic.contains(&buffer) {
-                false => Atomics::None,
-                true if native && space != AddressSpace::WorkGroup => Atomics::Float,
-                true => Atomics::Integer,
+            let atomics = Atomics {
+                words: atomic.contains(&(buffer, 4)),
+                double_words: atomic.contains(&(buffer, 8)),
+                adds_floats: native && space != AddressSpace::WorkGroup,
             };
             let shape = self.plan.shapes.shape(self.source.ty(buffer).as_buffer().expect("a buffer"));
             let mut types = Types { on_chip: space == AddressSpace::WorkGroup, ..self.types() };
@@ -144,7 +144,7 @@ impl Writer<'_> {
     pub fn unpack(&mut self, expr: Expr, stored: Scalar, scalar: Scalar) -> Expr {
         match scalar {
             _ if stored == scalar => expr,
-            Scalar::F32 => self.bitcast(expr, scalar),
+            Scalar::F32 | Scalar::F64 if stored.is_integer() => self.bitcast(expr, scalar),
             _ => self.convert(expr, scalar),
         }
     }
@@ -153,7 +153,7 @@ impl Writer<'_> {
         let expr = self.value(value);
         match path.scalar {
             scalar if scalar == path.stored => expr,
-            Scalar::F32 => self.bitcast(expr, path.stored),
+            Scalar::F32 | Scalar::F64 => self.bitcast(expr, path.stored),
             _ => self.convert(expr, path.stored),
         }
     }
@@ -241,7 +241,9 @@ impl Writer<'_> {
         let path = self.path(inst, leaf);
         let (pointer, value) = (self.follow(inst, &path), self.value(inst.args[inst.args.len() - 1]));
         let fun = match op {
-            AtomicOp::Add if path.stored != path.scalar => return self.add_by_retrying(pointer, value),
+            AtomicOp::Add if path.stored != path.scalar => {
+                return self.add_by_retrying(pointer, &path, value);
+            }
             AtomicOp::CompareExchange => {
                 let expected = self.value(inst.args[3]);
                 return self.exchange_strongly(pointer, path.stored, expected, value);
@@ -291,16 +293,16 @@ impl Writer<'_> {
         self.load(found)
     }
 
-    fn add_by_retrying(&mut self, pointer: Expr, amount: Expr) -> Expr {
+    fn add_by_retrying(&mut self, pointer: Expr, path: &Path, amount: Expr) -> Expr {
         let guess = self.load(pointer);
         let attempt = |writer: &mut Self, found| {
             let expected = writer.load(found);
-            let old = writer.bitcast(expected, Scalar::F32);
+            let old = writer.bitcast(expected, path.scalar);
             let sum = writer.binary(BinaryOperator::Add, old, amount);
-            (expected, writer.bitcast(sum, Scalar::U32))
+            (expected, writer.bitcast(sum, path.stored))
         };
-        let previous = self.retry((pointer, Scalar::U32, Some(guess)), attempt, |_, _, exchanged| exchanged);
-        self.bitcast(previous, Scalar::F32)
+        let previous = self.retry((pointer, path.stored, Some(guess)), attempt, |_, _, exchanged| exchanged);
+        self.bitcast(previous, path.scalar)
     }
 
     /// WGSL's exchange may fail for no reason.

@@ -14,13 +14,14 @@ pub(crate) fn naga_scalar(scalar: Scalar) -> naga::Scalar {
     naga::Scalar { kind, width: scalar.bytes() as u8 }
 }
 
-/// Whether a buffer's words are atomic. One atomic operation on a buffer makes them all so.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Atomics {
-    None,
-    /// Floats are held as their bits, and added by a retry loop.
-    Integer,
-    Float,
+/// Which of a buffer's scalars are atomic. One atomic operation on a buffer makes all of that size so.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Atomics {
+    pub words: bool,
+    /// Doubles are then held as their bits, and added by a retry loop.
+    pub double_words: bool,
+    /// Without this, so are floats.
+    pub adds_floats: bool,
 }
 
 /// One step from an element towards a leaf.
@@ -95,8 +96,10 @@ impl Types<'_> {
     fn stored(&mut self, shape: &Shape, atomics: Atomics, room: u64) -> Stored {
         match shape {
             &Shape::Scalar(scalar) => {
-                let stored = match (scalar, atomics) {
-                    (Scalar::Bool, _) | (Scalar::F32, Atomics::Integer) => Scalar::U32,
+                let stored = match scalar {
+                    Scalar::Bool => Scalar::U32,
+                    Scalar::F32 if atomics.words && !atomics.adds_floats => Scalar::U32,
+                    Scalar::F64 if atomics.double_words => Scalar::U64,
                     _ => scalar,
                 };
                 let ty = match is_atomic(stored, atomics) {
@@ -172,7 +175,7 @@ impl Types<'_> {
 }
 
 fn is_atomic(stored: Scalar, atomics: Atomics) -> bool {
-    atomics != Atomics::None && stored.bytes() == 4
+    atomics.words && stored.bytes() == 4 || atomics.double_words && stored.bytes() == 8
 }
 
 pub(crate) fn member(name: &str, ty: Handle<Type>, offset: u64) -> StructMember {

@@ -29,6 +29,12 @@ macro_rules! numeric_operands {
 
 numeric_operands!(f64, i32, u32);
 
+impl Operand for i128 {
+    fn like(self, b: &mut Builder, other: Value) -> Value {
+        b.integer_like(other, self)
+    }
+}
+
 macro_rules! operators {
     ($emit:ident: $($name:ident $op:expr,)*) => {$(
         fn $name(&mut self, x: Value, y: impl Operand) -> Value {
@@ -234,6 +240,19 @@ impl Emit for Builder {
     fn builder(&mut self) -> &mut Builder {
         self
     }
+}
+
+/// The low and high words of a 64-bit integer, as U32s.
+pub(crate) fn halves(b: &mut Builder, x: Value) -> [Value; 2] {
+    let bits = b.bitcast(x, Scalar::U64);
+    [bits, b.shr(bits, 32)].map(|half| b.convert(half, Scalar::U32))
+}
+
+pub(crate) fn joined(b: &mut Builder, halves: [Value; 2], scalar: Scalar) -> Value {
+    let [low, high] = halves.map(|half| b.convert(half, Scalar::U64));
+    let high = b.shl(high, 32);
+    let bits = b.or(high, low);
+    b.bitcast(bits, scalar)
 }
 
 pub(crate) fn one(value: Value) -> Replacement {

@@ -94,6 +94,13 @@ pub(crate) fn features(context: &Context, passes: &[Pass]) -> Features {
             features.extend(match inst.op {
                 Op::Subgroup(_) => Some(Feature::Subgroups),
                 Op::Builtin(builtin) if builtin.scalar() == Scalar::U32 => Some(Feature::Subgroups),
+                // Only CUDA and the CPU add doubles by themselves. The others exchange their bits.
+                Op::Atomic { .. } if function.ty(inst.results[0]) == Scalar::F64.into() => {
+                    let exchanges = context.profile.has(Feature::Float64)
+                        && !matches!(context.profile.target, None | Some(Target::Cuda));
+                    types.extend(exchanges.then_some(Type::from(Scalar::U64)));
+                    exchanges.then_some(Feature::Atomics64)
+                }
                 Op::Atomic { op: AtomicOp::Add, .. } => Some(Feature::FloatAtomics).filter(|&native| {
                     context.profile.has(native)
                         && function.ty(inst.results[0]).is_float()

@@ -8,6 +8,7 @@ use crate::device::{Dispatch, GpuError, lock};
 use crate::host::{Session, Stop};
 use dreamc_cranelift::KernelCode;
 use dreamc_cranelift::abi::{Argument, Launch};
+use dreamc_ir::{Function, Module, Shape};
 use dreamc_plan::{Input, Pass};
 use rayon::prelude::*;
 use std::ops::Range;
@@ -35,6 +36,8 @@ pub(super) struct Arguments<'a> {
     pub threads: u64,
     /// Set when the test that made this dispatch runs out of time.
     interrupt: Option<Arc<AtomicBool>>,
+    shapes: &'a Module,
+    function: &'a Function,
     _queue: &'a mut Queue,
 }
 
@@ -47,7 +50,7 @@ fn address(pointer: *const u8) -> u64 {
 }
 
 impl<'a> Arguments<'a> {
-    pub fn new(queue: &'a mut Queue, dispatch: &'a Dispatch, pass: &Pass) -> Self {
+    pub fn new(queue: &'a mut Queue, dispatch: &'a Dispatch, pass: &'a Pass) -> Self {
         let contract = &dispatch.kernel.contract;
         let number = |value: u32| Argument { value: value.into(), ..Argument::default() };
         let (mut slots, mut buffers) = (Vec::new(), Vec::new());
@@ -81,7 +84,22 @@ impl<'a> Arguments<'a> {
         let threads =
             product(dispatch.groups).saturating_mul(product(pass.workgroup_size).max(USUAL_WORKGROUP));
         let interrupt = Session::with_running(Session::interrupt_flag).flatten();
-        Self { slots, buffers, groups: dispatch.launched(pass), threads, interrupt, _queue: queue }
+        let (shapes, function) = (&dispatch.kernel.plan.shapes, &pass.function);
+        Self {
+            slots,
+            buffers,
+            groups: dispatch.launched(pass),
+            threads,
+            interrupt,
+            shapes,
+            function,
+            _queue: queue,
+        }
+    }
+
+    /// What the buffer in `slot` holds.
+    pub fn element(&self, slot: usize) -> &Shape {
+        self.shapes.shape(self.function.ty(self.function.body.params[slot]).as_buffer().expect("a buffer"))
     }
 
     fn interrupt(&self) -> &AtomicBool {

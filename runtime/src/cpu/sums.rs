@@ -7,6 +7,7 @@
 use super::launch::Arguments;
 use dreamc_cranelift::SumKind;
 use dreamc_cranelift::abi::Argument;
+use dreamc_ir::{Scalar, Shape};
 use std::ops::RangeInclusive;
 
 /// A buffer up to this size always gets sums.
@@ -27,7 +28,8 @@ const PADDING: usize = 16;
 struct BufferSums {
     slot: usize,
     kind: SumKind,
-    /// One for each four bytes of the buffer, then padding: the bits of a double, or an integer.
+    /// One for each four bytes of the buffer, then padding: the bits of a double, or an integer. A
+    /// `double` uses the first of its two.
     totals: Vec<u64>,
 }
 
@@ -89,15 +91,34 @@ impl Sums {
             // SAFETY: the block is aligned, and `arguments` gives sole access to it.
             let words =
                 unsafe { std::slice::from_raw_parts_mut(block.start().cast::<u32>(), block.size() / 4) };
+            let starts_double = double_words(arguments.element(sums.slot));
             // Words that nothing was added to may be of any type.
-            for (word, &total) in words.iter_mut().zip(&sums.totals).filter(|(_, total)| **total != 0) {
-                *word = match sums.kind {
-                    SumKind::Float => {
-                        ((f64::from(f32::from_bits(*word)) + f64::from_bits(total)) as f32).to_bits()
+            for (at, &total) in sums.totals.iter().enumerate().filter(|(_, total)| **total != 0) {
+                match sums.kind {
+                    SumKind::Float
+                        if !starts_double.is_empty() && starts_double[at % starts_double.len()] =>
+                    {
+                        let sum =
+                            bytemuck::cast::<_, f64>([words[at], words[at + 1]]) + f64::from_bits(total);
+                        [words[at], words[at + 1]] = bytemuck::cast(sum);
                     }
-                    SumKind::Integer => word.wrapping_add(total as u32),
-                };
+                    SumKind::Float => {
+                        words[at] =
+                            ((f64::from(f32::from_bits(words[at])) + f64::from_bits(total)) as f32).to_bits()
+                    }
+                    SumKind::Integer => words[at] = words[at].wrapping_add(total as u32),
+                }
             }
         }
     }
+}
+
+/// For each four bytes of an element, whether a `double` starts there. Empty if none does.
+fn double_words(element: &Shape) -> Vec<bool> {
+    let mut starts = Vec::new();
+    for leaf in element.leaves().iter().filter(|leaf| leaf.scalar == Scalar::F64) {
+        starts.resize(element.packing().stride() as usize / 4, false);
+        (0..leaf.cells()).for_each(|cell| starts[leaf.cell_offset(cell) as usize / 4] = true);
+    }
+    starts
 }

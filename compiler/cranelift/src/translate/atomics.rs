@@ -120,13 +120,15 @@ impl Translator<'_> {
 
     fn add_shared_float(&mut self, address: clif::Value, term: clif::Value) -> clif::Value {
         let (retry, done) = (self.builder.create_block(), self.builder.create_block());
-        let expected = self.builder.append_block_param(retry, types::I32);
-        let first = self.builder.ins().load(types::I32, MEMORY, address, 0);
+        let float = self.type_of(term);
+        let bits = float.as_int();
+        let expected = self.builder.append_block_param(retry, bits);
+        let first = self.builder.ins().load(bits, MEMORY, address, 0);
         self.builder.ins().jump(retry, &[first.into()]);
         self.builder.switch_to_block(retry);
-        let previous = self.reinterpret(expected, types::F32);
+        let previous = self.reinterpret(expected, float);
         let sum = self.builder.ins().fadd(previous, term);
-        let sum = self.reinterpret(sum, types::I32);
+        let sum = self.reinterpret(sum, bits);
         let found = self.builder.ins().atomic_cas(MemFlagsData::trusted(), address, expected, sum);
         let succeeded = self.builder.ins().icmp(IntCC::Equal, found, expected);
         self.builder.ins().brif(succeeded, done, &[], retry, &[found.into()]);

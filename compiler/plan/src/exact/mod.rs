@@ -13,17 +13,48 @@ pub(crate) use accumulate::redirect_additions;
 pub use refusal::unrepeatable;
 pub(crate) use round::rounding_pass;
 
-/// A sum is a two's complement integer of this many U32s, lowest first, that counts units of 2^-149.
-/// The largest float takes 277 bits, which leaves room for 2^42 of them.
-const WORDS: u32 = 10;
+use dreamc_ir::Scalar;
 
 /// The words of a sum are followed by one of these flags. A NaN sets both.
 const POSITIVE_INFINITY: u32 = 1;
 const NEGATIVE_INFINITY: u32 = 2;
 
-/// The U32s of scratch for each four bytes of the buffer.
-const STRIDE: u32 = WORDS + 1;
+/// A type of float, and its sums.
+#[derive(Clone, Copy)]
+struct Format {
+    float: Scalar,
+    /// The unsigned integer of its size.
+    bits: Scalar,
+    fraction_bits: u32,
+    /// A sum is a two's complement integer of this many U32s, lowest first, that counts units of the
+    /// least subnormal. That leaves room for 2^42 or more of the largest number.
+    words: u32,
+}
 
-const FRACTION_BITS: u32 = 23;
-const INFINITY_BITS: u32 = 0x7f80_0000;
-const SIGN_BIT: u32 = 0x8000_0000;
+const FORMATS: [Format; 2] = [
+    Format { float: Scalar::F32, bits: Scalar::U32, fraction_bits: 23, words: 10 },
+    Format { float: Scalar::F64, bits: Scalar::U64, fraction_bits: 52, words: 68 },
+];
+
+impl Format {
+    /// The U32s of scratch for each such float that the buffer has room for.
+    fn stride(self) -> u32 {
+        self.words + 1
+    }
+
+    fn sign_bit(self) -> i128 {
+        1 << (self.bits.bits() - 1)
+    }
+
+    fn infinity(self) -> i128 {
+        self.sign_bit() - (1 << self.fraction_bits)
+    }
+}
+
+/// The sums of one type of float that go to one buffer.
+pub(crate) struct Redirected {
+    parameter: usize,
+    /// A position in the plan's scratch.
+    scratch: usize,
+    format: Format,
+}

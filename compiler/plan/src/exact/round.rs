@@ -1,7 +1,7 @@
 //! The pass that rounds each wide integer to a float, adds that to its buffer, and zeroes it again.
 
-use super::{FRACTION_BITS, INFINITY_BITS, NEGATIVE_INFINITY, POSITIVE_INFINITY, SIGN_BIT, STRIDE};
-use crate::emit::Emit;
+use super::{Format, NEGATIVE_INFINITY, POSITIVE_INFINITY, Redirected};
+use crate::emit::{Emit, joined};
 use crate::kernel::{Context, Kernel};
 use crate::{GridRule, Input, Pass, interface};
 use dreamc_diagnostics::{Origin, Span};
@@ -9,30 +9,29 @@ use dreamc_ir::{Axis, Builder, Builtin, Function, Scalar, Type, Unary, Value};
 
 const THREADS: u32 = 64;
 const MOST_GROUPS: u32 = 16384;
-const QUIET_NAN_BITS: u32 = 0x7fc0_0000;
 
 /// For the buffer passed as `parameter`, which it sees as plain floats, and its sums in `scratch`.
 pub(crate) fn rounding_pass(
     context: &mut Context,
     name: String,
     span: Span,
-    (parameter, scratch): (usize, usize),
+    Redirected { parameter, scratch, format }: Redirected,
 ) -> Pass {
     let b = Builder::new(Function::new(&name, span, Origin::Library));
     let mut kernel = Kernel::with(b, Vec::new());
-    let floats = kernel.input(Input::Parameter(parameter), context.buffer_of(Scalar::F32));
+    let floats = kernel.input(Input::Parameter(parameter), context.buffer_of(format.float));
     let sums = kernel.input(Input::Scratch(scratch), context.buffer_of(Scalar::U32));
     let length = kernel.input(Input::Length(parameter), Type::I32);
     let (_, bytes) = context.scratch[scratch].per_element.expect("the scratch holds sums");
 
     let b = &mut kernel.b;
-    let end = b.mul(length, (bytes / u64::from(4 * STRIDE)) as u32);
+    let end = b.mul(length, (bytes / u64::from(4 * format.stride())) as u32);
     let (first, groups) =
         (b.builtin(Builtin::GlobalId(Axis::X)), b.builtin(Builtin::WorkgroupCount(Axis::X)));
     let step = b.mul(groups, THREADS);
     b.do_while(&[first], |b, at| {
         let exists = b.less(at[0], end);
-        b.when(exists, |b| settle(b, floats, sums, at[0]));
+        b.when(exists, |b| settle(b, format, floats, sums, at[0]));
         let next = b.add(at[0], step);
         (b.less(next, end), vec![next])
     });
@@ -47,9 +46,9 @@ pub(crate) fn rounding_pass(
     Pass { per_element_of: Some(parameter), ..pass }
 }
 
-fn settle(b: &mut Builder, floats: Value, sums: Value, position: Value) {
-    let (first, zero) = (b.mul(position, STRIDE), b.u32(0));
-    let addresses: Vec<_> = (0..STRIDE)
+fn settle(b: &mut Builder, format: Format, floats: Value, sums: Value, position: Value) {
+    let (first, zero) = (b.mul(position, format.stride()), b.u32(0));
+    let addresses: Vec<_> = (0..format.stride())
         .map(|k| {
             let word = b.add(first, k);
             b.word(sums, word)
@@ -61,32 +60,36 @@ fn settle(b: &mut Builder, floats: Value, sums: Value, position: Value) {
     let was_added_to = b.unequal(any_bits, 0);
     b.when(was_added_to, |b| {
         let (&flags, words) = words.split_last().expect("a sum has its flags");
-        let (sign, magnitude) = sign_and_magnitude(b, words);
-        let size = nearest_float(b, &magnitude);
+        let limbs: Vec<Value> = match format.bits {
+            Scalar::U32 => words.to_vec(),
+            wide => words.as_chunks().0.iter().map(|&halves| joined(b, halves, wide)).collect(),
+        };
+        let (sign, magnitude) = sign_and_magnitude(b, format, &limbs);
+        let size = nearest_float(b, format, &magnitude);
         let specials = [
-            (POSITIVE_INFINITY, INFINITY_BITS),
-            (NEGATIVE_INFINITY, INFINITY_BITS | SIGN_BIT),
-            (POSITIVE_INFINITY | NEGATIVE_INFINITY, QUIET_NAN_BITS),
+            (POSITIVE_INFINITY, format.infinity()),
+            (NEGATIVE_INFINITY, format.infinity() | format.sign_bit()),
+            (POSITIVE_INFINITY | NEGATIVE_INFINITY, format.infinity() | (1 << (format.fraction_bits - 1))),
         ];
         let bits = specials.into_iter().fold(b.or(size, sign), |bits, (flagged, special)| {
             let applies = b.equal(flags, flagged);
             b.replace_if(applies, special, bits)
         });
-        let (at, total) = (b.word(floats, position), b.bitcast(bits, Scalar::F32));
-        let old = b.read(at, Scalar::F32);
+        let (at, total) = (b.word(floats, position), b.bitcast(bits, format.float));
+        let old = b.read(at, format.float);
         let new = b.add(old, total);
         b.write(at, new);
         addresses.iter().for_each(|&at| b.write(at, zero));
     });
 }
 
-/// The sign is a float's sign bit.
-fn sign_and_magnitude(b: &mut Builder, words: &[Value]) -> (Value, Vec<Value>) {
-    let sign = b.and(words[words.len() - 1], SIGN_BIT);
+/// The sign is a float's sign bit. Here and below, a word is as wide as the float.
+fn sign_and_magnitude(b: &mut Builder, format: Format, words: &[Value]) -> (Value, Vec<Value>) {
+    let sign = b.and(words[words.len() - 1], format.sign_bit());
     let is_negative = b.unequal(sign, 0);
     let mut carries = b.bool(true);
     let magnitude = words.iter().map(|&word| {
-        let (inverted, carry) = (b.unary(Unary::Not, word), b.convert(carries, Scalar::U32));
+        let (inverted, carry) = (b.unary(Unary::Not, word), b.convert(carries, format.bits));
         let (negated, is_zero) = (b.add(inverted, carry), b.equal(word, 0));
         carries = b.and(carries, is_zero);
         b.select(is_negative, negated, word)
@@ -95,35 +98,37 @@ fn sign_and_magnitude(b: &mut Builder, words: &[Value]) -> (Value, Vec<Value>) {
 }
 
 /// The bits of the float nearest to an unsigned sum, with ties to even.
-fn nearest_float(b: &mut Builder, words: &[Value]) -> Value {
+fn nearest_float(b: &mut Builder, format: Format, words: &[Value]) -> Value {
     // The highest word that is not zero, the one below, all that is below that, and the top bit's number.
-    let zero = b.u32(0);
-    let (mut leading, mut lower) = ([words[0], zero, zero, b.u32(31)], zero);
+    let (zero, width) = (b.zero(format.bits), format.bits.bits());
+    let top_of = |b: &mut Builder, word: u32| b.integer_like(zero, (width * word + width - 1).into());
+    let (mut leading, mut lower) = ([words[0], zero, zero, top_of(b, 0)], zero);
     for (k, pair) in (1..).zip(words.windows(2)) {
-        let (is_set, candidate) = (b.unequal(pair[1], 0), [pair[1], pair[0], lower, b.u32(32 * k + 31)]);
+        let (is_set, candidate) = (b.unequal(pair[1], 0), [pair[1], pair[0], lower, top_of(b, k)]);
         leading = std::array::from_fn(|part| b.select(is_set, candidate[part], leading[part]));
         lower = b.or(lower, pair[0]);
     }
     let [mut high, mut low, lower, mut top] = leading;
-    for shift in [16u32, 8, 4, 2, 1] {
-        let has_room = b.less(high, 1u32 << (32 - shift));
-        let (raised, incoming) = (b.shl(high, shift), b.shr(low, 32 - shift));
+    for shift in (0..width.ilog2()).rev().map(|level| 1u32 << level) {
+        let has_room = b.less(high, 1i128 << (width - shift));
+        let (raised, incoming) = (b.shl(high, shift), b.shr(low, width - shift));
         let shifted = [b.or(raised, incoming), b.shl(low, shift), b.sub(top, shift)];
         [high, low, top] = [(shifted[0], high), (shifted[1], low), (shifted[2], top)]
             .map(|(new, old)| b.select(has_room, new, old));
     }
 
-    let (mantissa, dropped, below) = (b.shr(high, 8), b.and(high, 0xff), b.or(low, lower));
+    let spare = width - 1 - format.fraction_bits;
+    let (mantissa, dropped, below) = (b.shr(high, spare), b.and(high, (1u32 << spare) - 1), b.or(low, lower));
     let (sticky, odd) = (b.least(below, 1), b.and(mantissa, 1));
     let breaks_tie = b.or(sticky, odd);
     let excess = b.add(dropped, breaks_tie);
-    let rounds_up = b.greater(excess, 0x80);
-    let increment = b.convert(rounds_up, Scalar::U32);
+    let rounds_up = b.greater(excess, 1u32 << (spare - 1));
+    let increment = b.convert(rounds_up, format.bits);
     // The mantissa's hidden bit adds one to the exponent, and so does rounding up past it.
-    let exponent = b.sub(top, FRACTION_BITS);
-    let exponent = b.least(exponent, 254);
-    let scale = b.shl(exponent, FRACTION_BITS);
+    let exponent = b.sub(top, format.fraction_bits);
+    let exponent = b.least(exponent, (1u32 << spare) - 2);
+    let scale = b.shl(exponent, format.fraction_bits);
     let bits = [mantissa, increment].into_iter().fold(scale, |bits, part| b.add(bits, part));
-    let (bits, is_tiny) = (b.least(bits, INFINITY_BITS), b.less(top, FRACTION_BITS));
+    let (bits, is_tiny) = (b.least(bits, format.infinity()), b.less(top, format.fraction_bits));
     b.select(is_tiny, words[0], bits)
 }

@@ -1,21 +1,8 @@
 //! Integer arithmetic, and conversions.
 
 use super::functions::is_nan;
-use crate::emit::Emit;
+use crate::emit::{Emit, halves};
 use dreamc_ir::{Binary, Builder, Scalar, Unary, Value};
-
-/// The low and high words of a 64-bit integer, as U32s.
-pub(super) fn halves(b: &mut Builder, x: Value) -> [Value; 2] {
-    let bits = b.bitcast(x, Scalar::U64);
-    [bits, b.shr(bits, 32)].map(|half| b.convert(half, Scalar::U32))
-}
-
-pub(super) fn joined(b: &mut Builder, halves: [Value; 2], scalar: Scalar) -> Value {
-    let [low, high] = halves.map(|half| b.convert(half, Scalar::U64));
-    let high = b.shl(high, 32);
-    let bits = b.or(high, low);
-    b.bitcast(bits, scalar)
-}
 
 pub(super) fn unary(b: &mut Builder, op: Unary, x: Value) -> Option<Value> {
     let scalar = b.scalar_of(x);

@@ -1,7 +1,6 @@
 //! Subgroup operations on F16 and on 64-bit integers, which Vulkan offers only as an extension.
 
-use super::integer::{halves, joined};
-use crate::emit::Emit;
+use crate::emit::{Emit, halves, joined};
 use dreamc_ir::{Builder, Op, Scalar, SubgroupOp, Value};
 
 pub(super) fn narrowed(b: &mut Builder, op: SubgroupOp, args: &[Value]) -> Option<Value> {

@@ -14,7 +14,7 @@ mod subgroup;
 mod window;
 mod words;
 
-use crate::emit::{Address, Emit, aside};
+use crate::emit::{Address, Emit, aside, halves, joined};
 use crate::kernel::{Context, Kernel};
 use dreamc_ir::{Builder, Builtin, Inst, Op, Scalar, Substitution, Target, Value};
 use private::PrivateSums;
@@ -42,17 +42,34 @@ struct Shared {
     threads: u32,
 }
 
+/// A `position` counts numbers of the type at hand, of which a double takes two words.
 impl Shared {
-    fn load(self, b: &mut Builder, word: Value, scalar: Scalar) -> Value {
-        let at = b.word(self.array, word);
+    fn load(self, b: &mut Builder, position: Value, scalar: Scalar) -> Value {
+        if scalar == Scalar::F64 {
+            let halves = halves_at(b, position).map(|word| self.load(b, word, Scalar::U32));
+            return joined(b, halves, scalar);
+        }
+        let at = b.word(self.array, position);
         let bits = b.read(at, self.word);
         b.bitcast(bits, scalar)
     }
 
-    fn store(self, b: &mut Builder, word: Value, value: Value) {
-        let (at, bits) = (b.word(self.array, word), b.bitcast(value, self.word));
+    fn store(self, b: &mut Builder, position: Value, value: Value) {
+        if b.scalar_of(value) == Scalar::F64 {
+            let words = halves_at(b, position);
+            return words
+                .into_iter()
+                .zip(halves(b, value))
+                .for_each(|(word, half)| self.store(b, word, half));
+        }
+        let (at, bits) = (b.word(self.array, position), b.bitcast(value, self.word));
         b.write(at, bits);
     }
+}
+
+fn halves_at(b: &mut Builder, position: Value) -> [Value; 2] {
+    let low = b.mul(position, 2);
+    [low, b.add(low, 1)]
 }
 
 /// The sums of one shader, between its start and its end.

@@ -28,9 +28,9 @@ impl PrivateSums {
         Self(sums.collect())
     }
 
-    /// A word for each thread and sum, or for as many sums as fit in `room`.
+    /// Words for each thread and sum, or for as many sums as fit in `room`.
     pub fn words_wanted(&self, threads: u32, room: u32) -> u32 {
-        (self.0.len() as u32).min(room / threads) * threads
+        self.0.iter().map(|sum| sum.scalar.bytes() / 4).sum::<u32>().min(room / threads) * threads
     }
 
     pub fn holds(&self, at: Address) -> bool {
@@ -52,19 +52,17 @@ impl PrivateSums {
             sum.at.element = b.mapped(None, addresses, sum.at.element);
             sum.at.cell = b.mapped(None, addresses, sum.at.cell);
         }
-        let Some(shared) = shared.filter(|shared| shared.words >= shared.threads) else {
-            for sum in &self.0 {
-                let total = b.get(sum.variable);
-                let total = b.convert(total, sum.scalar);
-                add_unless_zero(b, sum.at, total);
-            }
-            return;
-        };
+        let at_once =
+            |sum: &Sum| shared.map_or(0, |shared| shared.words / shared.threads / (sum.scalar.bytes() / 4));
+        for sum in self.0.extract_if(.., |sum| at_once(sum) == 0) {
+            let total = b.get(sum.variable);
+            let total = b.convert(total, sum.scalar);
+            add_unless_zero(b, sum.at, total);
+        }
+        let Some(shared) = shared else { return };
         self.0.sort_by_key(|sum| sum.scalar);
         let alike = self.0.chunk_by(|left, right| left.scalar == right.scalar);
-        for (round, batch) in
-            alike.flat_map(|run| run.chunks((shared.words / shared.threads) as usize)).enumerate()
-        {
+        for (round, batch) in alike.flat_map(|run| run.chunks(at_once(&run[0]) as usize)).enumerate() {
             if round > 0 {
                 b.barrier();
             }

@@ -51,7 +51,7 @@ impl Windows {
         let mut windows = Vec::new();
         for &buffer in buffers {
             let leaves = (0..).zip(context.element(b, buffer).leaves());
-            let leaves: Vec<_> = leaves.filter(|(_, leaf)| takes_atomics(leaf.scalar)).collect();
+            let leaves: Vec<_> = leaves.filter(|(_, leaf)| fits_word(leaf.scalar)).collect();
             let slots = leaves.iter().fold(0u32, |slots, (_, leaf)| slots.saturating_add(leaf.cells()));
             if slots == 0 || slots > each {
                 continue;
@@ -133,7 +133,7 @@ impl Windows {
     }
 }
 
-fn takes_atomics(scalar: Scalar) -> bool {
+fn fits_word(scalar: Scalar) -> bool {
     matches!(scalar, Scalar::F32 | Scalar::I32 | Scalar::U32)
 }
 
@@ -146,7 +146,9 @@ impl Window {
     }
 
     pub fn add(&self, b: &mut Builder, shared: Shared, at: Address, value: Value) {
-        let leaf = self.leaves.iter().find(|leaf| leaf.leaf == at.leaf).expect("the leaf takes atomics");
+        let Some(leaf) = self.leaves.iter().find(|leaf| leaf.leaf == at.leaf) else {
+            return b.atomic_add(at, value);
+        };
         let (covered, has_cell) = (b.below(at.element, self.held), b.at_least(at.cell, 0));
         let inside = b.and(covered, has_cell);
         let on_chip = |b: &mut Builder| {

@@ -31,7 +31,7 @@ pub(crate) fn address_by_words(kernel: &mut Kernel, context: &mut Context, mut b
             }
         });
         scalars.dedup();
-        let [scalar] = scalars[..] else { continue };
+        let [scalar @ (Scalar::F32 | Scalar::I32 | Scalar::U32)] = scalars[..] else { continue };
 
         let words = (shape.packing().stride() / 4) as u32;
         let length = kernel.input(Input::Length(usage.parameter), Type::I32);
