@@ -150,3 +150,21 @@ fn too_large_after_inlining() {
     let shader = "@compute(1) fun kernel(out: GpuBuffer<float>): void { out[0] = h0(out[1]); }";
     insta::assert_snapshot!(refusal(&format!("{shader}\n{helpers}fun h30(x: float): float {{ return x; }}")));
 }
+
+#[test]
+fn gradients_in_float16() {
+    insta::assert_snapshot!(refusal(
+        "struct Splat(size: float, opacity: float16);
+
+@differentiable
+fun f(splats: GpuBuffer<Splat>): float {
+    return splats[0].size * (float)splats[0].opacity;
+}
+
+@compute(64)
+fun gradient(@readonly splats: GpuBuffer<Splat>, slopes: GpuBuffer<Splat>): void {
+    let pair = GpuDiffPair(splats, slopes);
+    GpuDiff.backward(f, ref pair, 1.0f);
+}"
+    ));
+}

@@ -93,7 +93,7 @@ fn transposed<const N: usize>(m: [[f64; N]; N]) -> [[f64; N]; N] {
     from_fn(|row| m.map(|column| column[row]))
 }
 
-fn erf(x: f64) -> f64 {
+pub(super) fn erf(x: f64) -> f64 {
     let terms =
         (0..200).scan(x, |term, k| Some(std::mem::replace(term, *term * 2.0 * x * x / f64::from(2 * k + 3))));
     2.0 / PI.sqrt() * (-x * x).exp() * terms.sum::<f64>()

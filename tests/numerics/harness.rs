@@ -115,8 +115,7 @@ async fun main(): Result<Unit, GpuError> {{
 }
 
 /// What went wrong, for each case that is off by more than `tolerance` on one of `devices`, which may
-/// include `host`. The tolerance is relative, to `floor` at least. If the program as a whole fails,
-/// each case is tried alone.
+/// include `host`. The tolerance is relative, to `floor` at least.
 pub fn faults(
     shared: &str,
     cases: &[&Case],
@@ -124,6 +123,22 @@ pub fn faults(
     tolerance: f64,
     floor: f64,
 ) -> Vec<(String, String)> {
+    faults_by(shared, cases, devices, &|_, &Sample { value, gradient, .. }, axis, got| {
+        let steepest = gradient.iter().fold(0.0, |most, slope| slope.abs().max(most));
+        let expected = [(value, value), (gradient[axis], steepest), (value, value)];
+        let expected = expected.into_iter().chain(gradient.map(|slope| (slope, steepest)));
+        expected
+            .zip(got)
+            .all(|((wanted, size), got)| (wanted - got).abs() <= tolerance * size.abs().max(floor))
+    })
+}
+
+/// Whether a case is right at a sample. It is given an axis, and then forward mode's value and tangent
+/// along that, and backward mode's value and gradient.
+pub type Judge<'a> = &'a dyn Fn(&Case, &Sample, usize, &[f64]) -> bool;
+
+/// The first fault of each case. If the program as a whole fails, each case is tried alone.
+pub fn faults_by(shared: &str, cases: &[&Case], devices: &[&str], is_right: Judge) -> Vec<(String, String)> {
     let scratch = Scratch::with_main(program(shared, cases, devices));
     let points = cases.iter().flat_map(|case| &case.samples).map(|sample| sample.point);
     let words =
@@ -137,10 +152,8 @@ pub fn faults(
                 format!("exit {status}: {}", stderr.chars().take(3000).collect::<String>()),
             )],
             _ => {
-                let alone: Vec<_> = cases
-                    .iter()
-                    .flat_map(|case| faults(shared, &[case], devices, tolerance, floor))
-                    .collect();
+                let alone: Vec<_> =
+                    cases.iter().flat_map(|case| faults_by(shared, &[case], devices, is_right)).collect();
                 assert!(!alone.is_empty(), "the cases fail only together: {stderr}");
                 alone
             }
@@ -153,17 +166,11 @@ pub fn faults(
             let line = lines.next().expect("a line for each row");
             let got: Vec<f64> = line.split(' ').map(|word| word.parse().expect("a number")).collect();
             let Sample { point, value, gradient } = *sample;
-            let steepest = gradient.iter().fold(0.0, |most, slope| slope.abs().max(most));
-            let expected = [(value, value), (gradient[axis], steepest), (value, value)];
-            let expected = expected.into_iter().chain(gradient.map(|slope| (slope, steepest)));
-            let is_right = expected
-                .zip(&got)
-                .all(|((wanted, size), got)| (wanted - got).abs() <= tolerance * size.abs().max(floor));
-            if !is_right && found.iter().all(|(name, _)| *name != case.name) {
+            if !is_right(case, sample, axis, &got) && found.iter().all(|(name, _)| *name != case.name) {
                 let (value_ahead, tangent, value_behind, slopes) = (got[0], got[1], got[2], &got[3..]);
                 let message = format!(
-                    "on {device} at {point:?}: expected {value} and {gradient:?}; forward mode gave {value_ahead} and \
-                     {tangent} along axis {axis}, backward mode {value_behind} and {slopes:?}"
+                    "on {device} at {point:?}: expected {value:?} and {gradient:?}; forward mode gave {value_ahead:?} and \
+                     {tangent:?} along axis {axis}, backward mode {value_behind:?} and {slopes:?}"
                 );
                 found.push((case.name.clone(), message));
             }

@@ -1,6 +1,7 @@
 //! Values and derivatives against float64: each builtin over its domain, and random programs.
 
 mod builtins;
+mod extremes;
 mod generator;
 mod harness;
 mod random_programs;

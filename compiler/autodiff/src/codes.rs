@@ -9,3 +9,4 @@ pub const THROUGH_HEAP: Code = Code(653);
 pub const UNKNOWN_CALLEE: Code = Code(654);
 pub const NOT_REPEATABLE: Code = Code(655);
 pub const ENDLESS_ORDER: Code = Code(656);
+pub const HALF_GRADIENTS: Code = Code(657);

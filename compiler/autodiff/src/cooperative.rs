@@ -1,7 +1,7 @@
 //! The rules of layers and tiles. Each operation is linear in each of its operands, so its forward
 //! rule is the operation itself, and only the transposes need stating.
 
-use crate::linear::{add, derivative_type, widen};
+use crate::linear::{derivative_type, widen};
 use dreamc_ir::{Builder, Inst, LayerOp, LayerShape, Op, Tile, TileOp, Value, Values};
 
 fn tile_of(builder: &Builder, value: Value) -> Tile {
@@ -83,7 +83,7 @@ impl Layer<'_> {
             emit(builder, self.op, self.shape.unpacked(), buffers, &vector)
         });
         let terms = along_vector.into_iter().chain(along_layer);
-        terms.reduce(|sum, term| sum.into_iter().zip(term).map(|(x, y)| add(builder, x, y)).collect())
+        terms.reduce(|sum, term| sum.into_iter().zip(term).map(|(x, y)| builder.add_floats(x, y)).collect())
     }
 
     /// Adds to the layer's gradients, if it has any.

@@ -2,7 +2,7 @@
 
 use crate::opaque::has_custom_derivative;
 use crate::report::Report;
-use crate::{backward, codes, forward, prepare};
+use crate::{backward, codes, forward, kinks, prepare};
 use dreamc_diagnostics::Diagnostic;
 use dreamc_ir::{
     Builder, Differentiability, Differentiation, Function, FunctionId, Inst, Mode, Module, Op, Type,
@@ -22,8 +22,15 @@ pub(crate) struct Request {
     pub shadows: Vec<(Type, bool)>,
     /// Whether the caller uses each result after the function's own.
     pub wanted: Vec<bool>,
-    /// Whether the derivative will be differentiated in turn, so that its memory is multiplied.
-    pub nested: bool,
+    /// How many times the derivative will be differentiated in turn.
+    pub outer_orders: usize,
+}
+
+impl Request {
+    /// A nested derivative's memory is multiplied.
+    pub fn is_nested(&self) -> bool {
+        self.outer_orders > 0
+    }
 }
 
 #[derive(Default)]
@@ -59,7 +66,7 @@ impl Differentiator {
                     .iter()
                     .map(|result| used.contains(result))
                     .collect(),
-                nested: self.order > 0,
+                outer_orders: self.order,
             };
             outcome = self.derived(module, request, inst).map(|derived| {
                 inst.op = Op::Call(derived);
@@ -83,7 +90,10 @@ impl Differentiator {
         let prepared = self.prepared(module, &request.differentiation, site);
         self.order -= 1;
         let mut function = prepared?;
-        let settings = if request.nested { Settings::HOST } else { Settings::DIFFERENTIABLE };
+        if request.is_nested() && kinks::restore_curvature(module, &mut function, request.outer_orders) {
+            optimize_with(module, &mut function, Settings::DIFFERENTIABLE);
+        }
+        let settings = if request.is_nested() { Settings::HOST } else { Settings::DIFFERENTIABLE };
         match request.differentiation.mode {
             Mode::Forward => {
                 self.make_plain_twins(module, &function);

@@ -59,7 +59,7 @@ fn seal_insts(builder: &mut Builder, map: &mut Substitution, insts: Vec<Inst>, i
     }
 }
 
-/// Removes `Detach` and `Scale`, once nothing will differentiate `function` again.
+/// Removes `Detach`, `Scale` and `Norm`, once nothing will differentiate `function` again.
 pub fn lower_remnants(function: &mut Function) {
     function.differentiability = Differentiability::Unmarked;
     rewrite_function(function, |builder, inst| {
@@ -72,6 +72,7 @@ pub fn lower_remnants(function: &mut Function) {
                 let slope = builder.select(is_zero, zero, slope);
                 builder.binary(Binary::Multiply, slope, adjoint)
             }
+            (Op::Norm, components) => crate::norm::length(builder, components),
             _ => return None,
         };
         Some([value][..].into())

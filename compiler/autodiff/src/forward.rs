@@ -3,10 +3,10 @@
 use crate::cooperative::Layer;
 use crate::derive::Request;
 use crate::linear::{
-    add, clear, convert, convert_like, copy_converting, derivative_type, load_widened, widen, zero_derivative,
+    clear, convert, convert_like, copy_converting, derivative_type, load_widened, widen, zero_derivative,
 };
 use crate::opaque::{Opaque, is_repeatable};
-use crate::rules::{push_forward, varying_operands};
+use crate::rules;
 use crate::subject::{Subject, leaf_type, local_like};
 use dreamc_diagnostics::Diagnostic;
 use dreamc_ir::{
@@ -37,7 +37,7 @@ pub(crate) fn derive(
 
     Builder::rewrite(function, |builder, insts, mut yields| {
         let tangents = Substitution::default();
-        let mut pass = Forward { builder, subject, tangents, plain_twins, nested: request.nested };
+        let mut pass = Forward { builder, subject, tangents, plain_twins, nested: request.is_nested() };
         for &((param, role), &(ty, _)) in &varied {
             let shadow = pass.builder.param(ty);
             if pass.subject.is_active(param) {
@@ -124,15 +124,7 @@ impl Forward<'_> {
                 let tangent = builder.value(inst.op.clone(), &[shadow, inst.args[1], inst.args[2]], stored);
                 Some(convert(builder, tangent, ty))
             }
-            _ => {
-                let terms = varying_operands(builder, inst).filter_map(|(position, arg)| {
-                    let tangent = *self.tangents.get(&arg)?;
-                    Some(push_forward(builder, inst, position, tangent))
-                });
-                let terms: Vec<Value> = terms.collect();
-                let sum = terms.into_iter().reduce(|sum, term| add(builder, sum, term))?;
-                Some(convert(builder, sum, ty))
-            }
+            _ => rules::tangent(builder, inst, &self.tangents),
         }
     }
 

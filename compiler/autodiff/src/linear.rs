@@ -1,6 +1,6 @@
-//! Sums and conversions of derivatives, which are float scalars or tiles.
+//! Conversions of derivatives, which are float scalars or tiles.
 
-use dreamc_ir::{Binary, Builder, Function, Item, Op, Scalar, Tile, TileOp, Value};
+use dreamc_ir::{Builder, Function, Item, Op, Scalar, Tile, TileOp, Value};
 
 /// The type of the derivative of a value, or of a place's cells. That of a `float16` is a `float`, in
 /// which small derivatives do not vanish.
@@ -34,15 +34,6 @@ pub(crate) fn convert_like(builder: &mut Builder, value: Value, like: Value) -> 
 
 pub(crate) fn widen(builder: &mut Builder, value: Value) -> Value {
     convert(builder, value, derivative_type(builder, value))
-}
-
-pub(crate) fn add(builder: &mut Builder, x: Value, y: Value) -> Value {
-    let ty = builder.ty(x);
-    builder.value(
-        if ty.as_tile().is_some() { Op::Tile(TileOp::Add) } else { Op::Binary(Binary::Add) },
-        &[x, y],
-        ty,
-    )
 }
 
 /// Copies between places of floats, whatever their widths.

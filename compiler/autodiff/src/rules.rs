@@ -1,8 +1,9 @@
 //! The forward rule of each primitive, and how to apply it in either direction.
 
 use crate::cooperative::{tile_backward, tile_forward};
-use crate::linear::widen;
-use dreamc_ir::{Binary, Builder, Compare, Function, Inst, Op, Scalar, Unary, Value};
+use crate::linear::{convert, derivative_type, widen};
+use crate::norm;
+use dreamc_ir::{Binary, Builder, Compare, Function, Inst, Op, Scalar, Substitution, Unary, Value};
 use std::f64::consts::{FRAC_2_SQRT_PI, LN_2, LOG2_E, LOG10_E};
 
 /// A linear map from one operand's tangent to the result's. On scalars, each is its own transpose.
@@ -11,7 +12,7 @@ enum Linear {
     Same,
     Negated,
     Times(Value),
-    /// Times a slope that is infinite or NaN at the edge of the primitive's domain.
+    /// Times a slope that overflows, or is infinite or NaN at the edge of the primitive's domain.
     TimesSingular(Value),
     /// Times a weight, where a weight of zero cuts off even an infinite or NaN change.
     Weighted(Value),
@@ -50,11 +51,12 @@ pub(crate) fn varying_operands(
     function: &Function,
     inst: &Inst,
 ) -> impl Iterator<Item = (usize, Value)> + use<> {
-    let has_rule =
-        matches!(inst.op, Op::Unary(_) | Op::Binary(_) | Op::Fma | Op::Select | Op::Convert(_) | Op::Tile(_))
-            && inst.op != Op::Unary(Unary::Detach)
-            && !is_step(&inst.op)
-            && inst.results.first().is_some_and(|&result| function.ty(result).is_float());
+    let has_rule = matches!(
+        inst.op,
+        Op::Unary(_) | Op::Binary(_) | Op::Fma | Op::Norm | Op::Select | Op::Convert(_) | Op::Tile(_)
+    ) && inst.op != Op::Unary(Unary::Detach)
+        && !is_step(&inst.op)
+        && inst.results.first().is_some_and(|&result| function.ty(result).is_float());
     let operands = inst.args.iter().copied().enumerate();
     operands.filter(|&(_, arg)| has_rule && function.ty(arg).is_float()).collect::<Vec<_>>().into_iter()
 }
@@ -64,8 +66,17 @@ pub(crate) fn may_discard_operand(op: &Op) -> bool {
     matches!(op, Op::Select | Op::Binary(Binary::Min | Binary::Max | Binary::Scale))
 }
 
+/// The tangent of an arithmetic instruction, unless none of its operands is among `tangents`.
+pub(crate) fn tangent(b: &mut Builder, inst: &Inst, tangents: &Substitution) -> Option<Value> {
+    let terms = varying_operands(b, inst)
+        .filter_map(|(position, arg)| Some(push_forward(b, inst, position, *tangents.get(&arg)?)));
+    let terms: Vec<Value> = terms.collect();
+    let sum = terms.into_iter().reduce(|sum, term| b.add_floats(sum, term))?;
+    Some(convert(b, sum, derivative_type(b, inst.results[0])))
+}
+
 /// The change in the result from the `tangent` of one of the [`varying_operands`].
-pub(crate) fn push_forward(builder: &mut Builder, inst: &Inst, position: usize, tangent: Value) -> Value {
+fn push_forward(builder: &mut Builder, inst: &Inst, position: usize, tangent: Value) -> Value {
     if let Op::Tile(op) = inst.op {
         return tile_forward(builder, op, inst, position, tangent);
     }
@@ -106,8 +117,15 @@ fn rule(builder: &mut Builder, inst: &Inst, position: usize) -> Linear {
         Op::Unary(op) => unary_rule(builder, op, args[0], result),
         Op::Binary(op) => binary_rule(builder, op, position == 0, [args[0], args[1]], result),
         Op::Fma if position < 2 => Linear::Times(args[1 - position]),
+        Op::Norm => Linear::Times(norm::slope(builder, &args, position)),
         _ => Linear::Same,
     }
+}
+
+/// `|x| > limit`.
+fn exceeds(b: &mut Builder, x: Value, limit: f64) -> Value {
+    let size = b.unary(Unary::Abs, x);
+    b.compare_with(Compare::Greater, size, limit)
 }
 
 fn unary_rule(b: &mut Builder, op: Unary, x: Value, z: Value) -> Linear {
@@ -118,12 +136,17 @@ fn unary_rule(b: &mut Builder, op: Unary, x: Value, z: Value) -> Linear {
         b.binary(Binary::Divide, numerator, denominator)
     };
     let square = |b: &mut Builder, value: Value| b.binary(Multiply, value, value);
+    let one_less_square = |b: &mut Builder, value: Value| {
+        let squared = square(b, value);
+        b.binary(Subtract, one, squared)
+    };
     match op {
         Unary::Negate => Linear::Negated,
         Unary::Abs => {
             let [above, below] = [Compare::Greater, Compare::Less].map(|op| b.compare_with(op, x, 0.0));
-            let [minus_one, zero] = [-1.0, 0.0].map(|number| b.number_like(x, number));
-            let otherwise = b.select(below, minus_one, zero);
+            // What is on neither side is zero or NaN, and so is its slope.
+            let (minus_one, neither) = (b.number_like(x, -1.0), b.unary(Unary::Detach, x));
+            let otherwise = b.select(below, minus_one, neither);
             Linear::Times(b.select(above, one, otherwise))
         }
         Unary::Sqrt => Linear::TimesSingular(over(b, 0.5, z)),
@@ -131,8 +154,8 @@ fn unary_rule(b: &mut Builder, op: Unary, x: Value, z: Value) -> Linear {
             let ratio = over(b, -0.5, x);
             Linear::TimesSingular(b.binary(Multiply, ratio, z))
         }
-        Unary::Exp => Linear::Times(z),
-        Unary::Exp2 => Linear::Times(b.binary_with(Multiply, z, LN_2)),
+        Unary::Exp => Linear::TimesSingular(z),
+        Unary::Exp2 => Linear::TimesSingular(b.binary_with(Multiply, z, LN_2)),
         Unary::Log => Linear::TimesSingular(over(b, 1.0, x)),
         Unary::Log2 => Linear::TimesSingular(over(b, LOG2_E, x)),
         Unary::Log10 => Linear::TimesSingular(over(b, LOG10_E, x)),
@@ -146,25 +169,41 @@ fn unary_rule(b: &mut Builder, op: Unary, x: Value, z: Value) -> Linear {
             Linear::Times(b.binary(Add, squared, one))
         }
         Unary::Asin | Unary::Acos => {
-            // Unlike 1 - x * x, the factors lose no digits near the ends.
+            // The factors of 1 - x * x lose no digits near the ends, but their own derivative does near 0.
             let [below, above] = [Subtract, Add].map(|op| b.binary(op, one, x));
-            let product = b.binary(Multiply, below, above);
+            let (is_far, factored, plain) =
+                (exceeds(b, x, 0.5), b.binary(Multiply, below, above), one_less_square(b, x));
+            let product = b.select(is_far, factored, plain);
             let slope = b.unary(Unary::Rsqrt, product);
             Linear::TimesSingular(if op == Unary::Asin { slope } else { b.unary(Unary::Negate, slope) })
         }
         Unary::Atan => {
-            let squared = square(b, x);
-            let sum = b.binary(Add, squared, one);
-            Linear::Times(over(b, 1.0, sum))
+            // Far out, it is r^2 / (1 + r^2) for the reciprocal r, whose square does not overflow.
+            let is_far = exceeds(b, x, 1.0);
+            let (numerator, denominator) = (b.select(is_far, one, x), b.select(is_far, x, one));
+            let small = b.binary(Binary::Divide, numerator, denominator);
+            let squared = square(b, small);
+            let (share, sum) = (b.select(is_far, squared, one), b.binary(Add, squared, one));
+            Linear::Times(b.binary(Binary::Divide, share, sum))
         }
-        Unary::Sinh => Linear::Times(b.unary(Unary::Cosh, x)),
-        Unary::Cosh => Linear::Times(b.unary(Unary::Sinh, x)),
+        Unary::Sinh => Linear::TimesSingular(b.unary(Unary::Cosh, x)),
+        Unary::Cosh => Linear::TimesSingular(b.unary(Unary::Sinh, x)),
         Unary::Tanh => {
-            let squared = square(b, z);
-            Linear::Times(b.binary(Subtract, one, squared))
+            // 1 - z^2 cancels in the tails, where the slope is 4 e / (1 + e)^2 for e = exp(-2 |x|).
+            let size = b.unary(Unary::Abs, x);
+            let exponent = b.binary_with(Multiply, size, -2.0);
+            let decay = b.unary(Unary::Exp, exponent);
+            let sum = b.binary(Add, decay, one);
+            let (numerator, denominator) = (b.binary_with(Multiply, decay, 4.0), square(b, sum));
+            let (tail, middle) = (b.binary(Binary::Divide, numerator, denominator), one_less_square(b, z));
+            let is_far = exceeds(b, x, 1.0);
+            Linear::Times(b.select(is_far, tail, middle))
         }
         Unary::Erf => {
-            let squared = square(b, x);
+            // The bell has long been zero here, and further out the square's own slope overflows.
+            let (is_far, limit) = (exceeds(b, x, 30.0), b.number_like(x, 30.0));
+            let bounded = b.select(is_far, limit, x);
+            let squared = square(b, bounded);
             let exponent = b.unary(Unary::Negate, squared);
             let bell = b.unary(Unary::Exp, exponent);
             Linear::Times(b.binary_with(Multiply, bell, FRAC_2_SQRT_PI))
@@ -207,18 +246,30 @@ fn binary_rule(b: &mut Builder, op: Binary, first: bool, [x, y]: [Value; 2], z: 
         (Binary::Pow, true) => {
             let lowered = b.binary(Binary::Subtract, y, one);
             let power = b.binary(Binary::Pow, x, lowered);
-            Linear::TimesSingular(b.binary(Binary::Scale, power, y))
+            // An exponent this large is even, and may stay so when 1 is taken away. It may be infinite too.
+            let digits =
+                if b.ty(y) == Scalar::F64.into() { f64::MANTISSA_DIGITS } else { f32::MANTISSA_DIGITS };
+            let is_huge = exceeds(b, y, 2f64.powi(digits as i32));
+            let (is_negative, vanishes) =
+                (b.compare(Compare::Less, x, zero), b.compare(Compare::Equal, power, zero));
+            let negated = b.unary(Unary::Negate, y);
+            let signed = b.select(is_negative, negated, y);
+            let huge_factor = b.select(vanishes, zero, signed);
+            let factor = b.select(is_huge, huge_factor, y);
+            Linear::TimesSingular(b.binary(Binary::Scale, power, factor))
         }
         (Binary::Pow, false) => {
-            let at_zero = b.compare(Compare::Equal, x, zero);
-            let base = b.select(at_zero, one, x);
+            let [at_zero, vanishes] = [x, z].map(|value| b.compare(Compare::Equal, value, zero));
+            let is_flat = b.binary(Binary::Or, at_zero, vanishes);
+            let base = b.select(is_flat, one, x);
             let logarithm = b.unary(Unary::Log, base);
             Linear::TimesSingular(b.binary(Binary::Scale, z, logarithm))
         }
         (Binary::Atan2, _) => {
-            let [xx, yy] = [x, y].map(|operand| b.binary(Binary::Multiply, operand, operand));
-            let radius_squared = b.binary(Binary::Add, xx, yy);
-            let slope = b.binary(Binary::Divide, other, radius_squared);
+            // The squared radius may be out of range when the slope is not.
+            let (cosine, radius) =
+                (norm::slope(b, &[x, y], usize::from(first)), b.value(Op::Norm, &[x, y], b.ty(x)));
+            let slope = b.binary(Binary::Divide, cosine, radius);
             Linear::TimesSingular(if first { slope } else { b.unary(Unary::Negate, slope) })
         }
         (Binary::And | Binary::Or | Binary::Xor | Binary::ShiftLeft | Binary::ShiftRight, _) => {

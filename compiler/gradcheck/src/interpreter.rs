@@ -265,6 +265,11 @@ impl Run<'_, '_> {
                     .wrapping_mul(0x9e37_79b9_7f4a_7c15);
                 Datum::float(exact * (1.0 + self.machine.jitter * hash as i64 as f64 / i64::MAX as f64))
             }
+            (Op::Norm, _) => {
+                let components =
+                    (0..inst.args.len()).map(|k| arg(k).constant().as_float().unwrap_or(f64::NAN));
+                Datum::float(components.fold(0.0, f64::hypot))
+            }
             (Op::Bitcast(to), value) => {
                 let from = frame.function.ty(inst.args[0]).as_scalar().unwrap_or(*to);
                 let narrowed =

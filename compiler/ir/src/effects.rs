@@ -41,6 +41,7 @@ impl Function {
             | Op::Binary(_)
             | Op::Compare(_)
             | Op::Fma
+            | Op::Norm
             | Op::Select
             | Op::Convert(_)
             | Op::Bitcast(_)

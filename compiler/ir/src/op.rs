@@ -15,6 +15,9 @@ pub enum Op {
     Compare(Compare),
     /// `(x, y, z) -> x * y + z`, fused where the device can.
     Fma,
+    /// `(components...) -> length`, of F32s or F64s, even where their squares are out of range. Gone
+    /// once differentiation is over.
+    Norm,
     /// `(condition, if_true, if_false) -> scalar`.
     Select,
     /// Any scalar to any number. Integers wrap; floats round to nearest, ties to even; a float
@@ -153,7 +156,16 @@ impl Op {
         use Op::*;
         matches!(
             self,
-            Unary(_) | Binary(_) | Compare(_) | Fma | Select | Convert(_) | Bitcast(_) | PackHalves | Pair(_)
+            Unary(_)
+                | Binary(_)
+                | Compare(_)
+                | Fma
+                | Norm
+                | Select
+                | Convert(_)
+                | Bitcast(_)
+                | PackHalves
+                | Pair(_)
         )
     }
 

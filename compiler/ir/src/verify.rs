@@ -132,6 +132,9 @@ impl Verifier<'_> {
                 scalar.map_or(identity, |scalar| op.accepts(scalar)) && is(&[first?; 2], &[Type::BOOL])
             }
             Op::Fma => scalar?.is_float() && is(&[first?; 3], &[first?]),
+            Op::Norm => {
+                matches!(scalar?, Scalar::F32 | Scalar::F64) && is(&vec![first?; args.len()], &[first?])
+            }
             Op::Select => result?.as_scalar().is_some() && is(&[Type::BOOL, result?, result?], &[result?]),
             Op::Convert(to) => *to != Scalar::Bool && is(&[scalar?.into()], &[(*to).into()]),
             Op::Bitcast(to) => scalar?.bytes() == to.bytes() && is(&[first?], &[(*to).into()]),

@@ -59,7 +59,7 @@ pub(crate) fn derive(
     let subject = Subject { log, ..Subject::new(module, function, with_role(Role::Input), outputs())? };
     let always_used = reach::always_used(function, seeded());
     let ranges = Ranges::of(function);
-    let budget = loops::Budget::shared(&subject, function, request.nested);
+    let budget = loops::Budget::shared(&subject, function, request.is_nested());
 
     let mut outcome = Ok((Vec::new(), Vec::new()));
     Builder::rewrite(function, |builder, insts, yields| {

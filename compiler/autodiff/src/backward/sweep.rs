@@ -3,14 +3,17 @@
 use super::loops::Budget;
 use super::replay::{Area, note_writes};
 use crate::activity::ValueSet;
+use crate::codes;
 use crate::cooperative::Layer;
-use crate::linear::{add, clear, convert, derivative_type, zero_derivative};
+use crate::linear::{clear, convert, derivative_type, zero_derivative};
 use crate::opaque::Opaque;
 use crate::report::LoopReport;
 use crate::rules::{pull_back, varying_operands};
 use crate::subject::{Subject, leaf_type};
 use dreamc_diagnostics::Diagnostic;
-use dreamc_ir::{AtomicOp, Builder, Inst, LayerOp, LayerShape, Op, Place, Substitution, TileOp, Value};
+use dreamc_ir::{
+    AtomicOp, Builder, Inst, LayerOp, LayerShape, Op, Place, Scalar, Shape, Substitution, TileOp, Value,
+};
 use dreamc_passes::Ranges;
 use indexmap::{IndexMap, IndexSet};
 use rustc_hash::{FxBuildHasher, FxHashSet};
@@ -68,14 +71,14 @@ impl<'a> Sweep<'a> {
     pub(super) fn accumulate(&mut self, adjoints: &mut Adjoints, value: Value, change: Value) {
         if self.subject.is_active(value) {
             let change = convert(self.builder, change, derivative_type(self.builder, value));
-            let sum = adjoints.get(&value).map_or(change, |&known| add(self.builder, known, change));
+            let sum = adjoints.get(&value).map_or(change, |&known| self.builder.add_floats(known, change));
             adjoints.insert(value, sum);
         }
     }
 
     pub(super) fn add_to_cell(&mut self, place: Value, cell: Value, change: Value) {
         let known = self.builder.load(place, cell);
-        let sum = add(self.builder, known, change);
+        let sum = self.builder.add_floats(known, change);
         self.builder.store(place, cell, sum);
     }
 
@@ -116,6 +119,7 @@ impl<'a> Sweep<'a> {
                 });
                 forward.extend(declaration.into_iter().rev());
             } else {
+                self.check_summable(&inst, adjoints)?;
                 self.reverse_inst(&inst, adjoints);
                 note_writes(&self.subject, self.builder, &inst, &mut self.overwritten);
             }
@@ -123,6 +127,24 @@ impl<'a> Sweep<'a> {
         }
         forward.reverse();
         Ok(forward)
+    }
+
+    /// Refuses a load whose gradient would be summed in `float16`, which soon stops growing.
+    fn check_summable(&mut self, inst: &Inst, adjoints: &Adjoints) -> Result<(), Diagnostic> {
+        let Op::BufferLoad { leaf } = inst.op else { return Ok(()) };
+        let shadow = self.shadow(inst.args[0]).filter(|_| adjoints.contains_key(&inst.results[0]));
+        let element = shadow.and_then(|shadow| self.builder.ty(shadow).as_buffer());
+        match element.map(|element| self.subject.module.shape(element)) {
+            Some(shape) if shape.leaves()[leaf as usize].scalar == Scalar::F16 => {
+                let name = struct_around(shape, leaf as usize).unwrap_or("the struct");
+                Err(Diagnostic::error(codes::HALF_GRADIENTS, format!("`{name}` cannot hold the gradient of a `float16`"))
+                    .label(inst.span, "the gradient of this would be summed in `float16`, and lose most of its terms")
+                    .help(format!(
+                        "declare a twin of `{name}` with `float` in place of each `float16`, and keep the gradients in a buffer of that"
+                    )))
+            }
+            _ => Ok(()),
+        }
     }
 
     fn reverse_inst(&mut self, inst: &Inst, adjoints: &mut Adjoints) {
@@ -228,5 +250,19 @@ impl<'a> Sweep<'a> {
         let changes = self.builder.emit_with_regions(Op::If, &inst.args, &types, regions);
         outer.into_iter().zip(changes).for_each(|(value, change)| self.accumulate(adjoints, value, change));
         Ok(())
+    }
+}
+
+/// The name of the innermost struct that holds a leaf of `shape`.
+fn struct_around(shape: &Shape, mut leaf: usize) -> Option<&str> {
+    match shape {
+        Shape::Scalar(_) | Shape::Vector(..) => None,
+        Shape::Array(element, _) => struct_around(element, leaf),
+        Shape::Struct { name, fields } => {
+            let (_, field) = fields.iter().find(|(_, field)| {
+                leaf.checked_sub(field.leaves().len()).map(|rest| leaf = rest).is_none()
+            })?;
+            struct_around(field, leaf).or(Some(name))
+        }
     }
 }

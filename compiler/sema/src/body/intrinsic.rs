@@ -31,6 +31,7 @@ fn intrinsic_named(name: &str) -> Option<Intrinsic> {
         "new_array" | "new_string" => Intrinsic::NewArray,
         "set_code_unit" => Intrinsic::SetCodeUnit,
         "as_tangent" => Intrinsic::AsTangent,
+        "norm" => Intrinsic::Whole(Op::Norm),
         "on_host" => Intrinsic::Whole(Op::OnHost),
         "global_id" => axes(Builtin::GlobalId),
         "local_id" => axes(Builtin::LocalId),
