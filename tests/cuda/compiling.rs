@@ -60,6 +60,13 @@ fn operations_and_layouts() {
 }
 
 #[test]
+fn gradients_of_doubles() {
+    let program = include_str!("../autodiff/programs/buffers_of_doubles.dream");
+    assert_compiles(program, HOPPER);
+    assert_compiles(&format!("// flags: --exact\n{program}"), TURING);
+}
+
+#[test]
 fn examples() {
     for_each(dream_files("examples"), |example| assert_compiles(example, HOPPER));
 }
