@@ -270,11 +270,13 @@ impl Run<'_, '_> {
                     (0..inst.args.len()).map(|k| arg(k).constant().as_float().unwrap_or(f64::NAN));
                 Datum::float(components.fold(0.0, f64::hypot))
             }
-            (Op::Bitcast(to), value) => {
-                let from = frame.function.ty(inst.args[0]).as_scalar().unwrap_or(*to);
-                let narrowed =
-                    value.constant().as_float().map_or(value.constant(), |it| Constant::float(from, it));
-                Datum::of(Constant { item: (*to).into(), bits: narrowed.bits })
+            (op @ (Op::Bitcast(_) | Op::PackHalves | Op::Pair(_)), _) => {
+                let narrowed = |(position, &value): (usize, &dreamc_ir::Value)| {
+                    let (wide, scalar) = (arg(position).constant(), frame.function.ty(value).as_scalar());
+                    scalar.zip(wide.as_float()).map_or(wide, |(scalar, it)| Constant::float(scalar, it))
+                };
+                let operands: Vec<_> = inst.args.iter().enumerate().map(narrowed).collect();
+                Datum::of(op.evaluate(&operands).ok_or("it uses cooperative operations")?)
             }
             (op, first) => {
                 let operands = [first, arg(1), arg(2)].map(|operand| operand.constant());

@@ -25,7 +25,7 @@ pub enum Op {
     Convert(Scalar),
     /// Between numbers of one size.
     Bitcast(Scalar),
-    /// `(low: F16, high: F16) -> U32` of their bits. Made by plans, for GPUs.
+    /// `(low: F16, high: F16) -> U32` of their bits.
     PackHalves,
     Pair(PairOp),
 
@@ -112,7 +112,7 @@ pub enum Op {
     // the buffer the access faults, reading zero and dropping writes. `cell` is a cell index within
     // that leaf of one element, 0 unless the element holds fixed arrays.
     /// `() -> buffer` of `len` elements, shared by a workgroup and zero at its start. Each call site,
-    /// after inlining, is one array.
+    /// after inlining, is one array; `clear_workgroup_arrays` clears one in a loop for each step.
     WorkgroupArray {
         len: u32,
     },
