@@ -47,6 +47,27 @@ fn spirv() {
     );
 }
 
+/// No software driver has a cache that would show the lack.
+#[test]
+fn a_storage_barrier_makes_the_buffers_that_are_written_coherent() {
+    let coherent = |barrier: &str| {
+        let source = format!(
+            "import system.gpu;
+            @compute(64)
+            fun turn(@readonly start: GpuBuffer<int>, cells: GpuBuffer<int>): void {{
+                cells[global_id().x] = start[0];
+                {barrier}();
+                cells[global_id().x + 64] = cells[63 - global_id().x];
+            }}"
+        );
+        let code =
+            rspirv::dr::load_bytes(&build(&source, Format::SpirV).passes[0].bytes).unwrap().disassemble();
+        let ids = code.lines().filter_map(|line| line.strip_prefix("OpDecorate ")?.strip_suffix(" Coherent"));
+        ids.map(|id| code.contains(&format!("OpName {id} \"cells\""))).collect::<Vec<_>>()
+    };
+    assert_eq!([coherent("storage_barrier"), coherent("workgroup_barrier")], [vec![true], vec![]]);
+}
+
 const NETWORK: &str = "
 import system.gpu;
 

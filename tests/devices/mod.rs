@@ -1,5 +1,6 @@
 //! Shaders on every device, the code that is generated for them, and the choice of a device.
 
+mod arithmetic;
 mod choice;
 mod generated;
 mod in_range;

@@ -66,6 +66,9 @@ fn binary(op: Binary, scalar: Scalar, args: &[Expr]) -> Option<Expr> {
     let operator = match op {
         Min | Max => return Some(helper(op.name(), scalar, args)),
         Divide if scalar == Scalar::F32 => return Some(helper(op.name(), scalar, args)),
+        // The compiler would fuse `*` into any sum, and the plan has chosen which to fuse.
+        Multiply if scalar == Scalar::F32 => return Some(Expr::call("__fmul_rn", args)),
+        Multiply if scalar == Scalar::F64 => return Some(Expr::call("__dmul_rn", args)),
         Add => "+",
         Subtract => "-",
         Multiply => "*",
@@ -105,7 +108,6 @@ pub(crate) fn convert(x: &Expr, from: Scalar, to: Scalar) -> Expr {
     match (from, to) {
         _ if from == to => x.clone(),
         (Scalar::F16, _) => convert(&Expr::call("dream::to_float", std::slice::from_ref(x)), Scalar::F32, to),
-        (Scalar::F64, Scalar::F16) => Expr::call("dream::double_to_half", std::slice::from_ref(x)),
         (_, Scalar::F16) => Expr::call("dream::to_half", &[convert(x, from, Scalar::F32)]),
         _ => x.cast(scalar_name(to)),
     }

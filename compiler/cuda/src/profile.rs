@@ -40,6 +40,7 @@ pub fn device_profile(architecture: u32, workgroup_bytes: u64) -> Profile {
         features: with_emulated([Subgroups, Float16, Float64, Int64, FloatAtomics]),
         subgroup_sums: true,
         subgroup_sizes: (32, 32),
+        needs_shields: false,
         tile_side: (architecture >= OLDEST_WITH_TILES).then_some(crate::tile::SIDE),
         warpgroups: architecture == WARPGROUP_ARCHITECTURE,
         limits: Limits { workgroup_bytes, ..LIMITS },

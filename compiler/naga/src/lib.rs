@@ -9,6 +9,7 @@ mod control;
 mod hlsl;
 mod memory;
 mod memory_model;
+mod modes;
 mod msl;
 mod spirv;
 mod tile;
@@ -17,6 +18,7 @@ mod vectors;
 mod writer;
 
 pub use hlsl::{Hlsl, hlsl};
+pub use modes::ExecutionModes;
 pub use msl::Msl;
 
 use dreamc_diagnostics::{Diagnostic, Span};
@@ -53,6 +55,7 @@ pub fn translate(plan: &Plan, pass: &Pass) -> Result<Translated, Diagnostic> {
     let capabilities = Capabilities::IMMEDIATES
         | Capabilities::FLOAT64
         | Capabilities::SHADER_INT64
+        | Capabilities::SHADER_INT64_ATOMIC_ALL_OPS
         | Capabilities::SHADER_FLOAT16
         | Capabilities::SHADER_FLOAT32_ATOMIC
         | Capabilities::SUBGROUP
@@ -77,10 +80,8 @@ fn deeper_than(insts: &[Inst], depth: usize) -> Option<&Inst> {
 }
 
 impl Translated {
-    /// With `keeps_nan`, which not every device allows, the driver may not take `x / x` to be 1 or
-    /// `0 * x` to be 0 for a `float`.
-    pub fn spirv(&self, keeps_nan: bool) -> Result<Vec<u32>, Diagnostic> {
-        spirv::write(&self.module, &self.info, &self.stubs, keeps_nan)
+    pub fn spirv(&self, modes: &ExecutionModes) -> Result<Vec<u32>, Diagnostic> {
+        spirv::write(&self.module, &self.info, &self.stubs, modes)
             .map_err(|detail| Diagnostic::internal(self.span, detail))
     }
 

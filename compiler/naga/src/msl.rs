@@ -8,6 +8,9 @@ use naga::back::msl::{self, BindTarget, EntryPointResources, Options, PipelineOp
 use naga::proc::BoundsCheckPolicies;
 use naga::{AddressSpace, Scalar, TypeInner};
 
+/// Compilers before Xcode 16 pass over the first of these.
+const STRICT_ARITHMETIC: &str = "#pragma METAL fp math_mode(safe)\n#pragma METAL fp contract(off)\n";
+
 /// A kernel. Each binding's number is its buffer slot.
 pub struct Msl {
     pub source: String,
@@ -60,7 +63,7 @@ impl Translated {
             .filter(|&(handle, global)| global.space == AddressSpace::WorkGroup && !used[handle].is_empty())
             .map(|(_, global)| module.types[global.ty].inner.size(module.to_ctx()).next_multiple_of(16));
         Ok(Msl {
-            source,
+            source: format!("{STRICT_ARITHMETIC}{source}"),
             kernel: written.entry_point_names.remove(0).map_err(|error| internal(&error))?,
             version: options.lang_version,
             sizes: (!pass.bindings.is_empty()).then_some((sizes_slot, 4 * pass.bindings.len())),

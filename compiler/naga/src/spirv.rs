@@ -1,19 +1,20 @@
 //! Writes SPIR-V, and amends what naga has no way to say.
 
 use crate::memory_model;
+use crate::modes::{self, ExecutionModes};
 use crate::vectors::{self, Stub};
 use naga::back::spv::{Options, WriterFlags, ZeroInitializeWorkgroupMemoryMode};
 use naga::valid::ModuleInfo;
 use rspirv::binary::Assemble;
-use rspirv::dr::{Builder, Instruction, Module, Operand};
-use rspirv::spirv::{Capability, Decoration, ExecutionMode, GlslStd450Op, Op, StorageClass};
+use rspirv::dr::{Module, Operand};
+use rspirv::spirv::{Decoration, GlslStd450Op, Op, StorageClass};
 use rustc_hash::FxHashSet;
 
 pub(crate) fn write(
     module: &naga::Module,
     info: &ModuleInfo,
     stubs: &[Stub],
-    keeps_nan: bool,
+    modes: &ExecutionModes,
 ) -> Result<Vec<u32>, String> {
     let has_tiles =
         module.types.iter().any(|(_, ty)| matches!(ty.inner, naga::TypeInner::CooperativeMatrix { .. }));
@@ -39,16 +40,11 @@ pub(crate) fn write(
     }
     if is_cooperative {
         module = memory_model::adopt(module);
+    } else {
+        memory_model::make_coherent(&mut module);
     }
-    if keeps_nan {
-        let entry_point = module.entry_points[0].operands[1].unwrap_id_ref();
-        let mut builder = Builder::new_from_module(module);
-        builder.capability(Capability::SignedZeroInfNanPreserve);
-        builder.extension("SPV_KHR_float_controls");
-        builder.execution_mode(entry_point, ExecutionMode::SignedZeroInfNanPreserve, [32]);
-        module = builder.module();
-    }
-    Ok(module.assemble())
+    modes::forbid_regrouping(&mut module);
+    Ok(modes::declare(module, modes).assemble())
 }
 
 /// naga gives every array and struct a layout, but only those in buffers may have one.
@@ -70,17 +66,8 @@ fn drop_needless_layouts(module: &mut Module) {
 }
 
 fn amend(module: &mut Module) {
-    let ids = |wanted: &dyn Fn(&Instruction) -> bool| -> FxHashSet<u32> {
-        module
-            .types_global_values
-            .iter()
-            .filter(|inst| wanted(inst))
-            .filter_map(|inst| inst.result_id)
-            .collect()
-    };
-    let nulls = ids(&|inst| inst.class.opcode == Op::ConstantNull);
-    let doubles =
-        ids(&|inst| inst.class.opcode == Op::TypeFloat && inst.operands[0] == Operand::LiteralBit32(64));
+    let nulls = module.types_global_values.iter().filter(|inst| inst.class.opcode == Op::ConstantNull);
+    let nulls: FxHashSet<u32> = nulls.filter_map(|inst| inst.result_id).collect();
     let blocks = module.functions.iter_mut().flat_map(|function| &mut function.blocks);
     for inst in blocks.flat_map(|block| &mut block.instructions) {
         match (inst.class.opcode, &mut inst.operands[..]) {
@@ -97,14 +84,6 @@ fn amend(module: &mut Module) {
                 }
             }
             _ => {}
-        }
-        // Doubles are chosen for accuracy, so the driver may not regroup their arithmetic.
-        if let (Op::FAdd | Op::FSub | Op::FMul | Op::FDiv | Op::ExtInst, Some(ty), Some(id)) =
-            (inst.class.opcode, inst.result_type, inst.result_id)
-            && doubles.contains(&ty)
-        {
-            let operands = vec![Operand::IdRef(id), Operand::Decoration(Decoration::NoContraction)];
-            module.annotations.push(Instruction::new(Op::Decorate, None, None, operands));
         }
     }
 }

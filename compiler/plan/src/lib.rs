@@ -204,7 +204,8 @@ fn for_gpu(
         most_in_all: most_in_all.max(1),
         folds_x_into_z: !grouping.takes_turns,
     };
-    let function = optimized(&context.shapes, kernel, Some(threads))?;
+    let mut function = optimized(&context.shapes, kernel, Some(threads))?;
+    legalize::against_drivers(&mut function.0, profile);
     let span = function.0.span;
     let mut passes = vec![interface::pass(context, shader.name.clone(), function, [threads, 1, 1], grid)];
     for sums in exact_sums {

@@ -74,6 +74,8 @@ pub struct Profile {
     /// Whether a subgroup's threads are the lanes of one processor thread, as in a software driver.
     /// They need not wait for each other, and lavapipe would take that for a wait of the workgroup.
     pub lockstep_subgroups: bool,
+    /// Whether a graphics driver compiles its code, and must be kept from seeing what it would get wrong.
+    pub needs_shields: bool,
     /// The side of the square F16 tiles that the hardware multiplies, with F16 and with F32 sums.
     pub tile_side: Option<u32>,
     /// Whether it has `VK_NV_cooperative_vector`.
@@ -102,7 +104,13 @@ impl Profile {
         Self {
             name: "portable-vulkan".into(),
             target: Some(Target::Vulkan),
-            features: with_emulated([Feature::Subgroups, Feature::Float16, Feature::Float64, Feature::Int64]),
+            features: with_emulated([
+                Feature::Subgroups,
+                Feature::Float16,
+                Feature::Float64,
+                Feature::Int64,
+                Feature::Atomics64,
+            ]),
             subgroup_sums: true,
             limits: Limits { immediate_bytes: 128, ..PORTABLE_LIMITS },
             ..Self::portable_webgpu()
@@ -119,6 +127,7 @@ impl Profile {
             subgroup_sums: false,
             subgroup_sizes: (4, 128),
             lockstep_subgroups: false,
+            needs_shields: true,
             tile_side: None,
             cooperative_vectors: false,
             warpgroups: false,

@@ -3,7 +3,7 @@
 use crate::Format;
 use dreamc_diagnostics::Diagnostic;
 use dreamc_ir::{Op, any_inst};
-use dreamc_naga::{Hlsl, Msl};
+use dreamc_naga::{ExecutionModes, Hlsl, Msl};
 use dreamc_plan::{ENTRY_POINT, Feature, Pass, Plan};
 use serde_json::{Value, json};
 
@@ -58,7 +58,7 @@ pub(crate) fn write(plan: &Plan, pass: &Pass, format: Format) -> Result<Code, Di
             particulars = for_direct3d(&hlsl, plan.features.contains(&Feature::Float16));
             text(hlsl.source)
         }
-        _ => translated.spirv(false)?.into_iter().flat_map(u32::to_le_bytes).collect(),
+        _ => translated.spirv(&ExecutionModes::default())?.into_iter().flat_map(u32::to_le_bytes).collect(),
     };
     Ok(Code { file, bytes, module: Some(translated.module), entry_point, particulars })
 }
@@ -88,9 +88,11 @@ fn for_metal(Msl { version, sizes, workgroup_memory, .. }: &Msl) -> Value {
 }
 
 fn for_direct3d(Hlsl { launch_register, .. }: &Hlsl, has_halves: bool) -> Value {
+    // The first keeps float arithmetic as it is written.
+    let options = ["-Gis"].into_iter().chain(has_halves.then_some("-enable-16bit-types"));
     json!({
         "shader_model": if has_halves { "6.2" } else { "6.0" },
-        "compiler_options": Vec::from_iter(has_halves.then_some("-enable-16bit-types")),
+        "compiler_options": Vec::from_iter(options),
         "launched_groups": launch_register.map(|number| json!({ "register": format!("b{number}"), "size": 12 })),
     })
 }

@@ -42,6 +42,7 @@ pub const USEFUL_FEATURES: Features = STANDARD
     .difference(Features::TIMESTAMP_QUERY)
     .union(Features::SHADER_F64)
     .union(Features::SHADER_INT64)
+    .union(Features::SHADER_INT64_ATOMIC_ALL_OPS)
     .union(Features::SHADER_FLOAT32_ATOMIC)
     .union(Features::IMMEDIATES)
     .union(Features::PASSTHROUGH_SHADERS);
@@ -104,7 +105,9 @@ impl Candidate {
         let mut info = describe(adapter.get_info(), backend, features, &adapter.limits());
         // wgpu offers Metal's tiles on Intel and AMD too, but not the size of their subgroups.
         let is_known = backend != BackendKind::Metal || is_apple_silicon(&adapter.get_info());
-        if is_known && features.contains(TILES | Features::SHADER_F16 | Features::SUBGROUP) {
+        // lavapipe lists its tiles with wider subgroups too, and then crashes on them.
+        let is_sound = info.kind != DeviceKind::Software || info.profile.subgroup_sizes == (8, 8);
+        if is_known && is_sound && features.contains(TILES | Features::SHADER_F16 | Features::SUBGROUP) {
             info.profile.tile_side = tile_side(adapter);
             // wgpu turns on the memory model that they need together with cooperative matrices.
             info.profile.cooperative_vectors = vulkan::has_vectors(adapter);
@@ -124,16 +127,15 @@ impl Candidate {
             experimental_features: vulkan::cooperative_matrices_allowed(),
             ..wgpu::DeviceDescriptor::default()
         };
-        let opened = crate::device::in_turn(|| match info.profile.cooperative_vectors {
-            true => vulkan::open_with_vectors(self.adapter, &descriptor)
-                .map(|(device, converter)| (device, Some(converter))),
-            false => pollster::block_on(self.adapter.request_device(&descriptor))
-                .map(|device| (device, None))
+        let opened = crate::device::in_turn(|| match info.backend {
+            BackendKind::Vulkan => vulkan::open(self.adapter, &descriptor, info.profile.cooperative_vectors),
+            _ => pollster::block_on(self.adapter.request_device(&descriptor))
+                .map(|device| (device, vulkan::Extensions::default()))
                 .map_err(|error| error.to_string()),
         });
-        let ((device, queue), converter) =
+        let ((device, queue), extensions) =
             opened.map_err(|error| GpuError::NoDevice(format!("{} did not open: {error}", info.name)))?;
-        Ok(WgpuDevice::new(device, queue, info, converter).with_handlers())
+        Ok(WgpuDevice::new(device, queue, info, extensions).with_handlers())
     }
 
     /// A way in which this driver gives wrong results without saying so.
@@ -222,6 +224,7 @@ fn profile(
         (Features::SHADER_F16, Feature::Float16),
         (Features::SHADER_F64, Feature::Float64),
         (Features::SHADER_INT64, Feature::Int64),
+        (Features::SHADER_INT64_ATOMIC_ALL_OPS, Feature::Atomics64),
         (Features::SHADER_FLOAT32_ATOMIC, Feature::FloatAtomics),
     ];
     let immediate_bytes =
@@ -238,6 +241,7 @@ fn profile(
             false => (about.subgroup_min_size, about.subgroup_max_size),
         },
         lockstep_subgroups: about.device_type == DeviceType::Cpu,
+        needs_shields: true,
         tile_side: None,
         cooperative_vectors: false,
         warpgroups: false,

@@ -130,7 +130,7 @@ impl WgpuDevice {
         let place = |coordinate: fn(u32, u32) -> u32| {
             let codes: Vec<u16> =
                 (0..rows * columns).map(|cell| FIRST_CODE + coordinate(cell, columns) as u16).collect();
-            self.converter.as_ref()?.optimal(&self.device, &codes, columns)
+            self.extensions.converter.as_ref()?.optimal(&self.device, &codes, columns)
         };
         let (row_codes, column_codes) =
             (place(|cell, columns| cell / columns)?, place(|cell, columns| cell % columns)?);

@@ -29,8 +29,7 @@ pub(crate) struct WgpuDevice {
     queue: wgpu::Queue,
     limits: wgpu::Limits,
     info: DeviceInfo,
-    /// With cooperative vectors.
-    converter: Option<vulkan::Converter>,
+    extensions: vulkan::Extensions,
     /// Where the API does not report work that was stopped.
     witness: Option<Witness>,
     /// Why the device is lost, once it is.
@@ -63,7 +62,7 @@ impl WgpuDevice {
         device: wgpu::Device,
         queue: wgpu::Queue,
         info: DeviceInfo,
-        converter: Option<vulkan::Converter>,
+        extensions: vulkan::Extensions,
     ) -> Self {
         let is_metal = device.adapter_info().backend == wgpu::Backend::Metal
             || info.profile.target == Some(Target::Metal);
@@ -73,7 +72,7 @@ impl WgpuDevice {
             device,
             queue,
             info,
-            converter,
+            extensions,
             lost: Arc::default(),
             state: Mutex::default(),
         }

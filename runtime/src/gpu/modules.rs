@@ -1,7 +1,7 @@
 //! Hands shaders to wgpu without its run-time checks, which would repeat the plan's own.
 #![allow(unsafe_code)]
 
-use super::{WgpuDevice, vulkan};
+use super::WgpuDevice;
 use crate::device::{BackendKind, GpuError};
 use dreamc_naga::Translated;
 use dreamc_plan::{ENTRY_POINT, Pass};
@@ -24,7 +24,7 @@ impl WgpuDevice {
                 let descriptor = wgpu::ShaderModuleDescriptorPassthrough {
                     label,
                     entry_points: vec![entry_point].into(),
-                    spirv: Some(translated.spirv(vulkan::can_keep_nan(&self.device))?.into()),
+                    spirv: Some(translated.spirv(&self.extensions.execution_modes(&self.device))?.into()),
                     ..Default::default()
                 };
                 // SAFETY: the code comes from a module that naga validated, whose features the device has;

@@ -18,7 +18,7 @@ impl Device {
     /// The application's handlers for errors and for the device's loss stay in place.
     pub fn from_wgpu(device: &wgpu::Device, queue: &wgpu::Queue, exact: bool) -> Self {
         let info = adapters::describe_open(device);
-        Self::new(Box::new(WgpuDevice::new(device.clone(), queue.clone(), info, None)), exact)
+        Self::new(Box::new(WgpuDevice::new(device.clone(), queue.clone(), info, Default::default())), exact)
     }
 
     fn on_wgpu(&self) -> Result<&WgpuDevice, GpuError> {

@@ -1,13 +1,15 @@
-//! What wgpu does not reach: feature bits, float controls, and `VK_NV_cooperative_vector`, which ash lacks too.
+//! What wgpu does not reach: feature bits, execution modes, and `VK_NV_cooperative_vector`, which ash lacks too.
 #![allow(unsafe_code)]
 
 use ash::vk;
+use dreamc_naga::ExecutionModes;
 use std::ffi::{CStr, c_void};
 use std::ptr;
 use wgpu::Features;
 use wgpu::hal::api::Vulkan;
 
-const EXTENSION: &CStr = c"VK_NV_cooperative_vector";
+const RECONVERGENCE: &CStr = ash::khr::shader_maximal_reconvergence::NAME;
+const VECTORS: &CStr = c"VK_NV_cooperative_vector";
 const FLOAT16: i32 = 0;
 const ROW_MAJOR: i32 = 0;
 const INFERENCING_OPTIMAL: i32 = 2;
@@ -56,6 +58,7 @@ struct Conversion {
     destination_stride: usize,
 }
 
+type Reconvergence = vk::PhysicalDeviceShaderMaximalReconvergenceFeaturesKHR<'static>;
 type Convert = unsafe extern "system" fn(vk::Device, *const Conversion) -> vk::Result;
 
 pub(super) fn cooperative_matrices_allowed() -> wgpu::ExperimentalFeatures {
@@ -64,12 +67,47 @@ pub(super) fn cooperative_matrices_allowed() -> wgpu::ExperimentalFeatures {
     unsafe { wgpu::ExperimentalFeatures::enabled() }
 }
 
-/// Whether a shader may ask for its 32-bit infinities and NaNs to be respected.
-pub(super) fn can_keep_nan(device: &wgpu::Device) -> bool {
-    // SAFETY: the device is only queried.
-    let Some(native) = (unsafe { device.as_hal::<Vulkan>() }) else { return false };
-    let (instance, physical) = (native.shared_instance(), native.raw_physical_device());
+/// What a device was opened with, beyond wgpu's features.
+#[derive(Default)]
+pub(super) struct Extensions {
+    /// With cooperative vectors.
+    pub converter: Option<Converter>,
+    reconverges: bool,
+}
+
+impl Extensions {
+    pub fn execution_modes(&self, device: &wgpu::Device) -> ExecutionModes {
+        let controls = float_controls(device);
+        let widths = [
+            (16, controls.shader_signed_zero_inf_nan_preserve_float16),
+            (32, controls.shader_signed_zero_inf_nan_preserve_float32),
+            (64, controls.shader_signed_zero_inf_nan_preserve_float64),
+        ];
+        // Only halves are asked for more: NVIDIA's division of floats takes twice as long under a rounding mode.
+        let for_halves = |is_offered: vk::Bool32, independence| {
+            is_offered == vk::TRUE && independence == vk::ShaderFloatControlsIndependence::ALL
+        };
+        ExecutionModes {
+            keeps_nan: widths.into_iter().filter(|width| width.1 == vk::TRUE).map(|width| width.0).collect(),
+            rounds_halves: for_halves(
+                controls.shader_rounding_mode_rte_float16,
+                controls.rounding_mode_independence,
+            ),
+            keeps_subnormal_halves: for_halves(
+                controls.shader_denorm_preserve_float16,
+                controls.denorm_behavior_independence,
+            ),
+            reconverges: self.reconverges,
+        }
+    }
+}
+
+/// None is offered before Vulkan 1.2.
+fn float_controls(device: &wgpu::Device) -> vk::PhysicalDeviceFloatControlsProperties<'static> {
     let mut controls = vk::PhysicalDeviceFloatControlsProperties::default();
+    // SAFETY: the device is only queried.
+    let Some(native) = (unsafe { device.as_hal::<Vulkan>() }) else { return controls };
+    let (instance, physical) = (native.shared_instance(), native.raw_physical_device());
     // SAFETY: the physical device is the instance's own, and Vulkan 1.2 defines the call and the structure.
     unsafe {
         let version = instance.raw_instance().get_physical_device_properties(physical).api_version;
@@ -78,7 +116,7 @@ pub(super) fn can_keep_nan(device: &wgpu::Device) -> bool {
             instance.raw_instance().get_physical_device_properties2(physical, &mut all);
         }
     }
-    controls.shader_signed_zero_inf_nan_preserve_float32 == vk::TRUE
+    controls
 }
 
 /// `features` as the driver fills it in, if it lists the extension that defines that structure.
@@ -117,17 +155,21 @@ pub(super) fn switched_off(adapter: &wgpu::Adapter) -> Features {
 }
 
 pub(super) fn has_vectors(adapter: &wgpu::Adapter) -> bool {
-    query(adapter, EXTENSION, VectorFeatures::new(vk::FALSE)).is_some_and(|found| found.vectors == vk::TRUE)
+    query(adapter, VECTORS, VectorFeatures::new(vk::FALSE)).is_some_and(|found| found.vectors == vk::TRUE)
 }
 
-/// For an adapter that [`has_vectors`].
-pub(super) fn open_with_vectors(
+/// Opens a Vulkan adapter with all of the extensions that it has. `with_vectors` needs [`has_vectors`].
+pub(super) fn open(
     adapter: &wgpu::Adapter,
     descriptor: &wgpu::DeviceDescriptor,
-) -> Result<((wgpu::Device, wgpu::Queue), Converter), String> {
-    let mut wanted = VectorFeatures::new(vk::TRUE);
-    let wanted = &mut wanted;
-    // SAFETY: the extension and its feature are supported, and nothing that wgpu asks for is taken away.
+    with_vectors: bool,
+) -> Result<((wgpu::Device, wgpu::Queue), Extensions), String> {
+    let mut vectors = VectorFeatures::new(vk::TRUE);
+    let mut reconvergence = query(adapter, RECONVERGENCE, Reconvergence::default())
+        .filter(|found| found.shader_maximal_reconvergence == vk::TRUE);
+    let reconverges = reconvergence.is_some();
+    let wanted = (with_vectors.then_some(&mut vectors), reconvergence.as_mut());
+    // SAFETY: the extensions and their features are supported, and nothing that wgpu asks for is taken away.
     // The device is handed to the adapter that opened it, with the same features and limits.
     unsafe {
         let native = adapter.as_hal::<Vulkan>().ok_or("it is not a Vulkan adapter")?;
@@ -136,21 +178,28 @@ pub(super) fn open_with_vectors(
             &descriptor.required_limits,
             &descriptor.memory_hints,
             Some(Box::new(move |request| {
-                request.extensions.push(EXTENSION);
-                *request.create_info = request.create_info.push_next(wanted);
+                if let Some(vectors) = wanted.0 {
+                    request.extensions.push(VECTORS);
+                    *request.create_info = request.create_info.push_next(vectors);
+                }
+                if let Some(reconvergence) = wanted.1 {
+                    request.extensions.push(RECONVERGENCE);
+                    *request.create_info = request.create_info.push_next(reconvergence);
+                }
             })),
         );
         let opened = opened.map_err(|error| error.to_string())?;
-        let instance = native.shared_instance().raw_instance();
-        let convert = instance.get_device_proc_addr(
-            opened.device.raw_device().handle(),
-            c"vkConvertCooperativeVectorMatrixNV".as_ptr(),
-        );
-        let convert = convert.ok_or("its driver cannot convert layers")?;
-        let converter = Converter(std::mem::transmute::<unsafe extern "system" fn(), Convert>(convert));
+        let converter = with_vectors.then(|| {
+            let (instance, device) = (native.shared_instance().raw_instance(), opened.device.raw_device());
+            let convert = instance
+                .get_device_proc_addr(device.handle(), c"vkConvertCooperativeVectorMatrixNV".as_ptr());
+            let convert = convert.ok_or("its driver cannot convert layers")?;
+            Ok::<_, &str>(Converter(std::mem::transmute::<unsafe extern "system" fn(), Convert>(convert)))
+        });
+        let extensions = Extensions { converter: converter.transpose()?, reconverges };
         Ok((
             adapter.create_device_from_hal(opened, descriptor).map_err(|error| error.to_string())?,
-            converter,
+            extensions,
         ))
     }
 }

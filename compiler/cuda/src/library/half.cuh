@@ -19,13 +19,6 @@ __device__ __forceinline__ dream::half to_half(float x) {
     return result;
 }
 
-//: double_to_half
-__device__ __forceinline__ dream::half double_to_half(double x) {
-    dream::half result;
-    asm("cvt.rn.f16.f64 %0, %1;" : "=h"(result.bits) : "d"(x));
-    return result;
-}
-
 //: pack_halves
 __device__ __forceinline__ unsigned pack_halves(dream::half low, dream::half high) {
     unsigned result;

@@ -1,4 +1,4 @@
-//! Exponentials, logarithms and sines of doubles, which no GPU has.
+//! What GPUs lack or get wrong for doubles: exponentials, logarithms, sines and two roundings.
 
 use super::functions::{alternating, factorial, is_nan, log_near_one, negated_if, odd_series};
 use crate::emit::Emit;
@@ -32,6 +32,21 @@ pub(super) fn round(b: &mut Builder, x: Value) -> Value {
     let (rises, has_fraction) = (b.select(is_odd, reaches, passes), b.greater(x, below));
     let rises = b.and(rises, has_fraction);
     b.select(rises, above, below)
+}
+
+/// Drivers go by way of F32, and so round twice. Rounding the first step to an odd number keeps it from
+/// landing on a tie of the second.
+pub(super) fn to_half(b: &mut Builder, x: Value) -> Value {
+    let near = b.convert(x, Scalar::F32);
+    let [size, near_size] = [x, b.convert(near, Scalar::F64)].map(|it| b.unary(Unary::Abs, it));
+    let (overshoots, falls_short) = (b.greater(near_size, size), b.less(near_size, size));
+    let [excess, is_inexact] =
+        [overshoots, b.or(overshoots, falls_short)].map(|it| b.convert(it, Scalar::U32));
+    let bits = b.bitcast(near, Scalar::U32);
+    let truncated = b.sub(bits, excess);
+    let odd = b.or(truncated, is_inexact);
+    let odd = b.bitcast(odd, Scalar::F32);
+    b.convert(odd, Scalar::F16)
 }
 
 fn power_of_two(b: &mut Builder, exponent: Value) -> Value {

@@ -7,9 +7,12 @@
 
 mod bounds;
 mod double;
+mod exits;
 mod fast_math;
 mod functions;
+mod fuse;
 mod integer;
+mod shield;
 mod simdgroup;
 mod subgroup;
 
@@ -18,8 +21,7 @@ pub(crate) use simdgroup::{simdgroup_bytes, simdgroup_tiles};
 
 use crate::Profile;
 use crate::emit::{Emit, one, rewrite_all};
-use dreamc_ir::{Axis, Barrier, Binary, Builder, Builtin, Compare, Inst, Op, Scalar, Target, Unary, Value};
-use rustc_hash::FxHashSet;
+use dreamc_ir::{Barrier, Binary, Builder, Compare, Function, Inst, Op, Scalar, Target, Unary, Value};
 
 pub(crate) fn arithmetic(b: &mut Builder, profile: &Profile) {
     // Only SPIR-V and CUDA have a minimum and a maximum that are sure to pass over NaN.
@@ -41,33 +43,16 @@ pub(crate) fn arithmetic(b: &mut Builder, profile: &Profile) {
     if matches!(profile.target, Some(Target::Metal | Target::Dx12 | Target::WebGpu)) {
         fast_math::compare_by_bits(b);
     }
-    // CUDA's conversions are written in PTX, which its compiler leaves as they are.
-    if profile.target != Some(Target::Cuda) {
-        keep_roundings(b);
-    }
 }
 
-/// A driver that sees a float narrowed to F16 and widened again may drop both steps. Multiplying by a
-/// 1 that it cannot know keeps them apart.
-fn keep_roundings(b: &mut Builder) {
-    let mut narrowed = FxHashSet::default();
-    rewrite_all(b, |b, inst| {
-        match inst.op {
-            Op::Convert(Scalar::F16) => _ = narrowed.insert(inst.results[0]),
-            Op::Select | Op::Unary(_) if inst.args.iter().any(|arg| narrowed.contains(arg)) => {
-                narrowed.insert(inst.results[0]);
-            }
-            Op::Convert(to) if narrowed.contains(&inst.args[0]) => {
-                let count = b.builtin(Builtin::WorkgroupCount(Axis::X));
-                let unit =
-                    [Scalar::F32, Scalar::F16].into_iter().fold(b.least(count, 1), |x, to| b.convert(x, to));
-                let rounded = b.mul(inst.args[0], unit);
-                return one(b.convert(rounded, to));
-            }
-            _ => {}
-        }
-        None
-    });
+/// Keeps a driver's optimiser from changing what the shader means. It comes after our own, since it depends
+/// on which values are the same and on how often each is used.
+pub(crate) fn against_drivers(function: &mut Function, profile: &Profile) {
+    if profile.needs_shields {
+        shield::hide_cancellations(function);
+        exits::hide_tests(function);
+    }
+    fuse::multiply_adds(function);
 }
 
 fn expand(b: &mut Builder, inst: &Inst) -> Option<Value> {
@@ -75,6 +60,7 @@ fn expand(b: &mut Builder, inst: &Inst) -> Option<Value> {
     let scalar = b.ty(x).as_scalar()?;
     match inst.op {
         Op::Subgroup(op) => subgroup::narrowed(b, op, &inst.args),
+        Op::Convert(Scalar::F16) if scalar == Scalar::F64 => Some(double::to_half(b, x)),
         Op::Convert(to) => integer::convert(b, x, to),
         Op::Compare(op @ (Compare::Equal | Compare::NotEqual)) if scalar.is_float() && inst.args[1] == x => {
             let is_nan = functions::is_nan(b, x);
