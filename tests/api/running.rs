@@ -90,6 +90,26 @@ fn a_wrong_argument_names_its_parameter() {
     assert_fails(floats.read(), InvalidResource, "destroyed");
 }
 
+/// Only a buffer of vectors will do, which cannot end in part of one.
+#[test]
+fn cooperative_vectors_are_passed_whole() {
+    dreamc::element! {
+        struct Row { cells: [f32; 3] }
+    }
+    let source = "import system.gpu;
+        @compute(1) fun last(@readonly @coop_shape(3) rows: GpuBuffer<GpuCoopVec<float>>, out: GpuBuffer<float>) {
+            out[0] = rows[rows.length - 1].sum();
+        }";
+    let (device, shader) =
+        (open("cpu", false), Program::from_source("last.dream", source).unwrap().shader("last").unwrap());
+    let (call, out) = (|| shader.call(Grid::threads(1)), device.buffer_zeroed::<f32>(1).unwrap());
+    let rows = device.buffer_from(&[Row { cells: [1.0; 3] }, Row { cells: [2.0; 3] }]).unwrap();
+    device.run(call().buffer(&rows).buffer(&out)).unwrap();
+    assert_eq!(out.read().unwrap(), [6.0]);
+    let flat = device.buffer_from(&[1.0f32; 8]).unwrap();
+    assert_fails(device.run(call().buffer(&flat).buffer(&out)), InvalidResource, "`rows`");
+}
+
 #[test]
 fn exact_mode_shows_the_line_that_it_refuses() {
     let source =

@@ -117,7 +117,7 @@ impl Buffer {
         Ok(Buffer { conversion, len: len as usize, ..self.clone() })
     }
 
-    /// The same memory as elements that are each a run of its scalars. An incomplete last run is left out.
+    /// The same memory as elements that are each a run of its scalars. The caller refuses an incomplete last run.
     pub fn regrouped(&self, element: &Shape) -> Buffer {
         let conversion = Arc::new(Conversion::new(element));
         let len = self.device_bytes(self.len) as usize / conversion.device_stride;

@@ -108,12 +108,12 @@ impl Checker<'_> {
         }
     }
 
-    /// The arguments of a shader as one object, or a refusal if a layer has the wrong sizes.
+    /// The arguments of a shader as one object, or a refusal if a layer or a buffer of vectors has the wrong sizes.
     pub(super) fn pack_arguments(&mut self, resolved: Resolved, span: Span) -> Expr {
         let Resolved { instance, mut steps, arguments } = resolved;
         let parameters =
             self.declared.function(instance.callable).parameters.iter().zip(&instance.signature.parameters);
-        let (mut leaves, mut layers) = (Vec::new(), Vec::new());
+        let (mut leaves, mut checks) = (Vec::new(), Vec::new());
         for (argument, (parameter, &ty)) in arguments.into_iter().zip(parameters) {
             let argument = self.remember(argument, &mut steps);
             let mut callee = Callee::free(self.library_functions("shader_argument"));
@@ -121,20 +121,32 @@ impl Checker<'_> {
                 leaves.push(argument);
                 continue;
             } else if self.head(ty) == Head::Buffer {
-                callee.explicit.push(self.types().element(ty));
+                let vector = self.types().element(ty);
+                callee.explicit.push(vector);
+                checks.push((
+                    "with_vectors_checked",
+                    argument.clone(),
+                    &parameter.name.text,
+                    self.sizes_of(vector),
+                ));
             } else {
-                layers.push((argument.clone(), &parameter.name.text, self.sizes_of(ty)));
+                checks.push((
+                    "with_layer_checked",
+                    argument.clone(),
+                    &parameter.name.text,
+                    self.sizes_of(ty),
+                ));
             }
             leaves.push(self.finish_call(Call::checked(callee, vec![argument], span), false));
         }
         let mut packed =
             Expr::new(ExprKind::Intrinsic(Intrinsic::Pack, leaves), self.make(Head::Handle, &[]), span);
-        // The outermost check has the last word, so that it is the first layer that is reported.
-        for (layer, name, sizes) in layers.into_iter().rev() {
+        // The outermost check has the last word, so that it is the first argument that is reported.
+        for (check, argument, name, sizes) in checks.into_iter().rev() {
             let sizes = sizes.into_iter().map(|size| Expr::int(size as i32, span));
             packed = self.call_library(
-                "with_layer_checked",
-                [packed, layer, Expr::text(name, span)].into_iter().chain(sizes).collect(),
+                check,
+                [packed, argument, Expr::text(name, span)].into_iter().chain(sizes).collect(),
                 span,
             );
         }
