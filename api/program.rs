@@ -57,7 +57,8 @@ impl Program {
     }
 
     fn compile(root: Input, loader: &dyn Loader) -> Result<Self, CompileError> {
-        let compilation = dreamc_driver::compile(root, loader, &Options::for_shaders());
+        let compilation =
+            dreamc_driver::compile(root, loader, &Options { exported: true, ..Options::for_shaders() });
         let sources = compilation.sources;
         let warnings = compilation.diagnostics.iter().map(|found| Diagnostic::new(found, &sources)).collect();
         let Some(module) = compilation.module else { return Err(CompileError::invalid(warnings)) };

@@ -52,7 +52,7 @@ enum Stage {
 
 impl Build {
     pub fn execute(self) -> Outcome {
-        let options = Options { shaders_only: self.emit.is_none(), ..Options::default() };
+        let options = Options { shaders_only: self.emit.is_none(), exported: true, ..Options::default() };
         let Some(program) = source::program(&self.file, &options)? else { return Ok(FAILURE) };
         let module = &program.module;
         if let Some(Stage::Ir) = self.emit {

@@ -14,8 +14,8 @@ pub struct DeviceOptions {
     #[arg(long, conflicts_with = "checked")]
     require_gpu: bool,
 
-    /// Run shaders on the CPU device with their printing and assertions, and stop at the first
-    /// access out of range or new NaN
+    /// Run shaders on the CPU device with their printing, and stop at the first access out of
+    /// range, new NaN or stored overflow
     #[arg(long)]
     checked: bool,
 

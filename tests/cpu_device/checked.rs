@@ -1,6 +1,6 @@
 //! `--checked`: shaders that print, assert, and stop at their first fault.
 
-use crate::support::{Output, run};
+use crate::support::{Output, dream_files, for_each, run};
 
 /// Runs `body` on two workgroups of 4 by 2 threads, with `xs` holding 0 to 7, and prints `out[7]`.
 fn checked(declarations: &str, body: &str) -> Output {
@@ -39,6 +39,79 @@ fn a_fault_names_its_line_thread_and_value() {
         "Assert.is_true(xs[i] < 6.0f);",
     ];
     insta::assert_snapshot!(faults.map(|body| checked("", body).failure()).concat());
+}
+
+#[test]
+fn an_infinity_that_is_kept_is_traced_to_its_cause() {
+    let faults = [
+        "out[i] = GpuMath.exp(50.0f * xs[i]);",
+        "out[i] = -2.0f * GpuMath.min(GpuMath.log(xs[i]), 1.0f / 0.0f);",
+        "out[i] = (float16)(10000.0f * xs[i]);",
+        "out[(int)(1.0f / xs[i]) & 7] = 1.0f;",
+        "GpuAtomic.add_float(out, i / 8, 1e38f);",
+        "let product = 1.0f; for (let k in 0..20 * i) { if k > 2 { product *= 10.0f; } } out[i] = product;",
+        "let cells: [float; 8] = [0.0f; 8]; cells[i] = 1.0f / (xs[i] - 3.0f); workgroup_barrier(); out[i] = cells[3];",
+        "out[i] = subgroup_max(1.0f / (xs[i] - 6.0f));",
+    ];
+    insta::assert_snapshot!(faults.map(|body| checked("", body).failure()).concat());
+}
+
+#[test]
+fn an_infinity_that_is_meant_is_no_fault() {
+    let declarations = "const INFINITY = 1.0f / 0.0f;";
+    let bodies = [
+        ("out[i] = -INFINITY + xs[i];", "-inf"),
+        (
+            "let least = INFINITY; for (let k in 0..i % 7) least = GpuMath.min(least, 1.0f / xs[k]); out[i] = least;",
+            "inf",
+        ),
+        ("out[i] = GpuMath.min(INFINITY, 1.0f / (xs[i] - 7.0f));", "inf"),
+        ("out[i] = GpuMath.exp((i > 3 ? -INFINITY : xs[i]) - 3.0f);", "0"),
+        ("out[i] = 1.0f / (1.0f + GpuMath.exp(50.0f * xs[i])) + GpuMath.sigmoid(-50.0f * xs[i]);", "0"),
+        (
+            "let steps: [float; 2] = [1.0f / xs[i], 1.0f / xs[7 - i]]; out[i] = steps[i % 2] < 9.0f ? steps[i % 2] : 9.0f;",
+            "9",
+        ),
+    ];
+    for (body, printed) in bodies {
+        assert_eq!(checked(declarations, body).success().trim_end(), printed, "{body}");
+    }
+}
+
+#[test]
+fn a_fault_in_a_derivative_is_called_one() {
+    let faults = [
+        (
+            "GpuMath.sqrt(x)",
+            "let x = GpuDiffPair(xs[i]); GpuDiff.backward(f, ref x, 1.0f); out[i] = x.derivative();",
+        ),
+        (
+            "GpuMath.sqrt(x * x)",
+            "let x = GpuDiffPair(xs[i]); GpuDiff.backward(f, ref x, 1.0f); out[i] = x.derivative();",
+        ),
+        (
+            "GpuMath.sqrt(x) - GpuMath.sqrt(2.0f * x)",
+            "out[i] = GpuDiff.forward(f, GpuDiffPair(xs[i], 1.0f)).derivative();",
+        ),
+        // Here the value itself is at fault.
+        (
+            "GpuMath.sqrt(x - 1.0f)",
+            "let x = GpuDiffPair(xs[i]); out[i] = GpuDiff.backward(f, ref x, 1.0f) + x.derivative();",
+        ),
+    ];
+    let fault = |(result, body)| {
+        checked(&format!("@differentiable fun f(x: float): float {{ return {result}; }}"), body).failure()
+    };
+    insta::assert_snapshot!(faults.map(fault).concat());
+}
+
+/// Between them, these use every operation of `system.gpu.nn`.
+#[test]
+fn the_librarys_shaders_run_as_they_do_unchecked() {
+    let products = dream_files("tests/gemm").into_iter().filter(|(name, _)| name == "known");
+    for_each(dream_files("tests/nn/programs").into_iter().chain(products), |source| {
+        assert_eq!(run(source, &["--checked"]).success(), run(source, &["--device", "cpu"]).success());
+    });
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! Chained passes, exact mode, choosing a device in a program, and faults.
 
+mod assertions;
+
 use crate::support::{Output, Scratch, assert_prints, assert_prints_everywhere, devices, gpu_devices, run};
 
 const TRAINING: &str = include_str!("training.dream");

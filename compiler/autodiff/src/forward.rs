@@ -79,7 +79,7 @@ impl Forward<'_> {
     }
 
     fn inst(&mut self, inst: Inst) {
-        self.builder.span = inst.span;
+        self.builder.span = inst.span.derivative();
         if !inst.regions.is_empty() {
             return self.structured(inst);
         }

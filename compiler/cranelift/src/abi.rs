@@ -78,7 +78,7 @@ pub enum Service {
     CallHost,
     /// `(site, u64, u64, u64)`, with the operands that the site's [`Fault`] lists. It does not return.
     Fault,
-    /// `(site, u64, u64, u64) -> f32`: notes a `NotANumber` that may yet be discarded, and returns a
+    /// `(site, u64, u64, u64) -> f32`: notes a `NotFinite` NaN that may yet be discarded, and returns a
     /// NaN by which it can be found again.
     DeferNan,
     /// `(f32)`: a NaN was kept. Raises its fault if it came from `DeferNan`.
@@ -116,11 +116,12 @@ pub enum Fault {
     TooManySteps,
     StackOverflow,
     Interrupted,
-    /// That many operands, each as the bits of an F64.
-    NotANumber {
+    /// An operation that gave NaN or an infinity: that many operands, each as the bits of an F64.
+    NotFinite {
         operation: &'static str,
         scalar: Scalar,
         operands: usize,
+        is_derivative: bool,
     },
 }
 

@@ -3,7 +3,7 @@
 use crate::abi::{Linker, Services};
 use crate::kernel_analysis::{self, SumKind};
 use crate::translate::{self, Environment};
-use crate::{codes, counts, recursion};
+use crate::{codes, counts, infinities, recursion};
 use cranelift_codegen::{CodegenError, Context, ir as clif};
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
 use cranelift_module::{FuncId, Module as Backend, ModuleError};
@@ -69,8 +69,8 @@ impl Compiler {
         Ok(self.functions[&root])
     }
 
-    /// With a linker, the kernel is *checked*: it stops at a bad access or a new NaN, may call host
-    /// code, and must run on the host's thread.
+    /// With a linker, the kernel is *checked*: it stops at a bad access, a new NaN or an infinity that
+    /// is kept, may call host code, and must run on the host's thread.
     pub fn kernel(
         &mut self,
         backend: &mut dyn Backend,
@@ -81,7 +81,11 @@ impl Compiler {
         if let Some(linker) = linker {
             self.define_reachable(backend, module, linker, &source.function.callees())?;
         }
-        let function = counts::in_kernel(source.function);
+        // Tracing uses every float, so this comes first.
+        let discardable =
+            linker.map(|_| kernel_analysis::discardable_floats(source.function)).unwrap_or_default();
+        let traced = linker.map(|linker| infinities::traced(source.function, linker));
+        let function = counts::in_kernel(traced.as_ref().unwrap_or(source.function));
         let source = KernelSource { function: &function, ..source };
         let sums = if linker.is_some() { Vec::new() } else { kernel_analysis::summed_buffers(&function) };
         let signature = translate::signature(backend, [Type::U64], []);
@@ -89,7 +93,7 @@ impl Compiler {
             backend.declare_anonymous_function(&signature).map_err(|error| refusal(&function, error))?;
         let builder = start(&mut self.context, &mut self.builder_context, signature);
         let environment = Environment { module, services: self.services, linker, functions: &self.functions };
-        let scratch_bytes = translate::kernel(builder, backend, environment, source, &sums)?;
+        let scratch_bytes = translate::kernel(builder, backend, environment, source, &sums, discardable)?;
         self.define(backend, entry, &function)?;
         Ok(KernelCode { entry, scratch_bytes, sums })
     }

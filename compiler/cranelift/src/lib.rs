@@ -8,6 +8,7 @@ pub mod abi;
 pub mod codes;
 mod compiler;
 mod counts;
+mod infinities;
 mod kernel_analysis;
 mod recursion;
 mod stretch;

@@ -12,11 +12,17 @@ pub struct Span {
     pub file: FileId,
     pub start: u32,
     pub end: u32,
+    /// On an instruction: it computes the derivative of what is written there, and not its value.
+    pub is_derivative: bool,
 }
 
 impl Span {
     pub fn new(file: FileId, start: u32, end: u32) -> Self {
-        Self { file, start, end }
+        Self { file, start, end, is_derivative: false }
+    }
+
+    pub fn derivative(self) -> Self {
+        Self { is_derivative: true, ..self }
     }
 
     /// From the start of `self` to the end of `last`.

@@ -3,6 +3,7 @@
 //! The caller supplies the bytes of each file, through a [`Loader`], and gets a module and
 //! diagnostics back. A stage runs only if those before it found no error.
 
+mod assertions;
 mod decode;
 mod explain;
 mod homes;

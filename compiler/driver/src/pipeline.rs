@@ -1,9 +1,11 @@
 //! From lowered IR to what the back ends take.
 
+use crate::assertions;
 use dreamc_autodiff::{Differentiator, Report, has_custom_derivative};
 use dreamc_diagnostics::{Diagnostic, Origin, has_errors};
 use dreamc_ir::{Constant, Function, FunctionId, Inst, Module, Op, any_inst, count_insts, verify_module};
 use dreamc_passes::{Settings, inline_calls, optimize_with};
+use dreamc_rules::Debugging;
 use rustc_hash::FxHashSet;
 
 /// A host function with at most this many operations is inlined into its callers.
@@ -13,6 +15,8 @@ const SMALL_FUNCTION: usize = 48;
 pub struct Options {
     /// Shaders keep their printing, their assertions and every operation that may fault.
     pub checked: bool,
+    /// No Dream program will dispatch the shaders, so nothing would hear of a false assertion in one.
+    pub exported: bool,
     /// Shaders that cannot give the same bits on every run are errors.
     pub exact: bool,
     /// The compilation also keeps the module as lowering made it.
@@ -24,6 +28,14 @@ pub struct Options {
 impl Options {
     pub fn for_shaders() -> Self {
         Self { shaders_only: true, ..Self::default() }
+    }
+
+    fn debugging(&self) -> Debugging {
+        match self {
+            Self { checked: true, .. } => Debugging::All,
+            Self { exported: true, .. } => Debugging::Nothing,
+            _ => Debugging::Assertions,
+        }
     }
 }
 
@@ -59,7 +71,7 @@ fn check(module: &mut Module, options: &Options) -> Vec<Diagnostic> {
         dreamc_passes::structurize(function);
         dreamc_passes::promote(function);
     }
-    let mut diagnostics = dreamc_rules::check_module(module, options.checked);
+    let mut diagnostics = dreamc_rules::check_module(module, options.debugging());
     diagnostics.extend(dreamc_autodiff::check(module));
     diagnostics
 }
@@ -82,11 +94,14 @@ fn transform(
 
     let mut debugged = Vec::new();
     for (number, shader) in shaders.into_iter().enumerate() {
-        let threads = module.shaders[number].workgroup_size.iter().product();
-        let function = flattened_shader(module, shader, threads, options, differentiator)?;
+        // The library's shaders run as they always do.
+        let debugging =
+            if module.is_users(&module.shaders[number]) { options.debugging() } else { Debugging::Nothing };
+        let function = flattened_shader(module, number, debugging, differentiator)?;
         module.functions[shader] = function;
         debugged.extend(module.references(shader));
     }
+    debugged.extend(module.assertions.iter().filter_map(|assertion| assertion.message));
 
     if options.shaders_only && !host_differentiates && debugged.is_empty() {
         return Ok(());
@@ -150,32 +165,43 @@ fn loops_over_heap(function: &Function) -> bool {
 
 fn flattened_shader(
     module: &mut Module,
-    shader: FunctionId,
-    threads: u32,
-    options: &Options,
+    shader: usize,
+    debugging: Debugging,
     differentiator: &mut Differentiator,
 ) -> Result<Function, Diagnostic> {
-    let settings = Settings { keep_faults: options.checked, ..Settings::SHADER };
-    let mut function = module.functions[shader].clone();
+    let settings = Settings { keep_faults: debugging == Debugging::All, ..Settings::SHADER };
+    let threads = module.shaders[shader].workgroup_size.iter().product();
+    let mut function = module.functions[module.shaders[shader].function].clone();
+    let asserts = debugging == Debugging::Assertions;
     // A derivative may hold calls and requests of its own.
     loop {
         inline_calls(module, &mut function, |_| true)?;
         dreamc_passes::clear_workgroup_arrays(module, &mut function, threads)?;
         dreamc_passes::hoist_workgroup_arrays(&mut function);
         settle(&mut function, Op::OnHost, false);
-        if !options.checked {
-            settle(&mut function, Op::Debugging, false);
+        match debugging {
+            Debugging::Nothing => settle(&mut function, Op::Debugging, false),
+            Debugging::Assertions => assertions::drop_printing(module, &mut function),
+            Debugging::All => {}
         }
         optimize_with(module, &mut function, settings);
-        if !differentiator.expand(module, &mut function)? {
+        let has_grown = differentiator.expand(module, &mut function)?
+            || asserts && assertions::expose_conditions(module, &mut function);
+        if !has_grown {
             break;
         }
+    }
+    if asserts {
+        assertions::report_failures(module, shader, &mut function);
     }
     settle(&mut function, Op::Debugging, true);
     dreamc_autodiff::lower_remnants(&mut function);
     optimize_with(module, &mut function, settings);
     if dreamc_passes::resolve_buffer_choices(&mut function) {
         optimize_with(module, &mut function, settings);
+    }
+    if asserts {
+        dreamc_rules::check_assertions(module, &function)?;
     }
     Ok(function)
 }

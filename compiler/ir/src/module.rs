@@ -1,6 +1,6 @@
 //! A whole program: its functions, shaders, globals and layouts.
 
-use crate::{Function, HeapLayout, LayerShape, Op, Place, Shape, walk};
+use crate::{Function, HeapLayout, Inst, LayerShape, Op, Place, Shape, walk};
 use dreamc_diagnostics::{Origin, Span};
 use indexmap::IndexSet;
 use la_arena::{Arena, Idx};
@@ -29,6 +29,8 @@ pub struct Module {
     pub tests: Vec<(FunctionId, Option<u32>)>,
     /// The parameters marked `@readonly` of the user's functions other than shaders, as they were lowered.
     pub readonly: Vec<ReadonlyParam>,
+    /// Those that shaders check on their device. A report names one by its position here.
+    pub assertions: Vec<Assertion>,
     shapes: IndexSet<Shape>,
     heap_layouts: IndexSet<HeapLayout>,
 }
@@ -40,6 +42,24 @@ pub struct ReadonlyParam {
     pub positions: std::ops::Range<usize>,
     pub name: String,
     pub span: Span,
+}
+
+/// An assertion that can fail in a shader, whose last parameter is then a *report*: a buffer of zeros.
+/// The first thread to fail fills it with 1, the assertion's position, its global id, and values.
+#[derive(Clone, Debug)]
+pub struct Assertion {
+    pub shader: FunctionId,
+    pub span: Span,
+    /// `()`: host code that panics with the reported values. None if a report cannot hold them.
+    pub message: Option<FunctionId>,
+}
+
+impl Assertion {
+    /// The name of that parameter.
+    pub const REPORT: &str = "failed_assertion";
+    /// Its length, in I32s.
+    pub const WORDS: u32 = 256;
+    pub const FIRST_VALUE: u32 = 5;
 }
 
 impl Module {
@@ -75,6 +95,18 @@ impl Module {
 
     pub fn is_users(&self, shader: &Shader) -> bool {
         self.functions[shader.function].origin == Origin::User
+    }
+
+    /// The member of the library's `Assert` that `inst` calls, if any.
+    pub fn assertion(&self, inst: &Inst) -> Option<&str> {
+        let Op::Call(callee) = inst.op else { return None };
+        let Function { name, origin, .. } = &self.functions[callee];
+        (*origin == Origin::Library && name.starts_with("Assert.")).then_some(name)
+    }
+
+    /// Whether its last parameter is the report of an [`Assertion`].
+    pub fn has_report(&self, shader: &Shader) -> bool {
+        self.assertions.iter().any(|assertion| assertion.shader == shader.function)
     }
 
     /// The functions that the runtime calls on the host.

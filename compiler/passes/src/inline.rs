@@ -138,6 +138,7 @@ impl Inliner<'_> {
     fn insts(&mut self, frame: &mut Frame, insts: &[Inst], inlining: bool) {
         for inst in insts {
             let span = frame.call_span.unwrap_or(inst.span);
+            let span = if inst.span.is_derivative { span.derivative() } else { span };
             let args = self.mapped(frame, &inst.args);
             if let Op::Call(callee) = inst.op
                 && (inlining || self.on_device.contains(&callee))

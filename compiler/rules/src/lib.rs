@@ -10,16 +10,17 @@ mod placement;
 mod printing;
 mod uniformity;
 
+pub use printing::{Debugging, check_assertions};
 pub use uniformity::Uniformity;
 
 use dreamc_diagnostics::{Diagnostic, has_errors};
 use dreamc_ir::{Module, Shader};
 
 /// Checks what each shader and the host code reach. The module must still have its calls, and its
-/// branches on `Debugging` and `OnHost`. With `checked`, printing stays in shaders.
-pub fn check_module(module: &Module, checked: bool) -> Vec<Diagnostic> {
+/// branches on `Debugging` and `OnHost`.
+pub fn check_module(module: &Module, kept: Debugging) -> Vec<Diagnostic> {
     let (mut diagnostics, in_shaders) = placement::check(module);
-    diagnostics.extend(printing::check(module, &in_shaders, checked));
+    diagnostics.extend(printing::check(module, &in_shaders, kept));
     diagnostics.extend(in_shaders.iter().filter_map(|&id| memory::check_arrays(&module.functions[id])));
     if !has_errors(&diagnostics) {
         let helpers = module.readonly.chunk_by(|first, second| first.function == second.function);

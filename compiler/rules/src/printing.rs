@@ -1,18 +1,30 @@
-//! Printing and assertions are left out of a shader unless it runs under `--checked`. Their arguments
-//! go with them, so those must change nothing.
+//! Printing, and at times assertions, are left out of a shader. Their arguments go with them, so those
+//! must change nothing.
 
 use crate::codes;
+use crate::host_only::Obstacle;
 use crate::memory::written_buffers;
 use crate::placement::{Side, live_insts};
-use dreamc_diagnostics::{Diagnostic, Severity};
-use dreamc_ir::{Function, FunctionId, Inst, Module, Op, Value, walk};
+use dreamc_diagnostics::{Diagnostic, Origin, Severity};
+use dreamc_ir::{Function, FunctionId, Inst, Module, Op, Value, any_inst, walk};
 use dreamc_passes::Places;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// How many places the note points at.
 const SHOWN: usize = 3;
 
-pub(crate) fn check(module: &Module, in_shaders: &[FunctionId], checked: bool) -> Vec<Diagnostic> {
+/// What stays in shaders of their printing and assertions.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Debugging {
+    /// For a host that is no Dream program.
+    Nothing,
+    #[default]
+    Assertions,
+    /// For `--checked`, which also keeps every operation that may fault.
+    All,
+}
+
+pub(crate) fn check(module: &Module, in_shaders: &[FunctionId], kept: Debugging) -> Vec<Diagnostic> {
     let mut writes = Writes { module, known: FxHashMap::default() };
     let (mut diagnostics, mut sites) = (Vec::new(), Vec::new());
     for &id in in_shaders {
@@ -23,7 +35,12 @@ pub(crate) fn check(module: &Module, in_shaders: &[FunctionId], checked: bool) -
         }
         let places = Places::of(function, &function.body.insts);
         for branch in branches {
-            sites.push(branch.span);
+            let asserts = any_inst(&branch.regions[0].insts, |inst| module.assertion(inst).is_some());
+            if function.origin == Origin::User
+                && (kept == Debugging::Nothing || kept == Debugging::Assertions && !asserts)
+            {
+                sites.push(branch.span);
+            }
             let changes = writes.of(function, &places, &branch.regions[0].insts);
             let changed = match () {
                 () if changes.device_memory => "a buffer or workgroup memory",
@@ -32,23 +49,42 @@ pub(crate) fn check(module: &Module, in_shaders: &[FunctionId], checked: bool) -
             };
             let message = format!("the arguments of printing or an assertion in a shader change {changed}");
             let error = Diagnostic::error(codes::PRINTING_HAS_EFFECTS, message)
-                .label(branch.span, "a GPU leaves all of this out, and would compute something else")
+                .label(branch.span, "a GPU may leave all of this out, and would compute something else")
                 .help("compute the value in a `let` first");
             diagnostics.push(error);
         }
     }
     sites.sort_unstable();
     sites.dedup();
-    if !sites.is_empty() && !checked && diagnostics.is_empty() {
-        let note = Diagnostic::new(
-            Severity::Note,
-            codes::PRINTING_LEFT_OUT,
-            "printing and assertions are left out of shaders",
-        )
-        .help("`dreamc run --checked` runs them, on the CPU device");
+    if !sites.is_empty() && diagnostics.is_empty() {
+        let message = match kept {
+            Debugging::Nothing => {
+                "printing and assertions are left out of shaders that another language runs"
+            }
+            _ => "printing is left out of shaders",
+        };
+        let note = Diagnostic::new(Severity::Note, codes::PRINTING_LEFT_OUT, message)
+            .help("`dreamc run --checked` runs all of a shader, on the CPU device");
         diagnostics.push(sites.iter().take(SHOWN).fold(note, |note, &span| note.label(span, "left out")));
     }
     diagnostics
+}
+
+/// Checks a shader whose assertions have become ordinary code, with their calls inlined.
+pub fn check_assertions(module: &Module, function: &Function) -> Result<(), Diagnostic> {
+    let obstacle = |inst: &Inst| match inst.op {
+        Op::Call(callee) => {
+            Some((format!("`{}`, which is recursive", module.functions[callee].name), "write it as a loop"))
+        }
+        _ => Obstacle::in_shader(module, function, inst).map(|obstacle| obstacle.describe()),
+    };
+    let found =
+        live_insts(function, Side::Shader).into_iter().find_map(|inst| Some((inst.span, obstacle(inst)?)));
+    found.map_or(Ok(()), |(span, (what, help))| {
+        Err(Diagnostic::error(codes::HOST_ONLY, format!("an assertion in a shader cannot test {what}"))
+            .label(span, "the device tests the condition, and this works only on the host")
+            .help(help))
+    })
 }
 
 fn printing_branches(function: &Function) -> Vec<&Inst> {

@@ -4,7 +4,7 @@
 use super::launch::Arguments;
 use super::memory::Block;
 use crate::device::GpuError;
-use crate::host::{Session, Stop};
+use crate::host::Session;
 use dreamc_plan::Pass;
 
 /// `key` is the number of the plan and the position of the pass.
@@ -20,15 +20,8 @@ pub(super) fn run(
         let scratch = Block::zeroed(scratch_bytes)?;
         // SAFETY: the arguments are those of this pass, and the scratch memory is of the size it needs.
         let outcome = unsafe { session.run_checked(entry, arguments.launch(&arguments.slots, &scratch)) };
-        outcome.map_err(|stop| GpuError::Stopped(name_thread(stop, shader, session.thread())))
+        outcome.map_err(|stop| GpuError::Stopped(stop.in_thread(session.thread(), shader)))
     });
     outcome
         .unwrap_or_else(|| Err(GpuError::Validation("only a Dream program can run checked shaders".into())))
-}
-
-fn name_thread(mut stop: Stop, shader: &str, [x, y, z]: [i32; 3]) -> Stop {
-    if let Stop::Panic { message, .. } = &mut stop {
-        *message = format!("{message}, in thread ({x}, {y}, {z}) of shader `{shader}`");
-    }
-    stop
 }

@@ -55,6 +55,15 @@ impl Stop {
         self
     }
 
+    /// Says which thread of a shader a panic comes from.
+    #[must_use]
+    pub(crate) fn in_thread(mut self, [x, y, z]: [i32; 3], shader: &str) -> Self {
+        if let Self::Panic { message, .. } = &mut self {
+            *message = format!("{message}, in thread ({x}, {y}, {z}) of shader `{shader}`");
+        }
+        self
+    }
+
     /// What to tell the user, if anything.
     pub fn diagnostic(&self) -> Option<Diagnostic> {
         match self {

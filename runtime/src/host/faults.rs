@@ -34,10 +34,20 @@ pub(super) fn describe(fault: &Fault, operands: Operands) -> Stop {
             .note("that limits ranges, and loops that are differentiated in backward mode"),
         Fault::StackOverflow => Stop::panic("stack overflow")
             .note(format!("the calls in progress take more than {} MiB", STACK_BYTES >> 20)),
-        Fault::NotANumber { operation, scalar, operands: count } => {
-            Stop::panic(format!("`{}` is NaN", expression(operation, *scalar, &operands[..*count])))
-        }
+        Fault::NotFinite { .. } => not_finite(fault, operands, "NaN"),
     }
+}
+
+/// Says that the operation of a `Fault::NotFinite` has this `outcome`.
+pub(super) fn not_finite(fault: &Fault, operands: Operands, outcome: &str) -> Stop {
+    let Fault::NotFinite { operation, scalar, operands: count, is_derivative } = *fault else {
+        unreachable!("another fault")
+    };
+    let expression = expression(operation, scalar, &operands[..count]);
+    Stop::panic(match is_derivative {
+        true => format!("the derivative of this is {outcome}, since it takes `{expression}`"),
+        false => format!("`{expression}` is {outcome}"),
+    })
 }
 
 fn expression(operation: &str, scalar: Scalar, operands: &[u64]) -> String {
@@ -49,6 +59,7 @@ fn expression(operation: &str, scalar: Scalar, operands: &[u64]) -> String {
         "multiply" | "scale" => operands.join(" * "),
         "divide" => operands.join(" / "),
         "remainder" => operands.join(" % "),
+        cast if cast.starts_with('(') => format!("{cast}{}", operands[0]),
         function => format!("{function}({})", operands.join(", ")),
     }
 }

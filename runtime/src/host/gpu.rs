@@ -343,7 +343,8 @@ fn record(recording: &Object, work: Result<Work, GpuError>) {
 
 fn submit(host: &Host, handle: &Object, work: &[Work]) -> Result<(), GpuError> {
     let device = device(handle)?;
-    for (shader, time) in device.submit(work, host.options.profile.is_some())? {
+    let run = |work: &[Work]| device.submit(work, host.options.profile.is_some());
+    for (shader, time) in super::assertions::checking(host, device, work, run)? {
         let times = host.state::<Times>();
         times.device.replace(Some(device.info().name.clone()));
         times.by_shader.borrow_mut().entry(shader).or_default().push(time);

@@ -1,8 +1,10 @@
 //! Runs host code: the heap, the functions that the library calls, and `main` or the tests.
 
+mod assertions;
 mod context;
 mod faults;
 mod gpu;
+mod infinities;
 mod library;
 mod object;
 mod output;
@@ -35,5 +37,7 @@ pub(crate) fn registry() -> Registry {
     });
     library::register(&mut registry);
     gpu::register(&mut registry);
+    assertions::register(&mut registry);
+    infinities::register(&mut registry);
     registry
 }

@@ -98,7 +98,7 @@ impl<'a> Sweep<'a> {
     ) -> Result<Vec<Inst>, Diagnostic> {
         let mut forward = Vec::new();
         for mut inst in insts.into_iter().rev() {
-            self.builder.span = inst.span;
+            self.builder.span = inst.span.derivative();
             if inst.is_loop() {
                 forward.extend(self.reverse_loop(inst, adjoints)?.into_iter().rev());
                 continue;
@@ -245,7 +245,7 @@ impl<'a> Sweep<'a> {
             region
         });
         let regions: Vec<_> = regions.collect();
-        self.builder.span = inst.span;
+        self.builder.span = inst.span.derivative();
         let types = self.builder.types(&regions[0].yields);
         let changes = self.builder.emit_with_regions(Op::If, &inst.args, &types, regions);
         outer.into_iter().zip(changes).for_each(|(value, change)| self.accumulate(adjoints, value, change));

@@ -97,12 +97,7 @@ impl Translator<'_> {
             Op::Fma => "fma",
             _ => return result,
         };
-        self.catch_new_nan(
-            Fault::NotANumber { operation, scalar, operands: args.len() },
-            args,
-            result,
-            discardable,
-        )
+        self.catch_new_nan(operation, scalar, args, result, discardable)
     }
 
     /// The same for the sum that `add_float` makes.
@@ -112,17 +107,23 @@ impl Translator<'_> {
         terms: [clif::Value; 2],
         sum: clif::Value,
     ) -> clif::Value {
-        let fault = Fault::NotANumber { operation: Binary::Add.name(), scalar, operands: terms.len() };
-        if self.environment.linker.is_some() { self.catch_new_nan(fault, &terms, sum, false) } else { sum }
+        if self.environment.linker.is_some() {
+            self.catch_new_nan(Binary::Add.name(), scalar, &terms, sum, false)
+        } else {
+            sum
+        }
     }
 
     fn catch_new_nan(
         &mut self,
-        fault: Fault,
+        operation: &'static str,
+        scalar: Scalar,
         args: &[clif::Value],
         result: clif::Value,
         discardable: bool,
     ) -> clif::Value {
+        let is_derivative = self.span.is_derivative;
+        let fault = Fault::NotFinite { operation, scalar, operands: args.len(), is_derivative };
         let mut is_new = self.builder.ins().fcmp(FloatCC::Unordered, result, result);
         for &arg in args {
             let is_number = self.builder.ins().fcmp(FloatCC::Ordered, arg, arg);

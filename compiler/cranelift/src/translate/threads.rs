@@ -58,6 +58,7 @@ pub(crate) fn kernel<'a>(
     environment: Environment<'a>,
     source: KernelSource<'a>,
     sums: &[(usize, SumKind)],
+    discardable: FxHashSet<Value>,
 ) -> Outcome<u64> {
     let function = source.function;
     let (mut this, params) = Translator::new(builder, backend, environment, function);
@@ -77,10 +78,7 @@ pub(crate) fn kernel<'a>(
         interrupt: source.interruptible.then(|| field(ADDRESS, offset_of!(Launch, interrupt))),
         buffers: FxHashMap::default(),
         layouts: FxHashMap::default(),
-        discardable: environment
-            .linker
-            .map(|_| kernel_analysis::discardable_floats(function))
-            .unwrap_or_default(),
+        discardable,
         lockstep: Lockstep::new(function, environment.linker.is_some()),
     });
     for (position, &param) in function.body.params.iter().enumerate() {

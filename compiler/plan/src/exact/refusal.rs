@@ -13,7 +13,13 @@ pub fn unrepeatable(module: &Module, shader: &Shader) -> Option<Diagnostic> {
     let used = used_values(&function.body.insts);
     let mut search = Search { function, used, ranges: Ranges::of(function), buffers: FxHashMap::default() };
     let mut found = None;
-    walk(&function.body.insts, &mut |inst| found = found.take().or_else(|| search.check(inst)));
+    // It does not matter which thread reports a false assertion.
+    let report = function.body.params.last().filter(|_| module.has_report(shader));
+    walk(&function.body.insts, &mut |inst| {
+        if found.is_none() && report.is_none_or(|report| !inst.args.contains(report)) {
+            found = search.check(inst);
+        }
+    });
     found.map(|refusal| refusal.note(format!("`{}` is to run in exact mode", shader.name)))
 }
 

@@ -1,0 +1,263 @@
+//! Makes a shader check its assertions on whatever device runs it.
+//!
+//! The device tests each condition. The first thread to find one false writes the values that its
+//! message needs to a *report*, a buffer of I32 that becomes the shader's last parameter. The code
+//! that makes the message becomes a host function, which the runtime calls after the dispatch.
+
+use dreamc_diagnostics::Origin;
+use dreamc_ir::{
+    Assertion, AtomicOp, Axis, Binary, Builder, Builtin, Compare, Constant, Function, Inst, Item, Module, Op,
+    Placement, Scalar, ShaderParam, ShaderParamKind, Shape, Substitution, Type, Unary, Value, any_inst,
+    rewrite_function, walk,
+};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+/// What the other members of `Assert` come down to. The first always fails.
+const FAIL: &str = "Assert.fail";
+const WITHIN: &str = "Assert.within";
+
+/// Visits each branch on `Op::Debugging`, and gives it the condition that `visit` returns, if any.
+fn settle_branches(function: &mut Function, mut visit: impl FnMut(&[Inst]) -> Option<bool>) {
+    let answers = [false, true].map(|answer| function.intern(Constant::bool(answer)));
+    let mut tests = FxHashSet::default();
+    function.body.walk_mut(&mut |inst| match inst.op {
+        Op::Debugging => tests.extend(inst.results.iter().copied()),
+        Op::If if tests.contains(&inst.args[0]) => {
+            inst.args[0] =
+                visit(&inst.regions[0].insts).map_or(inst.args[0], |answer| answers[usize::from(answer)]);
+        }
+        _ => {}
+    });
+}
+
+/// Leaves out printing, but no assertion.
+pub(crate) fn drop_printing(module: &Module, function: &mut Function) {
+    settle_branches(function, |insts| {
+        (!any_inst(insts, |inst| module.assertion(inst).is_some())).then_some(false)
+    });
+}
+
+/// Makes ordinary code of the assertions and their arguments, which must wait until no derivative is left
+/// to take. Once that is inlined, only failures stand under `Op::Debugging`. Returns whether it found any.
+pub(crate) fn expose_conditions(module: &Module, function: &mut Function) -> bool {
+    let mut found = false;
+    settle_branches(function, |insts| {
+        let has_condition =
+            |inst: &Inst| module.assertion(inst).is_some_and(|name| name != FAIL && name != WITHIN);
+        any_inst(insts, has_condition).then(|| found = true).map(|()| true)
+    });
+    found
+}
+
+/// Turns each failure in `function`, the body of a shader, into the writing of a report.
+pub(crate) fn report_failures(module: &mut Module, shader: usize, function: &mut Function) {
+    let (mut tests, mut widened) = (FxHashSet::default(), FxHashMap::default());
+    walk(&function.body.insts, &mut |inst| match inst.op {
+        Op::Debugging => tests.extend(inst.results.iter().copied()),
+        Op::Convert(Scalar::F64) => _ = widened.insert(inst.results[0], inst.args[0]),
+        _ => {}
+    });
+    let is_failure = |inst: &Inst| inst.op == Op::If && tests.contains(&inst.args[0]);
+    if !any_inst(&function.body.insts, is_failure) {
+        return;
+    }
+    let element = module.intern_shape(Shape::Scalar(Scalar::I32));
+    let report = function.new_value(Item::Buffer(element));
+    function.body.params.push(report);
+    function.suggest_name(report, Assertion::REPORT);
+    let kind = ShaderParamKind::Buffer { element, readonly: false };
+    let param = ShaderParam { name: Assertion::REPORT.into(), span: function.span, kind, layer: None };
+    module.shaders[shader].params.push(param);
+
+    let mut reporter = Reporter { module, shader, report, widened };
+    rewrite_function(function, |b, inst| {
+        is_failure(inst).then(|| {
+            reporter.failure(b, &inst.regions[0].insts);
+            inst.regions[1].yields.as_slice().into()
+        })
+    });
+}
+
+struct Reporter<'a> {
+    module: &'a mut Module,
+    shader: usize,
+    report: Value,
+    /// What each F64 was converted from. Those are used in its place, since a device may lack the type.
+    widened: FxHashMap<Value, Value>,
+}
+
+impl Reporter<'_> {
+    fn failure(&mut self, b: &mut Builder, insts: &[Inst]) {
+        let on_host = read_on_device(b, insts);
+        let fails = match on_host.iter().find(|inst| self.module.assertion(inst) == Some(WITHIN)) {
+            Some(call) => self.is_apart(b, &call.args),
+            None => b.bool(true),
+        };
+        let inputs = inputs(b, &on_host);
+        let sources: Vec<_> = inputs.iter().map(|input| *self.widened.get(input).unwrap_or(input)).collect();
+        let words: Option<u32> = sources.iter().map(|&source| words(b.ty(source))).sum();
+        let can_report = words.is_some_and(|words| words <= Assertion::WORDS - Assertion::FIRST_VALUE)
+            && !any_inst(&on_host, |inst| b.placement(inst) == Placement::ShaderOnly);
+        let message = can_report.then(|| message(b, &on_host, &inputs, &sources));
+        let message = message.map(|function| self.module.functions.alloc(function));
+        let shader = self.module.shaders[self.shader].function;
+        let number = b.i32(self.module.assertions.len() as i32);
+        self.module.assertions.push(Assertion { shader, span: b.span, message });
+
+        b.when(fails, |b| {
+            let (zero, one) = (b.i32(0), b.i32(1));
+            let claim = Op::Atomic { op: AtomicOp::Exchange, leaf: 0 };
+            let previous = b.value(claim, &[self.report, zero, zero, one], Type::I32);
+            let is_first = b.compare(Compare::Equal, previous, zero);
+            b.when(is_first, |b| {
+                let thread = [Axis::X, Axis::Y, Axis::Z].map(|axis| b.builtin(Builtin::GlobalId(axis)));
+                let values = sources.iter().copied().filter(|_| can_report);
+                self.write(b, [number].into_iter().chain(thread).chain(values));
+            });
+        });
+    }
+
+    /// Whether `Assert.within` fails. It compares in F32, unless the shader has computed an operand in F64.
+    fn is_apart(&self, b: &mut Builder, operands: &[Value]) -> Value {
+        let operands = [0, 1, 2].map(|k| *self.widened.get(&operands[k]).unwrap_or(&operands[k]));
+        let is_wide = |&value: &Value| b.constant(value).is_none() && b.ty(value).item().bytes() == 8;
+        let scalar = if operands.iter().any(is_wide) { Scalar::F64 } else { Scalar::F32 };
+        let [left, right, tolerance] = operands.map(|operand| b.convert(operand, scalar));
+        let gap = b.binary(Binary::Subtract, left, right);
+        let distance = b.unary(Unary::Abs, gap);
+        let (is_equal, is_near) =
+            (b.compare(Compare::Equal, left, right), b.compare(Compare::LessEqual, distance, tolerance));
+        let holds = b.binary(Binary::Or, is_equal, is_near);
+        b.unary(Unary::Not, holds)
+    }
+
+    /// Writes `values`, each a scalar or a place, after the report's first word.
+    fn write(&self, b: &mut Builder, values: impl Iterator<Item = Value>) {
+        let (zero, mut start) = (b.i32(0), 1);
+        for value in values {
+            let ty = b.ty(value);
+            b.for_each_cell(cells(ty), |b, cell| {
+                let scalar = if ty.as_place().is_some() { b.load(value, cell) } else { value };
+                for (position, word) in positions(b, ty, start, cell).into_iter().zip(to_words(b, scalar)) {
+                    b.emit(Op::BufferStore { leaf: 0 }, &[self.report, position, zero, word], &[]);
+                }
+            });
+            start += words(ty).expect("only numbers are reported");
+        }
+    }
+}
+
+/// Appends those of `insts` that fetch or compute a number from the shader's own values. Returns the others.
+fn read_on_device(b: &mut Builder, insts: &[Inst]) -> Vec<Inst> {
+    let (mut on_host, mut host_values) = (Vec::new(), FxHashSet::default());
+    for inst in insts {
+        let reads = matches!(
+            inst.op,
+            Op::BufferLoad { .. } | Op::BufferLength | Op::Builtin(_) | Op::Index { .. } | Op::Load
+        );
+        let is_plain = inst.op.is_arithmetic()
+            && matches!(
+                b.ty(inst.results[0]).as_scalar(),
+                Some(Scalar::Bool | Scalar::I32 | Scalar::U32 | Scalar::F32)
+            );
+        if (reads || is_plain) && !inst.args.iter().any(|arg| host_values.contains(arg)) {
+            b.push(inst.clone());
+        } else {
+            host_values.extend(inst.results.iter().copied());
+            on_host.push(inst.clone());
+        }
+    }
+    on_host
+}
+
+/// The values that `insts` use and do not define, other than constants.
+fn inputs(function: &Function, insts: &[Inst]) -> Vec<Value> {
+    let (mut known, mut inputs) = (FxHashSet::default(), Vec::new());
+    for inst in insts {
+        inst.for_each_definition(&mut |value| _ = known.insert(value));
+        inst.for_each_use(&mut |value| {
+            inputs.extend((function.constant(value).is_none() && known.insert(value)).then_some(value));
+        });
+    }
+    inputs
+}
+
+/// A host function that reads `sources` from the report, converts them to `inputs`, and runs `insts`.
+fn message(shader: &Builder, insts: &[Inst], inputs: &[Value], sources: &[Value]) -> Function {
+    let mut b = Builder::new(Function::new("an assertion", shader.span, Origin::User));
+    let (mut map, mut start) = (Substitution::default(), Assertion::FIRST_VALUE);
+    for (&input, &source) in inputs.iter().zip(sources) {
+        let ty = shader.ty(source);
+        let Item::Scalar(scalar) = ty.item() else { unreachable!("only numbers are reported") };
+        let place = b.local(scalar, cells(ty));
+        b.for_each_cell(cells(ty), |b, cell| {
+            let positions = positions(b, ty, start, cell).into_iter();
+            let words: Vec<_> =
+                positions.map(|at| b.value(Op::Host("reported_word".into()), &[at], Type::I32)).collect();
+            let value = from_words(b, scalar, &words);
+            b.store(place, cell, value);
+        });
+        let value = shader.ty(input).as_scalar().map_or(place, |wanted| {
+            let value = b.get(place);
+            b.convert(value, wanted)
+        });
+        map.insert(input, value);
+        start += words(ty).expect("only numbers are reported");
+    }
+    for inst in insts {
+        let copy = b.copy_inst(Some(shader), &mut map, inst);
+        b.push(copy);
+    }
+    b.finish(Vec::new())
+}
+
+fn cells(ty: Type) -> u32 {
+    ty.as_place().map_or(1, |place| place.len)
+}
+
+/// The room that a value takes in a report, if it can be in one.
+fn words(ty: Type) -> Option<u32> {
+    matches!(ty.item(), Item::Scalar(_)).then(|| cells(ty) * ty.item().bytes().div_ceil(4))
+}
+
+/// Where the words of one cell are, for a value that begins at `start`.
+fn positions(b: &mut Builder, ty: Type, start: u32, cell: Value) -> Vec<Value> {
+    let width = ty.item().bytes().div_ceil(4);
+    let offset = b.binary_with(Binary::Multiply, cell, width.into());
+    (start..start + width).map(|first| b.binary_with(Binary::Add, offset, first.into())).collect()
+}
+
+fn to_words(b: &mut Builder, value: Value) -> Vec<Value> {
+    match b.ty(value).as_scalar().expect("a number") {
+        Scalar::I64 | Scalar::U64 | Scalar::F64 => {
+            let low = b.bitcast(value, Scalar::U64);
+            let high = b.binary_with(Binary::ShiftRight, low, 32.0);
+            [low, high].map(|half| b.convert(half, Scalar::I32)).into()
+        }
+        Scalar::F16 | Scalar::F32 => {
+            let single = b.convert(value, Scalar::F32);
+            vec![b.bitcast(single, Scalar::I32)]
+        }
+        _ => vec![b.convert(value, Scalar::I32)],
+    }
+}
+
+fn from_words(b: &mut Builder, scalar: Scalar, words: &[Value]) -> Value {
+    match scalar {
+        Scalar::I64 | Scalar::U64 | Scalar::F64 => {
+            let [low, high] = [words[0], words[1]].map(|word| {
+                let unsigned = b.convert(word, Scalar::U32);
+                b.convert(unsigned, Scalar::U64)
+            });
+            let high = b.binary_with(Binary::ShiftLeft, high, 32.0);
+            let bits = b.binary(Binary::Or, low, high);
+            b.bitcast(bits, scalar)
+        }
+        Scalar::F16 | Scalar::F32 => {
+            let single = b.bitcast(words[0], Scalar::F32);
+            b.convert(single, scalar)
+        }
+        Scalar::Bool => b.compare_with(Compare::NotEqual, words[0], 0.0),
+        _ => b.convert(words[0], scalar),
+    }
+}
