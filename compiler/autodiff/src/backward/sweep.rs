@@ -140,7 +140,7 @@ impl<'a> Sweep<'a> {
                 Err(Diagnostic::error(codes::HALF_GRADIENTS, format!("`{name}` cannot hold the gradient of a `float16`"))
                     .label(inst.span, "the gradient of this would be summed in `float16`, and lose most of its terms")
                     .help(format!(
-                        "declare a twin of `{name}` with `float` in place of each `float16`, and keep the gradients in a buffer of that"
+                        "keep the gradients in a twin with `float` for each `float16`: declare one of `{name}`, and of any struct that holds it"
                     )))
             }
             _ => Ok(()),
