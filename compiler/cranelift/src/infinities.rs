@@ -137,8 +137,8 @@ impl Tracer<'_> {
         let ask = |b: &mut Builder| {
             let mut args = vec![b.u32(site), b.convert(result, Scalar::F64)];
             for k in 0..3 {
-                args.extend(match operands.get(k) {
-                    Some(&operand) => [b.convert(operand, Scalar::F64), origins[k]],
+                args.extend(match operands.get(k).zip(origins.get(k)) {
+                    Some((&operand, &origin)) => [b.convert(operand, Scalar::F64), origin],
                     None => [b.zero(Scalar::F64), b.i32(0)],
                 });
             }

@@ -3,7 +3,6 @@ mod show;
 use crate::parse;
 use dreamc_diagnostics::{FileId, Origin, Severity};
 use dreamc_syntax::ast::*;
-use dreamc_syntax::codes;
 
 fn tree(source: &str) -> File {
     let (file, diagnostics) = parse(FileId(0), source, Origin::User);
