@@ -27,7 +27,8 @@ impl Generator<'_> {
             }),
             (1, &Self::whole_assignment),
             (when(self.has(callee), 1 + when(self.has_refs, 1)), &|this| this.call(callee)),
-            (when(!is_differentiable, 1), &|this| this.float_sum()),
+            // Drivers have lost terms of sums in loops that threads leave at different times.
+            (when(!is_differentiable, 1 + when(self.open_loops() > 0, 2)), &|this| this.float_sum()),
             (when(in_shader, 1), &|this| {
                 this.own_slot(false).update(Type::Int, 1, this.expression(Type::Int, 2))
             }),
@@ -39,7 +40,7 @@ impl Generator<'_> {
             (when(in_shader && self.has_barriers, 1), &|this| this.integer_sum("tally")),
             (when(in_shader && self.has_barriers && is_uniform, 3), &Self::exchange),
             (when(in_shader && self.lanes.is_some(), 3), &Self::subgroup_operation),
-            (when(may_exit, 2), &Self::exit),
+            (when(may_exit, 2) + when(self.open_loops() > 0, 2), &Self::exit),
             (when(depth > 0, 6), &|this| this.compound(depth - 1, is_uniform)),
         ])
     }
