@@ -3,7 +3,8 @@
 use crate::support::{assert_prints_everywhere, for_each};
 
 /// Each expression and its value. `a` is 1, `zero` is 0, and `big` is the power of two from which on adding 1
-/// changes nothing. `BIG` is that as a constant. The shader reads its variables from a buffer.
+/// changes nothing. `BIG` is that as a constant, and `LARGE` one whose square overflows.
+/// The shader reads its variables from a buffer.
 const CASES: &[(&str, &str)] = &[
     ("(a + big) - big", "0"),
     ("(big + a) - big", "0"),
@@ -27,6 +28,11 @@ const CASES: &[(&str, &str)] = &[
     ("(a * zero) / zero", "nan"),
     ("(a / infinity) * infinity", "nan"),
     ("GpuMath.sqrt(-a) * GpuMath.sqrt(-a)", "nan"),
+    ("(T)1 / ((T)0 - zero)", "inf"),
+    ("counted(big, a) - big", "0"),
+    ("(big - a) * (a * (T)0.3) - ((T)0.3 * a) * (big - a)", "0"),
+    ("(a * LARGE * LARGE) * ((T)1 / LARGE)", "inf"),
+    ("(a / LARGE * LARGE) * LARGE == a * LARGE ? (T)1 : (T)0", "1"),
     ("compensated(big, a)", "8"),
     ("low_half(big - a)", "-1"),
 ];
@@ -44,6 +50,13 @@ fun compensated(big: T, small: T): T {
         sum = next;
     }
     return (sum - big) - excess;
+}
+
+fun counted(start: T, step: T): T {
+    for (let _step in 0..8) {
+        start += step;
+    }
+    return start;
 }
 
 // Veltkamp's split, which needs every use of the product to see it rounded.
@@ -71,16 +84,19 @@ async fun main(): Result<Unit, GpuError> {
 
 #[test]
 fn nothing_is_regrouped_or_folded_away() {
-    let programs = [("float16", 11), ("float", 24), ("double", 53)].map(|(ty, digits)| {
-        let statements = CASES.iter().enumerate().map(|(k, case)| format!("results[{k}] = {};\n", case.0));
-        let source = PROGRAM
-            .replace("STATEMENTS", &statements.collect::<String>())
-            .replace("COUNT", &CASES.len().to_string())
-            .replace("BIG", &format!("(T){}.0d", 1u64 << digits))
-            .replace('T', ty);
-        let expected: String = CASES.iter().map(|case| format!("// prints: {}\n", case.1)).collect();
-        let only = if ty == "double" { "// only: cpu vulkan cuda\n" } else { "" };
-        (ty.to_owned(), source + &expected + only)
-    });
+    let programs =
+        [("float16", 11, 8), ("float", 24, 64), ("double", 53, 512)].map(|(ty, digits, half_range)| {
+            let statements =
+                CASES.iter().enumerate().map(|(k, case)| format!("results[{k}] = {};\n", case.0));
+            let source = PROGRAM
+                .replace("STATEMENTS", &statements.collect::<String>())
+                .replace("COUNT", &CASES.len().to_string())
+                .replace("BIG", &format!("(T){}.0d", 1u64 << digits))
+                .replace("LARGE", &format!("(T){:e}d", 2f64.powi(half_range)))
+                .replace('T', ty);
+            let expected: String = CASES.iter().map(|case| format!("// prints: {}\n", case.1)).collect();
+            let only = if ty == "double" { "// only: cpu vulkan cuda\n" } else { "" };
+            (ty.to_owned(), source + &expected + only)
+        });
     for_each(programs, assert_prints_everywhere);
 }

@@ -1,7 +1,7 @@
 //! The WGSL, SPIR-V and reflection that `dreamc build` writes.
 
 use crate::support::{Scratch, compile, dream_files, for_each};
-use dreamc_plan::{Feature, Profile};
+use dreamc_plan::{Feature, Optimizer, Profile};
 use dreamc_targets::{Built, Format};
 use rspirv::binary::Disassemble;
 use std::io::Write;
@@ -87,6 +87,7 @@ fn tensor_hardware() -> Profile {
         subgroup_sizes: (32, 32),
         tile_side: Some(16),
         cooperative_vectors: true,
+        optimizer: Optimizer::Restrained,
         ..Profile::portable_vulkan()
     };
     profile.features.insert(Feature::FloatAtomics);

@@ -2,7 +2,7 @@
 
 use crate::workgroup::MOST_STATIC_BYTES;
 use dreamc_ir::Target;
-use dreamc_plan::{Feature, Limits, Profile, with_emulated};
+use dreamc_plan::{Feature, Limits, Optimizer, Profile, with_emulated};
 
 /// The lowest compute capability that the source is written for, as in `sm_70`.
 pub const OLDEST_ARCHITECTURE: u32 = 70;
@@ -40,7 +40,7 @@ pub fn device_profile(architecture: u32, workgroup_bytes: u64) -> Profile {
         features: with_emulated([Subgroups, Float16, Float64, Int64, FloatAtomics]),
         subgroup_sums: true,
         subgroup_sizes: (32, 32),
-        needs_shields: false,
+        optimizer: Optimizer::Faithful,
         tile_side: (architecture >= OLDEST_WITH_TILES).then_some(crate::tile::SIDE),
         warpgroups: architecture == WARPGROUP_ARCHITECTURE,
         limits: Limits { workgroup_bytes, ..LIMITS },

@@ -5,7 +5,7 @@ use crate::{Places, Settings};
 use dreamc_ir::{Effects, Function, Inst, Op, Region, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-pub(crate) fn remove_dead_code(function: &mut Function, settings: Settings) {
+pub fn remove_dead_code(function: &mut Function, settings: Settings) {
     let mut body = std::mem::take(&mut function.body);
     let places = Places::of(function, &body.insts);
     prune(function, &mut body, &places, |inst| {

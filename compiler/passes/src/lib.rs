@@ -20,7 +20,7 @@ mod unroll;
 mod workgroup_arrays;
 
 pub use buffer_choice::resolve_buffer_choices;
-pub use dead_code::{Liveness, prune};
+pub use dead_code::{Liveness, prune, remove_dead_code};
 pub use inline::inline_calls;
 pub use optimize::{Settings, optimize, optimize_with};
 pub use places::Places;

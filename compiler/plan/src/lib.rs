@@ -30,7 +30,7 @@ pub use plan::{
     ArgumentBlock, ArgumentField, ArgumentSpace, Arrangement, Binding, ENTRY_POINT, GridRule, Input, Pass,
     Plan, SPARE_BYTES, Scratch,
 };
-pub use profile::{Feature, Features, Limits, Profile, with_emulated};
+pub use profile::{Feature, Features, Limits, Optimizer, Profile, with_emulated};
 
 pub use regroup::GridKind;
 

@@ -58,6 +58,16 @@ pub struct Limits {
     pub immediate_bytes: u64,
 }
 
+/// How far the compiler that comes after ours strays from what its input says.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Optimizer {
+    Faithful,
+    /// A graphics driver's, which is told to keep the order of float arithmetic.
+    Restrained,
+    /// A graphics driver's, with no way to tell it so.
+    Free,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Profile {
     /// As reflection shows it.
@@ -74,8 +84,7 @@ pub struct Profile {
     /// Whether a subgroup's threads are the lanes of one processor thread, as in a software driver.
     /// They need not wait for each other, and lavapipe would take that for a wait of the workgroup.
     pub lockstep_subgroups: bool,
-    /// Whether a graphics driver compiles its code, and must be kept from seeing what it would get wrong.
-    pub needs_shields: bool,
+    pub optimizer: Optimizer,
     /// The side of the square F16 tiles that the hardware multiplies, with F16 and with F32 sums.
     pub tile_side: Option<u32>,
     /// Whether it has `VK_NV_cooperative_vector`.
@@ -99,7 +108,8 @@ const PORTABLE_LIMITS: Limits = Limits {
 };
 
 impl Profile {
-    /// For `dreamc build --target spirv`: any Vulkan 1.1 device with subgroup arithmetic.
+    /// For `dreamc build --target spirv`: any Vulkan 1.1 device with subgroup arithmetic. Its optimiser counts as
+    /// free, since the caller may take the naga module in place of the SPIR-V.
     pub fn portable_vulkan() -> Self {
         Self {
             name: "portable-vulkan".into(),
@@ -127,7 +137,7 @@ impl Profile {
             subgroup_sums: false,
             subgroup_sizes: (4, 128),
             lockstep_subgroups: false,
-            needs_shields: true,
+            optimizer: Optimizer::Free,
             tile_side: None,
             cooperative_vectors: false,
             warpgroups: false,

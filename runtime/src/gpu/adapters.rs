@@ -3,7 +3,7 @@
 use super::{WgpuDevice, vulkan};
 use crate::device::{BackendKind, DeviceInfo, DeviceKind, GpuError};
 use dreamc_ir::Target;
-use dreamc_plan::{Feature, Limits, Profile, with_emulated};
+use dreamc_plan::{Feature, Limits, Optimizer, Profile, with_emulated};
 use std::sync::LazyLock;
 use wgpu::{Backends, DeviceType, Features};
 
@@ -193,7 +193,7 @@ fn plan_for_another_api(profile: &mut Profile, api: &str) {
         }
         _ => return,
     }
-    profile.cooperative_vectors = false;
+    (profile.cooperative_vectors, profile.optimizer) = (false, Optimizer::Free);
 }
 
 fn is_apple_silicon(about: &wgpu::AdapterInfo) -> bool {
@@ -241,7 +241,11 @@ fn profile(
             false => (about.subgroup_min_size, about.subgroup_max_size),
         },
         lockstep_subgroups: about.device_type == DeviceType::Cpu,
-        needs_shields: true,
+        // Only our own SPIR-V says how to treat floats.
+        optimizer: match backend == BackendKind::Vulkan && features.contains(Features::PASSTHROUGH_SHADERS) {
+            true => Optimizer::Restrained,
+            false => Optimizer::Free,
+        },
         tile_side: None,
         cooperative_vectors: false,
         warpgroups: false,

@@ -1,28 +1,27 @@
 //! Joins a product and the one sum that uses it into a multiply-add. Back ends forbid the driver to do
 //! so, since it would regroup the rest of the arithmetic too.
 //!
-//! A product with another use stays as it is, so that all of its uses see one rounded value. F16s are
-//! never joined: each of their operations rounds.
+//! A product with another use stays as it is, so that all of its uses see one rounded value. So does a
+//! difference of two products, which must be zero when they are equal. F16s are never joined: each of
+//! their operations rounds.
 
 use dreamc_ir::{Binary, Builder, Function, Inst, Op, Scalar, Unary, Value};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
-#[derive(Clone)]
+#[derive(Clone, Copy)]
 struct Product {
     factors: [Value; 2],
     is_negated: bool,
-    /// The results of the instructions that compute it.
-    steps: Vec<Value>,
 }
 
 #[derive(Default)]
 struct Fuser {
     uses: FxHashMap<Value, u32>,
-    /// Those of the innermost loop that have one use.
-    products: FxHashMap<Value, Product>,
-    absorbed: FxHashSet<Value>,
+    /// Those of the innermost loop, and whether nothing but one instruction uses them.
+    products: FxHashMap<Value, (Product, bool)>,
 }
 
+/// It leaves the products behind, unused.
 pub(super) fn multiply_adds(function: &mut Function) {
     let mut fuser = Fuser::default();
     for inst in &function.body.insts {
@@ -48,38 +47,46 @@ impl Fuser {
                 self.products = outer;
             }
             b.span = inst.span;
-            self.fuse(b, &mut inst);
+            let scalar = inst.results.first().and_then(|&result| b.ty(result).as_scalar());
+            if matches!(scalar, Some(Scalar::F32 | Scalar::F64)) {
+                self.note_product(&inst);
+                self.fuse(b, &mut inst);
+            }
             b.push(inst);
         }
-        b.insts().retain(|inst| !inst.results.first().is_some_and(|result| self.absorbed.contains(result)));
     }
 
-    fn fuse(&mut self, b: &mut Builder, inst: &mut Inst) -> Option<()> {
-        let &result = inst.results.first()?;
-        b.ty(result).as_scalar().filter(|scalar| matches!(scalar, Scalar::F32 | Scalar::F64))?;
-        let mut product = match (&inst.op, &inst.args[..]) {
+    fn note_product(&mut self, inst: &Inst) {
+        let found = match (&inst.op, &inst.args[..]) {
             (Op::Binary(Binary::Multiply), &[x, y]) => {
-                Product { factors: [x, y], is_negated: false, steps: Vec::new() }
+                Some((Product { factors: [x, y], is_negated: false }, true))
             }
-            (Op::Unary(Unary::Negate), [x]) => {
-                let product = self.products.remove(x)?;
-                Product { is_negated: !product.is_negated, ..product }
-            }
-            (&Op::Binary(op @ (Binary::Add | Binary::Subtract)), terms) => {
-                let side = terms.iter().position(|term| self.products.contains_key(term))?;
-                let Product { factors: [x, y], is_negated, steps } = self.products.remove(&terms[side])?;
-                let is_subtracted = |side: usize| op == Binary::Subtract && side == 1;
-                let x = negated_if(b, is_negated != is_subtracted(side), x);
-                let other = negated_if(b, is_subtracted(1 - side), terms[1 - side]);
-                (inst.op, inst.args) = (Op::Fma, [x, y, other].into_iter().collect());
-                self.absorbed.extend(steps);
-                return None;
-            }
-            _ => return None,
+            (Op::Unary(Unary::Negate), &[x]) => self.product(x, true),
+            _ => None,
         };
-        product.steps.push(result);
-        self.products.extend((self.uses.get(&result) == Some(&1)).then_some((result, product)));
-        Some(())
+        if let Some((product, is_unshared)) = found {
+            let result = inst.results[0];
+            self.products.insert(result, (product, is_unshared && self.uses.get(&result) == Some(&1)));
+        }
+    }
+
+    fn product(&self, value: Value, is_negated: bool) -> Option<(Product, bool)> {
+        let &(product, is_unshared) = self.products.get(&value)?;
+        Some((Product { is_negated: product.is_negated != is_negated, ..product }, is_unshared))
+    }
+
+    fn fuse(&self, b: &mut Builder, inst: &mut Inst) {
+        let Op::Binary(op @ (Binary::Add | Binary::Subtract)) = inst.op else { return };
+        let terms = [(inst.args[0], false), (inst.args[1], op == Binary::Subtract)];
+        let (product, (other, is_subtracted)) = match terms.map(|term| self.product(term.0, term.1)) {
+            [Some((left, _)), Some((right, _))] if left.is_negated != right.is_negated => return,
+            [Some((left, true)), _] => (left, terms[1]),
+            [_, Some((right, true))] => (right, terms[0]),
+            _ => return,
+        };
+        let [x, y] = product.factors;
+        let args = [negated_if(b, product.is_negated, x), y, negated_if(b, is_subtracted, other)];
+        (inst.op, inst.args) = (Op::Fma, args.into_iter().collect());
     }
 }
 

@@ -19,9 +19,10 @@ mod subgroup;
 pub(crate) use bounds::guard_accesses;
 pub(crate) use simdgroup::{simdgroup_bytes, simdgroup_tiles};
 
-use crate::Profile;
 use crate::emit::{Emit, one, rewrite_all};
+use crate::{Optimizer, Profile};
 use dreamc_ir::{Barrier, Binary, Builder, Compare, Function, Inst, Op, Scalar, Target, Unary, Value};
+use dreamc_passes::Settings;
 
 pub(crate) fn arithmetic(b: &mut Builder, profile: &Profile) {
     // Only SPIR-V and CUDA have a minimum and a maximum that are sure to pass over NaN.
@@ -48,11 +49,12 @@ pub(crate) fn arithmetic(b: &mut Builder, profile: &Profile) {
 /// Keeps a driver's optimiser from changing what the shader means. It comes after our own, since it depends
 /// on which values are the same and on how often each is used.
 pub(crate) fn against_drivers(function: &mut Function, profile: &Profile) {
-    if profile.needs_shields {
-        shield::hide_cancellations(function);
+    if profile.optimizer != Optimizer::Faithful {
+        shield::hide_cancellations(function, profile.optimizer == Optimizer::Free);
         exits::hide_tests(function);
     }
     fuse::multiply_adds(function);
+    dreamc_passes::remove_dead_code(function, Settings::SHADER);
 }
 
 fn expand(b: &mut Builder, inst: &Inst) -> Option<Value> {
