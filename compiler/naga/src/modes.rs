@@ -45,7 +45,7 @@ pub(crate) fn declare(module: Module, modes: &ExecutionModes) -> Module {
 
 /// The plan has fused what may be fused. Anything more that a driver did would change results.
 pub(crate) fn forbid_regrouping(module: &mut Module) {
-    let arithmetic = [Op::FAdd, Op::FSub, Op::FMul, Op::FDiv, Op::FNegate];
+    let arithmetic = [Op::FAdd, Op::FSub, Op::FMul, Op::FDiv];
     let floats: Vec<u32> = module
         .types_global_values
         .iter()

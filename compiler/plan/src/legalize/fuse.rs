@@ -85,7 +85,8 @@ impl Fuser {
             _ => return,
         };
         let [x, y] = product.factors;
-        let args = [negated_if(b, product.is_negated, x), y, negated_if(b, is_subtracted, other)];
+        // A constant comes last, and takes a sign for nothing.
+        let args = [x, negated_if(b, product.is_negated, y), negated_if(b, is_subtracted, other)];
         (inst.op, inst.args) = (Op::Fma, args.into_iter().collect());
     }
 }
