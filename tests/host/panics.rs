@@ -128,7 +128,13 @@ fn a_closed_pipe_does_not_keep_a_program_from_saving() {
 #[test]
 fn only_a_code_of_zero_is_a_success() {
     for (code, status) in [(0, 0), (3, 3), (256, 255), (-512, 255), (i32::MIN, 255)] {
-        assert_eq!(run(&format!("fun main() {{ System.exit({code}); }}"), &[]).status, status, "{code}");
+        for source in [
+            format!("fun main() {{ System.exit({code}); }}"),
+            format!("fun main(): int {{ return {code}; }}"),
+            format!("async fun main(): int {{ return {code}; }}"),
+        ] {
+            assert_eq!(run(&source, &[]).status, status, "{source}");
+        }
     }
 }
 

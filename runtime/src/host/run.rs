@@ -50,7 +50,12 @@ pub fn run_main(module: Arc<Module>, sources: Arc<Sources>, options: RunOptions)
             (outcome, _) => outcome,
         };
         let status = outcome.unwrap_or_else(|stop| report(&stop, &session.host.sources));
-        if finish(&session) || status != 0 { status } else { 1 }
+        match (finish(&session), status) {
+            (is_clean, 0) => i32::from(!is_clean),
+            // Unix keeps only the lowest byte, which must not turn a failure into a success.
+            _ if status % 256 == 0 => 255,
+            _ => status,
+        }
     };
     spawn(run).map_or(1, |thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
 }

@@ -22,10 +22,7 @@ pub(super) fn register(registry: &mut Registry) {
     });
     registry.add("print_error", |_: &Host, text: String| output::print_error(&text));
     registry.add("read_line", |_: &Host| read_line());
-    registry.add("exit", |_: &Host, status: i32| {
-        // Unix keeps only the lowest byte, which must not turn a failure into a success.
-        Err::<(), _>(Stop::Exit(if status != 0 && status % 256 == 0 { 255 } else { status }))
-    });
+    registry.add("exit", |_: &Host, status: i32| Err::<(), _>(Stop::Exit(status)));
     registry.add("panic", |_: &Host, message: String| Err::<(), _>(Stop::panic(message)));
     registry.add("index_out_of_range", |_: &Host, index: i32, length: i32| {
         Err::<(), _>(faults::describe(&Fault::Index, [index, length, 0].map(|operand| operand as u64)))
