@@ -54,6 +54,11 @@ fn every_way_to_keep_skipping_fails() {
         (1, "true", NAN, "", "1 of its 1 steps"),
         (5, "true", "1e25f", "System.exit(0);", "too large for Adam"),
         (5, "true", "1.0f / 0.0f", "adam.skipped().await?;", "an infinity"),
+        (15, "step % 5 == 0", NAN, "", "3 of its 15 steps"),
+        (500, "step % 20 == 0", NAN, "", "25 of its 500 steps"),
+        (500, "step % 100 == 7", NAN, "", "5 of its 500 steps"),
+        (5000, "step % 5 == 0", NAN, "", "32 of its 160 steps"),
+        (500, "step % 5 == 0", NAN, "if System.args.length > 0 { adam.skipped().await?; }", "100 of its 500"),
         (100, "step > 90", NAN, "", "diverged"),
         (1000, "step % 2 == 0", NAN, "adam.skipped().await?;", "48 of its 96 steps"),
     ] {
@@ -63,11 +68,12 @@ fn every_way_to_keep_skipping_fails() {
 }
 
 #[test]
-fn rare_skips_are_no_error() {
+fn skips_that_are_rare_or_counted_are_no_error() {
     for (steps, is_bad, ending) in [
         (2, "step == 1", ""),
-        (300, "step % 10 == 9", ""),
-        (200, "step < 16", ""),
+        (20, "step % 10 == 5", ""),
+        (1000, "step % 250 == 9", ""),
+        (500, "step % 5 == 0", "adam.skipped().await?;"),
         (8, "step < 5", "adam.skipped().await?;"),
     ] {
         assert_eq!(train("cpu", steps, is_bad, NAN, AWAITED, ending).success(), "trained\n", "{is_bad}");

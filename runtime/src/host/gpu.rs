@@ -2,7 +2,7 @@
 //! error for `gpu_last_error`.
 
 use super::profile::Times;
-use super::skips::Watch;
+use super::skips::{NOTE_COUNTED, Watch};
 use super::{Host, Object, Registry, Stop, print_error};
 use crate::device::{BackendKind, Buffer, Device, GpuError, Launch, Request, Work, targeted_backends};
 use dreamc_ir::{LayerShape, Scalar, ShapeId};
@@ -222,9 +222,7 @@ fn register_optimizers(registry: &mut Registry) {
     registry.add("optimizer_add_group", |host: &Host, handle: Object, part: String| {
         watch(&handle).add_group(host, &part)
     });
-    registry.add("optimizer_note_counted", |_: &Host, handle: Object, skipped: i32| {
-        watch(&handle).note_counted(skipped)
-    });
+    registry.add(NOTE_COUNTED, |_: &Host, handle: Object, skipped: i32| watch(&handle).note_counted(skipped));
     registry.add("optimizer_record_step", |_: &Host, handle: Object, recording: Object| {
         if let Some(recording) = recording.as_native::<Recording>() {
             recording.steps.borrow_mut().push(watch(&handle).clone());
