@@ -6,7 +6,7 @@ use super::quotes::{first_cell, is_separator};
 use super::separator::{self, BLANKS};
 use crate::{Result, signature};
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
-use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use std::ops::Range;
 
 #[derive(Clone)]
@@ -39,13 +39,16 @@ pub(super) struct Grid {
     pub separator: Option<u8>,
     /// The last that is not blank, from which `skip_last` counts.
     pub last_line: usize,
+    /// `None` if the encoding is Unicode's, or was stated.
+    pub guessed_encoding: Option<&'static Encoding>,
     texts: csv::StringRecord,
     kinds: Vec<Kind>,
 }
 
 impl Grid {
     pub fn read(bytes: &[u8], options: &Options) -> Result<Self> {
-        let text = decode(bytes, options.encoding)?.replace("\r\n", "\n").replace('\r', "\n");
+        let (text, guessed_encoding) = decode(bytes, options.encoding)?;
+        let text = text.replace("\r\n", "\n").replace('\r', "\n");
         // DOS ended a file with this character.
         let mut lines = Vec::from_iter(text.trim_end_matches(['\x1a', '\n']).lines());
         while lines.pop_if(|line| line.trim().is_empty()).is_some() {}
@@ -69,7 +72,7 @@ impl Grid {
             None => separator::choose(&lines, options.decimal)?,
         };
         match Self::split(&lines.join("\n"), separator, options.comments != Some(false)) {
-            (grid, None) => Ok(Self { last_line, ..grid }),
+            (grid, None) => Ok(Self { last_line, guessed_encoding, ..grid }),
             (_, Some(line)) => Err(format!("line {line} opens a quote that is never closed")),
         }
     }
@@ -159,14 +162,16 @@ pub(super) fn comment(line: &str) -> Option<&str> {
     (rest.is_empty() || rest.starts_with(' ')).then(|| rest.trim())
 }
 
-fn decode(bytes: &[u8], stated: Option<&'static Encoding>) -> Result<String> {
+/// Also gives the encoding, if that is a guess.
+fn decode(bytes: &[u8], stated: Option<&'static Encoding>) -> Result<(String, Option<&'static Encoding>)> {
     if let Some(found) = signature::recognise(bytes) {
         return Err(format!("it is not a table: it is {found}"));
     }
     let (text, encoding, is_malformed) = stated.unwrap_or_else(|| guess_encoding(bytes)).decode(bytes);
     let Some(end) = text.find(|c| c == '\0' || is_malformed && c == char::REPLACEMENT_CHARACTER) else {
+        let is_guess = stated.is_none() && encoding.output_encoding() != UTF_8;
         // Each of several files that were joined may have brought a byte order mark.
-        return Ok(text.replace('\u{feff}', ""));
+        return Ok((text.replace('\u{feff}', ""), is_guess.then_some(encoding)));
     };
     let line = 1 + text[..end].matches('\n').count();
     Err(match text[end..].starts_with('\0') {
@@ -180,13 +185,12 @@ fn guess_encoding(bytes: &[u8]) -> &'static Encoding {
         // The detector knows no UTF-16.
         [1..=255, 0, _, 0, ..] => UTF_16LE,
         [0, 1..=255, 0, ..] => UTF_16BE,
+        _ if str::from_utf8(bytes).is_ok() => UTF_8,
         _ => {
-            // It is slow, and learns nothing from ASCII.
-            let lines = bytes.split_inclusive(|&byte| byte == b'\n').filter(|line| !line.is_ascii());
             let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
-            detector.feed(&Vec::from_iter(lines.take(10_000)).concat(), true);
-            // A western domain settles a near tie, as of a lone `£` or `µ`, for Windows-1252.
-            detector.guess(Some(b"uk"), Utf8Detection::Allow)
+            detector.feed(bytes, true);
+            // Its only way to prefer Windows-1252 is a western domain. Without one, `µm` is Big5 and `£` is `Ł`.
+            detector.guess(Some(b"uk"), Utf8Detection::Deny)
         }
     }
 }

@@ -6,9 +6,10 @@ use super::cell::Kind;
 use super::grid::{Grid, Row};
 use super::left_out::{empty_data, refuse_doubtful_comment};
 use super::lookalikes::{Heading, are_numbers_as_names, header_or_data, refuse_earlier_table};
-use super::units::are_units;
+use super::units::{Units, units_in};
 use crate::{Result, quoted};
 use std::collections::BTreeMap;
+use std::iter::successors;
 
 const SUMMARIES: [&str; 7] = ["total", "totals", "grand total", "sum", "mean", "average", "summe"];
 
@@ -104,36 +105,54 @@ fn find_header(grid: &Grid, rows: &[usize]) -> Result<(Vec<usize>, usize)> {
     let Some(mut last) = written.or_else(|| (0..sure).rfind(is_heading)) else {
         return without_header(grid, rows, sure, width, &number_columns).map(|start| (Vec::new(), start));
     };
-    let are_units = |row: usize| are_units(grid, &grid.rows[row], &number_columns, grid.rows.get(sure));
+    let units = |row: usize| units_in(grid, &grid.rows[row], &number_columns, grid.rows.get(sure));
+    let are_units = |row: usize| units(row) == Units::Yes;
+    let heading = |row: usize| Heading { grid, row: &grid.rows[row], numeric: &number_columns };
+    let above = |below: usize| (0..below).rfind(|row| is_heading(row) && grid.rows[*row].length() >= width);
     let mut first_data = sure;
-    loop {
-        let heading = Heading { grid, row: &grid.rows[last], numeric: &number_columns };
-        let has_no_gap = |row: usize| heading.row.line - grid.rows[row].line == last - row;
-        let names = (0..last).rfind(|row| is_heading(row) && grid.rows[*row].length() >= width);
-        let is_damaged = heading.has_only_damaged_numbers() || heading.has_only_gaps() && !are_units(last);
-        match names.filter(|&row| row + 1 == last || has_no_gap(row)) {
-            _ if heading.row.is_comment => break,
-            // The column that is read will name the damage.
-            Some(names) if is_damaged => (first_data, last) = (last, names),
-            names => {
-                let names = names
-                    .filter(|&row| has_no_gap(row) && !grid.rows[row].is_comment)
-                    .map(|row| &grid.rows[row]);
-                let data = grid.rows.get(sure).filter(|_| !are_units(last));
-                if data.is_some_and(|data| heading.may_be_data(data, names)) {
-                    return Err(header_or_data(heading.row, names));
-                }
-                break;
-            }
+    // The column that is read will name the damage.
+    while let Some(names) = above(last).filter(|&row| row + 1 == last || has_no_gap(grid, row, last))
+        && !grid.rows[last].is_comment
+        && (heading(last).has_only_damaged_numbers() || heading(last).has_only_gaps() && !are_units(last))
+    {
+        (first_data, last) = (last, names);
+    }
+    let straight_above = |below: &usize| {
+        above(*below).filter(|&row| has_no_gap(grid, row, *below) && !grid.rows[row].is_comment)
+    };
+    let stack = Vec::from_iter(successors(Some(last), straight_above));
+    // The row of names is the lowest that is not one of units.
+    let level = stack.iter().position(|&row| !are_units(row)).unwrap_or(stack.len() - 1);
+    let (named, higher) = (stack[level], &stack[level + 1..]);
+    if let Some(data) = grid.rows.get(sure).filter(|_| !grid.rows[named].is_comment && !are_units(named)) {
+        let rival = higher.iter().rfind(|&&row| heading(row).names_all(width));
+        let rival = rival.filter(|_| heading(named).has_labels_like(data));
+        if rival.is_some() || heading(named).may_be_data(data, !higher.is_empty()) {
+            return Err(header_or_data(
+                &grid.rows[named],
+                rival.or(higher.first()).map(|&row| &grid.rows[row]),
+            ));
         }
     }
     let is_alike = |row: &usize| is_heading(row) && grid.rows[*row].is_comment == grid.rows[last].is_comment;
     let mut headers = Vec::from_iter((0..=last).rev().take_while(is_alike).take(MOST_HEADER_ROWS));
-    refuse_earlier_table(grid, last + 1 - headers.len())?;
-    headers.sort_by_key(|&row| (grid.rows[row].length() < width, are_units(row)));
-    let is_unit_row = |row: &usize| !grid.has_number(&grid.rows[*row]) && are_units(*row);
-    let start = (last + 1..first_data).find(|row| !is_unit_row(row)).unwrap_or(first_data);
+    let top = headers.iter().rfind(|&&row| has_no_gap(grid, row, last));
+    refuse_earlier_table(grid, *top.unwrap_or(&last))?;
+    headers.sort_by_key(|&row| {
+        (level > 0 && row != named, grid.rows[row].length() < width, width > 1 && are_units(row))
+    });
+    let start = (last + 1..first_data).find(|&row| !are_units(row)).unwrap_or(first_data);
+    if start < first_data && units(start) == Units::Perhaps {
+        return Err(header_or_data(&grid.rows[start], Some(&grid.rows[named])));
+    }
     Ok((headers, start))
+}
+
+/// Whether no empty line parts two rows, other than those of a file that has one after every row.
+fn has_no_gap(grid: &Grid, upper: usize, lower: usize) -> bool {
+    let line = |row: usize| grid.rows[row].line;
+    let is_double_spaced = (lower + 1..grid.rows.len()).take(2).all(|row| line(row) == line(row - 1) + 2);
+    line(lower) - line(upper) <= (lower - upper) * (1 + usize::from(is_double_spaced))
 }
 
 /// The first row of data, if nothing before it could be a header with numbers in it.
@@ -150,10 +169,19 @@ fn without_header(
         let lacks_numbers = row.length() >= width && Heading { grid, row, numeric }.has_only_gaps();
         !has_words || lacks_numbers || grid.has_result(row) && row.filled >= width
     };
-    let start =
-        rows.iter().copied().find(|&row| row == sure || could_be_data(&grid.rows[row])).unwrap_or(rows[0]);
+    // Such as `Ann,2` straight above `Bo,4,5`.
+    let is_cut_short = |row: usize| {
+        let Row { filled, .. } = grid.rows[row];
+        filled < width
+            && grid.has_result(&grid.rows[row])
+            && sure < grid.rows.len()
+            && has_no_gap(grid, row, sure)
+            && Heading { grid, row: &grid.rows[row], numeric }.has_only_gaps()
+    };
+    let is_start = |&row: &usize| row == sure || could_be_data(&grid.rows[row]) || is_cut_short(row);
+    let start = rows.iter().copied().find(is_start).unwrap_or(rows[0]);
     let (first, rest) = (&grid.rows[start], || grid.rows[start + 1..].iter().filter(|row| !row.is_comment));
-    let is_mixed = start != sure && grid.kinds(first).contains(&Kind::Word);
+    let is_mixed = start != sure && !is_cut_short(start) && grid.kinds(first).contains(&Kind::Word);
     if is_mixed || rest().next().is_some() && are_numbers_as_names(grid, first, rest()) {
         return Err(header_or_data(first, None));
     }

@@ -4,6 +4,7 @@ use super::Options;
 use super::cell::Kind;
 use super::grid::{Grid, Row};
 use super::layout::Layout;
+use super::separator::BLANKS;
 use crate::Result;
 
 /// Refuses a comment that could be a row whose first cell starts with `#`.
@@ -20,13 +21,21 @@ pub(super) fn refuse_doubtful_comment(grid: &Grid, layout: &Layout) -> Result<()
     // Nothing but its place marks it as the header, so the line above might be that instead.
     let assumed =
         header.filter(|row| layout.columns > 1 && (grid.has_number(row) || !numeric.contains(&true)));
+    // Blanks cut any remark into cells.
+    let is_spaced = grid.separator == Some(BLANKS);
     for (line, text) in &grid.comments {
         let (cells, _) = Grid::split(text, grid.separator, false);
         let Some(row) = cells.rows.first() else { continue };
-        let has_shape = row.filled <= layout.columns && row.length() >= shortest;
+        let has_shape =
+            row.filled <= layout.columns && (row.length() >= shortest || cells.has_number(row) && !is_spaced);
         let suits = |(&is_numeric, &kind): (&bool, &Kind)| !is_numeric || kind != Kind::Word;
-        let may_be_data = header.is_none_or(|header| header.line < *line)
-            && numeric.iter().zip(cells.kinds(row)).all(suits);
+        let fits = |grid: &Grid, row: &Row| numeric.iter().zip(grid.kinds(row)).all(suits);
+        // Once rows of bare numbers have come, `# 3,4` is one that was put out of use. Before that it may be a rank.
+        let may_be_rank = layout.data.first().is_some_and(|first| *line < first.line)
+            && (grid.rows.binary_search_by_key(line, |row| row.line).map(|found| &grid.rows[found]))
+                .is_ok_and(|bare| grid.has_number(bare) && fits(grid, bare));
+        let may_be_data =
+            header.is_none_or(|header| header.line < *line) && (fits(&cells, row) || may_be_rank);
         if has_shape && (may_be_data || assumed.is_some_and(|header| header.line == line + 1)) {
             let choice = "pass `comments: Some(true)` for a comment, or `comments: Some(false)` for a row";
             return Err(format!("line {line} may be a comment or a row; {choice}"));

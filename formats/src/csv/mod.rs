@@ -104,7 +104,15 @@ impl Table {
                     "ask for a column by its index, or pass `header: Some(true)` if the first row is one";
                 format!("it has no header, so no column {}; {choice}", quoted(name))
             }
-            false => format!("it has no column {}, only {names}", quoted(name)),
+            false => {
+                let guess = self.grid.guessed_encoding.map_or(String::new(), |encoding| {
+                    format!(
+                        "; its text was taken for {}, so pass `encoding` if it is in another",
+                        encoding.name()
+                    )
+                });
+                format!("it has no column {}, only {names}{guess}", quoted(name))
+            }
         })
     }
 

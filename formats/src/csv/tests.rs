@@ -38,7 +38,7 @@ fn every_way_to_save_a_table_gives_the_same_numbers() {
         "time,y\n[s],m\n0.5,-2\n1.25,1234.5",
         "time,y\n-,kg\n0.5,-2\n1.25,1234.5",
         "time y\n---- ---\n0.5 -2\n1.25 1234.5",
-        "Group,Other\ntime,y\n0.5,-2\n1.25,1234.5",
+        "Group,Group\ntime,y\n0.5,-2\n1.25,1234.5",
         "# made by \"a script\n# time y\n0.5 -2\n# paused\n1.25 1234.5",
         "sep=:\ntime:y\n0.5:-2\n1.25:1234.5",
         "```csv\ntime,y\n0.5,-2\n1.25,1234.5\n```",
@@ -229,6 +229,67 @@ fn rows_that_look_like_something_else_are_data() {
     ] {
         assert_eq!(texts(text.as_bytes(), Options::default()).as_deref(), Ok(expected), "{text:?}");
     }
+}
+
+#[test]
+fn evident_units_and_notes_are_no_rows() {
+    for (text, expected) in [
+        ("v\nmV\n1\n2", "v: 1 2"),
+        ("t,strain,k\ns,1,1/s\n0,0.1,3", "t|strain|k: 0 0.1 3"),
+        ("U,I\nV,A\n1,2", "U|I: 1 2"),
+        ("p,a,c\nhPa,m/s^2,µg/m³\n1,2,3", "p|a|c: 1 2 3"),
+        ("t,T,n\ns,°C,widgets\n1,2,3", "t|T|n: 1 2 3"),
+        ("Place,,Time\nx,y,t\nm,m,s\n1,2,3", "x|y|t: 1 2 3"),
+        ("By,Ann\nSite,Oslo\nRate,1000\n\nx,y\n1,2", "x|y: 1 2"),
+        ("By:,Ann\nSite:,Oslo\nTool:,Saw\n\nx,y\n1,2", "x|y: 1 2"),
+        ("Rate,1000\n1,2,3\n5,9,2", "||: 1 2 3 5 9 2"),
+        ("5l,<5\n1,2", "5l|<5: 1 2"),
+        ("O2,2theta\n1,2", "O2|2theta: 1 2"),
+        ("100,200,300\n400,500,600", "||: 100 200 300 400 500 600"),
+    ] {
+        assert_eq!(read(text).as_deref(), Ok(expected), "{text:?}");
+    }
+}
+
+#[test]
+fn a_row_that_the_file_does_not_explain_is_refused() {
+    for (text, line, parameter) in [
+        ("Pb,Cd\nND,BDL\n1.2,0.3", 2, "header"),
+        ("Pb,Cd\n\nND,BDL\n\n1.2,0.3\n\n2.2,0.4", 3, "header"),
+        ("Pb,Cd\nppm,ppm\nND,BDL\n1.2,0.3", 3, "header"),
+        ("a,b,c\nND,ND,ND\nND,BDL,low\n1,2,3", 3, "header"),
+        ("temp\nfailed\n1\n2", 2, "header"),
+        ("name,size\nA,M\nB,10", 2, "header"),
+        ("name,size\nA,m\nB,10", 2, "header"),
+        ("t,strain\ns,1\n0,0.1\n1,0.2", 2, "header"),
+        ("2024-01-01,ERR\n2024-01-02,3", 1, "header"),
+        ("S9,ERR\nS10,3", 1, "header"),
+        ("1O.5\n11.5", 1, "header"),
+        ("<0.5\n11.5", 1, "header"),
+        ("country,2019,2020\nUK,1500,2500\nFR,2100,1900", 1, "header"),
+        ("sample,400,500,600\nA,812,340,455", 1, "header"),
+        ("400,500,600\n812,340,455\n120,950,700", 1, "header"),
+        ("Ann,2\nBob,4,5\nCy,7,8", 1, "skip_first"),
+        ("item,n,note\nnuts,3,x\n# of bolts,2", 3, "comments"),
+        ("# 1,5\n# 2,6\n3,7", 1, "comments"),
+        ("name,city\nAnn,Rome\nBob,Oslo\n\nt,v\n1,2\n3,4", 1, "skip_first"),
+        ("name,age\nAnn,30\nBob,40\n\nt,v\n1,2\n3,4\n5,6\n7,8", 1, "skip_first"),
+    ] {
+        let message = texts(text.as_bytes(), Options::default()).expect_err(text);
+        let is_named = message.starts_with(&format!("line {line} ")) && message.contains(parameter);
+        assert!(is_named, "{text:?}: {message}");
+    }
+}
+
+#[test]
+fn a_missing_column_names_an_encoding_that_was_guessed() {
+    let bytes = encoding_rs::SHIFT_JIS.encode("年,値\n1,2").0;
+    let message = shown(&bytes, Options::default(), &["年"]).unwrap_err();
+    assert!(message.ends_with("taken for windows-1252, so pass `encoding` if it is in another"), "{message}");
+    let stated = Options { encoding: Some(encoding_rs::SHIFT_JIS), ..Options::default() };
+    assert_eq!(shown(&bytes, stated, &["年"]), Ok("年: 1".into()));
+    let plain = shown("年,値\n1,2".as_bytes(), Options::default(), &["x"]);
+    assert!(!plain.unwrap_err().contains("encoding"));
 }
 
 #[test]
