@@ -42,6 +42,17 @@ fn a_fault_names_its_line_thread_and_value() {
 }
 
 #[test]
+fn an_integer_division_by_zero_is_a_fault() {
+    for quotient in ["7 / (i - 3)", "7 % (i - 3)", "7u / (uint)(i - 3)", "7L % (long)(i - 3)"] {
+        let said = checked("", &format!("out[i] = (float)({quotient});")).failure();
+        assert!(said.contains("division by zero, in thread (3, 0, 0)"), "{said}");
+    }
+    let guarded =
+        "for (let k in 0..i) { if i != 3 && 8 / (i - 3) > 0 { out[i] = (float)(k + 8 / (i - 3)); } }";
+    assert_eq!(checked("", guarded).success(), "8\n");
+}
+
+#[test]
 fn an_infinity_that_is_kept_is_traced_to_its_cause() {
     let faults = [
         "out[i] = GpuMath.exp(50.0f * xs[i]);",

@@ -73,6 +73,54 @@ fn a_false_assertion_fails_its_test_with_its_values() {
     }
 }
 
+/// Doubles that lie on and beside the edge of a tolerance, or that no `float` holds.
+const DOUBLES: [f64; 8] = [0.0, 0.3, 0.7, -1.0, 16777216.5, 1e-60, 1e60, f64::INFINITY];
+const INTS: [i32; 8] = [0, 1, -1, 16777216, 16777217, 1000000000, 1000000030, i32::MIN];
+const FLOATS: [f32; 8] = [-0.0, 0.3, 1.0, -1e-30, 1e-40, 16777216.0, f32::INFINITY, f32::NAN];
+
+/// Each thread's verdict is an error of its own, so each dispatch has one thread.
+#[test]
+fn approx_judges_as_float64_does() {
+    let literal =
+        |x: f64| format!("{x:?}d").replace("infd", "(1.0d / 0.0d)").replace("NaNd", "(0.0d / 0.0d)");
+    let mut operands = Vec::from_iter(DOUBLES.map(|x| (literal(x), x)));
+    operands.extend((0..8).map(|k| (format!("ns[{k}]"), f64::from(INTS[k]))));
+    operands.extend((0..8).map(|k| (format!("xs[{k}]"), f64::from(FLOATS[k]))));
+    let chosen = [
+        [12, 11, 1],
+        [13, 14, 2],
+        [18, 1, 2],
+        [18, 19, 18],
+        [17, 1, 5],
+        [12, 4, 2],
+        [20, 16, 0],
+        [22, 22, 3],
+    ];
+    let spread = (0..24).map(|k| [8 + k % 16, (7 * k + 3) % 24, (5 * k + 1) % 24]);
+    let cases = Vec::from_iter(chosen.into_iter().chain(spread).map(|case| case.map(|k| &operands[k])));
+    let floats = FLOATS.map(|x| format!("(float){}", literal(x.into()))).join(", ");
+    let mut source = "import system.gpu; import system.testing;\n".to_owned();
+    for (k, [(left, _), (right, _), (tolerance, _)]) in cases.iter().enumerate() {
+        source += &format!(
+            "@compute(1) fun probe{k}(ns: GpuBuffer<int>, xs: GpuBuffer<float>): void {{ Assert.approx({left}, {right}, {tolerance}); }}
+            @test async fun case{k}(): Result<Unit, GpuError> {{
+                let device = GpuDevice.create(GpuBackend.Auto).await?;
+                let (ns, xs) = (device.buffer_from({INTS:?})?, device.buffer_from([{floats}])?);
+                GpuShaders.probe{k}.dispatch(device, GpuDispatch.threads_1d(1), ns, xs).await?;
+            }}\n"
+        );
+    }
+    let scratch = Scratch::with_main(source);
+    for device in devices() {
+        let output = scratch.dreamc(&["test", "main.dream", "--device", device]);
+        for (k, case @ [(_, left), (_, right), (_, tolerance)]) in cases.iter().enumerate() {
+            let holds = left == right || (left - right).abs() <= *tolerance;
+            let fails = output.stderr.contains(&format!("of shader `probe{k}`"));
+            assert_eq!(fails, !holds, "{case:?} on {device}: {output:?}");
+        }
+    }
+}
+
 const WIDE: &str = "import system.gpu; import system.testing;
 @compute(1) fun probe(xs: GpuBuffer<double>, big: long): void { Assert.eq((xs[0], big), (0.1d, 0L)); }
 async fun main(): Result<Unit, GpuError> {

@@ -4,17 +4,14 @@
 //! message needs to a *report*, a buffer of I32 that becomes the shader's last parameter. The code
 //! that makes the message becomes a host function, which the runtime calls after the dispatch.
 
+use crate::closeness::is_within;
 use dreamc_diagnostics::Origin;
 use dreamc_ir::{
-    Assertion, AtomicOp, Axis, Binary, Builder, Builtin, Compare, Constant, Function, Inst, Item, Module, Op,
-    Placement, Scalar, ShaderParam, ShaderParamKind, Shape, Substitution, Type, Unary, Value, any_inst,
-    rewrite_function, walk,
+    Assertion, AssertionKind, AtomicOp, Axis, Binary, Builder, Builtin, Compare, Constant, Function, Inst,
+    Item, Module, Op, Placement, Scalar, ShaderParam, ShaderParamKind, Shape, Substitution, Type, Unary,
+    Value, any_inst, rewrite_function, walk,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
-
-/// What the other members of `Assert` come down to. The first always fails.
-const FAIL: &str = "Assert.fail";
-const WITHIN: &str = "Assert.within";
 
 /// Visits each branch on `Op::Debugging`, and gives it the condition that `visit` returns, if any.
 fn settle_branches(function: &mut Function, mut visit: impl FnMut(&[Inst]) -> Option<bool>) {
@@ -42,8 +39,7 @@ pub(crate) fn drop_printing(module: &Module, function: &mut Function) {
 pub(crate) fn expose_conditions(module: &Module, function: &mut Function) -> bool {
     let mut found = false;
     settle_branches(function, |insts| {
-        let has_condition =
-            |inst: &Inst| module.assertion(inst).is_some_and(|name| name != FAIL && name != WITHIN);
+        let has_condition = |inst: &Inst| module.assertion(inst) == Some(AssertionKind::Condition);
         any_inst(insts, has_condition).then(|| found = true).map(|()| true)
     });
     found
@@ -89,10 +85,17 @@ struct Reporter<'a> {
 impl Reporter<'_> {
     fn failure(&mut self, b: &mut Builder, insts: &[Inst]) {
         let on_host = read_on_device(b, insts);
-        let fails = match on_host.iter().find(|inst| self.module.assertion(inst) == Some(WITHIN)) {
-            Some(call) => self.is_apart(b, &call.args),
-            None => b.bool(true),
-        };
+        let fails =
+            match on_host.iter().find(|inst| self.module.assertion(inst) == Some(AssertionKind::Closeness)) {
+                Some(call) => {
+                    let holds = is_within(
+                        b,
+                        [0, 1, 2].map(|k| *self.widened.get(&call.args[k]).unwrap_or(&call.args[k])),
+                    );
+                    b.unary(Unary::Not, holds)
+                }
+                None => b.bool(true),
+            };
         let inputs = inputs(b, &on_host);
         let sources: Vec<_> = inputs.iter().map(|input| *self.widened.get(input).unwrap_or(input)).collect();
         let words: Option<u32> = sources.iter().map(|&source| words(b.ty(source))).sum();
@@ -115,20 +118,6 @@ impl Reporter<'_> {
                 self.write(b, [number].into_iter().chain(thread).chain(values));
             });
         });
-    }
-
-    /// Whether `Assert.within` fails. It compares in F32, unless the shader has computed an operand in F64.
-    fn is_apart(&self, b: &mut Builder, operands: &[Value]) -> Value {
-        let operands = [0, 1, 2].map(|k| *self.widened.get(&operands[k]).unwrap_or(&operands[k]));
-        let is_wide = |&value: &Value| b.constant(value).is_none() && b.ty(value).item().bytes() == 8;
-        let scalar = if operands.iter().any(is_wide) { Scalar::F64 } else { Scalar::F32 };
-        let [left, right, tolerance] = operands.map(|operand| b.convert(operand, scalar));
-        let gap = b.binary(Binary::Subtract, left, right);
-        let distance = b.unary(Unary::Abs, gap);
-        let (is_equal, is_near) =
-            (b.compare(Compare::Equal, left, right), b.compare(Compare::LessEqual, distance, tolerance));
-        let holds = b.binary(Binary::Or, is_equal, is_near);
-        b.unary(Unary::Not, holds)
     }
 
     /// Writes `values`, each a scalar or a place, after the report's first word.

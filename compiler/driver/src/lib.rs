@@ -4,6 +4,7 @@
 //! diagnostics back. A stage runs only if those before it found no error.
 
 mod assertions;
+mod closeness;
 mod decode;
 mod explain;
 mod homes;

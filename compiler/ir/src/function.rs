@@ -1,6 +1,6 @@
 //! Functions, their regions and instructions, and the values that they define.
 
-use crate::{Constant, Differentiability, FunctionId, Op, Type};
+use crate::{AssertionKind, Constant, Differentiability, FunctionId, Op, Type};
 use dreamc_diagnostics::{Origin, Span};
 use la_arena::{Arena, Idx};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -42,6 +42,7 @@ pub struct Function {
     pub span: Span,
     pub origin: Origin,
     pub differentiability: Differentiability,
+    pub assertion: Option<AssertionKind>,
     /// Its parameters are the function's, and it yields the function's results.
     pub body: Region,
     values: Arena<ValueData>,
@@ -55,6 +56,7 @@ impl Function {
             span,
             origin,
             differentiability: Differentiability::Unmarked,
+            assertion: None,
             body: Region::default(),
             values: Arena::new(),
             constants: FxHashMap::default(),
@@ -64,7 +66,11 @@ impl Function {
     /// A function with the same name and marks, but no parameters, values or instructions.
     pub fn emptied(&self) -> Self {
         let differentiability = self.differentiability.clone();
-        Self { differentiability, ..Self::new(self.name.clone(), self.span, self.origin) }
+        Self {
+            differentiability,
+            assertion: self.assertion,
+            ..Self::new(self.name.clone(), self.span, self.origin)
+        }
     }
 
     /// A value that an instruction or a region's parameter list has yet to define.

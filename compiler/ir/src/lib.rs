@@ -54,8 +54,8 @@ pub use function::{
 };
 pub use layout::{Dimension, HeapField, HeapLayout, Leaf, Packing, Shape};
 pub use module::{
-    Assertion, Derivatives, Differentiability, FunctionId, Global, GlobalId, HeapLayoutId, Module,
-    ReadonlyParam, Role, Shader, ShaderParam, ShaderParamKind, ShapeId, Target,
+    Assertion, AssertionKind, Derivatives, Differentiability, FunctionId, Global, GlobalId, HeapLayoutId,
+    Module, ReadonlyParam, Role, Shader, ShaderParam, ShaderParamKind, ShapeId, Target,
 };
 pub use op::{AtomicOp, Axis, Barrier, Builtin, Differentiation, Label, Mode, Op, SubgroupOp};
 pub use primitive::{Binary, Compare, Unary};

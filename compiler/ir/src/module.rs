@@ -44,6 +44,17 @@ pub struct ReadonlyParam {
     pub span: Span,
 }
 
+/// What the library's attribute `@assertion` says of a function.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AssertionKind {
+    /// Ordinary code, which comes down to calls of the other kinds.
+    Condition,
+    /// `(left, right, tolerance)`, all F64: fails unless the two are equal, or differ by at most the tolerance.
+    Closeness,
+    /// Always fails.
+    Failure,
+}
+
 /// An assertion that can fail in a shader, whose last parameter is then a *report*: a buffer of zeros.
 /// The first thread to fail fills it with 1, the assertion's position, its global id, and values.
 #[derive(Clone, Debug)]
@@ -97,11 +108,10 @@ impl Module {
         self.functions[shader.function].origin == Origin::User
     }
 
-    /// The member of the library's `Assert` that `inst` calls, if any.
-    pub fn assertion(&self, inst: &Inst) -> Option<&str> {
+    /// The kind of assertion that `inst` calls, if any.
+    pub fn assertion(&self, inst: &Inst) -> Option<AssertionKind> {
         let Op::Call(callee) = inst.op else { return None };
-        let Function { name, origin, .. } = &self.functions[callee];
-        (*origin == Origin::Library && name.starts_with("Assert.")).then_some(name)
+        self.functions[callee].assertion
     }
 
     /// Whether its last parameter is the report of an [`Assertion`].

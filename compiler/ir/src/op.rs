@@ -65,8 +65,9 @@ pub enum Op {
     /// `GpuDiff.detach`, where anything may be called; `Unary::Detach` is what drops derivatives.
     /// Gone once differentiable functions are checked.
     Detached,
-    /// `() -> Bool`: true on the host and under `--checked`, false on a device. Printing and
-    /// assertions, with their arguments, stand under an `If` on it.
+    /// `() -> Bool`: printing and assertions, with their arguments, stand under an `If` on it. It is true on
+    /// the host and under `--checked`. In any other shader it is false for printing, and an assertion becomes
+    /// a test that writes a report, unless the shader is exported or the library's. Gone before planning.
     Debugging,
     /// `() -> Bool`: true in host code, false in a shader, also under `--checked`. The first region of
     /// an `If` on it may use host-only operations in any function.

@@ -60,6 +60,7 @@ impl<'l, 'p> Lowering<'l, 'p> {
     pub fn function(whole: &'l mut ProgramLowering<'p>, instance: &Instance) -> ir::Function {
         let function = &whole.program.functions[instance.function];
         let mut this = Self::new(whole, ir::Function::new(&function.name, function.span, function.origin));
+        this.b.assertion = function.assertion;
         // The function as it was declared is the one to check. With routes, it is judged as part of its caller.
         let is_inferred = !instance.routes.is_empty()
             && matches!(function.differentiability, Differentiability::Marked { .. });

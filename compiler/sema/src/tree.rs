@@ -2,7 +2,7 @@
 
 use crate::types::{Type, Types};
 use dreamc_diagnostics::{Origin, Span};
-use dreamc_ir::{AtomicOp, Builtin, Compare, Constant, LayerShape, Mode, Op, Target};
+use dreamc_ir::{AssertionKind, AtomicOp, Builtin, Compare, Constant, LayerShape, Mode, Op, Target};
 use la_arena::{Arena, Idx};
 
 pub type FunctionId = Idx<Function>;
@@ -37,6 +37,7 @@ pub struct Function {
     pub captures: Option<Vec<LocalId>>,
     pub body: Expr,
     pub differentiability: Differentiability,
+    pub assertion: Option<AssertionKind>,
     /// Whether a call may change a global, the heap or a captured variable.
     pub writes_outside: bool,
     /// Whether device memory may change during a call: by its own writes, or by other threads' at a barrier.

@@ -209,7 +209,8 @@ impl Translator<'_> {
         }
         let ty = register_type(scalar);
         let mut awkward = self.builder.ins().icmp_imm_u(IntCC::Equal, y, 0);
-        if self.kernel.is_none() {
+        // Host code and checked kernels can stop.
+        if self.environment.linker.is_some() {
             self.require(y, Fault::DivisionByZero, &[]);
             awkward = self.integer(types::I8, 0);
         }

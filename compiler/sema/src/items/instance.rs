@@ -6,6 +6,7 @@ use crate::checker::{Checker, Site, error};
 use crate::tree::{Differentiability, Function, LocalId, LocalKind};
 use crate::{codes, limits};
 use dreamc_diagnostics::Origin;
+use dreamc_ir::AssertionKind;
 
 #[derive(Clone)]
 pub(crate) struct Signature {
@@ -221,6 +222,14 @@ impl<'a> Checker<'a> {
             Origin::User if declaration.role != Role::Constructor => Differentiability::Unmarked,
             _ => Differentiability::Inferred,
         };
+        let assertion =
+            text_argument(declaration.attributes, "assertion").filter(|_| origin == Origin::Library);
+        function.assertion = assertion.map(|kind| match kind {
+            "condition" => AssertionKind::Condition,
+            "closeness" => AssertionKind::Closeness,
+            "failure" => AssertionKind::Failure,
+            _ => unreachable!("the library has an assertion of the unknown kind `{kind}`"),
+        });
         id
     }
 
@@ -241,6 +250,7 @@ impl<'a> Checker<'a> {
             captures: None,
             body: Expr::nothing(span),
             differentiability: Differentiability::Inferred,
+            assertion: None,
             writes_outside: false,
             changes_buffers: false,
         })
