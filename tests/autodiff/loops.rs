@@ -2,7 +2,7 @@
 
 use super::dual::Dual;
 use crate::conformance::gradient_program;
-use crate::support::assert_prints_everywhere;
+use crate::support::{assert_prints, assert_prints_everywhere};
 
 /// `body` is that of `f(a, b, n)`, and `twin` is the same function. It is checked for each of `counts`.
 fn check(
@@ -237,4 +237,36 @@ fn dense_layers_too_wide_to_unroll() {
         let x = (0..n).fold([a; 40], layer);
         x[3] * x[17]
     });
+}
+
+#[test]
+fn too_many_steps_make_a_shaders_gradient_nan() {
+    let source = "import system.gpu;
+
+@differentiable
+fun f(x: float, stop: uint): float {
+    let sums: [float; 100] = [0.0f; 100];
+    let i = 0u;
+    while i != stop { sums[(int)(i & 63u)] += x; i++; }
+    return sums[5];
+}
+
+@compute(1)
+fun slope(out: GpuBuffer<float>, stop: uint): void {
+    let x = GpuDiffPair(1.0f);
+    GpuDiff.backward(f, ref x, stop, 1.0f);
+    out[0] = x.derivative();
+}
+
+async fun main(): Result<Unit, GpuError> {
+    let device = GpuDevice.create(GpuBackend.Cpu).await?;
+    let out = device.buffer_alloc<float>(1)?;
+    for (let stop in [640u, 2147483700u]) {
+        GpuShaders.slope.dispatch(device, GpuDispatch.threads_1d(1), out, stop).await?;
+        System.println(out.read().await?[0]);
+    }
+    // prints: 10
+    // prints: nan
+}";
+    assert_prints(source, "cpu");
 }

@@ -12,7 +12,8 @@ use crate::subject::Subject;
 use dreamc_diagnostics::Diagnostic;
 use dreamc_ir::{Binary, Function, Inst, Op, Type, Value, any_inst, walk};
 use dreamc_passes::weight;
-use rustc_hash::FxHashSet;
+use indexmap::IndexSet;
+use rustc_hash::{FxBuildHasher, FxHashSet};
 
 /// The checkpoints of all of a function's loops, if their states are small.
 const CHECKPOINT_BYTES: u64 = 3072;
@@ -131,6 +132,7 @@ impl Sweep<'_> {
             copies
                 .extend(step.overwritten_arrays.iter().map(|&array| (array, snapshot(sweep.builder, array))));
         }));
+        let arrays = self.outer_shadows(&inst);
         let schedule = Schedule {
             looping: &inst,
             exits: exits.as_ref(),
@@ -138,6 +140,7 @@ impl Sweep<'_> {
             step: &step,
             copies,
             adjoints: carried.iter().map(|carried| carried.2).collect(),
+            sums: sums.iter().map(|&(_, sum)| sum).chain(arrays).collect(),
         };
         forward.extend(schedule.emit(self.builder, report.strategy));
         self.reports.push(report);
@@ -148,6 +151,14 @@ impl Sweep<'_> {
             self.accumulate(adjoints, value, adjoint);
         }
         Ok(forward)
+    }
+
+    /// The shadows of the active arrays that a loop uses and does not declare.
+    fn outer_shadows(&mut self, inst: &Inst) -> Vec<Value> {
+        let mut used = IndexSet::<Value, FxBuildHasher>::default();
+        inst.for_each_use(&mut |value| used.extend(self.builder.ty(value).as_place().map(|_| value)));
+        inst.for_each_definition(&mut |value| _ = used.swap_remove(&value));
+        used.into_iter().filter_map(|array| self.shadow(array)).collect()
     }
 
     fn replay_of(&mut self, inst: &Inst, exits: Option<&Exits>, written: FxHashSet<Area>) -> Replay {

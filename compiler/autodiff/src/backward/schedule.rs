@@ -5,7 +5,7 @@ use super::exits::Exits;
 use super::replay::{after_each_definition, instantiate};
 use super::step::{Replay, Step};
 use crate::report::Strategy;
-use dreamc_ir::{Binary, Builder, Compare, Inst, Op, Region, Substitution, Type, Value};
+use dreamc_ir::{Binary, Builder, Compare, Inst, Item, Op, Region, Substitution, Type, Value};
 
 /// With fewer slots than this, a loop of unknown length keeps all of them for the reverse sweep.
 const ROOMY_SLOTS: u32 = 32;
@@ -19,6 +19,8 @@ pub(super) struct Schedule<'a> {
     pub copies: Vec<(Value, Value)>,
     /// The variables that hold the adjoints of the carried values.
     pub adjoints: Vec<Value>,
+    /// The other places that the reversed steps add gradients to.
+    pub sums: Vec<Value>,
 }
 
 /// For each taped value, an array with a cell for each step.
@@ -126,14 +128,16 @@ impl Schedule<'_> {
         let (next, one) = (builder.binary_with(Binary::Add, count, 1.0), builder.i32(1));
         builder.check_steps(next);
         let is_lost = builder.compare_with(Compare::Equal, count, i32::MAX.into());
-        for &variable in &self.adjoints {
-            let adjoint = builder.get(variable);
-            if builder.ty(adjoint).as_scalar().is_some() {
-                let nan = builder.number_like(adjoint, f64::NAN);
-                let adjoint = builder.select(is_lost, nan, adjoint);
-                builder.set(variable, adjoint);
+        let sums = self.adjoints.iter().chain(&self.sums);
+        let sums = sums.filter(|&&sum| matches!(builder.ty(sum).item(), Item::Scalar(_)));
+        let sums: Vec<Value> = sums.copied().collect();
+        builder.when(is_lost, |builder| {
+            for sum in sums {
+                let like = builder.zero(builder.ty(sum).item());
+                let nan = builder.number_like(like, f64::NAN);
+                builder.fill(sum, nan);
             }
-        }
+        });
         builder.select(is_lost, one, count)
     }
 
