@@ -1,6 +1,6 @@
 //! Each way in which a gradient would be lost.
 
-use crate::support::diagnostics;
+use crate::support::{assert_refused, diagnostics};
 
 fn refusal(source: &str) -> String {
     diagnostics(&format!("import system;\nimport system.gpu;\n{source}"))
@@ -167,4 +167,88 @@ fun gradient(@readonly splats: GpuBuffer<Splat>, slopes: GpuBuffer<Splat>): void
     GpuDiff.backward(f, ref pair, 1.0f);
 }"
     ));
+}
+
+#[test]
+fn floats_from_bits_and_text() {
+    assert_refused(
+        "import system.gpu;
+
+@differentiable
+fun inverse_root(x: float): float {
+    return GpuMath.bits_to_float(0x5f3759dfu - (GpuMath.float_to_bits(x) >> 1)); // error: bits or text
+}
+
+@differentiable
+fun logarithm(x: float): float {
+    return (float)GpuMath.bit_cast<int, float>(x) / 8388608.0f - 127.0f; // error: bits or text
+}
+
+@differentiable
+fun repacked(x: float16, y: float16, n: int): float16 {
+    let words: [uint; 40] = [0u; 40];
+    for (let i in 0..n) { words[i] = GpuMath.bit_cast<uint, (float16, float16)>((x, y)); }
+    return GpuMath.bit_cast<[float16; 2], uint>(words[n / 2])[1]; // error: bits or text
+}
+
+@differentiable
+fun reread(x: float): float {
+    return float.parse($\"{x}\").unwrap(); // error: bits or text
+}",
+    );
+}
+
+#[test]
+fn bits_that_another_function_decodes() {
+    insta::assert_snapshot!(refusal(
+        "@differentiable
+fun pack(x: float): uint {
+    return GpuMath.float_to_bits(x);
+}
+
+@differentiable
+fun f(x: float): float {
+    return GpuMath.bits_to_float(pack(x) & 0x7fffffffu);
+}
+
+fun main(): void {
+    System.println(GpuDiff.forward(f, GpuDiffPair(1.0f, 1.0f)).derivative());
+}"
+    ));
+}
+
+const CURVATURE_OF_F: &str = "
+@differentiable
+fun slope(x: float): float {
+    return GpuDiff.forward(f, GpuDiffPair(x, 1.0f)).derivative();
+}
+
+fun main(): void {
+    System.println(GpuDiff.forward(slope, GpuDiffPair(0.0f, 1.0f)).derivative());
+}";
+
+#[test]
+fn curvature_of_a_length_beside_a_side_effect() {
+    let function = "let calls = 0;
+
+@differentiable
+fun f(x: float): float {
+    calls++;
+    return GpuMath.abs(x) * GpuMath.abs(x);
+}";
+    insta::assert_snapshot!(refusal(&format!("{function}{CURVATURE_OF_F}")));
+}
+
+#[test]
+fn curvature_of_a_length_in_a_recursive_function() {
+    let function = "@differentiable
+fun total(x: float, n: int): float {
+    return n == 0 ? 0.0f : GpuMath.abs(x) + total(x, n - 1);
+}
+
+@differentiable
+fun f(x: float): float {
+    return GpuMath.pow(total(x, 2), 2.0f);
+}";
+    insta::assert_snapshot!(refusal(&format!("{function}{CURVATURE_OF_F}")));
 }

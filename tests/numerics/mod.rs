@@ -4,6 +4,7 @@ mod builtins;
 mod extremes;
 mod generator;
 mod harness;
+mod kinks;
 mod random_programs;
 
 use crate::support::{assert_prints_everywhere, dream_files, for_each};

@@ -96,7 +96,10 @@ impl Flow {
     }
 }
 
-fn closure(edges: impl Iterator<Item = (Value, Value)>, seeds: impl IntoIterator<Item = Value>) -> ValueSet {
+pub(crate) fn closure(
+    edges: impl Iterator<Item = (Value, Value)>,
+    seeds: impl IntoIterator<Item = Value>,
+) -> ValueSet {
     let mut successors: FxHashMap<Value, Vec<Value>> = FxHashMap::default();
     edges.for_each(|(from, to)| successors.entry(from).or_default().push(to));
     let mut found = ValueSet::default();

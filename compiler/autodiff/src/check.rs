@@ -39,9 +39,12 @@ fn check_function(module: &Module, function: &Function, roles: &[Role], found: &
     optimize_with(module, &mut function, Settings { unrolled_size: 0, ..Settings::HOST });
     let places = Places::of(&function, &function.body.insts);
     let inputs = function.body.params.iter().zip(roles).filter(|(_, role)| **role == Role::Input);
-    let varied = Flow::of(module, &function, &places).varied(inputs.map(|(&param, _)| param));
+    let flow = Flow::of(module, &function, &places);
+    let varied = flow.varied(inputs.map(|(&param, _)| param));
     let losses = Losses { module, function: &function, places: &places, varied: &varied };
     for_each_differentiated(&function.body.insts, &mut |inst| found.extend(losses.as_written(inst)));
+    let outputs = function.body.params.iter().filter(|&&param| function.ty(param).as_place().is_some());
+    found.extend(losses.through_encodings(&flow.useful(outputs.chain(&function.body.yields).copied())));
 }
 
 /// Visits the instructions outside `detach`, printing and assertions.
@@ -74,7 +77,7 @@ impl Losses<'_> {
         self.varied.contains(&if is_place { self.places.root(value) } else { value })
     }
 
-    fn takes_derivative(&self, inst: &Inst) -> bool {
+    pub(crate) fn takes_derivative(&self, inst: &Inst) -> bool {
         inst.args.iter().any(|&arg| self.varies(arg))
     }
 

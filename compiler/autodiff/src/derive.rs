@@ -5,11 +5,11 @@ use crate::report::Report;
 use crate::{backward, codes, forward, kinks, prepare};
 use dreamc_diagnostics::Diagnostic;
 use dreamc_ir::{
-    Builder, Differentiability, Differentiation, Function, FunctionId, Inst, Mode, Module, Op, Type,
+    Builder, Differentiability, Differentiation, Function, FunctionId, Inst, Mode, Module, Op, Role, Type,
     any_inst, used_values, walk,
 };
 use dreamc_passes::{Settings, hoist_workgroup_arrays, inline_calls, optimize_with, resolve_buffer_choices};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 /// Far more than fits any device; it stops a function that differentiates itself.
 const MAX_ORDER: usize = 16;
@@ -31,6 +31,16 @@ impl Request {
     pub fn is_nested(&self) -> bool {
         self.outer_orders > 0
     }
+
+    /// For each of the function's own parameters, the type of its derivative.
+    pub fn shadow_types(&self, function: &Function) -> impl Iterator<Item = Type> {
+        let mut shadows = self.shadows.iter().map(|&(ty, _)| ty);
+        let is_forward = self.differentiation.mode == Mode::Forward;
+        function.param_types().zip(&self.differentiation.roles).map(move |(ty, &role)| {
+            let has_shadow = role != Role::Constant && (is_forward || !ty.is_float());
+            has_shadow.then(|| shadows.next()).flatten().unwrap_or(ty)
+        })
+    }
 }
 
 #[derive(Default)]
@@ -38,6 +48,8 @@ pub struct Differentiator {
     derived: FxHashMap<Request, FunctionId>,
     /// For a function with a custom derivative, the same function without it.
     plain_twins: FxHashMap<FunctionId, FunctionId>,
+    /// The functions that `kinks` made, whose lengths are taken care of.
+    one_sided: FxHashSet<FunctionId>,
     /// How many derivatives are being made, each for the one before.
     order: usize,
     /// One for each backward pass that was made.
@@ -86,18 +98,13 @@ impl Differentiator {
         if let Some(&known) = self.derived.get(&request) {
             return Ok(known);
         }
-        self.order += 1;
-        let prepared = self.prepared(module, &request.differentiation, site);
-        self.order -= 1;
-        let mut function = prepared?;
-        if request.is_nested() && kinks::restore_curvature(module, &mut function, request.outer_orders) {
-            optimize_with(module, &mut function, Settings::DIFFERENTIABLE);
-        }
+        let mut function = self.prepared(module, &request.differentiation, site, &[])?;
+        let one_sided = self.watch_for_kinks(module, &mut function, &request, site)?;
         let settings = if request.is_nested() { Settings::HOST } else { Settings::DIFFERENTIABLE };
         match request.differentiation.mode {
             Mode::Forward => {
-                self.make_plain_twins(module, &function);
-                forward::derive(module, &mut function, &request, &self.plain_twins)?;
+                let plain_twins = self.plain_twins(module, &function);
+                forward::derive(module, &mut function, &request, plain_twins)?;
                 optimize_with(module, &mut function, settings);
                 function.name += ".forward";
             }
@@ -111,25 +118,57 @@ impl Differentiator {
                 function.name += ".backward";
             }
         }
+        if let Some(one_sided) = one_sided {
+            kinks::hand_over(module, &mut function, &request, one_sided);
+        }
         function.differentiability = Differentiability::Inferred;
         let derived = module.functions.alloc(function);
         self.derived.insert(request, derived);
         Ok(derived)
     }
 
-    /// The function, with all inlined that can be, and with no request left in it.
-    fn prepared(
+    /// If a further derivative will pass through a length in `function`, gives its one-sided version.
+    fn watch_for_kinks(
+        &mut self,
+        module: &mut Module,
+        function: &mut Function,
+        request: &Request,
+        site: &Inst,
+    ) -> Result<Option<FunctionId>, Diagnostic> {
+        if !request.is_nested() || self.one_sided.contains(&request.differentiation.function) {
+            return Ok(None);
+        }
+        kinks::check_recursion(module, function, &request.differentiation.roles)?;
+        let lengths = kinks::lengths(module, function, &request.differentiation.roles);
+        if lengths.is_empty() {
+            return Ok(None);
+        }
+        let one_sided = self.one_sided(module, function, request, site)?;
+        self.one_sided.insert(one_sided);
+        kinks::watch_for_zeros(function, &lengths);
+        optimize_with(module, function, Settings::DIFFERENTIABLE);
+        Ok(Some(one_sided))
+    }
+
+    /// The function, with all inlined that can be but `kept`, and with no request left in it.
+    pub(crate) fn prepared(
         &mut self,
         module: &mut Module,
         wanted: &Differentiation,
         site: &Inst,
+        kept: &[FunctionId],
     ) -> Result<Function, Diagnostic> {
         let mut function = caller_of(module, wanted.function);
-        for _ in self.order..MAX_ORDER {
-            inline_calls(module, &mut function, |callee| !has_custom_derivative(&module.functions[callee]))?;
+        for _ in self.order + 1..MAX_ORDER {
+            let is_inlined =
+                |callee| !has_custom_derivative(&module.functions[callee]) && !kept.contains(&callee);
+            inline_calls(module, &mut function, is_inlined)?;
             hoist_workgroup_arrays(&mut function);
             optimize_with(module, &mut function, Settings::HOST);
-            if !self.expand(module, &mut function)? {
+            self.order += 1;
+            let has_grown = self.expand(module, &mut function);
+            self.order -= 1;
+            if !has_grown? {
                 prepare::copy_written_params(&mut function, &wanted.roles);
                 prepare::isolate_opaque_calls(module, &mut function);
                 optimize_with(module, &mut function, Settings::DIFFERENTIABLE);
@@ -144,7 +183,12 @@ impl Differentiator {
             .note("a function cannot use its own derivative, and a recursive one has first derivatives only"))
     }
 
-    fn make_plain_twins(&mut self, module: &mut Module, function: &Function) {
+    /// They include one for each function with a custom derivative that `function` calls.
+    pub(crate) fn plain_twins(
+        &mut self,
+        module: &mut Module,
+        function: &Function,
+    ) -> &FxHashMap<FunctionId, FunctionId> {
         walk(&function.body.insts, &mut |inst| {
             if let Op::Call(callee) = inst.op
                 && has_custom_derivative(&module.functions[callee])
@@ -156,6 +200,7 @@ impl Differentiator {
                 });
             }
         });
+        &self.plain_twins
     }
 }
 

@@ -42,7 +42,13 @@ fn seal_insts(builder: &mut Builder, map: &mut Substitution, insts: Vec<Inst>, i
         let is_call = inst.op.is_call();
         let hands_over = matches!(
             inst.op,
-            Op::Store | Op::BufferStore { .. } | Op::Atomic { .. } | Op::Subgroup(_) | Op::Tile(_)
+            Op::Store
+                | Op::BufferStore { .. }
+                | Op::Atomic { .. }
+                | Op::Subgroup(_)
+                | Op::Tile(_)
+                | Op::Bitcast(_)
+                | Op::PackHalves
         );
         for arg in &mut inst.args {
             if inside && (is_call || hands_over && builder.ty(*arg).is_float()) {

@@ -2,6 +2,7 @@
 
 use crate::cooperative::Layer;
 use crate::derive::Request;
+use crate::kinks::sides::Sides;
 use crate::linear::{
     clear, convert, convert_like, copy_converting, derivative_type, load_widened, widen, zero_derivative,
 };
@@ -10,8 +11,8 @@ use crate::rules;
 use crate::subject::{Subject, leaf_type, local_like};
 use dreamc_diagnostics::Diagnostic;
 use dreamc_ir::{
-    Builder, Differentiation, Function, FunctionId, Inst, LayerOp, LayerShape, Mode, Module, Op, Region,
-    Role, Substitution, Tile, TileOp, Type, Value,
+    Builder, Compare, Differentiation, Function, FunctionId, Inst, Item, LayerOp, LayerShape, Mode, Module,
+    Op, Region, Role, Substitution, Tile, TileOp, Type, Value,
 };
 use rustc_hash::FxHashMap;
 
@@ -37,7 +38,8 @@ pub(crate) fn derive(
 
     Builder::rewrite(function, |builder, insts, mut yields| {
         let tangents = Substitution::default();
-        let mut pass = Forward { builder, subject, tangents, plain_twins, nested: request.is_nested() };
+        let mut pass =
+            Forward { builder, subject, tangents, plain_twins, nested: request.is_nested(), sides: None };
         for &((param, role), &(ty, _)) in &varied {
             let shadow = pass.builder.param(ty);
             if pass.subject.is_active(param) {
@@ -57,6 +59,27 @@ pub(crate) fn derive(
     Ok(())
 }
 
+/// Follows the tangents in `direction` as far as `sides` needs them, and lets it rewrite the lengths.
+pub(crate) fn take_sides(
+    module: &Module,
+    function: &mut Function,
+    direction: &[(Value, Value)],
+    sides: &mut Sides,
+    plain_twins: &FxHashMap<FunctionId, FunctionId>,
+) -> Result<(), Diagnostic> {
+    let subject = Subject::new(module, function, direction.iter().map(|&(input, _)| input), sides.guides())?;
+    Builder::rewrite(function, |builder, insts, yields| {
+        let widened = |&(input, given): &(Value, Value)| {
+            (input, if builder.ty(given).is_float() { widen(builder, given) } else { given })
+        };
+        let tangents = direction.iter().filter(|(input, _)| subject.is_active(*input)).map(widened).collect();
+        let mut pass = Forward { builder, subject, tangents, plain_twins, nested: true, sides: Some(sides) };
+        insts.into_iter().for_each(|inst| pass.inst(inst));
+        yields
+    });
+    Ok(())
+}
+
 struct Forward<'a> {
     builder: &'a mut Builder,
     subject: Subject<'a>,
@@ -64,6 +87,7 @@ struct Forward<'a> {
     tangents: Substitution,
     plain_twins: &'a FxHashMap<FunctionId, FunctionId>,
     nested: bool,
+    sides: Option<&'a mut Sides>,
 }
 
 impl Forward<'_> {
@@ -82,6 +106,9 @@ impl Forward<'_> {
         self.builder.span = inst.span.derivative();
         if !inst.regions.is_empty() {
             return self.structured(inst);
+        }
+        if self.sides.as_mut().is_some_and(|sides| sides.take(self.builder, &inst, &mut self.tangents)) {
+            return;
         }
         if let Some(call) = Opaque::of(self.subject.module, &inst)
             && inst.results.iter().chain(&inst.args).any(|&value| self.subject.is_active(value))
@@ -114,18 +141,36 @@ impl Forward<'_> {
             Op::BufferLoad { leaf } => {
                 let shadow = *self.tangents.get(&inst.args[0])?;
                 let stored = leaf_type(self.subject.module, builder, shadow, leaf);
-                let tangent = builder.value(inst.op.clone(), &[shadow, inst.args[1], inst.args[2]], stored);
-                Some(convert(builder, tangent, ty))
+                Some(self.load_tangent(inst, shadow, stored.into(), ty))
             }
             Op::Tile(TileOp::Load(_)) => {
                 let shadow = *self.tangents.get(&inst.args[0])?;
                 let scalar = leaf_type(self.subject.module, builder, shadow, 0);
                 let stored = Tile { scalar, ..builder.ty(result).as_tile()? };
-                let tangent = builder.value(inst.op.clone(), &[shadow, inst.args[1], inst.args[2]], stored);
-                Some(convert(builder, tangent, ty))
+                Some(self.load_tangent(inst, shadow, stored.into(), ty))
             }
             _ => rules::tangent(builder, inst, &self.tangents),
         }
+    }
+
+    fn load_tangent(&mut self, load: &Inst, shadow: Value, stored: Item, ty: Item) -> Value {
+        let tangent = self.unless_frozen(Some(shadow), |builder, moves| {
+            let args = [shadow, load.args[1], load.args[2]];
+            vec![if moves { builder.value(load.op.clone(), &args, stored) } else { builder.zero(stored) }]
+        });
+        convert(self.builder, tangent[0], ty)
+    }
+
+    /// `emit` is told whether a buffer has tangents. A one-sided function learns that only when it is called.
+    fn unless_frozen(
+        &mut self,
+        shadow: Option<Value>,
+        emit: impl Fn(&mut Builder, bool) -> Vec<Value>,
+    ) -> Vec<Value> {
+        let Some(shadow) = shadow.filter(|_| self.sides.is_some()) else { return emit(self.builder, true) };
+        let length = self.builder.value(Op::BufferLength, &[shadow], Type::I32);
+        let moves = self.builder.compare_with(Compare::Greater, length, 0.0);
+        self.builder.if_else(moves, |builder| emit(builder, true), |builder| emit(builder, false)).to_vec()
     }
 
     fn layer(&mut self, op: LayerOp, shape: LayerShape, inst: &Inst) {
@@ -134,10 +179,17 @@ impl Forward<'_> {
         }
         let vector = inst.layer_vectors();
         let moves = vector.iter().any(|value| self.tangents.contains_key(value));
-        let tangent = moves.then(|| vector.iter().map(|&value| self.tangent(value)).collect());
+        let tangent: Option<Vec<Value>> =
+            moves.then(|| vector.iter().map(|&value| self.tangent(value)).collect());
         let shadows = [0, 1].map(|buffer| self.tangents.get(&inst.args[buffer]).copied());
-        let tangents = Layer { inst, op, shape, shadows }.forward(self.builder, tangent);
-        self.tangents.extend(inst.results.iter().copied().zip(tangents.into_iter().flatten()));
+        let tangents = self.unless_frozen(shadows[0], |builder, moves| {
+            let layer = Layer { inst, op, shape, shadows: shadows.map(|shadow| shadow.filter(|_| moves)) };
+            let tangents = layer.forward(builder, tangent.clone());
+            tangents.unwrap_or_else(|| {
+                inst.results.iter().map(|&result| zero_derivative(builder, result)).collect()
+            })
+        });
+        self.tangents.extend(inst.results.iter().copied().zip(tangents));
     }
 
     fn structured(&mut self, mut inst: Inst) {
@@ -195,7 +247,7 @@ impl Forward<'_> {
 
         // An enclosing backward pass must still meet the call whose derivative is custom.
         let only_backward = call.derivatives.backward.is_some() && call.derivatives.forward.is_none();
-        if self.nested && only_backward && is_repeatable(module, call.callee) {
+        if self.sides.is_some() || self.nested && only_backward && is_repeatable(module, call.callee) {
             self.builder.push(inst.clone());
         } else if let Some(emitted) = self.builder.insts().last_mut() {
             emitted.results[..inst.results.len()].copy_from_slice(&inst.results);

@@ -14,6 +14,7 @@ pub mod codes;
 mod cooperative;
 mod derive;
 mod detach;
+mod encoded;
 mod forward;
 mod kinks;
 mod linear;

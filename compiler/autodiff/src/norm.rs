@@ -11,7 +11,7 @@ struct Scaled {
 }
 
 impl Scaled {
-    fn of(b: &mut Builder, components: &[Value]) -> Self {
+    fn of(b: &mut Builder, components: &[Value], size: Value) -> Self {
         let (float, bits, exponent_one, coarse_exponent) = match b.ty(components[0]).as_scalar() {
             Some(Scalar::F64) => (Scalar::F64, Scalar::U64, 1 << 52, 0x7fc << 52),
             _ => (Scalar::F32, Scalar::U32, 1 << 23, 0xfc << 23),
@@ -19,8 +19,6 @@ impl Scaled {
         // An exponent that ends in 01 is that of a normal number, and with its other bits flipped, of the reciprocal.
         let [mask, low, flipped] = [coarse_exponent, exponent_one, coarse_exponent | exponent_one]
             .map(|pattern| b.intern(Constant::integer(bits, pattern)));
-        let sizes: Vec<Value> = components.iter().map(|&x| b.unary(Unary::Abs, x)).collect();
-        let size = sum(b, &sizes);
         let pattern = b.bitcast(size, bits);
         let exponent = b.binary(Binary::And, pattern, mask);
         let [unit, reciprocal] = [low, flipped].map(|pattern| {
@@ -33,7 +31,12 @@ impl Scaled {
     }
 }
 
-pub(crate) fn squared_length(b: &mut Builder, components: &[Value]) -> Value {
+fn rough_length(b: &mut Builder, components: &[Value]) -> Value {
+    let sizes: Vec<Value> = components.iter().map(|&x| b.unary(Unary::Abs, x)).collect();
+    sum(b, &sizes)
+}
+
+fn squared_length(b: &mut Builder, components: &[Value]) -> Value {
     let squares: Vec<Value> = components.iter().map(|&x| b.binary(Binary::Multiply, x, x)).collect();
     sum(b, &squares)
 }
@@ -43,14 +46,17 @@ fn sum(b: &mut Builder, terms: &[Value]) -> Value {
 }
 
 pub(crate) fn length(b: &mut Builder, components: &[Value]) -> Value {
-    let Scaled { unit, square, .. } = Scaled::of(b, components);
+    let size = rough_length(b, components);
+    let Scaled { unit, square, .. } = Scaled::of(b, components, size);
     let length = b.unary(Unary::Sqrt, square);
     b.binary(Binary::Multiply, length, unit)
 }
 
 /// The slope of the length along one component: zero at the zero vector, and 1 or -1 along an infinite one.
 pub(crate) fn slope(b: &mut Builder, components: &[Value], position: usize) -> Value {
-    let Scaled { components, square, .. } = Scaled::of(b, components);
+    let size = rough_length(b, components);
+    let size = b.unary(Unary::Detach, size);
+    let Scaled { components, square, .. } = Scaled::of(b, components, size);
     let own = components[position];
     let [zero, one, minus_one] = [0.0, 1.0, -1.0].map(|number| b.number_like(own, number));
     // The root never sees zero, where its own slope is infinite.

@@ -37,6 +37,7 @@ impl<'a> Subject<'a> {
                 || inst.op == Op::Store && !losses.is_own(inst.args[0]);
         });
         let mut active = flow.useful(outputs);
+        let loss = loss.or_else(|| losses.through_encodings(&active).into_iter().next());
         active.retain(|value| varied.contains(value));
         let mut debugging = ValueSet::default();
         walk(&function.body.insts, &mut |inst| {
