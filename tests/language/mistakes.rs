@@ -81,35 +81,214 @@ fun f(n: int): void {
     for (let i in n - 1..-1) System.println(i); // error: count down
 }"
     ));
-    let program = |ranges: &[&str], mark: &str| {
-        let loops: String =
-            ranges.iter().map(|range| format!("for (let _ in {range}) {{}}{mark}\n")).collect();
-        format!(
-            "const HIGH = 5; const LOW = 2; const NONE = 0;
-            fun f<const N: int>(n: int, k: int, list: int[]) {{ let _low = -n;\n{loops}}}
-            fun main() {{ f<1>(1, 2, [3]); }}"
-        )
+}
+
+/// Functions that hold `loops`, which nothing calls unless it is generic.
+fn with_loops(generics: &str, loops: &[&str], mark: &str) -> String {
+    let line = |it: &&str| match it.split_once(" => ") {
+        Some((range, body)) => format!("for (let _i in {range}) {{ let _ = {body}; }}{mark}\n"),
+        None => format!("for (let _i in {it}) {{}}{mark}\n"),
     };
-    let down =
-        ["5..2", "0..-3", "HIGH..0", "N..0", "n..0", "n..1", "list.length - 1..0", "n + 2..n", "n..n - 1"];
-    assert_refused(&program(&down, " // error: count down"));
+    let call = if generics.is_empty() { "" } else { "f<1>(-1, 2, [3], List([3]), Box(1));" };
+    format!(
+        "import system.collections;
+        struct Box(left: int);
+        const HIGH = 5; const LOW = 2; const ONE = 1; const NONE = 0; let top = 7; let moved = 7;
+        fun f{generics}(n: int, k: int, xs: int[], list: List<int>, box: Box) {{
+            let (_five, _zero, _one, _count, _few, _low) = (5, 0, 1, xs.length, [1, 2, 3], 4);
+            let _before = k;
+            (_low = -3, moved = -3, k += 9);
+            for (let _row in 0..n) {{\n{}}}
+        }}
+        fun main() {{ {call} }}",
+        loops.iter().map(line).collect::<String>()
+    )
+}
+
+#[test]
+fn evidence_that_a_range_counts_down() {
+    let down = [
+        "5..2",
+        "0..-3",
+        "HIGH..0",
+        "HIGH..LOW",
+        "HIGH..HIGH / 2",
+        "top..0",
+        "3..NONE",
+        "_five..2",
+        "_five..-_five",
+        "_five..NONE",
+        "_five.._zero",
+        "_five - _one..0",
+        "_few.length..2",
+        "xs.length - 1..0",
+        "xs.length - 1..3",
+        "xs.length - k..-1",
+        "xs.length / 2 - 1..-1",
+        "list.length..0",
+        "_count..NONE",
+        "_row..0",
+        "n - 1..-1",
+        "n - _one..0",
+        "n + 2..n",
+        "k..k - 1",
+        "n..0 => xs[_i]",
+        "k..1 => list[_i - 1]",
+    ];
+    assert_refused(&with_loops("", &down, " // error: count down"));
+    assert_refused(&with_loops("<const N: int>", &["N..0", "N + 1..-1", "5..2"], " // error: count down"));
+    assert_refused(
+        "fun f(n: int) { for (let _ in n..0) {} } // error: count down
+        fun g(xs: int[]) { f(3); f(xs.length); }",
+    );
+}
+
+#[test]
+fn ranges_that_may_count_up_or_be_empty() {
     let up = [
         "3..3",
         "n..k",
-        "1..N - 1",
-        "2..N",
-        "N + 5..4",
+        "n..0",
+        "n..0 => xs[_i + k]",
         "-n..0",
-        "_low..1",
         "k - n..0",
-        "n..10",
+        "box.left..1",
+        "_low..0",
+        "moved..0",
+        "-xs.length..0",
+        "xs.length..8",
+        "2..ONE",
+        "2.._one",
+        "1..NONE",
+        "LOW..ONE",
+        "HIGH..LOW * 3 - HIGH",
+        "3.._few.length - 1",
+        "_row..1",
+        "_row + 1..NONE => xs[_i]",
+        "_before + 1..k",
         "n - 1..n + 1",
     ];
-    assert_accepted(&program(&up, ""));
-    assert_refused(
-        "const HIGH = 5; const LOW = 2;\nfun f() { for (let _ in HIGH..LOW) {} } // error: count down",
-    );
-    assert_accepted("const NONE = 0;\nfun f() { for (let _ in 1..NONE) {} }");
+    assert_accepted(&with_loops("", &up, ""));
+    assert_accepted(&with_loops("<const N: int>", &["1..N - 1", "4..N", "N + 5..4", "HIGH..N"], ""));
+    assert_accepted("fun f(n: int) { for (let _ in n..0) {} }\nfun g() { f(3); f(-3); }");
+    let doublings: String = (0..200).map(|k| format!("let n{} = n{k} + n{k};", k + 1)).collect();
+    assert_accepted(&format!("fun f(n0: int) {{ {doublings} for (let _ in n200..0) {{}} }}"));
+}
+
+/// A function for each of `bodies`, after `items`.
+fn with_bodies(items: &str, parameters: &str, bodies: &[&str], mark: &str) -> String {
+    let function = |(k, body)| format!("async fun f{k}({parameters}) {{ {body} }}{mark}\n");
+    format!(
+        "import system.collections;\n{items}\n{}",
+        bodies.iter().enumerate().map(function).collect::<String>()
+    )
+}
+
+#[test]
+fn results_and_futures_that_are_lost_in_variables() {
+    let items = "fun save(): Result<int, string> { return Ok(1); }\nasync fun later(): int { return 1; }";
+    let program =
+        |bodies: &[&str], mark| with_bodies(items, "c: bool, n: int, list: List<int>", bodies, mark);
+    let results = [
+        "let r = save(); r = save(); r.unwrap();",
+        "let r = save(); if c { r = save(); } r.unwrap();",
+        "let r = save(); r.unwrap(); r = save();",
+        "let r = save(); for (let _ in 0..n) { r = save(); } r.unwrap();",
+        "let r: Result<int, string> = Ok(0); while c { r = save(); } r.unwrap();",
+        "let r: Result<int, string> = Ok(0); for (let _ in list) { r = save(); } r.unwrap();",
+        "let (r, k) = (save(), 1); r = Ok(k); r.unwrap();",
+        "let ok = save().is_ok();",
+        "let all = List<Result<int, string>>(); all.push(save());",
+    ];
+    assert_refused(&program(&results, " // error: failure would go unnoticed"));
+    let results =
+        ["let all = [save(), save()];", "(1, save());", "save().is_ok();", "save().ok().is_some();"];
+    assert_refused(&program(&results, " // error: failure would go unnoticed"));
+    let futures = ["let _f = later();", "let _: Future<int> = later();", "let (_, _k) = (later(), 1);"];
+    assert_refused(&program(&futures, " // error: never awaited"));
+    let futures =
+        ["let f = later(); f = later(); f.await;", "let all = List<Future<int>>(); all.push(later());"];
+    assert_refused(&program(&futures, " // error: never awaited"));
+    let sound = [
+        "let r: Result<int, string> = Ok(0); if c { r = save(); } r.unwrap();",
+        "let r: Result<int, string> = Ok(0); if c { r = save(); } if !c { r = save(); } r.unwrap();",
+        "let r = save(); if r.is_err() { r = save(); } r.unwrap();",
+        "let r = save(); while r.is_err() { r = save(); }",
+        "let r = save(); do { r.unwrap(); r = save(); } while (c); r.unwrap();",
+        "let r: Result<int, string> = Err(\"none\"); for (let _ in 0..n) { r = save(); if r.is_ok() { break; } } r.unwrap();",
+        "let r: Result<int, string> = Ok(0); for (let i in 0..n) { if i == 2 { r = save(); } } r.unwrap();",
+        "let r: Result<int, string> = Ok(0); for (let _ in 0..n) { r = save(); break; } r.unwrap();",
+        "let r = save(); let check = () => r.unwrap(); check(); r = save(); check();",
+        "let all = [save(), save()]; let r = all[0]; if c { r = all[1]; } r.unwrap();",
+        "let all = List<Future<int>>(); let same = all; all.push(later()); same[0].await;",
+        "let _ = save().is_ok(); let (_, _k) = (save(), 1); let _r = save(); _r = save();",
+        "let _f = later(); _f.await;",
+    ];
+    assert_accepted(&program(&sound, ""));
+}
+
+#[test]
+fn changes_to_copies() {
+    assert_snapshot!(refused(
+        "
+struct P(x: int) { public fun inc() { this.x += 1; } }
+struct W(q: P) { public get p(): P { return this.q; } }
+fun f(all: P[], w: W, given: P): void {
+    for (let p in all) p.inc(); // error: copy
+    for (let i in 0..4) i += 1; // error: copy
+    (w.q.x == 0 ? all[0] : all[1]).inc(); // error: copy
+    w.p.inc(); // error: copy
+    let first = all[0];
+    first.x = 5; // error: copy
+    given.x = 5; // error: copy
+}"
+    ));
+    let items = "
+struct P(x: int, cells: [int; 2], shared: int[]) {
+    public fun inc() { this.x += 1; }
+    public fun next(): int { return ++this.x; }
+    public fun log_and_inc() { System.println(this.x); this.x += 1; }
+    public fun inc_and_log() { this.x += 1; System.println(this.x); }
+    public fun move_to(ref out: int) { this.x += 1; out = this.x; }
+    public get y(): int { return this.x; }
+    public set y(value: int) { this.x = value; }
+}
+struct W(q: P) { public get p(): P { return this.q; } }
+class C(x: int);
+fun make(): P { return P(0, [0, 0], [0]); }
+fun bump(ref n: int) { n += 1; }";
+    let parameters = "all: P[], list: List<P>, w: W, ns: int[], cs: C[], maybe: Option<P>";
+    let program = |bodies: &[&str], mark| with_bodies(items, parameters, bodies, mark);
+    let lost = [
+        "for (let p in all) p.x = 5;",
+        "for (let p in list) { p.y += 1; }",
+        "for (let p in all) { for (let k in 0..2) p.cells[k]++; }",
+        "for (let p in all) { System.println(p.x); p.next(); }",
+        "for (let p in all) p.log_and_inc();",
+        "for (let n in ns) n *= 2;",
+        "for (let n in ns) bump(ref n);",
+        "switch (maybe) { Some(p) => p.inc(), None => {} }",
+        "let p = w.p; p.inc();",
+        "w.p.y = 1;",
+        "w.p.log_and_inc();",
+        "list.first().unwrap().inc();",
+        "make().inc();",
+    ];
+    assert_refused(&program(&lost, " // error: copy"));
+    let used = [
+        "for (let p in all) { p.inc(); System.println(p.x); }",
+        "for (let p in all) { while p.x < 3 { p.inc(); } }",
+        "for (let p in all) p.inc_and_log();",
+        "for (let p in all) p.shared[0] = 1;",
+        "for (let p in all) p.move_to(ref ns[0]);",
+        "for (let c in cs) c.x = 5;",
+        "for (let n in ns) { n *= 2; System.println(n); }",
+        "let p = all[0]; p.x = 5; all[0] = p;",
+        "let p = all[0]; let show = () => System.println(p.x); p.inc(); show();",
+        "all[0].inc(); list[0].inc(); list[0].y = 1;",
+        "System.println(w.p.next()); w.p.inc_and_log(); make().log_and_inc();",
+    ];
+    assert_accepted(&program(&used, ""));
 }
 
 #[test]

@@ -21,10 +21,7 @@ fn each_fix_gives_a_program_without_errors() {
         ("i = i / ‸n % n;", &["i = (i / n) % n;", "i = i / (n % n);"]),
         ("i = ‸i << 8 | n + 1 & 3;", &["i = (i << 8) | (n + 1) & 3;", "i = i << (8 | n) + (1 & 3);"]),
         ("for (let k in 3..‸0) i += k;", &["for (let k = 3; k > 0; k--) i += k;"]),
-        (
-            "for (let k: int in ‸n - 1..-1) {}",
-            &["for (let k: int = n - 1; k > -1; k--) {}", "for (let k: int = n - 1; k < -1; k++) {}"],
-        ),
+        ("for (let k: int in ‸n - 1..-1) {}", &["for (let k: int = n - 1; k > -1; k--) {}"]),
         ("‸i = 1; i = i / n % n;", &[]),
         ("i = (i / ‸n) % n;", &[]),
     ];

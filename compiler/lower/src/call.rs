@@ -4,7 +4,7 @@ use crate::alias::Held;
 use crate::function::Lowering;
 use crate::location::{Base, Location};
 use crate::program::Instance;
-use dreamc_ir::{self as ir, Op, Value};
+use dreamc_ir::{self as ir, Compare, Op, Scalar, Value};
 use dreamc_sema::tree::{Expr, ExprKind, FunctionId, LocalId, LocalKind};
 use dreamc_sema::types::Type;
 
@@ -22,7 +22,15 @@ enum Pending {
 
 enum Callee {
     Known(FunctionId),
-    Unknown(Op),
+    /// A function value of this type.
+    Value(Type),
+    Runtime(Op),
+}
+
+fn references(operands: &[Operand]) -> Vec<Location> {
+    let location =
+        |operand: &Operand| if let Operand::Location(it) = operand { Some(it.clone()) } else { None };
+    operands.iter().filter_map(location).collect()
 }
 
 impl Lowering<'_, '_> {
@@ -79,7 +87,8 @@ impl Lowering<'_, '_> {
     /// A call to a function value or to the runtime, either of which may write anywhere.
     pub fn call_unknown(&mut self, op: Op, operands: &[Expr], result: Type) -> Vec<Value> {
         let pending = operands.iter().map(|operand| self.evaluate(operand)).collect();
-        self.invoke(Callee::Unknown(op), pending, result)
+        let callee = if op == Op::CallIndirect { Callee::Value(operands[0].ty) } else { Callee::Runtime(op) };
+        self.invoke(callee, pending, result)
     }
 
     fn invoke(&mut self, callee: Callee, pending: Vec<Pending>, result: Type) -> Vec<Value> {
@@ -95,21 +104,67 @@ impl Lowering<'_, '_> {
             Pending::ByValue(held) => Operand::Values(self.release(held)),
             Pending::ByRef(location) => Operand::Location(location),
         });
+        let mut operands: Vec<_> = released.collect();
+        operands.reverse();
+        let references = references(&operands);
+        let may_be_shared = references.iter().any(|it| self.must_stay_in_place(it, None, &references));
+        match callee {
+            Callee::Value(ty) if may_be_shared => {
+                self.call_any_of(&self.lambdas_of(ty), ty, &operands, result)
+            }
+            _ => self.emit_with(callee, operands, result),
+        }
+    }
+
+    /// A function value cannot follow a route, so this finds out which lambda it is, and calls that.
+    fn call_any_of(
+        &mut self,
+        lambdas: &[FunctionId],
+        ty: Type,
+        operands: &[Operand],
+        result: Type,
+    ) -> Vec<Value> {
+        let (Some((&lambda, others)), Operand::Values(value)) = (lambdas.split_first(), &operands[0]) else {
+            return self.emit_with(Callee::Value(ty), operands.to_vec(), result);
+        };
+        let address = self.b.value(Op::FunctionAddress(self.whole.function(lambda)), &[], ir::Type::U64);
+        let is_it = self.b.value(Op::Compare(Compare::Equal), &[value[0], address], Scalar::Bool);
+        let mut direct = operands.to_vec();
+        direct[0] = Operand::Values(value[1..].to_vec());
+        self.choose(
+            is_it,
+            result,
+            |this| this.emit_with(Callee::Known(lambda), direct, result),
+            |this| this.call_any_of(others, ty, operands, result),
+        )
+    }
+
+    fn emit_with(&mut self, callee: Callee, operands: Vec<Operand>, result: Type) -> Vec<Value> {
+        let known = if let Callee::Known(id) = callee { Some(id) } else { None };
+        // A lambda's environment comes before its parameters.
+        let skipped = usize::from(known.is_some_and(|id| self.program.functions[id].captures.is_some()));
+        let references = references(&operands);
         let (mut args, mut copied, mut routes) = (Vec::new(), Vec::new(), Vec::new());
-        for (position, operand) in released.collect::<Vec<_>>().into_iter().rev().enumerate() {
+        for (position, operand) in operands.into_iter().enumerate() {
             match operand {
                 Operand::Values(values) => args.extend(values),
+                Operand::Location(location) if known.is_some() && self.is_on_device(&location) => {
+                    routes.push((position - skipped, self.route_to(&location, &mut args)));
+                }
                 Operand::Location(location)
-                    if matches!(callee, Callee::Known(_)) && self.is_on_device(&location) =>
+                    if known.is_some() && self.must_stay_in_place(&location, known, &references) =>
                 {
-                    routes.push((position, self.route_to(&location, &mut args)));
+                    // An index out of range panics here, whether or not the callee uses it.
+                    self.load(&location);
+                    routes.push((position - skipped, self.route_to(&location, &mut args)));
                 }
                 Operand::Location(location) => args.extend(self.lend(location, &mut copied)),
             }
         }
         let op = match callee {
             Callee::Known(function) => Op::Call(self.whole.instance(Instance { function, routes })),
-            Callee::Unknown(op) => op,
+            Callee::Value(_) => Op::CallIndirect,
+            Callee::Runtime(op) => op,
         };
         let values = self.emit_call(op, args, result);
         for (location, places) in copied {

@@ -4,7 +4,7 @@ use crate::function::Lowering;
 use crate::location::{Base, Location};
 use dreamc_ir::{self as ir, HeapLayoutId, Op, Value};
 use dreamc_sema::tree::{FunctionId, LocalId};
-use dreamc_sema::types::Type;
+use dreamc_sema::types::{Head, Type};
 
 impl Lowering<'_, '_> {
     /// An environment holds a box for each shared variable, and a copy of each other one.
@@ -33,6 +33,21 @@ impl Lowering<'_, '_> {
             };
             self.set_variable(id, base);
         }
+    }
+
+    /// Every lambda that a function value of type `ty` could be.
+    pub fn lambdas_of(&self, ty: Type) -> Vec<FunctionId> {
+        let parts = self.types.arguments(ty);
+        let wanted = parts.iter().map(|&part| match self.types.head(part) {
+            Head::Reference => (self.types.element(part), true),
+            _ => (part, false),
+        });
+        let lambdas = self.program.functions.iter().filter(|(_, function)| {
+            let parameters = function.parameters.iter().map(|&it| &self.program.locals[it]);
+            let own = parameters.map(|it| (it.ty, it.is_by_ref())).chain([(function.result, false)]);
+            function.captures.is_some() && own.eq(wanted.clone())
+        });
+        lambdas.map(|(id, _)| id).collect()
     }
 
     /// A function value: an address and an environment.

@@ -15,7 +15,7 @@ const MOST_ROUTED: usize = 10_000;
 /// Recursion can add a property to a route with each call.
 const LONGEST_ROUTE: usize = 16;
 
-/// A function, with the position and the route of each parameter that stands for device memory.
+/// A function, with the position and the route of each parameter that stands for memory without places.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Instance {
     pub function: FunctionId,
@@ -67,10 +67,10 @@ impl<'p> ProgramLowering<'p> {
             routed += usize::from(!instance.routes.is_empty());
             if routed > MOST_ROUTED || instance.routes.iter().any(|(_, route)| route.length() > LONGEST_ROUTE)
             {
-                let message = "helpers take `ref`s to buffers in too many different ways";
+                let message = "helpers take `ref`s to elements in too many different ways";
                 return Err(Diagnostic::error(codes::TOO_MANY_INSTANCES, message)
                     .label(program.functions[instance.function].span, "this is compiled again for each")
-                    .help("pass the buffer and an index"));
+                    .help("pass the buffer or list, and an index"));
             }
             let function = Lowering::function(&mut self, &instance);
             self.module.functions[self.functions[&instance]] = function;

@@ -1,7 +1,7 @@
-//! `ref` parameters, and the `this` of methods, that stand for device memory.
+//! `ref` parameters, and the `this` of methods, that stand for device memory or for what an indexer gives.
 //!
-//! Device memory has no places, and a copy that is written back would undo what other threads wrote meanwhile. So the
-//! callee is lowered again for each [`Route`] to that memory, and takes the buffer and the indices as its parameters.
+//! These have no places, and a copy that is written back would undo what was written meanwhile. So the callee is
+//! lowered again for each [`Route`] to that memory, and takes the buffer or list and the indices as its parameters.
 
 use crate::call::Operand;
 use crate::function::Lowering;
@@ -60,6 +60,28 @@ impl Lowering<'_, '_> {
             }),
             _ => false,
         }
+    }
+
+    /// Whether a copy of what a property or indexer gives would not do for a call that takes `references`.
+    pub fn must_stay_in_place(
+        &self,
+        location: &Location,
+        callee: Option<FunctionId>,
+        references: &[Location],
+    ) -> bool {
+        let Base::Accessor(accessor) = &location.base else { return false };
+        let Some(setter) = accessor.setter else { return false };
+        let shares_setter =
+            |other: &&Location| matches!(&other.base, Base::Accessor(it) if it.setter == accessor.setter);
+        let is_indexer = accessor.operands.len() > usize::from(self.has_receiver(setter));
+        // A property's setter expects whole values, rather than each step of a change.
+        if !is_indexer {
+            return references.iter().filter(shares_setter).count() > 1;
+        }
+        // A copy is faster, and passes for the element unless the callee has another way to it.
+        let owner = self.program.locals[self.program.functions[setter].parameters[0]].ty;
+        references.iter().filter(|other| matches!(other.base, Base::Accessor(_))).count() > 1
+            || callee.is_none_or(|callee| self.program.functions[callee].containers.contains(&owner))
     }
 
     /// Whether a buffer's element could change while this method runs, so that a copy of it would not do as `this`.

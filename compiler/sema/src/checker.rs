@@ -1,13 +1,13 @@
 //! The state of one check, the order of its steps, and how it reports.
 
-use crate::body::Body;
+use crate::body::{Body, WrittenRange};
 use crate::items::{Caches, Declarations};
 use crate::survey::Notes;
-use crate::tree::{Expr, Program};
+use crate::tree::{Expr, LocalId, Program};
 use crate::types::{Head, Type, Types};
-use crate::{Unit, codes, limits, mutation, order, shader_characters};
+use crate::{Unit, codes, flow, limits, mutation, order, shader_characters};
 use dreamc_diagnostics::{Code, Diagnostic, FileId, Label, Origin, Severity, Span};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::rc::Rc;
 
 pub(crate) struct Checker<'a> {
@@ -24,6 +24,8 @@ pub(crate) struct Checker<'a> {
     pub halted: bool,
     /// Only in a survey.
     pub notes: Option<Notes>,
+    /// By their counters.
+    pub ranges: FxHashMap<LocalId, WrittenRange<'a>>,
     nesting: u32,
     library_files: FxHashSet<FileId>,
     pub diagnostics: Vec<Diagnostic>,
@@ -99,6 +101,7 @@ impl<'a> Checker<'a> {
             errors: 0,
             halted: false,
             notes: None,
+            ranges: FxHashMap::default(),
             nesting: 0,
             library_files: library.map(|unit| unit.file).collect(),
             diagnostics: Vec::new(),
@@ -114,11 +117,13 @@ impl<'a> Checker<'a> {
         self.check_cooperative_targets();
         self.check_names_in_unused_generics();
         if self.errors == 0 {
+            let mutations = mutation::analyse(&mut self.program);
             for diagnostic in
-                [mutation::analyse(&mut self.program), shader_characters::check(&mut self.program)].concat()
+                [mutations, flow::check(&self), shader_characters::check(&mut self.program)].concat()
             {
                 self.report(diagnostic);
             }
+            self.check_ranges();
             order::order_globals(&mut self.program);
         }
         self.diagnostics.sort_by_key(Diagnostic::span);

@@ -10,6 +10,8 @@
 mod body;
 mod checker;
 pub mod codes;
+mod flow;
+mod integers;
 mod items;
 pub mod limits;
 mod mutation;

@@ -4,10 +4,11 @@
 use crate::checker::error;
 use crate::codes;
 use crate::tree::{Expr, ExprKind, FunctionId, GlobalId, Intrinsic, LocalId, LocalKind, Program};
-use crate::types::{Head, Types};
+use crate::types::{Head, Type, Types};
 use dreamc_diagnostics::{Diagnostic, Span};
 use dreamc_ir::Op;
-use rustc_hash::FxHashMap;
+use indexmap::IndexSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 /// What a write to an expression changes.
 #[derive(Clone, Copy)]
@@ -51,6 +52,9 @@ struct Facts {
     callers: FxHashMap<FunctionId, Vec<FunctionId>>,
     writing_outside: Vec<FunctionId>,
     changing_buffers: Vec<FunctionId>,
+    containers: IndexSet<Type>,
+    using_fields: FxHashMap<Type, Vec<FunctionId>>,
+    calling_values: Vec<FunctionId>,
     differentiated: Vec<(FunctionId, Span)>,
 }
 
@@ -62,6 +66,7 @@ pub(crate) fn analyse(program: &mut Program) -> Vec<Diagnostic> {
         program.functions[id].body = body;
     }
     let mut diagnostics = facts.spread_writes(program);
+    facts.spread_containers(program);
     while let Some(function) = facts.changing_buffers.pop() {
         if !std::mem::replace(&mut program.functions[function].changes_buffers, true) {
             facts.changing_buffers.extend(facts.callers.get(&function).into_iter().flatten());
@@ -109,6 +114,11 @@ fn write(program: &Program, by: FunctionId, target: &Expr) -> Write {
 
 impl Facts {
     fn note(&mut self, program: &Program, by: FunctionId, expr: &Expr) {
+        if let ExprKind::Accessor { setter: Some(_), arguments, .. } = &expr.kind
+            && let [container, _, ..] = &arguments[..]
+        {
+            self.containers.insert(container.ty);
+        }
         match &expr.kind {
             ExprKind::Assign(target, _) | ExprKind::Update { target, .. } | ExprKind::Reference(target) => {
                 self.certain.push(write(program, by, target));
@@ -125,13 +135,29 @@ impl Facts {
                 self.callers.entry(*function).or_default().push(by);
                 self.differentiated.push((*function, expr.span));
             }
-            ExprKind::CallValue(_) | ExprKind::Intrinsic(Intrinsic::Host(_), _) => {
-                self.writing_outside.push(by)
+            ExprKind::CallValue(_) => {
+                self.writing_outside.push(by);
+                self.calling_values.push(by);
             }
+            ExprKind::Intrinsic(Intrinsic::Host(_), _) => self.writing_outside.push(by),
+            ExprKind::Field(owner, _) => self.using_fields.entry(owner.ty).or_default().push(by),
             ExprKind::Intrinsic(Intrinsic::Atomic(_) | Intrinsic::Whole(Op::Barrier(_) | Op::Tile(_)), _) => {
                 self.changing_buffers.push(by)
             }
             _ => {}
+        }
+    }
+
+    fn spread_containers(&self, program: &mut Program) {
+        for &container in &self.containers {
+            let users = self.using_fields.get(&container).map_or(&[][..], Vec::as_slice);
+            let (mut pending, mut seen) = ([users, &self.calling_values].concat(), FxHashSet::default());
+            while let Some(function) = pending.pop() {
+                if seen.insert(function) {
+                    program.functions[function].containers.push(container);
+                    pending.extend(self.callers.get(&function).into_iter().flatten());
+                }
+            }
         }
     }
 
@@ -170,7 +196,8 @@ impl Facts {
                     }
                 }
                 Root::Global(id) => {
-                    let global = &program.globals[id];
+                    let global = &mut program.globals[id];
+                    global.is_written = true;
                     diagnostics
                         .extend(global.is_const.then(|| constant_changed(&global.name, span, global.span)));
                     self.writing_outside.push(by);

@@ -73,6 +73,10 @@ pub fn survey(units: &[Unit<'_>], focus: FileId, cursor: Option<u32>) -> Survey 
     for callable in checker.unchecked_functions(focus) {
         checker.attempt(|this| this.check_with_stand_ins(callable));
     }
+    checker.attempt(|this| {
+        crate::mutation::analyse(&mut this.program);
+        this.check_ranges();
+    });
     let mut fixable = checker.diagnostics;
     fixable.retain(|found| found.fixes.first().is_some_and(|fix| fix.span.file == focus));
     Survey { fixable, ..checker.notes.map(|notes| notes.survey).unwrap_or_default() }

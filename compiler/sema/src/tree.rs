@@ -42,6 +42,20 @@ pub struct Function {
     pub writes_outside: bool,
     /// Whether device memory may change during a call: by its own writes, or by other threads' at a barrier.
     pub changes_buffers: bool,
+    /// The types with indexers, such as lists, whose fields a call may read or change.
+    pub containers: Vec<Type>,
+    /// Whether it reads a property or indexer.
+    pub is_getter: bool,
+}
+
+impl Function {
+    pub(crate) fn has_effects(&self) -> bool {
+        self.writes_outside || self.changes_buffers
+    }
+
+    pub(crate) fn is_library_member(&self, name: &str) -> bool {
+        self.origin == Origin::Library && self.name.rsplit_once('.').is_some_and(|(_, own)| own == name)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,6 +74,8 @@ pub enum Differentiability {
 pub enum LocalKind {
     Variable,
     Constant,
+    /// What a `for..in` binds.
+    LoopVariable,
     /// A `ref` parameter.
     Reference,
     /// The `this` of a method.
@@ -95,6 +111,8 @@ pub struct Global {
     pub span: Span,
     pub ty: Type,
     pub is_const: bool,
+    /// Whether it may change after it is set.
+    pub is_written: bool,
     /// Returns the first value.
     pub initializer: FunctionId,
 }
@@ -264,6 +282,24 @@ pub enum Pattern {
 }
 
 impl Pattern {
+    /// Visits each variable, with its part of `value` where that is an expression of its own.
+    pub(crate) fn bindings<'e>(
+        &self,
+        value: Option<&'e Expr>,
+        visit: &mut impl FnMut(LocalId, Option<&'e Expr>),
+    ) {
+        match self {
+            Self::Bind(local) => visit(*local, value),
+            Self::Tuple(parts) if let Some(Expr { kind: ExprKind::Aggregate(values), .. }) = value => {
+                parts.iter().zip(values).for_each(|(part, value)| part.bindings(Some(value), visit))
+            }
+            Self::Tuple(parts) | Self::Or(parts) | Self::Variant(_, parts) => {
+                parts.iter().for_each(|part| part.bindings(None, visit))
+            }
+            _ => {}
+        }
+    }
+
     pub fn is_irrefutable(&self) -> bool {
         match self {
             Self::Any | Self::Bind(_) => true,
@@ -272,6 +308,71 @@ impl Pattern {
             _ => false,
         }
     }
+}
+
+/// Calls `visit` with each operand, by shared or by mutable reference.
+macro_rules! visit_children {
+    ($expr:ident, $visit:ident $(, $mutable:tt)?) => {{
+        use ExprKind::*;
+        match &$($mutable)? $expr.kind {
+            Zero | Constant(..) | Text(_) | Local(_) | Global(_) | Lambda(_) | Break(_) | Continue(_) => {}
+            Field(child, _)
+            | Swizzle(child, _)
+            | Reference(child)
+            | Detach(child)
+            | Debugging(child)
+            | Let(_, child)
+            | Breakable(_, child)
+            | Return(child) => $visit(child),
+            Index(first, second)
+            | Repeat(first, second)
+            | Assign(first, second)
+            | Update { target: first, value: second, .. } => {
+                $visit(first);
+                $visit(second);
+            }
+            Accessor { arguments: children, .. }
+            | Differentiate { arguments: children, .. }
+            | Aggregate(children)
+            | Variant(_, children)
+            | Primitive(_, children)
+            | Intrinsic(_, children)
+            | Call(_, children)
+            | CallValue(children)
+            | Block(children) => {
+                for child in children {
+                    $visit(child);
+                }
+            }
+            If(branches, otherwise) => {
+                for (condition, branch) in branches {
+                    $visit(condition);
+                    $visit(branch);
+                }
+                $visit(otherwise);
+            }
+            Match(subject, arms) => {
+                $visit(subject);
+                for Arm { guard, body, .. } in arms {
+                    if let Some(guard) = guard {
+                        $visit(guard);
+                    }
+                    $visit(body);
+                }
+            }
+            Loop { condition, body, step, .. } => {
+                $visit(condition);
+                $visit(body);
+                $visit(step);
+            }
+            Range { bounds, body, .. } => {
+                for bound in &$($mutable)? **bounds {
+                    $visit(bound);
+                }
+                $visit(body);
+            }
+        }
+    }};
 }
 
 impl Expr {
@@ -369,49 +470,26 @@ impl Expr {
         std::mem::replace(self, Self::nothing(self.span))
     }
 
-    /// Visits each expression before those within it. It does not enter lambdas.
-    pub(crate) fn walk(&mut self, visit: &mut impl FnMut(&mut Expr)) {
+    /// Whether it names memory, or a property that can be set, rather than computing a value.
+    pub(crate) fn is_stored(&self) -> bool {
         use ExprKind::*;
+        matches!(self.kind, Local(_) | Global(_) | Field(..) | Index(..) | Accessor { .. })
+    }
+
+    pub(crate) fn for_each_child<'e>(&'e self, mut visit: impl FnMut(&'e Expr)) {
+        visit_children!(self, visit)
+    }
+
+    /// Visits each expression before those within it. It does not enter lambdas.
+    pub(crate) fn inspect<'e>(&'e self, visit: &mut impl FnMut(&'e Expr)) {
+        visit(self);
+        self.for_each_child(|child| child.inspect(visit));
+    }
+
+    /// Like [`Self::inspect`], to change them.
+    pub(crate) fn walk(&mut self, visit: &mut impl FnMut(&mut Expr)) {
         visit(self);
         let mut walk = |child: &mut Expr| child.walk(visit);
-        match &mut self.kind {
-            Zero | Constant(..) | Text(_) | Local(_) | Global(_) | Lambda(_) | Break(_) | Continue(_) => {}
-            Field(child, _)
-            | Swizzle(child, _)
-            | Reference(child)
-            | Detach(child)
-            | Debugging(child)
-            | Let(_, child)
-            | Breakable(_, child)
-            | Return(child) => walk(child),
-            Index(first, second)
-            | Repeat(first, second)
-            | Assign(first, second)
-            | Update { target: first, value: second, .. } => {
-                walk(first);
-                walk(second);
-            }
-            Accessor { arguments: children, .. }
-            | Differentiate { arguments: children, .. }
-            | Aggregate(children)
-            | Variant(_, children)
-            | Primitive(_, children)
-            | Intrinsic(_, children)
-            | Call(_, children)
-            | CallValue(children)
-            | Block(children) => children.iter_mut().for_each(walk),
-            If(branches, otherwise) => {
-                let branches = branches.iter_mut().flat_map(|(condition, branch)| [condition, branch]);
-                branches.chain([&mut **otherwise]).for_each(walk);
-            }
-            Match(subject, arms) => {
-                walk(subject);
-                arms.iter_mut().flat_map(|arm| arm.guard.iter_mut().chain([&mut arm.body])).for_each(walk);
-            }
-            Loop { condition, body, step, .. } => {
-                [condition, body, step].into_iter().for_each(|child| walk(child))
-            }
-            Range { bounds, body, .. } => bounds.iter_mut().chain([&mut **body]).for_each(walk),
-        }
+        visit_children!(self, walk, mut)
     }
 }

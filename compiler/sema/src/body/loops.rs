@@ -1,6 +1,6 @@
 //! Loops, `break` and `continue`.
 
-use super::OpenLoop;
+use super::{OpenLoop, WrittenRange};
 use crate::checker::{Checker, error, suggesting};
 use crate::codes;
 use crate::tree::{Arm, Expr, ExprKind, LocalKind, LoopId, Pattern};
@@ -105,6 +105,7 @@ impl<'a> Checker<'a> {
         let ty = header.ty.map_or(element.ty, |written| self.resolve_type(written));
         let element = self.coerce(element, ty);
         let pattern = self.binding_pattern(header.pattern, ty, false);
+        pattern.bindings(None, &mut |local, _| self.program.locals[local].kind = LocalKind::LoopVariable);
         let (body, jumps) = self.loop_body(header.label, header.body);
         (Expr::statements(vec![element.bound_to(pattern), body], header.span), jumps.id)
     }
@@ -115,8 +116,11 @@ impl<'a> Checker<'a> {
             if let ast::PatternKind::Name(name) = &header.pattern.kind { name.text.as_str() } else { "" };
         if let ast::ExprKind::Range { start, end } = &source.kind {
             let bounds = Box::new([self.check_as(start, Type::INT), self.check_as(end, Type::INT)]);
-            self.check_direction(header.pattern, header.ty, [start, end], &bounds);
             let variable = self.add_local(name, at, Type::INT, LocalKind::Variable);
+            if !self.in_library() {
+                let (ForIn { pattern, ty, .. }, context) = (header, self.body.context.clone());
+                self.ranges.insert(variable, WrittenRange { pattern, ty, start, end, context });
+            }
             let (body, id) = self.for_each(header, self.local(variable, at));
             return Expr::new(
                 ExprKind::Range { id, variable, bounds, body: Box::new(body) },

@@ -30,6 +30,9 @@ mod statement;
 mod survey;
 mod variant;
 
+pub(crate) use dropped::Duty;
+pub(crate) use range::WrittenRange;
+
 use crate::checker::{Checker, Context, error};
 use crate::codes;
 use crate::tree::{Expr, ExprKind, Local, LocalId, LocalKind, LoopId, Pattern};
@@ -61,8 +64,6 @@ struct Binding {
     value: Option<Expr>,
     /// Whether to report it when its scope ends.
     is_unused: bool,
-    /// Whether its first value looks as if it may be below zero.
-    may_be_negative: bool,
 }
 
 #[derive(Default)]
@@ -159,7 +160,6 @@ impl<'a> Checker<'a> {
             frame,
             value: None,
             is_unused: false,
-            may_be_negative: false,
         });
         self.body.scopes[scope - 1].push(name);
     }

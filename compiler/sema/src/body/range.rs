@@ -1,11 +1,26 @@
 //! A range counts up. This finds the loops that were written to count down.
+//!
+//! A start may be negative, and a size may be small enough to leave a range empty, so it takes evidence to refuse one.
 
-use crate::checker::{Checker, error};
+use crate::checker::{Checker, Context, error};
 use crate::codes;
-use crate::tree::{Expr, ExprKind, LocalId};
-use dreamc_diagnostics::Span;
-use dreamc_ir::{Binary, Op};
-use dreamc_syntax::ast::{self, BinaryOp, ExprKind as Written, UnaryOp};
+use crate::integers::{Base, Integers};
+use crate::tree::{Expr, ExprKind, LocalId, Program};
+use dreamc_diagnostics::{Diagnostic, Origin};
+use dreamc_syntax::ast::{self, ExprKind as Written, UnaryOp};
+use rustc_hash::FxHashSet;
+
+/// A loop that skips the first few elements starts at no more than this.
+const LATEST_START: i64 = 2;
+
+/// A range in the user's code. It is judged once it is known which variables are assigned.
+pub(crate) struct WrittenRange<'a> {
+    pub pattern: &'a ast::Pattern,
+    pub ty: Option<&'a ast::Type>,
+    pub start: &'a ast::Expr,
+    pub end: &'a ast::Expr,
+    pub context: Context<'a>,
+}
 
 fn is_literal(written: &ast::Expr) -> bool {
     match &written.kind {
@@ -14,90 +29,130 @@ fn is_literal(written: &ast::Expr) -> bool {
     }
 }
 
-/// As a variable, if there is one, plus a constant.
-fn linear(value: &Expr) -> Option<(Option<LocalId>, i128)> {
-    let integer = |value: &Expr| value.as_constant()?.as_integer();
-    match &value.kind {
-        ExprKind::Local(local) => Some((Some(*local), 0)),
-        ExprKind::Primitive(Op::Binary(op @ (Binary::Add | Binary::Subtract)), operands) => {
-            let (ExprKind::Local(local), offset) = (&operands[0].kind, integer(&operands[1])?) else {
-                return None;
-            };
-            Some((Some(*local), if *op == Binary::Add { offset } else { -offset }))
+/// The names in arithmetic on names and literals.
+fn names(written: &ast::Expr) -> Option<FxHashSet<&str>> {
+    let (mut pending, mut names) = (vec![written], FxHashSet::default());
+    while let Some(part) = pending.pop() {
+        match &part.kind {
+            Written::Binary { left, right, .. } => pending.extend([&**left, &**right]),
+            Written::Unary { operand, .. } | Written::Member { base: operand, .. } => pending.push(operand),
+            Written::Name(name) => names.extend([name.text.as_str()]),
+            Written::Literal(_) => {}
+            _ => return None,
         }
-        _ => Some((None, integer(value)?)),
+    }
+    Some(names)
+}
+
+/// Whether `body` takes an element at `counter` or below, so that it cannot be meant to be negative.
+fn indexes_by<'p>(program: &Program, integers: &Integers<'p>, body: &'p Expr, counter: LocalId) -> bool {
+    let mut found = false;
+    body.inspect(&mut |expr| {
+        let index = match &expr.kind {
+            ExprKind::Index(_, index) => Some(&**index),
+            ExprKind::Accessor { getter: Some(getter), arguments, .. } => {
+                arguments.get(1).filter(|_| program.functions[*getter].origin == Origin::Library)
+            }
+            _ => None,
+        };
+        let index = index.map(|index| integers.of(index));
+        found |= index.is_some_and(|index| index.base == Base::Variable(counter) && index.offset <= 0);
+    });
+    found
+}
+
+impl WrittenRange<'_> {
+    fn is_generic(&self) -> bool {
+        self.context.site.as_ref().is_some_and(|site| site.depth > 0)
+    }
+
+    /// Whether a range from `first` down to `last` is more than one that a small size has left empty.
+    fn is_backwards(&self, first: i64, last: i64, is_end_named: bool) -> bool {
+        let is_far = first > LATEST_START;
+        match &self.end.kind {
+            _ if is_literal(self.end) => !self.is_generic() || is_literal(self.start) || last <= 1,
+            Written::Unary { op: UnaryOp::Negate, .. } => !self.is_generic() || last < 0 && first > 0,
+            _ if self.is_generic() => false,
+            _ if is_end_named && is_literal(self.start) => is_far && last <= 0,
+            _ if is_end_named => is_far || last <= 0,
+            _ => {
+                is_far
+                    && names(self.end)
+                        .zip(names(self.start))
+                        .is_some_and(|(end, start)| end.is_subset(&start))
+            }
+        }
+    }
+
+    fn counts_down<'p>(
+        &self,
+        integers: &Integers<'p>,
+        bounds: &'p [Expr; 2],
+        is_index: impl FnOnce() -> bool,
+    ) -> bool {
+        let [start, end] = bounds.each_ref().map(|bound| integers.of(bound));
+        let is_end_named = matches!(self.end.kind, Written::Name(_)) && integers.is_named_number(&bounds[1]);
+        let Some(last) = end.known() else {
+            return matches!(start.base, Base::Variable(_))
+                && start.base == end.base
+                && start.offset > end.offset;
+        };
+        match start.base {
+            Base::Zero => start.offset > last && self.is_backwards(start.offset, last, is_end_named),
+            Base::Length if is_literal(self.end) => last <= 1 || start.offset == -1,
+            Base::Length => is_end_named && last <= 0 && !self.is_generic(),
+            _ if !is_literal(self.end) || last > 1 => false,
+            _ => {
+                let passed = match start.base {
+                    Base::Variable(parameter) => integers.passed_to(parameter),
+                    _ => Vec::new(),
+                };
+                let passed = || passed.iter().map(|argument| argument.plus(start.offset));
+                let is_always_above = passed().all(|it| it.base == Base::Length || it.least >= Some(last))
+                    && passed().any(|it| it.known() != Some(last));
+                let is_last_index = start.offset == -1
+                    && last <= 0
+                    && !passed().any(|it| it.known().is_some_and(|first| first < -1));
+                start.least >= Some(last) || is_last_index || is_always_above || is_index()
+            }
+        }
+    }
+
+    fn diagnostic(&self) -> Diagnostic {
+        let (start, end) = (self.start.span, self.end.span);
+        let label = "this has no steps unless its start is below its end";
+        let diagnostic = error(codes::COUNTS_DOWN, "a range cannot count down", start.to(end), label);
+        let ast::PatternKind::Name(ast::Name { text: name, .. }) = &self.pattern.kind else {
+            return diagnostic.help("put the lower end first");
+        };
+        let edits = vec![
+            (self.ty.map_or(self.pattern.span, |ty| ty.span).after().to(start.before()), " = ".into()),
+            (start.after().to(end.before()), format!("; {name} > ")),
+            (end.after(), format!("; {name}--")),
+        ];
+        diagnostic
+            .fix("to count down", self.pattern.span.to(end), edits)
+            .help(format!("write the loop as `for (let {name} = start; {name} > end; {name}--)`"))
     }
 }
 
 impl Checker<'_> {
-    /// Whether it shows a minus sign, other than that of `count - 1`.
-    pub(super) fn may_be_negative(&self, mut written: &ast::Expr) -> bool {
-        while let Written::Binary { op, left, right, .. } = &written.kind {
-            if *op == BinaryOp::Subtract && !is_literal(right) || self.may_be_negative(right) {
-                return true;
-            }
-            written = left;
+    pub fn check_ranges(&mut self) {
+        let (program, mut refused) = (&self.program, Vec::new());
+        let integers = Integers::new(program);
+        for (_, function) in program.functions.iter() {
+            function.body.inspect(&mut |expr| {
+                if let ExprKind::Range { variable, bounds, body, .. } = &expr.kind
+                    && let Some(range) = self.ranges.get(variable)
+                    && range
+                        .counts_down(&integers, bounds, || indexes_by(program, &integers, body, *variable))
+                {
+                    refused.push((range.context.clone(), range.diagnostic()));
+                }
+            });
         }
-        match &written.kind {
-            Written::Unary { op, .. } => *op == UnaryOp::Negate,
-            Written::Cast { operand, .. } => self.may_be_negative(operand),
-            Written::Name(name) => self.body.binding(&name.text).is_some_and(|it| it.may_be_negative),
-            Written::Call { arguments, .. } => arguments.iter().any(|it| self.may_be_negative(&it.value)),
-            _ => false,
+        for (context, diagnostic) in refused {
+            self.within(context, |this| this.report(diagnostic));
         }
-    }
-
-    fn counts_down(&self, [start, end]: [&ast::Expr; 2], bounds: &[Expr; 2]) -> bool {
-        let is_generic = self.body.context.site.as_ref().is_some_and(|site| site.depth > 0);
-        match (linear(&bounds[0]), linear(&bounds[1])) {
-            // A size may be small enough to leave `1..N - 1` or `N..4` empty, which is no mistake.
-            (Some((None, first)), Some((None, last))) if is_generic => {
-                first > last && is_literal(end) && (is_literal(start) || last <= 1)
-            }
-            (Some((None, first)), Some((None, last))) => {
-                first > last && (is_literal(end) || !is_literal(start) || first > 1)
-            }
-            (Some((from, first)), Some((to, last))) if from == to => first > last,
-            // Counting up to these takes a negative start.
-            (_, Some((None, -1..=1))) => is_literal(end) && !self.may_be_negative(start),
-            _ => false,
-        }
-    }
-
-    pub(super) fn check_direction(
-        &mut self,
-        pattern: &ast::Pattern,
-        ty: Option<&ast::Type>,
-        [start, end]: [&ast::Expr; 2],
-        bounds: &[Expr; 2],
-    ) {
-        if self.in_library() || bounds.iter().any(Expr::is_error) || !self.counts_down([start, end], bounds) {
-            return;
-        }
-        let span = start.span.to(end.span);
-        let mut diagnostic = error(
-            codes::COUNTS_DOWN,
-            "a range cannot count down",
-            span,
-            "this has no steps unless its start is below its end",
-        );
-        let ast::PatternKind::Name(ast::Name { text: name, .. }) = &pattern.kind else {
-            return self.report(diagnostic.help("put the lower end first"));
-        };
-        let between = |first: Span, second: Span| first.after().to(second.before());
-        let is_known =
-            linear(&bounds[0]).zip(linear(&bounds[1])).is_some_and(|(first, last)| first.0 == last.0);
-        let directions = [("to count down", '>', "--"), ("to count up from a negative start", '<', "++")];
-        for (title, compare, step) in &directions[..if is_known { 1 } else { 2 }] {
-            let edits = vec![
-                (between(ty.map_or(pattern.span, |ty| ty.span), start.span), " = ".into()),
-                (between(start.span, end.span), format!("; {name} {compare} ")),
-                (end.span.after(), format!("; {name}{step}")),
-            ];
-            diagnostic = diagnostic.fix(*title, pattern.span.to(end.span), edits);
-        }
-        self.report(
-            diagnostic.help(format!("write the loop as `for (let {name} = start; {name} > end; {name}--)`")),
-        );
     }
 }

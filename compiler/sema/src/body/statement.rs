@@ -68,14 +68,13 @@ impl<'a> Checker<'a> {
         }
         let value = self.initial_value(binding.ty.as_ref(), &binding.value);
         let declared = self.body.scopes.last().map_or(0, Vec::len);
-        let may_be_negative = self.may_be_negative(&binding.value);
         let pattern = self.binding_pattern(&binding.pattern, value.ty, binding.is_const);
+        self.check_left_out(&pattern, value.ty, value.span);
         for name in self.body.scopes.last().map_or(&[][..], |names| &names[declared..]) {
             let Some(variable) = self.body.variables.get_mut(name).and_then(|all| all.last_mut()) else {
                 continue;
             };
-            variable.is_unused = !name.starts_with('_') && !value.is_error();
-            variable.may_be_negative = may_be_negative;
+            variable.is_unused = !value.is_error();
             variable.value = match value.kind {
                 ExprKind::Constant(constant, _) if binding.is_const => {
                     Some(Expr::constant(constant, value.ty, value.span))

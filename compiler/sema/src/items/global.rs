@@ -85,8 +85,14 @@ impl<'a> Checker<'a> {
                 function.origin = self.units[declaration.unit].origin;
                 function.differentiability = Differentiability::Unmarked;
                 function.body = value.returned();
-                let global =
-                    self.program.globals.alloc(Global { name: name.into(), span, ty, is_const, initializer });
+                let global = self.program.globals.alloc(Global {
+                    name: name.into(),
+                    span,
+                    ty,
+                    is_const,
+                    is_written: false,
+                    initializer,
+                });
                 Expr::new(ExprKind::Global(global), ty, span)
             }
         }

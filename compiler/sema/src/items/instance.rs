@@ -230,6 +230,7 @@ impl<'a> Checker<'a> {
             "failure" => AssertionKind::Failure,
             _ => unreachable!("the library has an assertion of the unknown kind `{kind}`"),
         });
+        function.is_getter = matches!(declaration.role, Role::Getter | Role::IndexGetter);
         id
     }
 
@@ -253,6 +254,8 @@ impl<'a> Checker<'a> {
             assertion: None,
             writes_outside: false,
             changes_buffers: false,
+            containers: Vec::new(),
+            is_getter: false,
         })
     }
 

@@ -1,0 +1,82 @@
+//! Writes that go to a copy, which is then thrown away.
+
+use super::{Callee, Event, Graph};
+use crate::checker::error;
+use crate::codes;
+use crate::tree::{Expr, ExprKind, LocalId, LocalKind, Program};
+use dreamc_diagnostics::{Diagnostic, Span};
+
+pub(super) fn check(graph: &Graph<'_>) -> Vec<Diagnostic> {
+    let temporaries = graph.temporaries.iter();
+    let temporaries =
+        temporaries.filter_map(|&(copy, span, callee)| temporary(graph.program, copy, span, callee));
+    temporaries.chain(graph.variables.keys().filter_map(|&local| variable(graph, local))).collect()
+}
+
+fn lost(span: Span, copy: Span, label: &str) -> Diagnostic {
+    error(codes::CHANGES_COPY, "this changes a copy, so it has no effect", span, "nothing reads the change")
+        .label(copy, label)
+}
+
+/// Whether the function makes a change to its parameter that only its caller could read.
+fn leaves_change(program: &Program, (function, parameter): Callee) -> bool {
+    let graph = Graph::of(program, function);
+    let live = graph.live(parameter);
+    graph.events(parameter).any(|(node, event)| {
+        matches!(event, Event::Assign(..) | Event::Update | Event::Change(None)) && !live.contains(&node)
+    })
+}
+
+/// Whether it stands for a value that is kept elsewhere, although it cannot be assigned to.
+fn is_second_hand(program: &Program, value: &Expr) -> bool {
+    let is_kept = |part: &Expr| part.is_stored() || is_second_hand(program, part);
+    match &value.kind {
+        ExprKind::If(branches, otherwise) => branches.iter().any(|it| is_kept(&it.1)) || is_kept(otherwise),
+        ExprKind::Match(_, arms) => arms.iter().any(|arm| is_kept(&arm.body)),
+        ExprKind::Call(function, _) => program.functions[*function].is_getter,
+        _ => false,
+    }
+}
+
+fn temporary(program: &Program, copy: &Expr, span: Span, callee: Option<Callee>) -> Option<Diagnostic> {
+    let help = match &copy.kind {
+        ExprKind::If(..) | ExprKind::Match(..) => "make the change in each branch of an `if` or `switch`",
+        _ if is_second_hand(program, copy) => {
+            "give the property or indexer a setter, or change the field behind it"
+        }
+        _ => "keep the value with `let`, change it, and store it where it belongs",
+    };
+    // A new value may have been made only for what else the call does.
+    let is_lost = callee.is_none_or(|callee| is_second_hand(program, copy) && leaves_change(program, callee));
+    is_lost.then(|| lost(span, copy.span, "this gives a copy").help(help))
+}
+
+fn variable(graph: &Graph<'_>, id: LocalId) -> Option<Diagnostic> {
+    let (program, local) = (graph.program, &graph.program.locals[id]);
+    let Some((_, Event::Bind(first))) = graph.events(id).next() else { return None };
+    let (name, is_step) = (&local.name, local.kind == LocalKind::LoopVariable);
+    let is_copy = |value: &Expr| value.is_stored() || is_second_hand(program, value);
+    if !local.is_written || local.is_by_ref() || !(is_step || first.is_none_or(is_copy)) {
+        return None;
+    }
+    let live = graph.live(id);
+    let is_lost = |event| match event {
+        Event::Change(None) => true,
+        Event::Change(Some(callee)) => is_step && leaves_change(program, callee),
+        Event::Assign(..) | Event::Update => is_step,
+        Event::Read | Event::Bind(_) | Event::Insert(_) => false,
+    };
+    let (node, _) = graph.events(id).find(|&(node, event)| !live.contains(&node) && is_lost(event))?;
+    let help = match is_step {
+        true if first.is_some_and(
+            |it| matches!(it.kind, ExprKind::Local(counter) if !program.locals[counter].name.is_empty()),
+        ) =>
+        {
+            format!("to choose the steps, write `for (let {name} = start; {name} < end; {name}++)`")
+        }
+        true => "loop over the indices, as in `for (let i in 0..items.length)`, and change `items[i]`".into(),
+        false if graph.parameters.contains(&id) => format!("declare it `ref {name}`, or return it"),
+        false => format!("change the original, or store `{name}` back afterwards"),
+    };
+    Some(lost(graph.nodes[node].span, local.span, &format!("`{name}` is a copy")).help(help))
+}
