@@ -109,7 +109,8 @@ impl Checker<'_> {
         let mut arms = Vec::new();
         match head {
             _ if self.halted => return Expr::error(span),
-            Head::Array | Head::FixedArray => {
+            Head::Array => return self.call_library("array_text", vec![value], span),
+            Head::FixedArray => {
                 let mut steps = Vec::new();
                 let text = self.remember(Expr::text("[", span), &mut steps);
                 steps.push(self.for_each_index(&value, |this, index| {
