@@ -233,14 +233,11 @@ fn changes_to_copies() {
         "
 struct P(x: int) { public fun inc() { this.x += 1; } }
 struct W(q: P) { public get p(): P { return this.q; } }
-fun f(all: P[], w: W, given: P): void {
+fun f(all: P[], w: W): void {
     for (let p in all) p.inc(); // error: copy
     for (let i in 0..4) i += 1; // error: copy
     (w.q.x == 0 ? all[0] : all[1]).inc(); // error: copy
     w.p.inc(); // error: copy
-    let first = all[0];
-    first.x = 5; // error: copy
-    given.x = 5; // error: copy
 }"
     ));
     let items = "
@@ -257,7 +254,7 @@ struct W(q: P) { public get p(): P { return this.q; } }
 class C(x: int);
 fun make(): P { return P(0, [0, 0], [0]); }
 fun bump(ref n: int) { n += 1; }";
-    let parameters = "all: P[], list: List<P>, w: W, ns: int[], cs: C[], maybe: Option<P>";
+    let parameters = "all: P[], list: List<P>, w: W, ns: int[], cs: C[]";
     let program = |bodies: &[&str], mark| with_bodies(items, parameters, bodies, mark);
     let lost = [
         "for (let p in all) p.x = 5;",
@@ -267,8 +264,6 @@ fun bump(ref n: int) { n += 1; }";
         "for (let p in all) p.log_and_inc();",
         "for (let n in ns) n *= 2;",
         "for (let n in ns) bump(ref n);",
-        "switch (maybe) { Some(p) => p.inc(), None => {} }",
-        "let p = w.p; p.inc();",
         "w.p.y = 1;",
         "w.p.log_and_inc();",
         "list.first().unwrap().inc();",
@@ -284,6 +279,7 @@ fun bump(ref n: int) { n += 1; }";
         "for (let c in cs) c.x = 5;",
         "for (let n in ns) { n *= 2; System.println(n); }",
         "let p = all[0]; p.x = 5; all[0] = p;",
+        "let p = all[0]; p.x = 5; System.println(all[0].x);",
         "let p = all[0]; let show = () => System.println(p.x); p.inc(); show();",
         "all[0].inc(); list[0].inc(); list[0].y = 1;",
         "System.println(w.p.next()); w.p.inc_and_log(); make().log_and_inc();",

@@ -10,7 +10,7 @@ pub(super) fn check(graph: &Graph<'_>) -> Vec<Diagnostic> {
     let temporaries = graph.temporaries.iter();
     let temporaries =
         temporaries.filter_map(|&(copy, span, callee)| temporary(graph.program, copy, span, callee));
-    temporaries.chain(graph.variables.keys().filter_map(|&local| variable(graph, local))).collect()
+    temporaries.chain(graph.variables.keys().filter_map(|&local| loop_variable(graph, local))).collect()
 }
 
 fn lost(span: Span, copy: Span, label: &str) -> Diagnostic {
@@ -51,32 +51,27 @@ fn temporary(program: &Program, copy: &Expr, span: Span, callee: Option<Callee>)
     is_lost.then(|| lost(span, copy.span, "this gives a copy").help(help))
 }
 
-fn variable(graph: &Graph<'_>, id: LocalId) -> Option<Diagnostic> {
+/// Only a loop's variable passes for the element that it copies. A `let` or a parameter is plainly a copy.
+fn loop_variable(graph: &Graph<'_>, id: LocalId) -> Option<Diagnostic> {
     let (program, local) = (graph.program, &graph.program.locals[id]);
     let Some((_, Event::Bind(first))) = graph.events(id).next() else { return None };
-    let (name, is_step) = (&local.name, local.kind == LocalKind::LoopVariable);
-    let is_copy = |value: &Expr| value.is_stored() || is_second_hand(program, value);
-    if !local.is_written || local.is_by_ref() || !(is_step || first.is_none_or(is_copy)) {
+    if !local.is_written || local.kind != LocalKind::LoopVariable {
         return None;
     }
-    let live = graph.live(id);
+    let (name, live) = (&local.name, graph.live(id));
     let is_lost = |event| match event {
-        Event::Change(None) => true,
-        Event::Change(Some(callee)) => is_step && leaves_change(program, callee),
-        Event::Assign(..) | Event::Update => is_step,
+        Event::Change(None) | Event::Assign(..) | Event::Update => true,
+        Event::Change(Some(callee)) => leaves_change(program, callee),
         Event::Read | Event::Bind(_) | Event::Insert(_) => false,
     };
     let (node, _) = graph.events(id).find(|&(node, event)| !live.contains(&node) && is_lost(event))?;
-    let help = match is_step {
-        true if first.is_some_and(
-            |it| matches!(it.kind, ExprKind::Local(counter) if !program.locals[counter].name.is_empty()),
-        ) =>
-        {
-            format!("to choose the steps, write `for (let {name} = start; {name} < end; {name}++)`")
+    let counts =
+        |it: &Expr| matches!(it.kind, ExprKind::Local(counter) if !program.locals[counter].name.is_empty());
+    let help = match first.is_some_and(counts) {
+        true => format!("to choose the steps, write `for (let {name} = start; {name} < end; {name}++)`"),
+        false => {
+            "loop over the indices, as in `for (let i in 0..items.length)`, and change `items[i]`".into()
         }
-        true => "loop over the indices, as in `for (let i in 0..items.length)`, and change `items[i]`".into(),
-        false if graph.parameters.contains(&id) => format!("declare it `ref {name}`, or return it"),
-        false => format!("change the original, or store `{name}` back afterwards"),
     };
     Some(lost(graph.nodes[node].span, local.span, &format!("`{name}` is a copy")).help(help))
 }

@@ -42,7 +42,6 @@ struct Node<'p> {
 /// The control-flow graph of one function.
 struct Graph<'p> {
     program: &'p Program,
-    parameters: &'p [LocalId],
     nodes: Vec<Node<'p>>,
     /// The nodes of each variable, but for those that a lambda shares.
     variables: IndexMap<LocalId, Vec<usize>>,
@@ -71,8 +70,7 @@ impl<'p> Graph<'p> {
     fn of(program: &'p Program, function: FunctionId) -> Self {
         let (nodes, variables, temporaries, loops, open, jumps, every_step_of) = Default::default();
         let parameters = &program.functions[function].parameters;
-        let mut graph =
-            Self { program, parameters, nodes, variables, temporaries, loops, open, jumps, every_step_of };
+        let mut graph = Self { program, nodes, variables, temporaries, loops, open, jumps, every_step_of };
         for &parameter in parameters {
             graph.note(parameter, Event::Bind(None), program.locals[parameter].span);
         }
