@@ -1,7 +1,7 @@
 //! The WGSL, SPIR-V and reflection that `dreamc build` writes.
 
 use crate::support::{Scratch, compile, dream_files, for_each};
-use dreamc_plan::{Feature, Optimizer, Profile};
+use dreamc_plan::{CellOrder, Feature, Optimizer, Profile};
 use dreamc_targets::{Built, Format};
 use rspirv::binary::Disassemble;
 use std::io::Write;
@@ -68,6 +68,24 @@ fn a_storage_barrier_makes_the_buffers_that_are_written_coherent() {
     assert_eq!([coherent("storage_barrier"), coherent("workgroup_barrier")], [vec![true], vec![]]);
 }
 
+/// Only NVIDIA's driver shows the fault, and only in large shaders.
+#[test]
+fn no_integer_is_reduced_over_a_subgroup() {
+    let source = "import system.gpu;
+        @compute(64)
+        fun reduce(ints: GpuBuffer<int>, longs: GpuBuffer<ulong>): void {
+            let (x, y) = (ints[global_id().x], longs[global_id().x]);
+            ints[global_id().x] = subgroup_add(x) + subgroup_min(x) + subgroup_max(x);
+            longs[global_id().x] = subgroup_add(y) + subgroup_min(y) + subgroup_max(y);
+        }";
+    let code = rspirv::dr::load_bytes(&build(source, Format::SpirV).passes[0].bytes).unwrap().disassemble();
+    let reductions: Vec<&str> = code.lines().filter(|line| line.contains(" Reduce ")).collect();
+    assert!(
+        !reductions.is_empty() && reductions.iter().all(|line| line.contains("OpGroupNonUniformF")),
+        "{code}"
+    );
+}
+
 const NETWORK: &str = "
 import system.gpu;
 
@@ -86,6 +104,7 @@ fn tensor_hardware() -> Profile {
     let mut profile = Profile {
         subgroup_sizes: (32, 32),
         tile_side: Some(16),
+        cell_order: Some(CellOrder::AS_DESCRIBED),
         cooperative_vectors: true,
         optimizer: Optimizer::Restrained,
         ..Profile::portable_vulkan()
@@ -95,11 +114,15 @@ fn tensor_hardware() -> Profile {
     profile
 }
 
+fn with_half_sums() -> Profile {
+    Profile { cell_order: None, allows_half_sums: true, ..tensor_hardware() }
+}
+
 #[test]
 fn vectors_stay_whole_from_load_to_store() {
     let module = compile(NETWORK).module;
     let built =
-        dreamc_targets::build_for(&module, &module.shaders[0], Format::SpirV, &tensor_hardware(), false)
+        dreamc_targets::build_for(&module, &module.shaders[0], Format::SpirV, &with_half_sums(), false)
             .unwrap();
     let code = rspirv::dr::load_bytes(&built.passes[0].bytes).unwrap().disassemble();
     let takes_a_lane = |line: &str| line.contains("OpCompositeExtract") && line.ends_with(" 7");
@@ -165,6 +188,15 @@ fun run(values: GpuBuffer<float>): void {
     ));
 }
 
+fn assert_valid(name: &str, spirv: &[u8]) {
+    let scratch = Scratch::empty();
+    scratch.write("pass.spv", spirv);
+    let mut validator = Command::new("spirv-val");
+    let verdict =
+        validator.args(["--target-env", "vulkan1.3"]).arg(scratch.path("pass.spv")).output().unwrap();
+    assert!(verdict.status.success(), "{name}: {}", String::from_utf8_lossy(&verdict.stderr));
+}
+
 #[test]
 fn all_spirv_is_valid() {
     if Command::new("spirv-val").arg("--version").output().is_err() {
@@ -174,29 +206,20 @@ fn all_spirv_is_valid() {
             writeln!(std::io::stderr(), "\nleft out: validating SPIR-V, since spirv-val is not installed");
         return;
     }
-    let profiles = [Profile::portable_vulkan(), tensor_hardware()];
+    let probe = CellOrder::probe(&tensor_hardware()).unwrap();
+    let words = dreamc_naga::translate(&probe, &probe.passes[0]).unwrap().spirv(&Default::default()).unwrap();
+    assert_valid(&probe.name, bytemuck::cast_slice(&words));
+
+    let profiles = [Profile::portable_vulkan(), tensor_hardware(), with_half_sums()];
     let folders =
         ["tests/devices/sums", "tests/devices/programs", "tests/conformance/programs", "benches", "examples"];
     for_each(folders.into_iter().flat_map(dream_files), |source| {
-        let (module, scratch) = (compile(source).module, Scratch::empty());
+        let module = compile(source).module;
         for shader in &module.shaders {
             for profile in &profiles {
                 let built =
                     dreamc_targets::build_for(&module, shader, Format::SpirV, profile, false).unwrap();
-                for code in &built.passes {
-                    scratch.write("pass.spv", &code.bytes);
-                    let verdict = Command::new("spirv-val")
-                        .args(["--target-env", "vulkan1.3"])
-                        .arg(scratch.path("pass.spv"))
-                        .output()
-                        .unwrap();
-                    assert!(
-                        verdict.status.success(),
-                        "{}: {}",
-                        code.file,
-                        String::from_utf8_lossy(&verdict.stderr)
-                    );
-                }
+                built.passes.iter().for_each(|code| assert_valid(&code.file, &code.bytes));
             }
         }
     });

@@ -60,7 +60,7 @@ impl Block {
 fn pages() -> Vec<Page> {
     let manual = repository("docs").read_dir().expect("the manual exists");
     let names = manual.map(|entry| format!("docs/{}", entry.unwrap().file_name().to_string_lossy()));
-    let others = ["README.md", "benches/README.md", "examples/README.md"].map(String::from);
+    let others = ["README.md", "CHANGELOG.md", "benches/README.md", "examples/README.md"].map(String::from);
     let page = |name: String| Page { text: std::fs::read_to_string(repository(&name)).expect(&name), name };
     names.chain(others).filter(|name| name.ends_with(".md")).map(page).collect()
 }

@@ -2,7 +2,7 @@
 
 use crate::workgroup::MOST_STATIC_BYTES;
 use dreamc_ir::Target;
-use dreamc_plan::{Feature, Limits, Optimizer, Profile, with_emulated};
+use dreamc_plan::{CellOrder, Feature, Limits, Optimizer, Profile, with_emulated};
 
 /// The lowest compute capability that the source is written for, as in `sm_70`.
 pub const OLDEST_ARCHITECTURE: u32 = 70;
@@ -42,6 +42,7 @@ pub fn device_profile(architecture: u32, workgroup_bytes: u64) -> Profile {
         subgroup_sizes: (32, 32),
         optimizer: Optimizer::Faithful,
         tile_side: (architecture >= OLDEST_WITH_TILES).then_some(crate::tile::SIDE),
+        cell_order: Some(CellOrder::AS_DESCRIBED),
         warpgroups: architecture == WARPGROUP_ARCHITECTURE,
         limits: Limits { workgroup_bytes, ..LIMITS },
         ..Profile::portable_webgpu()

@@ -141,7 +141,7 @@ pub struct HeapField {
 }
 
 /// One element of a heap object: a field for each leaf, in order, at its natural alignment.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct HeapLayout {
     pub fields: Vec<HeapField>,
     pub stride: u64,

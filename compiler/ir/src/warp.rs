@@ -1,4 +1,4 @@
-//! What plans use to keep F16s two to a word, and to hand the words to CUDA's tensor cores.
+//! What plans use to keep F16s two to a word, and to hand the words to NVIDIA's tensor cores.
 
 use crate::{Binary, Order, Scalar, Tile, Type};
 
@@ -7,15 +7,16 @@ use crate::{Binary, Order, Scalar, Tile, Type};
 pub enum PairOp {
     /// `(word) -> F16`: half 0 or 1.
     Half(u32),
-    /// `(F32, F32) -> word`, each rounded as by `Convert`. CUDA only.
+    /// `(F32, F32) -> word`, each rounded as by `Convert`.
     Narrow,
-    /// `(word, word) -> word`: add, subtract, multiply, min or max of each half. CUDA only.
+    /// `(word, word) -> word`: add, subtract, multiply, min or max of each half.
     Each(Binary),
 }
 
-/// CUDA only. A tile is 16 by 16, and each of a warp's 32 threads holds eight of its cells, as F32s
+/// A tile is 16 by 16, and each of a warp's 32 threads holds eight of its cells, as F32s
 /// or as four words. Pair `i` of lane `4 * g + t` is in row `8 * (i % 2) + g`, from column
-/// `8 * (i / 2) + 2 * t` on. That holds for the roles `Left` and `Sum`.
+/// `8 * (i / 2) + 2 * t` on. That holds for the roles `Left` and `Sum`. A plan ends by putting the pairs
+/// in its device's own order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum WarpOp {
     /// `(cells...) -> tile`.
@@ -29,7 +30,7 @@ pub enum WarpOp {
     /// `(array, element, lefts..., sums...) -> sums...`: a `MultiplyAdd` with F32 sums, on grids of
     /// `bands` rows of tiles. Four neighbouring warps reach it together and share the right operand,
     /// which starts at `element` of a workgroup array of words. Its lines run as `order` says, and
-    /// octet `o` (of eight F16s) of line `l` is `o * pitch + l` octets further on.
+    /// octet `o` (of eight F16s) of line `l` is `o * pitch + l` octets further on. CUDA only.
     GroupProduct { order: Order, bands: u32, pitch: u32 },
 }
 

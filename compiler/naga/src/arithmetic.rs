@@ -2,7 +2,7 @@
 
 use crate::types::naga_scalar;
 use crate::writer::{Expr, Writer};
-use dreamc_ir::{Binary, Compare, Inst, Op, PairOp, Scalar, Unary};
+use dreamc_ir::{Binary, Compare, Inst, Op, Scalar, Unary};
 use naga::{BinaryOperator, Expression, Literal, MathFunction, UnaryOperator};
 
 impl Writer<'_> {
@@ -20,8 +20,6 @@ impl Writer<'_> {
                 self.emit(Expression::Unary { op: UnaryOperator::BitwiseNot, expr: args[0] })
             }
             Op::Unary(op) => self.math(math_function(op)?, &args),
-            Op::Binary(Binary::Min) => self.math(MathFunction::Min, &args),
-            Op::Binary(Binary::Max) => self.math(MathFunction::Max, &args),
             Op::Binary(op @ (Binary::ShiftLeft | Binary::ShiftRight)) => {
                 let count = match self.source.integer(inst.args[1]) {
                     Some(count) => self.literal(Literal::U32(count as u32 & (scalar.bits() - 1))),
@@ -30,7 +28,7 @@ impl Writer<'_> {
                 };
                 self.binary(binary_operator(op, scalar)?, args[0], count)
             }
-            Op::Binary(op) => self.binary(binary_operator(op, scalar)?, args[0], args[1]),
+            Op::Binary(op) => self.operation(op, scalar, &args)?,
             // SPIR-V's own form is false for NaN.
             Op::Compare(Compare::NotEqual) if scalar.is_float() => {
                 let equal = self.binary(BinaryOperator::Equal, args[0], args[1]);
@@ -43,17 +41,18 @@ impl Writer<'_> {
             }
             Op::Convert(to) => self.convert(args[0], to),
             Op::Bitcast(to) => self.bitcast(args[0], to),
-            Op::PackHalves => {
-                let ty = self.types().vector(Scalar::F16, 2);
-                let pair = self.emit(Expression::Compose { ty, components: args.to_vec() });
-                self.bitcast(pair, Scalar::U32)
-            }
-            Op::Pair(PairOp::Half(index)) => {
-                let ty = self.types().vector(Scalar::F16, 2);
-                let base = self.emit(Expression::Bitcast { expr: args[0], ty });
-                self.emit(Expression::AccessIndex { base, index })
-            }
+            Op::PackHalves => self.word_of(args),
+            Op::Pair(op) => self.pair(op, &args)?,
             _ => return None,
+        })
+    }
+
+    /// On scalars or vectors of `scalar`.
+    pub fn operation(&mut self, op: Binary, scalar: Scalar, args: &[Expr]) -> Option<Expr> {
+        Some(match op {
+            Binary::Min => self.math(MathFunction::Min, args),
+            Binary::Max => self.math(MathFunction::Max, args),
+            _ => self.binary(binary_operator(op, scalar)?, args[0], args[1]),
         })
     }
 

@@ -30,7 +30,9 @@ impl Writer<'_> {
     }
 
     fn inst(&mut self, inst: &Inst) -> Result<(), Diagnostic> {
+        let left_over = || Diagnostic::internal(inst.span, format!("{:?} was left in a shader", inst.op));
         let result = match inst.op {
+            Op::Warp(op) => return self.warp(op, inst).ok_or_else(left_over),
             Op::If => return self.branch(inst),
             Op::Loop | Op::Repeat => return self.repetition(inst),
             Op::Subgroup(SubgroupOp::Ballot) => {
@@ -76,9 +78,7 @@ impl Writer<'_> {
             Op::WorkgroupArray { .. } => None,
             Op::BufferLoad { leaf } => Some(self.buffer_load(inst, leaf)),
             Op::Atomic { op, leaf } => Some(self.atomic(inst, op, leaf)),
-            _ => Some(self.arithmetic(inst).ok_or_else(|| {
-                Diagnostic::internal(inst.span, format!("{:?} was left in a shader", inst.op))
-            })?),
+            _ => Some(self.arithmetic(inst).ok_or_else(left_over)?),
         };
         if let Some(result) = result {
             self.define(inst.results[0], result, &inst.args);
@@ -197,8 +197,11 @@ impl Writer<'_> {
         }
     }
 
-    fn subgroup(&mut self, op: SubgroupOp, inst: &Inst) -> Expr {
-        let args: Vec<Expr> = inst.args.iter().map(|&arg| self.value(arg)).collect();
+    pub fn subgroup(&mut self, op: SubgroupOp, inst: &Inst) -> Expr {
+        let mut args: Vec<Expr> = inst.args.iter().map(|&arg| self.value(arg)).collect();
+        if inst.args.get(1).is_some_and(|&lane| self.scalar(lane) == Scalar::I32) {
+            args[1] = self.bitcast(args[1], Scalar::U32);
+        }
         let scalar: Scalar = self.scalar(inst.results[0]);
         let ty = self.types().scalar(scalar);
         let (argument, result) = (args[0], self.append(Expression::SubgroupOperationResult { ty }));

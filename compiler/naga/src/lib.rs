@@ -12,9 +12,11 @@ mod memory_model;
 mod modes;
 mod msl;
 mod spirv;
+mod stubs;
 mod tile;
 mod types;
 mod vectors;
+mod warp;
 mod writer;
 
 pub use hlsl::{Hlsl, hlsl};
@@ -34,7 +36,7 @@ pub struct Translated {
     pub module: naga::Module,
     pub info: ModuleInfo,
     /// With any, only [`Self::spirv`] gives the whole of the pass.
-    stubs: Vec<vectors::Stub>,
+    stubs: Vec<stubs::Stub>,
     span: Span,
 }
 

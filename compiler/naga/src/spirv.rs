@@ -2,7 +2,7 @@
 
 use crate::memory_model;
 use crate::modes::{self, ExecutionModes};
-use crate::vectors::{self, Stub};
+use crate::stubs::{self, Stub};
 use naga::back::spv::{Options, WriterFlags, ZeroInitializeWorkgroupMemoryMode};
 use naga::valid::ModuleInfo;
 use rspirv::binary::Assemble;
@@ -36,7 +36,7 @@ pub(crate) fn write(
     crate::tile::amend(&mut module);
     drop_needless_layouts(&mut module);
     if !stubs.is_empty() {
-        module = vectors::splice(module, stubs);
+        module = stubs::splice(module, stubs);
     }
     if is_cooperative {
         module = memory_model::adopt(module);

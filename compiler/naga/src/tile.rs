@@ -51,9 +51,7 @@ impl Writer<'_> {
                 let (side, role, _) = form(self.source.ty(inst.results[0]).as_tile()?);
                 let data = self.tile_memory(inst, order);
                 let loaded = self.emit(Expression::CooperativeLoad { columns: side, rows: side, role, data });
-                let element = self.plan.shapes.shape(self.source.ty(inst.args[0]).as_buffer()?);
-                // naga gives a loaded tile the scalar type of its memory, but words hold pairs of F16s.
-                if element.leaves()[0].scalar != dreamc_ir::Scalar::U32 {
+                if !self.holds_words(inst.args[0]) {
                     return Some(loaded);
                 }
                 // It writes an expression that nothing uses only if that has a name.
@@ -61,12 +59,17 @@ impl Writer<'_> {
                 Expression::Load { pointer: self.cast_variable(inst.results[0]) }
             }
             TileOp::Convert => {
-                let (tile, before) = (self.value(inst.args[0]), self.cast_variable(inst.args[0]));
-                self.store(before, tile);
+                self.offer_for_cast(inst.args[0]);
                 Expression::Load { pointer: self.cast_variable(inst.results[0]) }
             }
             TileOp::Store(order) => {
-                let (data, target) = (self.tile_memory(inst, order), self.value(inst.args[3]));
+                let (data, mut target) = (self.tile_memory(inst, order), self.value(inst.args[3]));
+                if self.holds_words(inst.args[0]) {
+                    let (side, role, _) = form(self.source.ty(inst.args[3]).as_tile()?);
+                    // Only a load can have the type that naga wants here.
+                    target = self.emit(Expression::CooperativeLoad { columns: side, rows: side, role, data });
+                    self.offer_for_cast(inst.args[3]);
+                }
                 self.push(Statement::CooperativeStore { target, data });
                 self.loaded_vectors.clear();
                 return None;
@@ -84,8 +87,20 @@ impl Writer<'_> {
         Some(self.emit(expression))
     }
 
+    /// naga gives a tile in memory the scalar type of that memory, but words hold pairs of F16s.
+    fn holds_words(&self, buffer: Value) -> bool {
+        let element = self.source.ty(buffer).as_buffer().map(|shape| self.plan.shapes.shape(shape));
+        element.is_some_and(|element| element.leaves()[0].scalar == dreamc_ir::Scalar::U32)
+    }
+
+    fn offer_for_cast(&mut self, tile: Value) {
+        let (pointer, tile) = (self.cast_variable(tile), self.value(tile));
+        self.store(pointer, tile);
+    }
+
     /// naga cannot change a tile's type. A load from such a variable stands for the tile that was last
-    /// stored to one or loaded from memory, with the type of `like`; see [`join_casts`].
+    /// stored to one or loaded from memory, with the type of `like`. If a store to memory comes before any
+    /// such load, it stores that tile. See [`join_casts`].
     fn cast_variable(&mut self, like: Value) -> Expr {
         let variable =
             naga::LocalVariable { name: Some(CAST_NAME.into()), ty: self.type_of(like), init: None };
@@ -115,7 +130,7 @@ impl Writer<'_> {
     }
 }
 
-/// Writes the conversions of tiles, and the loads of F16 tiles from words.
+/// Writes the conversions of tiles, and the accesses of F16 tiles in words.
 pub(crate) fn amend(module: &mut Module) {
     read_words_as_halves(module);
     join_casts(module);
@@ -127,16 +142,21 @@ fn join_casts(module: &mut Module) {
     let variables: FxHashSet<u32> = names.map(|inst| inst.operands[0].unwrap_id_ref()).collect();
     let mut types: FxHashMap<u32, u32> = FxHashMap::default();
     types.extend(module.all_inst_iter().filter_map(|inst| inst.result_id.zip(inst.result_type)));
-    let mut stored = 0;
+    let (mut stored, mut is_offered, mut stand_ins) = (0, false, FxHashSet::default());
     for block in module.functions.iter_mut().flat_map(|function| &mut function.blocks) {
         block.instructions.retain_mut(|inst| {
             if inst.class.opcode == Op::CooperativeMatrixLoadKHR {
                 stored = inst.result_id.unwrap_or(stored);
             }
+            if inst.class.opcode == Op::CooperativeMatrixStoreKHR && std::mem::take(&mut is_offered) {
+                stand_ins
+                    .insert(std::mem::replace(&mut inst.operands[1], Operand::IdRef(stored)).unwrap_id_ref());
+            }
             let pointer = inst.operands.first().and_then(Operand::id_ref_any).or(inst.result_id);
             if !pointer.is_some_and(|pointer| variables.contains(&pointer)) {
                 return true;
             }
+            is_offered = inst.class.opcode == Op::Store;
             if inst.class.opcode == Op::Load {
                 let op = if inst.result_type == Some(types[&stored]) { Op::CopyObject } else { Op::FConvert };
                 *inst = Instruction::new(op, inst.result_type, inst.result_id, vec![Operand::IdRef(stored)]);
@@ -145,6 +165,7 @@ fn join_casts(module: &mut Module) {
             stored = inst.operands.get(1).and_then(Operand::id_ref_any).unwrap_or(stored);
             false
         });
+        block.instructions.retain(|inst| !inst.result_id.is_some_and(|id| stand_ins.contains(&id)));
     }
 }
 

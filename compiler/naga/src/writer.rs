@@ -2,8 +2,8 @@
 
 use crate::agreement::Agreement;
 use crate::memory::{Buffer, Place};
+use crate::stubs::Stub;
 use crate::types::{Types, identifier, member, naga_scalar};
-use crate::vectors::Stub;
 use dreamc_diagnostics::Diagnostic;
 use dreamc_ir::{Builtin, Constant, Function, Scalar, Value};
 use dreamc_plan::{ArgumentSpace, ENTRY_POINT, Feature, Pass, Plan};

@@ -8,7 +8,7 @@ use dreamc_ir::{
 };
 use rustc_hash::FxHashMap;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Contract {
     /// One for each parameter of the shader's function: `particle.at.x`, say.
     pub names: Vec<String>,

@@ -1,7 +1,7 @@
 //! One pass of a plan while it is being built.
 
 use crate::emit::{aside, removed, rewrite, rewrite_all};
-use crate::{Arrangement, Choice, Contract, Input, Profile, Scratch};
+use crate::{Arrangement, Choice, Contract, Input, Pass, Plan, Profile, Scratch, interface};
 use dreamc_ir::{
     Axis, Builder, Builtin, Function, Inst, Item, Module, Op, Scalar, Shape, Substitution, Type, Value, walk,
 };
@@ -16,11 +16,42 @@ pub(crate) struct Context<'a> {
     pub scratch: Vec<Scratch>,
     pub arranged: Vec<(usize, Arrangement)>,
     pub choices: Vec<Choice>,
+    /// Whether layers may run as the device's cooperative vectors.
+    pub takes_vectors: bool,
     /// Workgroup memory that a later step will take.
     pub reserved_workgroup_bytes: u64,
 }
 
-impl Context<'_> {
+impl<'a> Context<'a> {
+    pub fn new(profile: &'a Profile, contract: &'a Contract, shapes: Module, exact: bool) -> Self {
+        Self {
+            profile,
+            exact,
+            contract,
+            shapes,
+            scratch: Vec::new(),
+            arranged: Vec::new(),
+            choices: Vec::new(),
+            takes_vectors: false,
+            reserved_workgroup_bytes: 0,
+        }
+    }
+
+    pub fn into_plan(self, name: String, passes: Vec<Pass>) -> Plan {
+        Plan {
+            name,
+            target: self.profile.target,
+            exact: self.exact,
+            features: interface::features(&self, &passes),
+            limits: interface::limits(&self, &passes),
+            shapes: self.shapes,
+            scratch: self.scratch,
+            arranged: self.arranged,
+            choices: self.choices,
+            passes,
+        }
+    }
+
     pub fn buffer_of(&mut self, scalar: Scalar) -> Type {
         Item::Buffer(self.shapes.intern_shape(Shape::Scalar(scalar))).into()
     }

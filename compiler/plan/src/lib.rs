@@ -23,7 +23,7 @@ mod unroll;
 mod vectors;
 
 pub use contract::{BufferUse, Contract};
-pub use cooperative::{Choice, Path};
+pub use cooperative::{CellOrder, Choice, Path};
 pub use exact::unrepeatable;
 pub use in_range::{Extents, Indexing};
 pub use plan::{
@@ -73,16 +73,7 @@ pub fn plan(
     if let Some(refusal) = variant.exact.then(|| unrepeatable(module, shader)).flatten() {
         return Err(refusal);
     }
-    let mut context = Context {
-        profile,
-        exact: variant.exact,
-        contract,
-        shapes: module.shapes_only(),
-        scratch: Vec::new(),
-        arranged: Vec::new(),
-        choices: Vec::new(),
-        reserved_workgroup_bytes: 0,
-    };
+    let mut context = Context::new(profile, contract, module.shapes_only(), variant.exact);
     let mut kernel = Kernel::new(&module.functions[shader.function], contract);
     kernel.in_range = variant.in_range.iter().map(|&parameter| kernel.b.body.params[parameter]).collect();
     kernel.merge(&variant.aliases);
@@ -93,18 +84,7 @@ pub fn plan(
         true => vec![for_cpu(module, &mut context, shader, kernel)?],
         false => for_gpu(&mut context, shader, kernel, variant.grid)?,
     };
-    Ok(Plan {
-        name: shader.name.clone(),
-        target: profile.target,
-        exact: variant.exact,
-        features: interface::features(&context, &passes),
-        limits: interface::limits(&context, &passes),
-        shapes: context.shapes,
-        scratch: context.scratch,
-        arranged: context.arranged,
-        choices: context.choices,
-        passes,
-    })
+    Ok(context.into_plan(shader.name.clone(), passes))
 }
 
 fn for_cpu(

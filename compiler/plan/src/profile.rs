@@ -1,5 +1,6 @@
 //! What a plan may assume about the device that runs it.
 
+use crate::CellOrder;
 use dreamc_ir::Target;
 use serde::Serialize;
 use std::collections::BTreeSet;
@@ -87,8 +88,12 @@ pub struct Profile {
     pub optimizer: Optimizer,
     /// The side of the square F16 tiles that the hardware multiplies, with F16 and with F32 sums.
     pub tile_side: Option<u32>,
+    /// How its threads hold a tile, if that is known and suits [`dreamc_ir::WarpOp`].
+    pub cell_order: Option<CellOrder>,
     /// Whether it has `VK_NV_cooperative_vector`.
     pub cooperative_vectors: bool,
+    /// Whether those may take layers whose sums they round along the way.
+    pub allows_half_sums: bool,
     /// Whether four subgroups can multiply tiles together, as by `wgmma` on CUDA.
     pub warpgroups: bool,
     pub limits: Limits,
@@ -139,7 +144,9 @@ impl Profile {
             lockstep_subgroups: false,
             optimizer: Optimizer::Free,
             tile_side: None,
+            cell_order: None,
             cooperative_vectors: false,
+            allows_half_sums: false,
             warpgroups: false,
             limits: PORTABLE_LIMITS,
             checked: false,

@@ -4,15 +4,18 @@
 //! pass finds the whole-vector operation behind them, so that values stay in the hardware's own form
 //! from the first load to the last store. The scalar code that it leaves unused is pruned later.
 
-use crate::emit::{Emit, aside};
+use crate::emit::{Emit, any_inst, aside};
 use crate::kernel::{Context, Kernel};
-use crate::{Arrangement, Input, SPARE_BYTES};
+use crate::{Arrangement, Input, Profile, SPARE_BYTES};
 use dreamc_ir::{
     Binary, Builder, Compare, Function, Inst, LayerOp, LayerShape, Op, Scalar, Substitution, Tile, Type,
     Unary, Value, VectorOp, substitute,
 };
 use rustc_hash::FxHashMap;
 
+/// The hardware rounds a sum to F16 after each run of this many terms. Where later terms cancel earlier
+/// ones, a longer sum can then overflow or lose all of its digits.
+const MOST_TERMS: usize = 16;
 /// Every device with the extension takes vectors this long.
 const MOST_LANES: u32 = 1024;
 /// Of the operations between two layers that are done on whole vectors.
@@ -20,11 +23,20 @@ const MOST_DEPTH: u32 = 6;
 /// Whole vectors are loaded and stored at multiples of this many bytes.
 const ALIGNMENT: u64 = 16;
 
+/// Whether the layers of a shader may run so. Taking only some would move vectors between two forms.
+pub(crate) fn suit(profile: &Profile, body: &[Inst]) -> bool {
+    let is_long = |inst: &Inst| {
+        matches!(inst.op, Op::Layer(LayerOp::Apply | LayerOp::Transposed, _))
+            && inst.layer_vectors().len() > MOST_TERMS
+    };
+    profile.cooperative_vectors && (profile.allows_half_sums || !any_inst(body, is_long))
+}
+
 /// Whether `inst` is a layer operation that this pass takes over.
 pub(crate) fn takes(context: &Context, function: &Function, inst: &Inst) -> bool {
     let Op::Layer(LayerOp::Apply | LayerOp::Transposed, shape) = inst.op else { return false };
     let (weights, biases) = (inst.args[0], inst.args[1]);
-    context.profile.cooperative_vectors
+    context.takes_vectors
         && shape.packed
         && shape.inputs.max(shape.outputs) <= MOST_LANES
         && function.body.params.contains(&weights)

@@ -78,8 +78,9 @@ impl std::fmt::Display for DeviceInfo {
         writeln!(f, "  features: {}", if features.is_empty() { "none".into() } else { features.join(", ") })?;
         let tiles = self.profile.tile_side.map(|side| format!("{side}x{side}x{side} hardware tiles"));
         let tiles = tiles.as_deref().unwrap_or("ordinary arithmetic");
-        let layers = if self.profile.cooperative_vectors { "hardware cooperative vectors" } else { tiles };
-        writeln!(f, "  layers:   {layers}\n  matrices: {tiles}")?;
+        let short =
+            if self.profile.cooperative_vectors { ", or cooperative vectors for the narrowest" } else { "" };
+        writeln!(f, "  layers:   {tiles}{short}\n  matrices: {tiles}")?;
         write!(f, "  limits:   {} threads a workgroup", limits.workgroup_threads)?;
         if self.profile.is_cpu() {
             return Ok(());

@@ -135,7 +135,11 @@ impl Candidate {
         });
         let ((device, queue), extensions) =
             opened.map_err(|error| GpuError::NoDevice(format!("{} did not open: {error}", info.name)))?;
-        Ok(WgpuDevice::new(device, queue, info, extensions).with_handlers())
+        let mut opened = WgpuDevice::new(device, queue, info, extensions).with_handlers();
+        if opened.info.profile.target == Some(Target::Vulkan) {
+            opened.info.profile.cell_order = opened.cell_order()?;
+        }
+        Ok(opened)
     }
 
     /// A way in which this driver gives wrong results without saying so.
@@ -178,7 +182,8 @@ pub(crate) fn force_cooperative_path(info: &mut DeviceInfo) -> Result<(), GpuErr
             info.name
         )));
     }
-    profile.cooperative_vectors &= path == "vectors";
+    profile.allows_half_sums = path == "vectors";
+    profile.cooperative_vectors &= profile.allows_half_sums;
     profile.tile_side = profile.tile_side.filter(|_| path != "ordinary");
     Ok(())
 }
@@ -247,7 +252,9 @@ fn profile(
             false => Optimizer::Free,
         },
         tile_side: None,
+        cell_order: None,
         cooperative_vectors: false,
+        allows_half_sums: false,
         warpgroups: false,
         subgroup_sums: backend != BackendKind::WebGpu && features.contains(Features::SUBGROUP),
         limits: Limits {

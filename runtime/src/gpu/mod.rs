@@ -4,6 +4,7 @@ mod adapters;
 mod arrange;
 mod modules;
 mod pipeline;
+mod probe;
 mod proof;
 mod shared;
 mod submit;

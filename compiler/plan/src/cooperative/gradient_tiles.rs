@@ -181,8 +181,7 @@ fn shared_scaling(b: &mut Builder, stage: &Stage, gradient: u32, changes: &[Valu
     Scaling::of(b, peak)
 }
 
-/// By shuffles. In large shaders, NVIDIA's Vulkan driver 580 may give all ones for a subgroup's maximum
-/// that goes into an atomic one, and then a workgroup's whole gradient would be scaled to nothing.
+/// All of the subgroup's threads are here, so shuffles will do, and they cost less than a reduction.
 fn greatest_in_subgroup(b: &mut Builder, stage: &Stage, value: Value) -> Value {
     if stage.staging.on_warps {
         return warp::greatest_among(b, value, stage.staging.subgroup);

@@ -1,4 +1,4 @@
-//! Layers on CUDA's tensor cores, with the vectors of a warp [spread](super::warp) over its threads.
+//! Layers on NVIDIA's tensor cores, with the vectors of a warp [spread](super::warp) over its threads.
 //!
 //! A product leaves its results spread, and the next one wants its operands so. Where all values of
 //! a vector were computed in one way from spread vectors, the same is done to the cells of those, and
@@ -107,7 +107,7 @@ impl Layers<'_> {
                 None => {
                     let result = b.add(result, tile * SIDE);
                     let biases = self.weights.biases(b, layer, result);
-                    b.value(Op::Warp(WarpOp::Pack), &[0, 1, 0, 1, 2, 3, 2, 3].map(|k| biases[k]), ty)
+                    b.value(Op::Warp(WarpOp::Pack), &biases, ty)
                 }
             });
             let starts = starts.collect::<Vec<_>>().repeat(BANDS);

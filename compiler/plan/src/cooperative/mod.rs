@@ -5,6 +5,7 @@
 //! regrouped, since their gradients stay on chip across all of a launched thread's work.
 
 mod alignment;
+mod cell_order;
 mod converge;
 mod gradient_tiles;
 mod layer_loops;
@@ -22,6 +23,7 @@ mod weights;
 use crate::Profile;
 use crate::emit::{Emit, any_inst, rewrite_all};
 use crate::kernel::{Context, Kernel};
+pub use cell_order::CellOrder;
 use dreamc_diagnostics::Span;
 use dreamc_ir::{Builder, Function, Inst, LayerOp, Op, Scalar, Shader, Shape, Target, TileOp, Value, walk};
 use dreamc_rules::Uniformity;
@@ -53,6 +55,7 @@ pub(crate) fn lower_early(kernel: &mut Kernel, context: &mut Context, shader: &S
     let has_tiles = any_inst(kernel.b.insts(), |inst| matches!(inst.op, Op::Tile(_)));
     let folds = if has_tiles { lower_tiles(kernel, context, shader) } else { FxHashMap::default() };
     let body = kernel.b.insts().clone();
+    context.takes_vectors = crate::vectors::suit(context.profile, &body);
     let mut on_tiles = Vec::new();
     walk(&body, &mut |inst| {
         if preferred_path(context, &kernel.b, inst) == Some(Path::Matrices) {
@@ -110,6 +113,7 @@ pub(crate) fn lower_late(kernel: &mut Kernel, context: &mut Context, staging: &S
         masks::read_off_activations(b);
     }
     gradients.finish(kernel, &stage);
+    context.profile.cell_order.into_iter().for_each(|order| order.apply(&mut kernel.b));
     as_function(&mut kernel.b, dreamc_passes::promote);
 }
 

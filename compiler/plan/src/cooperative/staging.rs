@@ -2,13 +2,14 @@
 
 use super::octets::pack_pairs;
 use super::{warp, warpgroups, weights};
+use crate::Profile;
 use crate::emit::{Address, Emit};
 use crate::kernel::{Context, Kernel};
 use crate::legalize::simdgroup_bytes;
 use crate::regroup::is_cooperative;
 use dreamc_ir::{
-    Barrier, Builder, Builtin, Function, Inst, Item, LayerOp, Op, Order, Scalar, Shader, Shape, Target, Tile,
-    TileOp, TileRole, Unary, Value, WarpOp,
+    Barrier, Builder, Builtin, Function, Inst, Item, LayerOp, Op, Order, Scalar, Shader, Shape, Tile, TileOp,
+    TileRole, Unary, Value, WarpOp,
 };
 
 /// Enough subgroups to share a layer's gradient tiles, and few enough rows to fit on chip.
@@ -40,7 +41,7 @@ pub(crate) struct Staging {
     widths: [u32; 3],
     /// How many operations add to a layer's gradients.
     pub(super) gradients: u32,
-    /// Whether vectors reach tiles in registers, as on CUDA. Only gradients need rows then.
+    /// Whether vectors reach tiles in registers. Only gradients need rows then.
     pub(super) on_warps: bool,
     /// What a target that cannot scale tiles will add for the gradients.
     rescaling_bytes: u64,
@@ -62,6 +63,16 @@ fn needed_widths(layers: &[&Inst], on_warps: bool) -> [u32; 3] {
     widths.fold([0; 3], |most, widths| std::array::from_fn(|k| most[k].max(widths[k])))
 }
 
+/// The warps of a workgroup, where so few copies of the layers fit on chip that more than usual must share one.
+fn sharing_warps(profile: &Profile, function: &Function, layers: &[&Inst]) -> Option<u32> {
+    let copied = weights::to_copy(function, layers, profile.limits.workgroup_bytes);
+    let bytes: u64 = copied.iter().map(|&(_, shape)| weights::copy_bytes(shape)).sum();
+    let widest = copied.iter().map(|(_, shape)| shape.inputs.max(shape.outputs)).max()?;
+    // Past 8 warps, each thread has fewer registers.
+    let warps = if widest <= 64 { 16 } else { 8 };
+    (!profile.warpgroups && 4 * bytes > profile.limits.workgroup_bytes).then_some(warps)
+}
+
 impl Staging {
     /// `None` if there are no `layers`, or if they cannot run on tiles in this shader.
     pub(super) fn plan(
@@ -73,7 +84,7 @@ impl Staging {
     ) -> Option<Self> {
         let profile = context.profile;
         let side = profile.tile_side.filter(|_| !layers.is_empty())?;
-        let on_warps = profile.target == Some(Target::Cuda);
+        let on_warps = profile.cell_order.is_some();
         let gradients =
             layers.iter().filter(|inst| matches!(inst.op, Op::Layer(LayerOp::Accumulate, _))).count() as u32;
         let needed = needed_widths(layers, on_warps);
@@ -84,10 +95,16 @@ impl Staging {
             let all = (size..=most).step_by(size as usize).filter(|threads| threads.is_multiple_of(subgroup));
             all.min_by_key(|threads| threads.abs_diff(wanted)).filter(|_| subgroup >= side)
         };
-        let wanted = (on_warps && gradients > 0).then_some(WANTED_TRAINING_WARPS * subgroup);
-        let threads = wanted.into_iter().chain([WANTED_THREADS]).filter_map(fitting);
-        let mut candidates = threads.flat_map(|threads| {
-            WIDTHS.map(|widths| Self {
+        let wanted = match gradients {
+            _ if !on_warps => None,
+            0 => sharing_warps(profile, function, layers),
+            _ => Some(WANTED_TRAINING_WARPS),
+        };
+        let threads =
+            wanted.map(|warps| warps * subgroup).into_iter().chain([WANTED_THREADS]).filter_map(fitting);
+        // Narrow rows cut a gradient into many small blocks, whose sums no longer fit in registers.
+        let mut candidates = WIDTHS.into_iter().flat_map(|widths| {
+            threads.clone().map(move |threads| Self {
                 threads,
                 side,
                 subgroup,

@@ -1,4 +1,4 @@
-//! A vector of each of a warp's threads, held as CUDA's tensor cores hold the rows of a matrix.
+//! A vector of each of a warp's threads, held as NVIDIA's tensor cores hold the rows of a matrix.
 //!
 //! Four neighbouring threads, a *quad*, share their four vectors: of every eight columns, thread `t`
 //! of the quad has columns `2t` and `2t + 1` of all four. In such a *spread*, a thread's cell

@@ -38,6 +38,7 @@ pub(crate) fn arithmetic(b: &mut Builder, profile: &Profile) {
         Op::Barrier(Barrier::Subgroup) if profile.lockstep_subgroups => {
             Some(b.emit(Op::Barrier(Barrier::Lanes), &[], &[]))
         }
+        Op::Subgroup(op) => one(subgroup::narrowed(b, profile, op, &inst.args)?),
         _ => one(expand(b, inst)?),
     });
     // A browser may hand its shaders to either of the other two.
@@ -61,7 +62,6 @@ fn expand(b: &mut Builder, inst: &Inst) -> Option<Value> {
     let &x = inst.args.first()?;
     let scalar = b.ty(x).as_scalar()?;
     match inst.op {
-        Op::Subgroup(op) => subgroup::narrowed(b, op, &inst.args),
         Op::Convert(Scalar::F16) if scalar == Scalar::F64 => Some(double::to_half(b, x)),
         Op::Convert(to) => integer::convert(b, x, to),
         Op::Compare(op @ (Compare::Equal | Compare::NotEqual)) if scalar.is_float() && inst.args[1] == x => {

@@ -1,0 +1,119 @@
+//! Which of a tile's cells each thread holds. CUDA states that. Vulkan leaves it to the driver, so a device
+//! is asked by a small shader, and layers run [on warps](super::layer_warps) only if its answer suits them.
+
+use super::octets::halves;
+use super::staging::declare_array;
+use super::warp::{self, SIDE};
+use crate::emit::{Emit, rewrite_all};
+use crate::kernel::{Context, Kernel};
+use crate::{Contract, GridRule, Plan, Profile, interface};
+use dreamc_diagnostics::{Origin, Span};
+use dreamc_ir::{Builder, Function, Module, Op, Order, Scalar, Shape, TileOp, TileRole, Value, WarpOp};
+
+const THREADS: usize = 32;
+const PAIRS: usize = 4;
+/// The tiles that are packed and unpacked.
+const KINDS: [(Scalar, TileRole); 2] = [(Scalar::F16, TileRole::Left), (Scalar::F32, TileRole::Sum)];
+
+/// For each of those kinds, which of the pairs that [`WarpOp`] describes a thread holds first, second and so on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct CellOrder([[usize; PAIRS]; 2]);
+
+impl CellOrder {
+    pub const AS_DESCRIBED: Self = Self([[0, 1, 2, 3]; 2]);
+    /// The F32s that [`Self::probe`] writes.
+    pub const ANSWERS: usize = KINDS.len() * THREADS * 2 * PAIRS;
+
+    /// A plan for one workgroup, with one binding. It loads tiles whose cells hold their own numbers, and
+    /// writes what each thread got. `None` for a device whose tiles or subgroups have another size.
+    pub fn probe(profile: &Profile) -> Option<Plan> {
+        let threads = THREADS as u32;
+        (profile.tile_side == Some(SIDE) && profile.subgroup_sizes == (threads, threads)).then_some(())?;
+        let contract = Contract::default();
+        let mut context = Context::new(profile, &contract, Module::default(), false);
+        let mut kernel =
+            Kernel::with(Builder::new(Function::new("", Span::default(), Origin::Library)), Vec::new());
+        let answers = kernel.scratch(&mut context, "answers", Scalar::F32, Self::ANSWERS as u64);
+        let b = &mut kernel.b;
+        let (lane, corner, stride) = (warp::lane(b), b.i32(0), b.i32(SIDE as i32));
+        for (kind, (scalar, role)) in KINDS.into_iter().enumerate() {
+            let numbers = declare_array(b, &mut context, "numbers", Shape::Scalar(scalar), SIDE * SIDE);
+            let count = b.i32((SIDE * SIDE) as i32);
+            b.share(lane, threads, count, |b, cell| {
+                let (at, number) = (b.word(numbers, cell), b.convert(cell, Scalar::F32));
+                let number = b.convert(number, scalar);
+                b.write(at, number);
+            });
+            b.barrier();
+            let ty = warp::tile(scalar, role);
+            let tile = b.value(Op::Tile(TileOp::Load(Order::RowMajor)), &[numbers, corner, stride], ty);
+            let parts = b.emit(Op::Warp(WarpOp::Unpack), &[tile], WarpOp::cells(ty));
+            let cells = if scalar == Scalar::F16 { halves(b, &parts) } else { parts.to_vec() };
+            for (k, cell) in cells.into_iter().enumerate() {
+                let element = b.add(lane, ((kind * 2 * PAIRS + k) * THREADS) as u32);
+                let (at, number) = (b.word(answers, element), b.convert(cell, Scalar::F32));
+                b.write(at, number);
+            }
+        }
+        let (name, function) = (String::from("cell_order"), (kernel.b.finish(Vec::new()), kernel.inputs));
+        let pass = interface::pass(&context, name.clone(), function, [threads, 1, 1], GridRule::UNCHANGED);
+        Some(context.into_plan(name, vec![pass]))
+    }
+
+    /// From what the probe wrote. `None` unless every thread holds the pairs that are described, in one order.
+    pub fn from_answers(answers: &[f32]) -> Option<Self> {
+        let mut held = answers.chunks(2 * THREADS).map(|cells| {
+            (0..PAIRS).find(|pair| {
+                cells.iter().enumerate().all(|(k, &number)| {
+                    let (lane, second) = (k % THREADS, k / THREADS);
+                    let (row, column) = (8 * (pair % 2) + lane / 4, 8 * (pair / 2) + 2 * (lane % 4) + second);
+                    number == (row * SIDE as usize + column) as f32
+                })
+            })
+        });
+        let mut order = Self::AS_DESCRIBED;
+        for pair in order.0.as_flattened_mut() {
+            *pair = held.next()??;
+        }
+        order.0.iter().all(|pairs| (0..PAIRS).all(|pair| pairs.contains(&pair))).then_some(order)
+    }
+
+    /// Puts the cells of each `Pack` and `Unpack` in this order.
+    pub(super) fn apply(self, b: &mut Builder) {
+        rewrite_all(b, |b, inst| {
+            let (tile, parts) = match inst.op {
+                Op::Warp(WarpOp::Pack) => (inst.results[0], &inst.args),
+                Op::Warp(WarpOp::Unpack) => (inst.args[0], &inst.results),
+                _ => return None,
+            };
+            let scalar = b.ty(tile).as_tile()?.scalar;
+            let order = self.0[KINDS.iter().position(|kind| kind.0 == scalar)?];
+            let pairs: Vec<&[Value]> = parts.chunks(parts.len() / PAIRS).collect();
+            let (mut reordered, parts) = (inst.clone(), order.map(|pair| pairs[pair]).concat().into());
+            *(if tile == inst.results[0] { &mut reordered.args } else { &mut reordered.results }) = parts;
+            b.push(reordered);
+            Some(inst.results.clone())
+        });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The answers of a device on which cell `k` of a lane has this row and column.
+    fn answers(place: impl Fn(usize, usize) -> (usize, usize)) -> Vec<f32> {
+        let cells = (0..2 * 8 * 32).map(|k| place(k % 32, k / 32 % 8));
+        cells.map(|(row, column)| (16 * row + column) as f32).collect()
+    }
+
+    #[test]
+    fn only_the_described_pairs_will_do() {
+        let down = answers(|lane, k| (lane / 4 + 8 * (k / 2 % 2), 2 * (lane % 4) + k % 2 + 8 * (k / 4)));
+        assert_eq!(CellOrder::from_answers(&down), Some(CellOrder::AS_DESCRIBED));
+        let across = answers(|lane, k| (lane / 4 + 8 * (k / 4), 2 * (lane % 4) + k % 2 + 8 * (k / 2 % 2)));
+        assert_eq!(CellOrder::from_answers(&across), Some(CellOrder([[0, 2, 1, 3]; 2])));
+        assert_eq!(CellOrder::from_answers(&answers(|lane, k| (2 * k + lane / 16, lane % 16))), None);
+        assert_eq!(CellOrder::from_answers(&answers(|lane, k| (lane / 4, 2 * (lane % 4) + k % 2))), None);
+    }
+}
