@@ -17,8 +17,13 @@ pub struct ExecutionModes {
 
 pub(crate) fn declare(module: Module, modes: &ExecutionModes) -> Module {
     let entry_point = module.entry_points[0].operands[1].unwrap_id_ref();
+    // A mode may cost time even where it has nothing to act on.
+    let uses = |capability| {
+        module.capabilities.iter().any(|inst| inst.operands == [Operand::Capability(capability)])
+    };
+    let (has_halves, has_subgroups) = (uses(Capability::Float16), uses(Capability::GroupNonUniform));
     let mut builder = Builder::new_from_module(module);
-    let halves = |wanted: bool| Vec::from_iter(wanted.then_some(16));
+    let halves = |wanted: bool| Vec::from_iter((wanted && has_halves).then_some(16));
     let controls = [
         (
             modes.keeps_nan.clone(),
@@ -36,7 +41,7 @@ pub(crate) fn declare(module: Module, modes: &ExecutionModes) -> Module {
         builder.capability(capability);
         widths.iter().for_each(|&width| builder.execution_mode(entry_point, mode, [width]));
     }
-    if modes.reconverges {
+    if modes.reconverges && has_subgroups {
         builder.extension("SPV_KHR_maximal_reconvergence");
         builder.execution_mode(entry_point, ExecutionMode::MaximallyReconvergesKHR, []);
     }

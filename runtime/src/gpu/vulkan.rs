@@ -83,7 +83,7 @@ impl Extensions {
             (32, controls.shader_signed_zero_inf_nan_preserve_float32),
             (64, controls.shader_signed_zero_inf_nan_preserve_float64),
         ];
-        // Only halves are asked for more: NVIDIA's division of floats takes twice as long under a rounding mode.
+        // Only halves are asked for more: under a rounding mode for floats, NVIDIA ran some shaders at half speed.
         let for_halves = |is_offered: vk::Bool32, independence| {
             is_offered == vk::TRUE && independence == vk::ShaderFloatControlsIndependence::ALL
         };

@@ -248,8 +248,8 @@ fn add_block(b: &mut Builder, stage: &Stage, block: Block, rescale: Value) -> Ve
 impl Gradient {
     /// Passes the owners' tiles through their rows of `results`, from which the threads add them.
     fn flush(&self, b: &mut Builder, stage: &Stage, sum: &Sum) {
-        let (side, subgroup) = (stage.staging.side, stage.staging.subgroup);
-        let corner = (b.mul(stage.owner, subgroup), b.i32(0));
+        let (side, rows) = (stage.staging.side, stage.staging.results_per_owner());
+        let corner = (b.mul(stage.owner, rows), b.i32(0));
         let total = b.get(sum.variable);
         stage.results.store_tile(b, corner, total);
         b.barrier();
@@ -260,7 +260,7 @@ impl Gradient {
             let (owner, line) = b.split(line, side);
             let tile = b.add(owner, sum.first);
             let [row, column] = sum.block.position(b, tile, side);
-            let (first_line, offset) = (b.mul(owner, subgroup), b.mul(quad, 4));
+            let (first_line, offset) = (b.mul(owner, rows), b.mul(quad, 4));
             let (staged, row, column) = (b.add(first_line, line), b.add(row, line), b.add(column, offset));
             let element = stage.results.element(b, staged, offset);
             let at = b.word(stage.results.array, element);

@@ -107,7 +107,7 @@ impl Layers<'_> {
                 None => {
                     let result = b.add(result, tile * SIDE);
                     let biases = self.weights.biases(b, layer, result);
-                    b.value(Op::Warp(WarpOp::Pack), &biases, ty)
+                    b.value(Op::Warp(WarpOp::Pack), &[0, 1, 0, 1, 2, 3, 2, 3].map(|k| biases[k]), ty)
                 }
             });
             let starts = starts.collect::<Vec<_>>().repeat(BANDS);

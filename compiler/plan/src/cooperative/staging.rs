@@ -136,10 +136,10 @@ impl Staging {
     }
 
     pub(super) fn bytes(&self) -> u64 {
-        let rows = self.widths.into_iter().zip(SCALARS).filter(|(width, _)| *width > 0);
-        let row: u32 = rows.map(|(width, scalar)| Rows::bytes(width, scalar)).sum();
+        let used = (0..3).filter(|&k| self.widths[k] > 0);
+        let rows: u32 = used.map(|k| self.rows()[k] * Rows::bytes(self.widths[k], SCALARS[k])).sum();
         let copies: u64 = self.copied.iter().map(|&(_, shape)| weights::copy_bytes(shape)).sum();
-        u64::from(row * self.threads + 4 * self.words().next_multiple_of(4)) + copies + self.rescaling_bytes
+        u64::from(rows + 4 * self.words().next_multiple_of(4)) + copies + self.rescaling_bytes
     }
 
     /// The most workgroups to launch, so that what each does once is a small part of its work.
@@ -152,6 +152,16 @@ impl Staging {
             }
             _ => MOST_TRAINING_THREADS / u64::from(self.threads),
         }
+    }
+
+    /// How many there are of each kind.
+    fn rows(&self) -> [u32; 3] {
+        [self.threads, self.threads, self.owners() * self.results_per_owner()]
+    }
+
+    /// On warps, the rows of results hold only one tile of a gradient at a time.
+    pub(super) fn results_per_owner(&self) -> u32 {
+        if self.on_warps { self.side } else { self.subgroup }
     }
 
     fn is_subgroup_fixed(&self) -> bool {
@@ -177,7 +187,7 @@ impl Staging {
         let b = &mut kernel.b;
         let [vectors, inputs, results] = [0, 1, 2].map(|k| {
             let name = ["staged_vectors", "staged_inputs", "staged_results"][k];
-            Rows::declare(b, context, name, SCALARS[k], [self.threads, self.widths[k]])
+            Rows::declare(b, context, name, SCALARS[k], [self.rows()[k], self.widths[k]])
         });
         let words = declare_array(b, context, "layer_words", Shape::Scalar(Scalar::U32), self.words());
         let [subgroup, lane] = [Builtin::SubgroupId, Builtin::SubgroupInvocationId].map(|builtin| {

@@ -18,8 +18,7 @@ pub(super) type Layer = (Value, LayerShape);
 #[derive(Clone, Copy)]
 struct Copied {
     weights: Form,
-    /// For each eight outputs, what [`own_biases`] gives for each thread of a quad.
-    /// Each bias is there twice, so that a load fills the registers of a sum with no moves.
+    /// For each tile of outputs, what [`own_biases`] gives for each thread of a quad.
     biases: Value,
 }
 
@@ -49,7 +48,7 @@ pub(super) fn suits_warpgroups(shape: LayerShape) -> bool {
 /// In either form.
 pub(super) fn copy_bytes(shape: LayerShape) -> u64 {
     let [rows, columns] = sides(shape);
-    u64::from(rows) * u64::from(Rows::bytes(columns, Scalar::F16) + 2 * Scalar::F32.bytes())
+    u64::from(rows) * u64::from(Rows::bytes(columns, Scalar::F16) + Scalar::F32.bytes())
 }
 
 /// The layers of `operations` whose copies fit in `room` bytes.
@@ -90,7 +89,7 @@ impl Weights {
                     context,
                     &format!("{name}.biases"),
                     Shape::Vector(Scalar::F32, 4),
-                    rows / 2,
+                    rows / 4,
                 ),
             };
             copy.fill(b, stage, layer);
@@ -144,21 +143,14 @@ impl Weights {
         sums
     }
 
-    /// This thread's cells of a tile of the biases from `result` on.
-    pub fn biases(&self, b: &mut Builder, layer: Layer, result: Value) -> Vec<Value> {
+    /// The biases of this thread's four columns among the results from `result` on.
+    pub fn biases(&self, b: &mut Builder, layer: Layer, result: Value) -> [Value; 4] {
         let column = warp::first_column(b);
-        let Some(copy) = self.copies.get(&layer.0) else {
-            let halves = [result, b.add(result, SIDE / 2)].map(|result| own_biases(b, layer, result, column));
-            return halves.concat();
-        };
-        let (start, place) = (b.shr(result, 1), b.shr(column, 1));
-        let first = b.add(place, start);
-        let halves = [0, 4].map(|half| {
-            let element = b.add(first, half);
-            let at = b.word(copy.biases, element);
-            [0, 1, 2, 3].map(|leaf| b.read(Address { leaf, ..at }, Scalar::F32))
-        });
-        halves.concat()
+        let Some(copy) = self.copies.get(&layer.0) else { return own_biases(b, layer, result, column) };
+        let (start, place) = (b.shr(result, 2), b.shr(column, 1));
+        let element = b.add(place, start);
+        let at = b.word(copy.biases, element);
+        [0, 1, 2, 3].map(|leaf| b.read(Address { leaf, ..at }, Scalar::F32))
     }
 }
 
@@ -182,10 +174,10 @@ impl Copied {
             }
             Vec::new()
         });
-        let elements = b.i32(rows as i32 / 2);
+        let elements = b.i32(rows as i32 / 4);
         b.share(stage.row, stage.staging.threads, elements, |b, element| {
-            let (half, place) = b.split(element, 4);
-            let (result, column) = (b.mul(half, SIDE / 2), b.mul(place, 2));
+            let (tile, place) = b.split(element, 4);
+            let (result, column) = (b.mul(tile, SIDE), b.mul(place, 2));
             let (biases, at) = (own_biases(b, layer, result, column), b.word(self.biases, element));
             (0..).zip(biases).for_each(|(leaf, bias)| b.write(Address { leaf, ..at }, bias));
         });
@@ -230,10 +222,10 @@ fn from_buffer(
     b.value(Op::Tile(TileOp::Load(order)), &[buffer, offset, stride], ty)
 }
 
-/// The biases of two rows of the thread whose first column, in the eight results from `result` on, is `column`.
+/// The biases of the thread whose first column, in the tile of results from `result` on, is `column`.
 fn own_biases(b: &mut Builder, (buffer, shape): Layer, result: Value, column: Value) -> [Value; 4] {
     let (first, last_column) = (b.add(result, column), b.i32(shape.inputs as i32));
-    [0, 1, 0, 1].map(|offset| {
+    [0, 1, 8, 9].map(|offset| {
         let row = b.add(first, offset);
         let element = b.layer_index(shape, row, last_column);
         let at = b.word(buffer, element);

@@ -2,8 +2,8 @@
 //! so, since it would regroup the rest of the arithmetic too.
 //!
 //! A product with another use stays as it is, so that all of its uses see one rounded value. So does a
-//! difference of two products, which must be zero when they are equal. F16s are never joined: each of
-//! their operations rounds.
+//! difference of two products, which must be zero when they are equal. The sums of a derivative are ours,
+//! and rely on neither. F16s are never joined: each of their operations rounds.
 
 use dreamc_ir::{Binary, Builder, Function, Inst, Op, Scalar, Unary, Value};
 use rustc_hash::FxHashMap;
@@ -78,10 +78,13 @@ impl Fuser {
     fn fuse(&self, b: &mut Builder, inst: &mut Inst) {
         let Op::Binary(op @ (Binary::Add | Binary::Subtract)) = inst.op else { return };
         let terms = [(inst.args[0], false), (inst.args[1], op == Binary::Subtract)];
+        let is_ours = inst.span.is_derivative && inst.args[0] != inst.args[1];
         let (product, (other, is_subtracted)) = match terms.map(|term| self.product(term.0, term.1)) {
-            [Some((left, _)), Some((right, _))] if left.is_negated != right.is_negated => return,
+            [Some((left, _)), Some((right, _))] if left.is_negated != right.is_negated && !is_ours => return,
             [Some((left, true)), _] => (left, terms[1]),
             [_, Some((right, true))] => (right, terms[0]),
+            [Some((left, _)), _] if is_ours => (left, terms[1]),
+            [_, Some((right, _))] if is_ours => (right, terms[0]),
             _ => return,
         };
         let [x, y] = product.factors;

@@ -66,8 +66,9 @@ pub(super) fn hide_cancellations(function: &mut Function, may_regroup: bool) {
             let is_hidden = |k: usize| operands.contains(&(result, k));
             (results.contains(&result) || (0..inst.args.len()).any(is_hidden)).then_some(())?;
             let args = inst.args.iter().enumerate();
-            let args: Vec<Value> =
-                args.map(|(k, &arg)| if is_hidden(k) { unknown.scaled(b, arg) } else { arg }).collect();
+            let args: Vec<Value> = args
+                .map(|(k, &arg)| if is_hidden(k) { unknown.operand(b, &inst.op, arg) } else { arg })
+                .collect();
             let value = b.value(inst.op.clone(), &args, b.ty(result));
             one(if results.contains(&result) { unknown.through_bits(b, value) } else { value })
         });
@@ -89,6 +90,12 @@ impl Unknown {
         b.suggest_name(unit, "unknown_one");
         b.suggest_name(zero, "unknown_zero");
         Self { unit, zero }
+    }
+
+    fn operand(&self, b: &mut Builder, op: &Op, x: Value) -> Value {
+        // The way through an F32's bits would itself widen what was narrowed.
+        let is_plain = b.constant(x).is_some() || matches!(op, Op::Convert(_));
+        if is_plain { self.scaled(b, x) } else { self.through_bits(b, x) }
     }
 
     /// `x` as another value. If it is a constant, it is a zero.

@@ -8,7 +8,7 @@
 
 use super::runs::Run;
 use crate::emit::{Address, Emit};
-use dreamc_ir::{Builder, Builtin, Op, Scalar, SubgroupOp, Unary, Value};
+use dreamc_ir::{Builder, Builtin, Op, Scalar, SubgroupOp, Unary, Value, Values};
 
 /// Memory makes the atomics of one instruction together if they lie within about this many words.
 const NEAR_WORDS: i64 = 8;
@@ -33,8 +33,8 @@ pub(super) fn add_run(
     b.when(any, |b| {
         let mut leader = run.base.element;
         if b.constant(leader).is_none() {
-            let offered = b.keep_if(is_live, leader, i32::MIN);
-            leader = b.subgroup(SubgroupOp::Max, offered);
+            let first = first_lane_with(b, is_live);
+            leader = b.shuffle(leader, first);
         }
         let (follows, is_idle) = (b.equal(run.base.element, leader), b.invert(is_live));
         let content = b.or(follows, is_idle);
@@ -110,11 +110,25 @@ pub(crate) fn agree_in_subgroup(b: &mut Builder, at: Address) -> Value {
     }
 }
 
+fn ballot(b: &mut Builder, condition: Value) -> Values {
+    b.emit(Op::Subgroup(SubgroupOp::Ballot), &[condition], &[Scalar::U32.into(); 4])
+}
+
+/// The lowest lane in which `condition` holds. There must be one.
+fn first_lane_with(b: &mut Builder, condition: Value) -> Value {
+    ballot(b, condition).into_iter().rev().fold(b.u32(0), |in_later_words, word| {
+        let (less, others) = (b.sub(word, 1), b.unary(Unary::Not, word));
+        let below = b.and(less, others);
+        let (zeros, is_empty) = (b.unary(Unary::CountOnes, below), b.equal(word, 0));
+        let beyond = b.keep_if(is_empty, in_later_words, 0);
+        b.add(zeros, beyond)
+    })
+}
+
 /// Whether every lane of the subgroup is here, and there are `width` or more.
 fn is_whole_subgroup(b: &mut Builder, width: u32) -> Value {
     let here = b.bool(true);
-    let words = b.emit(Op::Subgroup(SubgroupOp::Ballot), &[here], &[Scalar::U32.into(); 4]);
-    let present = words.into_iter().fold(b.u32(0), |sum, word| {
+    let present = ballot(b, here).into_iter().fold(b.u32(0), |sum, word| {
         let lanes = b.unary(Unary::CountOnes, word);
         b.add(sum, lanes)
     });
