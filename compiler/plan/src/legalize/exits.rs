@@ -9,22 +9,19 @@ use super::shield::unknown_one;
 use crate::emit::{Emit, aside};
 use dreamc_ir::{Builder, Effects, Function, Inst, Op, Scalar, Value, any_inst};
 
+/// Where there is no such loop, it leaves the 1 behind, unused.
 pub(super) fn hide_tests(function: &mut Function) {
     Builder::rewrite(function, |b, mut insts, yields| {
-        let (prologue, unit) = aside(b, unknown_one);
-        if hide(b, &mut insts, unit) {
-            b.insts().extend(prologue);
-        }
+        let unit = unknown_one(b);
+        hide(b, &mut insts, unit);
         b.insts().extend(insts);
         yields
     });
 }
 
-/// Whether there was a test to hide.
-fn hide(b: &mut Builder, insts: &mut Vec<Inst>, unit: Value) -> bool {
-    let mut found = false;
-    for mut inst in std::mem::take(insts) {
-        inst.regions.iter_mut().for_each(|region| found |= hide(b, &mut region.insts, unit));
+fn hide(b: &mut Builder, insts: &mut [Inst], unit: Value) {
+    for inst in insts {
+        inst.regions.iter_mut().for_each(|region| hide(b, &mut region.insts, unit));
         let converges = |inner: &Inst| b.effects(inner).contains(Effects::CONVERGENT);
         if inst.op == Op::Loop && any_inst(&inst.regions[0].insts, converges) {
             let body = &mut inst.regions[0];
@@ -34,9 +31,6 @@ fn hide(b: &mut Builder, insts: &mut Vec<Inst>, unit: Value) -> bool {
             });
             body.insts.extend(test);
             body.yields[0] = again;
-            found = true;
         }
-        insts.push(inst);
     }
-    found
 }
