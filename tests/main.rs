@@ -12,6 +12,7 @@ mod devices;
 mod documents;
 pub mod examples;
 mod files;
+mod filetests;
 mod fmt;
 mod gemm;
 mod gradcheck;

@@ -16,7 +16,7 @@ pub use command::{Output, Scratch, dreamc, run};
 pub use devices::{devices, devices_for_long_loops, gpu_devices, leave_out};
 pub use diagnostics::{assert_accepted, assert_refused, compile, diagnostics};
 pub use programs::{
-    assert_prints, assert_prints_everywhere, assert_prints_with, directives, dream_files, for_each,
+    assert_prints, assert_prints_everywhere, assert_prints_with, directives, dream_files, files_in, for_each,
     repository,
 };
 pub use random::{Random, Shrinkable, setting, shrink, smaller};

@@ -9,11 +9,15 @@ pub fn repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
 }
 
-/// The name and text of each `.dream` file in a folder of the repository. There must be some.
 pub fn dream_files(folder: &str) -> Vec<(String, String)> {
+    files_in(folder, "dream")
+}
+
+/// The name and text of each file with the extension `wanted` in a folder of the repository. There must be some.
+pub fn files_in(folder: &str, wanted: &str) -> Vec<(String, String)> {
     let paths = repository(folder).read_dir().expect("the folder exists").map(|entry| entry.unwrap().path());
     let mut files: Vec<_> = paths
-        .filter(|path| path.extension().is_some_and(|extension| extension == "dream"))
+        .filter(|path| path.extension().is_some_and(|extension| extension == wanted))
         .map(|path| {
             let name = path.file_stem().unwrap().to_string_lossy().into_owned();
             (name, std::fs::read_to_string(path).expect("the file is text"))

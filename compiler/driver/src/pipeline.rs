@@ -3,7 +3,7 @@
 use crate::assertions;
 use dreamc_autodiff::{Differentiator, Report, has_custom_derivative};
 use dreamc_diagnostics::{Diagnostic, Origin, has_errors};
-use dreamc_ir::{Constant, Function, FunctionId, Inst, Module, Op, any_inst, count_insts, verify_module};
+use dreamc_ir::{Constant, Function, FunctionId, Inst, Module, Op, Stage, any_inst, count_insts, verify_at};
 use dreamc_passes::{Settings, inline_calls, optimize_with};
 use dreamc_rules::Debugging;
 use rustc_hash::FxHashSet;
@@ -61,15 +61,27 @@ pub fn finish(module: &mut Module, options: &Options) -> Outcome {
     Outcome { diagnostics, reports: differentiator.reports }
 }
 
-fn check(module: &mut Module, options: &Options) -> Vec<Diagnostic> {
-    if cfg!(debug_assertions)
-        && let Err(error) = verify_module(module)
-    {
-        return vec![error.into()];
+/// In a debug build, verifies that each of `functions` has reached `stage`.
+fn verify(module: &Module, functions: &[FunctionId], stage: Stage) -> Result<(), Diagnostic> {
+    if cfg!(debug_assertions) {
+        functions.iter().try_for_each(|&id| verify_at(module, &module.functions[id], stage))?;
     }
+    Ok(())
+}
+
+fn structure(module: &mut Module) -> Result<(), Diagnostic> {
+    let all: Vec<FunctionId> = module.functions.iter().map(|(id, _)| id).collect();
+    verify(module, &all, Stage::Lowered)?;
     for function in module.functions.values_mut() {
         dreamc_passes::structurize(function);
         dreamc_passes::promote(function);
+    }
+    verify(module, &all, Stage::Structured)
+}
+
+fn check(module: &mut Module, options: &Options) -> Vec<Diagnostic> {
+    if let Err(error) = structure(module) {
+        return vec![error];
     }
     let mut diagnostics = dreamc_rules::check_module(module, options.debugging());
     diagnostics.extend(dreamc_autodiff::check(module));
@@ -99,6 +111,7 @@ fn transform(
             if module.is_users(&module.shaders[number]) { options.debugging() } else { Debugging::Nothing };
         let function = flattened_shader(module, number, debugging, differentiator)?;
         module.functions[shader] = function;
+        verify(module, &[shader], Stage::Differentiated)?;
         debugged.extend(module.references(shader));
     }
     debugged.extend(module.assertions.iter().filter_map(|assertion| assertion.message));
@@ -125,10 +138,11 @@ fn transform(
         module.functions[id] = function;
     }
     let order = module.reachable(host.into_iter().chain(debugged));
-    inline_small_functions(module, order, |function| {
+    inline_small_functions(module, order.clone(), |function| {
         settle(function, Op::OnHost, true);
         settle(function, Op::Debugging, true);
-    })
+    })?;
+    verify(module, &order, Stage::Differentiated)
 }
 
 /// Optimises each of `order`, after its callees, for the host.

@@ -7,12 +7,14 @@
 
 mod callers;
 mod compare;
+mod evaluate;
 mod interpreter;
 mod memory;
 mod points;
 mod report;
 mod subject;
 
+pub use evaluate::evaluate;
 pub use report::{Report, Status};
 
 use dreamc_diagnostics::Origin;

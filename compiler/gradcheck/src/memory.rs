@@ -61,7 +61,10 @@ impl Datum {
     pub fn numbers(&self) -> Vec<f64> {
         match self {
             Self::Unset => Vec::new(),
-            Self::Scalar(constant) => vec![constant.as_float().unwrap_or(constant.bits as f64)],
+            Self::Scalar(constant) => {
+                let whole = constant.as_integer().unwrap_or(constant.bits.into());
+                vec![constant.as_float().unwrap_or(whole as f64)]
+            }
             Self::Place(view) => view.cells.borrow().iter().flat_map(Self::numbers).collect(),
             Self::Table(table) => {
                 table.columns.iter().flat_map(|(view, _)| Self::Place(view.clone()).numbers()).collect()

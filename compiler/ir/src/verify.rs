@@ -4,11 +4,12 @@
 //! - operands, results and regions have the number and types that the operation states;
 //! - no region takes or yields a place, but a function may take one;
 //! - a constant cell index is in range or -1;
-//! - an `Exit` ends its region, and names an enclosing `Block`.
+//! - an `Exit` ends its region, and names an enclosing `Block`;
+//! - between stages, each operation is one that [`Op::stages`] allows.
 
 use crate::{
     AtomicOp, Compare, Differentiation, Function, HeapLayoutId, Inst, Item, Label, Mode, Module, Op, Place,
-    Region, Role, Scalar, SubgroupOp, Type, Unary, Value,
+    Region, Role, Scalar, Stage, SubgroupOp, Type, Unary, Value, walk,
 };
 use dreamc_diagnostics::{Diagnostic, Span};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -25,11 +26,22 @@ impl From<VerifyError> for Diagnostic {
     }
 }
 
-pub fn verify_module(module: &Module) -> Result<(), VerifyError> {
-    module.functions.values().try_for_each(|function| verify_function(module, function))
+pub fn verify_module(module: &Module, stage: Stage) -> Result<(), VerifyError> {
+    module.functions.values().try_for_each(|function| verify_at(module, function, stage))
 }
 
-/// `function` need not be one of the module's own.
+/// For a function that has reached `stage`.
+pub fn verify_at(module: &Module, function: &Function, stage: Stage) -> Result<(), VerifyError> {
+    let mut stray = None;
+    walk(&function.body.insts, &mut |inst| {
+        stray = stray.or((!inst.op.stages().contains(&stage)).then_some(inst))
+    });
+    let Some(Inst { op, span, .. }) = stray else { return verify_function(module, function) };
+    let message = format!("in `{}`: {op:?} cannot be there at the stage {stage:?}", function.name);
+    Err(VerifyError { span: *span, message })
+}
+
+/// For a function on its way from one stage to the next. It need not be one of the module's own.
 pub fn verify_function(module: &Module, function: &Function) -> Result<(), VerifyError> {
     let mut verifier =
         Verifier { module, function, visible: FxHashMap::default(), labels: FxHashSet::default() };

@@ -4,7 +4,7 @@ use crate::{Range, Ranges};
 use dreamc_ir::{Binary, Builder, Compare, Function, Inst, Op, Region, Substitution, Type, Value};
 
 /// Gives whether it changed anything.
-pub(crate) fn count_loops(function: &mut Function) -> bool {
+pub fn count_loops(function: &mut Function) -> bool {
     let ranges = Ranges::of(function);
     let mut changed = false;
     Builder::rewrite(function, |builder, insts, yields| {

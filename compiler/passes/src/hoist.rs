@@ -4,7 +4,7 @@ use crate::Settings;
 use dreamc_ir::{Effects, Function, Inst, Region, Value};
 use rustc_hash::FxHashSet;
 
-pub(crate) fn hoist_invariants(function: &mut Function, settings: Settings) {
+pub fn hoist_invariants(function: &mut Function, settings: Settings) {
     let mut body = std::mem::take(&mut function.body);
     let harmless = if settings.keep_faults { Effects::empty() } else { Effects::FAULTS };
     hoist(&mut body, &|inst| {

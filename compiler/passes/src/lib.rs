@@ -20,13 +20,16 @@ mod unroll;
 mod workgroup_arrays;
 
 pub use buffer_choice::resolve_buffer_choices;
+pub use counted::count_loops;
 pub use dead_code::{Liveness, prune, remove_dead_code};
+pub use hoist::hoist_invariants;
 pub use inline::inline_calls;
 pub use optimize::{Settings, optimize, optimize_with};
 pub use places::Places;
 pub use promote::promote;
 pub use ranges::{Range, Ranges};
 pub use scopes::repair_scopes;
+pub use simplify::simplify;
 pub use structurize::structurize;
-pub use unroll::weight;
+pub use unroll::{unroll_loops, weight};
 pub use workgroup_arrays::{clear_workgroup_arrays, hoist_workgroup_arrays};

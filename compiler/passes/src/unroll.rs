@@ -32,7 +32,7 @@ pub fn weight(function: &Function, insts: &[Inst]) -> usize {
 }
 
 /// Takes what it adds out of `allowance`, and gives whether it changed anything.
-pub(crate) fn unroll_loops(function: &mut Function, settings: Settings, allowance: &mut usize) -> bool {
+pub fn unroll_loops(function: &mut Function, settings: Settings, allowance: &mut usize) -> bool {
     let freed = freeable_arrays(function, settings.unrolled_size * ARRAY_BONUS);
     let mut changed = false;
     Builder::rewrite(function, |builder, insts, mut yields| {

@@ -1,7 +1,7 @@
 //! One pass of a plan while it is being built.
 
 use crate::emit::{aside, removed, rewrite, rewrite_all};
-use crate::{Arrangement, Choice, Contract, Input, Pass, Plan, Profile, Scratch, interface};
+use crate::{Arrangement, Choice, Contract, Input, Pass, Plan, Profile, Scratch, Variant, interface};
 use dreamc_ir::{
     Axis, Builder, Builtin, Function, Inst, Item, Module, Op, Scalar, Shape, Substitution, Type, Value, walk,
 };
@@ -89,14 +89,17 @@ pub(crate) struct Kernel {
 
 impl Kernel {
     /// Starts from the shader's own function.
-    pub fn new(function: &Function, contract: &Contract) -> Self {
+    pub fn new(function: &Function, contract: &Contract, variant: &Variant) -> Self {
         let mut b = Builder::new(function.clone());
         for (param, name) in function.body.params.iter().zip(&contract.names) {
             b.suggest_name(*param, name.as_str());
         }
         rewrite_all(&mut b, |_, inst| if inst.op == Op::PairBuffers { removed() } else { None });
         let inputs = (0..function.body.params.len()).map(Input::Parameter).collect();
-        Self::with(b, inputs)
+        let mut kernel = Self::with(b, inputs);
+        kernel.in_range = variant.in_range.iter().map(|&parameter| function.body.params[parameter]).collect();
+        kernel.merge(&variant.aliases);
+        kernel
     }
 
     pub fn with(b: Builder, inputs: Vec<Input>) -> Self {
@@ -120,7 +123,7 @@ impl Kernel {
 
     /// Makes each later parameter of a pair stand for the earlier. A driver takes two bindings to be
     /// two buffers, and would reorder their accesses.
-    pub fn merge(&mut self, aliases: &[(usize, usize)]) {
+    fn merge(&mut self, aliases: &[(usize, usize)]) {
         let params = &self.b.body.params;
         let mut map: Substitution =
             aliases.iter().map(|&(first, again)| (params[again], params[first])).collect();

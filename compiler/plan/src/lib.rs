@@ -18,6 +18,7 @@ mod regroup;
 mod reshape;
 mod sparse;
 mod spill;
+mod steps;
 mod sums;
 mod unroll;
 mod vectors;
@@ -33,6 +34,7 @@ pub use plan::{
 pub use profile::{Feature, Features, Limits, Optimizer, Profile, with_emulated};
 
 pub use regroup::GridKind;
+pub use steps::run_steps;
 
 use dreamc_diagnostics::Diagnostic;
 use dreamc_ir::{Function, Module, Shader};
@@ -74,9 +76,7 @@ pub fn plan(
         return Err(refusal);
     }
     let mut context = Context::new(profile, contract, module.shapes_only(), variant.exact);
-    let mut kernel = Kernel::new(&module.functions[shader.function], contract);
-    kernel.in_range = variant.in_range.iter().map(|&parameter| kernel.b.body.params[parameter]).collect();
-    kernel.merge(&variant.aliases);
+    let mut kernel = Kernel::new(&module.functions[shader.function], contract, variant);
     if !profile.checked {
         sparse::skip_zeros(&mut kernel.b);
     }
@@ -84,6 +84,11 @@ pub fn plan(
         true => vec![for_cpu(module, &mut context, shader, kernel)?],
         false => for_gpu(&mut context, shader, kernel, variant.grid)?,
     };
+    if cfg!(debug_assertions) {
+        let stage = if profile.is_cpu() { dreamc_ir::Stage::Planned } else { dreamc_ir::Stage::Legalized };
+        let shapes = if profile.is_cpu() { module } else { &context.shapes };
+        passes.iter().try_for_each(|pass| dreamc_ir::verify_at(shapes, &pass.function, stage))?;
+    }
     Ok(context.into_plan(shader.name.clone(), passes))
 }
 

@@ -11,7 +11,7 @@ use dreamc_ir::{
 use memory::Memory;
 use rustc_hash::FxHashMap;
 
-pub(crate) fn simplify(function: &mut Function, settings: Settings) {
+pub fn simplify(function: &mut Function, settings: Settings) {
     Builder::rewrite(function, |builder, insts, yields| {
         let mut simplifier = Simplifier {
             builder,

@@ -181,7 +181,8 @@ fn random_programs_free_everything_and_nothing_early() {
     for seed in 0..400 {
         let (module, main) = program(seed);
         for function in module.functions.values() {
-            dreamc_ir::verify_function(&module, &dreamc_cranelift::insert_counts(function)).unwrap();
+            let counted = dreamc_cranelift::insert_counts(function);
+            dreamc_ir::verify_at(&module, &counted, dreamc_ir::Stage::Counted).unwrap();
         }
         let mut session = session(module);
         session.registry.add("new_token", new_token);

@@ -14,7 +14,7 @@ fn builder() -> Builder {
 }
 
 fn session(module: Module) -> Session {
-    dreamc_ir::verify_module(&module).unwrap();
+    dreamc_ir::verify_module(&module, dreamc_ir::Stage::Structured).unwrap();
     let mut sources = Sources::default();
     sources.add("test.dream".into(), String::new(), Origin::User);
     Session::new(Host::new(Arc::new(module), Arc::new(sources), RunOptions::default()), None)

@@ -1,0 +1,75 @@
+//! Single steps of a plan by name, for file tests.
+
+use crate::kernel::{Context, Kernel};
+use crate::regroup::{self, Grouping};
+use crate::sums::{self, Sites, Sums};
+use crate::{Contract, Profile, Variant, exact, legalize, predicate, reshape, sparse, spill, unroll};
+use dreamc_ir::{Function, Module, Shader};
+
+/// Gives the shader's function after `steps`, and a module with its shapes; or else a name that no step has.
+/// A launched workgroup is one of the program's, unless the step is the one that chooses.
+pub fn run_steps<'a>(
+    module: &Module,
+    shader: &Shader,
+    contract: &Contract,
+    profile: &Profile,
+    variant: &Variant,
+    steps: &[&'a str],
+) -> Result<(Module, Function), &'a str> {
+    let mut context = Context::new(profile, contract, module.shapes_only(), variant.exact);
+    let mut kernel = Kernel::new(&module.functions[shader.function], contract, variant);
+    for &step in steps {
+        run_step(step, &mut kernel, &mut context, shader.workgroup_size, variant).ok_or(step)?;
+    }
+    Ok((context.shapes, kernel.b.finish(Vec::new())))
+}
+
+fn run_step(
+    step: &str,
+    kernel: &mut Kernel,
+    context: &mut Context,
+    size: [u32; 3],
+    variant: &Variant,
+) -> Option<()> {
+    let threads = size.iter().product();
+    match step {
+        "skip_zeros" => sparse::skip_zeros(&mut kernel.b),
+        "unroll_short_loops" => unroll::short_loops(&mut kernel.b),
+        "pass_group_counts" => regroup::pass_group_counts(kernel),
+        "address_by_words" => {
+            let body = std::mem::take(kernel.b.insts());
+            *kernel.b.insts() = sums::address_by_words(kernel, context, body);
+        }
+        "gather_sums" => {
+            let body = std::mem::take(kernel.b.insts());
+            let sites = Sites::find(kernel, context, &body);
+            let (sums, body) = Sums::begin(kernel, context, sites, threads, body);
+            kernel.b.insts().extend(body);
+            sums.end(&mut kernel.b);
+        }
+        "regroup_on_gpu" => {
+            let body = std::mem::take(kernel.b.insts());
+            let mut grouping = Grouping::choose(&body, size, false, context.profile.limits.workgroup_threads);
+            grouping.takes_turns = grouping.needs_turns(&kernel.b, &body, variant.grid);
+            regroup::on_gpu(kernel, context, grouping, body);
+        }
+        "regroup_on_cpu" => {
+            let body = std::mem::take(kernel.b.insts());
+            regroup::on_cpu(kernel, size, &body);
+        }
+        "simdgroup_tiles" => legalize::simdgroup_tiles(kernel, context, threads),
+        "redirect_additions" => _ = exact::redirect_additions(kernel, context),
+        "guard_accesses" => legalize::guard_accesses(kernel, context),
+        "reshape_buffers" => reshape::buffers_of_arrays(kernel, context),
+        "spill" => spill::apply(kernel, context, threads),
+        "legalize_arithmetic" => legalize::arithmetic(&mut kernel.b, context.profile),
+        "flatten_tall_branches" => predicate::flatten_tall_branches(&mut kernel.b),
+        "against_drivers" => {
+            kernel.b.body.insts = std::mem::take(kernel.b.insts());
+            legalize::against_drivers(&mut kernel.b, context.profile);
+            *kernel.b.insts() = std::mem::take(&mut kernel.b.body.insts);
+        }
+        _ => return None,
+    }
+    Some(())
+}
