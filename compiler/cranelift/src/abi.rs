@@ -10,6 +10,10 @@ pub const SUBGROUP_SIZE: u32 = 32;
 /// The host functions that end the program.
 pub const STOPPING_FUNCTIONS: [&str; 3] = ["exit", "index_out_of_range", "panic"];
 
+/// The host function that joins two strings. It alone takes over a reference, its first argument's, and so
+/// can append in place to a string that has no other.
+pub const JOINING_FUNCTION: &str = "string_concat";
+
 /// The start of every heap object. Its elements follow at once. The empty object is address zero.
 #[repr(C)]
 pub struct Header {

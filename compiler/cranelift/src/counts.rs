@@ -1,7 +1,7 @@
 //! Inserts `Retain` and `Release`.
 //!
 //! A function borrows its parameters and owns its results; a `Store`, a yield and a loop's initial
-//! value each take a reference over. Every other value is one of two things:
+//! value each take a reference over, as does the [`JOINING_FUNCTION`]. Every other value is one of two things:
 //!
 //! - *owned*: it holds a reference, which is released after its last use, or handed to that use;
 //! - *borrowed*: something else keeps it alive. That holds for literals, and for a load when no
@@ -12,7 +12,8 @@
 //!
 //! Translating a `Store` releases what the cell held. Locals are emptied when their region ends.
 
-use dreamc_ir::{Builder, Function, Inst, Item, Op, Region, Type, Value};
+use crate::abi::JOINING_FUNCTION;
+use dreamc_ir::{Builder, Constant, Function, Inst, Item, Op, Region, Type, Value, any_inst};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::borrow::Cow;
 use std::ops::Range;
@@ -20,7 +21,33 @@ use std::rc::Rc;
 
 /// `function`, with the counting that host code needs.
 pub fn insert_counts(function: &Function) -> Cow<'_, Function> {
-    rewrite(function, Item::is_counted)
+    if !any_inst(&function.body.insts, joins) {
+        return rewrite(function, Item::is_counted);
+    }
+    let mut function = function.clone();
+    let empty = function.intern(Constant::zero(Item::Object));
+    let mut body = std::mem::take(&mut function.body);
+    release_before_joining(&mut body, empty);
+    function.body = body;
+    Cow::Owned(rewrite(&function, Item::is_counted).into_owned())
+}
+
+fn joins(inst: &Inst) -> bool {
+    matches!(&inst.op, Op::Host(name) if **name == *JOINING_FUNCTION)
+}
+
+/// Empties a cell just before the string that replaces its own is joined, as in `this.text += more`.
+fn release_before_joining(region: &mut Region, empty: Value) {
+    for mut inst in std::mem::take(&mut region.insts) {
+        inst.regions.iter_mut().for_each(|inner| release_before_joining(inner, empty));
+        let is_stored =
+            |join: &mut Inst| inst.op == Op::Store && joins(join) && join.results[0] == inst.args[2];
+        if let Some(join) = region.insts.pop_if(is_stored) {
+            let args = [inst.args[0], inst.args[1], empty][..].into();
+            region.insts.extend([Inst { args, ..inst.clone() }, join]);
+        }
+        region.insts.push(inst);
+    }
 }
 
 /// A kernel's buffers are not heap objects.
@@ -253,6 +280,9 @@ impl Inserter<'_> {
         self.builder.span = inst.span;
         match inst.op {
             Op::Store => self.hand_over(&inst.args[2..], &mut dying, |_, _| true),
+            _ if joins(&inst) => {
+                self.hand_over(&inst.args[..1], &mut dying, |_, first| first != inst.args[1])
+            }
             Op::Loop | Op::Repeat => self.hand_over(&inst.args, &mut dying, |facts, value| {
                 facts.last_use(value, nested.clone()).is_none()
             }),

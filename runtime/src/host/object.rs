@@ -139,6 +139,21 @@ impl Object {
         true
     }
 
+    /// This string and then `more`. It grows where it lies if nothing else refers to it.
+    pub(super) fn joined(mut self, more: &Self) -> Option<Self> {
+        let (start, length) = (self.length(), self.length() + more.length());
+        if !self.lengthen(length.try_into().ok()?) {
+            return Self::text_with(length, |units| {
+                units[..start].copy_from_slice(self.units());
+                units[start..].copy_from_slice(more.units());
+            });
+        }
+        // SAFETY: it could be lengthened, so nothing else refers to it.
+        let units: &mut [u16] = bytemuck::cast_slice_mut(unsafe { &mut *self.body() });
+        units[start..].copy_from_slice(more.units());
+        Some(self)
+    }
+
     /// Wraps a value of the runtime's, which is dropped with the last reference. `length` is what
     /// `Op::Length` and `Op::BufferLength` give.
     pub fn native(value: impl Any, length: i32) -> Self {
@@ -234,6 +249,14 @@ impl Object {
             unsafe { (*header.as_ptr()).count += 1 };
         }
         Self(header)
+    }
+
+    /// Takes over a reference from compiled code.
+    ///
+    /// # Safety
+    /// `address` is zero, or that of an object to which the caller holds a reference that it will not release.
+    pub(crate) unsafe fn take(address: u64) -> Self {
+        Self(NonNull::new(ptr::with_exposed_provenance_mut(address as usize)))
     }
 
     pub(crate) fn address(&self) -> u64 {

@@ -80,6 +80,22 @@ impl HostValue for Object {
     }
 }
 
+/// An object whose reference the caller has handed over.
+pub(super) struct Taken(pub Object);
+
+impl HostValue for Taken {
+    const TYPE: LeafType = LeafType::Counted;
+
+    unsafe fn from_slot(slot: u64) -> Self {
+        // SAFETY: the slot holds an object, and the compiler hands over a reference to each `Taken` argument.
+        Self(unsafe { Object::take(slot) })
+    }
+
+    fn into_slot(self) -> Result<u64, Stop> {
+        self.0.into_slot()
+    }
+}
+
 /// A `ref` parameter that holds an object.
 pub(super) struct Variable(*mut Object);
 

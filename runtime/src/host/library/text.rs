@@ -1,19 +1,17 @@
 //! Strings: what needs Unicode's tables, or copies and compares in bulk.
 
 use super::allocated;
+use crate::host::registry::Taken;
 use crate::host::{Host, Object, Registry, Stop};
+use dreamc_cranelift::abi::JOINING_FUNCTION;
 
 pub(super) fn register(registry: &mut Registry) {
-    registry.add("string_concat", |_: &Host, a: Object, b: Object| {
-        if a.length() == 0 {
-            return Ok(b);
-        }
-        allocated(Object::text_with(a.length() + b.length(), |units| {
-            let (first, second) = units.split_at_mut(a.length());
-            first.copy_from_slice(a.units());
-            second.copy_from_slice(b.units());
-        }))
-    });
+    registry.add(
+        JOINING_FUNCTION,
+        |_: &Host, Taken(a): Taken, b: Object| {
+            if a.length() == 0 { Ok(b) } else { allocated(a.joined(&b)) }
+        },
+    );
     registry.add("string_equals", |_: &Host, a: Object, b: Object| a.units() == b.units());
     registry.add("string_compare", |_: &Host, a: Object, b: Object| a.units().cmp(b.units()) as i32);
     registry.add("substring", |_: &Host, text: Object, start: i32, end: i32| {
