@@ -92,6 +92,42 @@ def over_array(k: int) -> str:
     return f"for (let i in 0..count) {{ {step(k)} cells[i] = y; }}"
 
 
+def guarded(k: int) -> str:
+    return f"if count > {-(k % 7)} {{ {step(k)} }}"
+
+
+def constant_table(size: int) -> Program:
+    """A million reads, whatever its size."""
+    table = f"const TABLE: [float; {size}] = [{', '.join(f'{k % 2}.0' for k in range(size))}];"
+    return around(table, f"y = 0; for (let k in 0..1000000) {{ y += TABLE[(k * count) % {size}]; }}", 500_000)
+
+
+def printing(declarations: str, statements: str, expected: float) -> Program:
+    """`statements` define `y`, on the host."""
+    return Program(f"{declarations}\nfun main(): void {{\n{statements}\nSystem.println(y);\n}}\n", expected)
+
+
+def literal_of_structs(size: int) -> Program:
+    points = ",\n".join(f"Point({k}.5, {k})" for k in range(size))
+    statements = f"let points = [{points}]; let y = points[points.length - 1].x;"
+    return printing("struct Point(x: float, id: int);", statements, size - 0.5)
+
+
+def field_of_struct(size: int) -> Program:
+    """A million reads, whatever its size."""
+    statements = """let list = Array.alloc<Big>(2); list[1].cells[1] = 1; let y = 0.0;
+for (let k in 0..1000000) { let big = list[k % 2]; y += big.cells[k % 2]; }"""
+    return printing(f"struct Big(cells: [float; {size}]);", statements, 500_000)
+
+
+def joined_strings(count: int) -> Program:
+    return printing("", f'let text = ""; for (let _ in 0..{count}) {{ text += "abc"; }} let y = text.length;', 3 * count)
+
+
+def printed_array(size: int) -> Program:
+    return printing("", f'let cells: [float; {size}] = [1.5; {size}]; let y = ("" + cells).length;', 5 * size)
+
+
 # Each shape, with the usual size of such a program.
 SHAPES: dict[str, tuple[Callable[[int], Program], int]] = {
     "many functions": (lambda n: in_shader(lines(call, n), n, lines(helper, n)), 200),
@@ -102,8 +138,14 @@ SHAPES: dict[str, tuple[Callable[[int], Program], int]] = {
     "differentiated functions": (lambda n: differentiated(lines(helper, n), lines(call, n), n), 200),
     "differentiated statements": (lambda n: differentiated("", lines(step, n), n), 400),
     "differentiated branches": (lambda n: differentiated("", lines(branch, n), n), 100),
+    "differentiated guards": (lambda n: differentiated("", lines(guarded, n), n), 400),
     "differentiated loops": (lambda n: differentiated("", lines(loop, n), n), 10),
     "differentiated deep loops": (lambda n: differentiated("", nest(n), n), 1),
     "host functions": (lambda n: on_host(lines(call, n), n, lines(helper, n)), 200),
     "host loops": (lambda n: on_host(lines(over_array, n), n), 100),
+    "a constant table": (constant_table, 200),
+    "a literal of structs": (literal_of_structs, 2000),
+    "a field of a large struct": (field_of_struct, 1000),
+    "strings joined in a loop": (joined_strings, 20000),
+    "the text of an array": (printed_array, 10000),
 }

@@ -2,6 +2,7 @@
 
 mod arithmetic;
 mod choice;
+mod costs;
 mod generated;
 mod in_range;
 

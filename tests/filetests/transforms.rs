@@ -29,6 +29,11 @@ pub fn apply(pass: &str, module: &mut Module, id: FunctionId) -> Result<(), Diag
         "hoist" => passes::hoist_invariants(function, settings),
         "count_loops" => _ = passes::count_loops(function),
         "unroll" => _ = passes::unroll_loops(function, settings, &mut { usize::MAX }),
+        "propagate_copies" => Builder::rewrite(function, |b, insts, mut yields| {
+            *b.insts() = insts;
+            passes::propagate_copies(b, &mut yields);
+            yields
+        }),
         "optimize" => passes::optimize_with(module, function, settings),
         "inline" => passes::inline_calls(module, function, |_| true)?,
         "buffer_choices" => _ = passes::resolve_buffer_choices(function),

@@ -73,7 +73,12 @@ impl Flow {
         roles: &[Role],
     ) -> Option<Value> {
         let roles = roles.iter().copied().chain(std::iter::repeat(Role::Input));
-        let varied = inst.args.iter().copied().zip(roles).filter(|(_, role)| *role != Role::Constant);
+        let varied = inst
+            .args
+            .iter()
+            .copied()
+            .zip(roles)
+            .filter(|&(arg, role)| role != Role::Constant && !places.is_table(arg));
         let (in_places, others): (Vec<_>, Vec<_>) =
             varied.map(|(arg, _)| arg).partition(|&arg| function.ty(arg).as_place().is_some());
         let roots = in_places.into_iter().map(|place| places.root(place)).collect::<Vec<_>>();

@@ -3,12 +3,12 @@
 use crate::abi::{Linker, Services};
 use crate::kernel_analysis::{self, SumKind};
 use crate::translate::{self, Environment};
-use crate::{codes, counts, infinities, recursion};
+use crate::{codes, counts, infinities};
 use cranelift_codegen::{CodegenError, Context, ir as clif};
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
 use cranelift_module::{FuncId, Module as Backend, ModuleError};
 use dreamc_diagnostics::Diagnostic;
-use dreamc_ir::{Function, FunctionId, Module, Type};
+use dreamc_ir::{Constant, Function, FunctionId, Module, Op, Table, Type, walk};
 use rustc_hash::FxHashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -33,6 +33,8 @@ pub struct KernelCode {
 pub struct Compiler {
     services: Services,
     functions: FxHashMap<FunctionId, FuncId>,
+    /// The bytes of each, which the code reads where they lie.
+    tables: FxHashMap<Table, Box<[u8]>>,
     context: Context,
     builder_context: FunctionBuilderContext,
     largest_frame: u32,
@@ -45,6 +47,7 @@ impl Compiler {
         Self {
             services,
             functions: FxHashMap::default(),
+            tables: FxHashMap::default(),
             context: Context::new(),
             builder_context: FunctionBuilderContext::new(),
             largest_frame: 0,
@@ -81,6 +84,7 @@ impl Compiler {
         if let Some(linker) = linker {
             self.define_reachable(backend, module, linker, &source.function.callees())?;
         }
+        self.lay_out_tables(source.function);
         // Tracing uses every float, so this comes first.
         let discardable =
             linker.map(|_| kernel_analysis::discardable_floats(source.function)).unwrap_or_default();
@@ -92,7 +96,13 @@ impl Compiler {
         let entry =
             backend.declare_anonymous_function(&signature).map_err(|error| refusal(&function, error))?;
         let builder = start(&mut self.context, &mut self.builder_context, signature);
-        let environment = Environment { module, services: self.services, linker, functions: &self.functions };
+        let environment = Environment {
+            module,
+            services: self.services,
+            linker,
+            functions: &self.functions,
+            tables: &self.tables,
+        };
         let scratch_bytes = translate::kernel(builder, backend, environment, source, &sums, discardable)?;
         self.define(backend, entry, &function)?;
         Ok(KernelCode { entry, scratch_bytes, sums })
@@ -118,20 +128,21 @@ impl Compiler {
             self.functions.insert(id, code);
             declared.push((id, code, signature));
             wanted.extend(function.callees());
+            self.lay_out_tables(function);
         }
         for (id, code, signature) in declared {
             let function = &module.functions[id];
             let compile = AssertUnwindSafe(|| {
                 let builder = start(&mut self.context, &mut self.builder_context, signature);
                 let linker = Some(linker);
-                let environment =
-                    Environment { module, services: self.services, linker, functions: &self.functions };
-                translate::function(
-                    builder,
-                    backend,
-                    environment,
-                    &counts::insert_counts(&recursion::unrolled(id, function)),
-                )?;
+                let environment = Environment {
+                    module,
+                    services: self.services,
+                    linker,
+                    functions: &self.functions,
+                    tables: &self.tables,
+                };
+                translate::function(builder, backend, environment, &counts::insert_counts(function))?;
                 self.define(backend, code, function)
             });
             let panicked = |_| Err(Diagnostic::internal(function.span, "generating its machine code failed"));
@@ -140,6 +151,17 @@ impl Compiler {
                 .inspect_err(|failure| self.failure = Some(failure.clone()))?;
         }
         Ok(())
+    }
+
+    fn lay_out_tables(&mut self, function: &Function) {
+        walk(&function.body.insts, &mut |inst| {
+            let Op::Table(table) = &inst.op else { return };
+            let bytes =
+                |cell: &Constant| cell.bits.to_le_bytes().into_iter().take(cell.item.bytes() as usize);
+            self.tables
+                .entry(table.clone())
+                .or_insert_with(|| table.cells().iter().flat_map(bytes).collect());
+        });
     }
 
     fn define(

@@ -10,7 +10,6 @@ mod compiler;
 mod counts;
 mod infinities;
 mod kernel_analysis;
-mod recursion;
 mod stretch;
 mod translate;
 

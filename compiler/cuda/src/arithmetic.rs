@@ -113,7 +113,7 @@ pub(crate) fn convert(x: &Expr, from: Scalar, to: Scalar) -> Expr {
     }
 }
 
-fn bitcast(x: &Expr, from: Scalar, to: Scalar) -> Expr {
+pub(crate) fn bitcast(x: &Expr, from: Scalar, to: Scalar) -> Expr {
     use Scalar::*;
     match (from, to) {
         _ if from == to => x.clone(),

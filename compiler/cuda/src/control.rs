@@ -39,6 +39,7 @@ impl Writer<'_> {
             Op::Warp(op) => self.warp(op, inst),
             Op::Builtin(builtin) => self.define_pure(inst.results[0], self.builtin(builtin), &[]),
             Op::Local => self.declare_local(inst.results[0]),
+            Op::Table(ref table) => self.declare_table(inst.results[0], table),
             Op::Load => self.load_cell(inst),
             Op::Store => self.store_cell(inst),
             Op::WorkgroupArray { .. } => {}

@@ -1,11 +1,11 @@
 //! Buffers, arguments, workgroup arrays, a thread's own arrays, and atomics.
 
-use crate::arithmetic::convert;
+use crate::arithmetic::{bitcast, convert};
 use crate::expression::{Binding, Expr};
 use crate::types::{COMPONENTS, Component, Members, Path, Step, Stored, scalar_name, stored};
 use crate::workgroup::{Array, WorkgroupMemory};
 use crate::writer::Writer;
-use dreamc_ir::{AtomicOp, Barrier, Binary, Constant, Inst, Op, Scalar, Shape, Value, walk};
+use dreamc_ir::{AtomicOp, Barrier, Binary, Constant, Inst, Op, Scalar, Shape, Table, Value, walk};
 use dreamc_plan::ArgumentSpace;
 use rustc_hash::FxHashSet;
 use std::collections::BTreeMap;
@@ -23,7 +23,7 @@ pub(crate) struct Buffer {
 pub(crate) struct Place {
     name: String,
     is_array: bool,
-    /// What an array in the argument block holds.
+    /// What an array in the argument block holds, or a table.
     stored: Option<Scalar>,
 }
 
@@ -145,6 +145,32 @@ impl<'a> Writer<'a> {
         self.places.insert(place, Place { name, is_array: len > 1, stored: None });
     }
 
+    /// Floats are held as their bits, since C++ has no constant expression for some.
+    pub fn declare_table(&mut self, place: Value, table: &Table) {
+        let stored = match self.scalar(place) {
+            Scalar::F16 => Scalar::U16,
+            Scalar::F32 => Scalar::U32,
+            Scalar::F64 => Scalar::U64,
+            scalar => scalar,
+        };
+        let name = self.tables.entry(table.clone()).or_insert_with(|| {
+            let text = |&cell: &Constant| match cell.as_float() {
+                Some(_) => format!("{:#x}", cell.bits),
+                None => Expr::constant(cell).to_string(),
+            };
+            let lines =
+                table.cells().chunks(8).map(|line| line.iter().map(text).collect::<Vec<_>>().join(", "));
+            let (ty, name, cells) =
+                (scalar_name(stored), self.names.fresh("table"), lines.collect::<Vec<_>>());
+            self.types.declarations += &format!(
+                "static __device__ const {ty} {name}[] = {{\n    {}\n}};\n\n",
+                cells.join(",\n    ")
+            );
+            name
+        });
+        self.places.insert(place, Place { name: name.clone(), is_array: true, stored: Some(stored) });
+    }
+
     /// A constant that is out of range can stand only in code that never runs, but draws a warning.
     fn position(&self, index: Value, len: Option<u32>) -> Expr {
         match self.source.integer(index) {
@@ -165,11 +191,14 @@ impl<'a> Writer<'a> {
 
     pub fn load_cell(&mut self, inst: &Inst) {
         let (cell, result) = (self.cell(inst), inst.results[0]);
-        let stored = self.places[&inst.args[0]].stored;
-        self.define(
-            result,
-            stored.map_or(cell.clone(), |stored| convert(&cell, stored, self.scalar(result))),
-        );
+        let loaded = match self.places[&inst.args[0]].stored.map(|stored| (stored, self.scalar(result))) {
+            Some((stored, scalar)) if stored.is_integer() && scalar.is_float() => {
+                bitcast(&cell, stored, scalar)
+            }
+            Some((stored, scalar)) => convert(&cell, stored, scalar),
+            None => cell,
+        };
+        self.define(result, loaded);
     }
 
     pub fn store_cell(&mut self, inst: &Inst) {

@@ -8,7 +8,7 @@ use crate::types::{Types, scalar_name};
 use crate::warpgroup::Warpgroups;
 use crate::{dynamic_shared_bytes, entry_point, library};
 use dreamc_diagnostics::Diagnostic;
-use dreamc_ir::{Builtin, Constant, Function, Item, Op, Region, Scalar, Value};
+use dreamc_ir::{Builtin, Constant, Function, Item, Op, Region, Scalar, Table, Value};
 use dreamc_plan::{Pass, Plan};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::fmt::{Display, Write};
@@ -24,6 +24,8 @@ pub(crate) struct Writer<'a> {
     pub types: Types,
     pub buffers: FxHashMap<Value, Buffer>,
     pub places: FxHashMap<Value, Place>,
+    /// The name of each.
+    pub tables: FxHashMap<Table, String>,
     /// Vectors loaded since the last write or change of block, by buffer, element, cell and first leaf.
     pub loaded_vectors: FxHashMap<([Value; 3], u32), String>,
     pub lanes: Lanes,
@@ -48,6 +50,7 @@ impl<'a> Writer<'a> {
             types: Types::default(),
             buffers: FxHashMap::default(),
             places: FxHashMap::default(),
+            tables: FxHashMap::default(),
             loaded_vectors: FxHashMap::default(),
             lanes: Lanes::new(&pass.function),
             warpgroups: Warpgroups::of(&pass.function.body.insts),

@@ -3,7 +3,9 @@
 use crate::assertions;
 use dreamc_autodiff::{Differentiator, Report, has_custom_derivative};
 use dreamc_diagnostics::{Diagnostic, Origin, has_errors};
-use dreamc_ir::{Constant, Function, FunctionId, Inst, Module, Op, Stage, any_inst, count_insts, verify_at};
+use dreamc_ir::{
+    Builder, Constant, Function, FunctionId, Inst, Module, Op, Stage, any_inst, count_insts, verify_at,
+};
 use dreamc_passes::{Settings, inline_calls, optimize_with};
 use dreamc_rules::Debugging;
 use rustc_hash::FxHashSet;
@@ -142,6 +144,13 @@ fn transform(
         settle(function, Op::OnHost, true);
         settle(function, Op::Debugging, true);
     })?;
+    for &id in &order {
+        Builder::rewrite(&mut module.functions[id], |b, insts, mut yields| {
+            *b.insts() = insts;
+            dreamc_passes::propagate_copies(b, &mut yields);
+            yields
+        });
+    }
     verify(module, &order, Stage::Differentiated)
 }
 

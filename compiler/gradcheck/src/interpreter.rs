@@ -6,6 +6,7 @@ use dreamc_ir::{
 };
 use dreamc_ir::{Scalar, Unary, Value};
 use rustc_hash::FxHashMap;
+use std::cell::RefCell;
 use std::rc::Rc;
 
 const MAX_DEPTH: usize = 2000;
@@ -25,6 +26,7 @@ pub(crate) struct Machine<'a> {
     module: &'a Module,
     /// Each function that may run, with its requests for derivatives turned into calls.
     functions: &'a FxHashMap<FunctionId, Function>,
+    tables: RefCell<FxHashMap<dreamc_ir::Table, View>>,
     /// In all runs.
     pub operations: u64,
     /// The most operations in one run. A loop may never end at a point that its author did not intend.
@@ -35,7 +37,7 @@ pub(crate) struct Machine<'a> {
 
 impl<'a> Machine<'a> {
     pub fn new(module: &'a Module, functions: &'a FxHashMap<FunctionId, Function>) -> Self {
-        Self { module, functions, operations: 0, limit: u64::MAX, jitter: 0.0 }
+        Self { module, functions, tables: RefCell::default(), operations: 0, limit: u64::MAX, jitter: 0.0 }
     }
 
     pub fn run(&mut self, function: FunctionId, args: Vec<Datum>, detached: Detached) -> Outcome<Vec<Datum>> {
@@ -212,6 +214,11 @@ impl Run<'_, '_> {
                 let len = result_type().as_place().map_or(0, |place| place.len);
                 self.spend(u64::from(len / 4))?;
                 Datum::Place(View::zeros(result_type().item(), len as usize))
+            }
+            (Op::Table(table), _) => {
+                let mut views = self.machine.tables.borrow_mut();
+                let cells = || View::new(table.cells().iter().copied().map(Datum::of).collect());
+                Datum::Place(views.entry(table.clone()).or_insert_with(cells).clone())
             }
             (Op::Slice, Datum::Place(view)) => {
                 let len = result_type().as_place().map_or(0, |place| place.len);

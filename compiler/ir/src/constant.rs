@@ -2,6 +2,8 @@
 
 use crate::{Item, Scalar};
 use half::f16;
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
 
 /// A scalar's bits, zero-extended; or, with no bits set, the empty object or the empty buffer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -64,6 +66,26 @@ impl Constant {
     /// Whether it is an integer or float equal to `number`.
     pub fn equals(self, number: i32) -> bool {
         self.as_integer() == Some(number.into()) || self.as_float() == Some(number.into())
+    }
+}
+
+/// Constant data: one or more scalars of one type. It is cheap to clone, to hash, and to compare with a clone.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Table(Arc<Vec<Constant>>);
+
+impl Table {
+    pub fn new(cells: Vec<Constant>) -> Self {
+        Self(Arc::new(cells))
+    }
+
+    pub fn cells(&self) -> &[Constant] {
+        &self.0
+    }
+}
+
+impl Hash for Table {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.iter().step_by(self.0.len() / 16 + 1).for_each(|cell| cell.hash(state));
     }
 }
 

@@ -47,6 +47,7 @@ impl Function {
             | Op::Bitcast(_)
             | Op::PackHalves
             | Op::Pair(_)
+            | Op::Table(_)
             | Op::Slice
             | Op::If
             | Op::Loop

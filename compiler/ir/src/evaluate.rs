@@ -27,6 +27,11 @@ impl Op {
                 };
                 Some(Constant::float(scalar, fused))
             }
+            // A double has the range for their squares.
+            (Op::Norm, [first, ..]) if first.scalar()? == Scalar::F32 => {
+                let squares = args.iter().map(|x| x.as_float().map(|x| x * x)).sum::<Option<f64>>()?;
+                Some(Constant::float(Scalar::F32, squares.sqrt()))
+            }
             (Op::Index { len }, &[base, index]) => {
                 let (base, index, len) = (base.as_integer()?, index.as_integer()?, i128::from(*len));
                 (base >= 0 && (0..len).contains(&index))

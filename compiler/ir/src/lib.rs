@@ -12,8 +12,8 @@
 //!
 //! # Places
 //!
-//! A place names a run of cells. Places come from parameters and from [`Op::Local`], [`Op::Slice`],
-//! [`Op::Global`], [`Op::Field`] and [`Op::Element`]. They may be passed to calls, but are never
+//! A place names a run of cells. Places come from parameters and from [`Op::Local`], [`Op::Table`],
+//! [`Op::Slice`], [`Op::Global`], [`Op::Field`] and [`Op::Element`]. They may be passed to calls, but are never
 //! yielded, returned or stored, so each has one origin that a pass can find. A `ref` parameter is a
 //! place, a fixed array is passed as a place, and one is returned by filling the caller's place.
 //!
@@ -47,7 +47,7 @@ mod verify;
 mod warp;
 
 pub use builder::Builder;
-pub use constant::Constant;
+pub use constant::{Constant, Table};
 pub use cooperative::{LayerOp, LayerShape, Order, Tile, TileOp, TileRole, VectorOp};
 pub use effects::{Effects, Placement};
 pub use function::{

@@ -1,8 +1,8 @@
 //! The operations, each with its meaning. Signatures read `(operands) -> results`.
 
 use crate::{
-    Binary, Compare, FunctionId, GlobalId, HeapLayoutId, LayerOp, LayerShape, PairOp, Role, Scalar, TileOp,
-    Unary, VectorOp, WarpOp,
+    Binary, Compare, FunctionId, GlobalId, HeapLayoutId, LayerOp, LayerShape, PairOp, Role, Scalar, Table,
+    TileOp, Unary, VectorOp, WarpOp,
 };
 use std::sync::Arc;
 
@@ -33,6 +33,8 @@ pub enum Op {
     // something that the pass which made it knows to be in range.
     /// `() -> place`. Scalar cells hold nothing in particular until stored; counted ones are empty.
     Local,
+    /// `() -> place` that holds these scalars, and is never written.
+    Table(Table),
     /// `(base, index) -> base * len + index`, a cell index. `base` is 0, or the `Index` of the
     /// enclosing array. Faults, giving -1, unless `base >= 0` and `0 <= index < len`.
     Index {

@@ -85,6 +85,7 @@ impl Op {
             | Op::Bitcast(_)
             | Op::PackHalves
             | Op::Local
+            | Op::Table(_)
             | Op::Load
             | Op::Store
             | Op::If

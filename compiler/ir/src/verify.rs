@@ -153,6 +153,10 @@ impl Verifier<'_> {
             Op::PackHalves => is(&[Scalar::F16.into(); 2], &[Type::U32]),
             Op::Pair(op) => op.fits(args, results),
             Op::Local => is(&[], &[result?.as_place()?.into()]),
+            Op::Table(table) => {
+                let (item, len) = (table.cells().first()?.scalar()?.into(), table.cells().len() as u32);
+                is(&[], &[Place { item, len }.into()]) && table.cells().iter().all(|cell| cell.item == item)
+            }
             Op::Index { .. } => is(&[Type::I32; 2], &[Type::I32]),
             Op::Slice => {
                 let (whole, row) = (first?.as_place()?, result?.as_place()?);

@@ -1,7 +1,7 @@
 //! Expressions, and the building of values from their parts.
 
 use crate::function::Lowering;
-use crate::location::Location;
+use crate::location::{Base, Location};
 use dreamc_ir::{self as ir, HeapLayout, Op, Scalar, Value};
 use dreamc_sema::tree::{Expr, ExprKind, LocalId};
 use dreamc_sema::types::{Head, Kind, Payload, Type};
@@ -123,6 +123,9 @@ impl Lowering<'_, '_> {
         match self.types.head(ty) {
             Head::Array | Head::FixedArray => {
                 let count = self.b.i32(parts.len() as i32);
+                if let Some(tables) = self.literal_tables(parts) {
+                    return self.sequence_from(ty, count, tables);
+                }
                 let sequence = self.new_sequence(ty, count);
                 for (index, part) in parts.iter().enumerate() {
                     let (values, index) = (self.expr(part), self.b.i32(index as i32));
@@ -136,6 +139,36 @@ impl Lowering<'_, '_> {
             }
             _ => self.operands(parts).concat(),
         }
+    }
+
+    /// An array or a fixed array whose elements are the rows of `tables`.
+    fn sequence_from(&mut self, ty: Type, count: Value, tables: Vec<Value>) -> Vec<Value> {
+        if self.types.head(ty) == Head::FixedArray {
+            return tables;
+        }
+        self.generate(ty, count, |this, index| {
+            let rows = this.location(Base::Temporary(tables.into()), this.types.element(ty));
+            this.load(&Location { row: Some(index), ..rows })
+        })
+    }
+
+    /// An array or a fixed array with the `element` for each index.
+    fn generate(
+        &mut self,
+        ty: Type,
+        count: Value,
+        element: impl FnOnce(&mut Self, Value) -> Vec<Value>,
+    ) -> Vec<Value> {
+        let sequence = self.new_sequence(ty, count);
+        let index = self.b.new_value(ir::Type::I32);
+        self.b.open();
+        let values = element(self, index);
+        self.set_element(ty, &sequence, index, &values);
+        let body = self.close(vec![index], Vec::new());
+        if !body.insts.is_empty() {
+            self.b.emit_repeat(count, &[], body);
+        }
+        sequence
     }
 
     /// An array of zeros, or a fixed array whose cells are yet to be set.
@@ -154,7 +187,12 @@ impl Lowering<'_, '_> {
             let layout = self.whole.heap_layout(self.leaves(self.types.element(ty)));
             return self.fill_element(sequence[0], Some(index), layout, values);
         }
-        for (&place, &value) in sequence.iter().zip(values) {
+        self.set_row(sequence, index, values);
+    }
+
+    /// Sets an element of the fixed array whose leaves are `places`.
+    pub fn set_row(&mut self, places: &[Value], index: Value, values: &[Value]) {
+        for (&place, &value) in places.iter().zip(values) {
             match self.b.ty(value).as_place() {
                 Some(row) => {
                     let row = self.b.slice(place, index, row.len);
@@ -174,16 +212,7 @@ impl Lowering<'_, '_> {
             self.keep(values)
         });
         let count = self.expr(count)[0];
-        let sequence = self.new_sequence(ty, count);
-        let index = self.b.new_value(ir::Type::I32);
-        self.b.open();
-        let values = shared.unwrap_or_else(|| self.expr(value));
-        self.set_element(ty, &sequence, index, &values);
-        let body = self.close(vec![index], Vec::new());
-        if !body.insts.is_empty() {
-            self.b.emit_repeat(count, &[], body);
-        }
-        sequence
+        self.generate(ty, count, |this, _| shared.unwrap_or_else(|| this.expr(value)))
     }
 
     fn variant(&mut self, index: usize, payload: &[Expr], ty: Type) -> Vec<Value> {

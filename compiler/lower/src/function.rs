@@ -6,7 +6,7 @@ use crate::program::{Instance, ProgramLowering, cells_of};
 use dreamc_diagnostics::{Origin, Span};
 use dreamc_ir::{self as ir, Builder, Label, Op, Region, Value};
 use dreamc_sema::Program;
-use dreamc_sema::tree::{Differentiability, Expr, ExprKind, LocalId};
+use dreamc_sema::tree::{Differentiability, Expr, ExprKind, GlobalId, LocalId};
 use dreamc_sema::types::{Head, Kind, Type, Types};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -251,8 +251,8 @@ impl<'l, 'p> Lowering<'l, 'p> {
         }
     }
 
-    pub fn initialize_globals(&mut self) {
-        for &id in &self.program.initialization {
+    pub fn initialize_globals(&mut self, globals: &[GlobalId]) {
+        for &id in globals {
             let global = &self.program.globals[id];
             self.b.span = global.span;
             let values = self.call_with(global.initializer, Vec::new());

@@ -12,6 +12,7 @@ mod alias;
 mod bit_cast;
 mod call;
 mod closure;
+mod constants;
 mod control;
 mod derivative;
 mod expression;

@@ -17,7 +17,7 @@ pub(crate) enum Base {
     /// The value of an expression. Writing to it changes nothing else.
     Temporary(Rc<[Value]>),
     Global(GlobalId),
-    /// A global on the host; a shader evaluates its first value again.
+    /// A `const` that could not be worked out. It is a global on the host; a shader evaluates its first value again.
     Constant(GlobalId),
     Field {
         object: Value,
@@ -62,6 +62,10 @@ impl Lowering<'_, '_> {
         let outer = std::mem::replace(&mut self.b.span, expr.span);
         let location = match &expr.kind {
             ExprKind::Local(local) => Location { ty: expr.ty, ..self.variables[local].clone() },
+            ExprKind::Global(id) if let Some(evaluated) = self.whole.constants.get(id).cloned() => {
+                let values = self.known_value(expr.ty, evaluated);
+                self.location(Base::Temporary(values.into()), expr.ty)
+            }
             ExprKind::Global(id) => {
                 let is_portable = self.program.globals[*id].is_const
                     && self.leaves(expr.ty).iter().all(|leaf| !leaf.item().is_counted());

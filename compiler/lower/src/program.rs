@@ -1,5 +1,6 @@
 //! The module as a whole: which functions it needs, its globals and its shaders.
 
+use crate::constants::Evaluated;
 use crate::function::Lowering;
 use crate::reference::Route;
 use dreamc_diagnostics::{Diagnostic, Origin, Span};
@@ -9,6 +10,7 @@ use dreamc_sema::types::Type;
 use dreamc_sema::{Program, codes};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::VecDeque;
+use std::rc::Rc;
 
 /// How many functions may be lowered again for their routes. Helpers that shuffle their `ref`s can double it with each call.
 const MOST_ROUTED: usize = 10_000;
@@ -22,12 +24,23 @@ pub(crate) struct Instance {
     pub routes: Vec<(usize, Route)>,
 }
 
+enum Body {
+    Waiting(Instance),
+    Started,
+    Lowered(Rc<ir::Function>),
+}
+
 pub(crate) struct ProgramLowering<'p> {
     pub program: &'p Program,
     pub module: Module,
     /// The parameters of shaders that are layers: one buffer, which is both of their leaves.
     pub layers: FxHashSet<LocalId>,
+    /// The `const`s that have been worked out, and so need no global.
+    pub constants: FxHashMap<GlobalId, Evaluated>,
+    /// How many evaluations are under way, one within another.
+    pub evaluations: usize,
     functions: FxHashMap<Instance, ir::FunctionId>,
+    bodies: FxHashMap<ir::FunctionId, Body>,
     pending: VecDeque<Instance>,
     globals: FxHashMap<GlobalId, Vec<ir::GlobalId>>,
     class_layouts: FxHashMap<Type, HeapLayoutId>,
@@ -44,8 +57,19 @@ impl<'p> ProgramLowering<'p> {
         for shape in &program.types.shapes {
             module.intern_shape(shape.clone());
         }
-        let (layers, functions, globals, class_layouts) = Default::default();
-        Self { program, module, layers, functions, pending: VecDeque::new(), globals, class_layouts }
+        let (layers, constants, functions, bodies, pending, globals, class_layouts) = Default::default();
+        Self {
+            program,
+            module,
+            layers,
+            constants,
+            evaluations: 0,
+            functions,
+            bodies,
+            pending,
+            globals,
+            class_layouts,
+        }
     }
 
     pub fn run(mut self) -> Result<Module, Diagnostic> {
@@ -57,9 +81,16 @@ impl<'p> ProgramLowering<'p> {
         self.module.main = program.main.map(|main| self.function(main));
         self.module.tests =
             program.tests.iter().map(|&(test, timeout)| (self.function(test), timeout)).collect();
-        if let Some(&first) = program.initialization.first() {
+        for &id in &program.initialization {
+            let evaluated = self.evaluate_constant(id);
+            self.constants.extend(evaluated.map(|evaluated| (id, evaluated)));
+        }
+        // A function that was lowered on the way may have read a `const` before it was known.
+        let is_set = |id: &GlobalId| !self.constants.contains_key(id) || self.globals.contains_key(id);
+        let globals: Vec<_> = program.initialization.iter().copied().filter(is_set).collect();
+        if let Some(&first) = globals.first() {
             let mut lowering = Lowering::generated(&mut self, "globals".into(), program.globals[first].span);
-            lowering.initialize_globals();
+            lowering.initialize_globals(&globals);
             self.module.initializer = Some(lowering.finish_generated(Vec::new()));
         }
         let mut routed = 0;
@@ -72,10 +103,25 @@ impl<'p> ProgramLowering<'p> {
                     .label(program.functions[instance.function].span, "this is compiled again for each")
                     .help("pass the buffer or list, and an index"));
             }
-            let function = Lowering::function(&mut self, &instance);
-            self.module.functions[self.functions[&instance]] = function;
+            self.lowered(self.functions[&instance]);
+        }
+        for (id, body) in self.bodies {
+            if let Body::Lowered(function) = body {
+                self.module.functions[id] = Rc::unwrap_or_clone(function);
+            }
         }
         Ok(self.module)
+    }
+
+    /// Lowers it now if it is waiting. `None` while it is being lowered.
+    pub fn lowered(&mut self, id: ir::FunctionId) -> Option<Rc<ir::Function>> {
+        let function = match self.bodies.insert(id, Body::Started)? {
+            Body::Waiting(instance) => Rc::new(Lowering::function(self, &instance)),
+            Body::Started => return None,
+            Body::Lowered(function) => function,
+        };
+        self.bodies.insert(id, Body::Lowered(function.clone()));
+        Some(function)
     }
 
     pub fn function(&mut self, function: FunctionId) -> ir::FunctionId {
@@ -86,7 +132,9 @@ impl<'p> ProgramLowering<'p> {
     pub fn instance(&mut self, instance: Instance) -> ir::FunctionId {
         *self.functions.entry(instance).or_insert_with_key(|instance| {
             self.pending.push_back(instance.clone());
-            self.module.functions.alloc(ir::Function::new("", Span::default(), Origin::Library))
+            let id = self.module.functions.alloc(ir::Function::new("", Span::default(), Origin::Library));
+            self.bodies.insert(id, Body::Waiting(instance.clone()));
+            id
         })
     }
 

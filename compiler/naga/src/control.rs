@@ -70,6 +70,10 @@ impl Writer<'_> {
                 self.declare_local(inst.results[0]);
                 None
             }
+            Op::Table(ref table) => {
+                self.declare_table(inst.results[0], table);
+                None
+            }
             Op::Load => Some(self.load_cell(inst)),
             Op::Store => {
                 self.store_cell(inst);

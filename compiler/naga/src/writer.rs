@@ -5,7 +5,7 @@ use crate::memory::{Buffer, Place};
 use crate::stubs::Stub;
 use crate::types::{Types, identifier, member, naga_scalar};
 use dreamc_diagnostics::Diagnostic;
-use dreamc_ir::{Builtin, Constant, Function, Scalar, Value};
+use dreamc_ir::{Builtin, Constant, Function, Scalar, Table, Value};
 use dreamc_plan::{ArgumentSpace, ENTRY_POINT, Feature, Pass, Plan};
 use naga::{AddressSpace, Block, BuiltIn, Expression, Handle, Literal, Span, Statement};
 use rustc_hash::FxHashMap;
@@ -32,6 +32,7 @@ pub(crate) struct Writer<'a> {
     /// What each of the module's functions stands for.
     pub stubs: Vec<Stub>,
     pub places: FxHashMap<Value, Place>,
+    tables: FxHashMap<Table, Expr>,
     /// Vectors loaded since the last write or change of block, by buffer, element, cell and first leaf.
     pub loaded_vectors: FxHashMap<([Value; 3], u32), Expr>,
     pub agreement: Option<Agreement<'a>>,
@@ -56,6 +57,7 @@ impl<'a> Writer<'a> {
             buffers: FxHashMap::default(),
             stubs: Vec::new(),
             places: FxHashMap::default(),
+            tables: FxHashMap::default(),
             loaded_vectors: FxHashMap::default(),
             agreement: Agreement::for_browsers(plan, pass),
             splits_branches: crate::control::splits_branches(plan, &pass.function),
@@ -233,27 +235,44 @@ impl<'a> Writer<'a> {
     }
 
     fn constant(&mut self, constant: Constant) -> Expr {
-        let (scalar, bits) = (constant.scalar().expect("a scalar"), constant.bits);
-        // The shortest text for the largest floats reads as a number that is out of range.
-        let largest = if scalar == Scalar::F32 { 3.4e38 } else { f64::INFINITY };
-        if let Some(number) = constant.as_float().filter(|number| number.is_nan() || number.abs() >= largest)
-        {
-            return self.unspeakable(number as f32, scalar);
+        match literal_for(constant) {
+            Ok(literal) => self.literal(literal),
+            Err(number) => self.through_bits(number, constant.scalar().expect("a scalar")),
         }
-        self.literal(match scalar {
-            Scalar::Bool => Literal::Bool(bits != 0),
-            Scalar::I8 | Scalar::I32 => Literal::I32(bits as i32),
-            Scalar::U8 | Scalar::U16 | Scalar::U32 => Literal::U32(bits as u32),
-            Scalar::I64 => Literal::I64(bits as i64),
-            Scalar::U64 => Literal::U64(bits),
-            Scalar::F16 => Literal::F16(half::f16::from_bits(bits as u16)),
-            Scalar::F32 => Literal::F32(f32::from_bits(bits as u32)),
-            Scalar::F64 => Literal::F64(f64::from_bits(bits)),
-        })
+    }
+
+    /// A table is an initialised variable that is never written, which drivers keep as constant data. A cell
+    /// that has no literal is the exception, and is stored as the thread starts.
+    pub fn declare_table(&mut self, place: Value, table: &Table) {
+        if !self.tables.contains_key(table) {
+            let (scalar, cells) = (self.scalar(place), table.cells());
+            let mut types = Types { on_chip: true, ..self.types() };
+            let element = types.scalar(scalar);
+            let ty = types.array(element, Some(cells.len() as u32), scalar.bytes().into());
+            let components = cells.iter().map(|&cell| {
+                let cell = literal_for(cell).map_or(Expression::ZeroValue(element), Expression::Literal);
+                self.module.global_expressions.append(cell, Span::UNDEFINED)
+            });
+            let whole = Expression::Compose { ty, components: components.collect() };
+            let init = self.module.global_expressions.append(whole, Span::UNDEFINED);
+            let base = self.global("table", AddressSpace::Private, None, ty);
+            if let Expression::GlobalVariable(variable) = self.function.expressions[base] {
+                self.module.global_variables[variable].init = Some(init);
+            }
+            for (index, &cell) in (0..).zip(cells).filter(|&(_, &cell)| literal_for(cell).is_err()) {
+                let value = self.constant(cell);
+                std::mem::swap(&mut self.block, &mut self.preamble);
+                let pointer = self.emit(Expression::AccessIndex { base, index });
+                self.store(pointer, value);
+                std::mem::swap(&mut self.block, &mut self.preamble);
+            }
+            self.tables.insert(table.clone(), base);
+        }
+        self.places.insert(place, Place::Array(self.tables[table]));
     }
 
     /// WGSL refuses a constant expression that is infinite or NaN, so its bits go through a variable.
-    fn unspeakable(&mut self, number: f32, scalar: Scalar) -> Expr {
+    fn through_bits(&mut self, number: f32, scalar: Scalar) -> Expr {
         std::mem::swap(&mut self.block, &mut self.preamble);
         let (ty, bits) = (self.types().scalar(Scalar::U32), self.literal(Literal::U32(number.to_bits())));
         let variable = self.variable(Some("float_bits"), ty, Some(bits));
@@ -304,4 +323,24 @@ impl<'a> Writer<'a> {
             axis.map_or(base, |axis| self.emit(Expression::AccessIndex { base, index: axis as u32 }));
         if builtin.scalar() == Scalar::U32 { unsigned } else { self.bitcast(unsigned, Scalar::I32) }
     }
+}
+
+/// Fails with the number, if it cannot be written as a literal.
+fn literal_for(constant: Constant) -> Result<Literal, f32> {
+    let (scalar, bits) = (constant.scalar().expect("a scalar"), constant.bits);
+    // The shortest text for the largest floats reads as a number that is out of range.
+    let largest = if scalar == Scalar::F32 { 3.4e38 } else { f64::INFINITY };
+    if let Some(number) = constant.as_float().filter(|number| number.is_nan() || number.abs() >= largest) {
+        return Err(number as f32);
+    }
+    Ok(match scalar {
+        Scalar::Bool => Literal::Bool(bits != 0),
+        Scalar::I8 | Scalar::I32 => Literal::I32(bits as i32),
+        Scalar::U8 | Scalar::U16 | Scalar::U32 => Literal::U32(bits as u32),
+        Scalar::I64 => Literal::I64(bits as i64),
+        Scalar::U64 => Literal::U64(bits),
+        Scalar::F16 => Literal::F16(half::f16::from_bits(bits as u16)),
+        Scalar::F32 => Literal::F32(f32::from_bits(bits as u32)),
+        Scalar::F64 => Literal::F64(f64::from_bits(bits)),
+    })
 }

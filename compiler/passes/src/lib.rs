@@ -5,6 +5,7 @@
 
 mod buffer_choice;
 pub mod codes;
+mod copies;
 mod counted;
 mod dead_code;
 mod hoist;
@@ -20,6 +21,7 @@ mod unroll;
 mod workgroup_arrays;
 
 pub use buffer_choice::resolve_buffer_choices;
+pub use copies::propagate_copies;
 pub use counted::count_loops;
 pub use dead_code::{Liveness, prune, remove_dead_code};
 pub use hoist::hoist_invariants;

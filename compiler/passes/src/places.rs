@@ -8,6 +8,7 @@ pub struct Places {
     /// For a view (a slice, or a detached place or buffer), the storage that it shows.
     roots: FxHashMap<Value, Value>,
     locals: FxHashSet<Value>,
+    tables: FxHashSet<Value>,
 }
 
 impl Places {
@@ -21,6 +22,7 @@ impl Places {
     pub fn note(&mut self, function: &Function, inst: &Inst) {
         match inst.op {
             Op::Local => self.locals.extend(inst.results.iter().copied()),
+            Op::Table(_) => self.tables.extend(inst.results.iter().copied()),
             Op::Slice | Op::Unary(Unary::Detach) if !function.ty(inst.args[0]).is_float() => {
                 self.roots.insert(inst.results[0], self.root(inst.args[0]));
             }
@@ -37,6 +39,11 @@ impl Places {
         self.locals.contains(&self.root(place))
     }
 
+    /// Whether it is part of a `Table`, which nothing writes.
+    pub fn is_table(&self, place: Value) -> bool {
+        self.tables.contains(&self.root(place))
+    }
+
     /// The roots of the places that `inst` itself may read.
     pub fn read_by(&self, function: &Function, inst: &Inst) -> impl Iterator<Item = Value> {
         self.accessed(function, inst, Op::Load)
@@ -44,7 +51,7 @@ impl Places {
 
     /// The roots of the places that `inst` itself may write.
     pub fn written_by(&self, function: &Function, inst: &Inst) -> impl Iterator<Item = Value> {
-        self.accessed(function, inst, Op::Store)
+        self.accessed(function, inst, Op::Store).filter(|&root| !self.is_table(root))
     }
 
     fn accessed(&self, function: &Function, inst: &Inst, access: Op) -> impl Iterator<Item = Value> {

@@ -78,6 +78,7 @@ pub fn plan(
     let mut context = Context::new(profile, contract, module.shapes_only(), variant.exact);
     let mut kernel = Kernel::new(&module.functions[shader.function], contract, variant);
     if !profile.checked {
+        dreamc_passes::propagate_copies(&mut kernel.b, &mut []);
         sparse::skip_zeros(&mut kernel.b);
     }
     let passes = match profile.is_cpu() {

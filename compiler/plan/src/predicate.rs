@@ -89,7 +89,7 @@ fn is_tall(insts: &[Inst]) -> bool {
 
 /// A place cannot be yielded, so each is made before all branches.
 fn take_locals(region: &mut Region, locals: &mut Vec<Inst>) {
-    locals.extend(region.insts.extract_if(.., |inst| inst.op == Op::Local));
+    locals.extend(region.insts.extract_if(.., |inst| matches!(inst.op, Op::Local | Op::Table(_))));
     region.insts.iter_mut().flat_map(|inst| &mut inst.regions).for_each(|inner| take_locals(inner, locals));
 }
 

@@ -33,9 +33,8 @@ impl Spilled {
 pub(crate) fn choose(function: &dreamc_ir::Function, body: &[dreamc_ir::Inst]) -> Vec<Spilled> {
     let mut arrays = Vec::new();
     walk(body, &mut |inst| {
-        let Some(place) = inst.results.first().and_then(|&result| function.ty(result).as_place()) else {
-            return;
-        };
+        let local = inst.results.first().filter(|_| inst.op == Op::Local);
+        let Some(place) = local.and_then(|&local| function.ty(local).as_place()) else { return };
         if let (dreamc_ir::Item::Scalar(scalar), 2..) = (place.item, place.len) {
             arrays.push(Spilled { place: inst.results[0], scalar, len: place.len });
         }

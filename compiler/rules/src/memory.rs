@@ -110,7 +110,9 @@ pub(crate) fn check_workgroup(module: &Module, shader: &Shader) -> Option<Diagno
 /// The error for the first fixed array in `function` that is too large for a shader.
 pub(crate) fn check_arrays(function: &Function) -> Option<Diagnostic> {
     crate::placement::live_insts(function, crate::placement::Side::Shader).into_iter().find_map(|inst| {
-        let place = function.ty(*inst.results.first().filter(|_| inst.op == Op::Local)?).as_place()?;
+        let place = function
+            .ty(*inst.results.first().filter(|_| matches!(inst.op, Op::Local | Op::Table(_)))?)
+            .as_place()?;
         let bytes = u64::from(place.len) * u64::from(place.item.bytes());
         (bytes > MAX_ARRAY_BYTES).then(|| {
             let message =

@@ -24,7 +24,7 @@ impl Areas {
         let mut areas = FxHashMap::default();
         walk(&function.body.insts, &mut |inst| {
             let area = match inst.op {
-                Op::Local => Some(Area::Local(inst.results[0])),
+                Op::Local | Op::Table(_) => Some(Area::Local(inst.results[0])),
                 Op::Global(global) => Some(Area::Global(global)),
                 Op::Field { layout, field } => {
                     Some(Area::Field(module.heap_layout(layout).fields[field as usize].offset))

@@ -158,7 +158,12 @@ impl<'a> Forms<'a> {
     fn is_repeatable(&self, inst: &Inst, result: Value) -> bool {
         let is_float = |value: &Value| self.function.ty(*value).as_scalar().is_some_and(Scalar::is_float);
         match inst.op {
-            Op::Global(_) | Op::Field { .. } | Op::Element { .. } | Op::Length | Op::BufferLength => true,
+            Op::Table(_)
+            | Op::Global(_)
+            | Op::Field { .. }
+            | Op::Element { .. }
+            | Op::Length
+            | Op::BufferLength => true,
             Op::Load => {
                 let cells = self.areas.cells(self.function, inst.args[0]);
                 self.function.integer(inst.args[1]) == Some(0)

@@ -17,8 +17,10 @@ const FAR: usize = 250;
 pub(super) struct Homes {
     pub is_large: bool,
     pub long_lived: FxHashSet<Value>,
-    /// Each holds a copy, so any may be forgotten.
-    pub slots: FxHashMap<Value, clif::StackSlot>,
+    /// One stack slot holds them all, since the address of each further one could be a long-lived value itself.
+    area: Option<clif::StackSlot>,
+    /// Offsets in `area`. Each holds a copy, so any may be forgotten.
+    pub slots: FxHashMap<Value, i32>,
 }
 
 impl Homes {
@@ -49,10 +51,12 @@ impl Translator<'_> {
     pub(super) fn house(&mut self, values: &[Value]) {
         for result in values {
             if self.homes.long_lived.contains(result) {
-                let slot = self.stack_slot(8);
-                let address = self.builder.ins().stack_addr(ADDRESS, slot, 0);
-                self.builder.ins().store(MEMORY, self.values[result], address, 0);
-                self.homes.slots.insert(*result, slot);
+                let area = self.homes.area.unwrap_or_else(|| self.stack_slot(0));
+                self.homes.area = Some(area);
+                let (offset, address) =
+                    (self.extend_slot(area, 8), self.builder.ins().stack_addr(ADDRESS, area, 0));
+                self.builder.ins().store(MEMORY, self.values[result], address, offset);
+                self.homes.slots.insert(*result, offset);
             }
         }
     }
@@ -60,8 +64,10 @@ impl Translator<'_> {
     /// The translation of a value that is no constant.
     pub(super) fn fetch(&mut self, value: Value) -> clif::Value {
         let translated = self.values[&value];
-        let Some(&slot) = self.homes.slots.get(&value) else { return translated };
-        let (ty, address) = (self.type_of(translated), self.builder.ins().stack_addr(ADDRESS, slot, 0));
-        self.builder.ins().load(ty, MEMORY, address, 0)
+        let Some((&offset, area)) = self.homes.slots.get(&value).zip(self.homes.area) else {
+            return translated;
+        };
+        let (ty, address) = (self.type_of(translated), self.builder.ins().stack_addr(ADDRESS, area, 0));
+        self.builder.ins().load(ty, MEMORY, address, offset)
     }
 }

@@ -31,7 +31,7 @@ use cranelift_codegen::ir::{self as clif, AbiParam, InstBuilder, MemFlagsData, t
 use cranelift_frontend::FunctionBuilder;
 use cranelift_module::{FuncId, Module as Backend};
 use dreamc_diagnostics::{Diagnostic, Span};
-use dreamc_ir::{Constant, Function, FunctionId, Inst, Item, Module, Op, Scalar, Type, Value};
+use dreamc_ir::{Constant, Function, FunctionId, Inst, Item, Module, Op, Scalar, Table, Type, Value};
 use rustc_hash::FxHashMap;
 
 const ADDRESS: clif::Type = types::I64;
@@ -48,6 +48,7 @@ pub(crate) struct Environment<'a> {
     /// Present wherever a fault stops the program: in host code and in checked kernels.
     pub linker: Option<&'a dyn Linker>,
     pub functions: &'a FxHashMap<FunctionId, FuncId>,
+    pub tables: &'a FxHashMap<Table, Box<[u8]>>,
 }
 
 struct Translator<'a> {
@@ -293,6 +294,7 @@ impl<'a> Translator<'a> {
             }
             op if op.is_arithmetic() => self.arithmetic(inst)?,
             Op::Local => self.local(inst.results[0])?,
+            Op::Table(table) => self.table(table)?,
             Op::Index { len } => self.index(inst, *len),
             Op::Slice => self.slice(inst)?,
             Op::Load => self.load(inst),

@@ -2,7 +2,7 @@
 
 use super::{ADDRESS, MEMORY, Outcome, Translator, register_type};
 use cranelift_codegen::ir::{self as clif, InstBuilder, StackSlotData, StackSlotKind, types};
-use dreamc_ir::{Constant, Function, Inst, Item, Scalar, Type, Value, count_insts};
+use dreamc_ir::{Constant, Function, Inst, Item, Scalar, Table, Type, Value, count_insts};
 use rustc_hash::FxHashMap;
 
 /// How much of a worker's stack a kernel's locals may take. The rest go to scratch memory.
@@ -50,6 +50,13 @@ impl Translator<'_> {
         // Cranelift refuses a frame long before this saturates.
         let bytes = u32::try_from(bytes).unwrap_or(u32::MAX);
         self.builder.create_sized_stack_slot(StackSlotData::new(StackSlotKind::ExplicitSlot, bytes, 3))
+    }
+
+    /// Returns the offset of `bytes` more at the end of `slot`.
+    pub(super) fn extend_slot(&mut self, slot: clif::StackSlot, bytes: u32) -> i32 {
+        self.frame.bytes += u64::from(bytes);
+        let size = &mut self.builder.func.sized_stack_slots[slot].size;
+        std::mem::replace(size, *size + bytes) as i32
     }
 
     pub(super) fn zeros(&mut self) -> clif::Value {
@@ -168,6 +175,11 @@ impl Translator<'_> {
             self.clear(address, bytes);
         }
         Ok(address)
+    }
+
+    pub(super) fn table(&mut self, table: &Table) -> Outcome<clif::Value> {
+        let bytes = self.environment.tables.get(table).ok_or_else(|| self.unexpected("an unknown table"))?;
+        Ok(self.address(bytes.as_ptr().expose_provenance() as u64))
     }
 
     pub(super) fn slice(&mut self, inst: &Inst) -> Outcome<clif::Value> {

@@ -11,7 +11,7 @@ use std::fmt;
 enums! {
     Op bare(Unary, Binary, Compare, Builtin) {
         Fma, Norm, Select, Convert(to), Bitcast(to), PackHalves, Pair(op),
-        Local, Index { len }, Slice, Load, Store,
+        Local, Table(table), Index { len }, Slice, Load, Store,
         If, Loop, Repeat, Block(label), Exit(label), Detached, Debugging, OnHost,
         Call(callee), Differentiate(request), FunctionAddress(function), CallIndirect, Host(name),
         New(layout), Text(text), Length, Field { layout, field }, Element { layout, field }, Global(global),
@@ -83,6 +83,16 @@ impl Spell for Label {
 
     fn read(parser: &mut Parser) -> Parsed<Self> {
         u32::read(parser).map(Self)
+    }
+}
+
+impl Spell for Table {
+    fn write(&self, printer: &mut Printer) -> String {
+        self.cells().to_vec().write(printer)
+    }
+
+    fn read(parser: &mut Parser) -> Parsed<Self> {
+        Vec::read(parser).map(Self::new)
     }
 }
 

@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 /// Memory that one write may change.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Area {
+    /// A local, or a table.
     Local(Value),
     /// Parameters, globals and the heap, which may alias each other.
     Shared,
@@ -24,7 +25,8 @@ pub(super) struct Memory {
 
 impl Memory {
     fn area(&self, place: Value) -> Area {
-        if self.places.is_local(place) { Area::Local(self.places.root(place)) } else { Area::Shared }
+        let is_own = self.places.is_local(place) || self.places.is_table(place);
+        if is_own { Area::Local(self.places.root(place)) } else { Area::Shared }
     }
 
     pub(super) fn note(&mut self, function: &Function, inst: &Inst) {
@@ -75,6 +77,10 @@ impl Simplifier<'_> {
                 Some(self.builder.zero(ty.item()))
             }
             (Op::Load, &[place, cell]) => {
+                if let Some((Op::Table(table), _)) = self.definitions.get(&place) {
+                    let known = *table.cells().get(usize::try_from(self.builder.integer(cell)?).ok()?)?;
+                    return Some(self.builder.intern(known));
+                }
                 if let Some(whole) = self.defined_by(place, &Op::Unary(Unary::Detach)) {
                     let loaded = self.make(Op::Load, &[whole[0], cell], ty);
                     return Some(self.make_unary(Unary::Detach, loaded));
