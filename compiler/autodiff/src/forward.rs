@@ -138,7 +138,7 @@ impl Forward<'_> {
         match inst.op {
             Op::Local => Some(builder.local(ty, builder.place_type(result).len)),
             Op::Load => Some(load_widened(builder, *self.tangents.get(&inst.args[0])?, inst.args[1])),
-            Op::BufferLoad { leaf } => {
+            Op::BufferLoad { leaf, .. } => {
                 let shadow = *self.tangents.get(&inst.args[0])?;
                 let stored = leaf_type(self.subject.module, builder, shadow, leaf);
                 Some(self.load_tangent(inst, shadow, stored.into(), ty))

@@ -1,6 +1,7 @@
 //! Facts about a kernel that decide how it is translated.
 
-use dreamc_ir::{AtomicOp, Axis, Builtin, Compare, Function, Inst, Op, Region, Value, any_inst, walk};
+use dreamc_ir::{Axis, Builtin, Compare, Function, Inst, Op, Region, Value, any_inst};
+use dreamc_passes::BufferUses;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// What a buffer that is only added to holds.
@@ -16,12 +17,6 @@ pub(crate) fn use_counts(insts: &[Inst]) -> FxHashMap<Value, u32> {
         inst.for_each_use(&mut |value| *counts.entry(value).or_default() += 1);
     }
     counts
-}
-
-/// Whether `inst` holds a barrier or a subgroup operation.
-pub(crate) fn is_convergent(inst: &Inst) -> bool {
-    matches!(inst.op, Op::Barrier(_) | Op::Subgroup(_))
-        || inst.regions.iter().any(|region| region.insts.iter().any(is_convergent))
 }
 
 /// Whether a thread can tell where along x its workgroup ends.
@@ -64,77 +59,23 @@ impl Guard {
     }
 }
 
-/// The values outside segments' own branches and loops that may differ between threads. The rest are
-/// arithmetic on arguments and the workgroup's position, and are computed once for all of them.
-pub(crate) fn varying_values(function: &Function) -> FxHashSet<Value> {
-    let mut varying = FxHashSet::default();
-    loop {
-        let known = varying.len();
-        spread(&function.body.insts, &mut varying);
-        if varying.len() == known {
-            return varying;
-        }
-    }
-}
-
-fn spread(insts: &[Inst], varying: &mut FxHashSet<Value>) {
-    let any =
-        |varying: &FxHashSet<Value>, values: &[Value]| values.iter().any(|value| varying.contains(value));
-    for inst in insts {
-        match inst.op {
-            _ if inst.op.is_arithmetic() && !any(varying, &inst.args) => {}
-            Op::Builtin(Builtin::WorkgroupId(_) | Builtin::WorkgroupCount(_) | Builtin::SubgroupSize)
-            | Op::BufferLength => {}
-            Op::If if is_convergent(inst) => {
-                inst.regions.iter().for_each(|region| spread(&region.insts, varying));
-                for (k, &result) in inst.results.iter().enumerate() {
-                    if any(varying, &[inst.args[0], inst.regions[0].yields[k], inst.regions[1].yields[k]]) {
-                        varying.insert(result);
-                    }
-                }
-            }
-            Op::Loop | Op::Repeat if is_convergent(inst) => {
-                let body = &inst.regions[0];
-                spread(&body.insts, varying);
-                if varying.contains(&loop_control(inst)) {
-                    varying.extend(body.params.iter().chain(&inst.results));
-                }
-                for (initial, param, next, result) in inst.carried() {
-                    if any(varying, &[initial, next]) {
-                        varying.extend([param, result]);
-                    }
-                }
-            }
-            _ => varying.extend(inst.results.iter().copied()),
-        }
-    }
-}
-
-/// The value that decides how long a `Loop` or a `Repeat` runs.
-pub(crate) fn loop_control(inst: &Inst) -> Value {
-    if inst.op == Op::Repeat { inst.args[0] } else { inst.regions[0].yields[0] }
-}
-
 /// The parameters that the kernel adds to without ever looking. It cannot tell when its sums reach
 /// such a buffer, so each worker may keep its own.
 pub(crate) fn summed_buffers(function: &Function) -> Vec<(usize, SumKind)> {
-    let uses = use_counts(&function.body.insts);
-    let mut kinds: FxHashMap<Value, Option<SumKind>> = FxHashMap::default();
-    walk(&function.body.insts, &mut |inst| {
-        let kind = match inst.op {
-            Op::Atomic { op: AtomicOp::Add | AtomicOp::Subtract, .. }
-                if !uses.contains_key(&inst.results[0]) =>
-            {
-                Some(if function.ty(inst.results[0]).is_float() { SumKind::Float } else { SumKind::Integer })
-            }
-            Op::Atomic { .. } | Op::BufferLoad { .. } | Op::BufferStore { .. } => None,
-            _ => return,
-        };
-        let known = kinds.entry(inst.args[0]).or_insert(kind);
-        *known = known.filter(|_| *known == kind);
-    });
-    let params = function.body.params.iter().enumerate();
-    params.filter_map(|(position, param)| Some((position, (*kinds.get(param)?)?))).collect()
+    let all = BufferUses::of(function, &function.body.insts);
+    let kind = |param: &Value| {
+        let uses = all
+            .get(param)
+            .filter(|uses| uses.is_only_added_to() && uses.adds_floats != uses.adds_integers)?;
+        Some(if uses.adds_floats { SumKind::Float } else { SumKind::Integer })
+    };
+    function
+        .body
+        .params
+        .iter()
+        .enumerate()
+        .filter_map(|(position, param)| Some((position, kind(param)?)))
+        .collect()
 }
 
 /// The floats that matter only if a `Select` picks them, or something computed from them. Derivative

@@ -43,8 +43,8 @@ impl Writer<'_> {
             Op::Load => self.load_cell(inst),
             Op::Store => self.store_cell(inst),
             Op::WorkgroupArray { .. } => {}
-            Op::BufferLoad { leaf } => self.buffer_load(inst, leaf),
-            Op::Atomic { op, leaf } => self.atomic(inst, op, leaf),
+            Op::BufferLoad { leaf, .. } => self.buffer_load(inst, leaf),
+            Op::Atomic { op, leaf, .. } => self.atomic(inst, op, leaf),
             _ => {
                 let left = || Diagnostic::internal(inst.span, format!("{:?} was left in a shader", inst.op));
                 let expr = self.arithmetic(inst).ok_or_else(left)?;

@@ -66,7 +66,7 @@ impl<'a> Writer<'a> {
             Op::Binary(Binary::Add) if source.integer(inst.args[1]) == Some(1) => {
                 _ = steps.insert(inst.results[0])
             }
-            Op::BufferLoad { leaf } => {
+            Op::BufferLoad { leaf, .. } => {
                 let is_next = |index: &Value| steps.contains(index) || source.integer(*index) == Some(1);
                 read_in_runs.extend((leaf > 1 || inst.args[1..].iter().any(is_next)).then_some(inst.args[0]));
             }
@@ -275,7 +275,7 @@ impl<'a> Writer<'a> {
     pub fn buffer_stores(&mut self, run: &[Inst]) {
         self.loaded_vectors.clear();
         let leaves = run.iter().filter_map(|inst| match inst.op {
-            Op::BufferStore { leaf } => Some((leaf, inst.args[3])),
+            Op::BufferStore { leaf, .. } => Some((leaf, inst.args[3])),
             _ => None,
         });
         let (inst, mut values) = (&run[0], leaves.collect::<BTreeMap<u32, Value>>());

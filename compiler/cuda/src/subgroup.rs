@@ -5,26 +5,28 @@
 
 use crate::expression::{Binding, Expr};
 use crate::writer::Writer;
-use dreamc_ir::{Barrier, Builtin, Function, Inst, Op, SubgroupOp, Value, walk};
-use rustc_hash::{FxHashMap, FxHashSet};
+use dreamc_ir::{Barrier, Builtin, Function, Inst, Op, SubgroupOp, Value};
+use dreamc_passes::{Scope, Uniformity};
 
 const WARP: u32 = 32;
 
 pub(crate) struct Lanes {
     /// The mask of the threads that reach the code being written.
     pub active: Expr,
-    /// The values that may differ between those threads. `None` if the kernel needs no mask.
-    varying: Option<FxHashSet<Value>>,
+    /// `None` if the kernel needs no mask.
+    uniformity: Option<Uniformity>,
 }
 
 impl Lanes {
     pub fn new(function: &Function) -> Self {
-        let varying = function.body.insts.iter().any(needs_lanes).then(|| varying(function));
-        Self { active: Expr::primary("0xffffffffu"), varying }
+        let insts = &function.body.insts;
+        let uniformity =
+            insts.iter().any(needs_lanes).then(|| Uniformity::within(Scope::Subgroup, function, insts));
+        Self { active: Expr::primary("0xffffffffu"), uniformity }
     }
 
     fn varies(&self, value: Value) -> bool {
-        self.varying.as_ref().is_some_and(|varying| varying.contains(&value))
+        self.uniformity.as_ref().is_some_and(|uniformity| !uniformity.is_uniform(value))
     }
 
     /// Whether `inst` needs a mask of its own, as `decider` may send the threads different ways.
@@ -46,58 +48,11 @@ fn needs_lanes(inst: &Inst) -> bool {
     contains(inst, |op| matches!(op, Op::Subgroup(_) | Op::Barrier(Barrier::Subgroup | Barrier::Lanes)))
 }
 
-/// What chooses a branch's side, or ends a loop.
-fn decider(inst: &Inst) -> Value {
-    if inst.op == Op::Loop { inst.regions[0].yields[0] } else { inst.args[0] }
-}
-
-fn varying(function: &Function) -> FxHashSet<Value> {
-    let (mut waiting, mut dependents) = (Vec::new(), FxHashMap::<Value, Vec<Value>>::default());
-    let mut link = |from: Value, to: &[Value]| dependents.entry(from).or_default().extend(to);
-    walk(&function.body.insts, &mut |inst| match inst.op {
-        Op::If => {
-            link(decider(inst), &inst.results);
-            let yielded = inst.regions.iter().flat_map(|region| region.yields.iter().zip(&inst.results));
-            yielded.for_each(|(&value, &result)| link(value, &[result]));
-        }
-        Op::Loop | Op::Repeat => {
-            link(decider(inst), &inst.results);
-            for (initial, parameter, next, result) in inst.carried() {
-                [initial, next].into_iter().for_each(|value| link(value, &[parameter, result]));
-            }
-        }
-        Op::Builtin(
-            Builtin::WorkgroupId(_)
-            | Builtin::WorkgroupCount(_)
-            | Builtin::SubgroupSize
-            | Builtin::SubgroupId,
-        ) => {}
-        Op::Subgroup(op) if !matches!(op, SubgroupOp::PrefixAdd | SubgroupOp::Shuffle) => {}
-        Op::Unary(_)
-        | Op::Binary(_)
-        | Op::Compare(_)
-        | Op::Fma
-        | Op::Select
-        | Op::Convert(_)
-        | Op::Bitcast(_) => {
-            inst.args.iter().for_each(|&arg| link(arg, &inst.results));
-        }
-        _ => waiting.extend(inst.results.iter().copied()),
-    });
-    let mut varying = FxHashSet::default();
-    while let Some(value) = waiting.pop() {
-        if varying.insert(value) {
-            waiting.extend(dependents.remove(&value).unwrap_or_default());
-        }
-    }
-    varying
-}
-
 impl Writer<'_> {
     /// The last warp of a block of `threads` may lack some lanes.
     pub fn declare_lanes(&mut self, threads: u32) {
         let (whole, rest) = (threads / WARP, threads % WARP);
-        if self.lanes.varying.is_some() && rest > 0 {
+        if self.lanes.uniformity.is_some() && rest > 0 {
             let (warp, last) = (self.builtin(Builtin::SubgroupId), (1u32 << rest) - 1);
             let mask = format!("{warp} == {whole}u ? {last:#x}u : {}", self.lanes.active);
             self.lanes.active = self.hold("lanes", "unsigned", mask);
@@ -106,8 +61,8 @@ impl Writer<'_> {
 
     /// The condition of an `If`, and the lanes on its two sides unless they are the present ones.
     pub fn lanes_of_branch(&mut self, inst: &Inst) -> (Expr, Option<[Expr; 2]>) {
-        let (condition, all) = (self.value(decider(inst)), self.lanes.active.clone());
-        if !self.lanes.may_part(inst, decider(inst)) {
+        let (condition, all) = (self.value(inst.decider()), self.lanes.active.clone());
+        if !self.lanes.may_part(inst, inst.decider()) {
             return (condition, None);
         }
         let condition = self.hold("taken", "bool", condition);
@@ -119,7 +74,7 @@ impl Writer<'_> {
 
     /// A variable for the lanes that are still in a loop, unless all stay to its end.
     pub fn lanes_of_loop(&mut self, inst: &Inst) -> Option<Expr> {
-        self.lanes.may_part(inst, decider(inst)).then(|| {
+        self.lanes.may_part(inst, inst.decider()).then(|| {
             let name = self.names.fresh("lanes");
             self.line(format!("unsigned {name} = {};", self.lanes.active));
             Expr::primary(name)

@@ -109,7 +109,7 @@ impl Reporter<'_> {
 
         b.when(fails, |b| {
             let (zero, one) = (b.i32(0), b.i32(1));
-            let claim = Op::Atomic { op: AtomicOp::Exchange, leaf: 0 };
+            let claim = Op::Atomic { op: AtomicOp::Exchange, leaf: 0, in_range: false };
             let previous = b.value(claim, &[self.report, zero, zero, one], Type::I32);
             let is_first = b.compare(Compare::Equal, previous, zero);
             b.when(is_first, |b| {
@@ -128,7 +128,11 @@ impl Reporter<'_> {
             b.for_each_cell(cells(ty), |b, cell| {
                 let scalar = if ty.as_place().is_some() { b.load(value, cell) } else { value };
                 for (position, word) in positions(b, ty, start, cell).into_iter().zip(to_words(b, scalar)) {
-                    b.emit(Op::BufferStore { leaf: 0 }, &[self.report, position, zero, word], &[]);
+                    b.emit(
+                        Op::BufferStore { leaf: 0, in_range: false },
+                        &[self.report, position, zero, word],
+                        &[],
+                    );
                 }
             });
             start += words(ty).expect("only numbers are reported");

@@ -22,6 +22,7 @@ pub use survey::{Surveyed, library_original, survey};
 
 use dreamc_diagnostics::{Diagnostic, FileId, Origin, Severity, Sources, Span, has_errors};
 use dreamc_ir::Module;
+use dreamc_sema::Checked;
 use dreamc_syntax::codes;
 use std::collections::{HashMap, HashSet};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -91,11 +92,11 @@ fn stages(root: Input, loader: &dyn Loader, options: &Options, compilation: &mut
         return;
     }
     let units: Vec<_> = files.iter().map(imports::Parsed::unit).collect();
-    let (checked, mut found) = dreamc_sema::check(&units, FileId(0));
-    found.iter_mut().for_each(|error| homes::suggest_import(error, sources));
+    let Checked { program, diagnostics: mut found, lacking_types } = dreamc_sema::check(&units, FileId(0));
+    found.iter_mut().for_each(|error| homes::suggest_import(error, &lacking_types, sources));
     diagnostics.extend(found);
-    let Some(checked) = checked else { return };
-    let mut module = match dreamc_lower::lower(&checked) {
+    let Some(program) = program else { return };
+    let mut module = match dreamc_lower::lower(&program) {
         Ok(module) => module,
         Err(error) => return diagnostics.push(error),
     };

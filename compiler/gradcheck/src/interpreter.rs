@@ -247,13 +247,13 @@ impl Run<'_, '_> {
             (Op::Field { field, .. } | Op::Element { field, .. }, Datum::Table(table)) => {
                 Datum::Place(table.leaf(*field, arg(1).as_index()).ok_or_else(out_of_range)?)
             }
-            (Op::BufferLoad { leaf }, Datum::Table(table)) => self
+            (Op::BufferLoad { leaf, .. }, Datum::Table(table)) => self
                 .load(table.leaf(*leaf, arg(1).as_index()).as_ref(), arg(2).as_index())
                 .unwrap_or_else(zero),
-            (Op::BufferStore { leaf }, Datum::Table(table)) => {
+            (Op::BufferStore { leaf, .. }, Datum::Table(table)) => {
                 self.store(table.leaf(*leaf, arg(1).as_index()).as_ref(), arg(2).as_index(), arg(3))
             }
-            (Op::Atomic { op, leaf }, Datum::Table(table)) => {
+            (Op::Atomic { op, leaf, .. }, Datum::Table(table)) => {
                 let (place, cell) = (table.leaf(*leaf, arg(1).as_index()), arg(2).as_index());
                 let previous = self.load(place.as_ref(), cell).unwrap_or_else(zero);
                 self.store(place.as_ref(), cell, atomic(*op, &previous, arg(3), arg(4)));

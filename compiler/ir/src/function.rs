@@ -185,6 +185,11 @@ impl Inst {
         matches!(self.op, Op::Loop | Op::Repeat)
     }
 
+    /// For an `If` or a loop: the value that chooses its side, or decides how long it runs.
+    pub fn decider(&self) -> Value {
+        if self.op == Op::Loop { self.regions[0].yields[0] } else { self.args[0] }
+    }
+
     /// For a `Loop` or `Repeat`: the carried values as `(initial, parameter, next, result)`.
     pub fn carried(
         &self,

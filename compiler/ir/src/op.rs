@@ -113,7 +113,9 @@ pub enum Op {
 
     // Device memory. `leaf` counts the leaves of the buffer's `Shape`. `element` is any I32: outside
     // the buffer the access faults, reading zero and dropping writes. `cell` is a cell index within
-    // that leaf of one element, 0 unless the element holds fixed arrays.
+    // that leaf of one element, 0 unless the element holds fixed arrays. A plan sets `in_range` where
+    // it has proved that `element` needs no check in the threads that reach the access. A pass that runs the
+    // access in other threads too must send them to element 0, or withdraw the proof.
     /// `() -> buffer` of `len` elements, shared by a workgroup and zero at its start. Each call site,
     /// after inlining, is one array; `clear_workgroup_arrays` clears one in a loop for each step.
     WorkgroupArray {
@@ -124,16 +126,19 @@ pub enum Op {
     /// `(buffer, element, cell) -> scalar`.
     BufferLoad {
         leaf: u32,
+        in_range: bool,
     },
     /// `(buffer, element, cell, scalar)`.
     BufferStore {
         leaf: u32,
+        in_range: bool,
     },
     /// `(buffer, element, cell, operand) -> previous`; `CompareExchange` takes `expected, operand`.
     /// On I32 and U32, and `Add` on F32 and F64 too.
     Atomic {
         op: AtomicOp,
         leaf: u32,
+        in_range: bool,
     },
     /// `(values, gradients)`: does nothing, but requires two distinct buffers of equal length.
     PairBuffers,
@@ -170,6 +175,16 @@ impl Op {
                 | PackHalves
                 | Pair(_)
         )
+    }
+
+    /// Says whether an access to a buffer is proved to be in range. Any other operation stays as it is.
+    pub fn set_in_range(&mut self, is_proved: bool) {
+        if let Op::BufferLoad { in_range, .. }
+        | Op::BufferStore { in_range, .. }
+        | Op::Atomic { in_range, .. } = self
+        {
+            *in_range = is_proved;
+        }
     }
 
     /// Whether it runs other code, which may read and write the places that it is handed.

@@ -1,6 +1,6 @@
 //! The stages that a function goes through, and the operations that it may hold at each.
 
-use crate::{Barrier, Binary, Op, Unary};
+use crate::{Barrier, Binary, Op, PairOp, Unary};
 
 /// A function reaches the first three in order. A shader is then `Planned` or `Legalized`, and all that a
 /// CPU runs ends as `Counted`.
@@ -40,7 +40,9 @@ impl Op {
             | Op::Differentiate(_) => BEFORE_DERIVATIVES,
             Op::PairBuffers | Op::Layer(..) => BEFORE_PLANS,
             Op::Tile(_) => &[Lowered, Structured, Differentiated, Legalized],
-            Op::Pair(_) | Op::Barrier(Barrier::Subgroup | Barrier::Lanes) => IN_PLANS,
+            Op::Pair(PairOp::Narrow | PairOp::Each(_)) | Op::Barrier(Barrier::Subgroup | Barrier::Lanes) => {
+                IN_PLANS
+            }
             Op::Vector(_) | Op::Warp(_) => &[Legalized],
             Op::Retain | Op::Release => &[Counted],
             Op::Unary(
@@ -84,6 +86,7 @@ impl Op {
             | Op::Convert(_)
             | Op::Bitcast(_)
             | Op::PackHalves
+            | Op::Pair(PairOp::Half(_))
             | Op::Local
             | Op::Table(_)
             | Op::Load

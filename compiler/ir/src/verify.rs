@@ -196,13 +196,13 @@ impl Verifier<'_> {
             Op::Retain | Op::Release => first?.item().is_counted() && is(&[first?.item().into()], &[]),
             Op::WorkgroupArray { .. } => is(&[], &[Item::Buffer(result?.as_buffer()?).into()]),
             Op::BufferLength => first?.as_buffer().is_some() && is(&[first?], &[Type::I32]),
-            Op::BufferLoad { leaf } => {
+            Op::BufferLoad { leaf, .. } => {
                 self.access_fits(inst, args, *leaf, 0)? == result? && results.len() == 1
             }
-            Op::BufferStore { leaf } => {
+            Op::BufferStore { leaf, .. } => {
                 self.access_fits(inst, args, *leaf, 1).is_some() && results.is_empty()
             }
-            Op::Atomic { op, leaf } => {
+            Op::Atomic { op, leaf, .. } => {
                 let ty =
                     self.access_fits(inst, args, *leaf, 1 + usize::from(*op == AtomicOp::CompareExchange))?;
                 results == [ty]

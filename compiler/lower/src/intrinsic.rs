@@ -38,7 +38,7 @@ impl Lowering<'_, '_> {
             }
             Intrinsic::Atomic(op) => {
                 let args = [&args[..2], &[self.b.i32(0)], &args[2..]].concat();
-                self.b.emit(Op::Atomic { op: *op, leaf: 0 }, &args, leaves).to_vec()
+                self.b.emit(Op::Atomic { op: *op, leaf: 0, in_range: false }, &args, leaves).to_vec()
             }
             Intrinsic::Shuffle => operands[0]
                 .iter()

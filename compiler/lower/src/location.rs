@@ -222,7 +222,7 @@ impl Lowering<'_, '_> {
                 (Some(place), Some(cells), _) => self.cells(location, place, cells.len),
                 (Some(place), None, _) => self.b.load(place, row),
                 (None, cells, &Base::Buffer { buffer, element }) => {
-                    let op = Op::BufferLoad { leaf: number as u32 };
+                    let op = Op::BufferLoad { leaf: number as u32, in_range: false };
                     let Some(cells) = cells else { return self.b.value(op, &[buffer, element, row], leaf) };
                     let copy = self.temporary(leaf);
                     self.b.for_each_cell(cells.len, |b, cell| {
@@ -285,12 +285,16 @@ impl Lowering<'_, '_> {
             Base::Buffer { buffer, element } => {
                 for (&value, leaf) in values.iter().zip(location.first as u32..) {
                     let Some(cells) = self.b.ty(value).as_place() else {
-                        self.b.emit(Op::BufferStore { leaf }, &[buffer, element, row, value], &[]);
+                        self.b.emit(
+                            Op::BufferStore { leaf, in_range: false },
+                            &[buffer, element, row, value],
+                            &[],
+                        );
                         continue;
                     };
                     self.b.for_each_cell(cells.len, |b, cell| {
                         let (to, value) = (Self::buffer_cell(b, row, cell, cells.len), b.load(value, cell));
-                        b.emit(Op::BufferStore { leaf }, &[buffer, element, to, value], &[]);
+                        b.emit(Op::BufferStore { leaf, in_range: false }, &[buffer, element, to, value], &[]);
                     });
                 }
             }

@@ -5,12 +5,12 @@
 
 use crate::writer::{Expr, Writer};
 use dreamc_ir::{Builtin, Inst, Op, Scalar, Target, Value, any_inst, walk};
+use dreamc_passes::Uniformity;
 use dreamc_plan::{Pass, Plan};
-use dreamc_rules::Uniformity;
 use naga::{AddressSpace, BinaryOperator, Block, Expression, Literal, Statement};
 
-pub(crate) struct Agreement<'a> {
-    provable: Uniformity<'a>,
+pub(crate) struct Agreement {
+    provable: Uniformity,
     /// An I32 in workgroup memory, once one is needed.
     shared: Option<Expr>,
 }
@@ -19,8 +19,8 @@ fn has_barrier(insts: &[Inst]) -> bool {
     any_inst(insts, |inst| matches!(inst.op, Op::Barrier(_)))
 }
 
-impl<'a> Agreement<'a> {
-    pub fn for_browsers(plan: &Plan, pass: &'a Pass) -> Option<Self> {
+impl Agreement {
+    pub fn for_browsers(plan: &Plan, pass: &Pass) -> Option<Self> {
         let body = &pass.function.body;
         (plan.target == Some(Target::WebGpu) && has_barrier(&body.insts)).then(|| {
             let buffers = pass.bindings.iter().filter(|binding| !binding.readonly);

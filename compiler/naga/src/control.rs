@@ -80,8 +80,8 @@ impl Writer<'_> {
                 None
             }
             Op::WorkgroupArray { .. } => None,
-            Op::BufferLoad { leaf } => Some(self.buffer_load(inst, leaf)),
-            Op::Atomic { op, leaf } => Some(self.atomic(inst, op, leaf)),
+            Op::BufferLoad { leaf, .. } => Some(self.buffer_load(inst, leaf)),
+            Op::Atomic { op, leaf, .. } => Some(self.atomic(inst, op, leaf)),
             _ => Some(self.arithmetic(inst).ok_or_else(left_over)?),
         };
         if let Some(result) = result {

@@ -214,7 +214,7 @@ impl Writer<'_> {
     pub fn buffer_stores(&mut self, run: &[Inst]) {
         self.loaded_vectors.clear();
         let leaves = run.iter().filter_map(|inst| match inst.op {
-            Op::BufferStore { leaf } => Some((leaf, inst.args[3])),
+            Op::BufferStore { leaf, .. } => Some((leaf, inst.args[3])),
             _ => None,
         });
         let mut values: BTreeMap<u32, Value> = leaves.collect();

@@ -35,7 +35,7 @@ pub(crate) struct Writer<'a> {
     tables: FxHashMap<Table, Expr>,
     /// Vectors loaded since the last write or change of block, by buffer, element, cell and first leaf.
     pub loaded_vectors: FxHashMap<([Value; 3], u32), Expr>,
-    pub agreement: Option<Agreement<'a>>,
+    pub agreement: Option<Agreement>,
     pub splits_branches: bool,
     /// If set, the number of launched workgroups is read from a uniform with this binding.
     pub launch_binding: Option<usize>,

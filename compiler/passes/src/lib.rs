@@ -4,6 +4,7 @@
 //! differentiation. None reassociates float arithmetic.
 
 mod buffer_choice;
+mod buffer_uses;
 pub mod codes;
 mod copies;
 mod counted;
@@ -17,10 +18,12 @@ mod ranges;
 mod scopes;
 mod simplify;
 mod structurize;
+mod uniformity;
 mod unroll;
 mod workgroup_arrays;
 
 pub use buffer_choice::resolve_buffer_choices;
+pub use buffer_uses::{BufferUses, written_buffers};
 pub use copies::propagate_copies;
 pub use counted::count_loops;
 pub use dead_code::{Liveness, prune, remove_dead_code};
@@ -33,5 +36,6 @@ pub use ranges::{Range, Ranges};
 pub use scopes::repair_scopes;
 pub use simplify::simplify;
 pub use structurize::structurize;
+pub use uniformity::{Scope, Uniformity, Varying, is_convergent};
 pub use unroll::{unroll_loops, weight};
 pub use workgroup_arrays::{clear_workgroup_arrays, hoist_workgroup_arrays};

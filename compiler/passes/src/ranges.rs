@@ -1,6 +1,6 @@
 //! The intervals that I32 and U32 values lie in.
 
-use dreamc_ir::{Binary, Builtin, Compare, Function, Inst, Op, Type, Unary, Value};
+use dreamc_ir::{Axis, Binary, Builtin, Compare, Function, Inst, Op, Type, Unary, Value};
 use rustc_hash::FxHashMap;
 
 /// How many `&&`, `||` and `!` of one condition are looked through.
@@ -90,6 +90,20 @@ impl Ranges {
         let mut ranges = Self::default();
         ranges.note_all(function, &function.body.insts);
         ranges
+    }
+
+    /// The same for a shader whose workgroups have this size.
+    pub fn of_shader(function: &Function, workgroup_size: [u32; 3]) -> Self {
+        let mut ranges = Self::for_workgroups(workgroup_size);
+        ranges.note_all(function, &function.body.insts);
+        ranges
+    }
+
+    /// Knows nothing yet but a thread's position in a workgroup of this size.
+    pub fn for_workgroups(size: [u32; 3]) -> Self {
+        let ids = Axis::ALL.map(|axis| (Builtin::LocalId(axis), Range::below(size[axis as usize].into())));
+        let index = (Builtin::LocalIndex, Range::below(size.map(i64::from).iter().product()));
+        Self { builtins: ids.into_iter().chain([index]).collect(), ..Self::default() }
     }
 
     /// Whether values of this type have ranges.

@@ -115,7 +115,7 @@ fn clear(b: &mut Builder, module: &Module, threads: u32, array: Value, len: u32)
             for (leaf, layout) in (0..).zip(&leaves) {
                 let zero = b.zero(layout.scalar);
                 b.for_each_cell(layout.cells(), |b, cell| {
-                    b.emit(Op::BufferStore { leaf }, &[array, element, cell, zero], &[]);
+                    b.emit(Op::BufferStore { leaf, in_range: false }, &[array, element, cell, zero], &[]);
                 });
             }
         });

@@ -2,10 +2,8 @@
 
 use crate::codes;
 use dreamc_diagnostics::Diagnostic;
-use dreamc_ir::{
-    AtomicOp, HeapLayout, LayerOp, Module, Op, Place, Shader, ShaderParamKind, Shape, ShapeId, TileOp, Type,
-    walk,
-};
+use dreamc_ir::{HeapLayout, Module, Op, Place, Shader, ShaderParamKind, Shape, ShapeId, Type, walk};
+use dreamc_passes::BufferUses;
 use rustc_hash::FxHashMap;
 
 #[derive(Clone, Debug, Default)]
@@ -35,15 +33,17 @@ impl Contract {
     pub fn of(module: &Module, shader: &Shader) -> Result<Self, Diagnostic> {
         let function = &module.functions[shader.function];
         let (mut names, mut buffers) = (Vec::new(), Vec::new());
+        let all_uses = BufferUses::of(function, &function.body.insts);
         for param in &shader.params {
             match param.kind {
                 ShaderParamKind::Buffer { element, readonly } => {
+                    let uses = all_uses.get(&function.body.params[names.len()]).copied().unwrap_or_default();
                     buffers.push(BufferUse {
                         parameter: names.len(),
                         element,
                         readonly,
-                        atomic: false,
-                        only_summed: true,
+                        atomic: uses.is_atomic,
+                        only_summed: !uses.is_touched_otherwise,
                     });
                     names.push(param.name.clone());
                 }
@@ -58,29 +58,12 @@ impl Contract {
         let (mut pairs, mut paired_with_itself) = (Vec::new(), None);
         walk(&function.body.insts, &mut |inst| {
             let buffer = |operand: usize| positions.get(&inst.args[operand]).copied();
-            let summed = match inst.op {
-                Op::Atomic { op: AtomicOp::Add | AtomicOp::Subtract, .. } | Op::Tile(TileOp::AddTo(_)) => 1,
-                Op::Layer(LayerOp::Accumulate, _) => 2,
-                _ => 0,
-            };
-            if !matches!(inst.op, Op::PairBuffers | Op::BufferLength) {
-                (summed..inst.args.len()).filter_map(buffer).for_each(|k| buffers[k].only_summed = false);
-            }
-            match inst.op {
-                Op::Atomic { .. } | Op::Tile(TileOp::AddTo(_)) => {
-                    buffer(0).into_iter().for_each(|k| buffers[k].atomic = true)
+            match (inst.op == Op::PairBuffers).then(|| buffer(0).zip(buffer(1))).flatten() {
+                Some((values, gradients)) if values == gradients => {
+                    paired_with_itself.get_or_insert((inst.span, values));
                 }
-                Op::Layer(LayerOp::Accumulate, _) => {
-                    (0..2).filter_map(buffer).for_each(|k| buffers[k].atomic = true)
-                }
-                Op::PairBuffers => match buffer(0).zip(buffer(1)) {
-                    Some((values, gradients)) if values == gradients => {
-                        paired_with_itself.get_or_insert((inst.span, values));
-                    }
-                    Some(pair) => pairs.push(pair),
-                    None => {}
-                },
-                _ => {}
+                Some(pair) => pairs.push(pair),
+                None => {}
             }
         });
         if let Some((span, buffer)) = paired_with_itself {

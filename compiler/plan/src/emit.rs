@@ -52,15 +52,20 @@ pub(crate) struct Address {
     pub leaf: u32,
     pub element: Value,
     pub cell: Value,
+    /// Whether the element is proved to exist.
+    pub in_range: bool,
 }
 
 impl Address {
     /// What a load, store or atomic operation touches.
     pub fn of(inst: &Inst) -> Option<Self> {
-        let (Op::BufferLoad { leaf } | Op::BufferStore { leaf } | Op::Atomic { leaf, .. }) = inst.op else {
+        let (Op::BufferLoad { leaf, in_range }
+        | Op::BufferStore { leaf, in_range }
+        | Op::Atomic { leaf, in_range, .. }) = inst.op
+        else {
             return None;
         };
-        Some(Self { buffer: inst.args[0], leaf, element: inst.args[1], cell: inst.args[2] })
+        Some(Self { buffer: inst.args[0], leaf, element: inst.args[1], cell: inst.args[2], in_range })
     }
 }
 
@@ -156,7 +161,7 @@ pub(crate) trait Emit {
 
     /// An element of a buffer of scalars.
     fn word(&mut self, buffer: Value, element: Value) -> Address {
-        Address { buffer, leaf: 0, element, cell: self.builder().i32(0) }
+        Address { buffer, leaf: 0, element, cell: self.builder().i32(0), in_range: false }
     }
 
     /// How many words into its element a cell of `leaf` lies.
@@ -173,16 +178,24 @@ pub(crate) trait Emit {
     }
 
     fn read(&mut self, at: Address, scalar: Scalar) -> Value {
-        self.builder().value(Op::BufferLoad { leaf: at.leaf }, &[at.buffer, at.element, at.cell], scalar)
+        self.builder().value(
+            Op::BufferLoad { leaf: at.leaf, in_range: at.in_range },
+            &[at.buffer, at.element, at.cell],
+            scalar,
+        )
     }
 
     fn write(&mut self, at: Address, value: Value) {
-        self.builder().emit(Op::BufferStore { leaf: at.leaf }, &[at.buffer, at.element, at.cell, value], &[]);
+        self.builder().emit(
+            Op::BufferStore { leaf: at.leaf, in_range: at.in_range },
+            &[at.buffer, at.element, at.cell, value],
+            &[],
+        );
     }
 
     fn atomic_add(&mut self, at: Address, value: Value) {
         let b = self.builder();
-        let op = Op::Atomic { op: dreamc_ir::AtomicOp::Add, leaf: at.leaf };
+        let op = Op::Atomic { op: dreamc_ir::AtomicOp::Add, leaf: at.leaf, in_range: at.in_range };
         b.value(op, &[at.buffer, at.element, at.cell, value], b.ty(value));
     }
 

@@ -54,15 +54,11 @@ impl Indexing {
     /// The buffer parameters of which no thread of such a dispatch names an element that does not exist.
     pub fn in_range(&self, extents: &Extents) -> Vec<usize> {
         let (function, params) = (&self.function, &self.function.body.params);
-        let mut ranges = Ranges::default();
-        ranges
-            .builtins
-            .insert(Builtin::LocalIndex, Range::below(self.workgroup_size.map(i64::from).iter().product()));
+        let mut ranges = Ranges::for_workgroups(self.workgroup_size);
         for axis in Axis::ALL {
             let [size, groups] =
                 [self.workgroup_size, extents.groups].map(|all| i64::from(all[axis as usize]));
             ranges.builtins.extend([
-                (Builtin::LocalId(axis), Range::below(size)),
                 (Builtin::WorkgroupId(axis), Range::below(groups)),
                 (Builtin::WorkgroupCount(axis), Range::only(groups)),
                 (Builtin::GlobalId(axis), Range::below(size.saturating_mul(groups))),

@@ -4,7 +4,7 @@ use crate::kernel::Context;
 use crate::{
     ArgumentBlock, ArgumentField, ArgumentSpace, Binding, Feature, Features, GridRule, Input, Limits, Pass,
 };
-use dreamc_ir::{AtomicOp, Function, Item, Op, Scalar, Target, Type, Value, used_values, walk};
+use dreamc_ir::{AtomicOp, Function, Item, Op, Scalar, Type, Value, used_values, walk};
 use rustc_hash::FxHashSet;
 
 /// On a GPU, the parameters that `function` does not use are dropped.
@@ -54,9 +54,8 @@ pub(crate) fn pass(
         |field: &ArgumentField| u64::from(field.stored.bytes()) * if field.cells.is_some() { 4 } else { 1 };
     let size = size.next_multiple_of(fields.iter().map(alignment).max().unwrap_or(1));
     let limits = &context.profile.limits;
-    // Push constants cannot be indexed freely, as a CUDA kernel's parameters can.
     let is_indexed = fields.iter().any(|field| field.cells.is_some());
-    let space = match is_indexed && context.profile.target != Some(Target::Cuda) {
+    let space = match is_indexed && !context.profile.dialect().indexes_immediates {
         false if size <= limits.immediate_bytes => ArgumentSpace::Immediate,
         _ if size <= limits.uniform_bytes => ArgumentSpace::Uniform,
         _ => ArgumentSpace::Storage,
@@ -94,10 +93,9 @@ pub(crate) fn features(context: &Context, passes: &[Pass]) -> Features {
             features.extend(match inst.op {
                 Op::Subgroup(_) => Some(Feature::Subgroups),
                 Op::Builtin(builtin) if builtin.scalar() == Scalar::U32 => Some(Feature::Subgroups),
-                // Only CUDA and the CPU add doubles by themselves. The others exchange their bits.
                 Op::Atomic { .. } if function.ty(inst.results[0]) == Scalar::F64.into() => {
-                    let exchanges = context.profile.has(Feature::Float64)
-                        && !matches!(context.profile.target, None | Some(Target::Cuda));
+                    let exchanges =
+                        context.profile.has(Feature::Float64) && !context.profile.dialect().double_atomics;
                     types.extend(exchanges.then_some(Type::from(Scalar::U64)));
                     exchanges.then_some(Feature::Atomics64)
                 }

@@ -3,7 +3,8 @@
 use crate::emit::{aside, removed, rewrite, rewrite_all};
 use crate::{Arrangement, Choice, Contract, Input, Pass, Plan, Profile, Scratch, Variant, interface};
 use dreamc_ir::{
-    Axis, Builder, Builtin, Function, Inst, Item, Module, Op, Scalar, Shape, Substitution, Type, Value, walk,
+    Axis, Builder, Builtin, Function, Inst, Item, Module, Op, Region, Scalar, Shape, Substitution, Type,
+    Value, walk,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -80,9 +81,6 @@ pub(crate) struct Kernel {
     pub inputs: Vec<Input>,
     /// The compiler's own buffers, which it never indexes out of range.
     pub trusted: FxHashSet<Value>,
-    /// The buffers of which the program's threads name only elements that exist. A step that runs an
-    /// access which the program would not must send it to element 0, or take its buffer out.
-    pub in_range: FxHashSet<Value>,
     /// The buffer parameters that are now addressed by words, and how many an element has.
     pub words_per_element: FxHashMap<Value, u32>,
 }
@@ -90,21 +88,26 @@ pub(crate) struct Kernel {
 impl Kernel {
     /// Starts from the shader's own function.
     pub fn new(function: &Function, contract: &Contract, variant: &Variant) -> Self {
-        let mut b = Builder::new(function.clone());
+        let mut proved = function.clone();
+        let buffers: FxHashSet<Value> =
+            variant.in_range.iter().map(|&parameter| function.body.params[parameter]).collect();
+        proved.body.walk_mut(&mut |inst| {
+            inst.op.set_in_range(inst.args.first().is_some_and(|first| buffers.contains(first)))
+        });
+        let mut b = Builder::new(proved);
         for (param, name) in function.body.params.iter().zip(&contract.names) {
             b.suggest_name(*param, name.as_str());
         }
         rewrite_all(&mut b, |_, inst| if inst.op == Op::PairBuffers { removed() } else { None });
         let inputs = (0..function.body.params.len()).map(Input::Parameter).collect();
         let mut kernel = Self::with(b, inputs);
-        kernel.in_range = variant.in_range.iter().map(|&parameter| function.body.params[parameter]).collect();
         kernel.merge(&variant.aliases);
         kernel
     }
 
     pub fn with(b: Builder, inputs: Vec<Input>) -> Self {
-        let (trusted, in_range, words_per_element) = Default::default();
-        Self { b, inputs, trusted, in_range, words_per_element }
+        let (trusted, words_per_element) = Default::default();
+        Self { b, inputs, trusted, words_per_element }
     }
 
     /// The parameter that receives `input`, which is added if there is none.
@@ -127,13 +130,15 @@ impl Kernel {
         let params = &self.b.body.params;
         let mut map: Substitution =
             aliases.iter().map(|&(first, again)| (params[again], params[first])).collect();
-        for (again, first) in &map {
-            if !self.in_range.contains(again) {
-                self.in_range.remove(first);
-            }
-        }
         let insts = std::mem::take(self.b.insts());
         rewrite(&mut self.b, insts, &mut map, &mut |_, _| None);
+    }
+
+    /// For a step that will run the program's accesses in threads that would not have reached them.
+    pub fn withdraw_proofs(&mut self) {
+        let mut body = Region { insts: std::mem::take(self.b.insts()), ..Region::default() };
+        body.walk_mut(&mut |inst| inst.op.set_in_range(false));
+        *self.b.insts() = body.insts;
     }
 
     /// A scratch buffer with `len` scalars for each launched workgroup.

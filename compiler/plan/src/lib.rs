@@ -5,6 +5,7 @@
 pub mod codes;
 mod contract;
 mod cooperative;
+mod dialect;
 mod emit;
 mod exact;
 mod in_range;
@@ -164,7 +165,7 @@ fn for_gpu(
     sums.end(&mut kernel.b);
     if let Some(staging) = &staging {
         // Threads that are not really there will read along with the others.
-        kernel.in_range.clear();
+        kernel.withdraw_proofs();
         cooperative::lower_late(&mut kernel, context, staging);
         most_in_all = most_in_all.min(staging.most_groups());
     }

@@ -276,7 +276,7 @@ fn clear(b: &mut Builder, context: &Context, arrays: &[Inst], lane: Value, threa
             for (leaf, layout) in (0..).zip(&leaves) {
                 let zero = b.zero(layout.scalar);
                 b.for_each_cell(layout.cells(), |b, cell| {
-                    b.write(crate::emit::Address { buffer, leaf, element, cell }, zero);
+                    b.write(crate::emit::Address { buffer, leaf, element, cell, in_range: false }, zero);
                 });
             }
         });

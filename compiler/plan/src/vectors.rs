@@ -66,8 +66,7 @@ pub(crate) fn apply(kernel: &mut Kernel, context: &mut Context) {
     let buffers = context.contract.buffers.iter();
     let spares = buffers.map(|usage| {
         let buffer = kernel.b.body.params[usage.parameter];
-        let may_miss = !kernel.in_range.contains(&buffer);
-        (buffer, may_miss.then(|| kernel.input(Input::Spare(usage.parameter), Type::I32)))
+        (buffer, kernel.input(Input::Spare(usage.parameter), Type::I32))
     });
     let mut pass = Vectoriser {
         spares: spares.collect(),
@@ -98,8 +97,8 @@ struct Vectoriser<'a> {
     context: &'a Context<'a>,
     /// The arranged buffer and the operation for each layer, by its first result.
     layers: FxHashMap<Value, (Value, VectorOp)>,
-    /// The offset of each buffer's spare room, unless no access can miss the buffer.
-    spares: FxHashMap<Value, Option<Value>>,
+    /// The offset of each buffer's spare room.
+    spares: FxHashMap<Value, Value>,
     /// How each scalar was computed, and in which epoch.
     definitions: FxHashMap<Value, (Inst, u32)>,
     /// The lanes of each product, and the vector that holds them.
@@ -244,11 +243,13 @@ impl Vectoriser<'_> {
     fn offset(&self, b: &mut Builder, access: &Inst, lanes: usize, within_spare: u32) -> Value {
         let (buffer, element) = (access.args[0], access.args[1]);
         let offset = b.mul(element, 2 * lanes as u32);
-        let Some(spare) = self.spares[&buffer] else { return offset };
+        if crate::emit::Address::of(access).is_some_and(|at| at.in_range) {
+            return offset;
+        }
         let length = b.value(Op::BufferLength, &[buffer], Type::I32);
         let inside = b.below(element, length);
         // The mask shows the driver the alignment.
-        let spare = b.and(spare, -(ALIGNMENT as i32));
+        let spare = b.and(self.spares[&buffer], -(ALIGNMENT as i32));
         let spare = b.add(spare, within_spare);
         b.select(inside, offset, spare)
     }

@@ -3,15 +3,14 @@
 //! The rules are checked on the IR, where generics, operators and methods are already plain calls.
 //! They change nothing, and their errors point at the user's code.
 
+mod barriers;
 pub mod codes;
 mod host_only;
 mod memory;
 mod placement;
 mod printing;
-mod uniformity;
 
 pub use printing::{Debugging, check_assertions};
-pub use uniformity::Uniformity;
 
 use dreamc_diagnostics::{Diagnostic, has_errors};
 use dreamc_ir::{Module, Shader};
@@ -36,6 +35,6 @@ pub fn check_shader(module: &Module, shader: &Shader) -> Vec<Diagnostic> {
     let mut diagnostics = memory::check_readonly(module, shader);
     diagnostics.extend(memory::check_buffer_arrays(function));
     diagnostics.extend(memory::check_workgroup(module, shader));
-    diagnostics.extend(uniformity::check_barriers(function, shader.workgroup_size));
+    diagnostics.extend(barriers::check_barriers(function, shader.workgroup_size));
     diagnostics
 }

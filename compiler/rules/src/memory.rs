@@ -2,27 +2,14 @@
 
 use crate::codes;
 use dreamc_diagnostics::{Diagnostic, Span};
-use dreamc_ir::{
-    Function, Inst, LayerOp, Module, Op, ReadonlyParam, Shader, ShaderParamKind, TileOp, Value, walk,
-};
-use dreamc_passes::Settings;
+use dreamc_ir::{Function, Module, Op, ReadonlyParam, Shader, ShaderParamKind, Value, walk};
+use dreamc_passes::{Settings, written_buffers};
 use rustc_hash::FxHashMap;
 
 /// What NVIDIA's driver gives a workgroup. Many devices give less, and refuse the dispatch.
 const MAX_WORKGROUP_BYTES: u64 = 48 << 10;
 /// For one fixed array in a shader. Every thread has its own.
 const MAX_ARRAY_BYTES: u64 = 256 << 10;
-
-/// The buffers and workgroup arrays that `inst` itself writes to.
-pub(crate) fn written_buffers(inst: &Inst) -> &[Value] {
-    match inst.op {
-        Op::BufferStore { .. } | Op::Atomic { .. } | Op::Tile(TileOp::Store(_) | TileOp::AddTo(_)) => {
-            &inst.args[..1]
-        }
-        Op::Layer(LayerOp::Accumulate, _) => &inst.args[..2],
-        _ => &[],
-    }
-}
 
 pub(crate) fn check_readonly(module: &Module, shader: &Shader) -> Vec<Diagnostic> {
     let function = &module.functions[shader.function];
@@ -65,7 +52,8 @@ fn forbidden_writes(
 ) -> Vec<Diagnostic> {
     let mut errors = Vec::new();
     walk(&function.body.insts, &mut |inst| {
-        if let Some(&(name, declared)) = written_buffers(inst).iter().find_map(|buffer| readonly.get(buffer))
+        if let Some(&(name, declared)) =
+            written_buffers(function, inst).find_map(|buffer| readonly.get(&buffer))
         {
             let message = format!("{writer} changes `{name}`, which is `@readonly`");
             let error = Diagnostic::error(codes::READONLY, message)

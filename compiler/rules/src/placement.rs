@@ -71,6 +71,8 @@ struct Walk<'a> {
     side: Side,
     chain: Vec<Frame>,
     active: FxHashSet<FunctionId>,
+    /// The declarations that have been reported for recursion.
+    recursive: FxHashSet<Span>,
     /// For each function, called plainly or under differentiation.
     verdicts: FxHashMap<(FunctionId, bool), Verdict>,
     /// Custom derivatives, with the functions that name them. One may call its own function, which is
@@ -82,8 +84,8 @@ struct Walk<'a> {
 
 impl<'a> Walk<'a> {
     fn new(module: &'a Module, side: Side) -> Self {
-        let (chain, active, verdicts, custom, diagnostics) = Default::default();
-        Self { module, side, chain, active, verdicts, custom, entry: None, diagnostics }
+        let (chain, active, recursive, verdicts, custom, diagnostics) = Default::default();
+        Self { module, side, chain, active, recursive, verdicts, custom, entry: None, diagnostics }
     }
 
     fn start(&mut self, entry: FunctionId) {
@@ -176,9 +178,9 @@ impl<'a> Walk<'a> {
 
     fn report_recursion(&mut self, callee: FunctionId, span: Span) {
         let function = &self.module.functions[callee];
-        let message = format!("`{}` is recursive, and shaders allow no recursion", function.name);
         // A function that calls itself twice is one mistake.
-        if self.diagnostics.iter().all(|earlier| earlier.message != message) {
+        if self.recursive.insert(function.span) {
+            let message = format!("`{}` is recursive, and shaders allow no recursion", function.name);
             let error = Diagnostic::error(codes::RECURSION, message)
                 .label(span, format!("this calls `{}` while it is running", function.name))
                 .help("write it as a loop, with a fixed array if it needs a stack");

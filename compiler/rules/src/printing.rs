@@ -3,11 +3,10 @@
 
 use crate::codes;
 use crate::host_only::Obstacle;
-use crate::memory::written_buffers;
 use crate::placement::{Side, live_insts};
 use dreamc_diagnostics::{Diagnostic, Origin, Severity};
 use dreamc_ir::{Function, FunctionId, Inst, Module, Op, Value, any_inst, walk};
-use dreamc_passes::Places;
+use dreamc_passes::{Places, written_buffers};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// How many places the note points at.
@@ -115,7 +114,7 @@ impl Writes<'_> {
     fn of(&mut self, function: &Function, places: &Places, insts: &[Inst]) -> Changes {
         let mut changes = Changes::default();
         walk(insts, &mut |inst| match &inst.op {
-            op if matches!(op, Op::Barrier(_)) || !written_buffers(inst).is_empty() => {
+            op if matches!(op, Op::Barrier(_)) || written_buffers(function, inst).next().is_some() => {
                 changes.device_memory = true
             }
             Op::Store => changes.places.extend([places.root(inst.args[0])]),

@@ -5,7 +5,7 @@ use crate::items::{Caches, Declarations};
 use crate::survey::Notes;
 use crate::tree::{Expr, LocalId, Program};
 use crate::types::{Head, Type, Types};
-use crate::{Unit, codes, flow, limits, mutation, order, shader_characters};
+use crate::{Checked, Unit, codes, flow, limits, mutation, order, shader_characters};
 use dreamc_diagnostics::{Code, Diagnostic, FileId, Label, Origin, Severity, Span};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::rc::Rc;
@@ -30,6 +30,8 @@ pub(crate) struct Checker<'a> {
     library_files: FxHashSet<FileId>,
     pub diagnostics: Vec<Diagnostic>,
     reported: FxHashSet<(Code, Span)>,
+    /// See [`Checked::lacking_types`].
+    pub lacking_types: FxHashMap<Span, String>,
 }
 
 /// What the names in a piece of code refer to.
@@ -106,10 +108,11 @@ impl<'a> Checker<'a> {
             library_files: library.map(|unit| unit.file).collect(),
             diagnostics: Vec::new(),
             reported: FxHashSet::default(),
+            lacking_types: FxHashMap::default(),
         }
     }
 
-    pub fn run(mut self, root: FileId) -> (Option<Program>, Vec<Diagnostic>) {
+    pub fn run(mut self, root: FileId) -> Checked {
         self.declare_all();
         self.check_user_items(root);
         self.check_pending_bodies();
@@ -127,7 +130,8 @@ impl<'a> Checker<'a> {
             order::order_globals(&mut self.program);
         }
         self.diagnostics.sort_by_key(Diagnostic::span);
-        ((self.errors == 0).then_some(self.program), self.diagnostics)
+        let program = (self.errors == 0).then_some(self.program);
+        Checked { program, diagnostics: self.diagnostics, lacking_types: self.lacking_types }
     }
 
     /// Runs `check` on code that stands elsewhere, and so sees none of the current variables.

@@ -25,8 +25,9 @@ pub use items::attribute_names;
 pub use survey::{Mention, Offer, SHADER_OWNER, Survey, survey};
 pub use tree::Program;
 
-use dreamc_diagnostics::{Diagnostic, FileId, Origin};
+use dreamc_diagnostics::{Diagnostic, FileId, Origin, Span};
 use dreamc_syntax::ast;
+use rustc_hash::FxHashMap;
 
 /// One parsed file, with its imports resolved.
 #[derive(Clone, Debug)]
@@ -40,8 +41,16 @@ pub struct Unit<'a> {
     pub imports: Vec<Option<FileId>>,
 }
 
-/// Checks `units`, of which `root` holds `main` or the tests. There is a program if and only if no
-/// diagnostic is an error. Recursion follows the depth of the trees, so it needs a large stack.
-pub fn check(units: &[Unit<'_>], root: FileId) -> (Option<Program>, Vec<Diagnostic>) {
+pub struct Checked {
+    /// Present if and only if no diagnostic is an error.
+    pub program: Option<Program>,
+    pub diagnostics: Vec<Diagnostic>,
+    /// For each member that one of the library's types lacks, that type's name without its arguments.
+    pub lacking_types: FxHashMap<Span, String>,
+}
+
+/// Checks `units`, of which `root` holds `main` or the tests. Recursion follows the depth of the
+/// trees, so it needs a large stack.
+pub fn check(units: &[Unit<'_>], root: FileId) -> Checked {
     checker::Checker::new(units).run(root)
 }

@@ -34,7 +34,7 @@ impl Compiler {
     }
 }
 
-pub(super) struct Kernel {
+pub(super) struct LoadedPass {
     context: Arc<Context>,
     module: sys::CUmodule,
     function: sys::CUfunction,
@@ -42,20 +42,24 @@ pub(super) struct Kernel {
 }
 
 // SAFETY: the driver's handles may be used from any thread, and from several at once.
-unsafe impl Send for Kernel {}
+unsafe impl Send for LoadedPass {}
 // SAFETY: as above.
-unsafe impl Sync for Kernel {}
+unsafe impl Sync for LoadedPass {}
 
 impl CudaDevice {
     /// `shared_bytes` is the dynamic shared memory that the kernel called `name` is launched with.
-    pub(super) fn load(&self, source: &str, name: &str, shared_bytes: u32) -> Result<Kernel, GpuError> {
+    pub(super) fn load(&self, source: &str, name: &str, shared_bytes: u32) -> Result<LoadedPass, GpuError> {
         let image = self.compiler.image(source).map_err(|log| {
             GpuError::Validation(format!("{} could not compile `{name}`: {log}", self.compiler.nvrtc))
         })?;
         // SAFETY: the image is whole, as NVRTC made it.
         let module = self.context.call(|_| unsafe { result::module::load_data(image.as_ptr().cast()) })?;
-        let mut kernel =
-            Kernel { context: self.context.clone(), module, function: std::ptr::null_mut(), shared_bytes };
+        let mut kernel = LoadedPass {
+            context: self.context.clone(),
+            module,
+            function: std::ptr::null_mut(),
+            shared_bytes,
+        };
         let name = CString::new(name).expect("an identifier has no NUL");
         // SAFETY: the module is loaded until the kernel is dropped.
         kernel.function = self.context.call(|_| unsafe {
@@ -75,7 +79,7 @@ impl CudaDevice {
     }
 }
 
-impl Kernel {
+impl LoadedPass {
     /// Queues a launch.
     ///
     /// # Safety
@@ -102,7 +106,7 @@ impl Kernel {
     }
 }
 
-impl Drop for Kernel {
+impl Drop for LoadedPass {
     fn drop(&mut self) {
         // SAFETY: this is the module's only owner.
         self.context.release(|| unsafe { result::module::unload(self.module) });
@@ -110,7 +114,7 @@ impl Drop for Kernel {
 }
 
 pub(super) struct Timer {
-    pause: Kernel,
+    pause: LoadedPass,
     /// The start and the end.
     events: Vec<sys::CUevent>,
 }

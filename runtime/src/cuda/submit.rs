@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use super::context::Allocation;
-use super::kernel::{Kernel, Timer};
+use super::kernel::{LoadedPass, Timer};
 use super::{CudaDevice, allocation};
 use crate::device::{Command, Dispatch, GpuError, dispatches};
 use dreamc_plan::{ArgumentSpace, Input, Pass, Scratch};
@@ -86,7 +86,8 @@ impl CudaDevice {
 }
 
 fn dispatch_passes(state: &State, dispatch: &Dispatch) -> Result<(), GpuError> {
-    let kernels: &Vec<Kernel> = dispatch.kernel.compiled.downcast_ref().expect("this back end compiled it");
+    let kernels: &Vec<LoadedPass> =
+        dispatch.kernel.compiled.downcast_ref().expect("this back end compiled it");
     dispatch.kernel.plan.passes.iter().zip(kernels).try_for_each(|(pass, kernel)| {
         let parameters = parameters(state, dispatch, pass)?;
         // SAFETY: the kernel was written from this pass, and tests its indices against the lengths that

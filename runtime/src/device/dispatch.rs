@@ -6,7 +6,7 @@ use dreamc_plan::{Contract, Input, Pass, Plan, Scratch};
 use std::sync::Arc;
 
 /// A shader that is ready to run on one device.
-pub struct Kernel {
+pub struct CompiledPlan {
     pub contract: Contract,
     pub plan: Plan,
     pub compiled: Compiled,
@@ -20,7 +20,7 @@ pub struct BoundBuffer {
 }
 
 pub struct Dispatch {
-    pub kernel: Arc<Kernel>,
+    pub kernel: Arc<CompiledPlan>,
     /// As the program asked: each pass's `GridRule` says what to launch.
     pub groups: [u32; 3],
     /// One for each of the contract's `buffers`.

@@ -1,6 +1,6 @@
 //! Plans and compiles each shader once for a device and a kind of dispatch.
 
-use super::{Device, GpuError, Kernel, Launch, lock};
+use super::{CompiledPlan, Device, GpuError, Launch, lock};
 use dreamc_ir::{Module, Shader};
 use dreamc_plan::{Contract, Extents, GridKind, Indexing, Plan, Profile, Variant};
 use rustc_hash::FxHashMap;
@@ -19,7 +19,7 @@ struct Entry {
     /// Keeps another module from taking its address.
     _module: Arc<Module>,
     contract: Arc<Contract>,
-    variants: FxHashMap<Variant, Result<Arc<Kernel>, GpuError>>,
+    variants: FxHashMap<Variant, Result<Arc<CompiledPlan>, GpuError>>,
     /// Made at the first dispatch on a GPU.
     indexing: Option<Indexing>,
     proofs: FxHashMap<Extents, Vec<usize>>,
@@ -78,7 +78,7 @@ impl Device {
         &self,
         launch: &Launch,
         aliases: Vec<(usize, usize)>,
-    ) -> Result<Arc<Kernel>, GpuError> {
+    ) -> Result<Arc<CompiledPlan>, GpuError> {
         let (module, profile) = (&launch.module, &self.info().profile);
         let mut cache = lock(&self.0.kernels);
         let entry = cache.entry(module, launch.shader)?;
@@ -102,7 +102,7 @@ impl Device {
         shader: &Shader,
         contract: &Contract,
         variant: &Variant,
-    ) -> Result<Kernel, GpuError> {
+    ) -> Result<CompiledPlan, GpuError> {
         let info = self.info();
         if info
             .profile
@@ -121,7 +121,11 @@ impl Device {
         )?;
         let plan = dreamc_plan::plan(module, shader, contract, &info.profile, variant)?;
         check_needs(&plan, &info.profile)?;
-        Ok(Kernel { contract: contract.clone(), compiled: self.backend().compile(module, &plan)?, plan })
+        Ok(CompiledPlan {
+            contract: contract.clone(),
+            compiled: self.backend().compile(module, &plan)?,
+            plan,
+        })
     }
 }
 

@@ -60,13 +60,15 @@ fn packer(scalar: Scalar, shape: LayerShape) -> Module {
         [Binary::Divide, Binary::Remainder].map(|op| b.binary_with(op, thread, (shape.inputs + 1).into()));
     let [weight, packed] = [shape.unpacked(), shape].map(|shape| b.layer_index(shape, row, column));
     let [weight, bias] = [(weights, weight), (biases, row)].map(|(buffer, element)| {
-        b.value(Op::BufferLoad { leaf: 0 }, &[buffer, element, first_cell], Scalar::F32)
+        b.value(Op::BufferLoad { leaf: 0, in_range: false }, &[buffer, element, first_cell], Scalar::F32)
     });
     let is_weight = b.compare_with(Compare::Less, column, shape.inputs.into());
     let value = b.select(is_weight, weight, bias);
     let value = b.convert(value, scalar);
     let has_row = b.compare_with(Compare::Less, row, shape.outputs.into());
-    b.when(has_row, |b| _ = b.emit(Op::BufferStore { leaf: 0 }, &[layer, packed, first_cell, value], &[]));
+    b.when(has_row, |b| {
+        _ = b.emit(Op::BufferStore { leaf: 0, in_range: false }, &[layer, packed, first_cell, value], &[])
+    });
 
     let function = module.functions.alloc(b.finish(Vec::new()));
     module.shaders.push(Shader {

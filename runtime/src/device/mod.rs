@@ -17,7 +17,7 @@ pub(crate) use backend::dispatches;
 pub use backend::{Backend, Command, Compiled, Memory};
 pub use buffer::Buffer;
 pub use choice::{Request, devices, targeted_backends};
-pub use dispatch::{BoundBuffer, Dispatch, Kernel};
+pub use dispatch::{BoundBuffer, CompiledPlan, Dispatch};
 pub use error::GpuError;
 pub use info::{BackendKind, DeviceInfo, DeviceKind};
 pub(crate) use turns::in_turn;

@@ -131,7 +131,7 @@ impl<'a> Sweep<'a> {
 
     /// Refuses a load whose gradient would be summed in `float16`, which soon stops growing.
     fn check_summable(&mut self, inst: &Inst, adjoints: &Adjoints) -> Result<(), Diagnostic> {
-        let Op::BufferLoad { leaf } = inst.op else { return Ok(()) };
+        let Op::BufferLoad { leaf, .. } = inst.op else { return Ok(()) };
         let shadow = self.shadow(inst.args[0]).filter(|_| adjoints.contains_key(&inst.results[0]));
         let element = shadow.and_then(|shadow| self.builder.ty(shadow).as_buffer());
         match element.map(|element| self.subject.module.shape(element)) {
@@ -172,11 +172,11 @@ impl<'a> Sweep<'a> {
                     self.add_to_cell(shadow, inst.args[1], adjoint);
                 }
             }
-            Op::BufferLoad { leaf } => {
+            Op::BufferLoad { leaf, .. } => {
                 if let Some(shadow) = self.shadow(inst.args[0]) {
                     let stored = leaf_type(self.subject.module, self.builder, shadow, leaf);
                     let change = self.builder.convert(adjoint, stored);
-                    let add = Op::Atomic { op: AtomicOp::Add, leaf };
+                    let add = Op::Atomic { op: AtomicOp::Add, leaf, in_range: false };
                     self.builder.value(add, &[shadow, inst.args[1], inst.args[2], change], stored);
                 }
             }

@@ -30,10 +30,7 @@ impl Translator<'_> {
             }
             (&Op::Binary(op), &[x, y]) if scalar.is_float() => self.float_binary(op, scalar, x, y),
             (&Op::Binary(op @ (Binary::Divide | Binary::Remainder)), &[x, y]) => self.divide(inst, op, x, y),
-            (&Op::Binary(op), &[x, y]) => {
-                self.note_bound(inst, op);
-                self.integer_binary(op, scalar, x, y)
-            }
+            (&Op::Binary(op), &[x, y]) => self.integer_binary(op, scalar, x, y),
             (&Op::Compare(op), &[x, y]) => self.compare(op, scalar, x, y),
             (Op::Fma, &[x, y, z]) if scalar == Scalar::F16 => {
                 let [x, y, z] = [x, y, z].map(|half| self.builder.ins().fpromote(types::F64, half));
@@ -204,7 +201,6 @@ impl Translator<'_> {
     fn divide(&mut self, inst: &Inst, op: Binary, x: clif::Value, y: clif::Value) -> clif::Value {
         let scalar = self.scalar(inst.args[0]);
         if self.function.integer(inst.args[1]).is_some_and(|divisor| divisor > 0) {
-            self.note_bound(inst, op);
             return self.integer_binary(op, scalar, x, y);
         }
         let ty = register_type(scalar);

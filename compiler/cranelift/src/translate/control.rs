@@ -251,8 +251,7 @@ impl Translator<'_> {
             Ok(())
         };
         let steps = Steps { body, enter: &enter, run: &Self::insts };
-        self.bound_step(inst);
-        let (args, most) = (self.operands(&inst.args), self.bounds[&step]);
+        let (args, most) = (self.operands(&inst.args), self.most_steps(inst));
         let results = self.count_steps(&steps, (args[0], most), &args[1..])?;
         self.define(&inst.results, &results);
         Ok(())
@@ -289,11 +288,6 @@ impl Translator<'_> {
         self.continue_repeat(count, &next, head, done);
         self.builder.switch_to_block(done);
         Ok(results)
-    }
-
-    pub(super) fn bound_step(&mut self, repeat: &Inst) {
-        let bound = self.bound(repeat.args[0]).map_or(i32::MAX as u32, |count| count.saturating_sub(1));
-        self.bounds.insert(repeat.regions[0].params[0], bound);
     }
 
     /// `carried` starts with the number of the next step.

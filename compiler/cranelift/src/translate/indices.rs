@@ -4,33 +4,18 @@ use super::Translator;
 use crate::abi::Fault;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{self as clif, InstBuilder, types};
-use dreamc_ir::{Binary, Inst, Op, Scalar, Value};
+use dreamc_ir::{Inst, Op, Value};
 
 impl Translator<'_> {
-    /// A number above `value`, if that is known not to be negative.
+    /// A number above the I32 `value`, if that is known not to be negative.
     pub(super) fn bound(&self, value: Value) -> Option<u32> {
-        match self.function.integer(value) {
-            Some(known) => Some(u32::try_from(i32::try_from(known).ok()?).ok()? + 1),
-            None => self.bounds.get(&value).copied(),
-        }
+        let range = self.ranges.get(self.function, value);
+        (range.low >= 0 || self.checked_cells.contains(&value)).then(|| range.high.max(0) as u32 + 1)
     }
 
-    /// Follows bounds through the arithmetic that indices are usually made of.
-    pub(super) fn note_bound(&mut self, inst: &Inst, op: Binary) {
-        let [x, y] = [0, 1].map(|k| self.bound(inst.args[k]).map(|bound| u64::from(bound.saturating_sub(1))));
-        let largest = match (op, x, y) {
-            _ if self.scalar(inst.args[0]) != Scalar::I32 => return,
-            (Binary::Add, Some(x), Some(y)) => x + y,
-            (Binary::Multiply, Some(x), Some(y)) => x * y,
-            (Binary::And, _, Some(mask)) => mask,
-            // Division comes here only with a positive constant divisor.
-            (Binary::Divide, Some(x), Some(divisor)) => x / divisor,
-            (Binary::Remainder, Some(_), Some(divisor)) => divisor - 1,
-            _ => return,
-        };
-        if largest <= i32::MAX as u64 {
-            self.bounds.insert(inst.results[0], largest as u32 + 1);
-        }
+    /// The most steps that a `Repeat` may take.
+    pub(super) fn most_steps(&self, repeat: &Inst) -> u32 {
+        self.ranges.get(self.function, repeat.args[0]).high.max(0) as u32
     }
 
     /// Whether `index` is below `length`, or `None` if it must be by now.
@@ -75,7 +60,7 @@ impl Translator<'_> {
         let row = self.builder.ins().imul(base, length);
         let cell = self.builder.ins().iadd(row, index);
         let Some(valid) = self.both(base_valid, inside) else {
-            self.bounds.insert(inst.results[0], i32::MAX as u32);
+            self.checked_cells.insert(inst.results[0]);
             return cell;
         };
         self.guarded_cells.insert(inst.results[0], (valid, cell));

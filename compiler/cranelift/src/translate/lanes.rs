@@ -55,7 +55,7 @@ impl Translator<'_> {
     /// The address that a load or a store reaches in the first lane.
     fn first_lane(&mut self, inst: &Inst) -> Outcome<clif::Value> {
         Ok(match inst.op {
-            Op::BufferLoad { leaf } | Op::BufferStore { leaf } => {
+            Op::BufferLoad { leaf, .. } | Op::BufferStore { leaf, .. } => {
                 self.target(inst, leaf, false)?.access.address
             }
             _ => self.operand(inst.args[0]),

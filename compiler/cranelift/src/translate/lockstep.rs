@@ -12,11 +12,12 @@
 use super::recipes::Recipes;
 use super::{MEMORY, Outcome, Translator};
 use crate::abi::{SCALARS, SUBGROUP_OPS, Service};
-use crate::kernel_analysis::{Guard, is_convergent, loop_control, use_counts, varying_values};
+use crate::kernel_analysis::{Guard, use_counts};
 use crate::stretch::LoopBody;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{self as clif, InstBuilder, types};
 use dreamc_ir::{Function, Inst, Op, Region, SubgroupOp, Value};
+use dreamc_passes::{Scope, Uniformity, is_convergent};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 const SLOT_BYTES: u64 = 8;
@@ -27,8 +28,8 @@ type Column = u64;
 pub(super) struct Lockstep {
     /// How often each value is used in the whole kernel.
     uses: FxHashMap<Value, u32>,
-    /// `None` if every value is treated so, as a checked kernel's are: each fault has its thread.
-    varying: Option<FxHashSet<Value>>,
+    /// `None` if no value is shared, as in a checked kernel: each fault has its thread.
+    uniformity: Option<Uniformity>,
     columns: FxHashMap<Value, Column>,
     recipes: Recipes,
     /// What the segment at hand defines for later ones.
@@ -37,14 +38,15 @@ pub(super) struct Lockstep {
 
 impl Lockstep {
     pub fn new(function: &Function, checked: bool) -> Self {
-        let (uses, varying) =
-            (use_counts(&function.body.insts), (!checked).then(|| varying_values(function)));
+        let uses = use_counts(&function.body.insts);
+        let uniformity =
+            (!checked).then(|| Uniformity::within(Scope::Lockstep, function, &function.body.insts));
         let (columns, recipes, exports) = Default::default();
-        Self { uses, varying, columns, recipes, exports }
+        Self { uses, uniformity, columns, recipes, exports }
     }
 
     fn varies(&self, value: Value) -> bool {
-        self.varying.as_ref().is_none_or(|varying| varying.contains(&value))
+        self.uniformity.as_ref().is_none_or(|uniformity| !uniformity.is_uniform(value))
     }
 
     pub fn outlives_segment(&self, value: Value) -> bool {
@@ -86,7 +88,7 @@ impl Translator<'_> {
                 Op::Barrier(_) => self.segment_into(active, before, &[], &[])?,
                 Op::Subgroup(op) => self.subgroup(active, before, inst, op)?,
                 Op::If if !self.varies(inst.args[0]) => self.shared_branch(active, before, inst)?,
-                Op::Loop | Op::Repeat if !self.varies(loop_control(inst)) => {
+                Op::Loop | Op::Repeat if !self.varies(inst.decider()) => {
                     self.shared_loop(active, before, inst)?
                 }
                 Op::If => self.lockstep_branch(active, before, inst)?,
@@ -148,7 +150,7 @@ impl Translator<'_> {
         let mut exports = Vec::new();
         for inst in &insts {
             let is_shared =
-                |value| lockstep.varying.as_ref().is_some_and(|varying| !varying.contains(&value));
+                |value| lockstep.uniformity.as_ref().is_some_and(|uniformity| uniformity.is_uniform(value));
             if !lockstep.recipes.add(function, inst, is_shared)
                 && !matches!(inst.op, Op::WorkgroupArray { .. })
             {
@@ -304,7 +306,6 @@ impl Translator<'_> {
                 let always = this.integer(types::I8, 1);
                 return this.enrol(roster, always);
             };
-            this.bound_step(inst);
             this.fill_slots(&[columns.1], &inst.args[..1])?;
             let first = this.integer(types::I32, 0);
             let enters = step_to(this, columns, first)?;

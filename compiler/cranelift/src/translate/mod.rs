@@ -32,7 +32,8 @@ use cranelift_frontend::FunctionBuilder;
 use cranelift_module::{FuncId, Module as Backend};
 use dreamc_diagnostics::{Diagnostic, Span};
 use dreamc_ir::{Constant, Function, FunctionId, Inst, Item, Module, Op, Scalar, Table, Type, Value};
-use rustc_hash::FxHashMap;
+use dreamc_passes::Ranges;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 const ADDRESS: clif::Type = types::I64;
 
@@ -59,8 +60,9 @@ struct Translator<'a> {
     /// Of the instruction at hand.
     span: Span,
     values: FxHashMap<Value, clif::Value>,
-    /// Integers that are known to be below a bound, and not negative.
-    bounds: FxHashMap<Value, u32>,
+    ranges: Ranges,
+    /// The cell indices that cannot be -1, since a fault would have stopped the program.
+    checked_cells: FxHashSet<Value>,
     /// For a cell index that may be -1: whether it is in range, and its value if so.
     guarded_cells: FxHashMap<Value, (clif::Value, clif::Value)>,
     /// The lengths of objects, loaded before the loops that are being translated.
@@ -76,7 +78,7 @@ struct Translator<'a> {
     homes: homes::Homes,
     imports: calls::Imports,
     frame: places::Frame,
-    kernel: Option<threads::Kernel>,
+    kernel: Option<threads::Threads>,
 }
 
 pub(crate) fn signature(
@@ -106,7 +108,8 @@ pub(crate) fn function<'a>(
     environment: Environment<'a>,
     function: &'a Function,
 ) -> Outcome {
-    let (mut translator, params) = Translator::new(builder, backend, environment, function);
+    let (mut translator, params) =
+        Translator::new(builder, backend, environment, function, Ranges::of(function));
     translator.define(&function.body.params, &params);
     translator.insts(&function.body.insts)?;
     let results = translator.operands(&function.body.yields);
@@ -121,6 +124,7 @@ impl<'a> Translator<'a> {
         backend: &'a mut dyn Backend,
         environment: Environment<'a>,
         function: &'a Function,
+        ranges: Ranges,
     ) -> (Self, Vec<clif::Value>) {
         let entry = builder.create_block();
         builder.append_block_params_for_function_params(entry);
@@ -133,7 +137,8 @@ impl<'a> Translator<'a> {
             function,
             span: function.span,
             values: FxHashMap::default(),
-            bounds: FxHashMap::default(),
+            ranges,
+            checked_cells: FxHashSet::default(),
             guarded_cells: FxHashMap::default(),
             lengths: FxHashMap::default(),
             fixed_lengths: FxHashMap::default(),
@@ -182,7 +187,7 @@ impl<'a> Translator<'a> {
     fn forget(&mut self, value: Value) {
         self.values.remove(&value);
         self.homes.slots.remove(&value);
-        self.bounds.remove(&value);
+        self.checked_cells.remove(&value);
         self.fixed_lengths.remove(&value);
         self.guarded_cells.remove(&value);
     }
@@ -281,7 +286,7 @@ impl<'a> Translator<'a> {
             Op::Call(_) | Op::CallIndirect => return self.call(inst),
             Op::Host(name) => return self.call_host(name, inst),
             Op::Store => return self.store(inst),
-            Op::BufferStore { leaf } => return self.buffer_store(inst, *leaf),
+            Op::BufferStore { leaf, .. } => return self.buffer_store(inst, *leaf),
             Op::PairBuffers => return Ok(()),
             Op::Retain | Op::Release => {
                 let object = self.operand(inst.args[0]);
@@ -307,9 +312,9 @@ impl<'a> Translator<'a> {
             Op::Field { layout, field } | Op::Element { layout, field } => self.field(inst, *layout, *field),
             // It was made when the workgroup started, and is known by its value.
             Op::WorkgroupArray { .. } => self.address(0),
-            Op::BufferLoad { leaf } => self.buffer_load(inst, *leaf)?,
-            Op::Atomic { op, leaf } => self.atomic(inst, *op, *leaf)?,
-            Op::Builtin(builtin) => self.builtin(*builtin, inst.results[0])?,
+            Op::BufferLoad { leaf, .. } => self.buffer_load(inst, *leaf)?,
+            Op::Atomic { op, leaf, .. } => self.atomic(inst, *op, *leaf)?,
+            Op::Builtin(builtin) => self.builtin(*builtin)?,
             op => return Err(self.unexpected(format_args!("{op:?}, which should be gone"))),
         };
         self.values.insert(inst.results[0], result);

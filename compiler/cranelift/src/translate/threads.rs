@@ -12,6 +12,7 @@ use cranelift_codegen::ir::{self as clif, InstBuilder, MemFlagsData, types};
 use cranelift_frontend::FunctionBuilder;
 use cranelift_module::Module as Backend;
 use dreamc_ir::{Axis, Builtin, Inst, Op, Scalar, ShapeId, Value, walk};
+use dreamc_passes::Ranges;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::mem::offset_of;
 
@@ -24,7 +25,7 @@ const ONLY_ROW: u32 = 1 << 16;
 const ONE_OF_ROWS: u32 = 128;
 
 /// What translating a kernel adds to translating a function.
-pub(super) struct Kernel {
+pub(super) struct Threads {
     size: [u32; 3],
     group_count: [clif::Value; 3],
     group: [clif::Value; 3],
@@ -45,7 +46,7 @@ pub(super) struct Kernel {
     pub lockstep: Lockstep,
 }
 
-impl Kernel {
+impl Threads {
     pub fn threads(&self) -> u32 {
         self.size.iter().product()
     }
@@ -61,12 +62,13 @@ pub(crate) fn kernel<'a>(
     discardable: FxHashSet<Value>,
 ) -> Outcome<u64> {
     let function = source.function;
-    let (mut this, params) = Translator::new(builder, backend, environment, function);
+    let ranges = Ranges::of_shader(function, source.workgroup_size);
+    let (mut this, params) = Translator::new(builder, backend, environment, function, ranges);
     let mut field = |ty, offset: usize| this.builder.ins().load(ty, UNCHANGING, params[0], offset as i32);
     let (arguments, end_x) =
         (field(ADDRESS, offset_of!(Launch, arguments)), field(types::I32, offset_of!(Launch, end_x)));
     let first_group = [0, 4, 8].map(|axis| field(types::I32, offset_of!(Launch, first_group) + axis));
-    this.kernel = Some(Kernel {
+    this.kernel = Some(Threads {
         size: source.workgroup_size,
         group_count: [0, 4, 8].map(|axis| field(types::I32, offset_of!(Launch, group_count) + axis)),
         group: first_group,
@@ -116,7 +118,7 @@ pub(crate) fn kernel<'a>(
 }
 
 impl Translator<'_> {
-    pub(super) fn kernel(&mut self) -> Outcome<&mut Kernel> {
+    pub(super) fn kernel(&mut self) -> Outcome<&mut Threads> {
         if self.kernel.is_none() {
             return Err(self.unexpected("an operation that only shaders may"));
         }
@@ -169,7 +171,7 @@ impl Translator<'_> {
         guard: Option<Guard>,
         run: &dyn Fn(&mut Self, &[Inst]) -> Outcome,
     ) -> Outcome {
-        let &mut Kernel { size: [width, height, depth], row, .. } = self.kernel()?;
+        let &mut Threads { size: [width, height, depth], row, .. } = self.kernel()?;
         let along_row = |this: &mut Self, number| {
             let first = this.builder.ins().imul_imm_u(number, i64::from(width));
             let [y, z, _] = this.coordinates(number, [height, depth, 1]);
@@ -224,7 +226,7 @@ impl Translator<'_> {
         let Some(linker) = self.environment.linker else { return Ok(()) };
         let control = self.address(linker.control());
         for axis in Axis::ALL {
-            let (id, _) = self.builtin_with_bound(Builtin::GlobalId(axis))?;
+            let id = self.builtin(Builtin::GlobalId(axis))?;
             self.builder.ins().store(
                 MEMORY,
                 id,
@@ -235,30 +237,21 @@ impl Translator<'_> {
         Ok(())
     }
 
-    pub(super) fn builtin(&mut self, builtin: Builtin, result: Value) -> Outcome<clif::Value> {
-        let (value, bound) = self.builtin_with_bound(builtin)?;
-        self.bounds.extend(bound.map(|bound| (result, bound)));
-        Ok(value)
-    }
-
-    fn builtin_with_bound(&mut self, builtin: Builtin) -> Outcome<(clif::Value, Option<u32>)> {
-        let &mut Kernel { size, group_count, group, thread, local, .. } = self.kernel()?;
-        let threads = self.kernel()?.threads();
+    pub(super) fn builtin(&mut self, builtin: Builtin) -> Outcome<clif::Value> {
+        let &mut Threads { size, group_count, group, thread, local, .. } = self.kernel()?;
         Ok(match builtin {
-            Builtin::LocalIndex => (thread, Some(threads)),
-            Builtin::LocalId(axis) => (local[axis as usize], Some(size[axis as usize])),
+            Builtin::LocalIndex => thread,
+            Builtin::LocalId(axis) => local[axis as usize],
             Builtin::GlobalId(axis) => {
                 let first =
                     self.builder.ins().imul_imm_u(group[axis as usize], i64::from(size[axis as usize]));
-                (self.builder.ins().iadd(first, local[axis as usize]), None)
+                self.builder.ins().iadd(first, local[axis as usize])
             }
-            Builtin::WorkgroupId(axis) => (group[axis as usize], None),
-            Builtin::WorkgroupCount(axis) => (group_count[axis as usize], None),
-            Builtin::SubgroupSize => (self.integer(types::I32, SUBGROUP_SIZE.into()), None),
-            Builtin::SubgroupInvocationId => {
-                (self.builder.ins().urem_imm_u(thread, i64::from(SUBGROUP_SIZE)), None)
-            }
-            Builtin::SubgroupId => (self.builder.ins().udiv_imm_u(thread, i64::from(SUBGROUP_SIZE)), None),
+            Builtin::WorkgroupId(axis) => group[axis as usize],
+            Builtin::WorkgroupCount(axis) => group_count[axis as usize],
+            Builtin::SubgroupSize => self.integer(types::I32, SUBGROUP_SIZE.into()),
+            Builtin::SubgroupInvocationId => self.builder.ins().urem_imm_u(thread, i64::from(SUBGROUP_SIZE)),
+            Builtin::SubgroupId => self.builder.ins().udiv_imm_u(thread, i64::from(SUBGROUP_SIZE)),
         })
     }
 }

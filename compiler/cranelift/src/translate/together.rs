@@ -4,7 +4,6 @@
 use super::control::block_args;
 use super::lockstep::Active;
 use super::{Outcome, Translator};
-use crate::kernel_analysis::loop_control;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{InstBuilder, types};
 use dreamc_ir::{Inst, Op, Value};
@@ -49,14 +48,13 @@ impl Translator<'_> {
 
         // Goes on with `carried`, if the step of a `Repeat` or else the flag of a `Loop` says so.
         let proceed = |this: &mut Self, step: Option<_>, carried: &[Value]| {
-            let (control, carried) = (this.operand(loop_control(inst)), this.operands(carried));
+            let (control, carried) = (this.operand(inst.decider()), this.operands(carried));
             let again =
                 step.map_or(control, |step| this.builder.ins().icmp(IntCC::SignedLessThan, step, control));
             let params: Vec<_> = step.into_iter().chain(carried.iter().copied()).collect();
             this.builder.ins().brif(again, head, &block_args(&params), done, &block_args(&carried));
         };
         if inst.op == Op::Repeat {
-            self.bound_step(inst);
             let first = self.integer(types::I32, 0);
             proceed(self, Some(first), &initial[0]);
         } else {

@@ -16,8 +16,8 @@ enums! {
         Call(callee), Differentiate(request), FunctionAddress(function), CallIndirect, Host(name),
         New(layout), Text(text), Length, Field { layout, field }, Element { layout, field }, Global(global),
         Retain, Release,
-        WorkgroupArray { len }, BufferLength, BufferLoad { leaf }, BufferStore { leaf },
-        Atomic { op, leaf }, PairBuffers,
+        WorkgroupArray { len }, BufferLength, BufferLoad { leaf, in_range }, BufferStore { leaf, in_range },
+        Atomic { op, leaf, in_range }, PairBuffers,
         Layer(op, shape), Tile(op), Vector(op), Warp(op),
         Barrier(kind), Subgroup(op),
     }

@@ -8,7 +8,7 @@ use super::as_function;
 use super::staging::Stage;
 use crate::emit::{Emit, any_inst, substitute};
 use dreamc_ir::{Builder, Effects, Function, Inst, LayerOp, Op, Region, Substitution, Type, Value, walk};
-use dreamc_rules::Uniformity;
+use dreamc_passes::Uniformity;
 use rustc_hash::FxHashSet;
 
 pub(super) fn converge(b: &mut Builder, stage: &Stage, needs_all: &dyn Fn(&Function, &Inst) -> bool) {

@@ -20,13 +20,12 @@ mod warp;
 mod warpgroups;
 mod weights;
 
-use crate::Profile;
 use crate::emit::{Emit, any_inst, rewrite_all};
 use crate::kernel::{Context, Kernel};
 pub use cell_order::CellOrder;
 use dreamc_diagnostics::Span;
-use dreamc_ir::{Builder, Function, Inst, LayerOp, Op, Scalar, Shader, Shape, Target, TileOp, Value, walk};
-use dreamc_rules::Uniformity;
+use dreamc_ir::{Builder, Function, Inst, LayerOp, Op, Scalar, Shader, Shape, TileOp, Value, walk};
+use dreamc_passes::Uniformity;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 pub(crate) use staging::Staging;
@@ -72,16 +71,11 @@ pub(crate) fn lower_early(kernel: &mut Kernel, context: &mut Context, shader: &S
         (path == Path::Ordinary).then(|| layer_loops::expand(b, context, inst))
     });
     context.reserved_workgroup_bytes += staging.as_ref().map_or(0, Staging::bytes);
-    if has_words(context.profile) {
+    if context.profile.dialect().tiles_from_words {
         let needs_halves = context.choices.iter().any(|choice| choice.path == Path::Vectors);
         octets::widen(kernel, context, !needs_halves, folds);
     }
     staging
-}
-
-/// Whether the target can load a tile of F16s from words.
-fn has_words(profile: &Profile) -> bool {
-    matches!(profile.target, Some(Target::Vulkan | Target::Cuda))
 }
 
 /// Lowers the layers that run on tiles, in a shader that has been regrouped.

@@ -81,7 +81,7 @@ impl Layout {
     fn address(&self, b: &mut Builder, [old, new]: [Value; 2], (base, number): Octet) -> Address {
         match base {
             Some(element) if !self.arrays.contains_key(&old) => {
-                Address { buffer: new, leaf: 0, element, cell: b.i32(number) }
+                Address { buffer: new, leaf: 0, element, cell: b.i32(number), in_range: false }
             }
             _ => {
                 let element = match self.folds.get(&old) {
@@ -184,9 +184,6 @@ pub(super) fn widen(
             b.suggest_name(new, name);
         }
         b.body.params.iter_mut().filter(|param| **param == old).for_each(|param| *param = new);
-        if kernel.in_range.contains(&old) {
-            kernel.in_range.insert(new);
-        }
         widened.insert(old, new);
     }
     let mut waiting: FxHashMap<Value, Vec<Value>> = FxHashMap::default();
@@ -199,12 +196,13 @@ pub(super) fn widen(
         }
         let (&old, &new) = widened.get_key_value(inst.args.first()?)?;
         let position = Address::of(inst).and_then(|at| layout.locate(b, at));
+        let in_range = Address::of(inst).is_some_and(|at| at.in_range);
         match (&inst.op, position) {
             (Op::BufferStore { .. }, Some((octet, _))) => {
                 let halves = waiting.entry(old).or_default();
                 halves.push(inst.args[3]);
                 if halves.len() == OCTET as usize {
-                    let at = layout.address(b, [old, new], octet);
+                    let at = Address { in_range, ..layout.address(b, [old, new], octet) };
                     let words = pack_pairs(b, &std::mem::take(halves));
                     (0..).zip(words).for_each(|(leaf, word)| b.write(Address { leaf, ..at }, word));
                 }
@@ -212,8 +210,8 @@ pub(super) fn widen(
             }
             (Op::BufferLoad { .. }, Some((octet, half))) => {
                 let words = loaded.entry(layout.firsts[&inst.results[0]]).or_insert_with(|| {
-                    let at = layout.address(b, [old, new], octet);
-                    let is_checked = !layout.arrays.contains_key(&old) && !kernel.in_range.contains(&old);
+                    let at = Address { in_range, ..layout.address(b, [old, new], octet) };
+                    let is_checked = !layout.arrays.contains_key(&old) && !in_range;
                     if is_checked { read_if_inside(b, at) } else { read_words(b, at) }
                 });
                 one(half_of(b, words[half / 2], half as u32 % 2))

@@ -6,12 +6,12 @@
 use super::alignment::Alignment;
 use super::tile_cells::{element_of, is_kept};
 use super::warpgroups::Shared;
+use crate::dialect::Dialect;
 use crate::emit::{Emit, any_inst};
 use crate::kernel::{Context, Kernel};
 use crate::legalize::simdgroup_bytes;
 use dreamc_ir::{
-    Barrier, Builder, Builtin, Inst, Item, Op, Order, Scalar, Shader, Target, Tile, TileOp, TileRole, Value,
-    walk,
+    Barrier, Builder, Builtin, Inst, Item, Op, Order, Scalar, Shader, Tile, TileOp, TileRole, Value, walk,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -91,8 +91,8 @@ pub(super) fn lower(
     let writes = if per_subgroup { b.bool(true) } else { b.equal(subgroup, 0) };
     let square = Square { arrays: squares, start: b.mul(subgroup, side * side), side, lane, lanes };
     let roles = roles(b, &insts);
-    let (alignment, target) = (Alignment::of(b, &insts), context.profile.target);
-    Grids { square, roles, shared, alignment, target, grids: FxHashMap::default(), writes, per_subgroup }
+    let (alignment, dialect) = (Alignment::of(b, &insts), context.profile.dialect());
+    Grids { square, roles, shared, alignment, dialect, grids: FxHashMap::default(), writes, per_subgroup }
         .insts(b, insts);
 }
 
@@ -231,7 +231,7 @@ struct Grids<'a> {
     square: Square,
     roles: FxHashMap<Value, TileRole>,
     alignment: Alignment,
-    target: Option<Target>,
+    dialect: Dialect,
     /// Row by row.
     grids: FxHashMap<Value, Vec<Value>>,
     writes: Value,
@@ -264,12 +264,7 @@ impl Grids<'_> {
 
     /// Whether hardware makes a part of one type into one of the other.
     fn converts(&self, from: Tile, to: Tile) -> bool {
-        match self.target {
-            Some(Target::Vulkan) => from.role == to.role,
-            // A left operand is held as a sum is.
-            Some(Target::Cuda) => (from.role == Some(TileRole::Right)) == (to.role == Some(TileRole::Right)),
-            _ => false,
-        }
+        (self.dialect.converts_tiles)(from.role, to.role)
     }
 
     /// The grid of `value`, with parts of type `ty`.

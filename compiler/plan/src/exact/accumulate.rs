@@ -99,7 +99,11 @@ impl Sum {
         let word = b.bitcast(word, Scalar::I32);
         let word = b.add(self.first, word);
         let at = b.word(self.sums, word);
-        b.value(Op::Atomic { op, leaf: 0 }, &[at.buffer, at.element, at.cell, operand], Scalar::U32)
+        b.value(
+            Op::Atomic { op, leaf: 0, in_range: false },
+            &[at.buffer, at.element, at.cell, operand],
+            Scalar::U32,
+        )
     }
 
     /// An infinity or a NaN sets its flags here, and counts as zero.

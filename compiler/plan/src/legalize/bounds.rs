@@ -4,7 +4,7 @@
 //! The optimiser then removes the guards that it can decide.
 
 use crate::Input;
-use crate::emit::{Emit, Replacement, one, rewrite_all};
+use crate::emit::{Address, Emit, Replacement, one, rewrite_all};
 use crate::kernel::{Context, Kernel};
 use dreamc_ir::{Builder, Effects, Inst, Op, Region, Type, Value, Values, walk};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -19,7 +19,7 @@ pub(crate) fn guard_accesses(kernel: &mut Kernel, context: &Context) {
         }
         lengths.insert(value, length);
     }
-    let Kernel { b, trusted, in_range, .. } = kernel;
+    let Kernel { b, trusted, .. } = kernel;
     let mut body = Region { insts: std::mem::take(b.insts()), ..Region::default() };
     walk(&body.insts, &mut |inst| {
         if let Op::WorkgroupArray { len } = inst.op {
@@ -28,7 +28,7 @@ pub(crate) fn guard_accesses(kernel: &mut Kernel, context: &Context) {
     });
     gather_stores(b, &mut body);
     *b.insts() = body.insts;
-    let mut guards = Guards { lengths, trusted, in_range, checked: FxHashMap::default(), last_store: None };
+    let mut guards = Guards { lengths, trusted, checked: FxHashMap::default(), last_store: None };
     rewrite_all(b, |b, inst| guards.guard(b, inst));
 }
 
@@ -54,7 +54,6 @@ fn gather_stores(b: &Builder, region: &mut Region) {
 struct Guards<'a> {
     lengths: FxHashMap<Value, Value>,
     trusted: &'a FxHashSet<Value>,
-    in_range: &'a FxHashSet<Value>,
     /// For each former result of `Index`: whether it is in range, and its value if so.
     checked: FxHashMap<Value, (Value, Value)>,
     /// The [`guard_key`] of the latest guarded store, and its guard.
@@ -97,7 +96,7 @@ impl Guards<'_> {
     }
 
     fn buffer_access(&mut self, b: &mut Builder, inst: &Inst) -> Replacement {
-        let (buffer, element) = (inst.args[0], inst.args[1]);
+        let Address { buffer, element, in_range, .. } = Address::of(inst)?;
         if self.trusted.contains(&buffer) {
             return None;
         }
@@ -105,6 +104,7 @@ impl Guards<'_> {
             return Some(zeros(b, inst));
         };
         let mut access = inst.clone();
+        access.op.set_in_range(true);
         let is_store = matches!(inst.op, Op::BufferStore { .. });
         if let Some((address, inside)) = &self.last_store
             && is_store
@@ -116,7 +116,7 @@ impl Guards<'_> {
             return Some(Values::new());
         }
         let has_cell = self.cell(b, &mut access.args[2]);
-        let fits = if self.in_range.contains(&buffer) { b.bool(true) } else { b.below(element, length) };
+        let fits = if in_range { b.bool(true) } else { b.below(element, length) };
         let inside = b.also(has_cell, fits);
         self.last_store = is_store.then(|| (guard_key(b, inst), inside));
         let positions = 1..guard_key(b, inst).len();

@@ -21,12 +21,11 @@ pub(crate) use simdgroup::{simdgroup_bytes, simdgroup_tiles};
 
 use crate::emit::{Emit, one, rewrite_all};
 use crate::{Optimizer, Profile};
-use dreamc_ir::{Barrier, Binary, Builder, Compare, Function, Inst, Op, Scalar, Target, Unary, Value};
+use dreamc_ir::{Barrier, Binary, Builder, Compare, Function, Inst, Op, Scalar, Unary, Value};
 use dreamc_passes::Settings;
 
 pub(crate) fn arithmetic(b: &mut Builder, profile: &Profile) {
-    // Only SPIR-V and CUDA have a minimum and a maximum that are sure to pass over NaN.
-    let skips_nan = matches!(profile.target, Some(Target::Vulkan | Target::Cuda));
+    let skips_nan = profile.dialect().extremes_skip_nan;
     rewrite_all(b, |b, inst| match inst.op {
         Op::Binary(op @ (Binary::Min | Binary::Max)) if !skips_nan && b.ty(inst.args[0]).is_float() => {
             let [x, y] = [0, 1].map(|k| {
@@ -41,8 +40,7 @@ pub(crate) fn arithmetic(b: &mut Builder, profile: &Profile) {
         Op::Subgroup(op) => one(subgroup::narrowed(b, profile, op, &inst.args)?),
         _ => one(expand(b, inst)?),
     });
-    // A browser may hand its shaders to either of the other two.
-    if matches!(profile.target, Some(Target::Metal | Target::Dx12 | Target::WebGpu)) {
+    if !profile.dialect().compares_non_finite {
         fast_math::compare_by_bits(b);
     }
 }

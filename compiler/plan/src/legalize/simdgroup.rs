@@ -6,7 +6,7 @@ use crate::Profile;
 use crate::emit::{Address, Emit, one, removed, rewrite_all};
 use crate::kernel::{Context, Kernel};
 use dreamc_ir::{
-    Barrier, Builder, Builtin, Inst, Op, Order, PairOp, Scalar, Shape, Target, Tile, TileOp, Value, walk,
+    Barrier, Builder, Builtin, Inst, Op, Order, PairOp, Scalar, Shape, Tile, TileOp, Value, walk,
 };
 use rustc_hash::FxHashMap;
 
@@ -23,9 +23,9 @@ pub(crate) fn simdgroup_bytes(profile: &Profile, threads: u32, scalar: Scalar) -
     u64::from(operand_cells(profile, threads) * scalar.bytes())
 }
 
-/// Two tiles for each subgroup, or 0 on another target.
+/// Two tiles for each subgroup, or 0 where tiles need no help.
 fn operand_cells(profile: &Profile, threads: u32) -> u32 {
-    let side = profile.tile_side.filter(|_| profile.target == Some(Target::Metal));
+    let side = profile.tile_side.filter(|_| !profile.dialect().tile_arithmetic);
     side.map_or(0, |side| threads.div_ceil(profile.subgroup_sizes.0) * 2 * side * side)
 }
 
@@ -60,11 +60,11 @@ fn flatten_arrays(kernel: &mut Kernel, context: &mut Context) {
             elements.into_iter().map(|element| b.word(inst.args[0], element)).collect()
         };
         match inst.op {
-            Op::BufferLoad { leaf } => {
+            Op::BufferLoad { leaf, .. } => {
                 let parts: Vec<Value> = cells(b, leaf).into_iter().map(|at| b.read(at, scalar)).collect();
                 one(if per_word == 1 { parts[0] } else { b.value(Op::PackHalves, &parts, Scalar::U32) })
             }
-            Op::BufferStore { leaf } => {
+            Op::BufferStore { leaf, .. } => {
                 for (half, at) in (0..).zip(cells(b, leaf)) {
                     let word = inst.args[3];
                     let part = if per_word == 1 {

@@ -5,31 +5,20 @@
 //! of them end together.
 
 use crate::emit::{Emit, aside};
-use dreamc_ir::{Binary, Builder, Inst, Op, Region, SubgroupOp, Substitution, Value, walk};
-use rustc_hash::FxHashSet;
+use dreamc_ir::{Binary, Builder, Inst, Op, Region, SubgroupOp, Substitution};
+use dreamc_passes::{Scope, Uniformity};
 
 /// `body` must have no barriers or subgroup operations of the program's own, which could tell.
 pub(super) fn reversed_loops(b: &mut Builder, body: Vec<Inst>) -> Vec<Inst> {
-    let varying = varying_values(&body);
+    // Threads of several of the program's workgroups may share a subgroup.
+    let uniformity = Uniformity::within(Scope::Dispatch, b, &body);
     let (body, ()) = aside(b, |b| {
         crate::emit::rewrite(b, body, &mut Substitution::default(), &mut |b, inst| {
-            let wanted = inst.op == Op::Repeat && varying.contains(&inst.args[0]) && counts_down(inst);
+            let wanted = inst.op == Op::Repeat && !uniformity.is_uniform(inst.args[0]) && counts_down(inst);
             wanted.then(|| end_together(b, inst))
         });
     });
     body
-}
-
-/// The values that may differ between threads, leaving out those that do so only through a loop's back edge.
-fn varying_values(body: &[Inst]) -> FxHashSet<Value> {
-    let mut varying = FxHashSet::default();
-    walk(body, &mut |inst| {
-        let is_source = matches!(inst.op, Op::Builtin(_) | Op::Atomic { .. } | Op::Load | Op::If | Op::Loop);
-        if is_source || inst.args.iter().any(|arg| varying.contains(arg)) {
-            varying.extend(inst.results.iter().copied());
-        }
-    });
-    varying
 }
 
 /// Whether the loop subtracts its step from something, and gathers sums in a subgroup.

@@ -16,7 +16,7 @@ mod words;
 
 use crate::emit::{Address, Emit, aside, halves, joined};
 use crate::kernel::{Context, Kernel};
-use dreamc_ir::{Builder, Builtin, Inst, Op, Scalar, Substitution, Target, Value};
+use dreamc_ir::{Builder, Builtin, Inst, Op, Scalar, Substitution, Value};
 use private::PrivateSums;
 use runs::{Collector, Run};
 pub(crate) use sites::Sites;
@@ -106,8 +106,8 @@ impl Sums {
         };
         let words = words.max(if on_cpu { 0 } else { private.words_wanted(threads, room) });
         let shared = (words > 0).then(|| {
-            // On CUDA, a warp whose lanes leave a retry loop at different times may stay apart for long.
-            let adds_floats = context.profile.target == Some(Target::Cuda) && windows.hold_only_floats();
+            // A subgroup whose lanes leave a retry loop at different times may stay apart for long.
+            let adds_floats = context.profile.dialect().workgroup_float_atomics && windows.hold_only_floats();
             let word = if adds_floats { Scalar::F32 } else { Scalar::U32 };
             let array = kernel.b.value(Op::WorkgroupArray { len: words }, &[], context.buffer_of(word));
             kernel.b.suggest_name(array, "partial_sums");
@@ -162,15 +162,10 @@ impl Sums {
             self.windows.flush(b, shared);
         }
         let mut addresses = Substitution::default();
-        for inst in &self.sites.uniform {
+        for inst in &self.sites.invariant {
             let mut copy = b.copy_inst(None, &mut addresses, inst);
             // No thread may have come by this load, and then nothing has shown it to be in range.
-            if let Some(at) = Address::of(&copy) {
-                let length = b.value(Op::BufferLength, &[at.buffer], Scalar::I32);
-                let exists = b.below(at.element, length);
-                let (element, cell) = (b.keep_if(exists, at.element, 0), b.keep_if(exists, at.cell, -1));
-                copy.args[1..3].copy_from_slice(&[element, cell]);
-            }
+            copy.op.set_in_range(false);
             b.push(copy);
         }
         self.private.flush(b, self.shared, &addresses);

@@ -2,7 +2,8 @@
 
 use crate::emit::{Address, is_arithmetic};
 use crate::kernel::{Context, Kernel};
-use dreamc_ir::{AtomicOp, Binary, Builtin, Function, Inst, Op, Scalar, Value, used_values, walk};
+use dreamc_ir::{Binary, Builtin, Function, Inst, Op, Scalar, Value, walk};
+use dreamc_passes::BufferUses;
 use rustc_hash::FxHashSet;
 
 /// The most private sums in one thread: each holds a register for the whole shader.
@@ -17,7 +18,7 @@ pub(crate) struct Sites {
     /// The results of those additions.
     scattered_results: FxHashSet<Value>,
     /// The instructions that compute the same for every thread at every step, in order.
-    pub(super) uniform: Vec<Inst>,
+    pub(super) invariant: Vec<Inst>,
 }
 
 impl Sites {
@@ -27,13 +28,17 @@ impl Sites {
         let param = |position: usize| function.body.params[position];
         let readonly: FxHashSet<Value> =
             buffers.iter().filter(|buffer| buffer.readonly).map(|buffer| param(buffer.parameter)).collect();
-        let targets = only_added_to(body, buffers.iter().map(|buffer| param(buffer.parameter)).collect());
+        let targets = buffers.iter().map(|buffer| param(buffer.parameter));
+        let uses = BufferUses::of(function, body);
+        let targets: FxHashSet<Value> =
+            targets.filter(|buffer| uses.get(buffer).is_some_and(|uses| uses.is_only_added_to())).collect();
 
         let mut sites = Self::default();
-        let mut uniform: FxHashSet<Value> = function.body.params.iter().copied().collect();
+        let mut invariant: FxHashSet<Value> = function.body.params.iter().copied().collect();
         let mut distinct = FxHashSet::default();
         walk(body, &mut |inst| {
-            let is_uniform = |value: &Value| uniform.contains(value) || function.constant(*value).is_some();
+            let is_invariant =
+                |value: &Value| invariant.contains(value) || function.constant(*value).is_some();
             if let (Op::Atomic { .. }, Some(at)) = (&inst.op, Address::of(inst)) {
                 if targets.contains(&at.buffer) && !distinct.contains(&at.element) {
                     let scalar = function.ty(inst.results[0]).as_scalar().expect("a number");
@@ -42,7 +47,7 @@ impl Sites {
                     sites.record(
                         inst,
                         (at, scalar),
-                        is_uniform(&at.element) && is_uniform(&at.cell),
+                        is_invariant(&at.element) && is_invariant(&at.cell),
                         may_scatter,
                     );
                 }
@@ -53,9 +58,9 @@ impl Sites {
                 Op::BufferLength | Op::Load => true,
                 _ => is_arithmetic(&inst.op),
             };
-            if repeatable && inst.args.iter().all(is_uniform) {
-                uniform.insert(inst.results[0]);
-                sites.uniform.push(inst.clone());
+            if repeatable && inst.args.iter().all(is_invariant) {
+                invariant.insert(inst.results[0]);
+                sites.invariant.push(inst.clone());
             } else if differs_between_neighbours(function, inst, &distinct) {
                 distinct.insert(inst.results[0]);
             }
@@ -67,11 +72,11 @@ impl Sites {
         sites
     }
 
-    fn record(&mut self, inst: &Inst, site: (Address, Scalar), is_uniform: bool, may_scatter: bool) {
-        if is_uniform && self.shared.contains(&site) {
+    fn record(&mut self, inst: &Inst, site: (Address, Scalar), is_invariant: bool, may_scatter: bool) {
+        if is_invariant && self.shared.contains(&site) {
             return;
         }
-        if is_uniform && self.shared.len() < MOST_PRIVATE {
+        if is_invariant && self.shared.len() < MOST_PRIVATE {
             return self.shared.push(site);
         }
         if !may_scatter {
@@ -90,19 +95,6 @@ impl Sites {
     pub(super) fn is_scattered(&self, inst: &Inst) -> bool {
         self.scattered_results.contains(&inst.results[0])
     }
-}
-
-/// Those of `buffers` whose every access is an addition with an unused result.
-fn only_added_to(body: &[Inst], mut buffers: FxHashSet<Value>) -> FxHashSet<Value> {
-    let used = used_values(body);
-    walk(body, &mut |inst| {
-        let adds = matches!(inst.op, Op::Atomic { op: AtomicOp::Add | AtomicOp::Subtract, .. });
-        let touches = Address::of(inst).is_some() || matches!(inst.op, Op::Layer(..) | Op::Tile(_));
-        if touches && (!adds || used.contains(&inst.results[0])) {
-            buffers.remove(&inst.args[0]);
-        }
-    });
-    buffers
 }
 
 /// Whether the result is the thread's position along x, scaled and shifted. Threads seldom collide

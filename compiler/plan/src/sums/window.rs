@@ -121,11 +121,10 @@ impl Windows {
                 b.share(shared.lane, shared.threads, slots, |b, slot| {
                     let total = window.total(b, shared, leaf, slot);
                     let (element, cell) = b.split(slot, leaf.cells);
-                    add_unless_zero(
-                        b,
-                        Address { buffer: window.buffer, leaf: leaf.leaf, element, cell },
-                        total,
-                    );
+                    // A window holds no more elements than its buffer has.
+                    let at =
+                        Address { buffer: window.buffer, leaf: leaf.leaf, element, cell, in_range: true };
+                    add_unless_zero(b, at, total);
                 });
             }
         }
@@ -188,7 +187,7 @@ fn add_to_word(b: &mut Builder, shared: Shared, word: Value, value: Value) {
         let old = b.bitcast(seen[0], Scalar::F32);
         let new = b.add(old, value);
         let bits = b.bitcast(new, Scalar::U32);
-        let op = Op::Atomic { op: AtomicOp::CompareExchange, leaf: 0 };
+        let op = Op::Atomic { op: AtomicOp::CompareExchange, leaf: 0, in_range: false };
         let found = b.value(op, &[at.buffer, at.element, at.cell, seen[0], bits], Scalar::U32);
         (b.unequal(found, seen[0]), vec![found])
     });

@@ -23,11 +23,10 @@ pub(crate) fn address_by_words(kernel: &mut Kernel, context: &mut Context, mut b
         if !sites.scattered.contains(&old) || matches!(shape, Shape::Scalar(_)) {
             continue;
         }
-        let (leaves, mut scalars, mut cells_exist) = (shape.leaves(), Vec::<Scalar>::new(), true);
+        let (leaves, mut scalars) = (shape.leaves(), Vec::<Scalar>::new());
         walk(&body, &mut |inst| {
             if let Some(at) = Address::of(inst).filter(|at| at.buffer == old) {
                 scalars.push(leaves[at.leaf as usize].scalar);
-                cells_exist &= kernel.b.integer(at.cell).is_some_and(|cell| cell >= 0);
             }
         });
         scalars.dedup();
@@ -38,8 +37,6 @@ pub(crate) fn address_by_words(kernel: &mut Kernel, context: &mut Context, mut b
         let buffer = kernel.b.new_value(context.buffer_of(scalar));
         kernel.b.body.params[usage.parameter] = buffer;
         kernel.words_per_element.insert(buffer, words);
-        let is_in_range = kernel.in_range.contains(&old);
-        kernel.in_range.extend((is_in_range && cells_exist).then_some(buffer));
         (body, ()) = aside(&mut kernel.b, |b| {
             rewrite(b, body, &mut Substitution::default(), &mut |b, inst| {
                 let (&Op::Atomic { op, .. }, Some(at)) =
@@ -47,7 +44,7 @@ pub(crate) fn address_by_words(kernel: &mut Kernel, context: &mut Context, mut b
                 else {
                     return (inst.args.first() == Some(&old)).then(|| one(length)).flatten();
                 };
-                let exists = if is_in_range { b.bool(true) } else { b.below(at.element, length) };
+                let exists = if at.in_range { b.bool(true) } else { b.below(at.element, length) };
                 let has_cell = b.at_least(at.cell, 0);
                 let (inside, start) = (b.and(exists, has_cell), b.mul(at.element, words));
                 let (start, offset) = (
@@ -55,7 +52,8 @@ pub(crate) fn address_by_words(kernel: &mut Kernel, context: &mut Context, mut b
                     b.word_in_element(&leaves[at.leaf as usize], at.cell),
                 );
                 let (word, cell) = (b.add(start, offset), b.i32(0));
-                b.value(Op::Atomic { op, leaf: 0 }, &[buffer, word, cell, inst.args[3]], scalar);
+                let in_range = at.in_range && b.integer(at.cell).is_some_and(|cell| cell >= 0);
+                b.value(Op::Atomic { op, leaf: 0, in_range }, &[buffer, word, cell, inst.args[3]], scalar);
                 removed()
             });
         });

@@ -280,6 +280,10 @@ impl<'a> Checker<'a> {
         if let Some(feature) = Feature::of_name(text).filter(|_| is_library) {
             return self.fail(feature.error(name.span));
         }
+        if is_library {
+            let owner = self.types().name(ty).chars().take_while(|&letter| letter != '<').collect();
+            self.lacking_types.insert(name.span, owner);
+        }
         let diagnostic = error(
             codes::UNKNOWN_MEMBER,
             format!("`{}` has no member `{text}`", self.name_of(ty)),
