@@ -4,15 +4,19 @@ use crate::expression::Expr;
 use crate::writer::Writer;
 use dreamc_diagnostics::Diagnostic;
 use dreamc_ir::{Barrier, Inst, Op, Region, Value};
+use dreamc_plan::{Joined, join_accesses};
 use rustc_hash::FxHashSet;
 
 type Written = Result<(), Diagnostic>;
 
 impl Writer<'_> {
     pub fn insts(&mut self, insts: &[Inst]) -> Written {
-        let is_store = |inst: &Inst| matches!(inst.op, Op::BufferStore { .. });
-        for run in insts.chunk_by(|a, b| is_store(a) && is_store(b) && a.args[..3] == b.args[..3]) {
-            if is_store(&run[0]) { self.buffer_stores(run) } else { self.inst(&run[0])? }
+        for joined in join_accesses(self.source, insts, |inst, leaf| self.joinable(inst, leaf)) {
+            match joined {
+                Joined::Load { inst, leaf, first } => self.buffer_load(inst, leaf, first),
+                Joined::Store { inst, leaf, values } => self.buffer_store(inst, leaf, &values),
+                Joined::Other(inst) => self.inst(inst)?,
+            }
         }
         Ok(())
     }
@@ -21,18 +25,15 @@ impl Writer<'_> {
         match inst.op {
             Op::If => self.branch(inst)?,
             Op::Loop | Op::Repeat => self.repetition(inst)?,
-            Op::Barrier(barrier) => {
-                self.loaded_vectors.clear();
-                match barrier {
-                    Barrier::Workgroup | Barrier::Storage => {
-                        self.warpgroups.before(inst).into_iter().for_each(|fence| self.line(fence));
-                        self.line("__syncthreads();");
-                    }
-                    Barrier::Subgroup | Barrier::Lanes => {
-                        self.line(format!("__syncwarp({});", self.lanes.active))
-                    }
+            Op::Barrier(barrier) => match barrier {
+                Barrier::Workgroup | Barrier::Storage => {
+                    self.warpgroups.before(inst).into_iter().for_each(|fence| self.line(fence));
+                    self.line("__syncthreads();");
                 }
-            }
+                Barrier::Subgroup | Barrier::Lanes => {
+                    self.line(format!("__syncwarp({});", self.lanes.active))
+                }
+            },
             Op::Subgroup(op) => self.subgroup(op, inst),
             Op::Tile(op) => self.tile(op, inst),
             Op::Pair(op) => self.pair(op, inst),
@@ -43,7 +44,6 @@ impl Writer<'_> {
             Op::Load => self.load_cell(inst),
             Op::Store => self.store_cell(inst),
             Op::WorkgroupArray { .. } => {}
-            Op::BufferLoad { leaf, .. } => self.buffer_load(inst, leaf),
             Op::Atomic { op, leaf, .. } => self.atomic(inst, op, leaf),
             _ => {
                 let left = || Diagnostic::internal(inst.span, format!("{:?} was left in a shader", inst.op));

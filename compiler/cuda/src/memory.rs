@@ -8,7 +8,6 @@ use crate::writer::Writer;
 use dreamc_ir::{AtomicOp, Barrier, Binary, Constant, Inst, Op, Scalar, Shape, Table, Value, walk};
 use dreamc_plan::ArgumentSpace;
 use rustc_hash::FxHashSet;
-use std::collections::BTreeMap;
 
 pub(crate) struct Buffer {
     /// Of a pointer to its elements, or an array of them.
@@ -251,7 +250,15 @@ impl<'a> Writer<'a> {
         self.alias(value, Expr::constant(Constant::zero(self.scalar(value))));
     }
 
-    pub fn buffer_load(&mut self, inst: &Inst, leaf: u32) {
+    /// A leaf's position in its vector and the vector's length, if `inst` may touch all of the vector at once.
+    pub fn joinable(&self, inst: &Inst, leaf: u32) -> Option<(u32, u32)> {
+        let path = self.path(inst, leaf).filter(|path| !self.is_atomic(inst, path))?;
+        let Component { position, len, .. } = path.component?;
+        // Three components are written one by one, which leaves what follows them alone.
+        (len != 3 || matches!(inst.op, Op::BufferLoad { .. })).then_some((position, len))
+    }
+
+    pub fn buffer_load(&mut self, inst: &Inst, leaf: u32, first: Value) {
         let result = inst.results[0];
         let Some(path) = self.path(inst, leaf) else { return self.define_zero(result) };
         let unpacked = |text: String| convert(&Expr::primary(text), stored(path.scalar), path.scalar);
@@ -261,47 +268,31 @@ impl<'a> Writer<'a> {
         let Some(part) = &path.component else {
             return self.define(result, unpacked(self.follow(inst, &path)));
         };
-        let key = ([inst.args[0], inst.args[1], inst.args[2]], leaf - part.position);
-        if !self.loaded_vectors.contains_key(&key) {
+        if first == result {
             let name = format!("from_{}", self.buffers[&inst.args[0]].name);
             let vector = self.hold(&name, &part.ty, self.follow(inst, &path));
-            self.loaded_vectors.insert(key, vector.to_string());
+            self.loaded_vectors.insert(first, vector.to_string());
         }
-        let component = format!("{}.{}", self.loaded_vectors[&key], COMPONENTS[part.position as usize]);
+        let component = format!("{}.{}", self.loaded_vectors[&first], COMPONENTS[part.position as usize]);
         self.define_pure(result, unpacked(component), &[]);
     }
 
-    /// Stores to leaves of one element, in a row. A vector that is written in full is written at once.
-    pub fn buffer_stores(&mut self, run: &[Inst]) {
-        self.loaded_vectors.clear();
-        let leaves = run.iter().filter_map(|inst| match inst.op {
-            Op::BufferStore { leaf, .. } => Some((leaf, inst.args[3])),
-            _ => None,
+    /// `values` are one leaf, or a whole vector.
+    pub fn buffer_store(&mut self, inst: &Inst, leaf: u32, values: &[Value]) {
+        let Some(path) = self.path(inst, leaf) else { return };
+        let packed =
+            |&value: &Value| convert(&self.value(value), path.scalar, stored(path.scalar)).to_string();
+        let packed = values.iter().map(packed).collect::<Vec<_>>().join(", ");
+        self.line(match values {
+            [_] if self.is_atomic(inst, &path) => {
+                format!("dream::atomic_store(&{}, {packed});", self.leaf(inst, &path))
+            }
+            [_] => format!("{} = {packed};", self.leaf(inst, &path)),
+            _ => format!("{} = {{{packed}}};", self.follow(inst, &path)),
         });
-        let (inst, mut values) = (&run[0], leaves.collect::<BTreeMap<u32, Value>>());
-        while let Some((leaf, value)) = values.pop_first() {
-            let Some(path) = self.path(inst, leaf) else { continue };
-            let packed = |value| convert(&self.value(value), path.scalar, stored(path.scalar)).to_string();
-            let line = match &path.component {
-                _ if self.is_atomic(inst, &path) => {
-                    format!("dream::atomic_store(&{}, {});", self.leaf(inst, &path), packed(value))
-                }
-                // Three components are written one by one, which leaves what follows them alone.
-                Some(Component { position: 0, len: len @ (2 | 4), .. })
-                    if (1..*len).all(|k| values.contains_key(&(leaf + k))) =>
-                {
-                    let others = (1..*len).filter_map(|k| values.remove(&(leaf + k)));
-                    let components: Vec<String> = [value].into_iter().chain(others).map(packed).collect();
-                    format!("{} = {{{}}};", self.follow(inst, &path), components.join(", "))
-                }
-                _ => format!("{} = {};", self.leaf(inst, &path), packed(value)),
-            };
-            self.line(line);
-        }
     }
 
     pub fn atomic(&mut self, inst: &Inst, op: AtomicOp, leaf: u32) {
-        self.loaded_vectors.clear();
         let Some(path) = self.path(inst, leaf) else { return self.define_zero(inst.results[0]) };
         let function = match op {
             AtomicOp::Add => "dream::atomic_add",

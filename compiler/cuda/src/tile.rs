@@ -28,7 +28,6 @@ impl Writer<'_> {
                 return self.define(inst.results[0], self.tile_access(verb, tile, order, &inst.args));
             }
             TileOp::Store(order) => {
-                self.loaded_vectors.clear();
                 return self.line(format!("{};", self.tile_access("store", tile, order, &inst.args)));
             }
             TileOp::MultiplyAdd => format!("dream::{name}_multiply_add"),

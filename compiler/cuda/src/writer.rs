@@ -26,8 +26,8 @@ pub(crate) struct Writer<'a> {
     pub places: FxHashMap<Value, Place>,
     /// The name of each.
     pub tables: FxHashMap<Table, String>,
-    /// Vectors loaded since the last write or change of block, by buffer, element, cell and first leaf.
-    pub loaded_vectors: FxHashMap<([Value; 3], u32), String>,
+    /// By the result of the load that fetched each.
+    pub loaded_vectors: FxHashMap<Value, String>,
     pub lanes: Lanes,
     pub warpgroups: Warpgroups,
     uses: Uses,
@@ -96,11 +96,9 @@ impl<'a> Writer<'a> {
 
     /// Indents the lines that `write` adds.
     pub fn nested<T>(&mut self, write: impl FnOnce(&mut Self) -> T) -> T {
-        self.loaded_vectors.clear();
         self.depth += 1;
         let result = write(self);
         self.depth -= 1;
-        self.loaded_vectors.clear();
         result
     }
 

@@ -3,7 +3,7 @@
 use crate::writer::{Expr, Writer};
 use dreamc_diagnostics::Diagnostic;
 use dreamc_ir::{Barrier, Function, Inst, Op, Scalar, SubgroupOp, Target, Value, walk};
-use dreamc_plan::Plan;
+use dreamc_plan::{Joined, Plan, join_accesses};
 use naga::{
     BinaryOperator, Block, CollectiveOperation, Expression, GatherMode, Literal, Statement, SubgroupOperation,
 };
@@ -22,9 +22,15 @@ pub(crate) fn splits_branches(plan: &Plan, function: &Function) -> bool {
 
 impl Writer<'_> {
     pub fn insts(&mut self, insts: &[Inst]) -> Result<(), Diagnostic> {
-        let is_store = |inst: &Inst| matches!(inst.op, Op::BufferStore { .. });
-        for run in insts.chunk_by(|a, b| is_store(a) && is_store(b) && a.args[..3] == b.args[..3]) {
-            if is_store(&run[0]) { self.buffer_stores(run) } else { self.inst(&run[0])? }
+        for joined in join_accesses(self.source, insts, |inst, leaf| self.path(inst, leaf).component) {
+            match joined {
+                Joined::Load { inst, leaf, first } => {
+                    let loaded = self.buffer_load(inst, leaf, first);
+                    self.define(inst.results[0], loaded, &inst.args);
+                }
+                Joined::Store { inst, leaf, values } => self.buffer_store(inst, leaf, &values),
+                Joined::Other(inst) => self.inst(inst)?,
+            }
         }
         Ok(())
     }
@@ -53,7 +59,6 @@ impl Writer<'_> {
                     Statement::ControlBarrier
                 };
                 self.push(statement(if is_simdgroup { also } else { naga::Barrier::WORK_GROUP | also }));
-                self.loaded_vectors.clear();
                 None
             }
             Op::Subgroup(op) => Some(self.subgroup(op, inst)),
@@ -80,7 +85,6 @@ impl Writer<'_> {
                 None
             }
             Op::WorkgroupArray { .. } => None,
-            Op::BufferLoad { leaf, .. } => Some(self.buffer_load(inst, leaf)),
             Op::Atomic { op, leaf, .. } => Some(self.atomic(inst, op, leaf)),
             _ => Some(self.arithmetic(inst).ok_or_else(left_over)?),
         };

@@ -6,7 +6,6 @@ use dreamc_ir::{AtomicOp, Inst, Op, Scalar, Value, walk};
 use dreamc_plan::Feature;
 use naga::{AddressSpace, AtomicFunction, BinaryOperator, Expression, Literal, Statement, StorageAccess};
 use rustc_hash::FxHashSet;
-use std::collections::BTreeMap;
 
 pub(crate) struct Buffer {
     pub base: Expr,
@@ -158,7 +157,7 @@ impl Writer<'_> {
         }
     }
 
-    fn path(&self, inst: &Inst, leaf: u32) -> Path {
+    pub fn path(&self, inst: &Inst, leaf: u32) -> Path {
         self.buffers[&inst.args[0]].paths[leaf as usize].clone()
     }
 
@@ -190,7 +189,7 @@ impl Writer<'_> {
         })
     }
 
-    pub fn buffer_load(&mut self, inst: &Inst, leaf: u32) -> Expr {
+    pub fn buffer_load(&mut self, inst: &Inst, leaf: u32, first: Value) -> Expr {
         let path = self.path(inst, leaf);
         let loaded = match path.component {
             None => {
@@ -198,46 +197,33 @@ impl Writer<'_> {
                 self.load(pointer)
             }
             Some((component, _)) => {
-                let key = ([inst.args[0], inst.args[1], inst.args[2]], leaf - component);
-                if !self.loaded_vectors.contains_key(&key) {
+                if first == inst.results[0] {
                     let pointer = self.follow(inst, &path);
                     let vector = self.load(pointer);
-                    self.loaded_vectors.insert(key, vector);
+                    self.loaded_vectors.insert(first, vector);
                 }
-                self.access(self.loaded_vectors[&key], Position::Known(component))
+                self.access(self.loaded_vectors[&first], Position::Known(component))
             }
         };
         self.unpack(loaded, path.stored, path.scalar)
     }
 
-    /// Stores to leaves of one element, in a row. A vector that is written in full is written at once.
-    pub fn buffer_stores(&mut self, run: &[Inst]) {
-        self.loaded_vectors.clear();
-        let leaves = run.iter().filter_map(|inst| match inst.op {
-            Op::BufferStore { leaf, .. } => Some((leaf, inst.args[3])),
-            _ => None,
-        });
-        let mut values: BTreeMap<u32, Value> = leaves.collect();
-        while let Some((leaf, value)) = values.pop_first() {
-            let path = self.path(&run[0], leaf);
-            let (mut pointer, mut value) = (self.follow(&run[0], &path), self.packed(value, &path));
-            match path.component {
-                Some((0, len)) if (1..len).all(|k| values.contains_key(&(leaf + k))) => {
-                    let others = (1..len).filter_map(|k| values.remove(&(leaf + k)));
-                    let components =
-                        [value].into_iter().chain(others.map(|other| self.packed(other, &path))).collect();
-                    let ty = self.types().vector(path.stored, len);
-                    value = self.emit(Expression::Compose { ty, components });
-                }
-                Some((component, _)) => pointer = self.access(pointer, Position::Known(component)),
-                None => {}
-            }
-            self.store(pointer, value);
+    /// `values` are one leaf, or a whole vector.
+    pub fn buffer_store(&mut self, inst: &Inst, leaf: u32, values: &[Value]) {
+        let path = self.path(inst, leaf);
+        let mut pointer = self.follow(inst, &path);
+        let components: Vec<Expr> = values.iter().map(|&value| self.packed(value, &path)).collect();
+        let mut value = components[0];
+        if components.len() > 1 {
+            let ty = self.types().vector(path.stored, components.len() as u32);
+            value = self.emit(Expression::Compose { ty, components });
+        } else if let Some((component, _)) = path.component {
+            pointer = self.access(pointer, Position::Known(component));
         }
+        self.store(pointer, value);
     }
 
     pub fn atomic(&mut self, inst: &Inst, op: AtomicOp, leaf: u32) -> Expr {
-        self.loaded_vectors.clear();
         let path = self.path(inst, leaf);
         let (pointer, value) = (self.follow(inst, &path), self.value(inst.args[inst.args.len() - 1]));
         let fun = match op {

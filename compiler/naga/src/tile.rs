@@ -71,7 +71,6 @@ impl Writer<'_> {
                     self.offer_for_cast(inst.args[3]);
                 }
                 self.push(Statement::CooperativeStore { target, data });
-                self.loaded_vectors.clear();
                 return None;
             }
             TileOp::MultiplyAdd => {

@@ -33,8 +33,8 @@ pub(crate) struct Writer<'a> {
     pub stubs: Vec<Stub>,
     pub places: FxHashMap<Value, Place>,
     tables: FxHashMap<Table, Expr>,
-    /// Vectors loaded since the last write or change of block, by buffer, element, cell and first leaf.
-    pub loaded_vectors: FxHashMap<([Value; 3], u32), Expr>,
+    /// By the result of the load that fetched each.
+    pub loaded_vectors: FxHashMap<Value, Expr>,
     pub agreement: Option<Agreement>,
     pub splits_branches: bool,
     /// If set, the number of launched workgroups is read from a uniform with this binding.
@@ -192,9 +192,7 @@ impl<'a> Writer<'a> {
     /// The statements that `write` pushes, as a block of their own.
     pub fn nested<T>(&mut self, write: impl FnOnce(&mut Self) -> T) -> (Block, T) {
         let outer = std::mem::take(&mut self.block);
-        self.loaded_vectors.clear();
         let result = write(self);
-        self.loaded_vectors.clear();
         (std::mem::replace(&mut self.block, outer), result)
     }
 

@@ -22,6 +22,7 @@ mod spill;
 mod steps;
 mod sums;
 mod unroll;
+mod vector_accesses;
 mod vectors;
 
 pub use contract::{BufferUse, Contract};
@@ -36,6 +37,7 @@ pub use profile::{Feature, Features, Limits, Optimizer, Profile, with_emulated};
 
 pub use regroup::GridKind;
 pub use steps::run_steps;
+pub use vector_accesses::{Joined, join_accesses};
 
 use dreamc_diagnostics::Diagnostic;
 use dreamc_ir::{Function, Module, Shader};
