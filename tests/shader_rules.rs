@@ -173,18 +173,6 @@ fn readonly_and_atomics_or_gradients() {
 }
 
 #[test]
-fn buffer_from_an_array() {
-    assert_snapshot!(shown(
-        "
-@compute(1)
-fun kernel(a: GpuBuffer<int>, b: GpuBuffer<int>, k: int): void {
-    let both: [GpuBuffer<int>; 2] = [a, b];
-    both[k][0] = 1;
-}"
-    ));
-}
-
-#[test]
 fn barrier_after_an_early_return() {
     assert_snapshot!(shown(
         "

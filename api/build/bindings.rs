@@ -1,7 +1,7 @@
 //! Writes the Rust for a program's shaders and the structs that they take.
 
 use crate::Program;
-use dreamc_ir::{Module, Scalar, Shader, ShaderParamKind, Shape};
+use dreamc_ir::{Bundle, Module, Scalar, Shader, ShaderParamKind, Shape};
 use dreamc_targets::Names;
 use std::collections::HashMap;
 
@@ -16,6 +16,8 @@ const ALLOWED: &str = "#[allow(dead_code, non_camel_case_types, non_snake_case, 
 struct Writer<'a> {
     structs: String,
     types: HashMap<&'a Shape, String>,
+    /// The name of each struct that holds buffers, by its name in Dream and its fields.
+    bundles: HashMap<(String, String), String>,
     type_names: Names,
     function_names: Names,
 }
@@ -23,7 +25,8 @@ struct Writer<'a> {
 /// The text that [`compile`](super::compile) writes.
 pub fn bindings(program: &Program) -> String {
     let [type_names, function_names] = [RESERVED; 2].map(Names::avoiding);
-    let mut writer = Writer { structs: String::new(), types: HashMap::new(), type_names, function_names };
+    let (structs, types, bundles) = Default::default();
+    let mut writer = Writer { structs, types, bundles, type_names, function_names };
     let module = program.module();
     let functions: String = module.user_shaders().map(|shader| writer.function(module, shader)).collect();
     let files: String = program.files().map(|file| format!("        {file:?},\n")).collect();
@@ -54,18 +57,10 @@ impl<'a> Writer<'a> {
         let (mut names, mut params, mut arguments) =
             (Names::avoiding(RESERVED), String::new(), String::new());
         let grid = names.claim("grid");
-        for param in &shader.params {
-            let name = names.claim(&param.name);
-            let (ty, method, borrow) = match (param.kind, param.layer) {
-                (ShaderParamKind::Value(shape), _) => (self.ty(module.shape(shape)), "value", "&"),
-                (ShaderParamKind::Buffer { element, .. }, layer) => {
-                    let (holder, method) =
-                        if layer.is_some() { ("Layer", "layer") } else { ("Buffer", "buffer") };
-                    (format!("&::dreamc::{holder}<{}>", self.ty(module.shape(element))), method, "")
-                }
-            };
-            params += &format!("    {name}: {ty},\n");
-            arguments += &format!("\n        .{method}({borrow}{name})");
+        for (name, bundle) in shader.arguments() {
+            let name = names.claim(&name);
+            let ty = self.bundle(module, shader, &bundle, &name, &mut arguments);
+            params += &format!("    {name}: {},\n", ty.replace("&'a ", "&").replace("<'a>", "<'_>"));
         }
         format!(
             "
@@ -83,6 +78,68 @@ pub fn {}(
             self.function_names.claim(&shader.name),
             shader.name
         )
+    }
+
+    /// The type of an argument, which may borrow for `'a`. Appends to `calls` what passes the parts of `path`.
+    fn bundle(
+        &mut self,
+        module: &'a Module,
+        shader: &Shader,
+        bundle: &Bundle,
+        path: &str,
+        calls: &mut String,
+    ) -> String {
+        match bundle {
+            &Bundle::Part(position) => {
+                let param = &shader.params[position];
+                let (ty, method, borrow) = match (param.kind, param.layer) {
+                    (ShaderParamKind::Value(shape), _) => (self.ty(module.shape(shape)), "value", "&"),
+                    (ShaderParamKind::Buffer { element, .. }, layer) => {
+                        let (holder, method) =
+                            if layer.is_some() { ("Layer", "layer") } else { ("Buffer", "buffer") };
+                        (format!("&'a ::dreamc::{holder}<{}>", self.ty(module.shape(element))), method, "")
+                    }
+                };
+                *calls += &format!("\n        .{method}({borrow}{path})");
+                ty
+            }
+            Bundle::Array(elements) => {
+                let each = |(index, element)| {
+                    self.bundle(module, shader, element, &format!("{path}[{index}]"), calls)
+                };
+                let types: Vec<String> = elements.iter().enumerate().map(each).collect();
+                format!("[{}; {}]", types[0], types.len())
+            }
+            Bundle::Struct { name, fields } => {
+                let mut names = Names::avoiding(RESERVED);
+                let field = |(name, field): &(String, Bundle)| {
+                    let name = names.claim(name);
+                    format!(
+                        "    pub {name}: {},\n",
+                        self.bundle(module, shader, field, &format!("{path}.{name}"), calls)
+                    )
+                };
+                let fields: String = fields.iter().map(field).collect();
+                // Sizes are checked as the shader runs, so types that differ only in those are one.
+                let plain = name.split('<').next().unwrap_or(name);
+                let name =
+                    self.bundles.entry((plain.into(), fields)).or_insert_with_key(|(plain, fields)| {
+                        let name = self.type_names.claim(plain);
+                        self.structs += &format!(
+                            "
+/// The Dream type of this name.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs)]
+{ALLOWED}
+pub struct {name}<'a> {{
+{fields}}}
+"
+                        );
+                        name
+                    });
+                format!("{name}<'a>")
+            }
+        }
     }
 
     /// Declares each struct on its first use.

@@ -53,6 +53,7 @@ impl Signature {
 }
 
 /// A shader with its grid and arguments. Give the arguments in the order of the shader's parameters.
+/// A struct or fixed array that holds buffers takes one for each of its parts, in order.
 /// Values are copied now, and a mistake is reported when the call is run.
 #[derive(Clone)]
 #[must_use = "a call does nothing until a device runs it"]

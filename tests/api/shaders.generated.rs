@@ -4,7 +4,7 @@
 #[allow(dead_code, non_camel_case_types, non_snake_case, clippy::all)]
 pub static PROGRAM: ::std::sync::LazyLock<::dreamc::Program> = ::std::sync::LazyLock::new(|| {
     let files = [
-        ("shaders.dream", "import system.gpu;\n\nenum Mode { Keep, Double }\nstruct Trail(at: [GpuVec3; 2], seen: [bool; 3]);\nstruct Body(mass: float, alive: bool, trail: Trail, self: (int, float));\n\n/// Its name, and some of its parameters' names, mean something else in Rust.\n@compute(2)\nfun move(bodies: GpuBuffer<Body>, fn: Body, grid: Mode, Some: [GpuVec2; 2]): void {\n    let i = global_id().x;\n    bodies[i].mass = grid == Mode.Double ? 2.0f * bodies[i].mass : bodies[i].mass;\n    bodies[i].alive = !bodies[i].alive;\n    bodies[i].trail.at[1] = bodies[i].trail.at[0] + fn.trail.at[1];\n    bodies[i].trail.seen[i] = fn.trail.seen[2];\n    bodies[i].self = (fn.self.0 + i, Some[1].x);\n}\n\n@compute(64)\nfun scatter(@readonly terms: GpuBuffer<float>, sums: GpuBuffer<float>, run: int): void {\n    GpuAtomic.add_float(sums, (global_id().x / run) % sums.length, terms[global_id().x]);\n}\n\n@compute(64)\nfun scale(values: GpuBuffer<float>, by: [float; 1]): void {\n    values[global_id().x] = values[global_id().x] * by[0] + 1.0f;\n}\n\n@differentiable\nfun output(layer: GpuMlpWeights<float>): float {\n    return layer.apply(GpuCoopVec.from([3.0f, 5.0f]))[0];\n}\n\n@compute(1)\nfun learn(\n    @readonly @coop_shape(2, 1) layer: GpuMlpWeights<float>,\n    @coop_shape(2, 1) slopes: GpuMlpGradients,\n    out: GpuBuffer<float>\n): void {\n    let pair = GpuDiffPair(layer, slopes);\n    out[0] = GpuDiff.backward(output, ref pair, 1.0f);\n}\n"),
+        ("shaders.dream", "import system.gpu;\n\nenum Mode { Keep, Double }\nstruct Trail(at: [GpuVec3; 2], seen: [bool; 3]);\nstruct Body(mass: float, alive: bool, trail: Trail, self: (int, float));\n\n/// Its name, and some of its parameters' names, mean something else in Rust.\n@compute(2)\nfun move(bodies: GpuBuffer<Body>, fn: Body, grid: Mode, Some: [GpuVec2; 2]): void {\n    let i = global_id().x;\n    bodies[i].mass = grid == Mode.Double ? 2.0f * bodies[i].mass : bodies[i].mass;\n    bodies[i].alive = !bodies[i].alive;\n    bodies[i].trail.at[1] = bodies[i].trail.at[0] + fn.trail.at[1];\n    bodies[i].trail.seen[i] = fn.trail.seen[2];\n    bodies[i].self = (fn.self.0 + i, Some[1].x);\n}\n\n@compute(64)\nfun scatter(@readonly terms: GpuBuffer<float>, sums: GpuBuffer<float>, run: int): void {\n    GpuAtomic.add_float(sums, (global_id().x / run) % sums.length, terms[global_id().x]);\n}\n\n@compute(64)\nfun scale(values: GpuBuffer<float>, by: [float; 1]): void {\n    values[global_id().x] = values[global_id().x] * by[0] + 1.0f;\n}\n\n@differentiable\nfun output(layer: GpuMlpWeights<float>): float {\n    return layer.apply(GpuCoopVec.from([3.0f, 5.0f]))[0];\n}\n\n@compute(1)\nfun learn(\n    @readonly @coop_shape(2, 1) layer: GpuMlpWeights<float>,\n    @coop_shape(2, 1) slopes: GpuMlpGradients,\n    out: GpuBuffer<float>\n): void {\n    let pair = GpuDiffPair(layer, slopes);\n    out[0] = GpuDiff.backward(output, ref pair, 1.0f);\n}\n\nstruct Network(@coop_shape(2, 2) hidden: [GpuMlpWeights<float>; 8], scale: float);\nstruct Gradients(@coop_shape(2, 2) hidden: [GpuMlpGradients; 8], scale: float);\n\n@differentiable\nfun predict(network: Network, @no_diff x: float): float {\n    let values = GpuCoopVec.from([x, 0.0f]);\n    for (let layer in network.hidden) {\n        values = layer.apply(values);\n    }\n    return network.scale * values[0];\n}\n\n@compute(2)\nfun train(network: Network, gradients: Gradients, values: GpuBuffer<float>): void {\n    let pair = GpuDiffPair(network, gradients);\n    values[global_id().x] = GpuDiff.backward(predict, ref pair, values[global_id().x], 1.0f);\n}\n"),
     ];
     ::dreamc::Program::from_files(files[0], &files[1..]).expect("it compiled when the crate was built")
 });
@@ -42,6 +42,33 @@ pub static PROGRAM: ::std::sync::LazyLock<::dreamc::Program> = ::std::sync::Lazy
         pub trail: Trail,
         pub self_: int_float,
     }
+}
+
+/// The Dream type of this name.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs)]
+#[allow(dead_code, non_camel_case_types, non_snake_case, clippy::all)]
+pub struct Network<'a> {
+    pub hidden: [&'a ::dreamc::Layer<f32>; 8],
+    pub scale: f32,
+}
+
+/// The Dream type of this name.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs)]
+#[allow(dead_code, non_camel_case_types, non_snake_case, clippy::all)]
+pub struct GpuMlpGradients<'a> {
+    pub weights: &'a ::dreamc::Buffer<f32>,
+    pub biases: &'a ::dreamc::Buffer<f32>,
+}
+
+/// The Dream type of this name.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs)]
+#[allow(dead_code, non_camel_case_types, non_snake_case, clippy::all)]
+pub struct Gradients<'a> {
+    pub hidden: [GpuMlpGradients<'a>; 8],
+    pub scale: f32,
 }
 
 /// A call of the shader of this name, for a device to run.
@@ -112,4 +139,45 @@ pub fn learn(
         .buffer(slopes_weights)
         .buffer(slopes_biases)
         .buffer(out)
+}
+
+/// A call of the shader of this name, for a device to run.
+#[allow(dead_code, non_camel_case_types, non_snake_case, clippy::all)]
+pub fn train(
+    grid: ::dreamc::Grid,
+    network: Network<'_>,
+    gradients: Gradients<'_>,
+    values: &::dreamc::Buffer<f32>,
+) -> ::dreamc::Call {
+    PROGRAM
+        .shader("train")
+        .expect("the program has this shader")
+        .call(grid)
+        .layer(network.hidden[0])
+        .layer(network.hidden[1])
+        .layer(network.hidden[2])
+        .layer(network.hidden[3])
+        .layer(network.hidden[4])
+        .layer(network.hidden[5])
+        .layer(network.hidden[6])
+        .layer(network.hidden[7])
+        .value(&network.scale)
+        .buffer(gradients.hidden[0].weights)
+        .buffer(gradients.hidden[0].biases)
+        .buffer(gradients.hidden[1].weights)
+        .buffer(gradients.hidden[1].biases)
+        .buffer(gradients.hidden[2].weights)
+        .buffer(gradients.hidden[2].biases)
+        .buffer(gradients.hidden[3].weights)
+        .buffer(gradients.hidden[3].biases)
+        .buffer(gradients.hidden[4].weights)
+        .buffer(gradients.hidden[4].biases)
+        .buffer(gradients.hidden[5].weights)
+        .buffer(gradients.hidden[5].biases)
+        .buffer(gradients.hidden[6].weights)
+        .buffer(gradients.hidden[6].biases)
+        .buffer(gradients.hidden[7].weights)
+        .buffer(gradients.hidden[7].biases)
+        .value(&gradients.scale)
+        .buffer(values)
 }

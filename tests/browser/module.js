@@ -107,6 +107,20 @@ export default async function () {
   await refuses(() => shaders.roomy(plain, 1, alone.buffers.values(plain, 2)), "bytes of workgroup memory, but this device's");
   await refuses(() => shaders.wide(plain, 1, alone.buffers.values(plain, 2)), "wide needs 512 threads in a workgroup");
   await refuses(() => alone(plain, 1, alone.buffers.values(plain, 2 ** 25 + 1)), "values holds 134217732 bytes");
+
+  for (const { train } of [shaders, exact]) {
+    const layers = train.buffers.network.layers.map((make, k) => make(plain, { weights: [k + 1], biases: [0] }));
+    const sums = train.buffers.gradients.layers.map(({ weights, biases }) => ({ weights: weights(plain, [1]), biases: biases(plain, 1) }));
+    const value = train.buffers.out(plain, 1);
+    const step = (layers, sums) => train(plain, 1, { layers, scale: 0.5 }, { layers: sums, scale: 0 }, value);
+    await step(layers, sums);
+    await holds("a network", value, [20160]);
+    await holds("its gradients", sums[7].weights, [2521]);
+    await holds("those of its biases", sums[2].biases, [6720]);
+    await refuses(() => step(layers.slice(1), sums), "network.layers must be an array of 8");
+    await refuses(() => step(layers, sums.with(7, sums[0])), "as both gradients.layers[0].weights and gradients.layers[7].weights");
+  }
+
   const shared = nine(device);
   await shaders.many(device, 1, ...shared);
   await holds("one read-only buffer for eight parameters", shared[8], [24]);

@@ -33,6 +33,52 @@ fun e(@coop_shape(4, 2) layer: GpuMlpWeights<float16>, n: int): void {
 }
 
 #[test]
+fn bundles() {
+    assert_snapshot!(refused(
+        "
+import system.gpu;
+struct Unsized(layer: GpuMlpWeights<float16>);
+struct Network(@coop_shape(1, 1) first: GpuMlpWeights<float>, @coop_shape(1, 1) last: GpuMlpWeights<float>);
+struct Swapped(@coop_shape(1, 1) last: GpuMlpGradients, @coop_shape(1, 1) first: GpuMlpGradients);
+@compute(1)
+fun a(network: Unsized): void {} // error: @coop_shape(inputs, outputs)
+@compute(1)
+fun b(tables: [GpuBuffer<float>; 513]): void {} // error: 512
+@compute(1)
+fun c(network: Network, swapped: Swapped): void {
+    let _ = GpuDiffPair(network, swapped); // error: same names
+    let _ = GpuDiffPair(network, network); // error: same names
+}
+"
+    ));
+}
+
+#[test]
+fn arrays_of_buffers() {
+    assert_snapshot!(refused(
+        "
+import system.gpu;
+fun slope(ref tables: GpuDiffPair<[GpuBuffer<float>; 2]>, seed: float): void {}
+@differentiable @custom_derivative(slope)
+fun custom(tables: [GpuBuffer<float>; 2]): float { return tables[0][0]; }
+@compute(1)
+fun kernel(tables: [GpuBuffer<float>; 2], slopes: [GpuBuffer<float>; 2]): void {
+    let pair = GpuDiffPair(tables, slopes);
+    GpuDiff.backward(custom, ref pair, 1.0f); // error: custom derivative
+}
+"
+    ));
+    crate::support::assert_refused(
+        "
+import system.gpu;
+fun clear(@readonly tables: [GpuBuffer<float>; 2], k: int): void { tables[k][0] = 0.0f; } // error: @readonly
+@compute(1)
+fun kernel(tables: [GpuBuffer<float>; 2]): void { clear(tables, 1); }
+",
+    );
+}
+
+#[test]
 fn sides() {
     assert_snapshot!(refused(
         "

@@ -36,7 +36,8 @@ pub fn apply(pass: &str, module: &mut Module, id: FunctionId) -> Result<(), Diag
         }),
         "optimize" => passes::optimize_with(module, function, settings),
         "inline" => passes::inline_calls(module, function, |_| true)?,
-        "buffer_choices" => _ = passes::resolve_buffer_choices(function),
+        "buffer_arrays" => passes::resolve_buffer_arrays(module, function, settings),
+        "buffer_choices" => passes::resolve_buffer_choices(module, function, settings),
         "hoist_workgroup_arrays" => passes::hoist_workgroup_arrays(function),
         "clear_workgroup_arrays" => passes::clear_workgroup_arrays(module, function, THREADS)?,
         "seal" => dreamc_autodiff::seal(function),
@@ -123,7 +124,14 @@ fn shader(module: &mut Module, id: FunctionId) -> Shader {
         ShaderParam { name, span: Span::default(), kind, layer: None }
     });
     let (name, params) = (function.name.clone(), params.collect());
-    Shader { name, function: id, workgroup_size: [THREADS, 1, 1], params, targets: Vec::new() }
+    Shader {
+        name,
+        function: id,
+        workgroup_size: [THREADS, 1, 1],
+        params,
+        bundles: Vec::new(),
+        targets: Vec::new(),
+    }
 }
 
 /// `module` with each function taken through the file's `plan:`.

@@ -2,7 +2,7 @@
 
 use crate::opaque::Opaque;
 use crate::rules::varying_operands;
-use dreamc_ir::{Differentiability, Function, Inst, Module, Op, Role, TileOp, Type, Value, walk};
+use dreamc_ir::{Differentiability, Function, Inst, Item, Module, Op, Role, TileOp, Type, Value, walk};
 use dreamc_passes::Places;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -17,7 +17,7 @@ pub(crate) struct Flow {
 
 /// Whether a value of this type can have a derivative.
 pub(crate) fn can_vary(ty: Type) -> bool {
-    ty.item().is_float() || ty.as_buffer().is_some()
+    ty.item().is_float() || matches!(ty.item(), Item::Buffer(_))
 }
 
 impl Flow {

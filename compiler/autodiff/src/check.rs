@@ -4,7 +4,9 @@ use crate::activity::{Flow, ValueSet};
 use crate::opaque::Opaque;
 use crate::{codes, rules};
 use dreamc_diagnostics::{Diagnostic, Origin};
-use dreamc_ir::{Differentiability, Function, FunctionId, Inst, LayerOp, Module, Op, Role, TileOp, Value};
+use dreamc_ir::{
+    Differentiability, Function, FunctionId, Inst, Item, LayerOp, Module, Op, Role, TileOp, Value,
+};
 use dreamc_passes::{Places, Settings, inline_calls, optimize_with};
 
 /// Checks every `@differentiable` function of the user's, whether or not anything differentiates it.
@@ -128,6 +130,25 @@ impl Losses<'_> {
             }
             _ => None,
         }
+    }
+
+    /// An array of buffers has no shadow, so none that is `active` may be left in a prepared function.
+    pub(crate) fn through_buffer_arrays(&self, active: &ValueSet) -> Option<Diagnostic> {
+        let mut found = None;
+        for_each_differentiated(&self.function.body.insts, &mut |inst| {
+            let is_lost = |&arg: &Value| {
+                let array = self.function.ty(arg).as_place();
+                array.is_some_and(|array| matches!(array.item, Item::Buffer(_))) && active.contains(&arg)
+            };
+            found = found.or(inst.args.iter().any(is_lost).then_some(inst.span));
+        });
+        let message = "a derivative cannot pass through this array of buffers or layers";
+        Some(
+            Diagnostic::error(codes::ARRAY_OF_BUFFERS, message)
+                .label(found?, "the gradient would be lost here")
+                .note("a function with a custom derivative cannot take one")
+                .help("pass its elements one by one, or mark the parameter `@no_diff`"),
+        )
     }
 
     pub(crate) fn is_own(&self, place: Value) -> bool {

@@ -10,3 +10,4 @@ pub const UNKNOWN_CALLEE: Code = Code(654);
 pub const NOT_REPEATABLE: Code = Code(655);
 pub const ENDLESS_ORDER: Code = Code(656);
 pub const HALF_GRADIENTS: Code = Code(657);
+pub const ARRAY_OF_BUFFERS: Code = Code(658);

@@ -8,7 +8,10 @@ use dreamc_ir::{
     Builder, Differentiability, Differentiation, Function, FunctionId, Inst, Mode, Module, Op, Role, Type,
     any_inst, used_values, walk,
 };
-use dreamc_passes::{Settings, hoist_workgroup_arrays, inline_calls, optimize_with, resolve_buffer_choices};
+use dreamc_passes::{
+    Settings, hoist_workgroup_arrays, inline_calls, optimize_with, resolve_buffer_arrays,
+    resolve_buffer_choices,
+};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// Far more than fits any device; it stops a function that differentiates itself.
@@ -165,6 +168,7 @@ impl Differentiator {
             inline_calls(module, &mut function, is_inlined)?;
             hoist_workgroup_arrays(&mut function);
             optimize_with(module, &mut function, Settings::HOST);
+            resolve_buffer_arrays(module, &mut function, Settings::HOST);
             self.order += 1;
             let has_grown = self.expand(module, &mut function);
             self.order -= 1;
@@ -172,8 +176,8 @@ impl Differentiator {
                 prepare::copy_written_params(&mut function, &wanted.roles);
                 prepare::isolate_opaque_calls(module, &mut function);
                 optimize_with(module, &mut function, Settings::DIFFERENTIABLE);
-                if reads_buffers(&function) && resolve_buffer_choices(&mut function) {
-                    optimize_with(module, &mut function, Settings::DIFFERENTIABLE);
+                if reads_buffers(module, &function) {
+                    resolve_buffer_choices(module, &mut function, Settings::DIFFERENTIABLE);
                 }
                 return Ok(function);
             }
@@ -216,8 +220,11 @@ fn caller_of(module: &Module, id: FunctionId) -> Function {
     builder.finish(results.to_vec())
 }
 
-fn reads_buffers(function: &Function) -> bool {
-    any_inst(&function.body.insts, |inst| {
-        matches!(inst.op, Op::BufferLoad { .. } | Op::Layer(..) | Op::Tile(_))
+fn reads_buffers(module: &Module, function: &Function) -> bool {
+    let callees = module.reachable(function.callees()).into_iter().map(|callee| &module.functions[callee]);
+    callees.chain([function]).any(|function| {
+        any_inst(&function.body.insts, |inst| {
+            matches!(inst.op, Op::BufferLoad { .. } | Op::Layer(..) | Op::Tile(_))
+        })
     })
 }

@@ -39,6 +39,7 @@ impl<'a> Subject<'a> {
         let mut active = flow.useful(outputs);
         let loss = loss.or_else(|| losses.through_encodings(&active).into_iter().next());
         active.retain(|value| varied.contains(value));
+        let loss = loss.or_else(|| losses.through_buffer_arrays(&active));
         let mut debugging = ValueSet::default();
         walk(&function.body.insts, &mut |inst| {
             debugging.extend(inst.results.iter().filter(|_| inst.op == Op::Debugging))

@@ -208,6 +208,7 @@ fn flattened_shader(
             Debugging::All => {}
         }
         optimize_with(module, &mut function, settings);
+        dreamc_passes::resolve_buffer_arrays(module, &mut function, settings);
         let has_grown = differentiator.expand(module, &mut function)?
             || asserts && assertions::expose_conditions(module, &mut function);
         if !has_grown {
@@ -220,9 +221,7 @@ fn flattened_shader(
     settle(&mut function, Op::Debugging, true);
     dreamc_autodiff::lower_remnants(&mut function);
     optimize_with(module, &mut function, settings);
-    if dreamc_passes::resolve_buffer_choices(&mut function) {
-        optimize_with(module, &mut function, settings);
-    }
+    dreamc_passes::resolve_buffer_choices(module, &mut function, settings);
     if asserts {
         dreamc_rules::check_assertions(module, &function)?;
     }

@@ -30,6 +30,7 @@
 //! panics, and a shader takes the defined result stated with the operation.
 
 mod builder;
+mod bundle;
 mod constant;
 mod cooperative;
 mod effects;
@@ -47,6 +48,7 @@ mod verify;
 mod warp;
 
 pub use builder::Builder;
+pub use bundle::Bundle;
 pub use constant::{Constant, Table};
 pub use cooperative::{LayerOp, LayerShape, Order, Tile, TileOp, TileRole, VectorOp};
 pub use effects::{Effects, Placement};
@@ -56,7 +58,7 @@ pub use function::{
 pub use layout::{Dimension, HeapField, HeapLayout, Leaf, Packing, Shape};
 pub use module::{
     Assertion, AssertionKind, Derivatives, Differentiability, FunctionId, Global, GlobalId, HeapLayoutId,
-    Module, ReadonlyParam, Role, Shader, ShaderParam, ShaderParamKind, ShapeId, Target,
+    LayerParam, Module, ReadonlyParam, Role, Shader, ShaderParam, ShaderParamKind, ShapeId, Target,
 };
 pub use op::{AtomicOp, Axis, Barrier, Builtin, Differentiation, Label, Mode, Op, SubgroupOp};
 pub use primitive::{Binary, Compare, Unary};

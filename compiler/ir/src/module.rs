@@ -1,6 +1,6 @@
 //! A whole program: its functions, shaders, globals and layouts.
 
-use crate::{Function, HeapLayout, Inst, LayerShape, Op, Place, Shape, walk};
+use crate::{Bundle, Function, HeapLayout, Inst, LayerShape, Op, Place, Shape, walk};
 use dreamc_diagnostics::{Origin, Span};
 use indexmap::IndexSet;
 use la_arena::{Arena, Idx};
@@ -29,6 +29,8 @@ pub struct Module {
     pub tests: Vec<(FunctionId, Option<u32>)>,
     /// The parameters marked `@readonly` of the user's functions other than shaders, as they were lowered.
     pub readonly: Vec<ReadonlyParam>,
+    /// The layers and gradients among the parameters of the user's functions, as they were lowered.
+    pub layers: Vec<LayerParam>,
     /// Those that shaders check on their device. A report names one by its position here.
     pub assertions: Vec<Assertion>,
     shapes: IndexSet<Shape>,
@@ -42,6 +44,14 @@ pub struct ReadonlyParam {
     pub positions: std::ops::Range<usize>,
     pub name: String,
     pub span: Span,
+}
+
+#[derive(Clone, Debug)]
+pub struct LayerParam {
+    pub function: FunctionId,
+    /// Of its weights, or of an array of such, among the function's parameters. Its biases come next.
+    pub position: usize,
+    pub shape: LayerShape,
 }
 
 /// What the library's attribute `@assertion` says of a function.
@@ -175,6 +185,8 @@ pub struct Shader {
     pub function: FunctionId,
     pub workgroup_size: [u32; 3],
     pub params: Vec<ShaderParam>,
+    /// The declared parameters that are several of `params`, by name.
+    pub bundles: Vec<(String, Bundle)>,
     /// Empty for a shader with no `@gpu_targets`, which is built for every target.
     pub targets: Vec<Target>,
 }

@@ -2,6 +2,7 @@
 //!
 //! A pair is the leaves of its value, then as many leaves of its derivative.
 
+use crate::bundle::is_buffer;
 use crate::function::Lowering;
 use crate::location::Location;
 use dreamc_ir::{self as ir, Derivatives, Differentiation, Mode, Op, Role, Unary, Value};
@@ -13,7 +14,7 @@ impl Lowering<'_, '_> {
         let (outputs, types) = (self.output_places(ty), self.scalar_leaves(ty));
         let region = self.yielding(&outputs, |this| {
             let values = body(this);
-            let detach = |value| match this.b.ty(value).item().is_float() {
+            let detach = |value| match this.b.ty(value).item().is_float() || is_buffer(this.b.ty(value)) {
                 true => this.map_cells(value, |b, cell| b.unary(Unary::Detach, cell)),
                 false => value,
             };
@@ -158,7 +159,7 @@ impl Lowering<'_, '_> {
             for leaf in &mut derivative {
                 let ty = self.b.ty(*leaf);
                 if self.types.holds_floats(ty) && (is_forward || !ty.is_float()) {
-                    if !is_forward && ty.as_place().is_some() {
+                    if !is_forward && ty.as_place().is_some() && !is_buffer(ty) {
                         *leaf = self.temporary(ty);
                     }
                     shadows.push(*leaf);
@@ -191,6 +192,8 @@ impl Lowering<'_, '_> {
         }
         let request =
             Differentiation { function: self.whole.function(id), mode, roles: self.roles(id, is_pair) };
+        let (request, args) =
+            self.without_buffer_arrays(request, args, (&function.name, &types[..own_results]));
         let results = self.b.emit(Op::Differentiate(Box::new(request)), &args, &types);
         let mut value = self.interleave(function.result, outputs, &results[..own_results]);
         let mut changes = results[own_results..].iter().copied();

@@ -1,6 +1,7 @@
 //! One function: its signature, its variables and its ways out.
 
 use crate::alias::Aliases;
+use crate::bundle::layers_in;
 use crate::location::{Base, Location};
 use crate::program::{Instance, ProgramLowering, cells_of};
 use dreamc_diagnostics::{Origin, Span};
@@ -72,8 +73,8 @@ impl<'l, 'p> Lowering<'l, 'p> {
         if let Some(captures) = &function.captures {
             this.open_environment(captures);
         }
-        let is_helper = function.origin == Origin::User
-            && this.program.shaders.iter().all(|it| it.function != instance.function);
+        let is_shader = this.program.shaders.iter().any(|it| it.function == instance.function);
+        let is_helper = function.origin == Origin::User && !is_shader;
         for (position, &parameter) in function.parameters.iter().enumerate() {
             let (first, local) = (this.b.body.params.len(), &this.program.locals[parameter]);
             match instance.routes.iter().find(|route| route.0 == position) {
@@ -81,10 +82,23 @@ impl<'l, 'p> Lowering<'l, 'p> {
                     let location = this.follow(route);
                     this.variables.insert(parameter, location);
                 }
+                None if is_shader => {
+                    let leaves = this.take_parts(&local.name, local.ty);
+                    this.bind(parameter, leaves);
+                }
                 None => this.take_parameter(parameter),
             }
             if is_inferred && local.is_no_diff {
                 this.detach_variable(parameter);
+            }
+            if is_helper && instance.routes.is_empty() {
+                let function = this.whole.instance(instance.clone());
+                let layers = layers_in(this.types, local.ty, first).into_iter();
+                this.whole.module.layers.extend(layers.map(|(position, shape)| ir::LayerParam {
+                    function,
+                    position,
+                    shape,
+                }));
             }
             if local.is_readonly && is_helper {
                 let (function, positions) =
@@ -101,9 +115,7 @@ impl<'l, 'p> Lowering<'l, 'p> {
                     if leaf.as_place().is_some() { this.b.param(leaf) } else { this.b.local(leaf.item(), 1) }
                 })
                 .collect();
-        let mut names = Vec::new();
-        this.leaf_names("result".into(), function.result, &mut names);
-        this.results.iter().zip(names).for_each(|(&place, name)| this.b.suggest_name(place, name));
+        this.name_leaves("result", function.result, &this.results.clone());
         let results = this.body(&function.body, leaves);
         this.b.finish(results)
     }
@@ -174,11 +186,6 @@ impl<'l, 'p> Lowering<'l, 'p> {
 
     fn take_parameter(&mut self, id: LocalId) {
         let local = &self.program.locals[id];
-        if self.whole.layers.contains(&id) {
-            let packed = self.b.param(self.leaves(local.ty)[0]);
-            self.b.suggest_name(packed, local.name.as_str());
-            return self.bind(id, vec![packed; 2]);
-        }
         let leaves = self.leaves(local.ty).iter();
         let values: Vec<_> = leaves
             .map(|&leaf| if local.is_by_ref() { self.b.param(cells_of(leaf)) } else { self.b.param(leaf) })
@@ -226,10 +233,14 @@ impl<'l, 'p> Lowering<'l, 'p> {
     fn name(&mut self, id: LocalId, values: &[Value]) {
         let local = &self.program.locals[id];
         if !local.name.is_empty() {
-            let mut names = Vec::new();
-            self.leaf_names(local.name.clone(), local.ty, &mut names);
-            values.iter().zip(names).for_each(|(&value, name)| self.b.suggest_name(value, name));
+            self.name_leaves(&local.name, local.ty, values);
         }
+    }
+
+    pub fn name_leaves(&mut self, name: &str, ty: Type, values: &[Value]) {
+        let mut names = Vec::new();
+        self.leaf_names(name.into(), ty, &mut names);
+        values.iter().zip(names).for_each(|(&value, name)| self.b.suggest_name(value, name));
     }
 
     /// `body.at.x`, and so on.

@@ -10,7 +10,7 @@ impl Lowering<'_, '_> {
         if let Intrinsic::Host(name) = intrinsic {
             return self.call_unknown(Op::Host(name.as_str().into()), operands, ty);
         }
-        let operands = self.operands(operands);
+        let (written, operands) = (operands, self.operands(operands));
         let (args, leaves) = (operands.concat(), self.leaves(ty));
         match intrinsic {
             Intrinsic::Host(_) | Intrinsic::Same => args,
@@ -45,15 +45,12 @@ impl Lowering<'_, '_> {
                 .map(|&leaf| self.map_cells(leaf, |b, value| shuffle(b, value, operands[1][0])))
                 .collect(),
             Intrinsic::AsTangent => {
-                let each = |(&value, &derivative): (&Value, &Value)| match self.b.ty(derivative) {
-                    leaf if !self.types.holds_floats(leaf) => self.zero(leaf),
-                    leaf if leaf.as_buffer().is_some() => {
-                        self.b.emit(Op::PairBuffers, &[value, derivative], &[]);
-                        derivative
-                    }
-                    _ => derivative,
+                self.pair_buffers(written[0].ty, &operands[0], &operands[1]);
+                let each = |&derivative: &Value| match self.b.ty(derivative) {
+                    leaf if self.types.holds_floats(leaf) => derivative,
+                    leaf => self.zero(leaf),
                 };
-                operands[0].iter().zip(&operands[1]).map(each).collect()
+                operands[1].iter().map(each).collect()
             }
             Intrinsic::Layer(shape) => {
                 let (input, output) = (operands[1][0], self.temporary(leaves[0]));
@@ -72,6 +69,7 @@ impl Lowering<'_, '_> {
                 vec![output]
             }
             Intrinsic::Pack => {
+                let args = self.give_parts(written, &operands);
                 let layout = self.whole.heap_layout(&self.b.types(&args));
                 vec![self.new_object(layout, &args)]
             }

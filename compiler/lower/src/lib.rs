@@ -10,6 +10,7 @@
 
 mod alias;
 mod bit_cast;
+mod bundle;
 mod call;
 mod closure;
 mod constants;

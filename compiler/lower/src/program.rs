@@ -1,14 +1,15 @@
 //! The module as a whole: which functions it needs, its globals and its shaders.
 
+use crate::bundle::split;
 use crate::constants::Evaluated;
 use crate::function::Lowering;
 use crate::reference::Route;
 use dreamc_diagnostics::{Diagnostic, Origin, Span};
-use dreamc_ir::{self as ir, HeapLayout, HeapLayoutId, Module, Place, ShaderParam, ShaderParamKind};
-use dreamc_sema::tree::{FunctionId, GlobalId, Local, LocalId, Shader};
+use dreamc_ir::{self as ir, Bundle, HeapLayout, HeapLayoutId, Module, Place, ShaderParam, ShaderParamKind};
+use dreamc_sema::tree::{FunctionId, GlobalId, Local, Shader};
 use dreamc_sema::types::Type;
 use dreamc_sema::{Program, codes};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use std::collections::VecDeque;
 use std::rc::Rc;
 
@@ -33,8 +34,6 @@ enum Body {
 pub(crate) struct ProgramLowering<'p> {
     pub program: &'p Program,
     pub module: Module,
-    /// The parameters of shaders that are layers: one buffer, which is both of their leaves.
-    pub layers: FxHashSet<LocalId>,
     /// The `const`s that have been worked out, and so need no global.
     pub constants: FxHashMap<GlobalId, Evaluated>,
     /// How many evaluations are under way, one within another.
@@ -57,11 +56,10 @@ impl<'p> ProgramLowering<'p> {
         for shape in &program.types.shapes {
             module.intern_shape(shape.clone());
         }
-        let (layers, constants, functions, bodies, pending, globals, class_layouts) = Default::default();
+        let (constants, functions, bodies, pending, globals, class_layouts) = Default::default();
         Self {
             program,
             module,
-            layers,
             constants,
             evaluations: 0,
             functions,
@@ -167,35 +165,28 @@ impl<'p> ProgramLowering<'p> {
     }
 
     fn shader(&mut self, shader: &Shader) -> ir::Shader {
-        let program = self.program;
-        let mut params = Vec::new();
-        for (&local, declared) in program.functions[shader.function].parameters.iter().zip(&shader.parameters)
-        {
-            let (Local { name, span, ty, .. }, layer) = (&program.locals[local], declared.layer);
-            let buffer = |name, element| {
-                let kind = ShaderParamKind::Buffer { element, readonly: declared.is_readonly };
-                ShaderParam { name, span: *span, kind, layer }
-            };
-            let leaves = &program.types.layout(*ty).leaves;
-            match leaves[0].as_buffer() {
-                Some(element) if leaves.len() == 1 || layer.is_some() => {
-                    params.push(buffer(name.clone(), element))
-                }
-                // The gradients of a layer.
-                Some(element) => {
-                    let fields = program.types.definition(*ty).fields.iter();
-                    params.extend(fields.map(|field| buffer(format!("{name}.{}", field.name), element)));
-                }
-                None => {
-                    let kind = ShaderParamKind::Value(self.module.intern_shape(program.types.shape(*ty)));
-                    params.push(ShaderParam { name: name.clone(), span: *span, kind, layer });
-                }
+        let (program, types) = (self.program, &self.program.types);
+        let (mut parts, mut params, mut bundles) = (Vec::new(), Vec::new(), Vec::new());
+        for &local in &program.functions[shader.function].parameters {
+            let Local { ref name, span, ty, is_readonly, .. } = program.locals[local];
+            let bundle = split(types, name, ty, &mut parts);
+            // Other hosts pass the gradients of a single layer as two buffers.
+            if !matches!(bundle, Bundle::Part(_)) && types.layout(ty).gradients.is_none() {
+                bundles.push((name.clone(), bundle));
+            }
+            for part in &parts[params.len()..] {
+                let layout = types.layout(part.ty);
+                let (layer, readonly) = (layout.layer, is_readonly || layout.layer.is_some());
+                let kind = match layout.leaves[0].as_buffer() {
+                    Some(element) => ShaderParamKind::Buffer { element, readonly },
+                    None => ShaderParamKind::Value(self.module.intern_shape(types.shape(part.ty))),
+                };
+                params.push(ShaderParam { name: part.path.clone(), span, kind, layer });
             }
         }
-        let layers = program.functions[shader.function].parameters.iter().zip(&shader.parameters);
-        self.layers.extend(layers.filter(|(_, declared)| declared.layer.is_some()).map(|(&local, _)| local));
         ir::Shader {
             params,
+            bundles,
             name: shader.name.clone(),
             function: self.function(shader.function),
             workgroup_size: shader.workgroup_size,

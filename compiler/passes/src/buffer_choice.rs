@@ -1,12 +1,14 @@
 //! Devices cannot hold a buffer in a variable. Where a branch or loop chooses between buffers, this
 //! carries a number in its place, and branches on that number at each access.
 
-use dreamc_ir::{Builder, Compare, Function, Inst, Op, Substitution, Type, Value, Values, walk};
+use crate::{Settings, optimize_with, resolve_buffer_arrays};
+use dreamc_ir::{Builder, Compare, Function, Inst, Module, Op, Substitution, Type, Value, Values, walk};
 use indexmap::IndexSet;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-/// Gives whether it changed anything. Workgroup arrays must be declared at the start.
-pub fn resolve_buffer_choices(function: &mut Function) -> bool {
+/// `function` has been optimised, and is left so. Workgroup arrays must be declared at the start.
+pub fn resolve_buffer_choices(module: &Module, function: &mut Function, settings: Settings) {
+    resolve_buffer_arrays(module, function, settings);
     let mut inputs: FxHashMap<Value, Vec<Value>> = FxHashMap::default();
     walk(&function.body.insts, &mut |inst| {
         let results = inst.results.iter().enumerate();
@@ -20,13 +22,13 @@ pub fn resolve_buffer_choices(function: &mut Function) -> bool {
         }
     });
     if inputs.is_empty() {
-        return false;
+        return;
     }
     Builder::rewrite(function, |builder, insts, yields| {
         Choices { builder, inputs, numbers: Substitution::default(), buffers: IndexSet::new() }.insts(insts);
         yields
     });
-    true
+    optimize_with(module, function, settings);
 }
 
 struct Choices<'a> {

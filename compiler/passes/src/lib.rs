@@ -3,6 +3,7 @@
 //! Every pass keeps a function's results *and its derivatives*, so that any of them may run before
 //! differentiation. None reassociates float arithmetic.
 
+mod buffer_arrays;
 mod buffer_choice;
 mod buffer_uses;
 pub mod codes;
@@ -22,6 +23,7 @@ mod uniformity;
 mod unroll;
 mod workgroup_arrays;
 
+pub use buffer_arrays::resolve_buffer_arrays;
 pub use buffer_choice::resolve_buffer_choices;
 pub use buffer_uses::{BufferUses, written_buffers};
 pub use copies::propagate_copies;

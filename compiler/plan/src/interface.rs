@@ -125,20 +125,23 @@ pub(crate) fn features(context: &Context, passes: &[Pass]) -> Features {
     features
 }
 
+pub(crate) fn storage_buffers(pass: &Pass) -> u32 {
+    pass.bindings.len() as u32 + u32::from(pass.arguments.space == ArgumentSpace::Storage)
+}
+
 pub(crate) fn limits(context: &Context, passes: &[Pass]) -> Limits {
     let most = |need: &dyn Fn(&Pass) -> u64| passes.iter().map(need).max().unwrap_or(0);
     let bytes_in = |space| most(&|pass| if pass.arguments.space == space { pass.arguments.size } else { 0 });
     let scratch = context.scratch.iter().map(|scratch| scratch.bytes_per_group);
+    let most_groups = passes.iter().find(|pass| pass.is_main()).map_or(0, |pass| pass.grid.most_in_all);
     Limits {
         workgroup_threads: most(&|pass| pass.workgroup_size.iter().map(|&len| u64::from(len)).product())
             as u32,
         workgroup_bytes: most(&|pass| context.workgroup_bytes(&pass.function, &pass.function.body.insts)),
         groups_per_axis: most(&|pass| pass.grid.most_in_all.min(pass.grid.most_per_axis.into())) as u32,
-        storage_buffers: most(&|pass| {
-            pass.bindings.len() as u64 + u64::from(pass.arguments.space == ArgumentSpace::Storage)
-        }) as u32,
+        storage_buffers: most(&|pass| storage_buffers(pass).into()) as u32,
         binding_bytes: scratch
-            .map(|bytes| bytes.saturating_mul(passes[0].grid.most_in_all))
+            .map(|bytes| bytes.saturating_mul(most_groups))
             .fold(bytes_in(ArgumentSpace::Storage), u64::max),
         uniform_bytes: bytes_in(ArgumentSpace::Uniform),
         immediate_bytes: bytes_in(ArgumentSpace::Immediate),

@@ -146,7 +146,7 @@ impl Kernel {
         context.scratch.push(Scratch {
             name: name.into(),
             bytes_per_group: len * u64::from(scalar.bytes()),
-            per_element: None,
+            ..Scratch::default()
         });
         let buffer = self.input(Input::Scratch(context.scratch.len() - 1), context.buffer_of(scalar));
         self.trusted.insert(buffer);

@@ -17,6 +17,7 @@ mod predicate;
 mod profile;
 mod regroup;
 mod reshape;
+mod shared_bindings;
 mod sparse;
 mod spill;
 mod steps;
@@ -88,6 +89,7 @@ pub fn plan(
         true => vec![for_cpu(module, &mut context, shader, kernel)?],
         false => for_gpu(&mut context, shader, kernel, variant.grid)?,
     };
+    let passes = shared_bindings::fit(&mut context, shader, passes);
     if cfg!(debug_assertions) {
         let stage = if profile.is_cpu() { dreamc_ir::Stage::Planned } else { dreamc_ir::Stage::Legalized };
         let shapes = if profile.is_cpu() { module } else { &context.shapes };

@@ -30,15 +30,19 @@ pub struct Plan {
     pub passes: Vec<Pass>,
 }
 
-/// A buffer that the host supplies and never reads. It may hold anything at the start.
-#[derive(Clone, Debug)]
+/// A buffer that the host supplies and never reads.
+#[derive(Clone, Debug, Default)]
 pub struct Scratch {
     pub name: String,
-    /// For each workgroup that the first pass launches.
+    /// For each workgroup that the [main pass](Pass::is_main) launches.
     pub bytes_per_group: u64,
-    /// Or else: a parameter of the shader's function, and the bytes for each element of its buffer.
-    /// Such scratch must be zero at the start, and is left zero.
-    pub per_element: Option<(usize, u64)>,
+    /// Or else it has these rooms, one after another: each for a parameter of the shader's function, with the
+    /// bytes for each element of its buffer. An empty buffer counts as one element.
+    pub per_element: Vec<(usize, u64)>,
+    /// Each room is rounded up to a multiple of this many bytes.
+    pub alignment: u64,
+    /// Whether it must be zero at the start, and is left so. Other scratch may hold anything.
+    pub zeroed: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -57,6 +61,13 @@ pub struct Pass {
     pub bindings: Vec<Binding>,
     /// The rest of `inputs`.
     pub arguments: ArgumentBlock,
+}
+
+impl Pass {
+    /// The first pass of which this is true runs the program's own threads.
+    pub fn is_main(&self) -> bool {
+        self.per_element_of.is_none()
+    }
 }
 
 /// What the host passes for a parameter of a [`Pass`].

@@ -34,14 +34,19 @@ pub(crate) fn check_readonly_helper(module: &Module, params: &[ReadonlyParam]) -
         return vec![error];
     }
     dreamc_passes::optimize_with(module, &mut function, Settings::SHADER);
-    if dreamc_passes::resolve_buffer_choices(&mut function) {
-        dreamc_passes::optimize_with(module, &mut function, Settings::SHADER);
-    }
+    dreamc_passes::resolve_buffer_choices(module, &mut function, Settings::SHADER);
     let mut readonly = FxHashMap::default();
     for param in params {
         let leaves = &function.body.params[param.positions.clone()];
         readonly.extend(leaves.iter().map(|&leaf| (leaf, (param.name.as_str(), param.span))));
     }
+    walk(&function.body.insts, &mut |inst| {
+        if let Some(&array) =
+            inst.args.first().filter(|_| inst.op == Op::Load).and_then(|arg| readonly.get(arg))
+        {
+            readonly.insert(inst.results[0], array);
+        }
+    });
     forbidden_writes(&format!("`{}`", function.name), &function, &readonly)
 }
 
@@ -119,12 +124,9 @@ pub(crate) fn check_buffer_arrays(function: &Function) -> Option<Diagnostic> {
     walk(&function.body.insts, &mut |inst| {
         if inst.op == Op::Load && function.ty(inst.results[0]).as_buffer().is_some() {
             error.get_or_insert_with(|| {
-                Diagnostic::error(
-                    codes::ARRAY_OF_BUFFERS,
-                    "a shader cannot pick a buffer from an array as it runs",
-                )
-                .label(inst.span, "the index is not a constant")
-                .help("choose the buffer with `if` or `switch`, or join the buffers into one")
+                Diagnostic::error(codes::ARRAY_OF_BUFFERS, "this array holds too many buffers for a shader")
+                    .label(inst.span, "a buffer is taken from it here")
+                    .help("join the buffers into one")
             });
         }
     });

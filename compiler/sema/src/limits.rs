@@ -12,6 +12,8 @@ pub const FIELDS: usize = 8192;
 pub const CELLS: u64 = 1 << 18;
 /// The numbers on each side of a `bit_cast`, which has code for each.
 pub const CAST_CELLS: u32 = 1 << 14;
+/// The buffers in one parameter of a shader.
+pub const BUFFERS: u32 = 512;
 pub const WORKGROUP_ARRAY_BYTES: u64 = 1 << 20;
 /// The length of a cooperative vector, and so each side of a layer.
 pub const VECTOR_LENGTH: u32 = 4096;

@@ -122,15 +122,7 @@ pub struct Shader {
     pub name: String,
     pub function: FunctionId,
     pub workgroup_size: [u32; 3],
-    pub parameters: Vec<ShaderParameter>,
     pub targets: Vec<Target>,
-}
-
-#[derive(Debug)]
-pub struct ShaderParameter {
-    pub is_readonly: bool,
-    /// Set for a layer, which is one buffer although it has two leaves.
-    pub layer: Option<LayerShape>,
 }
 
 /// Names a loop or `switch` that can be left. Unique in the program.
@@ -256,7 +248,7 @@ pub enum Intrinsic {
     AsTangent,
     /// `(layer, vector)`
     Layer(LayerShape),
-    /// A heap object with a field for each leaf of the operands.
+    /// The arguments of a shader, as a heap object with a field for each parameter of its function.
     Pack,
 }
 

@@ -129,6 +129,10 @@ pub struct Layout {
     pub payloads: Vec<Vec<Payload>>,
     /// Whether it is plain data, with a [`Shape`].
     pub is_plain: bool,
+    /// Set for a layer, which is one buffer although it has two leaves.
+    pub layer: Option<ir::LayerShape>,
+    /// Set for the gradients of a layer.
+    pub gradients: Option<ir::LayerShape>,
     /// The number of its fields, nested ones included.
     pub(crate) weight: usize,
 }
@@ -328,6 +332,14 @@ impl Types {
         }
     }
 
+    /// What other languages call a field of a tuple or struct.
+    pub fn field_name(&self, ty: Type, position: usize) -> String {
+        match self.head(ty) {
+            Head::Tuple => format!("item{position}"),
+            _ => self.definition(ty).fields[position].name.clone(),
+        }
+    }
+
     /// Only for plain data.
     pub fn shape(&self, ty: Type) -> Shape {
         if let Some(scalar) = self.scalar(ty) {
@@ -340,11 +352,8 @@ impl Types {
         if let (Some(Kind::Vector), Some(scalar)) = (self.kind(ty), self.scalar(parts[0])) {
             return Shape::Vector(scalar, parts.len() as u32);
         }
-        let field_name = |k: usize| match self.head(ty) {
-            Head::Tuple => format!("item{k}"),
-            _ => self.definition(ty).fields[k].name.clone(),
-        };
-        let fields = parts.iter().enumerate().map(|(k, &part)| (field_name(k), self.shape(part))).collect();
+        let field = |(position, &part)| (self.field_name(ty, position), self.shape(part));
+        let fields = parts.iter().enumerate().map(field).collect();
         Shape::Struct { name: self.name(ty).into(), fields }
     }
 

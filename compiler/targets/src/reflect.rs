@@ -2,12 +2,9 @@
 
 use crate::code::has_tiles;
 use crate::{Code, Format};
-use dreamc_ir::{LayerShape, Module, Op, Scalar, Shader, ShaderParamKind, Shape, walk};
+use dreamc_ir::{Bundle, LayerShape, Module, Op, Scalar, Shader, ShaderParamKind, Shape, walk};
 use dreamc_plan::{ArgumentSpace, Contract, Feature, Input, Limits, Pass, Plan, Profile, Scratch};
 use serde_json::{Value, json};
-
-/// Rises when a host that reads the old form would go wrong.
-const VERSION: u32 = 1;
 
 pub(crate) struct Subject<'a> {
     pub module: &'a Module,
@@ -49,8 +46,10 @@ impl Subject<'_> {
         let pairs = contract.pairs.iter().map(|&(a, b)| json!([buffer_name(a), buffer_name(b)]));
         let mut features = plan.features.clone();
         features.extend(plan.passes.iter().any(has_tiles).then_some(Feature::CooperativeMatrices));
-        json!({
-            "version": VERSION,
+        // A host that knows only version 1 would go wrong where buffers share a binding, and nowhere else.
+        let shares = plan.scratch.iter().any(|scratch| scratch.per_element.len() > 1);
+        let reflection = json!({
+            "version": if shares { 2 } else { 1 },
             "shader": shader.name,
             "target": self.format.name(),
             "profile": self.profile.name,
@@ -62,7 +61,11 @@ impl Subject<'_> {
             "limits": limits,
             "scratch": plan.scratch.iter().map(|scratch| self.scratch(scratch)).collect::<Value>(),
             "passes": plan.passes.iter().zip(code).map(|(pass, code)| self.pass(pass, code)).collect::<Value>(),
-        })
+        });
+        match shader.bundles.is_empty() {
+            true => reflection,
+            false => joined(reflection, json!({ "signature": named_bundles(&shader.arguments()) })),
+        }
     }
 
     fn parameters(&self) -> Value {
@@ -93,14 +96,15 @@ impl Subject<'_> {
     }
 
     fn scratch(&self, scratch: &Scratch) -> Value {
-        match scratch.per_element {
-            None => json!({ "name": scratch.name, "bytes_per_group": scratch.bytes_per_group }),
-            Some((parameter, bytes)) => json!({
-                "name": scratch.name,
-                "bytes_per_element": bytes,
-                "of": self.contract.names[parameter],
-            }),
-        }
+        let room = |&(parameter, bytes): &(usize, u64)| json!({ "bytes_per_element": bytes, "of": self.contract.names[parameter] });
+        let size = match &scratch.per_element[..] {
+            [] => json!({ "bytes_per_group": scratch.bytes_per_group }),
+            [only] => room(only),
+            rooms => {
+                json!({ "rooms": rooms.iter().map(room).collect::<Value>(), "alignment": scratch.alignment })
+            }
+        };
+        joined(json!({ "name": scratch.name }), size)
     }
 
     fn source(&self, input: Input) -> Value {
@@ -177,6 +181,18 @@ fn workgroup_sizes(module: &naga::Module) -> impl Iterator<Item = u64> {
     let shared =
         module.global_variables.iter().filter(|(_, global)| global.space == naga::AddressSpace::WorkGroup);
     shared.map(|(_, global)| module.types[global.ty].inner.size(module.to_ctx()).next_multiple_of(16).into())
+}
+
+fn named_bundles(bundles: &[(String, Bundle)]) -> Value {
+    bundles.iter().map(|(name, part)| joined(json!({ "name": name }), bundle(part))).collect()
+}
+
+fn bundle(whole: &Bundle) -> Value {
+    match whole {
+        Bundle::Part(position) => json!({ "parameter": position }),
+        Bundle::Array(elements) => json!({ "elements": elements.iter().map(bundle).collect::<Value>() }),
+        Bundle::Struct { name, fields } => json!({ "struct": name, "fields": named_bundles(fields) }),
+    }
 }
 
 fn layer(shape: LayerShape) -> Value {

@@ -29,7 +29,7 @@ enum Slot {
 
 impl Slot {
     fn of(position: usize, scratch: &Scratch) -> Self {
-        if scratch.per_element.is_some() { Self::Zeroed(position) } else { Self::Scratch(position) }
+        if scratch.zeroed { Self::Zeroed(position) } else { Self::Scratch(position) }
     }
 }
 

@@ -81,12 +81,12 @@ impl Dispatch {
     }
 
     pub fn scratch_bytes(&self, scratch: &Scratch) -> u64 {
-        match scratch.per_element {
-            Some((parameter, bytes)) => bytes * u64::from(self.length(parameter).max(1)),
-            None => {
-                scratch.bytes_per_group
-                    * self.launched(&self.kernel.plan.passes[0]).map(u64::from).iter().product::<u64>()
-            }
-        }
+        let room = |&(parameter, bytes): &(usize, u64)| {
+            (bytes * u64::from(self.length(parameter).max(1))).next_multiple_of(scratch.alignment)
+        };
+        let main =
+            self.kernel.plan.passes.iter().find(|pass| pass.is_main()).expect("a plan has a main pass");
+        let groups: u64 = self.launched(main).map(u64::from).iter().product();
+        scratch.bytes_per_group * groups + scratch.per_element.iter().map(room).sum::<u64>()
     }
 }

@@ -76,6 +76,7 @@ fn packer(scalar: Scalar, shape: LayerShape) -> Module {
         function,
         workgroup_size: [THREADS, 1, 1],
         params,
+        bundles: Vec::new(),
         targets: Vec::new(),
     });
     module

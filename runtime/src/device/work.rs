@@ -145,18 +145,24 @@ impl Device {
             }
         }
         let dispatch = Dispatch { kernel, groups: launch.groups, buffers, values: launch.values.clone() };
-        self.check_exact_sums(&dispatch).map(|()| Some(dispatch))
+        self.check_scratch(&dispatch).map(|()| Some(dispatch))
     }
 
-    fn check_exact_sums(&self, dispatch: &Dispatch) -> Result<(), GpuError> {
+    fn check_scratch(&self, dispatch: &Dispatch) -> Result<(), GpuError> {
         let (kernel, limit) = (&dispatch.kernel, self.info().profile.limits.binding_bytes);
         for scratch in &kernel.plan.scratch {
-            if let (Some((parameter, _)), bytes) = (scratch.per_element, dispatch.scratch_bytes(scratch))
+            if let (Some(&(first, _)), bytes) = (scratch.per_element.first(), dispatch.scratch_bytes(scratch))
                 && bytes > limit
             {
+                let what = if scratch.zeroed { "exact sums for " } else { "" };
+                let others = if scratch.per_element.len() > 1 {
+                    " and the buffers that share its binding"
+                } else {
+                    ""
+                };
                 return Err(GpuError::InvalidResource(format!(
-                    "in `{}`, exact sums for `{}` take {bytes} bytes, past this device's binding limit of {limit}",
-                    kernel.plan.name, kernel.contract.names[parameter]
+                    "in `{}`, {what}`{}`{others} take {bytes} bytes, past this device's binding limit of {limit}",
+                    kernel.plan.name, kernel.contract.names[first]
                 )));
             }
         }

@@ -117,11 +117,7 @@ impl WgpuDevice {
         for dispatch in dispatches(commands) {
             let plan = &dispatch.kernel.plan;
             for (position, scratch) in plan.scratch.iter().enumerate() {
-                let pool = if scratch.per_element.is_some() {
-                    &mut state.zeroed_scratch
-                } else {
-                    &mut state.scratch
-                };
+                let pool = if scratch.zeroed { &mut state.zeroed_scratch } else { &mut state.scratch };
                 pool.resize_with(pool.len().max(position + 1), || None);
                 self.reserve(&mut pool[position], dispatch.scratch_bytes(scratch), STORAGE)?;
             }
@@ -214,7 +210,7 @@ impl WgpuDevice {
                 .then(|| self.arranged(state, recording, &layers(dispatch)));
             let buffers = pass.bindings.iter().map(|binding| {
                 let memory = match pass.inputs[binding.input] {
-                    Input::Scratch(scratch) if kernel.plan.scratch[scratch].per_element.is_some() => {
+                    Input::Scratch(scratch) if kernel.plan.scratch[scratch].zeroed => {
                         state.zeroed_scratch[scratch].as_ref()
                     }
                     Input::Scratch(scratch) => state.scratch[scratch].as_ref(),

@@ -271,9 +271,12 @@ fn last_error(host: &Host) -> (i32, i32, String) {
     }
 }
 
-/// A zero-filled variable holds no handle.
+/// A zero-filled variable holds no handle, and one that was given a value of the wrong sizes holds an error.
 fn native<'a, T: 'static>(handle: &'a Object, what: &str) -> Result<&'a T, GpuError> {
-    handle.as_native().ok_or_else(|| GpuError::InvalidResource(format!("the {what} was never created")))
+    handle.as_native().ok_or_else(|| {
+        let missing = || GpuError::InvalidResource(format!("the {what} was never created"));
+        handle.as_native::<GpuError>().cloned().unwrap_or_else(missing)
+    })
 }
 
 fn device(handle: &Object) -> Result<&Device, GpuError> {

@@ -56,7 +56,7 @@ structs! {
     Derivatives { roles, forward, backward };
     LayerShape { inputs, outputs, packed };
     Tile { scalar, rows, columns, role };
-    Shader { name, function, workgroup_size, params, targets };
+    Shader { name, function, workgroup_size, params, targets } without bundles;
     ShaderParam { name, kind, layer } without span;
 }
 

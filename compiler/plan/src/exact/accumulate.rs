@@ -25,8 +25,15 @@ pub(crate) fn redirect_additions(kernel: &mut Kernel, context: &mut Context) -> 
         for format in FORMATS.into_iter().filter(|format| summed.contains(&(buffer, format.float))) {
             let floats =
                 context.shapes.shape(usage.element).packing().stride() / u64::from(format.float.bytes());
-            let per_element = Some((parameter, floats * u64::from(4 * format.stride())));
-            context.scratch.push(Scratch { name: "exact_sums".into(), bytes_per_group: 0, per_element });
+            let per_element = vec![(parameter, floats * u64::from(4 * format.stride()))];
+            let name = "exact_sums".into();
+            context.scratch.push(Scratch {
+                name,
+                bytes_per_group: 0,
+                per_element,
+                alignment: 4,
+                zeroed: true,
+            });
             let scratch = context.scratch.len() - 1;
             let sums = kernel.input(Input::Scratch(scratch), context.buffer_of(Scalar::U32));
             kernel.trusted.insert(sums);

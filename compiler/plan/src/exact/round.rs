@@ -22,7 +22,7 @@ pub(crate) fn rounding_pass(
     let floats = kernel.input(Input::Parameter(parameter), context.buffer_of(format.float));
     let sums = kernel.input(Input::Scratch(scratch), context.buffer_of(Scalar::U32));
     let length = kernel.input(Input::Length(parameter), Type::I32);
-    let (_, bytes) = context.scratch[scratch].per_element.expect("the scratch holds sums");
+    let (_, bytes) = context.scratch[scratch].per_element[0];
 
     let b = &mut kernel.b;
     let end = b.mul(length, (bytes / u64::from(4 * format.stride())) as u32);

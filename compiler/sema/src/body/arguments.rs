@@ -202,7 +202,7 @@ impl<'a> Checker<'a> {
                 self.note_type(&name.text, name.span, instance.signature.parameters[position]);
             }
             let ty = instance.signature.parameters[position];
-            let ty = self.passed_as(ty, call.is_dispatch && argument.value.ty != ty);
+            let ty = if call.is_dispatch && argument.value.ty != ty { self.host_form(ty) } else { ty };
             let value = self.pass(argument, ty, parameters[position].by_ref);
             let can_wait = positions.is_sorted()
                 || matches!(value.kind, ExprKind::Reference(_) | ExprKind::Constant(..));

@@ -80,6 +80,9 @@ impl<'a> Checker<'a> {
         if !self.types().is_open(value.ty) && self.merge(value.ty, target).is_some() {
             return Some(0);
         }
+        if self.differ_in_form(value.ty, target) {
+            return Some(1);
+        }
         let types = self.part_types(value, target)?;
         let mut costs = parts(value).into_iter().zip(types).map(|(part, ty)| self.conversion_cost(part, ty));
         let worst = costs.try_fold(0, |worst, cost| Some(worst.max(cost?)))?;
@@ -129,6 +132,9 @@ impl<'a> Checker<'a> {
         }
         if self.widening(value.ty, target).is_some() && !has_literal_parts(&value) {
             return self.convert_scalar(value, target);
+        }
+        if self.differ_in_form(value.ty, target) {
+            return self.change_form(value, target, "a field or variable");
         }
         let types = self.part_types(&value, target);
         let is_retyped = |this: &mut Self, types: &[Type]| {
@@ -193,6 +199,12 @@ impl<'a> Checker<'a> {
             _ if wraps(target, "Option", value.ty) => "wrap it: `Option.Some(..)`".into(),
             _ if wraps(target, "Result", value.ty) => "wrap it: `Result.Ok(..)`".into(),
             _ if wraps(value.ty, "GpuDiffPair", target) => "use its `value()` or `derivative()`".into(),
+            Head::Declared(Kind::Struct, _) if let Some(&of) = self.caches.lacking_twins.get(&target) => {
+                format!(
+                    "the derivative of `{}` is a struct with the same names for its fields, and these types in order",
+                    self.name_of(of)
+                )
+            }
             _ if target == Type::STRING => "make text of it with `to_string()`".into(),
             Head::Array if self.head(target) == Head::FixedArray => {
                 format!("give the variable that type: `let cells: {wanted} = [..];`")

@@ -1,13 +1,12 @@
-//! Calls that involve cooperative types: constant sizes as arguments, the operations themselves, and
-//! what the host passes for such a parameter of a shader.
+//! Calls that involve cooperative types: constant sizes as arguments, and the operations themselves.
 
-use super::arguments::{Argument, Call, Callee, Resolved};
+use super::arguments::Argument;
 use super::infer::Inference;
 use crate::checker::{Checker, error};
 use crate::codes;
 use crate::items::{Callable, Cooperative, attribute};
 use crate::tree::{Expr, ExprKind, Intrinsic};
-use crate::types::{Head, Type};
+use crate::types::Type;
 use dreamc_diagnostics::Span;
 use dreamc_ir::{LayerShape, Op, Order, TileOp};
 use dreamc_syntax::ast;
@@ -94,62 +93,5 @@ impl Checker<'_> {
             }
         };
         Expr::new(ExprKind::Intrinsic(Intrinsic::Whole(Op::Tile(op)), arguments), result, span).after(steps)
-    }
-
-    /// The type of the argument for a parameter of type `ty`. The host passes a layer as its class,
-    /// and a buffer of cooperative vectors as one of their values.
-    pub(super) fn passed_as(&mut self, ty: Type, is_from_host: bool) -> Type {
-        match self.head(ty) {
-            _ if !is_from_host => ty,
-            Head::Buffer if self.cooperative(self.types().element(ty)) == Some(Cooperative::Vector) => {
-                self.make(Head::Buffer, &[self.types().element(self.types().element(ty))])
-            }
-            _ => self.host_class(ty).unwrap_or(ty),
-        }
-    }
-
-    /// The arguments of a shader as one object, or a refusal if a layer or a buffer of vectors has the wrong sizes.
-    pub(super) fn pack_arguments(&mut self, resolved: Resolved, span: Span) -> Expr {
-        let Resolved { instance, mut steps, arguments } = resolved;
-        let parameters =
-            self.declared.function(instance.callable).parameters.iter().zip(&instance.signature.parameters);
-        let (mut leaves, mut checks) = (Vec::new(), Vec::new());
-        for (argument, (parameter, &ty)) in arguments.into_iter().zip(parameters) {
-            let argument = self.remember(argument, &mut steps);
-            let mut callee = Callee::free(self.library_functions("shader_argument"));
-            if argument.ty == ty || argument.is_error() {
-                leaves.push(argument);
-                continue;
-            } else if self.head(ty) == Head::Buffer {
-                let vector = self.types().element(ty);
-                callee.explicit.push(vector);
-                checks.push((
-                    "with_vectors_checked",
-                    argument.clone(),
-                    &parameter.name.text,
-                    self.sizes_of(vector),
-                ));
-            } else {
-                checks.push((
-                    "with_layer_checked",
-                    argument.clone(),
-                    &parameter.name.text,
-                    self.sizes_of(ty),
-                ));
-            }
-            leaves.push(self.finish_call(Call::checked(callee, vec![argument], span), false));
-        }
-        let mut packed =
-            Expr::new(ExprKind::Intrinsic(Intrinsic::Pack, leaves), self.make(Head::Handle, &[]), span);
-        // The outermost check has the last word, so that it is the first argument that is reported.
-        for (check, argument, name, sizes) in checks.into_iter().rev() {
-            let sizes = sizes.into_iter().map(|size| Expr::int(size as i32, span));
-            packed = self.call_library(
-                check,
-                [packed, argument, Expr::text(name, span)].into_iter().chain(sizes).collect(),
-                span,
-            );
-        }
-        packed.after(steps)
     }
 }

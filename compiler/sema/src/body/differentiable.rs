@@ -7,7 +7,7 @@ use crate::codes;
 use crate::items::{Cooperative, Instance, attribute, has_attribute};
 use crate::tree::{Differentiability, Expr, FunctionId};
 use crate::types::{Head, Kind, Type};
-use dreamc_ir::Mode;
+use dreamc_ir::{Item, Mode};
 use dreamc_syntax::ast;
 
 impl<'a> Checker<'a> {
@@ -26,8 +26,38 @@ impl<'a> Checker<'a> {
             _ if self.cooperative(ty) == Some(Cooperative::Layer) => {
                 self.library_type("GpuLayerGradients", &self.types().arguments(ty)[1..])
             }
+            Head::FixedArray | Head::Tuple => {
+                let arguments = self.types().arguments(ty);
+                let parts: Vec<_> = arguments.iter().map(|&part| self.tangent_type(part)).collect();
+                self.make(self.head(ty), &parts)
+            }
+            Head::Declared(Kind::Struct, _) if self.holds_buffers(ty) => self.tangent_of_bundle(ty),
             _ => ty,
         }
+    }
+
+    pub(super) fn holds_buffers(&mut self, ty: Type) -> bool {
+        self.layout(ty).leaves.iter().any(|leaf| matches!(leaf.item(), Item::Buffer(_)))
+    }
+
+    /// The struct that has the derivative of each field under that field's name, or else a tuple of them.
+    fn tangent_of_bundle(&mut self, ty: Type) -> Type {
+        if let Some(&known) = self.caches.bundle_tangents.get(&ty) {
+            return known;
+        }
+        // A struct that contains itself has been reported, and must not lead round for ever.
+        self.caches.bundle_tangents.insert(ty, ty);
+        let parts = self.inline_parts(ty);
+        let wanted: Vec<_> = parts.iter().map(|&part| self.tangent_type(part)).collect();
+        let twins = if wanted == parts { vec![ty] } else { self.structs_with_fields_of(ty) };
+        let tangent =
+            twins.into_iter().find(|&twin| self.inline_parts(twin) == wanted).unwrap_or_else(|| {
+                let tuple = self.make(Head::Tuple, &wanted);
+                self.caches.lacking_twins.insert(tuple, ty);
+                tuple
+            });
+        self.caches.bundle_tangents.insert(ty, tangent);
+        tangent
     }
 
     /// For a struct, this is its instance for `float`, or else one that the user has declared with the

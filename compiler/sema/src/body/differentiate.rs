@@ -248,7 +248,7 @@ impl<'a> Checker<'a> {
             )),
             None if !self.carries_derivative(result)
                 || self.hides_floats(result)
-                || self.layout(result).leaves.iter().any(|leaf| leaf.as_buffer().is_some()) =>
+                || self.holds_buffers(result) =>
             {
                 Some((
                     format!("`{name}` returns `{}`, which is not differentiable", self.name_of(result)),

@@ -1,7 +1,7 @@
 //! The library's `extern` functions, which are built where they are called.
 
 use crate::checker::{Checker, counted, error};
-use crate::items::{Cooperative, Instance, text_argument};
+use crate::items::{Instance, text_argument};
 use crate::tree::{Expr, ExprKind, Intrinsic};
 use crate::types::{Kind, Type};
 use crate::{codes, limits};
@@ -86,9 +86,6 @@ impl Checker<'_> {
             }
             _ if name.starts_with("tile_") || name == "layer_apply" => {
                 self.cooperative_intrinsic(name, arguments, result, span)
-            }
-            "as_tangent" if self.cooperative(arguments[0].ty) == Some(Cooperative::Layer) => {
-                arguments.remove(1)
             }
             _ => match (primitive_named(name), intrinsic_named(name)) {
                 (Some(op), _) => self.primitive(op, arguments, result, span),

@@ -16,6 +16,7 @@ mod dropped;
 mod exhaustive;
 mod expression;
 mod function;
+mod host_forms;
 mod infer;
 mod intrinsic;
 mod literal;

@@ -180,7 +180,8 @@ impl<'a> Checker<'a> {
         let (generics, pattern) = (self.declared.generics(callable), self.pattern_of(callable));
         let patterns: Vec<_> = positions
             .iter()
-            .map(|&position| self.passed_as(pattern.parameters[position], call.is_dispatch))
+            .map(|&position| pattern.parameters[position])
+            .map(|ty| if call.is_dispatch { self.host_form(ty) } else { ty })
             .collect();
         let mut inference = self.start_inference(&call.callee, callable);
         let hints = self.match_pattern(

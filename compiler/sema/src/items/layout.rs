@@ -36,6 +36,12 @@ impl Checker<'_> {
         self.caches.laying_out.push(ty);
         let mut layout = self.lay_out(ty);
         self.caches.laying_out.pop();
+        layout.layer = self.layer_shape(ty);
+        if let (Some(super::Cooperative::Gradients), &[inputs, outputs]) =
+            (self.cooperative(ty), &self.sizes_of(ty)[..])
+        {
+            layout.gradients = Some(ir::LayerShape { inputs, outputs, packed: false });
+        }
         if !self.fits_limits(ty, &layout) {
             layout = faulty();
         }

@@ -237,6 +237,29 @@ impl<'a> Checker<'a> {
         heads.into_iter().map(|head| self.make(head, &[])).collect()
     }
 
+    /// The user's structs whose fields have the names of those of `ty`. A generic one takes the arguments
+    /// that `ty` has for parameters of the same names.
+    pub fn structs_with_fields_of(&mut self, ty: Type) -> Vec<Type> {
+        let Head::Declared(_, id) = self.head(ty) else { return Vec::new() };
+        let (own, arguments) = (self.declared.ty(id), self.types().arguments(ty));
+        let names =
+            |it: &TypeDeclaration<'a>| it.fields.iter().map(|field| &field.name.text).collect::<Vec<_>>();
+        let argument_for = |generic: &ast::Generic| {
+            own.generics
+                .iter()
+                .position(|it| it.name.text == generic.name.text)
+                .map(|position| arguments[position])
+        };
+        let alike =
+            self.declared.types.iter().filter(|it| !self.is_library(it.unit) && names(it) == names(&own));
+        let instances = alike.filter_map(|it| {
+            let head = it.head.filter(|head| matches!(head, Head::Declared(Kind::Struct, _)))?;
+            Some((head, it.generics.iter().map(argument_for).collect::<Option<Vec<_>>>()?))
+        });
+        let instances: Vec<_> = instances.collect();
+        instances.into_iter().map(|(head, arguments)| self.make(head, &arguments)).collect()
+    }
+
     /// What the library declares as `name`, whatever the user has declared.
     fn library_items(&self, name: &str) -> impl Iterator<Item = Item> {
         self.top_level(name).iter().filter(|entry| self.is_library(entry.unit)).map(|entry| entry.item)

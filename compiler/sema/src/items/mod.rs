@@ -206,5 +206,9 @@ pub(crate) struct Caches<'a> {
     pub equalities: FxHashMap<Type, FunctionId>,
     /// The parameters whose default values are being checked.
     pub defaults: Vec<Span>,
+    /// The type of the derivative of each struct that holds buffers.
+    pub bundle_tangents: FxHashMap<Type, Type>,
+    /// Those that are tuples, for want of a struct to hold them, with what they are derivatives of.
+    pub lacking_twins: FxHashMap<Type, Type>,
     pub loops: u32,
 }

@@ -2,7 +2,8 @@
 
 use super::*;
 use crate::checker::{Checker, error};
-use crate::tree::{Shader, ShaderParameter};
+use crate::tree::Shader;
+use crate::types::Kind;
 use crate::{codes, limits};
 use dreamc_ir::Target;
 
@@ -31,20 +32,10 @@ impl<'a> Checker<'a> {
         for (parameter, &ty) in declaration.parameters.iter().zip(&instance.signature.parameters) {
             self.check_shader_parameter(parameter, ty);
         }
-        let parameters =
-            declaration.parameters.iter().zip(&instance.signature.parameters).map(|(parameter, &ty)| {
-                let layer = self.layer_shape(ty);
-                ShaderParameter {
-                    is_readonly: layer.is_some() || has_attribute(&parameter.attributes, "readonly"),
-                    layer,
-                }
-            });
-        let parameters = parameters.collect();
         let shader = Shader {
             name: self.unique_shader_name(&declaration, &instance.arguments),
             function,
             workgroup_size: self.workgroup_size(&declaration),
-            parameters,
             targets: self.targets(&declaration, function),
         };
         self.caches.shader_numbers.insert(function, self.program.shaders.len());
@@ -57,28 +48,46 @@ impl<'a> Checker<'a> {
                 error(codes::BAD_SHADER, "a shader cannot take a `ref` parameter", parameter.span, "`ref`");
             return self.report(diagnostic.help("pass a `GpuBuffer`, and write to that"));
         }
+        let (span, leaves) = (parameter.ty.span, &self.layout(ty).leaves);
+        let buffers = leaves.iter().filter(|leaf| matches!(leaf.item(), dreamc_ir::Item::Buffer(_)));
+        if buffers.map(|leaf| leaf.as_place().map_or(1, |place| place.len)).sum::<u32>() > limits::BUFFERS {
+            let message = format!("a parameter of a shader may hold at most {} buffers", limits::BUFFERS);
+            let diagnostic = error(codes::TOO_LARGE, message, span, "a layer counts as two");
+            return self.report(diagnostic.help("join the small buffers into one"));
+        }
+        let Some((part, help)) = self.unavailable_part(ty, &mut FxHashSet::default()) else { return };
+        let message = format!("a shader cannot take `{}`", self.name_of(ty));
+        let label = match part == ty {
+            true => "not available in a shader".into(),
+            false => format!("it holds `{}`", self.name_of(part)),
+        };
+        self.report(error(codes::BAD_SHADER, message, span, label).help(help));
+    }
+
+    /// The first part of `ty` that a shader cannot take, and what to do about it.
+    fn unavailable_part(&mut self, ty: Type, seen: &mut FxHashSet<Type>) -> Option<(Type, &'static str)> {
         let is_buffer = self.head(ty) == Head::Buffer;
         let data = if is_buffer { self.types().element(ty) } else { ty };
-        let help = if self.reaches(data, Self::inline_parts, |_, part| {
+        let is_compound =
+            matches!(self.head(ty), Head::Tuple | Head::FixedArray | Head::Declared(Kind::Struct, _));
+        let help = if !seen.insert(ty) {
+            return None;
+        } else if self.reaches(data, Self::inline_parts, |_, part| {
             matches!(part, Type::BYTE | Type::SBYTE | Type::CHAR)
         }) {
             "shaders have no `byte` or `char`: use `uint`"
-        } else if is_buffer
-            || self.layout(data).is_plain
-            || self.cooperative(ty).and_then(Cooperative::host_class).is_some()
-        {
-            return;
+        } else if is_buffer || self.layout(data).is_plain {
+            return None;
+        } else if is_compound && !self.inline_parts(ty).is_empty() {
+            return self.inline_parts(ty).into_iter().find_map(|part| self.unavailable_part(part, seen));
         } else if self.is_library_type(ty, "GpuMlpWeights") || self.is_library_type(ty, "GpuMlpGradients") {
             "give its sizes with `@coop_shape(inputs, outputs)`"
         } else if self.head(ty) == Head::Array {
             "pass a `GpuBuffer<T>`, or a fixed array such as `[float; 8]`"
         } else {
-            "a shader takes buffers, numbers, vectors, simple enums, and structs and fixed arrays of numbers"
+            "a shader takes buffers, layers, numbers, vectors, simple enums, and structs and fixed arrays of those"
         };
-        let message = format!("a shader cannot take `{}`", self.name_of(ty));
-        self.report(
-            error(codes::BAD_SHADER, message, parameter.ty.span, "not available in a shader").help(help),
-        );
+        Some((ty, help))
     }
 
     /// `scale<float, 4>` becomes `scale_float_4`, which suits the names of files. The library's shaders

@@ -1,7 +1,7 @@
 //! The TypeScript types of shaders, from their reflection.
 
 use crate::{Built, Names};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 /// Words that cannot name a type or a parameter.
 const KEYWORDS: &str = "any arguments as await bigint boolean break case catch class const continue debugger \
@@ -77,29 +77,54 @@ impl<'a> Writer<'a> {
     fn shader(&mut self, name: &str, shader: &'a Built) -> String {
         let (mut labels, mut arguments, mut buffers) =
             (Names::avoiding(KEYWORDS), String::new(), String::new());
-        for parameter in list(&shader.reflection, "parameters") {
-            let name = text(parameter, "name");
-            let mut allocator = |contents: &str, buffer: &str| {
-                buffers +=
-                    &format!("    {}: (device: GPUDevice, contents: {contents}) => {buffer};\n", key(name));
-            };
-            let ty = if parameter["kind"] == "value" {
-                self.ty(&parameter["type"])
-            } else if parameter["layer"].is_object() {
-                allocator("LayerValues", "Layer");
-                "Layer | RawBuffer".into()
-            } else {
-                let element = self.ty(&parameter["element"]);
-                let types = typed_array(&parameter["element"])
-                    .map_or(element.clone(), |array| format!("{element}, {array}"));
-                allocator(&format!("ArrayLike<{element}> | number"), &format!("ShaderBuffer<{types}>"));
-                format!("BufferArgument<{types}>")
-            };
+        let parameters = &shader.reflection["parameters"];
+        let each = list(&shader.reflection, "parameters").enumerate();
+        let plain = each.map(|(position, it)| json!({ "name": it["name"], "parameter": position })).collect();
+        for bundle in shader.reflection["signature"].as_array().unwrap_or(&plain) {
+            let (name, (ty, allocators)) = (text(bundle, "name"), self.bundle(bundle, parameters));
             arguments += &format!("    {}: {ty},\n", labels.claim(name));
+            buffers.extend(allocators.map(|allocators| format!("    {}: {allocators};\n", key(name))));
         }
         format!(
             "\ndeclare const ${name}: Shader<\n  [\n{arguments}  ],\n  {{\n{buffers}  }}\n>;\nexport {{ ${name} as {name} }};\n"
         )
+    }
+
+    /// The type of an argument, and that of the allocators of its buffers if it has any.
+    fn bundle(&mut self, bundle: &Value, parameters: &'a Value) -> (String, Option<String>) {
+        if let Some(position) = bundle["parameter"].as_u64() {
+            return self.parameter(&parameters[position as usize]);
+        }
+        if bundle["elements"].is_array() {
+            let (element, allocators) = self.bundle(&bundle["elements"][0], parameters);
+            return (
+                format!("ArrayLike<{element}>"),
+                allocators.map(|allocators| format!("Array<{allocators}>")),
+            );
+        }
+        let (mut fields, mut all) = (String::new(), String::new());
+        for field in list(bundle, "fields") {
+            let (name, (ty, allocators)) = (key(text(field, "name")), self.bundle(field, parameters));
+            fields += &format!(" {name}: {ty};");
+            all.extend(allocators.map(|allocators| format!(" {name}: {allocators};")));
+        }
+        (format!("{{{fields} }}"), Some(format!("{{{all} }}")))
+    }
+
+    fn parameter(&mut self, parameter: &'a Value) -> (String, Option<String>) {
+        let allocator = |contents: &str, buffer: &str| {
+            Some(format!("(device: GPUDevice, contents: {contents}) => {buffer}"))
+        };
+        if parameter["kind"] == "value" {
+            return (self.ty(&parameter["type"]), None);
+        } else if parameter["layer"].is_object() {
+            return ("Layer | RawBuffer".into(), allocator("LayerValues", "Layer"));
+        }
+        let element = self.ty(&parameter["element"]);
+        let types =
+            typed_array(&parameter["element"]).map_or(element.clone(), |array| format!("{element}, {array}"));
+        let contents = format!("ArrayLike<{element}> | number");
+        (format!("BufferArgument<{types}>"), allocator(&contents, &format!("ShaderBuffer<{types}>")))
     }
 
     /// Declares each struct on its first use.

@@ -45,7 +45,7 @@ export interface Shader<Arguments extends unknown[], Buffers> {
   encode(device: GPUDevice, encoder: GPUCommandEncoder | GPUComputePassEncoder, grid: Grid, ...args: Arguments): void;
   /** Compiles its pipelines ahead of their first use. */
   prepare(device: GPUDevice): Promise<void>;
-  /** For each buffer parameter, a function that makes a buffer of its type: from values, or of so many zeros. */
+  /** For each buffer among the arguments, a function that makes a buffer of its type: from values, or of so many zeros. */
   readonly buffers: Buffers;
   /** What its JSON file holds. */
   readonly reflection: Readonly<Record<string, unknown>>;

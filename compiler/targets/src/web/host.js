@@ -186,6 +186,17 @@ function bind(device, parameter, given) {
   return { buffer, length };
 }
 
+/** What is passed for each parameter that is within `bundle`, an entry of a signature. */
+function unbundle(bundle, value, path) {
+  const { parameter, elements, fields } = bundle;
+  if (parameter !== undefined) return [value];
+  if (typeof value !== "object" || !value || (elements && value.length !== elements.length)) {
+    throw new TypeError(`${path} must be ${elements ? `an array of ${elements.length}` : `a ${bundle.struct}`}`);
+  }
+  if (elements) return elements.flatMap((element, k) => unbundle(element, value[k], `${path}[${k}]`));
+  return fields.flatMap((field) => unbundle(field, value[field.name], `${path}.${field.name}`));
+}
+
 /** WebGPU lets a pass bind a buffer twice only if neither binding can write to it. */
 function refuseAliases(label, bindings, buffers) {
   const seen = new Map();
@@ -193,7 +204,7 @@ function refuseAliases(label, bindings, buffers) {
     if (name === undefined) continue;
     const { buffer } = buffers.get(name);
     const first = seen.get(buffer);
-    if (first && !(first.readonly && readonly)) {
+    if (first && first.name !== name && !(first.readonly && readonly)) {
       throw new TypeError(`one buffer is passed to ${label} as both ${first.name} and ${name}, which WebGPU allows only if both are @readonly`);
     }
     seen.set(buffer, first ?? { name, readonly });
@@ -226,6 +237,7 @@ function launched({ merged_along_x, most_per_axis, most_in_all }, [x, y, z]) {
 /** The function for one shader, from its reflection and the WGSL of each pass. */
 function shader(reflection, ...code) {
   const { shader: label, parameters, passes } = reflection;
+  const signature = reflection.signature ?? parameters.map(({ name }, parameter) => ({ name, parameter }));
   const devices = new WeakMap();
 
   function descriptors(device) {
@@ -247,10 +259,11 @@ function shader(reflection, ...code) {
     devices.set(device, { pipelines, scratch: [] });
   }
 
-  function encode(device, encoder, grid, ...values) {
-    if (values.length !== parameters.length) {
-      throw new TypeError(`${label} takes ${parameters.map(({ name }) => name).join(", ") || "nothing"} after its grid`);
+  function encode(device, encoder, grid, ...given) {
+    if (given.length !== signature.length) {
+      throw new TypeError(`${label} takes ${signature.map(({ name }) => name).join(", ") || "nothing"} after its grid`);
     }
+    const values = signature.flatMap((bundle, k) => unbundle(bundle, given[k], bundle.name));
     const [buffers, scalars] = [new Map(), new Map()];
     const keep = (path, _offset, _type, number) => scalars.get(path)?.push(number) ?? scalars.set(path, [number]);
     parameters.forEach((parameter, k) => {
@@ -260,7 +273,7 @@ function shader(reflection, ...code) {
     for (const [a, b] of reflection.equal_lengths) {
       if (buffers.get(a).length !== buffers.get(b).length) throw new RangeError(`${a} and ${b} must be equally long`);
     }
-    for (const { bindings } of passes) refuseAliases(label, bindings, buffers);
+    refuseAliases(label, passes.flatMap(({ bindings }) => bindings), buffers);
     const groups = workgroups(grid, reflection.workgroup_size);
     if (groups.includes(0)) return;
 
@@ -270,8 +283,11 @@ function shader(reflection, ...code) {
     const { pipelines, scratch } = devices.get(device);
     const elements = (name) => Math.max(buffers.get(name).length, 1);
     const launches = passes.map(({ grid }) => launched(grid, grid.per_element_of ? [elements(grid.per_element_of), 1, 1] : groups));
-    reflection.scratch.forEach(({ bytes_per_group, bytes_per_element, of }, k) => {
-      const size = roundUp(of ? bytes_per_element * elements(of) : launches[0].reduce((bytes, count) => bytes * count, bytes_per_group), 4);
+    const mainGroups = launches[passes.findIndex(({ grid }) => !grid.per_element_of)].reduce((all, count) => all * count);
+    reflection.scratch.forEach((wanted, k) => {
+      const rooms = wanted.rooms ?? (wanted.of ? [wanted] : []);
+      const sizes = rooms.map(({ bytes_per_element, of }) => roundUp(bytes_per_element * elements(of), wanted.alignment ?? 4));
+      const size = roundUp(sizes.reduce((all, bytes) => all + bytes, (wanted.bytes_per_group ?? 0) * mainGroups), 4);
       if (size > device.limits.maxStorageBufferBindingSize) throw new RangeError(`${label} needs ${size} bytes of scratch, more than this device binds`);
       if (!(scratch[k]?.size >= size)) scratch[k] = device.createBuffer({ label, size, usage: GPUBufferUsage.STORAGE });
     });
@@ -305,7 +321,12 @@ function shader(reflection, ...code) {
     if (!isLength) buffer.write(contents);
     return buffer;
   };
-  const buffers = parameters.filter(({ kind }) => kind === "buffer").map((parameter) => [parameter.name, allocator(parameter)]);
+  /** The allocators within a bundle, in its own form. Values have none. */
+  function allocators({ parameter, elements, fields }) {
+    if (elements) return elements.map(allocators);
+    if (fields) return Object.fromEntries(fields.map((field) => [field.name, allocators(field)]).filter(([, found]) => found));
+    return parameters[parameter].kind === "buffer" ? allocator(parameters[parameter]) : undefined;
+  }
   const run = (device, ...rest) => submit(device, (encoder) => encode(device, encoder, ...rest));
-  return Object.assign(run, { encode, prepare, buffers: Object.fromEntries(buffers), reflection });
+  return Object.assign(run, { encode, prepare, buffers: allocators({ fields: signature }), reflection });
 }
