@@ -63,6 +63,10 @@ impl Device {
     /// Those that make shaders faster, or let more of them run. None is required.
     pub const USEFUL_FEATURES: wgpu::Features = inner::USEFUL_FEATURES;
 
+    /// With these as well, `float16` layers and tiles run on tensor hardware. wgpu counts them as experimental,
+    /// and so grants them only with [`wgpu::ExperimentalFeatures::enabled`].
+    pub const TENSOR_FEATURES: wgpu::Features = inner::TENSOR_FEATURES;
+
     /// The wgpu device and queue beneath it. CUDA and the CPU device have none.
     pub fn as_wgpu(&self) -> Option<(&wgpu::Device, &wgpu::Queue)> {
         self.inner.as_wgpu()

@@ -12,7 +12,7 @@ mod layers;
 mod turns;
 mod work;
 
-pub use crate::gpu::USEFUL_FEATURES;
+pub use crate::gpu::{TENSOR_FEATURES, USEFUL_FEATURES};
 pub(crate) use backend::dispatches;
 pub use backend::{Backend, Command, Compiled, Memory};
 pub use buffer::Buffer;

@@ -46,8 +46,10 @@ pub const USEFUL_FEATURES: Features = STANDARD
     .union(Features::SHADER_FLOAT32_ATOMIC)
     .union(Features::IMMEDIATES)
     .union(Features::PASSTHROUGH_SHADERS);
-const NATIVE: Features = STANDARD.union(USEFUL_FEATURES).union(TILES);
-const TILES: Features = Features::EXPERIMENTAL_COOPERATIVE_MATRIX.union(Features::SUBGROUP_BARRIER);
+/// What tensor hardware needs besides.
+pub const TENSOR_FEATURES: Features =
+    Features::EXPERIMENTAL_COOPERATIVE_MATRIX.union(Features::SUBGROUP_BARRIER);
+const NATIVE: Features = STANDARD.union(USEFUL_FEATURES).union(TENSOR_FEATURES);
 
 /// An adapter, to be driven through its native API or as WebGPU.
 pub(crate) struct Candidate {
@@ -78,6 +80,7 @@ fn describe(
     backend: BackendKind,
     features: Features,
     limits: &wgpu::Limits,
+    tile_shapes: impl FnOnce() -> Vec<TileShape>,
 ) -> DeviceInfo {
     let kind = match about.device_type {
         DeviceType::DiscreteGpu => DeviceKind::Discrete,
@@ -86,32 +89,43 @@ fn describe(
         DeviceType::VirtualGpu | DeviceType::Other => DeviceKind::Other,
     };
     let driver = format!("{} {}", about.driver, about.driver_info).trim().into();
-    let profile = profile(&about, backend, features, limits);
+    let mut profile = profile(&about, backend, features, limits);
+    let is_sound = match backend {
+        // wgpu offers Metal's tiles on Intel and AMD too, but not the size of their subgroups.
+        BackendKind::Metal => is_apple_silicon(&about),
+        // In the SPIR-V that wgpu writes for tiles, a barrier orders no memory.
+        _ if !features.contains(Features::PASSTHROUGH_SHADERS) => false,
+        // lavapipe lists its tiles with wider subgroups too, and then crashes on them.
+        _ => kind != DeviceKind::Software || profile.subgroup_sizes == (8, 8),
+    };
+    if is_sound && features.contains(TENSOR_FEATURES | Features::SHADER_F16 | Features::SUBGROUP) {
+        profile.tile_side = tile_side(&tile_shapes());
+    }
     DeviceInfo { name: about.name, backend, kind, driver, profile }
 }
 
-/// A device that an application opened, with the features and limits that it asked for. Only an
-/// adapter lists its tile shapes, so cooperative types run as ordinary arithmetic.
+/// A device that an application opened, with the features and limits that it asked for.
 pub(super) fn describe_open(device: &wgpu::Device) -> DeviceInfo {
     let about = device.adapter_info();
     let backend = native_api(&about);
-    let usable = if backend == BackendKind::WebGpu { STANDARD } else { USEFUL_FEATURES };
-    describe(about, backend, device.features() & usable, &device.limits())
+    let usable = if backend == BackendKind::WebGpu { STANDARD } else { NATIVE };
+    // wgpu lists tile shapes only for an adapter. Metal has the same ones on every device.
+    let tile_shapes = || match backend {
+        BackendKind::Metal => {
+            [false, true].map(|sums_floats| TileShape { sides: [8; 3], sums_floats }).into()
+        }
+        _ => vulkan::tile_shapes(device),
+    };
+    describe(about, backend, device.features() & usable, &device.limits(), tile_shapes)
 }
 
 impl Candidate {
     fn new(adapter: &'static wgpu::Adapter, backend: BackendKind, wanted: Features) -> Self {
         let features = (adapter.features() & wanted).difference(vulkan::switched_off(adapter));
-        let mut info = describe(adapter.get_info(), backend, features, &adapter.limits());
-        // wgpu offers Metal's tiles on Intel and AMD too, but not the size of their subgroups.
-        let is_known = backend != BackendKind::Metal || is_apple_silicon(&adapter.get_info());
-        // lavapipe lists its tiles with wider subgroups too, and then crashes on them.
-        let is_sound = info.kind != DeviceKind::Software || info.profile.subgroup_sizes == (8, 8);
-        if is_known && is_sound && features.contains(TILES | Features::SHADER_F16 | Features::SUBGROUP) {
-            info.profile.tile_side = tile_side(adapter);
-            // wgpu turns on the memory model that they need together with cooperative matrices.
-            info.profile.cooperative_vectors = vulkan::has_vectors(adapter);
-        }
+        let mut info =
+            describe(adapter.get_info(), backend, features, &adapter.limits(), || tile_shapes(adapter));
+        // wgpu turns on the memory model that they need together with cooperative matrices.
+        info.profile.cooperative_vectors = info.profile.tile_side.is_some() && vulkan::has_vectors(adapter);
         if backend == BackendKind::Vulkan {
             plan_for_another_api(&mut info.profile, &std::env::var("DREAM_PLAN_FOR").unwrap_or_default());
         }
@@ -136,9 +150,7 @@ impl Candidate {
         let ((device, queue), extensions) =
             opened.map_err(|error| GpuError::NoDevice(format!("{} did not open: {error}", info.name)))?;
         let mut opened = WgpuDevice::new(device, queue, info, extensions).with_handlers();
-        if opened.info.profile.target == Some(Target::Vulkan) {
-            opened.info.profile.cell_order = opened.cell_order()?;
-        }
+        opened.info.profile.cell_order = opened.cell_order()?;
         Ok(opened)
     }
 
@@ -205,17 +217,28 @@ fn is_apple_silicon(about: &wgpu::AdapterInfo) -> bool {
     about.backend == wgpu::Backend::Metal && about.name.starts_with("Apple")
 }
 
-/// Only a shape that the device lists will do: others can give wrong numbers with no error.
-fn tile_side(adapter: &wgpu::Adapter) -> Option<u32> {
+/// A product of `float16` tiles that a subgroup can take.
+#[derive(PartialEq)]
+pub(super) struct TileShape {
+    /// Its rows, columns and terms.
+    pub sides: [u32; 3],
+    /// Or else `float16`s.
+    pub sums_floats: bool,
+}
+
+fn tile_shapes(adapter: &wgpu::Adapter) -> Vec<TileShape> {
     use wgpu::CooperativeScalarType::{F16, F32};
-    let listed = adapter.cooperative_matrix_properties();
-    let has = |side: u32, sum| {
-        listed.iter().any(|shape| {
-            [shape.m_size, shape.n_size, shape.k_size] == [side; 3]
-                && (shape.ab_type, shape.cr_type, shape.saturating_accumulation) == (F16, sum, false)
-        })
-    };
-    [16, 8].into_iter().find(|&side| has(side, F16) && has(side, F32))
+    let listed = adapter.cooperative_matrix_properties().into_iter();
+    listed
+        .filter(|it| it.ab_type == F16 && matches!(it.cr_type, F16 | F32) && !it.saturating_accumulation)
+        .map(|it| TileShape { sides: [it.m_size, it.n_size, it.k_size], sums_floats: it.cr_type == F32 })
+        .collect()
+}
+
+/// Only a shape that the device lists will do: others can give wrong numbers with no error.
+fn tile_side(listed: &[TileShape]) -> Option<u32> {
+    let has = |side, sums_floats| listed.contains(&TileShape { sides: [side; 3], sums_floats });
+    [16, 8].into_iter().find(|&side| has(side, false) && has(side, true))
 }
 
 fn profile(

@@ -11,8 +11,8 @@ mod submit;
 mod transfer;
 mod vulkan;
 
-pub use adapters::USEFUL_FEATURES;
 pub(crate) use adapters::{Candidate, candidates, force_cooperative_path};
+pub use adapters::{TENSOR_FEATURES, USEFUL_FEATURES};
 
 use crate::device::{Backend, Command, Compiled, DeviceInfo, GpuError, Memory, lock};
 use dreamc_ir::{Module, Target};

@@ -2,11 +2,13 @@
 
 use super::{WgpuDevice, allocation};
 use crate::device::{Backend, GpuError, lock};
+use dreamc_ir::Target;
 use dreamc_plan::CellOrder;
 
 impl WgpuDevice {
     pub(super) fn cell_order(&self) -> Result<Option<CellOrder>, GpuError> {
-        let Some(plan) = CellOrder::probe(&self.info.profile) else { return Ok(None) };
+        let profile = Some(&self.info.profile).filter(|profile| profile.target == Some(Target::Vulkan));
+        let Some(plan) = profile.and_then(CellOrder::probe) else { return Ok(None) };
         let mut answers = [0f32; CellOrder::ANSWERS];
         let (pass, memory) = (&plan.passes[0], self.allocate(size_of_val(&answers) as u64)?);
         let translated = dreamc_naga::translate(&plan, pass)?;

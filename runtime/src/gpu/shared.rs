@@ -18,7 +18,10 @@ impl Device {
     /// The application's handlers for errors and for the device's loss stay in place.
     pub fn from_wgpu(device: &wgpu::Device, queue: &wgpu::Queue, exact: bool) -> Self {
         let info = adapters::describe_open(device);
-        Self::new(Box::new(WgpuDevice::new(device.clone(), queue.clone(), info, Default::default())), exact)
+        let mut backend = WgpuDevice::new(device.clone(), queue.clone(), info, Default::default());
+        // Plans can do without the answer, and a device that is at fault will say so at its first use.
+        backend.info.profile.cell_order = backend.cell_order().unwrap_or(None);
+        Self::new(Box::new(backend), exact)
     }
 
     fn on_wgpu(&self) -> Result<&WgpuDevice, GpuError> {
@@ -116,6 +119,7 @@ mod tests {
             function,
             workgroup_size,
             params: vec![],
+            bundles: vec![],
             targets: vec![],
         });
         let launch =

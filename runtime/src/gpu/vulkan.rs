@@ -1,6 +1,7 @@
 //! What wgpu does not reach: feature bits, execution modes, and `VK_NV_cooperative_vector`, which ash lacks too.
 #![allow(unsafe_code)]
 
+use super::adapters::TileShape;
 use ash::vk;
 use dreamc_naga::ExecutionModes;
 use std::ffi::{CStr, c_void};
@@ -117,6 +118,29 @@ fn float_controls(device: &wgpu::Device) -> vk::PhysicalDeviceFloatControlsPrope
         }
     }
     controls
+}
+
+/// For a device that was opened with cooperative matrices. None unless it is a Vulkan device.
+pub(super) fn tile_shapes(device: &wgpu::Device) -> Vec<TileShape> {
+    use vk::ComponentTypeKHR as Component;
+    // SAFETY: the device is only queried.
+    let Some(native) = (unsafe { device.as_hal::<Vulkan>() }) else { return Vec::new() };
+    let instance = native.shared_instance();
+    let extension = ash::khr::cooperative_matrix::Instance::new(instance.entry(), instance.raw_instance());
+    // SAFETY: the physical device is the instance's own, and has the extension.
+    let listed =
+        unsafe { extension.get_physical_device_cooperative_matrix_properties(native.raw_physical_device()) };
+    let suits = |it: &vk::CooperativeMatrixPropertiesKHR| {
+        [it.a_type, it.b_type] == [Component::FLOAT16; 2]
+            && matches!(it.c_type, Component::FLOAT16 | Component::FLOAT32)
+            && (it.result_type, it.scope, it.saturating_accumulation)
+                == (it.c_type, vk::ScopeKHR::SUBGROUP, vk::FALSE)
+    };
+    let shapes = listed.unwrap_or_default().into_iter().filter(suits).map(|it| TileShape {
+        sides: [it.m_size, it.n_size, it.k_size],
+        sums_floats: it.c_type == Component::FLOAT32,
+    });
+    shapes.collect()
 }
 
 /// `features` as the driver fills it in, if it lists the extension that defines that structure.
