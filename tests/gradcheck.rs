@@ -126,3 +126,46 @@ struct Cell(size: float16, id: int);
     let report = gradcheck(source, &[]).success();
     assert!(report.ends_with("1 passed, 0 failed\n"), "{report}");
 }
+
+const NETWORK: &str = "
+struct Network(
+    @coop_shape(2, 16) first: GpuMlpWeights<float>,
+    @coop_shape(16, 16) hidden: [GpuMlpWeights<float>; 2],
+    @coop_shape(16, 1) last: GpuMlpWeights<float>
+);
+@differentiable fun distance(network: Network, at: GpuVec2): float {
+    let values = network.first.apply(GpuCoopVec.from([at.x, at.y]));
+    for (let layer in network.hidden) { values = layer.apply(values.tanh()); }
+    return network.last.apply(values)[0];
+}
+@differentiable fun eikonal(network: Network, @no_diff at: GpuVec2): float {
+    let (frozen, pair) = (GpuDiffPair(network), GpuDiffPair(at));
+    GpuDiff.backward(distance, ref frozen, ref pair, 1.0f);
+    return pair.derivative().dot(pair.derivative()) + distance(GpuDiff.detach(network), at);
+}";
+
+#[test]
+fn layers_alone_and_in_a_network() {
+    let alone = "
+@differentiable fun alone(@coop_shape(3, 2) layer: GpuMlpWeights<float16>, x: GpuCoopVec<float16, 3>): float {
+    return layer.apply(x).sigmoid().sum();
+}";
+    let report = gradcheck(&format!("{alone}{NETWORK}"), &["--points", "2"]).success();
+    assert!(report.starts_with("ok      alone: 22 derivatives at 2 points\n"), "{report}");
+    assert!(report.ends_with("3 passed, 0 failed\n"), "{report}");
+}
+
+/// The custom derivative is that of `x * x` only at 1, and the layer gives it 3 * 0.5 + 2.
+#[test]
+fn a_wrong_derivative_is_named_by_the_weight_of_a_layer() {
+    let source = "
+fun slope(ref x: GpuDiffPair<float>, seed: float): void { x = GpuDiffPair(x.value(), 2.0f * seed); }
+@differentiable @custom_derivative(slope) fun square(x: float): float { return x * x; }
+@differentiable fun f(@coop_shape(1, 1) layers: [GpuMlpWeights<float>; 2], @no_diff x: float): float {
+    return square(layers[1].apply(GpuCoopVec.from([x]))[0]);
+}";
+    assert_snapshot!(findings(gradcheck(
+        source,
+        &["f", "--at", "layers.weights[1][0]=3,layers.biases[1][0]=2,x=0.5"]
+    )));
+}

@@ -2,8 +2,8 @@
 
 use dreamc_autodiff::Differentiator;
 use dreamc_ir::{
-    Builder, Differentiability, Differentiation, Function, FunctionId, Item, Mode, Module, Op, Role, Scalar,
-    Shape, Type, Value,
+    Builder, Differentiability, Differentiation, Function, FunctionId, Item, Mode, Module, Op, Place, Role,
+    Scalar, Shape, Type, Value,
 };
 use rustc_hash::FxHashMap;
 
@@ -11,38 +11,67 @@ pub(crate) fn has_shadow(mode: Mode, ty: Type, role: Role) -> bool {
     role != Role::Constant && (mode == Mode::Forward || !ty.is_float())
 }
 
-/// A function that calls `function`, and has an output for what each place holds afterwards, since it
-/// may be a `ref` parameter. Also gives its roles, and the position of the place for each such output.
-pub(crate) fn with_outputs_for_places(
-    function: &Function,
-    id: FunctionId,
-) -> (Function, Vec<Role>, FxHashMap<usize, usize>) {
-    let mut roles = match &function.differentiability {
-        Differentiability::Marked(derivatives) => derivatives.roles.clone(),
-        _ => Vec::new(),
-    };
-    let mut builder = Builder::new(function.emptied());
-    builder.differentiability = Differentiability::Inferred;
-    let param_like = |builder: &mut Builder, like: Value| {
-        let param = builder.param(function.ty(like));
-        function.value_name(like).into_iter().for_each(|name| builder.suggest_name(param, name.clone()));
-        param
-    };
-    let mut args: Vec<Value> =
-        function.body.params.iter().map(|&like| param_like(&mut builder, like)).collect();
-    let (mut sources, mut copies) = (FxHashMap::default(), Vec::new());
-    for (position, &like) in function.body.params.iter().enumerate() {
-        if let (Some(place), Role::Input) = (function.ty(like).as_place(), roles[position]) {
-            let local = builder.local(place.item, place.len);
-            builder.copy(local, std::mem::replace(&mut args[position], local));
-            copies.push((param_like(&mut builder, like), local));
-            sources.insert(roles.len(), position);
-            roles.push(Role::Output);
+/// A function that calls the subject. It takes each buffer of an array as a parameter of its own. And it has an
+/// output for what each other place holds afterwards, since that may be a `ref` parameter.
+pub(crate) struct Caller {
+    pub function: Function,
+    pub roles: Vec<Role>,
+    /// For each of its parameters, the position of the subject's that it stands for.
+    pub origins: Vec<usize>,
+    /// For each of those outputs, the position of its place.
+    pub sources: FxHashMap<usize, usize>,
+}
+
+impl Caller {
+    pub fn of(function: &Function, id: FunctionId) -> Self {
+        let own_roles = match &function.differentiability {
+            Differentiability::Marked(derivatives) => &derivatives.roles[..],
+            _ => &[],
+        };
+        let mut builder = Builder::new(function.emptied());
+        builder.differentiability = Differentiability::Inferred;
+        let (mut roles, mut origins) = (Vec::new(), Vec::new());
+        let mut param = |builder: &mut Builder, origin: usize, ty: Type, role, suffix: &str| {
+            let param = builder.param(ty);
+            if let Some(name) = function.value_name(function.body.params[origin]) {
+                builder.suggest_name(param, format!("{name}{suffix}").as_str());
+            }
+            roles.push(role);
+            origins.push(origin);
+            param
+        };
+        let (mut args, mut copies) = (Vec::new(), Vec::new());
+        for (origin, (ty, &role)) in function.param_types().zip(own_roles).enumerate() {
+            args.push(match ty.as_place() {
+                Some(Place { item: item @ Item::Buffer(_), len }) => {
+                    let array = builder.local(item, len);
+                    for cell in 0..len as i32 {
+                        let buffer = param(&mut builder, origin, item.into(), role, &format!("[{cell}]"));
+                        let cell = builder.i32(cell);
+                        builder.store(array, cell, buffer);
+                    }
+                    array
+                }
+                Some(place) if role == Role::Input => {
+                    let local = builder.local(place.item, place.len);
+                    copies.push((origin, builder.body.params.len(), local));
+                    let given = param(&mut builder, origin, ty, role, "");
+                    builder.copy(local, given);
+                    local
+                }
+                _ => param(&mut builder, origin, ty, role, ""),
+            });
         }
+        let results = builder.emit(Op::Call(id), &args, &function.result_types().collect::<Vec<_>>());
+        let mut sources = FxHashMap::default();
+        for (origin, source, local) in copies {
+            sources.insert(builder.body.params.len(), source);
+            let ty = builder.ty(local);
+            let output = param(&mut builder, origin, ty, Role::Output, "");
+            builder.copy(output, local);
+        }
+        Self { function: builder.finish(results.to_vec()), roles, origins, sources }
     }
-    let results = builder.emit(Op::Call(id), &args, &function.result_types().collect::<Vec<_>>());
-    copies.into_iter().for_each(|(output, local)| builder.copy(output, local));
-    (builder.finish(results.to_vec()), roles, sources)
 }
 
 /// A function that is one `Op::Differentiate`, with its operands and results.

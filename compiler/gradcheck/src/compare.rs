@@ -4,7 +4,6 @@ use crate::interpreter::{Detached, Machine};
 use crate::points::Sampler;
 use crate::report::{Finding, Report, Verdict};
 use crate::subject::Subject;
-use dreamc_ir::Role;
 
 /// A function with more inputs or outputs is checked on a new sample of them at each point.
 const MAX_INPUTS: usize = 48;
@@ -55,15 +54,15 @@ pub(crate) fn at_point(
     machine.limit = (machine.operations - before).max(100).saturating_mul(DERIVATIVE_COST);
     let is_output = |&k: &usize| subject.outputs[k].after.is_none_or(|cell| point[cell] != values[k]);
     let outputs = sampler.some_of((0..values.len()).filter(is_output).collect(), MAX_OUTPUTS);
-    let all_inputs: Vec<usize> = (0..point.len()).filter(|&k| subject.cells[k].role == Role::Input).collect();
+    let all_inputs = subject.inputs();
     let mut rows = Vec::new();
     for &output in &outputs {
         let row = subject.row(machine, point, output, sampler.seed())?;
-        let sizes = all_inputs.iter().map(|&k| row[k].abs()).filter(|size| size.is_finite());
+        let sizes = all_inputs.iter().flatten().map(|&k| row[k].abs()).filter(|size| size.is_finite());
         rows.push((sizes.fold(0.0, f64::max), row));
     }
     let (tolerance, rounding) = if subject.has_halves { HALF } else { SINGLE };
-    for input in sampler.some_of(all_inputs, MAX_INPUTS) {
+    for input in sampler.some_of_each(all_inputs, MAX_INPUTS) {
         let column = subject.column(machine, point, input, sampler.seed())?;
         let mut moved = |step: f64| {
             let mut near = point.to_vec();

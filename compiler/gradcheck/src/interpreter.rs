@@ -4,7 +4,7 @@ use crate::memory::{Datum, Table, View};
 use dreamc_ir::{
     AtomicOp, Binary, Compare, Constant, Function, FunctionId, GlobalId, Inst, Module, Op, Region,
 };
-use dreamc_ir::{Scalar, Unary, Value};
+use dreamc_ir::{LayerOp, LayerShape, Scalar, Unary, Value};
 use rustc_hash::FxHashMap;
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -110,7 +110,7 @@ impl Run<'_, '_> {
         self.spend(1 + region.insts.len() as u64)?;
         frame.set(&region.params, args);
         for inst in &region.insts {
-            if inst.regions.is_empty() && !inst.op.is_call() {
+            if inst.regions.is_empty() && !inst.op.is_call() && !matches!(inst.op, Op::Layer(..)) {
                 let result = self.operation(frame, inst)?;
                 frame.set(&inst.results, [result]);
             } else {
@@ -142,6 +142,10 @@ impl Run<'_, '_> {
                 }
                 Ok(data)
             }
+            Op::Layer(op, shape) => {
+                let vectors: Vec<f64> = data[2..].iter().flat_map(Datum::numbers).collect();
+                Ok(self.layer(op, shape, &data[..2], &vectors)?.into_iter().map(Datum::float).collect())
+            }
             Op::Call(callee) => self.call(callee, data),
             Op::CallIndirect => {
                 let address = (data.remove(0).constant().bits as u32).wrapping_sub(1);
@@ -149,6 +153,48 @@ impl Run<'_, '_> {
             }
             _ => Err("it panics, or calls a part of the library that only a running program has".to_owned()),
         }
+    }
+
+    /// A layer that is made up for a check is not packed, so that each of its numbers lies where its gradient does.
+    fn layer(
+        &mut self,
+        op: LayerOp,
+        shape: LayerShape,
+        buffers: &[Datum],
+        vectors: &[f64],
+    ) -> Outcome<Vec<f64>> {
+        let (inputs, outputs) = (shape.inputs as usize, shape.outputs as usize);
+        self.spend((inputs * outputs) as u64)?;
+        let [weights, biases] = [0, 1].map(|k| match &buffers[k] {
+            Datum::Table(table) => table.leaf(0, 0),
+            _ => None,
+        });
+        let is_packed =
+            matches!(&buffers[0], Datum::Table(table) if table.len == shape.packed_len() as usize);
+        let mut results = vec![0.0; if op == LayerOp::Transposed { inputs } else { outputs }];
+        for row in 0..outputs {
+            // The bias is the weight of one more input, which is 1.
+            for column in 0..=inputs {
+                let (buffer, cell) =
+                    if column < inputs { (&weights, row * inputs + column) } else { (&biases, row) };
+                let cell = if is_packed { shape.index(row as u32, column as u32) as usize } else { cell };
+                let Some(held) = self.load(buffer.as_ref(), cell as i64) else { continue };
+                let weight = held.constant().as_float().unwrap_or(f64::NAN);
+                let input = |start: usize| if column < inputs { vectors[start + column] } else { 1.0 };
+                match op {
+                    LayerOp::Apply => results[row] += weight * input(0),
+                    LayerOp::Transposed => results[column] += weight * vectors[row],
+                    LayerOp::Accumulate => {
+                        self.store(
+                            buffer.as_ref(),
+                            cell as i64,
+                            Datum::float(weight + vectors[row] * input(outputs)),
+                        );
+                    }
+                }
+            }
+        }
+        Ok(results)
     }
 
     fn detach(&mut self, datum: Datum) -> Datum {

@@ -37,7 +37,7 @@ impl Sampler {
         self.points += 1;
         let value = |cell: &crate::subject::Cell| match cell.scalar {
             _ if cell.role == Role::Output => 0.0,
-            scalar if scalar.is_float() => self.between(range),
+            scalar if scalar.is_float() => self.between((range.0 * cell.scale, range.1 * cell.scale)),
             Scalar::Bool => self.below(2) as f64,
             _ => self.below(INTEGERS) as f64,
         };
@@ -47,6 +47,14 @@ impl Sampler {
     /// A derivative to feed in. It is never 1, which would hide a custom derivative that ignores it.
     pub fn seed(&mut self) -> f64 {
         self.between((0.4, 0.9)) * if self.below(2) == 0 { 1.0 } else { -1.0 }
+    }
+
+    /// At most `count` of the items of `groups`, with a like share for each group, however small.
+    pub fn some_of_each(&mut self, groups: Vec<Vec<usize>>, count: usize) -> Vec<usize> {
+        let all_fit = groups.iter().map(Vec::len).sum::<usize>() <= count;
+        let share = if all_fit { count } else { count.div_ceil(groups.len()) };
+        let items = groups.into_iter().flat_map(|group| self.some_of(group, share)).collect();
+        self.some_of(items, count)
     }
 
     /// At most `count` of `items`, in their order.

@@ -1,16 +1,17 @@
 //! One function, seen as a map from a list of numbers to a list of numbers.
 
-use crate::callers::{expand, has_shadow, request, with_outputs_for_places};
+use crate::callers::{Caller, expand, has_shadow, request};
 use crate::interpreter::{Detached, Machine};
 use crate::memory::{Datum, Table, View};
 use dreamc_ir::{
-    Constant, Differentiation, Function, FunctionId, Item, Mode, Module, Role, Scalar, Shape, Type, any_inst,
+    Constant, Differentiation, Function, FunctionId, Item, LayerShape, Mode, Module, Role, Scalar, Shape,
+    Type, any_inst,
 };
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 use std::rc::Rc;
 
-/// How many elements a buffer parameter is given.
+/// How many elements a buffer parameter is given, unless it is part of a layer.
 const BUFFER_LENGTH: usize = 12;
 /// How many numbers of a point a report shows.
 const SHOWN: usize = 12;
@@ -20,13 +21,16 @@ pub(crate) struct Cell {
     pub name: String,
     pub scalar: Scalar,
     pub role: Role,
+    /// What its seeded values are multiplied by.
+    pub scale: f64,
 }
 
 struct Parameter {
     ty: Type,
     role: Role,
     cells: Range<usize>,
-    /// For a buffer: the cells of each leaf in one element.
+    /// For a buffer: its elements, and the cells of each leaf in one of them.
+    length: usize,
     leaves: Vec<u32>,
 }
 
@@ -53,7 +57,7 @@ pub(crate) struct Subject {
 impl Subject {
     /// An error says why the function cannot be checked.
     pub fn new(module: &mut Module, id: FunctionId) -> Result<Self, String> {
-        let (function, roles, sources) = with_outputs_for_places(&module.functions[id], id);
+        let Caller { function, roles, origins, sources } = Caller::of(&module.functions[id], id);
         let results: Vec<Type> = function.result_types().collect();
         let floats = results.iter().filter(|ty| ty.is_float()).count();
         let name =
@@ -64,7 +68,9 @@ impl Subject {
             let name =
                 function.value_name(value).map_or(format!("parameter {}", position + 1), |it| it.to_string());
             let start = cells.len();
-            let leaves = spread(module, &name, function.ty(value), role, &mut cells)?;
+            let (length, scale) = length_and_scale(module, id, origins[position]);
+            let leaves = spread(module, &name, (function.ty(value), length), role, &mut cells)?;
+            cells[start..].iter_mut().for_each(|cell| cell.scale = scale);
             if role == Role::Output {
                 let source = sources.get(&position).map(|&source| parameters[source].cells.start);
                 outputs.extend(cells[start..].iter().enumerate().map(|(k, cell)| Output {
@@ -72,7 +78,13 @@ impl Subject {
                     after: source.map(|source| source + k),
                 }));
             }
-            parameters.push(Parameter { ty: function.ty(value), role, cells: start..cells.len(), leaves });
+            parameters.push(Parameter {
+                ty: function.ty(value),
+                role,
+                cells: start..cells.len(),
+                length,
+                leaves,
+            });
         }
         if outputs.is_empty() || cells.iter().all(|cell| cell.role != Role::Input) {
             return Err("it has no float parameter or no float result".to_owned());
@@ -86,6 +98,13 @@ impl Subject {
             expand(module, module.initializer.into_iter().chain([primal, forward, backward]).collect())?;
         let has_halves = module.reachable([primal]).into_iter().any(|id| has_halves(&module.functions[id]));
         Ok(Self { cells, outputs, has_halves, expanded, parameters, results, primal, forward, backward })
+    }
+
+    /// The cells that have derivatives, by parameter.
+    pub fn inputs(&self) -> Vec<Vec<usize>> {
+        let varied =
+            |it: &Parameter| Vec::from_iter(it.cells.clone().filter(|&k| self.cells[k].role == Role::Input));
+        self.parameters.iter().map(varied).filter(|cells| !cells.is_empty()).collect()
     }
 
     pub fn show_point(&self, point: &[f64]) -> String {
@@ -110,10 +129,10 @@ impl Subject {
             Type::Item(Item::Scalar(_)) => data.next().unwrap_or_default(),
             Type::Item(_) => {
                 let column = |&cells: &u32| {
-                    (View::new(data.by_ref().take(BUFFER_LENGTH * cells as usize).collect()), cells)
+                    (View::new(data.by_ref().take(parameter.length * cells as usize).collect()), cells)
                 };
                 Datum::Table(Rc::new(Table {
-                    len: BUFFER_LENGTH,
+                    len: parameter.length,
                     columns: parameter.leaves.iter().map(column).collect(),
                 }))
             }
@@ -196,18 +215,32 @@ impl Subject {
     }
 }
 
+/// For a parameter of `function` that is a buffer. A layer's weights are a plain row for each output, and are made
+/// smaller the more inputs it has, so that values keep their size from layer to layer.
+fn length_and_scale(module: &Module, function: FunctionId, position: usize) -> (usize, f64) {
+    let mut layers = module.layers.iter().filter(|layer| layer.function == function);
+    let Some(layer) = layers.find(|layer| (layer.position..layer.position + 2).contains(&position)) else {
+        return (BUFFER_LENGTH, 1.0);
+    };
+    let LayerShape { inputs, outputs, .. } = layer.shape;
+    match position == layer.position {
+        true => ((inputs * outputs) as usize, f64::from(inputs).sqrt().recip()),
+        false => (outputs as usize, 1.0),
+    }
+}
+
 /// Adds the cells of one parameter. For a buffer, gives how many each leaf has in one element.
 fn spread(
     module: &Module,
     name: &str,
-    ty: Type,
+    (ty, length): (Type, usize),
     role: Role,
     cells: &mut Vec<Cell>,
 ) -> Result<Vec<u32>, String> {
     let mut add = |name: String, scalar: Scalar, len: u32| {
         let role = if scalar.is_float() { role } else { Role::Constant };
         let name = |k| if len == 1 { name.clone() } else { format!("{name}[{k}]") };
-        cells.extend((0..len).map(|k| Cell { name: name(k), scalar, role }));
+        cells.extend((0..len).map(|k| Cell { name: name(k), scalar, role, scale: 1.0 }));
     };
     match (ty, ty.item()) {
         (_, Item::Scalar(scalar)) => add(name.to_owned(), scalar, ty.as_place().map_or(1, |place| place.len)),
@@ -215,7 +248,7 @@ fn spread(
             let (leaves, mut paths) = (module.shape(element).leaves(), Vec::new());
             leaf_paths(module.shape(element), "", &mut paths);
             for (leaf, path) in leaves.iter().zip(paths) {
-                (0..BUFFER_LENGTH).for_each(|k| add(format!("{name}[{k}]{path}"), leaf.scalar, leaf.cells()));
+                (0..length).for_each(|k| add(format!("{name}[{k}]{path}"), leaf.scalar, leaf.cells()));
             }
             return Ok(leaves.iter().map(|leaf| leaf.cells()).collect());
         }
