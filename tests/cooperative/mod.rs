@@ -106,3 +106,15 @@ fn tiles_of_random_shapes() {
     });
     compare_with_doubles(include_str!("tiles.dream"), &calls, &PATHS);
 }
+
+/// The seeds and tangents lie far outside the range of `float16`.
+#[test]
+fn derivatives_of_tiles_of_random_shapes() {
+    let mut size = sizes();
+    let calls = [(3, "1e-12d, 1e9d"), (1, "1e20d, 1e-25d")].map(|(steps, sizes)| {
+        let [rows, inner, columns] = [(); 3].map(|()| 8 * size(1, 2));
+        format!("compare<{rows}, {inner}, {columns}>(device, {steps}, {sizes}).await?;")
+    });
+    let paths = if runs_large_cases() { &PATHS[..] } else { &[PATHS[0], PATHS[4]] };
+    compare_with_doubles(include_str!("tile_derivatives.dream"), &calls, paths);
+}

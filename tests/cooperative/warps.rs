@@ -64,3 +64,15 @@ fn the_librarys_product_reads_its_factors_in_place() {
 fn is_gathered(line: &str) -> bool {
     line.contains("load_shared_half_tile") && line.contains("tile_cells")
 }
+
+#[test]
+fn derivatives_of_tiles_use_tensor_cores() {
+    let call = "compare<8, 32, 24>(device, 2, 1.0d, 1.0d).await?;";
+    let programs = [
+        &include_str!("tile_derivatives.dream").replace("// CALLS", call),
+        include_str!("programs/tile_chain.dream"),
+    ];
+    for source in programs.into_iter().flat_map(|program| compiled(program, 90, |_| true)) {
+        assert!(source.contains("dream::float_tile_multiply_add("), "{source}");
+    }
+}

@@ -1,69 +1,8 @@
-//! The rules of layers and tiles. Each operation is linear in each of its operands, so its forward
-//! rule is the operation itself, and only the transposes need stating.
+//! The rules of layers. Each operation is linear in each of its operands, so its forward rule is the
+//! operation itself, and only the transposes need stating.
 
-use crate::linear::{derivative_type, widen};
-use dreamc_ir::{Builder, Inst, LayerOp, LayerShape, Op, Tile, TileOp, Value, Values};
-
-fn tile_of(builder: &Builder, value: Value) -> Tile {
-    builder.ty(value).as_tile().expect("a tile")
-}
-
-fn product(builder: &mut Builder, left: Value, right: Value) -> Value {
-    let ty = Tile { columns: tile_of(builder, right).columns, ..tile_of(builder, left) };
-    let zero = builder.zero(ty);
-    builder.value(Op::Tile(TileOp::MultiplyAdd), &[left, right, zero], ty)
-}
-
-fn transposed(builder: &mut Builder, tile: Value) -> Value {
-    builder.value(Op::Tile(TileOp::Transpose), &[tile], tile_of(builder, tile).transposed())
-}
-
-/// The change in the result of tile arithmetic, from a change in one operand.
-pub(crate) fn tile_forward(
-    builder: &mut Builder,
-    op: TileOp,
-    inst: &Inst,
-    position: usize,
-    change: Value,
-) -> Value {
-    let mut args: Values = inst.args.iter().map(|&arg| widen(builder, arg)).collect();
-    args[position] = change;
-    match (op, position) {
-        (TileOp::MultiplyAdd, 0 | 1) => product(builder, args[0], args[1]),
-        (TileOp::MultiplyAdd | TileOp::Add | TileOp::Convert, _) => change,
-        _ => builder.value(Op::Tile(op), &args, derivative_type(builder, inst.results[0])),
-    }
-}
-
-/// The transpose of [`tile_forward`].
-pub(crate) fn tile_backward(
-    builder: &mut Builder,
-    op: TileOp,
-    inst: &Inst,
-    position: usize,
-    adjoint: Value,
-) -> Value {
-    let ty = derivative_type(builder, inst.args[position]);
-    let other = |builder: &mut Builder| widen(builder, inst.args[1 - position]);
-    match (op, position) {
-        (TileOp::MultiplyAdd, 0 | 1) => {
-            let other = other(builder);
-            let other = transposed(builder, other);
-            if position == 0 { product(builder, adjoint, other) } else { product(builder, other, adjoint) }
-        }
-        (TileOp::Transpose, _) => transposed(builder, adjoint),
-        (TileOp::Scale, 0) => {
-            let factor = other(builder);
-            builder.value(Op::Tile(TileOp::Scale), &[adjoint, factor], ty)
-        }
-        (TileOp::Scale | TileOp::Dot, _) => {
-            let op = if op == TileOp::Scale { TileOp::Dot } else { TileOp::Scale };
-            let tile = other(builder);
-            builder.value(Op::Tile(op), &[tile, adjoint], ty)
-        }
-        _ => adjoint,
-    }
-}
+use crate::linear::widen;
+use dreamc_ir::{Builder, Inst, LayerOp, LayerShape, Op, Value};
 
 /// An `Apply` or `Transposed`, with the shadows of those of its two buffers that are active.
 pub(crate) struct Layer<'a> {

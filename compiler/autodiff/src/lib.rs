@@ -24,6 +24,7 @@ mod prepare;
 mod report;
 mod rules;
 mod subject;
+mod tiles;
 
 pub use check::check;
 pub use derive::Differentiator;

@@ -1,8 +1,8 @@
 //! The forward rule of each primitive, and how to apply it in either direction.
 
-use crate::cooperative::{tile_backward, tile_forward};
 use crate::linear::{convert, derivative_type, widen};
 use crate::norm;
+use crate::tiles::{tile_backward, tile_forward};
 use dreamc_ir::{Binary, Builder, Compare, Function, Inst, Op, Scalar, Substitution, Unary, Value};
 use std::f64::consts::{FRAC_2_SQRT_PI, LN_2, LOG2_E, LOG10_E};
 

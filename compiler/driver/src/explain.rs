@@ -4,7 +4,7 @@
 use crate::Compilation;
 use dreamc_autodiff::{Kept, LoopReport, Report, Strategy};
 use dreamc_diagnostics::{Sources, Span};
-use dreamc_ir::{LayerOp, Module, Op, Shader, any_inst};
+use dreamc_ir::{LayerOp, Module, Op, Shader, TileOp, any_inst};
 use dreamc_plan::{Choice, Contract, Path, Profile, Variant};
 use std::collections::BTreeMap;
 
@@ -130,6 +130,7 @@ fn explain_paths(sources: &Sources, module: &Module, shader: &Shader, profile: &
                 };
                 format!("{part} from {} to {} values", shape.inputs, shape.outputs)
             }
+            Op::Tile(TileOp::ScaledProduct) => "the derivative of the tile product".to_owned(),
             _ => "the tile product".to_owned(),
         };
         let how = match path {

@@ -138,6 +138,9 @@ pub enum TileOp {
     AddTo(Order),
     /// `(left, right, sum) -> left * right + sum`, of the sum's type.
     MultiplyAdd,
+    /// `(left, right) -> left * right`, as F32s: the derivative of a product of F16s. A device may round an F32
+    /// operand to F16s, once it has scaled the whole of it by a power of two that suits its largest cell.
+    ScaledProduct,
     /// `(tile, tile) -> tile`.
     Add,
     /// `(tile, factor) -> tile`, with a factor of the tile's scalar type.
@@ -226,6 +229,12 @@ impl TileOp {
                     && left.scalar == right.scalar
                     && sides(sum.as_tile()?) == (left.rows, right.columns)
                     && sum == result
+            }
+            (Self::ScaledProduct, [left, right], [result]) => {
+                let (left, right, result) = (left.as_tile()?, right.as_tile()?, result.as_tile()?);
+                left.columns == right.rows
+                    && sides(result) == (left.rows, right.columns)
+                    && result.scalar == Scalar::F32
             }
             (Self::Add, [x, y], [result]) => x.as_tile().is_some() && x == y && x == result,
             (Self::Scale, [x, factor], [result]) => *factor == x.as_tile()?.scalar.into() && x == result,

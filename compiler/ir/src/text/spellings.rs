@@ -33,7 +33,7 @@ enums! {
     SubgroupOp { Add, Min, Max, PrefixAdd, All, Any, Ballot, Shuffle, BroadcastFirst }
 
     LayerOp { Apply, Transposed, Accumulate }
-    TileOp { Load(order), Store(order), AddTo(order), MultiplyAdd, Add, Scale, Convert, Transpose, Dot }
+    TileOp { Load(order), Store(order), AddTo(order), MultiplyAdd, ScaledProduct, Add, Scale, Convert, Transpose, Dot }
     TileRole { Left, Right, Sum }
     Order { RowMajor, ColumnMajor }
     VectorOp { Pack, Unpack, Lanewise(op), Tanh, Load, Store, Product { matrix_offset, bias_offset } }

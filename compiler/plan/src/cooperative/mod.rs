@@ -148,7 +148,9 @@ fn lower_tiles(
             if let Op::Tile(op) = inst.op {
                 let mut scalars = inst.args.iter().filter(|&&arg| function.ty(arg).as_scalar().is_some());
                 differs |= scalars.any(|&arg| !uniformity.is_uniform(arg));
-                operations.extend((op == TileOp::MultiplyAdd).then_some(inst.span));
+                operations.extend(
+                    matches!(op, TileOp::MultiplyAdd | TileOp::ScaledProduct).then_some((op, inst.span)),
+                );
             }
         });
         differs
@@ -170,11 +172,7 @@ fn lower_tiles(
             Path::Ordinary
         }
     };
-    context.choices.extend(operations.into_iter().map(|span| Choice {
-        op: Op::Tile(TileOp::MultiplyAdd),
-        span,
-        path,
-    }));
+    context.choices.extend(operations.into_iter().map(|(op, span)| Choice { op: Op::Tile(op), span, path }));
     shared.into_values().map(|operand| (operand.array, operand.fold)).collect()
 }
 

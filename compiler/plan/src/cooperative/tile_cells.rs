@@ -162,9 +162,10 @@ impl Cells {
                 let address = b.word(args[0], element);
                 b.read(address, tile.scalar)
             }
-            Op::Tile(TileOp::MultiplyAdd) => {
+            Op::Tile(TileOp::MultiplyAdd | TileOp::ScaledProduct) => {
                 let terms = tile_of(b, args[0]).map_or(0, |left| left.columns);
-                let (count, initial) = (b.i32(terms.into()), self.wide_cell(b, args[2], cell));
+                let initial = args.get(2).map(|&sum| self.wide_cell(b, sum, cell));
+                let (count, initial) = (b.i32(terms.into()), initial.unwrap_or_else(|| b.zero(Scalar::F32)));
                 b.repeat(count, &[initial], |b, term, sum| {
                     let cells = [at(b, row, terms, term), at(b, term, tile.columns, column)];
                     let [left, right] = [0, 1].map(|k| self.wide_cell(b, args[k], cells[k]));

@@ -3,6 +3,10 @@
 //! Hardware checks no bounds and needs aligned rows, and cannot change a tile's role. Whatever
 //! it cannot do goes cell by cell, through a square of workgroup memory for each subgroup.
 
+mod arrays;
+mod derivatives;
+mod square;
+
 use super::alignment::Alignment;
 use super::tile_cells::{element_of, is_kept};
 use super::warpgroups::Shared;
@@ -10,10 +14,10 @@ use crate::dialect::Dialect;
 use crate::emit::{Emit, any_inst};
 use crate::kernel::{Context, Kernel};
 use crate::legalize::simdgroup_bytes;
-use dreamc_ir::{
-    Barrier, Builder, Builtin, Inst, Item, Op, Order, Scalar, Shader, Tile, TileOp, TileRole, Value, walk,
-};
+use derivatives::Factors;
+use dreamc_ir::{Builder, Builtin, Inst, Op, Order, Scalar, Shader, Tile, TileOp, TileRole, Value, walk};
 use rustc_hash::{FxHashMap, FxHashSet};
+use square::{Part, Square};
 
 /// What rows must be aligned to.
 const ALIGNMENT_BYTES: u32 = 16;
@@ -24,6 +28,8 @@ pub(super) struct Hardware {
     side: u32,
     /// The most that a workgroup can have.
     subgroups: u32,
+    /// Whether each needs a second square of F32s, for a `Dot`.
+    has_dots: bool,
     /// The workgroup memory that is left.
     pub spare_bytes: u64,
 }
@@ -35,7 +41,11 @@ impl Hardware {
         let threads: u32 = shader.workgroup_size.iter().product();
         let body = b.insts().clone();
         let mut atomic = FxHashSet::default();
-        walk(&body, &mut |inst| atomic.extend(matches!(inst.op, Op::Atomic { .. }).then(|| inst.args[0])));
+        walk(&body, &mut |inst| {
+            atomic.extend(
+                matches!(inst.op, Op::Atomic { .. } | Op::Tile(TileOp::AddTo(_))).then(|| inst.args[0]),
+            )
+        });
         let lacking = any_inst(&body, |inst| match inst.op {
             Op::Tile(TileOp::MultiplyAdd) => {
                 b.ty(inst.args[0]).as_tile().is_some_and(|left| left.scalar != Scalar::F16)
@@ -43,27 +53,30 @@ impl Hardware {
             Op::Tile(TileOp::Load(_) | TileOp::Store(_)) => {
                 atomic.contains(&inst.args[0]) || b.constant(inst.args[0]).is_some()
             }
-            Op::Tile(TileOp::AddTo(_) | TileOp::Transpose | TileOp::Dot) => true,
-            Op::Local => matches!(b.ty(inst.results[0]).item(), Item::Tile(_)),
+            Op::Local => arrays::is_too_long(b, inst, side),
             _ => false,
         });
-        let adds = any_inst(&body, |inst| matches!(inst.op, Op::Tile(TileOp::Add | TileOp::Scale)));
+        let adds = any_inst(&body, |inst| {
+            matches!(inst.op, Op::Tile(TileOp::Add | TileOp::Scale | TileOp::ScaledProduct))
+        });
+        let has_dots = any_inst(&body, |inst| inst.op == Op::Tile(TileOp::Dot));
         let to_add: u64 = SCALARS
             .map(|scalar| u64::from(adds) * simdgroup_bytes(context.profile, threads, scalar))
             .iter()
             .sum();
-        let hardware = Self { side, subgroups: threads / least, spare_bytes: 0 };
+        let hardware = Self { side, subgroups: threads / least, has_dots, spare_bytes: 0 };
         let taken = context.workgroup_bytes(b, &body) + hardware.bytes() + to_add;
         let spare_bytes = context.profile.limits.workgroup_bytes.checked_sub(taken)?;
         (!lacking && threads.is_multiple_of(most)).then_some(Self { spare_bytes, ..hardware })
     }
 
-    fn cells(self) -> u32 {
-        self.subgroups * self.side * self.side
+    fn cells(self, scalar: Scalar) -> u32 {
+        let squares = if self.has_dots && scalar == Scalar::F32 { 2 } else { 1 };
+        squares * self.subgroups * self.side * self.side
     }
 
     fn bytes(self) -> u64 {
-        SCALARS.iter().map(|scalar| u64::from(self.cells() * scalar.bytes())).sum()
+        SCALARS.iter().map(|&scalar| u64::from(self.cells(scalar) * scalar.bytes())).sum()
     }
 }
 
@@ -74,10 +87,12 @@ pub(super) fn lower(
     per_subgroup: bool,
     shared: &FxHashMap<Value, Shared>,
 ) {
+    arrays::remove(&mut kernel.b);
     let insts = std::mem::take(kernel.b.insts());
     let b = &mut kernel.b;
     let squares = SCALARS.map(|scalar| {
-        let square = b.value(Op::WorkgroupArray { len: hardware.cells() }, &[], context.buffer_of(scalar));
+        let square =
+            b.value(Op::WorkgroupArray { len: hardware.cells(scalar) }, &[], context.buffer_of(scalar));
         b.suggest_name(square, "tile_cells");
         square
     });
@@ -92,7 +107,9 @@ pub(super) fn lower(
     let square = Square { arrays: squares, start: b.mul(subgroup, side * side), side, lane, lanes };
     let roles = roles(b, &insts);
     let (alignment, dialect) = (Alignment::of(b, &insts), context.profile.dialect());
-    Grids { square, roles, shared, alignment, dialect, grids: FxHashMap::default(), writes, per_subgroup }
+    let second_square = Square { start: b.add(square.start, hardware.cells(Scalar::F16)), ..square };
+    let (factors, grids) = (Factors::of(&insts), FxHashMap::default());
+    Grids { square, second_square, roles, shared, alignment, dialect, grids, factors, writes, per_subgroup }
         .insts(b, insts);
 }
 
@@ -145,95 +162,18 @@ fn roles(b: &Builder, insts: &[Inst]) -> FxHashMap<Value, TileRole> {
     roles
 }
 
-/// One tile of a grid.
-#[derive(Clone, Copy)]
-struct Part {
-    /// Its first row and column in the whole, and how many of each are not padding.
-    corner: [u32; 2],
-    size: [u32; 2],
-}
-
-/// A subgroup's square of workgroup memory, for each of [`SCALARS`].
-#[derive(Clone, Copy)]
-struct Square {
-    arrays: [Value; 2],
-    start: Value,
-    side: u32,
-    lane: Value,
-    lanes: Value,
-}
-
-impl Square {
-    fn memory(self, b: &mut Builder, scalar: Scalar) -> [Value; 3] {
-        [self.arrays[usize::from(scalar == Scalar::F32)], self.start, b.i32(self.side as i32)]
-    }
-
-    fn address(self, b: &mut Builder, scalar: Scalar, position: [Value; 2]) -> crate::emit::Address {
-        let memory = self.memory(b, scalar);
-        let element = element_of(b, &memory, Order::RowMajor, position);
-        b.word(memory[0], element)
-    }
-
-    /// Shares the cells among the lanes. `body` takes a cell's position.
-    fn for_cells(self, b: &mut Builder, body: impl FnOnce(&mut Builder, [Value; 2])) {
-        b.emit(Op::Barrier(Barrier::Subgroup), &[], &[]);
-        let has_cell = b.less(self.lane, self.side * self.side);
-        b.when(has_cell, |b| {
-            b.do_while(&[self.lane], |b, cell| {
-                let (row, column) = b.split(cell[0], self.side);
-                body(b, [row, column]);
-                let next = b.add(cell[0], self.lanes);
-                (b.less(next, self.side * self.side), vec![next])
-            });
-        });
-        b.emit(Op::Barrier(Barrier::Subgroup), &[], &[]);
-    }
-
-    /// A tile whose cells `compute` gives, with zeros for padding.
-    fn gather(
-        self,
-        b: &mut Builder,
-        part: Part,
-        ty: Tile,
-        compute: impl FnOnce(&mut Builder, [Value; 2]) -> Value,
-    ) -> Value {
-        self.for_cells(b, |b, position| {
-            let size = part.size.map(|len| b.i32(len as i32));
-            let is_real = is_kept(b, &size, position);
-            let real = |b: &mut Builder| {
-                let value = compute(b, position);
-                vec![b.convert(value, ty.scalar)]
-            };
-            let value = b.if_else(is_real, real, |b| vec![b.zero(ty.scalar)])[0];
-            let at = self.address(b, ty.scalar, position);
-            b.write(at, value);
-        });
-        let memory = self.memory(b, ty.scalar);
-        let tile = b.value(Op::Tile(TileOp::Load(Order::RowMajor)), &memory, ty);
-        b.emit(Op::Barrier(Barrier::Subgroup), &[], &[]);
-        tile
-    }
-
-    fn put(self, b: &mut Builder, scalar: Scalar, tile: Value) {
-        let [array, start, stride] = self.memory(b, scalar);
-        b.emit(Op::Tile(TileOp::Store(Order::RowMajor)), &[array, start, stride, tile], &[]);
-    }
-
-    fn get(self, b: &mut Builder, scalar: Scalar, position: [Value; 2]) -> Value {
-        let at = self.address(b, scalar, position);
-        b.read(at, scalar)
-    }
-}
-
 struct Grids<'a> {
     /// The right operands that products load themselves.
     shared: &'a FxHashMap<Value, Shared>,
     square: Square,
+    /// Only for F32s, and only if the shader has a `Dot`.
+    second_square: Square,
     roles: FxHashMap<Value, TileRole>,
     alignment: Alignment,
     dialect: Dialect,
     /// Row by row.
     grids: FxHashMap<Value, Vec<Value>>,
+    factors: Factors,
     writes: Value,
     per_subgroup: bool,
 }
@@ -272,32 +212,41 @@ impl Grids<'_> {
         let tile = b.ty(value).as_tile().expect("a tile");
         let parts = self.parts(tile);
         let Some(grid) = self.grids.get(&value) else { return vec![b.zero(ty); parts.len()] };
-        let recast = grid.iter().zip(parts).map(|(&held, part)| {
-            if b.ty(held) == ty.into() {
-                return held;
-            }
-            if self.converts(b.ty(held).as_tile().expect("a tile"), ty) {
-                return b.value(Op::Tile(TileOp::Convert), &[held], ty);
-            }
-            self.square.put(b, tile.scalar, held);
-            self.square.gather(b, part, ty, |b, position| self.square.get(b, tile.scalar, position))
-        });
-        recast.collect()
+        grid.iter().zip(parts).map(|(&held, part)| self.recast(b, held, part, ty)).collect()
+    }
+
+    fn recast(&self, b: &mut Builder, held: Value, part: Part, ty: Tile) -> Value {
+        let from = b.ty(held).as_tile().expect("a tile");
+        if from == ty {
+            return held;
+        }
+        if self.converts(from, ty) {
+            return b.value(Op::Tile(TileOp::Convert), &[held], ty);
+        }
+        self.square.put(b, from.scalar, held);
+        self.square.gather(b, part, ty, |b, position| self.square.get(b, from.scalar, position))
     }
 
     fn insts(&mut self, b: &mut Builder, insts: Vec<Inst>) {
         for inst in insts {
             b.span = inst.span;
-            match (&inst.op, inst.results.first()) {
-                (&Op::Tile(TileOp::Store(order)), _) => self.store(b, &inst.args, order),
+            let (op, args, results) = (inst.op.clone(), inst.args.clone(), inst.results.clone());
+            match (&op, results.first()) {
+                (&Op::Tile(TileOp::Store(order)), _) => self.store(b, &args, order),
+                (&Op::Tile(TileOp::AddTo(order)), _) => self.add_to(b, &args, order),
+                (Op::Tile(TileOp::Dot), Some(&result)) => self.dot(b, &args, result),
                 (_, Some(result)) if self.shared.contains_key(result) => {}
+                (Op::Tile(TileOp::Load(_) | TileOp::Transpose), Some(&result))
+                    if self.factors.is_only_factor(result) => {}
                 (&Op::Tile(op), Some(&result)) => {
                     let tile = b.ty(result).as_tile().expect("a tile");
-                    let grid = self.compute(b, op, &inst.args, tile, self.home(result, tile));
+                    let grid = self.compute(b, op, &args, tile, self.home(result, tile));
                     self.grids.insert(result, grid);
                 }
                 _ => self.spread(b, inst),
             }
+            let memory = if let Op::Tile(TileOp::Load(order)) = op { Some((&args[..], order)) } else { None };
+            results.iter().for_each(|&result| self.prepare_factors(b, result, memory));
         }
     }
 
@@ -313,18 +262,13 @@ impl Grids<'_> {
                     return right.fold.product(b, right.order, memory, bands, [&left, &sums]).into_vec();
                 }
                 let right = self.grid(b, args[1], self.native(Scalar::F16, TileRole::Right));
-                let columns = u32::from(tile.columns).div_ceil(self.square.side) as usize;
-                let terms = right.len() / columns;
-                let sums = self.grid(b, args[2], ty).into_iter().enumerate().map(|(k, sum)| {
-                    (0..terms).fold(sum, |sum, term| {
-                        b.value(
-                            Op::Tile(op),
-                            &[left[k / columns * terms + term], right[term * columns + k % columns], sum],
-                            ty,
-                        )
-                    })
-                });
-                sums.collect()
+                let sums = self.grid(b, args[2], ty);
+                self.multiply(b, tile, [&left, &right, &sums])
+            }
+            TileOp::ScaledProduct => self.scaled_product(b, args, tile, ty),
+            TileOp::Transpose => {
+                let held = self.grid(b, args[0], self.home(args[0], tile));
+                self.transposed(b, &held, tile.transposed(), ty)
             }
             TileOp::Add | TileOp::Scale => {
                 let first = self.grid(b, args[0], ty);
@@ -334,6 +278,19 @@ impl Grids<'_> {
             }
             _ => self.grid(b, args[0], ty),
         }
+    }
+
+    /// `left * right + sums`, which has the sides of `tile`.
+    fn multiply(&self, b: &mut Builder, tile: Tile, [left, right, sums]: [&[Value]; 3]) -> Vec<Value> {
+        let columns = u32::from(tile.columns).div_ceil(self.square.side) as usize;
+        let terms = right.len() / columns;
+        let sums = sums.iter().enumerate().map(|(k, &sum)| {
+            (0..terms).fold(sum, |sum, term| {
+                let args = [left[k / columns * terms + term], right[term * columns + k % columns], sum];
+                b.value(Op::Tile(TileOp::MultiplyAdd), &args, b.ty(sum))
+            })
+        });
+        sums.collect()
     }
 
     /// Whether hardware may touch the whole of `tile` at `(buffer, offset, stride)`.
@@ -398,39 +355,49 @@ impl Grids<'_> {
             Vec::new()
         };
         let staged = |b: &mut Builder| {
-            let sides = [tile.rows, tile.columns].map(|len| b.i32(len.into()));
-            let kept = [0, 1].map(|k| kept.get(k).map_or(sides[k], |&kept| b.least(kept, sides[k])));
-            self.store_by_cells(b, (args, order), (tile, &grid), kept);
+            self.for_cells(b, (tile, &[&grid]), kept, |b, position, cells| {
+                let element = element_of(b, args, order, position);
+                let at = b.word(args[0], element);
+                b.write(at, cells[0]);
+            });
             Vec::new()
         };
         b.when(self.writes, |b| _ = b.if_else(is_direct, direct, staged));
     }
 
-    /// One loop serves all the parts, since it is seldom needed and slow to compile.
-    fn store_by_cells(
+    /// Shares among the lanes the cells of tiles like `tile` that lie in the first `kept` rows and columns. `body`
+    /// takes a cell's position, and what each grid has there. One loop serves all the parts, since many are slow
+    /// to compile.
+    fn for_cells(
         &self,
         b: &mut Builder,
-        (memory, order): (&[Value], Order),
-        (tile, grid): (Tile, &[Value]),
-        kept: [Value; 2],
+        (tile, grids): (Tile, &[&[Value]]),
+        kept: &[Value],
+        body: impl FnOnce(&mut Builder, [Value; 2], &[Value]),
     ) {
-        let side = self.square.side;
-        b.for_each_cell(grid.len() as u32, |b, number| {
+        let (side, squares) = (self.square.side, &[self.square, self.second_square][..grids.len()]);
+        let sides = [tile.rows, tile.columns].map(|len| b.i32(len.into()));
+        let kept = [0, 1].map(|k| kept.get(k).map_or(sides[k], |&kept| b.least(kept, sides[k])));
+        b.for_each_cell(grids[0].len() as u32, |b, number| {
             let (row, column) = b.split(number, u32::from(tile.columns).div_ceil(side));
             let corner = [b.mul(row, side), b.mul(column, side)];
             let is_any_kept = is_kept(b, &kept, corner);
             b.when(is_any_kept, |b| {
-                for (k, &held) in (0..).zip(grid) {
-                    let is_next = b.equal(number, k as u32);
-                    b.when(is_next, |b| self.square.put(b, tile.scalar, held));
+                for part in 0..grids[0].len() {
+                    let is_next = b.equal(number, part as u32);
+                    b.when(is_next, |b| {
+                        squares
+                            .iter()
+                            .zip(grids)
+                            .for_each(|(square, grid)| square.put(b, tile.scalar, grid[part]))
+                    });
                 }
                 self.square.for_cells(b, |b, position| {
-                    let value = self.square.get(b, tile.scalar, position);
+                    let cells: Vec<Value> =
+                        squares.iter().map(|square| square.get(b, tile.scalar, position)).collect();
                     let position = [0, 1].map(|k| b.add(position[k], corner[k]));
-                    let (element, is_kept) =
-                        (element_of(b, memory, order, position), is_kept(b, &kept, position));
-                    let at = b.word(memory[0], element);
-                    b.when(is_kept, |b| b.write(at, value));
+                    let is_kept = is_kept(b, &kept, position);
+                    b.when(is_kept, |b| body(b, position, &cells));
                 });
             });
         });
@@ -440,12 +407,14 @@ impl Grids<'_> {
     fn spread(&mut self, b: &mut Builder, mut inst: Inst) {
         let homes: Vec<Option<Tile>> =
             inst.results.iter().map(|&result| Some(self.home(result, b.ty(result).as_tile()?))).collect();
+        let params = inst.regions.first().map_or(Vec::new(), |region| region.params.clone());
         if inst.is_loop() {
             inst.args = self.used(b, &inst.args, &homes).into();
             inst.regions[0].params = self.defined(b, &inst.regions[0].params, &homes);
         }
         for region in &mut inst.regions {
             b.open();
+            params.iter().for_each(|&param| self.prepare_factors(b, param, None));
             self.insts(b, std::mem::take(&mut region.insts));
             region.yields = self.used(b, &region.yields, &homes);
             region.insts = b.close(Vec::new(), Vec::new()).insts;
