@@ -75,7 +75,7 @@ pub fn complete(words: &mut [Word]) {
             }
             expand(words, index);
             next_break = index + 1;
-        } else if words[index].opens_list() && holds_break && is_spread(words, index) {
+        } else if words[index].opens_list() && holds_break && is_multiline(words, index) {
             expand(words, index);
         }
         if spans_lines || words[index].is_broken() {
@@ -102,7 +102,7 @@ fn is_crowded(words: &[Word], opener: usize) -> bool {
 }
 
 /// Whether a line starts at one of a list's elements, or at its closer.
-fn is_spread(words: &[Word], opener: usize) -> bool {
+fn is_multiline(words: &[Word], opener: usize) -> bool {
     let elements = level(words, opener + 1).filter(|&index| starts_element(words, index, Some(opener)));
     elements.chain([words[opener].partner]).any(|index| words[index].is_broken())
 }

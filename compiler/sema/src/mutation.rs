@@ -65,8 +65,8 @@ pub(crate) fn analyse(program: &mut Program) -> Vec<Diagnostic> {
         body.walk(&mut |expr| facts.note(program, id, expr));
         program.functions[id].body = body;
     }
-    let mut diagnostics = facts.spread_writes(program);
-    facts.spread_containers(program);
+    let mut diagnostics = facts.propagate_writes(program);
+    facts.propagate_containers(program);
     while let Some(function) = facts.changing_buffers.pop() {
         if !std::mem::replace(&mut program.functions[function].changes_buffers, true) {
             facts.changing_buffers.extend(facts.callers.get(&function).into_iter().flatten());
@@ -148,7 +148,7 @@ impl Facts {
         }
     }
 
-    fn spread_containers(&self, program: &mut Program) {
+    fn propagate_containers(&self, program: &mut Program) {
         for &container in &self.containers {
             let users = self.using_fields.get(&container).map_or(&[][..], Vec::as_slice);
             let (mut pending, mut seen) = ([users, &self.calling_values].concat(), FxHashSet::default());
@@ -161,7 +161,7 @@ impl Facts {
         }
     }
 
-    fn spread_writes(&mut self, program: &mut Program) -> Vec<Diagnostic> {
+    fn propagate_writes(&mut self, program: &mut Program) -> Vec<Diagnostic> {
         let mut diagnostics = Vec::new();
         while let Some(Write { by, root, span, setters }) = self.certain.pop() {
             for (setter, root) in setters {

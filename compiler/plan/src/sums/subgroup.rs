@@ -82,7 +82,7 @@ fn add_as_agreed(
         let position = b.and(lane, width - 1);
         let position = b.bitcast(position, Scalar::I32);
         for terms in run.terms.chunks(width as usize) {
-            let total = fold_across(b, lane, width, terms.iter().map(|term| term.1).collect());
+            let total = reduce_scatter(b, lane, width, terms.iter().map(|term| term.1).collect());
             let offset = offset_at(b, position, terms);
             let (has_one, changes) = (b.less(position, terms.len() as u32), b.unequal(total, 0));
             let (adds, element) = (b.and(has_one, changes), b.add(common, offset));
@@ -144,7 +144,7 @@ fn partner(b: &mut Builder, lane: Value, bit: u32) -> (Value, Value) {
 }
 
 /// The sum of `values[k]` over each `width` lanes, in the `k`th of them.
-fn fold_across(b: &mut Builder, lane: Value, width: u32, mut values: Vec<Value>) -> Value {
+fn reduce_scatter(b: &mut Builder, lane: Value, width: u32, mut values: Vec<Value>) -> Value {
     for level in 0..width.ilog2() {
         let (is_upper, other) = partner(b, lane, 1 << level);
         let halved = values.chunks(2).map(|pair| {
