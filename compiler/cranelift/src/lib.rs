@@ -10,8 +10,8 @@ mod compiler;
 mod counts;
 mod infinities;
 mod kernel_analysis;
-mod stretch;
 mod translate;
+mod versioning;
 
 pub use compiler::{Compiler, KernelCode, KernelSource};
 pub use counts::insert_counts;

@@ -62,7 +62,7 @@ impl Translator<'_> {
 
     pub(super) fn buffer_length(&mut self, buffer: Value) -> Outcome<clif::Value> {
         Ok(match self.buffer(buffer)? {
-            Buffer::Bound { argument, .. } if self.homes.is_large => {
+            Buffer::Bound { argument, .. } if self.spills.is_large => {
                 self.builder.ins().load(types::I32, MEMORY, argument, offset_of!(Argument, length) as i32)
             }
             Buffer::Bound { length, .. } => length,
@@ -81,7 +81,7 @@ impl Translator<'_> {
             }
         };
         let fault = Fault::BufferAccess { buffer: self.function.value_name(inst.args[0]).cloned(), writes };
-        let inside = if known_inside || self.is_trusted(inst.args[0], inst.args[1]) {
+        let inside = if known_inside || self.is_unchecked(inst.args[0], inst.args[1]) {
             None
         } else {
             self.check_index(element, length, fault)

@@ -1,8 +1,8 @@
 //! Branches and loops of one thread.
 
-use super::stretch::{FEWEST_STEPS, Steps};
+use super::fast_loops::{FEWEST_STEPS, Steps};
 use super::{Outcome, Translator, register_type};
-use crate::stretch::{LoopBody, stops};
+use crate::versioning::{LoopBody, stops};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{self as clif, BlockArg, InstBuilder, TrapCode, types};
 use dreamc_ir::{Constant, Inst, Op, Value};
@@ -166,16 +166,16 @@ impl Translator<'_> {
             LoopBody { insts: &region.insts, params: &region.params, next, again, ..LoopBody::default() };
         let steps = Steps { body, enter: &|_, _| Ok(()), run: &Self::insts };
         let mut state = self.operands(&inst.args);
-        let stretch = self.measure_stretch(&steps, None, &state)?;
+        let fast = self.bound_fast_loop(&steps, None, &state)?;
         let ((again, carried), done) = (self.block_like(&state), self.block_defining(&inst.results));
         let mut entry = (again, carried.clone());
-        if let Some(stretch) = stretch {
-            // The loop counts its steps, to know where the stretch starts.
+        if let Some(fast) = fast {
+            // The loop counts its steps, to know where the fast loop starts.
             state.insert(0, self.integer(types::I64, 0));
             let [(head, at_head), (usual, at_usual)] = [(); 2].map(|()| self.block_like(&state));
             self.builder.ins().jump(head, &block_args(&state));
             self.builder.switch_to_block(head);
-            let after = self.run_stretch(stretch, &steps, &at_head, usual)?;
+            let after = self.run_fast_loop(fast, &steps, &at_head, usual)?;
             self.builder.ins().jump(usual, &block_args(&after));
             self.builder.switch_to_block(again);
             let step = self.builder.ins().iadd_imm_u(at_usual[0], 1);
@@ -264,15 +264,15 @@ impl Translator<'_> {
         (count, most): (clif::Value, u32),
         initial: &[clif::Value],
     ) -> Outcome<Vec<clif::Value>> {
-        let stretch =
-            if most < FEWEST_STEPS { None } else { self.measure_stretch(steps, Some(count), initial)? };
+        let fast =
+            if most < FEWEST_STEPS { None } else { self.bound_fast_loop(steps, Some(count), initial)? };
         let first = [&[self.integer(types::I32, 0)], initial].concat();
         let ((head, mut state), (done, results)) = (self.block_like(&first), self.block_like(initial));
         self.continue_repeat(count, &first, head, done);
         self.builder.switch_to_block(head);
-        if let Some(stretch) = stretch {
+        if let Some(fast) = fast {
             let (usual, at_usual) = self.block_like(&first);
-            let after = self.run_stretch(stretch, steps, &state, usual)?;
+            let after = self.run_fast_loop(fast, steps, &state, usual)?;
             self.continue_repeat(count, &after, usual, done);
             self.builder.switch_to_block(usual);
             state = at_usual;

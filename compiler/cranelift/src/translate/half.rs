@@ -63,12 +63,12 @@ impl Translator<'_> {
 
     pub(super) fn unpack_half(&mut self, packed: clif::Value) -> clif::Value {
         let packed = self.builder.ins().sextend(types::I32, packed);
-        let spread = self.builder.ins().ishl_imm_u(packed, EXTRA_BITS);
+        let shape = self.builder.ins().ishl_imm_u(packed, EXTRA_BITS);
         // Keeps one copy of the sign, and the fifteen bits of the magnitude.
-        let spread = self.builder.ins().band_imm_u(spread, 0x8fff_e000_i64);
-        let finite = self.reinterpret(spread, types::F32);
+        let shape = self.builder.ins().band_imm_u(shape, 0x8fff_e000_i64);
+        let finite = self.reinterpret(shape, types::F32);
         let finite = self.scale(finite, BIAS_RATIO);
-        let special = self.builder.ins().bor_imm_u(spread, 0x7f80_0000);
+        let special = self.builder.ins().bor_imm_u(shape, 0x7f80_0000);
         let special = self.reinterpret(special, types::F32);
         let exponent = self.builder.ins().band_imm_u(packed, 0x7c00);
         let is_special = self.builder.ins().icmp_imm_u(IntCC::Equal, exponent, 0x7c00);

@@ -80,7 +80,7 @@ impl Translator<'_> {
             [_] if fixed.is_some() => {}
             [_, index] if self.bound(index).zip(fixed).is_some_and(|(bound, length)| bound <= length) => {}
             [instance] if !self.is_known_to_exist(instance) => self.require(object, Fault::Unset, &[]),
-            [array, index] if !self.is_trusted(array, index) => {
+            [array, index] if !self.is_unchecked(array, index) => {
                 let (index, length) = (self.operand(index), self.length(array));
                 self.check_index(index, length, Fault::Index);
             }

@@ -54,7 +54,7 @@ impl Translator<'_> {
         let ((base_valid, base), index) = (self.cell(inst.args[0]), self.operand(inst.args[1]));
         let length = self.integer(types::I32, len.into());
         let known_inside = self.bound(inst.args[1]).is_some_and(|bound| bound <= len)
-            || self.is_trusted(inst.results[0], inst.args[1]);
+            || self.is_unchecked(inst.results[0], inst.args[1]);
         let fault = if inst.op == Op::CHECK_STEPS { Fault::TooManySteps } else { Fault::Index };
         let inside = if known_inside { None } else { self.check_index(index, length, fault) };
         let row = self.builder.ins().imul(base, length);

@@ -9,11 +9,11 @@
 //! has a list of those that take it, so they meet again as soon as they can, as a subgroup operation
 //! needs. A value that cannot vary between threads is computed once, and needs no column.
 
-use super::recipes::Recipes;
+use super::rematerialize::Rematerializable;
 use super::{MEMORY, Outcome, Translator};
 use crate::abi::{SCALARS, SUBGROUP_OPS, Service};
 use crate::kernel_analysis::{Guard, use_counts};
-use crate::stretch::LoopBody;
+use crate::versioning::LoopBody;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{self as clif, InstBuilder, types};
 use dreamc_ir::{Function, Inst, Op, Region, SubgroupOp, Value};
@@ -31,7 +31,7 @@ pub(super) struct Lockstep {
     /// `None` if no value is shared, as in a checked kernel: each fault has its thread.
     uniformity: Option<Uniformity>,
     columns: FxHashMap<Value, Column>,
-    recipes: Recipes,
+    rematerializable: Rematerializable,
     /// What the segment at hand defines for later ones.
     exports: FxHashSet<Value>,
 }
@@ -41,8 +41,8 @@ impl Lockstep {
         let uses = use_counts(&function.body.insts);
         let uniformity =
             (!checked).then(|| Uniformity::within(Scope::Lockstep, function, &function.body.insts));
-        let (columns, recipes, exports) = Default::default();
-        Self { uses, uniformity, columns, recipes, exports }
+        let (columns, rematerializable, exports) = Default::default();
+        Self { uses, uniformity, columns, rematerializable, exports }
     }
 
     fn varies(&self, value: Value) -> bool {
@@ -64,7 +64,7 @@ pub(super) struct Active {
 
 /// A list that threads add themselves to. Its count is in memory, just before it.
 #[derive(Clone, Copy)]
-struct Roster {
+struct ThreadList {
     offset: u64,
 }
 
@@ -137,8 +137,8 @@ impl Translator<'_> {
         tail_uses.into_iter().flatten().for_each(|&value| *uses.entry(value).or_default() += 1);
         let (shared, insts): (Vec<Inst>, Vec<Inst>) =
             insts.iter().cloned().partition(|inst| self.is_shared(inst));
-        if self.homes.is_large {
-            self.homes.long_lived.extend(shared.iter().flat_map(|inst| &inst.results));
+        if self.spills.is_large {
+            self.spills.long_lived.extend(shared.iter().flat_map(|inst| &inst.results));
         }
         self.insts(&shared)?;
         let function = self.function;
@@ -146,12 +146,12 @@ impl Translator<'_> {
         let mut imports: Vec<_> =
             uses.keys().filter_map(|value| Some((*value, *lockstep.columns.get(value)?))).collect();
         imports.sort_unstable();
-        let mut body = lockstep.recipes.of(uses.keys().copied());
+        let mut body = lockstep.rematerializable.of(uses.keys().copied());
         let mut exports = Vec::new();
         for inst in &insts {
             let is_shared =
                 |value| lockstep.uniformity.as_ref().is_some_and(|uniformity| uniformity.is_uniform(value));
-            if !lockstep.recipes.add(function, inst, is_shared)
+            if !lockstep.rematerializable.add(function, inst, is_shared)
                 && !matches!(inst.op, Op::WorkgroupArray { .. })
             {
                 exports
@@ -163,7 +163,7 @@ impl Translator<'_> {
         self.guarded_cells.clear();
         let given_anew =
             imports.iter().map(|(value, _)| value).chain(body.iter().flat_map(|inst| &inst.results));
-        given_anew.for_each(|value| _ = self.homes.slots.remove(value));
+        given_anew.for_each(|value| _ = self.spills.slots.remove(value));
 
         let columns = self.columns_for(&exports)?;
         let run = |this: &mut Self, insts: &[Inst]| {
@@ -232,22 +232,22 @@ impl Translator<'_> {
         Ok(())
     }
 
-    fn new_roster(&mut self) -> Outcome<Roster> {
+    fn new_list(&mut self) -> Outcome<ThreadList> {
         let threads = self.kernel()?.threads();
-        let roster = Roster { offset: self.reserve_scratch(8 + 2 * u64::from(threads))? + 8 };
-        self.empty_roster(roster)?;
-        Ok(roster)
+        let listed = ThreadList { offset: self.reserve_scratch(8 + 2 * u64::from(threads))? + 8 };
+        self.empty_list(listed)?;
+        Ok(listed)
     }
 
-    fn empty_roster(&mut self, roster: Roster) -> Outcome {
-        let (list, zero) = (self.scratch(roster.offset)?, self.integer(types::I32, 0));
+    fn empty_list(&mut self, listed: ThreadList) -> Outcome {
+        let (list, zero) = (self.scratch(listed.offset)?, self.integer(types::I32, 0));
         self.builder.ins().store(MEMORY, zero, list, -8);
         Ok(())
     }
 
-    /// Adds the thread at hand if `condition` holds. A roster may be refilled while it is read.
-    fn enrol(&mut self, roster: Roster, condition: clif::Value) -> Outcome {
-        let (list, thread) = (self.scratch(roster.offset)?, self.kernel()?.thread);
+    /// Adds the thread at hand if `condition` holds. A list may be refilled while it is read.
+    fn add_to_list(&mut self, listed: ThreadList, condition: clif::Value) -> Outcome {
+        let (list, thread) = (self.scratch(listed.offset)?, self.kernel()?.thread);
         let count = self.builder.ins().load(types::I32, MEMORY, list, -8);
         let entry = self.stepped(list, count, 2);
         self.builder.ins().istore16(MEMORY, thread, entry, 0);
@@ -257,27 +257,27 @@ impl Translator<'_> {
         Ok(())
     }
 
-    /// Starts code that runs if the roster has any threads. It ends at the returned block.
-    fn call_roster(&mut self, roster: Roster) -> Outcome<(Active, clif::Block)> {
-        let list = self.scratch(roster.offset)?;
+    /// Starts code that runs if the list has any threads. It ends at the returned block.
+    fn for_listed(&mut self, listed: ThreadList) -> Outcome<(Active, clif::Block)> {
+        let list = self.scratch(listed.offset)?;
         let count = self.builder.ins().load(types::I32, MEMORY, list, -8);
-        Ok((Active { list: Some(roster.offset), count }, self.skip_unless(count)))
+        Ok((Active { list: Some(listed.offset), count }, self.skip_unless(count)))
     }
 
     fn lockstep_branch(&mut self, active: Active, before: &[Inst], inst: &Inst) -> Outcome {
-        let rosters = [self.new_roster()?, self.new_roster()?];
+        let lists = [self.new_list()?, self.new_list()?];
         self.segment(active, before, Some(&inst.args), |this| {
             let condition = this.operand(inst.args[0]);
             let opposite = this.builder.ins().icmp_imm_u(IntCC::Equal, condition, 0);
-            this.enrol(rosters[0], condition)?;
-            this.enrol(rosters[1], opposite)
+            this.add_to_list(lists[0], condition)?;
+            this.add_to_list(lists[1], opposite)
         })?;
         let results = self.columns_for(&inst.results)?;
-        for (roster, Region { insts, yields, .. }) in rosters.into_iter().zip(&inst.regions) {
+        for (listed, Region { insts, yields, .. }) in lists.into_iter().zip(&inst.regions) {
             if insts.is_empty() && yields.is_empty() {
                 continue;
             }
-            let (taking, done) = self.call_roster(roster)?;
+            let (taking, done) = self.for_listed(listed)?;
             let rest = self.convergent_part(taking, insts)?;
             self.segment_into(taking, rest, &results, yields)?;
             self.join(done);
@@ -288,7 +288,7 @@ impl Translator<'_> {
     /// A thread that leaves the loop leaves its carried values in their columns, as the results.
     fn lockstep_loop(&mut self, active: Active, before: &[Inst], inst: &Inst) -> Outcome {
         let body = &inst.regions[0];
-        let (roster, params) = (self.new_roster()?, self.columns_for(&body.params)?);
+        let (listed, params) = (self.new_list()?, self.columns_for(&body.params)?);
         let skipped = params.len() - inst.results.len();
         let carried = &params[skipped..];
         // A `Repeat` keeps its count beside its step.
@@ -304,20 +304,20 @@ impl Translator<'_> {
             this.fill_slots(carried, &inst.args[skipped..])?;
             let Some(columns) = counting else {
                 let always = this.integer(types::I8, 1);
-                return this.enrol(roster, always);
+                return this.add_to_list(listed, always);
             };
             this.fill_slots(&[columns.1], &inst.args[..1])?;
             let first = this.integer(types::I32, 0);
             let enters = step_to(this, columns, first)?;
-            this.enrol(roster, enters)
+            this.add_to_list(listed, enters)
         })?;
 
         let head = self.builder.create_block();
         self.join(head);
         self.poll_interrupt();
-        let (looping, done) = self.call_roster(roster)?;
+        let (looping, done) = self.for_listed(listed)?;
         let rest = self.convergent_part(looping, &body.insts)?;
-        self.empty_roster(roster)?;
+        self.empty_list(listed)?;
         self.segment(looping, rest, Some(&body.yields), |this| {
             this.fill_slots(carried, &body.yields[body.yields.len() - carried.len()..])?;
             let again = match counting {
@@ -329,7 +329,7 @@ impl Translator<'_> {
                 }
                 None => this.operand(body.yields[0]),
             };
-            this.enrol(roster, again)
+            this.add_to_list(listed, again)
         })?;
         self.builder.ins().jump(head, &[]);
         self.builder.switch_to_block(done);
@@ -337,7 +337,7 @@ impl Translator<'_> {
     }
 
     fn subgroup(&mut self, active: Active, before: &[Inst], inst: &Inst, op: SubgroupOp) -> Outcome {
-        let (roster, columns) = (self.new_roster()?, self.columns_for(&inst.results)?);
+        let (listed, columns) = (self.new_list()?, self.columns_for(&inst.results)?);
         let lanes = if op == SubgroupOp::Shuffle { self.new_column()? } else { columns[0] };
         self.segment(active, before, Some(&inst.args), |this| {
             for (&arg, column) in inst.args.iter().zip([columns[0], lanes]) {
@@ -350,7 +350,7 @@ impl Translator<'_> {
                 this.builder.ins().store(MEMORY, zero, slot, 0);
             }
             let always = this.integer(types::I8, 1);
-            this.enrol(roster, always)
+            this.add_to_list(listed, always)
         })?;
         let scalar = self.scalar(inst.args[0]);
         let numbers = [
@@ -362,7 +362,7 @@ impl Translator<'_> {
         let args = [
             op,
             scalar,
-            self.scratch(roster.offset)?,
+            self.scratch(listed.offset)?,
             active.count,
             self.scratch(columns[0])?,
             self.scratch(lanes)?,

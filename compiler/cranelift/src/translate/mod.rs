@@ -8,25 +8,25 @@ mod atomics;
 mod buffers;
 mod calls;
 mod control;
+mod fast_loops;
 mod faults;
 mod half;
 mod heap;
-mod homes;
 mod indices;
-mod lanes;
 mod lockstep;
 mod places;
-mod recipes;
+mod rematerialize;
 mod select;
-mod stretch;
+mod spills;
 mod threads;
-mod together;
+mod uniform;
+mod vectors;
 
 pub(crate) use threads::kernel;
 
 use crate::abi::{Linker, Services};
 use crate::codes;
-use crate::stretch::Areas;
+use crate::versioning::AliasClasses;
 use cranelift_codegen::ir::{self as clif, AbiParam, InstBuilder, MemFlagsData, types};
 use cranelift_frontend::FunctionBuilder;
 use cranelift_module::{FuncId, Module as Backend};
@@ -70,12 +70,12 @@ struct Translator<'a> {
     /// The lengths of the objects that are made here, if they are constants.
     fixed_lengths: FxHashMap<Value, u32>,
     /// Found when a loop first needs them.
-    areas: Option<Areas>,
-    /// Present within a stretch.
-    trusted: Option<stretch::Trusted>,
+    aliases: Option<AliasClasses>,
+    /// Present within a fast loop.
+    unchecked: Option<fast_loops::Unchecked>,
     /// Whether the stack has been checked on every path to here.
     has_room: bool,
-    homes: homes::Homes,
+    spills: spills::Spills,
     imports: calls::Imports,
     frame: places::Frame,
     kernel: Option<threads::Threads>,
@@ -142,10 +142,10 @@ impl<'a> Translator<'a> {
             guarded_cells: FxHashMap::default(),
             lengths: FxHashMap::default(),
             fixed_lengths: FxHashMap::default(),
-            areas: None,
-            trusted: None,
+            aliases: None,
+            unchecked: None,
             has_room: false,
-            homes: homes::Homes::new(function),
+            spills: spills::Spills::new(function),
             imports: calls::Imports::default(),
             frame: places::Frame::new(function),
             kernel: None,
@@ -186,7 +186,7 @@ impl<'a> Translator<'a> {
     /// For a value that is about to be translated again.
     fn forget(&mut self, value: Value) {
         self.values.remove(&value);
-        self.homes.slots.remove(&value);
+        self.spills.slots.remove(&value);
         self.checked_cells.remove(&value);
         self.fixed_lengths.remove(&value);
         self.guarded_cells.remove(&value);
@@ -222,7 +222,7 @@ impl<'a> Translator<'a> {
     /// On x86-64, Cranelift builds a scalar constant again in each step of a loop, but keeps a vector in a register.
     fn float_with_bits(&mut self, ty: clif::Type, bits: u64) -> clif::Value {
         match ty {
-            _ if self.is_x64() && !self.homes.is_large => {}
+            _ if self.is_x64() && !self.spills.is_large => {}
             types::F32 => return self.builder.ins().f32const(f32::from_bits(bits as u32)),
             _ => return self.builder.ins().f64const(f64::from_bits(bits)),
         }
@@ -272,7 +272,7 @@ impl<'a> Translator<'a> {
     }
 
     fn note_results(&mut self, inst: &Inst) {
-        self.house(&inst.results);
+        self.spill(&inst.results);
         inst.results.iter().for_each(|&result| self.keep_up(inst, result));
     }
 

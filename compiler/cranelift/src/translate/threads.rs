@@ -1,13 +1,13 @@
 //! A kernel's entry point: its arguments, its loops over workgroups and threads, and their ids.
 
 use super::buffers::{Buffer, ElementLayout};
+use super::fast_loops::Steps;
 use super::lockstep::Lockstep;
-use super::stretch::Steps;
 use super::{ADDRESS, Environment, MEMORY, Outcome, Translator, register_type};
 use crate::abi::{Argument, Control, Launch, SUBGROUP_SIZE};
 use crate::compiler::KernelSource;
 use crate::kernel_analysis::{self, Guard, SumKind};
-use crate::stretch::LoopBody;
+use crate::versioning::LoopBody;
 use cranelift_codegen::ir::{self as clif, InstBuilder, MemFlagsData, types};
 use cranelift_frontend::FunctionBuilder;
 use cranelift_module::Module as Backend;
@@ -138,7 +138,7 @@ impl Translator<'_> {
             value = self.unpack_half(value);
         }
         self.values.insert(param, value);
-        self.house(&[param]);
+        self.spill(&[param]);
         Ok(())
     }
 

@@ -1,9 +1,9 @@
-//! Whether a stretch can run four steps at once, in the lanes of vectors. Each lane does just what its step
+//! Loop vectorisation: whether a fast loop can run four steps at once. Each lane does just what its step
 //! would, so the results are the same to the bit.
 
-use super::areas::may_overlap;
-use super::forms::{Forms, Linear};
-use super::{Context, Limit};
+use super::aliases::may_overlap;
+use super::induction::{Affine, Induction};
+use super::{Context, Precondition};
 use dreamc_ir::{Binary, Inst, Item, Op, Scalar, Unary, Value};
 use rustc_hash::FxHashMap;
 
@@ -11,56 +11,56 @@ pub(crate) const LANES: i32 = 4;
 
 /// How a value differs between the lanes. One with no entry is the same in all.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Spread {
+pub(crate) enum LaneShape {
     /// An integer that is computed for the first lane, and rises by this much to each next one.
-    Rising(i32),
+    Strided(i32),
     /// A place that is computed for the first lane. Those of the others follow it.
-    Adjacent,
+    Consecutive,
     Vector,
 }
 
-pub(crate) type Spreads = FxHashMap<Value, Spread>;
+pub(crate) type LaneShapes = FxHashMap<Value, LaneShape>;
 
 /// An access to an array or a buffer.
 #[derive(Clone, Copy)]
 struct Access {
     holder: Value,
-    index: Linear,
+    index: Affine,
     item: Item,
     writes: bool,
 }
 
-pub(super) struct Lanes<'a> {
+pub(super) struct Vectorizer<'a> {
     context: Context<'a>,
-    forms: &'a Forms<'a>,
-    indices: &'a FxHashMap<(Value, Value), Linear>,
-    spreads: Spreads,
+    induction: &'a Induction<'a>,
+    indices: &'a FxHashMap<(Value, Value), Affine>,
+    shapes: LaneShapes,
     elements: FxHashMap<Value, Access>,
     accesses: Vec<Access>,
-    limits: Vec<Limit>,
+    preconditions: Vec<Precondition>,
 }
 
-impl<'a> Lanes<'a> {
-    /// Also gives the limits under which no step depends on another. `counters` are all that steps are given.
+impl<'a> Vectorizer<'a> {
+    /// Also gives the preconditions under which no step depends on another. `counters` are all that steps are given.
     pub fn find(
         context: Context<'a>,
-        forms: &'a Forms,
-        indices: &'a FxHashMap<(Value, Value), Linear>,
+        induction: &'a Induction,
+        indices: &'a FxHashMap<(Value, Value), Affine>,
         counters: &[(Value, i32)],
         insts: &[Inst],
-    ) -> Option<(Spreads, Vec<Limit>)> {
-        let spreads = counters.iter().map(|&(value, stride)| (value, Spread::Rising(stride))).collect();
+    ) -> Option<(LaneShapes, Vec<Precondition>)> {
+        let shapes = counters.iter().map(|&(value, stride)| (value, LaneShape::Strided(stride))).collect();
         let mut lanes = Self {
             context,
-            forms,
+            induction,
             indices,
-            spreads,
+            shapes,
             elements: FxHashMap::default(),
             accesses: Vec::new(),
-            limits: Vec::new(),
+            preconditions: Vec::new(),
         };
         insts.iter().try_for_each(|inst| lanes.inst(inst, false))?;
-        let mut limits = lanes.limits;
+        let mut preconditions = lanes.preconditions;
         let written: Vec<&Access> = lanes.accesses.iter().filter(|access| access.writes).collect();
         for store in &written {
             let others =
@@ -68,51 +68,51 @@ impl<'a> Lanes<'a> {
             for other in others {
                 match context.function.ty(store.holder).item() {
                     _ if other.holder == store.holder => return None,
-                    Item::Object => limits.push(Limit::Differ(store.holder, other.holder)),
+                    Item::Object => preconditions.push(Precondition::Differ(store.holder, other.holder)),
                     // A buffer that is written is bound once.
                     _ => {}
                 }
             }
         }
-        (!written.is_empty()).then_some((lanes.spreads, limits))
+        (!written.is_empty()).then_some((lanes.shapes, preconditions))
     }
 
-    fn spread(&self, value: Value) -> Option<Spread> {
-        self.spreads.get(&value).copied()
+    fn shape(&self, value: Value) -> Option<LaneShape> {
+        self.shapes.get(&value).copied()
     }
 
     /// Within a branch, all the lanes run both sides.
     fn inst(&mut self, inst: &Inst, in_branch: bool) -> Option<()> {
         let function = self.context.function;
-        let form = inst.results.first().and_then(|&result| self.forms.get(result));
-        let spread = match inst.op {
+        let form = inst.results.first().and_then(|&result| self.induction.get(result));
+        let shape = match inst.op {
             Op::If => {
                 inst.regions
                     .iter()
                     .flat_map(|side| &side.insts)
                     .try_for_each(|inst| self.inst(inst, true))?;
                 inst.results.iter().all(|&result| self.fits_lane(result)).then_some(())?;
-                self.spreads.extend(inst.results.iter().map(|&result| (result, Spread::Vector)));
+                self.shapes.extend(inst.results.iter().map(|&result| (result, LaneShape::Vector)));
                 return Some(());
             }
             Op::Unary(Unary::Detach) => {
                 self.elements
                     .extend(self.elements.get(&inst.args[0]).map(|&access| (inst.results[0], access)));
-                self.spread(inst.args[0])
+                self.shape(inst.args[0])
             }
             Op::Element { layout, .. } => {
                 let access =
                     self.access(inst, inst.results[0], self.context.module.heap_layout(layout).stride)?;
                 self.elements.insert(inst.results[0], access);
-                self.limits.extend(in_branch.then_some(Limit::Holds(access.holder, layout)));
-                (!access.index.is_invariant()).then_some(Spread::Adjacent)
+                self.preconditions.extend(in_branch.then_some(Precondition::Holds(access.holder, layout)));
+                (!access.index.is_invariant()).then_some(LaneShape::Consecutive)
             }
             _ if let Some(form) = form => {
-                Some(form.stride?).filter(|&stride| stride != 0).map(Spread::Rising)
+                Some(form.stride?).filter(|&stride| stride != 0).map(LaneShape::Strided)
             }
             Op::Load | Op::Store if function.integer(inst.args[1]) != Some(0) => return None,
             Op::Load if !self.elements.contains_key(&inst.args[0]) => {
-                let cells = self.context.areas.cells(function, inst.args[0]);
+                let cells = self.context.aliases.cells(function, inst.args[0]);
                 return (!self.context.written.iter().any(|&written| may_overlap(written, cells)))
                     .then_some(());
             }
@@ -124,10 +124,10 @@ impl<'a> Lanes<'a> {
                 self.reach(access, inst, in_branch)?
             }
             ref op if !op.is_arithmetic() || !function.effects(inst).is_empty() => return None,
-            _ if inst.args.iter().all(|&arg| self.spread(arg).is_none()) => None,
-            _ => Some(self.has_vector_form(inst).then_some(Spread::Vector)?),
+            _ if inst.args.iter().all(|&arg| self.shape(arg).is_none()) => None,
+            _ => Some(self.has_vector_form(inst).then_some(LaneShape::Vector)?),
         };
-        self.spreads.extend(inst.results.first().copied().zip(spread));
+        self.shapes.extend(inst.results.first().copied().zip(shape));
         Some(())
     }
 
@@ -137,20 +137,20 @@ impl<'a> Lanes<'a> {
             (*self.indices.get(&(inst.args[0], inst.args[1]))?, self.context.function.ty(value).item());
         let is_word = matches!(item, Item::Scalar(Scalar::F32 | Scalar::I32 | Scalar::U32));
         (index.is_invariant() || index.stride == Some(1) && size == 4 && is_word).then(|| Access {
-            holder: self.forms.original(inst.args[0]),
+            holder: self.induction.original(inst.args[0]),
             index,
             item,
             writes: false,
         })
     }
 
-    /// Takes in a load or a store, and gives the spread of what it loads.
-    fn reach(&mut self, access: Access, inst: &Inst, in_branch: bool) -> Option<Option<Spread>> {
+    /// Takes in a load or a store, and gives the shape of what it loads.
+    fn reach(&mut self, access: Access, inst: &Inst, in_branch: bool) -> Option<Option<LaneShape>> {
         let writes = inst.results.is_empty();
         self.accesses.push(Access { writes, ..access });
         match access.index.is_invariant() {
             true => (!writes).then_some(None),
-            false => (!writes || !in_branch).then_some(Some(Spread::Vector)),
+            false => (!writes || !in_branch).then_some(Some(LaneShape::Vector)),
         }
     }
 
@@ -167,7 +167,7 @@ impl<'a> Lanes<'a> {
                 Op::Unary(op) => {
                     matches!(op, Negate | Abs | Not | Sqrt | Rsqrt | Floor | Ceil | Round | Trunc)
                 }
-                Op::Binary(ShiftLeft | ShiftRight) => self.spread(inst.args[1]).is_none(),
+                Op::Binary(ShiftLeft | ShiftRight) => self.shape(inst.args[1]).is_none(),
                 Op::Binary(Divide) => from.is_float(),
                 Op::Binary(op) => matches!(op, Add | Subtract | Multiply | Min | Max | And | Or | Xor),
                 Op::Compare(_) | Op::Select => true,

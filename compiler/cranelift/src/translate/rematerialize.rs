@@ -1,4 +1,4 @@
-//! A thread's ids and short integer arithmetic on them, which a later segment computes again. That is
+//! Rematerialisation: a later segment computes a thread's ids, and short integer arithmetic on them, again. That is
 //! cheaper than keeping them in columns, and shows how its indices follow from the thread.
 
 use dreamc_ir::{Function, Inst, Op, Value};
@@ -8,14 +8,14 @@ use std::collections::BTreeSet;
 const MOST_INSTS: usize = 8;
 
 #[derive(Default)]
-pub(super) struct Recipes {
+pub(super) struct Rematerializable {
     insts: Vec<Inst>,
     /// The positions of the instructions that give each value.
     steps: FxHashMap<Value, BTreeSet<usize>>,
 }
 
-impl Recipes {
-    /// Says whether the result of `inst` now has a recipe. A shared value is at hand in every segment.
+impl Rematerializable {
+    /// Says whether the result of `inst` can be computed again. A shared value is at hand in every segment.
     pub fn add(&mut self, function: &Function, inst: &Inst, is_shared: impl Fn(Value) -> bool) -> bool {
         let is_whole =
             |value: &Value| function.ty(*value).as_scalar().is_some_and(|scalar| !scalar.is_float());
@@ -40,7 +40,7 @@ impl Recipes {
         true
     }
 
-    /// The instructions that give those of `values` that have recipes, in order.
+    /// The instructions that give those of `values` that can be computed again, in order.
     pub fn of(&self, values: impl Iterator<Item = Value>) -> Vec<Inst> {
         let steps: BTreeSet<_> = values.filter_map(|value| self.steps.get(&value)).flatten().collect();
         steps.into_iter().map(|&position| self.insts[position].clone()).collect()

@@ -1,29 +1,29 @@
-//! Finds the *stretch* of an innermost loop: the run of steps in which no index is out of range, and each
-//! lopsided branch goes its usual way.
+//! Loop versioning: gives an innermost loop a second version, the *fast loop*, for the run of steps in which
+//! no index is out of range and each lopsided branch goes its usual way.
 //!
-//! Most indices and guards are linear in the step, so the stretch can be worked out as the loop starts.
-//! Its steps run a second copy of the body, without those checks and branches. The other steps run the
-//! body as it was, so a fault happens just where it would have.
+//! Most indices and guards are affine in the step, so that run can be worked out as the loop starts. The fast
+//! loop has none of those checks and branches, and is vectorised or unrolled. The other steps run the body as
+//! it was, so a fault happens just where it would have.
 
-mod areas;
-mod forms;
-mod lanes;
-mod limits;
+mod aliases;
+mod induction;
+mod preconditions;
+mod vectorize;
 
-pub(crate) use areas::Areas;
-pub(crate) use forms::Linear;
-pub(crate) use lanes::{LANES, Spread, Spreads};
-pub(crate) use limits::{End, Limit};
+pub(crate) use aliases::AliasClasses;
+pub(crate) use induction::Affine;
+pub(crate) use preconditions::{End, Precondition};
+pub(crate) use vectorize::{LANES, LaneShape, LaneShapes};
 
 use crate::abi::STOPPING_FUNCTIONS;
-use areas::Cells;
+use aliases::Cells;
 use dreamc_ir::{
     Binary, Function, Inst, Module, Op, Region, Substitution, Type, Unary, Value, count_insts, walk,
 };
-use forms::Forms;
-use lanes::Lanes;
-use limits::Limits;
+use induction::Induction;
+use preconditions::Preconditions;
 use rustc_hash::{FxHashMap, FxHashSet};
+use vectorize::Vectorizer;
 
 /// A longer body is not worth compiling twice.
 const MOST_INSTS: usize = 2000;
@@ -56,27 +56,27 @@ pub(crate) struct LoopBody<'a> {
 struct Context<'a> {
     module: &'a Module,
     function: &'a Function,
-    areas: &'a Areas,
+    aliases: &'a AliasClasses,
     /// What the loop stores to.
     written: &'a FxHashSet<Cells>,
 }
 
-pub(crate) struct Stretch {
-    pub limits: Vec<Limit>,
+pub(crate) struct FastLoop {
+    pub preconditions: Vec<Precondition>,
     /// The position and stride of each carried value that counts.
     pub counters: Vec<(usize, i32)>,
-    /// Compute what the limits need: first what stays the same, then what depends on the step.
+    /// Compute what the preconditions need: first what stays the same, then what depends on the step.
     pub invariants: Vec<Inst>,
-    pub linears: Vec<Inst>,
+    pub affine: Vec<Inst>,
     /// The body. It uses the results of `invariants`, and the conditions in `decided`.
     pub insts: Vec<Inst>,
     pub decided: Vec<(Value, bool)>,
     /// The indices that are in range, each with its array, its buffer, or the result of its `Index`.
-    pub indices: FxHashMap<(Value, Value), Linear>,
+    pub indices: FxHashMap<(Value, Value), Affine>,
     /// The objects that are not empty.
     pub objects: FxHashSet<Value>,
-    /// Present if it can run in lanes.
-    pub spreads: Option<Spreads>,
+    /// Present if it is vectorised.
+    pub shapes: Option<LaneShapes>,
 }
 
 /// Whether the program ends in `region`.
@@ -87,21 +87,27 @@ pub(crate) fn stops(region: &Region) -> bool {
         .any(|inst| matches!(&inst.op, Op::Host(name) if STOPPING_FUNCTIONS.contains(&&**name)))
 }
 
-impl Stretch {
-    pub fn find(module: &Module, function: &Function, areas: &Areas, body: &LoopBody) -> Option<Self> {
+impl FastLoop {
+    pub fn find(
+        module: &Module,
+        function: &Function,
+        aliases: &AliasClasses,
+        body: &LoopBody,
+    ) -> Option<Self> {
         let mut written = FxHashSet::default();
-        if !is_innermost(function, areas, body.insts, &mut written) || count_insts(body.insts) > MOST_INSTS {
+        if !is_innermost(function, aliases, body.insts, &mut written) || count_insts(body.insts) > MOST_INSTS
+        {
             return None;
         }
-        let context = Context { module, function, areas, written: &written };
+        let context = Context { module, function, aliases, written: &written };
         let mut counters = likely_counters(function, body);
         for _ in 0..ATTEMPTS {
             let rising: Vec<_> = counters.iter().map(|&(at, stride)| (body.params[at], stride)).collect();
-            let forms = Forms::of(context, body, &rising);
+            let induction = Induction::of(context, body, &rising);
             let mut pruning = Pruning {
                 function,
-                forms: &forms,
-                limits: Limits::guess(function, &forms, body.insts, body.again),
+                induction: &induction,
+                preconditions: Preconditions::guess(function, &induction, body.insts, body.again),
                 yielded: Substitution::default(),
                 decided: Vec::new(),
                 indices: FxHashMap::default(),
@@ -110,7 +116,7 @@ impl Stretch {
             let insts = pruning.insts(body.insts);
             counters.retain(|&(at, stride)| {
                 let next = pruning.yielded.get(&body.next[at]).unwrap_or(&body.next[at]);
-                forms
+                induction
                     .get(*next)
                     .is_some_and(|next| (next.core, next.offset) == (Some(body.params[at]), stride))
             });
@@ -119,11 +125,14 @@ impl Stretch {
                 goes_on.then_some(())?;
                 let is_independent = counters.len() == body.params.len() && !body.does_more;
                 let given: Vec<_> = rising.into_iter().chain(body.step.map(|step| (step, 1))).collect();
-                let lanes =
-                    is_independent.then(|| Lanes::find(context, &forms, &pruning.indices, &given, &insts));
-                let (spreads, limits) = lanes.flatten().unzip();
-                limits.into_iter().flatten().for_each(|limit| pruning.limits.add(limit));
-                return pruning.finish(insts, counters, spreads);
+                let lanes = is_independent
+                    .then(|| Vectorizer::find(context, &induction, &pruning.indices, &given, &insts));
+                let (shapes, preconditions) = lanes.flatten().unzip();
+                preconditions
+                    .into_iter()
+                    .flatten()
+                    .for_each(|precondition| pruning.preconditions.add(precondition));
+                return pruning.finish(insts, counters, shapes);
             }
         }
         None
@@ -131,18 +140,24 @@ impl Stretch {
 }
 
 /// Also notes what `insts` store to. What leads up to the program's end does not count.
-fn is_innermost(function: &Function, areas: &Areas, insts: &[Inst], written: &mut FxHashSet<Cells>) -> bool {
+fn is_innermost(
+    function: &Function,
+    aliases: &AliasClasses,
+    insts: &[Inst],
+    written: &mut FxHashSet<Cells>,
+) -> bool {
     insts.iter().all(|inst| match inst.op {
         Op::Store => {
-            written.insert(areas.cells(function, inst.args[0]));
+            written.insert(aliases.cells(function, inst.args[0]));
             true
         }
         Op::Local => {
             function.ty(inst.results[0]).as_place().is_some_and(|place| place.len <= MOST_LOCAL_CELLS)
         }
-        Op::If => {
-            inst.regions.iter().all(|side| stops(side) || is_innermost(function, areas, &side.insts, written))
-        }
+        Op::If => inst
+            .regions
+            .iter()
+            .all(|side| stops(side) || is_innermost(function, aliases, &side.insts, written)),
         _ => inst.regions.is_empty() && !inst.op.is_call(),
     })
 }
@@ -170,23 +185,23 @@ fn copy(result: Value, value: Value, like: &Inst) -> Inst {
     Inst { op: Op::Unary(Unary::Detach), args, results, regions: Vec::new(), span: like.span }
 }
 
-/// Writes the body without the branches that the limits decide, and adds limits for its checks.
+/// Writes the body without the branches that the preconditions decide, and adds preconditions for its checks.
 struct Pruning<'a> {
     function: &'a Function,
-    forms: &'a Forms<'a>,
-    limits: Limits<'a>,
+    induction: &'a Induction<'a>,
+    preconditions: Preconditions<'a>,
     /// From the result of a decided branch to what its side yields.
     yielded: Substitution,
     decided: Vec<(Value, bool)>,
-    indices: FxHashMap<(Value, Value), Linear>,
+    indices: FxHashMap<(Value, Value), Affine>,
     objects: FxHashSet<Value>,
 }
 
 impl Pruning<'_> {
     fn truth(&self, condition: Value) -> Option<bool> {
-        let condition = self.forms.original(self.yielded.get(&condition).copied().unwrap_or(condition));
+        let condition = self.induction.original(self.yielded.get(&condition).copied().unwrap_or(condition));
         let constant = self.function.constant(condition).and_then(|constant| constant.as_bool());
-        constant.or_else(|| self.limits.decided.get(&condition).copied())
+        constant.or_else(|| self.preconditions.decided.get(&condition).copied())
     }
 
     fn outcome(&self, inst: &Inst) -> Option<bool> {
@@ -221,7 +236,7 @@ impl Pruning<'_> {
                     &side.yields[..]
                 }
                 (None, Some(holds)) => {
-                    self.limits.decided.insert(self.forms.original(inst.results[0]), holds);
+                    self.preconditions.decided.insert(self.induction.original(inst.results[0]), holds);
                     self.decided.push((inst.results[0], holds));
                     continue;
                 }
@@ -254,19 +269,19 @@ impl Pruning<'_> {
         kept
     }
 
-    /// Adds a limit in place of the check that `inst` makes, if there can be one.
+    /// Adds a precondition in place of the check that `inst` makes, if there can be one.
     fn trust(&mut self, inst: &Inst) {
         let Some(&first) = inst.args.first() else { return };
-        let holder = self.forms.original(first);
+        let holder = self.induction.original(first);
         let (key, high) = match inst.op {
             Op::Index { len } => (inst.results[0], End::Number(len.into())),
-            _ if !self.forms.is_invariant(holder) => return,
+            _ if !self.induction.is_invariant(holder) => return,
             Op::Field { layout, .. } => {
                 self.objects.insert(first);
-                return self.limits.add(Limit::Holds(holder, layout));
+                return self.preconditions.add(Precondition::Holds(holder, layout));
             }
             Op::Atomic { .. } => {
-                self.limits.add(Limit::Summed(holder));
+                self.preconditions.add(Precondition::Summed(holder));
                 (first, End::Length(holder))
             }
             Op::Element { .. } | Op::BufferLoad { .. } | Op::BufferStore { .. } => {
@@ -274,9 +289,9 @@ impl Pruning<'_> {
             }
             _ => return,
         };
-        if let Some(form) = self.forms.get(inst.args[1]) {
+        if let Some(form) = self.induction.get(inst.args[1]) {
             self.indices.insert((key, inst.args[1]), form);
-            self.limits.add(Limit::Within { form, spread: 0, low: End::Number(0), high });
+            self.preconditions.add(Precondition::Within { form, width: 0, low: End::Number(0), high });
         }
     }
 
@@ -284,43 +299,44 @@ impl Pruning<'_> {
         self,
         insts: Vec<Inst>,
         counters: Vec<(usize, i32)>,
-        spreads: Option<Spreads>,
-    ) -> Option<Stretch> {
-        let Self { forms, limits, decided, indices, objects, .. } = self;
-        let moves = |limit: &Limit| matches!(limit, Limit::Within { form, .. } if !form.is_invariant());
-        if !limits.list.iter().any(moves) {
+        shapes: Option<LaneShapes>,
+    ) -> Option<FastLoop> {
+        let Self { induction, preconditions, decided, indices, objects, .. } = self;
+        let moves = |precondition: &Precondition| matches!(precondition, Precondition::Within { form, .. } if !form.is_invariant());
+        if !preconditions.list.iter().any(moves) {
             return None;
         }
-        let mut needed: FxHashSet<Value> = limits.list.iter().flat_map(|limit| limit.values()).collect();
+        let mut needed: FxHashSet<Value> =
+            preconditions.list.iter().flat_map(|precondition| precondition.values()).collect();
         let mut definitions = Vec::new();
-        for inst in forms.definitions.iter().rev() {
+        for inst in induction.definitions.iter().rev() {
             if needed.contains(&inst.results[0]) {
                 needed.extend(&inst.args);
                 definitions.push(inst.clone());
             }
         }
-        let (invariants, linears): (Vec<_>, _) =
-            definitions.into_iter().rev().partition(|inst| forms.is_invariant(inst.results[0]));
+        let (invariants, affine): (Vec<_>, _) =
+            definitions.into_iter().rev().partition(|inst| induction.is_invariant(inst.results[0]));
 
         let ready: FxHashSet<Value> = invariants.iter().map(|inst| inst.results[0]).collect();
         let mut body = Region { insts, ..Region::default() };
         body.walk_mut(&mut |inst| {
             if let [result] = inst.results[..]
-                && ready.contains(&forms.original(result))
+                && ready.contains(&induction.original(result))
             {
-                *inst = copy(result, forms.original(result), inst);
+                *inst = copy(result, induction.original(result), inst);
             }
         });
-        Some(Stretch {
-            limits: limits.list,
+        Some(FastLoop {
+            preconditions: preconditions.list,
             counters,
             invariants,
-            linears,
+            affine,
             insts: body.insts,
             decided,
             indices,
             objects,
-            spreads,
+            shapes,
         })
     }
 }

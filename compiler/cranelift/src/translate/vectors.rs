@@ -1,7 +1,7 @@
-//! Four steps of a stretch at once. A `Bool` in a vector is a lane of ones or of zeros.
+//! Four steps of a fast loop at once. A `Bool` in a vector is a lane of ones or of zeros.
 
 use super::{MEMORY, Outcome, Translator, register_type};
-use crate::stretch::{LANES, Spread, Spreads};
+use crate::versioning::{LANES, LaneShape, LaneShapes};
 use cranelift_codegen::ir::{self as clif, InstBuilder, types};
 use dreamc_ir::{Binary, Inst, Op, Scalar, Unary, Value};
 
@@ -14,24 +14,24 @@ impl Translator<'_> {
         self.is_x64() || self.backend.isa().name() == "aarch64"
     }
 
-    pub(super) fn insts_in_lanes(&mut self, insts: &[Inst], spreads: &Spreads) -> Outcome {
+    pub(super) fn vector_insts(&mut self, insts: &[Inst], shapes: &LaneShapes) -> Outcome {
         for inst in insts {
             let is_vector =
-                inst.results.first().and_then(|result| spreads.get(result)) == Some(&Spread::Vector);
+                inst.results.first().and_then(|result| shapes.get(result)) == Some(&LaneShape::Vector);
             let result = match inst.op {
                 Op::If => {
-                    inst.regions.iter().try_for_each(|side| self.insts_in_lanes(&side.insts, spreads))?;
+                    inst.regions.iter().try_for_each(|side| self.vector_insts(&side.insts, shapes))?;
                     for (position, &result) in inst.results.iter().enumerate() {
                         let [yes, no] = [0, 1].map(|side| inst.regions[side].yields[position]);
                         let [condition, yes, no] =
-                            [inst.args[0], yes, no].map(|value| self.vector(value, spreads));
+                            [inst.args[0], yes, no].map(|value| self.vector(value, shapes));
                         let selected = self.select(condition, yes, no);
                         self.values.insert(result, selected);
                     }
                     continue;
                 }
                 Op::Store | Op::BufferStore { .. } => {
-                    let value = self.vector(inst.args[inst.args.len() - 1], spreads);
+                    let value = self.vector(inst.args[inst.args.len() - 1], shapes);
                     let address = self.first_lane(inst)?;
                     self.builder.ins().store(MEMORY, value, address, 0);
                     continue;
@@ -44,7 +44,7 @@ impl Translator<'_> {
                     let (ty, address) = (vector_type(self.scalar(inst.results[0])), self.first_lane(inst)?);
                     self.builder.ins().load(ty, MEMORY, address, 0)
                 }
-                _ => self.arithmetic_in_lanes(inst, spreads)?,
+                _ => self.vector_arithmetic(inst, shapes)?,
             };
             self.values.insert(inst.results[0], result);
             self.keep_up(inst, inst.results[0]);
@@ -62,9 +62,9 @@ impl Translator<'_> {
         })
     }
 
-    fn vector(&mut self, value: Value, spreads: &Spreads) -> clif::Value {
+    fn vector(&mut self, value: Value, shapes: &LaneShapes) -> clif::Value {
         let (mut first, scalar) = (self.operand(value), self.scalar(value));
-        if spreads.get(&value) == Some(&Spread::Vector) {
+        if shapes.get(&value) == Some(&LaneShape::Vector) {
             return first;
         }
         if scalar == Scalar::Bool {
@@ -72,7 +72,7 @@ impl Translator<'_> {
             first = self.builder.ins().ineg(bit);
         }
         let same = self.builder.ins().splat(vector_type(scalar), first);
-        let Some(&Spread::Rising(stride)) = spreads.get(&value) else { return same };
+        let Some(&LaneShape::Strided(stride)) = shapes.get(&value) else { return same };
         let rises: Vec<u8> = (0..LANES).flat_map(|lane| stride.wrapping_mul(lane).to_le_bytes()).collect();
         let rises = self.builder.func.dfg.constants.insert(rises.into());
         let rises = self.builder.ins().vconst(types::I32X4, rises);
@@ -80,8 +80,8 @@ impl Translator<'_> {
     }
 
     /// Most of Cranelift's instructions take vectors as they do scalars.
-    fn arithmetic_in_lanes(&mut self, inst: &Inst, spreads: &Spreads) -> Outcome<clif::Value> {
-        let (x, from) = (self.vector(inst.args[0], spreads), self.scalar(inst.args[0]));
+    fn vector_arithmetic(&mut self, inst: &Inst, shapes: &LaneShapes) -> Outcome<clif::Value> {
+        let (x, from) = (self.vector(inst.args[0], shapes), self.scalar(inst.args[0]));
         Ok(match inst.op {
             Op::Unary(Unary::Not) => self.builder.ins().bnot(x),
             Op::Binary(op @ (Binary::ShiftLeft | Binary::ShiftRight)) => {
@@ -102,7 +102,7 @@ impl Translator<'_> {
                 if to == Scalar::F16 { self.round_to_half(converted) } else { converted }
             }
             _ => {
-                let args: Vec<_> = inst.args.iter().map(|&arg| self.vector(arg, spreads)).collect();
+                let args: Vec<_> = inst.args.iter().map(|&arg| self.vector(arg, shapes)).collect();
                 self.compute(inst, &args)?
             }
         })

@@ -1,6 +1,6 @@
-//! What must hold in each step of a stretch, and the guesses about branches that lead to it.
+//! What must hold in each step of a fast loop, and the guesses about branches that lead to it.
 
-use super::forms::{Forms, Linear};
+use super::induction::{Affine, Induction};
 use super::stops;
 use dreamc_ir::{
     Binary, Compare, Constant, Function, HeapLayoutId, Inst, Op, Type, Unary, Value, count_insts, walk,
@@ -21,11 +21,11 @@ pub(crate) enum End {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Limit {
-    /// From `form` to `form + spread`, without wrapping, all is at least `low` and below `high`.
-    Within { form: Linear, spread: i64, low: End, high: End },
+pub(crate) enum Precondition {
+    /// From `form` to `form + width`, without wrapping, all is at least `low` and below `high`.
+    Within { form: Affine, width: i64, low: End, high: End },
     /// `form`, whose stride is 1, is not this invariant value.
-    Avoids(Linear, Value),
+    Avoids(Affine, Value),
     /// An invariant `Bool` has this value.
     Is(Value, bool),
     /// An invariant object has elements, of this layout. The variants of a union share a slot, so under a
@@ -37,7 +37,7 @@ pub(crate) enum Limit {
     Summed(Value),
 }
 
-impl Limit {
+impl Precondition {
     pub(super) fn values(self) -> Vec<Value> {
         let of_end = |end| match end {
             End::Number(_) => None,
@@ -54,32 +54,37 @@ impl Limit {
     }
 }
 
-pub(super) struct Limits<'a> {
+pub(super) struct Preconditions<'a> {
     function: &'a Function,
-    forms: &'a Forms<'a>,
+    induction: &'a Induction<'a>,
     /// The instruction that gives each `Bool`, and which of its results that is.
     conditions: FxHashMap<Value, (&'a Inst, usize)>,
     visited: FxHashSet<Value>,
-    pub list: Vec<Limit>,
-    /// The conditions that the limits decide.
+    pub list: Vec<Precondition>,
+    /// The conditions that the preconditions decide.
     pub decided: FxHashMap<Value, bool>,
 }
 
-impl<'a> Limits<'a> {
+impl<'a> Preconditions<'a> {
     /// Expects `again` to be true, and each lopsided branch to take its longer side.
-    pub fn guess(function: &'a Function, forms: &'a Forms, insts: &'a [Inst], again: Option<Value>) -> Self {
+    pub fn guess(
+        function: &'a Function,
+        induction: &'a Induction,
+        insts: &'a [Inst],
+        again: Option<Value>,
+    ) -> Self {
         let (visited, list, decided, mut conditions) = Default::default();
         walk(insts, &mut |inst| {
             let results = inst.results.iter().enumerate();
             let flags = results.filter(|&(_, &result)| function.ty(result) == Type::BOOL);
             FxHashMap::extend(&mut conditions, flags.map(|(position, &result)| (result, (inst, position))));
         });
-        let mut limits = Self { function, forms, conditions, visited, list, decided };
+        let mut preconditions = Self { function, induction, conditions, visited, list, decided };
         if let Some(again) = again {
-            limits.expect(again, true);
+            preconditions.expect(again, true);
         }
-        limits.guess_branches(insts);
-        limits
+        preconditions.guess_branches(insts);
+        preconditions
     }
 
     fn guess_branches(&mut self, insts: &[Inst]) {
@@ -96,15 +101,15 @@ impl<'a> Limits<'a> {
         }
     }
 
-    /// Decides as much of `condition` as can be. A wrong guess only shortens the stretch.
+    /// Decides as much of `condition` as can be. A wrong guess only shortens the fast loop.
     fn expect(&mut self, condition: Value, holds: bool) {
-        let condition = self.forms.original(condition);
+        let condition = self.induction.original(condition);
         if self.function.constant(condition).is_some() || !self.visited.insert(condition) {
             return;
         }
-        if self.forms.is_invariant(condition) {
+        if self.induction.is_invariant(condition) {
             self.decided.insert(condition, holds);
-            return self.add(Limit::Is(condition, holds));
+            return self.add(Precondition::Is(condition, holds));
         }
         let Some(&(inst, position)) = self.conditions.get(&condition) else { return };
         match inst.op {
@@ -121,25 +126,26 @@ impl<'a> Limits<'a> {
                     self.expect(yields[1 - avoided], holds);
                 }
             }
-            Op::Compare(op) if self.forms.is_word(inst.args[0]) => {
+            Op::Compare(op) if self.induction.is_word(inst.args[0]) => {
                 // What moves is seldom equal to what does not.
                 let holds = op == Compare::NotEqual || op != Compare::Equal && holds;
                 let op = if holds { op } else { op.inverted() };
                 let [x, y] = [inst.args[0], inst.args[1]];
-                if let Some(limit) =
+                if let Some(precondition) =
                     self.comparison(op, x, y).or_else(|| self.comparison(op.mirrored(), y, x))
                 {
                     self.decided.insert(condition, holds);
-                    self.add(limit);
+                    self.add(precondition);
                 }
             }
             _ => {}
         }
     }
 
-    fn comparison(&self, op: Compare, moving: Value, fixed: Value) -> Option<Limit> {
-        let form = self.forms.get(moving).filter(|form| form.stride.is_some())?;
-        let fixed = Some(self.forms.original(fixed)).filter(|&fixed| self.forms.is_invariant(fixed))?;
+    fn comparison(&self, op: Compare, moving: Value, fixed: Value) -> Option<Precondition> {
+        let form = self.induction.get(moving).filter(|form| form.stride.is_some())?;
+        let fixed =
+            Some(self.induction.original(fixed)).filter(|&fixed| self.induction.is_invariant(fixed))?;
         let least = if self.function.ty(moving) == Type::I32 { i32::MIN.into() } else { 0 };
         let (bottom, top) = (End::Number(least), End::Number(least + (1 << 32)));
         let (low, high) = match op {
@@ -147,29 +153,29 @@ impl<'a> Limits<'a> {
             Compare::LessEqual => (bottom, End::After(fixed, 1)),
             Compare::Greater => (End::After(fixed, 1), top),
             Compare::GreaterEqual => (End::After(fixed, 0), top),
-            Compare::NotEqual if form.stride == Some(1) => return Some(Limit::Avoids(form, fixed)),
+            Compare::NotEqual if form.stride == Some(1) => return Some(Precondition::Avoids(form, fixed)),
             Compare::Equal | Compare::NotEqual => return None,
         };
-        Some(Limit::Within { form, spread: 0, low, high })
+        Some(Precondition::Within { form, width: 0, low, high })
     }
 
-    /// Neighbouring indices share one limit.
-    pub fn add(&mut self, limit: Limit) {
+    /// Neighbouring indices share one precondition.
+    pub fn add(&mut self, precondition: Precondition) {
         for known in &mut self.list {
-            match (known, limit) {
+            match (known, precondition) {
                 (
-                    Limit::Within { form, spread, low, high },
-                    Limit::Within { form: other, low: other_low, high: other_high, .. },
+                    Precondition::Within { form, width, low, high },
+                    Precondition::Within { form: other, low: other_low, high: other_high, .. },
                 ) if (form.core, *low, *high) == (other.core, other_low, other_high) => {
-                    let last = (i64::from(form.offset) + *spread).max(other.offset.into());
+                    let last = (i64::from(form.offset) + *width).max(other.offset.into());
                     form.offset = form.offset.min(other.offset);
-                    *spread = last - i64::from(form.offset);
+                    *width = last - i64::from(form.offset);
                     return;
                 }
-                (known, _) if *known == limit => return,
+                (known, _) if *known == precondition => return,
                 _ => {}
             }
         }
-        self.list.push(limit);
+        self.list.push(precondition);
     }
 }

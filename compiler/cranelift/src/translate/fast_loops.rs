@@ -1,25 +1,25 @@
-//! The code that works out a loop's [`Stretch`], and that runs it.
+//! The code that works out a loop's [`FastLoop`], and that runs it.
 
 use super::control::block_args;
 use super::{ADDRESS, Outcome, Translator};
-use crate::stretch::{Areas, End, LANES, Limit, Linear, LoopBody, Stretch};
+use crate::versioning::{Affine, AliasClasses, End, FastLoop, LANES, LoopBody, Precondition};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{self as clif, InstBuilder, types};
 use dreamc_ir::{Constant, Inst, Op, Type, Value, count_insts};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-/// A shorter loop is over before a stretch has paid for itself.
+/// A shorter loop is over before a fast loop has paid for itself.
 pub(super) const FEWEST_STEPS: u32 = 8;
 
 /// A short body is written out up to four times, within this many instructions.
 const MOST_UNROLLED_INSTS: usize = 48;
 
-/// The steps in one turn of a stretch's loop.
-fn steps_at_once(stretch: &Stretch) -> i64 {
-    if stretch.spreads.is_some() {
+/// The steps in one turn of a fast loop's loop.
+fn steps_at_once(fast: &FastLoop) -> i64 {
+    if fast.shapes.is_some() {
         return LANES.into();
     }
-    let size = count_insts(&stretch.insts);
+    let size = count_insts(&fast.insts);
     [4, 2].into_iter().find(|&copies| copies as usize * size <= MOST_UNROLLED_INSTS).unwrap_or(1)
 }
 
@@ -36,9 +36,9 @@ pub(super) struct Steps<'a, T> {
 /// The first value and the stride of each core, as I64s.
 type Cores = FxHashMap<Option<Value>, [clif::Value; 2]>;
 
-/// A stretch whose ends have been computed, as I64s. If it is empty, `start` is -1.
-pub(super) struct Measured {
-    stretch: Stretch,
+/// A fast loop whose ends have been computed, as I64s. If it is empty, `start` is -1.
+pub(super) struct Bounded {
+    fast: FastLoop,
     cores: Cores,
     start: clif::Value,
     end: clif::Value,
@@ -46,36 +46,36 @@ pub(super) struct Measured {
     initial: Vec<clif::Value>,
 }
 
-/// What needs no check while a stretch is translated.
-pub(super) struct Trusted {
+/// What needs no check while a fast loop is translated.
+pub(super) struct Unchecked {
     /// The step is this I64, plus `ahead`.
     step: clif::Value,
     ahead: i64,
     cores: Cores,
-    indices: FxHashMap<(Value, Value), Linear>,
+    indices: FxHashMap<(Value, Value), Affine>,
     objects: FxHashSet<Value>,
 }
 
 impl Translator<'_> {
     /// Before a loop that runs `count` times, if it has a count, with `initial` for its carried values.
-    pub(super) fn measure_stretch(
+    pub(super) fn bound_fast_loop(
         &mut self,
         steps: &Steps<Self>,
         count: Option<clif::Value>,
         initial: &[clif::Value],
-    ) -> Outcome<Option<Measured>> {
-        if self.is_checked_kernel() || self.trusted.is_some() {
+    ) -> Outcome<Option<Bounded>> {
+        if self.is_checked_kernel() || self.unchecked.is_some() {
             return Ok(None);
         }
-        let areas = self.areas.get_or_insert_with(|| Areas::of(self.environment.module, self.function));
-        let found = Stretch::find(self.environment.module, self.function, areas, &steps.body);
-        let Some(mut stretch) = found else { return Ok(None) };
-        stretch.spreads = stretch.spreads.filter(|_| self.has_vectors());
+        let aliases =
+            self.aliases.get_or_insert_with(|| AliasClasses::of(self.environment.module, self.function));
+        let found = FastLoop::find(self.environment.module, self.function, aliases, &steps.body);
+        let Some(mut fast) = found else { return Ok(None) };
+        fast.shapes = fast.shapes.filter(|_| self.has_vectors());
         let first = self.integer(types::I32, 0);
         (steps.enter)(self, first)?;
-        let checks =
-            stretch.invariants.iter().map(|inst| self.speculate(inst)).collect::<Outcome<Vec<_>>>()?;
-        let cores = self.compute_cores(&stretch, steps, initial)?;
+        let checks = fast.invariants.iter().map(|inst| self.speculate(inst)).collect::<Outcome<Vec<_>>>()?;
+        let cores = self.compute_cores(&fast, steps, initial)?;
 
         let (none, zero) = (self.integer(ADDRESS, -1), self.integer(ADDRESS, 0));
         let done = self.builder.create_block();
@@ -92,46 +92,45 @@ impl Translator<'_> {
             self.builder.switch_to_block(long);
             ends[1] = self.builder.ins().uextend(ADDRESS, count);
         }
-        // The limits that move an end by a known amount come first, and the others judge what is left.
-        let moves_ends =
-            |limit: &&Limit| matches!(limit, Limit::Within { form, .. } if form.stride.is_some());
-        let (first, rest): (Vec<_>, Vec<_>) = stretch.limits.iter().partition(moves_ends);
-        for &limit in first.into_iter().chain(rest) {
-            ends = self.narrow(ends, limit, &cores)?;
+        // The preconditions that move an end by a known amount come first, and the others judge what is left.
+        let moves_ends = |precondition: &&Precondition| matches!(precondition, Precondition::Within { form, .. } if form.stride.is_some());
+        let (first, rest): (Vec<_>, Vec<_>) = fast.preconditions.iter().partition(moves_ends);
+        for &precondition in first.into_iter().chain(rest) {
+            ends = self.narrow(ends, precondition, &cores)?;
         }
         for passes in checks.into_iter().flatten() {
             ends[1] = self.builder.ins().select(passes, ends[1], ends[0]);
         }
         let length = self.builder.ins().isub(ends[1], ends[0]);
-        let left_over = self.builder.ins().band_imm_u(length, steps_at_once(&stretch) - 1);
+        let left_over = self.builder.ins().band_imm_u(length, steps_at_once(&fast) - 1);
         ends[1] = self.builder.ins().isub(ends[1], left_over);
         let exists = self.builder.ins().icmp(IntCC::SignedLessThan, ends[0], ends[1]);
         ends[0] = self.builder.ins().select(exists, ends[0], none);
         self.builder.ins().jump(done, &block_args(&ends));
         self.builder.switch_to_block(done);
-        Ok(Some(Measured { stretch, cores, start, end, initial: initial.to_vec() }))
+        Ok(Some(Bounded { fast, cores, start, end, initial: initial.to_vec() }))
     }
 
     fn compute_cores(
         &mut self,
-        stretch: &Stretch,
+        fast: &FastLoop,
         steps: &Steps<Self>,
         initial: &[clif::Value],
     ) -> Outcome<Cores> {
-        let forms = stretch.limits.iter().filter_map(|limit| match *limit {
-            Limit::Within { form, .. } | Limit::Avoids(form, _) => Some(form),
+        let forms = fast.preconditions.iter().filter_map(|precondition| match *precondition {
+            Precondition::Within { form, .. } | Precondition::Avoids(form, _) => Some(form),
             _ => None,
         });
-        let forms: Vec<Linear> = forms.collect();
+        let forms: Vec<Affine> = forms.collect();
         let first = self.integer(types::I32, 0);
         let mut at_step = |step: i32| {
             let number = self.integer(types::I32, step.into());
             (steps.enter)(self, number)?;
-            for &(position, stride) in &stretch.counters {
+            for &(position, stride) in &fast.counters {
                 let counter = self.builder.ins().iadd_imm_s(initial[position], i64::from(step * stride));
                 self.values.insert(steps.body.params[position], counter);
             }
-            stretch.linears.iter().try_for_each(|inst| self.inst(inst))?;
+            fast.affine.iter().try_for_each(|inst| self.inst(inst))?;
             Outcome::Ok(forms.iter().map(|form| form.core.map(|core| self.operand(core))).collect::<Vec<_>>())
         };
         let firsts = at_step(0)?;
@@ -186,19 +185,19 @@ impl Translator<'_> {
         self.builder.ins().udiv_imm_u(rounded_up, stride)
     }
 
-    /// The part of the steps from `start` up to `end` in which `limit` holds.
+    /// The part of the steps from `start` up to `end` in which `precondition` holds.
     fn narrow(
         &mut self,
         [start, end]: [clif::Value; 2],
-        limit: Limit,
+        precondition: Precondition,
         cores: &Cores,
     ) -> Outcome<[clif::Value; 2]> {
-        let holds = match limit {
-            Limit::Within { form, spread, low, high } => {
+        let holds = match precondition {
+            Precondition::Within { form, width, low, high } => {
                 // The least and the greatest that the core may be.
                 let (low, high) = (self.end_of_interval(low)?, self.end_of_interval(high)?);
                 let least = self.builder.ins().iadd_imm_s(low, -i64::from(form.offset));
-                let most = self.builder.ins().iadd_imm_s(high, -i64::from(form.offset) - spread - 1);
+                let most = self.builder.ins().iadd_imm_s(high, -i64::from(form.offset) - width - 1);
                 let [first, stride] = cores[&form.core];
                 if let Some(stride) = form.stride.filter(|&stride| stride != 0) {
                     let past = self.builder.ins().iadd_imm_s(first, -i64::from(stride.signum()));
@@ -223,22 +222,22 @@ impl Translator<'_> {
                 });
                 if form.is_invariant() { at_start } else { self.builder.ins().band(at_start, at_end) }
             }
-            Limit::Avoids(form, value) => {
+            Precondition::Avoids(form, value) => {
                 return Ok(self.longer_side([start, end], cores[&form.core][0], form, value));
             }
-            Limit::Is(condition, holds) => {
+            Precondition::Is(condition, holds) => {
                 let condition = self.operand(condition);
                 self.builder.ins().icmp_imm_u(IntCC::Equal, condition, i64::from(holds))
             }
-            Limit::Differ(one, other) => {
+            Precondition::Differ(one, other) => {
                 let (one, other) = (self.operand(one), self.operand(other));
                 self.builder.ins().icmp(IntCC::NotEqual, one, other)
             }
-            Limit::Holds(object, layout) => {
+            Precondition::Holds(object, layout) => {
                 let first = self.integer(types::I32, 0);
                 self.has_element(object, layout, first)?
             }
-            Limit::Summed(buffer) => match self.sums_of(buffer)? {
+            Precondition::Summed(buffer) => match self.sums_of(buffer)? {
                 Some(sums) => sums,
                 None => return Ok([start, end]),
             },
@@ -251,7 +250,7 @@ impl Translator<'_> {
         &mut self,
         [start, end]: [clif::Value; 2],
         core: clif::Value,
-        form: Linear,
+        form: Affine,
         value: Value,
     ) -> [clif::Value; 2] {
         let (value, first) =
@@ -270,11 +269,11 @@ impl Translator<'_> {
         ]
     }
 
-    /// At the head of a loop, whose `state` is its step and its carried values. Unless the stretch starts
-    /// here, it goes to `usual`. Otherwise it runs the stretch, and returns the state after it.
-    pub(super) fn run_stretch(
+    /// At the head of a loop, whose `state` is its step and its carried values. Unless the fast loop starts
+    /// here, it goes to `usual`. Otherwise it runs the fast loop, and returns the state after it.
+    pub(super) fn run_fast_loop(
         &mut self,
-        Measured { stretch, cores, start, end, initial }: Measured,
+        Bounded { fast, cores, start, end, initial }: Bounded,
         steps: &Steps<Self>,
         state: &[clif::Value],
         usual: clif::Block,
@@ -284,8 +283,8 @@ impl Translator<'_> {
         self.define_by_params(head, steps.body.params);
         let first = [&[self.resize(state[0], false, ADDRESS)], &state[1..]].concat();
         let mut starts = self.builder.ins().icmp(IntCC::Equal, first[0], start);
-        // Before the stretch, a step may have taken a side on which a counter moves otherwise.
-        for &(position, stride) in &stretch.counters {
+        // Before the fast loop, a step may have taken a side on which a counter moves otherwise.
+        for &(position, stride) in &fast.counters {
             let so_far = self.builder.create_block();
             self.builder.ins().brif(starts, so_far, &[], usual, &block_args(state));
             self.builder.switch_to_block(so_far);
@@ -298,29 +297,29 @@ impl Translator<'_> {
 
         self.builder.switch_to_block(head);
         self.poll_interrupt();
-        let (copies, mut next) = (steps_at_once(&stretch), self.operands(steps.body.params));
-        let ready: Vec<Value> = stretch.invariants.iter().map(|inst| inst.results[0]).collect();
+        let (copies, mut next) = (steps_at_once(&fast), self.operands(steps.body.params));
+        let ready: Vec<Value> = fast.invariants.iter().map(|inst| inst.results[0]).collect();
         let computed = self.operands(&ready);
-        self.trusted =
-            Some(Trusted { step, ahead: 0, cores, indices: stretch.indices, objects: stretch.objects });
+        self.unchecked =
+            Some(Unchecked { step, ahead: 0, cores, indices: fast.indices, objects: fast.objects });
         let first = self.builder.ins().ireduce(types::I32, step);
-        for ahead in 0..if stretch.spreads.is_some() { 1 } else { copies } {
-            self.trusted.iter_mut().for_each(|trusted| trusted.ahead = ahead);
+        for ahead in 0..if fast.shapes.is_some() { 1 } else { copies } {
+            self.unchecked.iter_mut().for_each(|unchecked| unchecked.ahead = ahead);
             let number = self.builder.ins().iadd_imm_u(first, ahead);
             (steps.enter)(self, number)?;
             self.define(steps.body.params, &next);
-            for &(condition, holds) in &stretch.decided {
+            for &(condition, holds) in &fast.decided {
                 let known = self.constant(Constant::bool(holds));
                 self.values.insert(condition, known);
             }
-            if let Some(spreads) = &stretch.spreads {
-                self.insts_in_lanes(&stretch.insts, spreads)?;
-                for &(position, stride) in &stretch.counters {
+            if let Some(shapes) = &fast.shapes {
+                self.vector_insts(&fast.insts, shapes)?;
+                for &(position, stride) in &fast.counters {
                     let moved = self.integer(types::I32, copies * i64::from(stride));
                     next[position] = self.builder.ins().iadd(next[position], moved);
                 }
             } else {
-                (steps.run)(self, &stretch.insts)?;
+                (steps.run)(self, &fast.insts)?;
                 next = self.operands(steps.body.next);
             }
             for inst in steps.body.insts {
@@ -328,7 +327,7 @@ impl Translator<'_> {
             }
             self.define(&ready, &computed);
         }
-        self.trusted = None;
+        self.unchecked = None;
         next.insert(0, self.builder.ins().iadd_imm_u(step, copies));
         let more = self.builder.ins().icmp(IntCC::SignedLessThan, next[0], end);
         self.builder.ins().brif(more, head, &block_args(&next), done, &[]);
@@ -337,15 +336,15 @@ impl Translator<'_> {
         Ok(next)
     }
 
-    pub(super) fn is_trusted(&self, holder: Value, index: Value) -> bool {
-        self.trusted.as_ref().is_some_and(|trusted| trusted.indices.contains_key(&(holder, index)))
+    pub(super) fn is_unchecked(&self, holder: Value, index: Value) -> bool {
+        self.unchecked.as_ref().is_some_and(|unchecked| unchecked.indices.contains_key(&(holder, index)))
     }
 
     pub(super) fn is_known_to_exist(&self, object: Value) -> bool {
-        self.trusted.as_ref().is_some_and(|trusted| trusted.objects.contains(&object))
+        self.unchecked.as_ref().is_some_and(|unchecked| unchecked.objects.contains(&object))
     }
 
-    /// `base + index * size`, for the element of `holder` at `index`. In a stretch, all but the step's own
+    /// `base + index * size`, for the element of `holder` at `index`. In a fast loop, all but the step's own
     /// part is computed before the loop.
     pub(super) fn element_address(
         &mut self,
@@ -353,9 +352,9 @@ impl Translator<'_> {
         (holder, index): (Value, Value),
         size: u64,
     ) -> clif::Value {
-        let known = self.trusted.as_ref().and_then(|trusted| {
-            let form = trusted.indices.get(&(holder, index))?;
-            Some((trusted.step, trusted.ahead, trusted.cores[&form.core], *form))
+        let known = self.unchecked.as_ref().and_then(|unchecked| {
+            let form = unchecked.indices.get(&(holder, index))?;
+            Some((unchecked.step, unchecked.ahead, unchecked.cores[&form.core], *form))
         });
         let Some((mut step, ahead, core, form)) = known else {
             let index = self.operand(index);

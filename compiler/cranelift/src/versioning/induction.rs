@@ -1,6 +1,6 @@
-//! The values of a loop that stay the same, or change by the same amount in each step.
+//! Induction analysis: the values of a loop that stay the same, or change by the same amount in each step.
 
-use super::areas::{Areas, Cells, may_overlap};
+use super::aliases::{AliasClasses, Cells, may_overlap};
 use super::{Context, LoopBody, stops};
 use dreamc_ir::{
     Axis, Binary, Builtin, Function, Inst, Op, Scalar, Substitution, Type, Unary, Value, Values, substitute,
@@ -9,7 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 /// `core + offset`, where `core` rises by `stride` in each step. The arithmetic wraps at 32 bits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Linear {
+pub(crate) struct Affine {
     /// `None` stands for 0.
     pub core: Option<Value>,
     pub offset: i32,
@@ -17,7 +17,7 @@ pub(crate) struct Linear {
     pub stride: Option<i32>,
 }
 
-impl Linear {
+impl Affine {
     fn of(core: Value, stride: Option<i32>) -> Self {
         Self { core: Some(core), offset: 0, stride }
     }
@@ -27,14 +27,14 @@ impl Linear {
     }
 }
 
-pub(super) struct Forms<'a> {
+pub(super) struct Induction<'a> {
     function: &'a Function,
-    areas: &'a Areas,
+    aliases: &'a AliasClasses,
     written: &'a FxHashSet<Cells>,
     over_threads: bool,
     /// All that the loop defines.
     pub inside: FxHashSet<Value>,
-    known: FxHashMap<Value, Linear>,
+    known: FxHashMap<Value, Affine>,
     /// From a value to an earlier one that is equal.
     same: Substitution,
     computed: FxHashMap<(Op, Values), Value>,
@@ -42,10 +42,10 @@ pub(super) struct Forms<'a> {
     pub definitions: Vec<Inst>,
 }
 
-impl<'a> Forms<'a> {
+impl<'a> Induction<'a> {
     /// `counters` are the carried values that are taken to have these strides.
     pub fn of(
-        Context { function, areas, written, .. }: Context<'a>,
+        Context { function, aliases, written, .. }: Context<'a>,
         body: &LoopBody,
         counters: &[(Value, i32)],
     ) -> Self {
@@ -53,19 +53,19 @@ impl<'a> Forms<'a> {
         inside.extend(body.step);
         body.insts.iter().for_each(|inst| inst.for_each_definition(&mut |value| _ = inside.insert(value)));
         let rising = counters.iter().copied().chain(body.step.map(|step| (step, 1)));
-        let mut forms = Self {
+        let mut induction = Self {
             function,
-            areas,
+            aliases,
             written,
             over_threads: body.over_threads,
             inside,
-            known: rising.map(|(value, stride)| (value, Linear::of(value, Some(stride)))).collect(),
+            known: rising.map(|(value, stride)| (value, Affine::of(value, Some(stride)))).collect(),
             same: Substitution::default(),
             computed: FxHashMap::default(),
             definitions: Vec::new(),
         };
-        forms.note_all(body.insts);
-        forms
+        induction.note_all(body.insts);
+        induction
     }
 
     /// The first of the values that are known to equal `value`.
@@ -73,16 +73,16 @@ impl<'a> Forms<'a> {
         self.same.get(&value).copied().unwrap_or(value)
     }
 
-    pub fn get(&self, value: Value) -> Option<Linear> {
+    pub fn get(&self, value: Value) -> Option<Affine> {
         match self.function.integer(value).filter(|_| self.is_word(value)) {
-            Some(number) => Some(Linear { core: None, offset: number as i32, stride: Some(0) }),
+            Some(number) => Some(Affine { core: None, offset: number as i32, stride: Some(0) }),
             None if self.inside.contains(&value) => self.known.get(&self.original(value)).copied(),
-            None => Some(Linear::of(value, Some(0))),
+            None => Some(Affine::of(value, Some(0))),
         }
     }
 
     pub fn is_invariant(&self, value: Value) -> bool {
-        self.get(value).is_some_and(Linear::is_invariant)
+        self.get(value).is_some_and(Affine::is_invariant)
     }
 
     pub fn is_word(&self, value: Value) -> bool {
@@ -114,12 +114,12 @@ impl<'a> Forms<'a> {
         }
     }
 
-    fn form(&self, inst: &Inst, result: Value) -> Option<Linear> {
-        let args: Vec<Linear> = inst.args.iter().map(|&arg| self.get(arg)).collect::<Option<_>>()?;
-        let with_stride = |stride| Some(Linear::of(result, stride));
+    fn form(&self, inst: &Inst, result: Value) -> Option<Affine> {
+        let args: Vec<Affine> = inst.args.iter().map(|&arg| self.get(arg)).collect::<Option<_>>()?;
+        let with_stride = |stride| Some(Affine::of(result, stride));
         // Strides that cancel leave a value that is the same in each step, but not made of invariants.
         let moving = |stride: Option<i32>| with_stride(stride.filter(|&stride| stride != 0));
-        let number = |form: Linear| form.core.is_none().then_some(form.offset);
+        let number = |form: Affine| form.core.is_none().then_some(form.offset);
         let is_word = self.is_word(result) && inst.args.iter().all(|&arg| self.is_word(arg));
         match (&inst.op, &args[..]) {
             (Op::Builtin(builtin), _) if self.over_threads => match builtin {
@@ -131,7 +131,7 @@ impl<'a> Forms<'a> {
             },
             (Op::Convert(_) | Op::Bitcast(_), &[x]) if is_word => Some(x),
             (Op::Binary(Binary::Add), &[x, y]) if is_word && y.core.is_none() => {
-                Some(Linear { offset: x.offset.wrapping_add(y.offset), ..x })
+                Some(Affine { offset: x.offset.wrapping_add(y.offset), ..x })
             }
             _ if args.iter().all(|arg| arg.is_invariant()) => {
                 self.is_repeatable(inst, result).then(|| with_stride(Some(0)))?
@@ -165,7 +165,7 @@ impl<'a> Forms<'a> {
             | Op::Length
             | Op::BufferLength => true,
             Op::Load => {
-                let cells = self.areas.cells(self.function, inst.args[0]);
+                let cells = self.aliases.cells(self.function, inst.args[0]);
                 self.function.integer(inst.args[1]) == Some(0)
                     && !is_float(&result)
                     && !self.written.iter().any(|&written| may_overlap(written, cells))

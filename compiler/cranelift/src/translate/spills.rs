@@ -1,4 +1,4 @@
-//! Keeps long-lived values in stack slots, in a very large function. Otherwise allocating its registers
+//! Spills long-lived values to the stack, in a very large function. Otherwise allocating its registers
 //! takes time in proportion to those values times its branches.
 //!
 //! Cranelift moves all that it can out of a loop, which would make more such values. So such a function also
@@ -14,7 +14,7 @@ const LARGE_FUNCTION: usize = 2000;
 const FAR: usize = 250;
 
 #[derive(Default)]
-pub(super) struct Homes {
+pub(super) struct Spills {
     pub is_large: bool,
     pub long_lived: FxHashSet<Value>,
     /// One stack slot holds them all, since the address of each further one could be a long-lived value itself.
@@ -23,40 +23,40 @@ pub(super) struct Homes {
     pub slots: FxHashMap<Value, i32>,
 }
 
-impl Homes {
+impl Spills {
     pub fn new(function: &Function) -> Self {
-        let mut homes = Self::default();
+        let mut spills = Self::default();
         if count_insts(&function.body.insts) < LARGE_FUNCTION {
-            return homes;
+            return spills;
         }
-        homes.is_large = true;
-        homes.long_lived.extend(&function.body.params);
+        spills.is_large = true;
+        spills.long_lived.extend(&function.body.params);
         let (mut position, mut defined) = (0, FxHashMap::default());
         walk(&function.body.insts, &mut |inst| {
             position += 1;
             let is_far = |arg: &&Value| defined.get(*arg).is_some_and(|&at| at + FAR < position);
-            homes.long_lived.extend(inst.args.iter().filter(is_far));
+            spills.long_lived.extend(inst.args.iter().filter(is_far));
             // The address of a local costs nothing to compute again.
             if inst.op != Op::Local {
                 let end = position + inst.regions.iter().map(|region| region.insts.len()).sum::<usize>();
                 defined.extend(inst.results.iter().map(|&result| (result, end)));
             }
         });
-        homes
+        spills
     }
 }
 
 impl Translator<'_> {
     /// For `values` that have just been defined.
-    pub(super) fn house(&mut self, values: &[Value]) {
+    pub(super) fn spill(&mut self, values: &[Value]) {
         for result in values {
-            if self.homes.long_lived.contains(result) {
-                let area = self.homes.area.unwrap_or_else(|| self.stack_slot(0));
-                self.homes.area = Some(area);
+            if self.spills.long_lived.contains(result) {
+                let area = self.spills.area.unwrap_or_else(|| self.stack_slot(0));
+                self.spills.area = Some(area);
                 let (offset, address) =
                     (self.extend_slot(area, 8), self.builder.ins().stack_addr(ADDRESS, area, 0));
                 self.builder.ins().store(MEMORY, self.values[result], address, offset);
-                self.homes.slots.insert(*result, offset);
+                self.spills.slots.insert(*result, offset);
             }
         }
     }
@@ -64,7 +64,7 @@ impl Translator<'_> {
     /// The translation of a value that is no constant.
     pub(super) fn fetch(&mut self, value: Value) -> clif::Value {
         let translated = self.values[&value];
-        let Some((&offset, area)) = self.homes.slots.get(&value).zip(self.homes.area) else {
+        let Some((&offset, area)) = self.spills.slots.get(&value).zip(self.spills.area) else {
             return translated;
         };
         let (ty, address) = (self.type_of(translated), self.builder.ins().stack_addr(ADDRESS, area, 0));
