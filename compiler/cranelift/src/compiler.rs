@@ -3,7 +3,7 @@
 use crate::abi::{Linker, Services};
 use crate::kernel_analysis::{self, SumKind};
 use crate::translate::{self, Environment};
-use crate::{codes, counts, infinities};
+use crate::{codes, optimize};
 use cranelift_codegen::{CodegenError, Context, ir as clif};
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
 use cranelift_module::{FuncId, Module as Backend, ModuleError};
@@ -88,13 +88,15 @@ impl Compiler {
         // Tracing uses every float, so this comes first.
         let discardable =
             linker.map(|_| kernel_analysis::discardable_floats(source.function)).unwrap_or_default();
-        let traced = linker.map(|linker| infinities::traced(source.function, linker));
-        let function = counts::in_kernel(traced.as_ref().unwrap_or(source.function));
-        let source = KernelSource { function: &function, ..source };
-        let sums = if linker.is_some() { Vec::new() } else { kernel_analysis::summed_buffers(&function) };
+        let (function, size) = (source.function, source.workgroup_size);
+        let optimized = match linker {
+            Some(linker) => optimize::checked_kernel(function, size, linker),
+            None => optimize::kernel(module, function.clone(), size, has_vectors(backend)),
+        };
+        let sums = if linker.is_some() { Vec::new() } else { kernel_analysis::summed_buffers(function) };
         let signature = translate::signature(backend, [Type::U64], []);
         let entry =
-            backend.declare_anonymous_function(&signature).map_err(|error| refusal(&function, error))?;
+            backend.declare_anonymous_function(&signature).map_err(|error| refusal(function, error))?;
         let builder = start(&mut self.context, &mut self.builder_context, signature);
         let environment = Environment {
             module,
@@ -103,8 +105,9 @@ impl Compiler {
             functions: &self.functions,
             tables: &self.tables,
         };
-        let scratch_bytes = translate::kernel(builder, backend, environment, source, &sums, discardable)?;
-        self.define(backend, entry, &function)?;
+        let scratch_bytes =
+            translate::kernel(builder, backend, environment, source, &optimized, &sums, discardable)?;
+        self.define(backend, entry, function)?;
         Ok(KernelCode { entry, scratch_bytes, sums })
     }
 
@@ -142,7 +145,8 @@ impl Compiler {
                     functions: &self.functions,
                     tables: &self.tables,
                 };
-                translate::function(builder, backend, environment, &counts::insert_counts(function))?;
+                let optimized = optimize::host_code(module, function.clone(), has_vectors(backend));
+                translate::function(builder, backend, environment, &optimized)?;
                 self.define(backend, code, function)
             });
             let panicked = |_| Err(Diagnostic::internal(function.span, "generating its machine code failed"));
@@ -175,6 +179,10 @@ impl Compiler {
         self.largest_frame = self.largest_frame.max(layout.map_or(0, |layout| layout.frame_to_fp_offset));
         Ok(())
     }
+}
+
+fn has_vectors(backend: &dyn Backend) -> bool {
+    ["x64", "aarch64"].contains(&backend.isa().name())
 }
 
 fn start<'a>(

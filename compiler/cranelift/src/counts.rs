@@ -13,23 +13,16 @@
 //! Translating a `Store` releases what the cell held. Locals are emptied when their region ends.
 
 use crate::abi::JOINING_FUNCTION;
-use dreamc_ir::{Builder, Constant, Function, Inst, Item, Op, Region, Type, Value, any_inst};
+use dreamc_ir::{Builder, Constant, Function, Inst, Item, Op, Region, Type, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
-use std::borrow::Cow;
 use std::ops::Range;
 use std::rc::Rc;
 
-/// `function`, with the counting that host code needs.
-pub fn insert_counts(function: &Function) -> Cow<'_, Function> {
-    if !any_inst(&function.body.insts, joins) {
-        return rewrite(function, Item::is_counted);
-    }
-    let mut function = function.clone();
+/// Adds the counting that host code needs.
+pub fn insert_counts(function: &mut Function) {
     let empty = function.intern(Constant::zero(Item::Object));
-    let mut body = std::mem::take(&mut function.body);
-    release_before_joining(&mut body, empty);
-    function.body = body;
-    Cow::Owned(rewrite(&function, Item::is_counted).into_owned())
+    release_before_joining(&mut function.body, empty);
+    rewrite(function, Item::is_counted);
 }
 
 fn joins(inst: &Inst) -> bool {
@@ -51,24 +44,22 @@ fn release_before_joining(region: &mut Region, empty: Value) {
 }
 
 /// A kernel's buffers are not heap objects.
-pub(crate) fn in_kernel(function: &Function) -> Cow<'_, Function> {
+pub(crate) fn in_kernel(function: &mut Function) {
     rewrite(function, |item| item == Item::Object)
 }
 
-fn rewrite(function: &Function, counts: fn(Item) -> bool) -> Cow<'_, Function> {
+fn rewrite(function: &mut Function, counts: fn(Item) -> bool) {
     let mut analysis = Analysis { function, counts, facts: Facts::default(), loads: Vec::new(), next: 0 };
     analysis.region(&function.body);
     let facts = analysis.finish();
     if facts.uses.is_empty() {
-        return Cow::Borrowed(function);
+        return;
     }
-    let mut counted = function.clone();
-    Builder::rewrite(&mut counted, |builder, insts, yields| {
+    Builder::rewrite(function, |builder, insts, yields| {
         let mut inserter = Inserter { builder, counts, facts, next: 0 };
         inserter.contents(insts, &yields, Vec::new());
         yields
     });
-    Cow::Owned(counted)
 }
 
 /// Instructions are numbered in order, each before its regions. A region's yields take one number,

@@ -8,8 +8,10 @@ pub mod abi;
 pub mod codes;
 mod compiler;
 mod counts;
+mod if_conversion;
 mod infinities;
 mod kernel_analysis;
+mod optimize;
 mod translate;
 mod versioning;
 

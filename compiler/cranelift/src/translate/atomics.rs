@@ -98,7 +98,7 @@ impl Translator<'_> {
         address: clif::Value,
         operands: &[clif::Value],
     ) -> clif::Value {
-        let (flags, signed) = (MemFlagsData::unchecked(), scalar.is_signed_integer());
+        let (flags, signed) = (MemFlagsData::trusted(), scalar.is_signed_integer());
         let op = match op {
             AtomicOp::Add if scalar.is_float() => return self.add_shared_float(address, operands[0]),
             AtomicOp::CompareExchange => {
@@ -129,7 +129,7 @@ impl Translator<'_> {
         let previous = self.reinterpret(expected, float);
         let sum = self.builder.ins().fadd(previous, term);
         let sum = self.reinterpret(sum, bits);
-        let found = self.builder.ins().atomic_cas(MemFlagsData::unchecked(), address, expected, sum);
+        let found = self.builder.ins().atomic_cas(MemFlagsData::trusted(), address, expected, sum);
         let succeeded = self.builder.ins().icmp(IntCC::Equal, found, expected);
         self.builder.ins().brif(succeeded, done, &[], retry, &[found.into()]);
         self.builder.switch_to_block(done);

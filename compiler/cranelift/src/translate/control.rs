@@ -1,7 +1,8 @@
 //! Branches and loops of one thread.
 
-use super::fast_loops::{FEWEST_STEPS, Steps};
+use super::fast_loops::Steps;
 use super::{Outcome, Translator, register_type};
+use crate::if_conversion::{decides, ends_loop};
 use crate::versioning::{LoopBody, stops};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{self as clif, BlockArg, InstBuilder, TrapCode, types};
@@ -9,11 +10,6 @@ use dreamc_ir::{Constant, Inst, Op, Value};
 
 pub(super) fn block_args(values: &[clif::Value]) -> Vec<BlockArg> {
     values.iter().map(|&value| value.into()).collect()
-}
-
-/// Whether `first` is an `If` that only computes the condition of the `If` after it, as `&&` does.
-pub(super) fn decides(first: &Inst, second: &Inst) -> bool {
-    first.op == Op::If && second.op == Op::If && first.results == second.args
 }
 
 /// Where a `Loop` goes after its body.
@@ -161,10 +157,12 @@ impl Translator<'_> {
 
     pub(super) fn do_while(&mut self, inst: &Inst) -> Outcome {
         let region = &inst.regions[0];
-        let (again, next) = (Some(region.yields[0]), &region.yields[1..]);
-        let body =
-            LoopBody { insts: &region.insts, params: &region.params, next, again, ..LoopBody::default() };
-        let steps = Steps { body, enter: &|_, _| Ok(()), run: &Self::insts };
+        let steps = Steps {
+            body: LoopBody::of(inst),
+            fast: self.fast_loop(inst),
+            enter: &|_, _| Ok(()),
+            run: &Self::insts,
+        };
         let mut state = self.operands(&inst.args);
         let fast = self.bound_fast_loop(&steps, None, &state)?;
         let ((again, carried), done) = (self.block_like(&state), self.block_defining(&inst.results));
@@ -204,8 +202,7 @@ impl Translator<'_> {
     ) -> Outcome {
         let again = yields[0];
         if let Some((last, rest)) = insts.split_last()
-            && last.op == Op::If
-            && (last.results.contains(&again) || last.args[0] == again)
+            && ends_loop(last, again)
         {
             let decider = rest.last().filter(|before| decides(before, last));
             self.insts(&rest[..rest.len() - usize::from(decider.is_some())])?;
@@ -237,35 +234,27 @@ impl Translator<'_> {
     }
 
     pub(super) fn repeat(&mut self, inst: &Inst) -> Outcome {
-        let region = &inst.regions[0];
-        let (step, params) = (region.params[0], &region.params[1..]);
-        let body = LoopBody {
-            insts: &region.insts,
-            step: Some(step),
-            params,
-            next: &region.yields,
-            ..LoopBody::default()
-        };
+        let step = inst.regions[0].params[0];
         let enter = |this: &mut Self, number| {
             this.values.insert(step, number);
             Ok(())
         };
-        let steps = Steps { body, enter: &enter, run: &Self::insts };
-        let (args, most) = (self.operands(&inst.args), self.most_steps(inst));
-        let results = self.count_steps(&steps, (args[0], most), &args[1..])?;
+        let steps =
+            Steps { body: LoopBody::of(inst), fast: self.fast_loop(inst), enter: &enter, run: &Self::insts };
+        let args = self.operands(&inst.args);
+        let results = self.count_steps(&steps, args[0], &args[1..])?;
         self.define(&inst.results, &results);
         Ok(())
     }
 
-    /// Runs `count` steps, which is at most `most`, and returns the carried values.
+    /// Runs `count` steps, and returns the carried values.
     pub(super) fn count_steps(
         &mut self,
         steps: &Steps<Self>,
-        (count, most): (clif::Value, u32),
+        count: clif::Value,
         initial: &[clif::Value],
     ) -> Outcome<Vec<clif::Value>> {
-        let fast =
-            if most < FEWEST_STEPS { None } else { self.bound_fast_loop(steps, Some(count), initial)? };
+        let fast = self.bound_fast_loop(steps, Some(count), initial)?;
         let first = [&[self.integer(types::I32, 0)], initial].concat();
         let ((head, mut state), (done, results)) = (self.block_like(&first), self.block_like(initial));
         self.continue_repeat(count, &first, head, done);

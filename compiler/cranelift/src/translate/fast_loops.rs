@@ -1,32 +1,18 @@
-//! The code that works out a loop's [`FastLoop`], and that runs it.
+//! The code that works out where a [`FastLoop`] starts and ends, and that runs it.
 
 use super::control::block_args;
 use super::{ADDRESS, Outcome, Translator};
-use crate::versioning::{Affine, AliasClasses, End, FastLoop, LANES, LoopBody, Precondition};
+use crate::versioning::{Affine, End, FEWEST_STEPS, FastLoop, LoopBody, Precondition};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{self as clif, InstBuilder, types};
-use dreamc_ir::{Constant, Inst, Op, Type, Value, count_insts};
+use dreamc_ir::{Constant, Inst, Op, Type, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
-
-/// A shorter loop is over before a fast loop has paid for itself.
-pub(super) const FEWEST_STEPS: u32 = 8;
-
-/// A short body is written out up to four times, within this many instructions.
-const MOST_UNROLLED_INSTS: usize = 48;
-
-/// The steps in one turn of a fast loop's loop.
-fn steps_at_once(fast: &FastLoop) -> i64 {
-    if fast.shapes.is_some() {
-        return LANES.into();
-    }
-    let size = count_insts(&fast.insts);
-    [4, 2].into_iter().find(|&copies| copies as usize * size <= MOST_UNROLLED_INSTS).unwrap_or(1)
-}
 
 /// How to translate one step of a loop.
 #[derive(Clone, Copy)]
 pub(super) struct Steps<'a, T> {
     pub body: LoopBody<'a>,
+    pub fast: Option<&'a FastLoop>,
     /// Makes the step with this I32 number the one at hand. It has no effect when the code runs.
     pub enter: &'a dyn Fn(&mut T, clif::Value) -> Outcome,
     /// Translates a form of the body.
@@ -37,8 +23,8 @@ pub(super) struct Steps<'a, T> {
 type Cores = FxHashMap<Option<Value>, [clif::Value; 2]>;
 
 /// A fast loop whose ends have been computed, as I64s. If it is empty, `start` is -1.
-pub(super) struct Bounded {
-    fast: FastLoop,
+pub(super) struct Bounded<'a> {
+    fast: &'a FastLoop,
     cores: Cores,
     start: clif::Value,
     end: clif::Value,
@@ -56,26 +42,24 @@ pub(super) struct Unchecked {
     objects: FxHashSet<Value>,
 }
 
-impl Translator<'_> {
+impl<'a> Translator<'a> {
+    /// That of a `Loop` or `Repeat`. None is run within another.
+    pub(super) fn fast_loop(&self, inst: &Inst) -> Option<&'a FastLoop> {
+        self.versioning.filter(|_| self.unchecked.is_none())?.of_loop(inst)
+    }
+
     /// Before a loop that runs `count` times, if it has a count, with `initial` for its carried values.
-    pub(super) fn bound_fast_loop(
+    pub(super) fn bound_fast_loop<'s>(
         &mut self,
-        steps: &Steps<Self>,
+        steps: &Steps<'s, Self>,
         count: Option<clif::Value>,
         initial: &[clif::Value],
-    ) -> Outcome<Option<Bounded>> {
-        if self.is_checked_kernel() || self.unchecked.is_some() {
-            return Ok(None);
-        }
-        let aliases =
-            self.aliases.get_or_insert_with(|| AliasClasses::of(self.environment.module, self.function));
-        let found = FastLoop::find(self.environment.module, self.function, aliases, &steps.body);
-        let Some(mut fast) = found else { return Ok(None) };
-        fast.shapes = fast.shapes.filter(|_| self.has_vectors());
+    ) -> Outcome<Option<Bounded<'s>>> {
+        let Some(fast) = steps.fast else { return Ok(None) };
         let first = self.integer(types::I32, 0);
         (steps.enter)(self, first)?;
         let checks = fast.invariants.iter().map(|inst| self.speculate(inst)).collect::<Outcome<Vec<_>>>()?;
-        let cores = self.compute_cores(&fast, steps, initial)?;
+        let cores = self.compute_cores(fast, steps, initial)?;
 
         let (none, zero) = (self.integer(ADDRESS, -1), self.integer(ADDRESS, 0));
         let done = self.builder.create_block();
@@ -102,7 +86,7 @@ impl Translator<'_> {
             ends[1] = self.builder.ins().select(passes, ends[1], ends[0]);
         }
         let length = self.builder.ins().isub(ends[1], ends[0]);
-        let left_over = self.builder.ins().band_imm_u(length, steps_at_once(&fast) - 1);
+        let left_over = self.builder.ins().band_imm_u(length, fast.steps_at_once - 1);
         ends[1] = self.builder.ins().isub(ends[1], left_over);
         let exists = self.builder.ins().icmp(IntCC::SignedLessThan, ends[0], ends[1]);
         ends[0] = self.builder.ins().select(exists, ends[0], none);
@@ -297,11 +281,16 @@ impl Translator<'_> {
 
         self.builder.switch_to_block(head);
         self.poll_interrupt();
-        let (copies, mut next) = (steps_at_once(&fast), self.operands(steps.body.params));
+        let (copies, mut next) = (fast.steps_at_once, self.operands(steps.body.params));
         let ready: Vec<Value> = fast.invariants.iter().map(|inst| inst.results[0]).collect();
         let computed = self.operands(&ready);
-        self.unchecked =
-            Some(Unchecked { step, ahead: 0, cores, indices: fast.indices, objects: fast.objects });
+        self.unchecked = Some(Unchecked {
+            step,
+            ahead: 0,
+            cores,
+            indices: fast.indices.clone(),
+            objects: fast.objects.clone(),
+        });
         let first = self.builder.ins().ireduce(types::I32, step);
         for ahead in 0..if fast.shapes.is_some() { 1 } else { copies } {
             self.unchecked.iter_mut().for_each(|unchecked| unchecked.ahead = ahead);

@@ -60,7 +60,7 @@ impl Translator<'_> {
             None => self.kernel.as_ref().and_then(|kernel| kernel.interrupt),
         };
         let Some(flag) = flag else { return };
-        let is_set = self.builder.ins().atomic_load(types::I8, MemFlagsData::unchecked(), flag);
+        let is_set = self.builder.ins().atomic_load(types::I8, MemFlagsData::trusted(), flag);
         let usual = self.rarely(is_set);
         if self.environment.linker.is_some() {
             self.raise(Fault::Interrupted, &[]);

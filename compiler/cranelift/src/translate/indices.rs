@@ -13,11 +13,6 @@ impl Translator<'_> {
         (range.low >= 0 || self.checked_cells.contains(&value)).then(|| range.high.max(0) as u32 + 1)
     }
 
-    /// The most steps that a `Repeat` may take.
-    pub(super) fn most_steps(&self, repeat: &Inst) -> u32 {
-        self.ranges.get(self.function, repeat.args[0]).high.max(0) as u32
-    }
-
     /// Whether `index` is below `length`, or `None` if it must be by now.
     pub(super) fn check_index(
         &mut self,

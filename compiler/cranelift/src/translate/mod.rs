@@ -26,7 +26,9 @@ pub(crate) use threads::kernel;
 
 use crate::abi::{Linker, Services};
 use crate::codes;
-use crate::versioning::AliasClasses;
+use crate::if_conversion::decides;
+use crate::optimize::Optimized;
+use crate::versioning::Versioning;
 use cranelift_codegen::ir::{self as clif, AbiParam, InstBuilder, MemFlagsData, types};
 use cranelift_frontend::FunctionBuilder;
 use cranelift_module::{FuncId, Module as Backend};
@@ -60,7 +62,7 @@ struct Translator<'a> {
     /// Of the instruction at hand.
     span: Span,
     values: FxHashMap<Value, clif::Value>,
-    ranges: Ranges,
+    ranges: &'a Ranges,
     /// The cell indices that cannot be -1, since a fault would have stopped the program.
     checked_cells: FxHashSet<Value>,
     /// For a cell index that may be -1: whether it is in range, and its value if so.
@@ -69,8 +71,7 @@ struct Translator<'a> {
     lengths: FxHashMap<Value, clif::Value>,
     /// The lengths of the objects that are made here, if they are constants.
     fixed_lengths: FxHashMap<Value, u32>,
-    /// Found when a loop first needs them.
-    aliases: Option<AliasClasses>,
+    versioning: Option<&'a Versioning>,
     /// Present within a fast loop.
     unchecked: Option<fast_loops::Unchecked>,
     /// Whether the stack has been checked on every path to here.
@@ -101,15 +102,15 @@ fn register_type(ty: impl Into<Type>) -> clif::Type {
     }
 }
 
-/// Translates host code whose reference counts are in place.
+/// Translates host code.
 pub(crate) fn function<'a>(
     builder: FunctionBuilder<'a>,
     backend: &'a mut dyn Backend,
     environment: Environment<'a>,
-    function: &'a Function,
+    optimized: &'a Optimized,
 ) -> Outcome {
-    let (mut translator, params) =
-        Translator::new(builder, backend, environment, function, Ranges::of(function));
+    let function = &optimized.function;
+    let (mut translator, params) = Translator::new(builder, backend, environment, optimized);
     translator.define(&function.body.params, &params);
     translator.insts(&function.body.insts)?;
     let results = translator.operands(&function.body.yields);
@@ -123,8 +124,7 @@ impl<'a> Translator<'a> {
         mut builder: FunctionBuilder<'a>,
         backend: &'a mut dyn Backend,
         environment: Environment<'a>,
-        function: &'a Function,
-        ranges: Ranges,
+        Optimized { function, ranges, versioning }: &'a Optimized,
     ) -> (Self, Vec<clif::Value>) {
         let entry = builder.create_block();
         builder.append_block_params_for_function_params(entry);
@@ -142,7 +142,7 @@ impl<'a> Translator<'a> {
             guarded_cells: FxHashMap::default(),
             lengths: FxHashMap::default(),
             fixed_lengths: FxHashMap::default(),
-            aliases: None,
+            versioning: versioning.as_ref(),
             unchecked: None,
             has_room: false,
             spills: spills::Spills::new(function),
@@ -165,10 +165,6 @@ impl<'a> Translator<'a> {
 
     fn linker(&self) -> Outcome<&'a dyn Linker> {
         self.environment.linker.ok_or_else(|| self.unexpected("a host-only operation"))
-    }
-
-    fn is_checked_kernel(&self) -> bool {
-        self.kernel.is_some() && self.environment.linker.is_some()
     }
 
     fn is_x64(&self) -> bool {
@@ -256,7 +252,7 @@ impl<'a> Translator<'a> {
     fn insts(&mut self, mut insts: &[Inst]) -> Outcome {
         while let Some((first, rest)) = insts.split_first() {
             insts = match rest.split_first() {
-                Some((second, rest)) if control::decides(first, second) && !self.is_cheap_branch(second) => {
+                Some((second, rest)) if decides(first, second) => {
                     self.branch(Some(first), second)?;
                     self.note_results(second);
                     rest
@@ -279,7 +275,6 @@ impl<'a> Translator<'a> {
     fn inst(&mut self, inst: &Inst) -> Outcome {
         self.span = inst.span;
         let result = match &inst.op {
-            Op::If if self.is_cheap_branch(inst) => return self.select_sides(inst),
             Op::If => return self.branch(None, inst),
             Op::Loop => return self.with_lengths_loaded(inst, Self::do_while),
             Op::Repeat => return self.with_lengths_loaded(inst, Self::repeat),

@@ -1,12 +1,8 @@
-//! Choosing a value without a branch, which data would often make the processor mispredict.
+//! Choosing a value without a branch.
 
-use super::{Outcome, Translator};
+use super::Translator;
 use cranelift_codegen::ir::condcodes::{CondCode, FloatCC, IntCC};
 use cranelift_codegen::ir::{self as clif, InstBuilder, InstructionData};
-use dreamc_ir::{Binary, Inst, Op, Scalar, Unary};
-
-/// The most instructions and results of a branch whose sides are both computed.
-const MOST_WORK: usize = 6;
 
 impl Translator<'_> {
     fn float_comparison(&self, condition: clif::Value) -> Option<(FloatCC, [clif::Value; 2])> {
@@ -59,37 +55,5 @@ impl Translator<'_> {
             }
         };
         self.builder.ins().bitselect(mask, yes, no)
-    }
-
-    /// Whether computing both sides of an `If` is harmless, and costs less than a wrong guess.
-    pub(super) fn is_cheap_branch(&self, inst: &Inst) -> bool {
-        let insts = || inst.regions.iter().flat_map(|side| &side.insts);
-        let is_cheap = |inst: &Inst| {
-            use Binary::*;
-            let is_short = matches!(
-                inst.op,
-                Op::Unary(Unary::Negate | Unary::Abs | Unary::Not | Unary::Detach)
-                    | Op::Binary(
-                        Add | Subtract | Multiply | Min | Max | And | Or | Xor | ShiftLeft | ShiftRight
-                    )
-                    | Op::Compare(_)
-                    | Op::Select
-            );
-            is_short && self.function.ty(inst.results[0]) != Scalar::F16.into()
-        };
-        !self.is_checked_kernel()
-            && insts().count() + inst.results.len() <= MOST_WORK
-            && insts().all(is_cheap)
-    }
-
-    pub(super) fn select_sides(&mut self, inst: &Inst) -> Outcome {
-        inst.regions.iter().try_for_each(|side| self.insts(&side.insts))?;
-        let condition = self.operand(inst.args[0]);
-        for (position, &result) in inst.results.iter().enumerate() {
-            let [yes, no] = [0, 1].map(|side| self.operand(inst.regions[side].yields[position]));
-            let selected = self.select(condition, yes, no);
-            self.values.insert(result, selected);
-        }
-        Ok(())
     }
 }

@@ -7,12 +7,12 @@ use super::{ADDRESS, Environment, MEMORY, Outcome, Translator, register_type};
 use crate::abi::{Argument, Control, Launch, SUBGROUP_SIZE};
 use crate::compiler::KernelSource;
 use crate::kernel_analysis::{self, Guard, SumKind};
+use crate::optimize::Optimized;
 use crate::versioning::LoopBody;
 use cranelift_codegen::ir::{self as clif, InstBuilder, MemFlagsData, types};
 use cranelift_frontend::FunctionBuilder;
 use cranelift_module::Module as Backend;
 use dreamc_ir::{Axis, Builtin, Inst, Op, Scalar, ShapeId, Value, walk};
-use dreamc_passes::Ranges;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::mem::offset_of;
 
@@ -58,12 +58,12 @@ pub(crate) fn kernel<'a>(
     backend: &'a mut dyn Backend,
     environment: Environment<'a>,
     source: KernelSource<'a>,
+    optimized: &'a Optimized,
     sums: &[(usize, SumKind)],
     discardable: FxHashSet<Value>,
 ) -> Outcome<u64> {
-    let function = source.function;
-    let ranges = Ranges::of_shader(function, source.workgroup_size);
-    let (mut this, params) = Translator::new(builder, backend, environment, function, ranges);
+    let function = &optimized.function;
+    let (mut this, params) = Translator::new(builder, backend, environment, optimized);
     let mut field = |ty, offset: usize| this.builder.ins().load(ty, UNCHANGING, params[0], offset as i32);
     let (arguments, end_x) =
         (field(ADDRESS, offset_of!(Launch, arguments)), field(types::I32, offset_of!(Launch, end_x)));
@@ -172,6 +172,8 @@ impl Translator<'_> {
         run: &dyn Fn(&mut Self, &[Inst]) -> Outcome,
     ) -> Outcome {
         let &mut Threads { size: [width, height, depth], row, .. } = self.kernel()?;
+        let fast =
+            self.versioning.and_then(|it| it.version(self.environment.module, self.function, &body, row.1));
         let along_row = |this: &mut Self, number| {
             let first = this.builder.ins().imul_imm_u(number, i64::from(width));
             let [y, z, _] = this.coordinates(number, [height, depth, 1]);
@@ -192,7 +194,7 @@ impl Translator<'_> {
                     if id == Builtin::LocalIndex { this.builder.ins().isub(bound, first) } else { bound };
                 count = this.builder.ins().smin(count, busy);
             }
-            this.count_steps(&Steps { body, enter: &enter, run }, (count, row.1), &[])?;
+            this.count_steps(&Steps { body, fast: fast.as_ref(), enter: &enter, run }, count, &[])?;
             Ok(this.integer(types::I32, 1))
         };
         let [first, rows] = [0, height * depth].map(|number| self.integer(types::I32, number.into()));

@@ -10,10 +10,6 @@ fn vector_type(scalar: Scalar) -> clif::Type {
 }
 
 impl Translator<'_> {
-    pub(super) fn has_vectors(&self) -> bool {
-        self.is_x64() || self.backend.isa().name() == "aarch64"
-    }
-
     pub(super) fn vector_insts(&mut self, insts: &[Inst], shapes: &LaneShapes) -> Outcome {
         for inst in insts {
             let is_vector =

@@ -14,7 +14,7 @@ pub(super) enum AliasClass {
 }
 
 /// The class of each place. A parameter has none, and may lie in any.
-pub(crate) struct AliasClasses(FxHashMap<Value, AliasClass>);
+pub(super) struct AliasClasses(FxHashMap<Value, AliasClass>);
 
 /// What a place holds, and its class.
 pub(super) type Cells = (Item, Option<AliasClass>);

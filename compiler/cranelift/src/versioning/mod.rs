@@ -10,21 +10,25 @@ mod induction;
 mod preconditions;
 mod vectorize;
 
-pub(crate) use aliases::AliasClasses;
 pub(crate) use induction::Affine;
 pub(crate) use preconditions::{End, Precondition};
 pub(crate) use vectorize::{LANES, LaneShape, LaneShapes};
 
 use crate::abi::STOPPING_FUNCTIONS;
-use aliases::Cells;
+use aliases::{AliasClasses, Cells};
 use dreamc_ir::{
     Binary, Function, Inst, Module, Op, Region, Substitution, Type, Unary, Value, count_insts, walk,
 };
+use dreamc_passes::Ranges;
 use induction::Induction;
 use preconditions::Preconditions;
 use rustc_hash::{FxHashMap, FxHashSet};
 use vectorize::Vectorizer;
 
+/// A shorter loop is over before its preconditions have paid for themselves.
+pub(crate) const FEWEST_STEPS: u32 = 8;
+/// A short body is unrolled up to four times, within this many instructions.
+const MOST_UNROLLED_INSTS: usize = 48;
 /// A longer body is not worth compiling twice.
 const MOST_INSTS: usize = 2000;
 /// Nor is a longer local worth holding twice.
@@ -49,6 +53,19 @@ pub(crate) struct LoopBody<'a> {
     pub others: &'a [Value],
     /// Whether a step does anything besides `insts`.
     pub does_more: bool,
+}
+
+impl<'a> LoopBody<'a> {
+    /// That of a `Loop` or a `Repeat`.
+    pub fn of(inst: &'a Inst) -> Self {
+        let Region { params, insts, yields } = &inst.regions[0];
+        match inst.op {
+            Op::Repeat => {
+                Self { insts, step: Some(params[0]), params: &params[1..], next: yields, ..Self::default() }
+            }
+            _ => Self { insts, again: Some(yields[0]), params, next: &yields[1..], ..Self::default() },
+        }
+    }
 }
 
 /// What is known around a loop.
@@ -77,6 +94,8 @@ pub(crate) struct FastLoop {
     pub objects: FxHashSet<Value>,
     /// Present if it is vectorised.
     pub shapes: Option<LaneShapes>,
+    /// The lanes of its vectors, or else the copies of its body.
+    pub steps_at_once: i64,
 }
 
 /// Whether the program ends in `region`.
@@ -87,15 +106,47 @@ pub(crate) fn stops(region: &Region) -> bool {
         .any(|inst| matches!(&inst.op, Op::Host(name) if STOPPING_FUNCTIONS.contains(&&**name)))
 }
 
-impl FastLoop {
-    pub fn find(
+/// The fast loops of one function.
+pub(crate) struct Versioning {
+    aliases: AliasClasses,
+    has_vectors: bool,
+    /// By the first parameter of the loop's body. A loop with none has no index that moves.
+    loops: FxHashMap<Value, FastLoop>,
+}
+
+impl Versioning {
+    pub fn of(module: &Module, function: &Function, ranges: &Ranges, has_vectors: bool) -> Self {
+        let mut this =
+            Self { aliases: AliasClasses::of(module, function), has_vectors, loops: FxHashMap::default() };
+        walk(&function.body.insts, &mut |inst| {
+            let Some(&key) = inst.regions.first().and_then(|body| body.params.first()) else { return };
+            let most_steps = match inst.op {
+                Op::Repeat => ranges.get(function, inst.args[0]).high.max(0) as u32,
+                _ => u32::MAX,
+            };
+            let fast = this.version(module, function, &LoopBody::of(inst), most_steps);
+            this.loops.extend(fast.map(|fast| (key, fast)));
+        });
+        this
+    }
+
+    pub fn of_loop(&self, inst: &Inst) -> Option<&FastLoop> {
+        self.loops.get(inst.regions[0].params.first()?)
+    }
+
+    /// The loops over a kernel's threads are not in the IR, so the translator asks about each as it makes it.
+    pub fn version(
+        &self,
         module: &Module,
         function: &Function,
-        aliases: &AliasClasses,
         body: &LoopBody,
-    ) -> Option<Self> {
+        most_steps: u32,
+    ) -> Option<FastLoop> {
+        let aliases = &self.aliases;
         let mut written = FxHashSet::default();
-        if !is_innermost(function, aliases, body.insts, &mut written) || count_insts(body.insts) > MOST_INSTS
+        if most_steps < FEWEST_STEPS
+            || !is_innermost(function, aliases, body.insts, &mut written)
+            || count_insts(body.insts) > MOST_INSTS
         {
             return None;
         }
@@ -125,7 +176,7 @@ impl FastLoop {
                 goes_on.then_some(())?;
                 let is_independent = counters.len() == body.params.len() && !body.does_more;
                 let given: Vec<_> = rising.into_iter().chain(body.step.map(|step| (step, 1))).collect();
-                let lanes = is_independent
+                let lanes = (is_independent && self.has_vectors)
                     .then(|| Vectorizer::find(context, &induction, &pruning.indices, &given, &insts));
                 let (shapes, preconditions) = lanes.flatten().unzip();
                 preconditions
@@ -166,7 +217,10 @@ fn is_innermost(
 fn likely_counters(function: &Function, body: &LoopBody) -> Vec<(usize, i32)> {
     let mut strides = FxHashMap::default();
     let mut carried_on: FxHashSet<Value> = body.next.iter().copied().collect();
-    walk(body.insts, &mut |inst| carried_on.extend(inst.regions.iter().flat_map(|side| &side.yields)));
+    walk(body.insts, &mut |inst| match inst.op {
+        Op::Select => carried_on.extend(&inst.args),
+        _ => carried_on.extend(inst.regions.iter().flat_map(|side| &side.yields)),
+    });
     walk(body.insts, &mut |inst| {
         if inst.op == Op::Binary(Binary::Add)
             && [Type::I32, Type::U32].contains(&function.ty(inst.results[0]))
@@ -327,7 +381,10 @@ impl Pruning<'_> {
                 *inst = copy(result, induction.original(result), inst);
             }
         });
+        let size = count_insts(&body.insts);
+        let copies = [4, 2].into_iter().find(|&copies| copies * size <= MOST_UNROLLED_INSTS).unwrap_or(1);
         Some(FastLoop {
+            steps_at_once: if shapes.is_some() { LANES.into() } else { copies as i64 },
             preconditions: preconditions.list,
             counters,
             invariants,

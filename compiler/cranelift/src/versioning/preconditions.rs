@@ -117,8 +117,10 @@ impl<'a> Preconditions<'a> {
             Op::Binary(op @ (Binary::And | Binary::Or)) if holds == (op == Binary::And) => {
                 inst.args.iter().for_each(|&operand| self.expect(operand, holds));
             }
-            Op::If => {
-                let yields = [0, 1].map(|side| inst.regions[side].yields[position]);
+            Op::If | Op::Select => {
+                let yields = [0, 1].map(|side| {
+                    inst.regions.get(side).map_or_else(|| inst.args[1 + side], |it| it.yields[position])
+                });
                 let is_opposite =
                     |&value: &Value| self.function.constant(value) == Some(Constant::bool(!holds));
                 if let Some(avoided) = yields.iter().position(is_opposite) {

@@ -181,7 +181,8 @@ fn random_programs_free_everything_and_nothing_early() {
     for seed in 0..400 {
         let (module, main) = program(seed);
         for function in module.functions.values() {
-            let counted = dreamc_cranelift::insert_counts(function);
+            let mut counted = function.clone();
+            dreamc_cranelift::insert_counts(&mut counted);
             dreamc_ir::verify_at(&module, &counted, dreamc_ir::Stage::Counted).unwrap();
         }
         let mut session = session(module);
