@@ -68,6 +68,7 @@ struct Copy {
     made_at: usize,
     /// The source must stay as it is until here.
     needed_until: usize,
+    loads: u32,
 }
 
 struct Search<'a> {
@@ -89,6 +90,9 @@ impl<'a> Search<'a> {
         let mut search = Self { function, places, now: 0, writes, copies, used, reads };
         search.region(insts);
         let Self { writes, mut copies, .. } = search;
+        // Code that names every cell has a use for the whole copy, and would only grow by a guard for each.
+        copies
+            .retain(|&local, copy| function.ty(local).as_place().is_some_and(|place| copy.loads < place.len));
         copies.retain(|_, copy| {
             let changes = |times: &Vec<usize>| {
                 times
@@ -123,7 +127,7 @@ impl<'a> Search<'a> {
                 }
             }
             if let Some((local, source)) = copy {
-                self.copies.insert(local, Copy { source, made_at: self.now, needed_until: 0 });
+                self.copies.insert(local, Copy { source, made_at: self.now, needed_until: 0, loads: 0 });
             }
         }
     }
@@ -137,6 +141,7 @@ impl<'a> Search<'a> {
             match self.copies.get_mut(arg) {
                 Some(copy) if inst.op == Op::Load => {
                     copy.needed_until = self.now;
+                    copy.loads += 1;
                     self.reads.push(*arg);
                 }
                 _ => _ = self.copies.remove(arg),
