@@ -8,7 +8,7 @@ use cranelift_codegen::{CodegenError, Context, ir as clif};
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
 use cranelift_module::{FuncId, Module as Backend, ModuleError};
 use dreamc_diagnostics::Diagnostic;
-use dreamc_ir::{Constant, Function, FunctionId, Module, Op, Table, Type, walk};
+use dreamc_ir::{Constant, Function, FunctionId, Module, Op, Stage, Table, Type, verify_at, walk};
 use rustc_hash::FxHashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -146,6 +146,9 @@ impl Compiler {
                     tables: &self.tables,
                 };
                 let optimized = optimize::host_code(module, function.clone(), has_vectors(backend));
+                if cfg!(debug_assertions) {
+                    verify_at(module, &optimized.function, Stage::Counted)?;
+                }
                 translate::function(builder, backend, environment, &optimized)?;
                 self.define(backend, code, function)
             });
