@@ -3,6 +3,7 @@
 mod links;
 mod programs;
 mod shell;
+mod stages;
 
 use crate::support::{for_each, repository};
 use std::path::PathBuf;

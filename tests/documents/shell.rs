@@ -4,7 +4,7 @@ use super::{Page, blocks_in, pages};
 use crate::support::{Output, Scratch, dreamc, for_each, repository};
 
 /// Each `...` in `pattern` stands for any text.
-fn fits(pattern: &str, text: &str) -> bool {
+pub fn fits(pattern: &str, text: &str) -> bool {
     let Some((start, rest)) = pattern.split_once("...") else { return pattern == text };
     let Some(text) = text.strip_prefix(start) else { return false };
     (0..=text.len()).filter_map(|at| text.get(at..)).any(|tail| fits(rest, tail))
