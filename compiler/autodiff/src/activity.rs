@@ -12,7 +12,7 @@ pub(crate) type ValueSet = FxHashSet<Value>;
 pub(crate) struct Flow {
     edges: Vec<(Value, Value)>,
     /// Results whose custom derivative does something even when no argument varies.
-    springs: Vec<Value>,
+    always_varied: Vec<Value>,
 }
 
 /// Whether a value of this type can have a derivative.
@@ -22,7 +22,7 @@ pub(crate) fn can_vary(ty: Type) -> bool {
 
 impl Flow {
     pub(crate) fn of(module: &Module, function: &Function, places: &Places) -> Self {
-        let mut flow = Self { edges: Vec::new(), springs: Vec::new() };
+        let mut flow = Self { edges: Vec::new(), always_varied: Vec::new() };
         walk(&function.body.insts, &mut |inst| flow.add(module, function, places, inst));
         flow.edges.retain(|&(from, to)| {
             can_vary(function.ty(from)) && can_vary(function.ty(to)) && function.constant(from).is_none()
@@ -51,7 +51,7 @@ impl Flow {
                 if let Differentiability::Marked(derivatives) = &module.functions[*callee].differentiability {
                     let output = self.add_call(function, places, inst, &derivatives.roles);
                     let acts = Opaque::of(module, inst).is_some_and(|call| call.backward_has_effects(module));
-                    self.springs.extend(output.filter(|_| acts));
+                    self.always_varied.extend(output.filter(|_| acts));
                 }
             }
             Op::Layer(..) => {
@@ -92,7 +92,7 @@ impl Flow {
 
     /// What depends on `inputs`.
     pub(crate) fn varied(&self, inputs: impl IntoIterator<Item = Value>) -> ValueSet {
-        closure(self.edges.iter().copied(), inputs.into_iter().chain(self.springs.iter().copied()))
+        closure(self.edges.iter().copied(), inputs.into_iter().chain(self.always_varied.iter().copied()))
     }
 
     /// What `outputs` depend on.

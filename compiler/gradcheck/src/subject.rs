@@ -69,7 +69,7 @@ impl Subject {
                 function.value_name(value).map_or(format!("parameter {}", position + 1), |it| it.to_string());
             let start = cells.len();
             let (length, scale) = length_and_scale(module, id, origins[position]);
-            let leaves = spread(module, &name, (function.ty(value), length), role, &mut cells)?;
+            let leaves = flatten(module, &name, (function.ty(value), length), role, &mut cells)?;
             cells[start..].iter_mut().for_each(|cell| cell.scale = scale);
             if role == Role::Output {
                 let source = sources.get(&position).map(|&source| parameters[source].cells.start);
@@ -230,7 +230,7 @@ fn length_and_scale(module: &Module, function: FunctionId, position: usize) -> (
 }
 
 /// Adds the cells of one parameter. For a buffer, gives how many each leaf has in one element.
-fn spread(
+fn flatten(
     module: &Module,
     name: &str,
     (ty, length): (Type, usize),
