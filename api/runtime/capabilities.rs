@@ -106,7 +106,7 @@ impl Device {
             inner::BackendKind::WebGpu => Backend::WebGpu,
             inner::BackendKind::Cuda => Backend::Cuda,
             inner::BackendKind::Cpu => Backend::Cpu,
-            inner::BackendKind::Auto | inner::BackendKind::Dx11 => unreachable!("no open device has these"),
+            inner::BackendKind::Auto => unreachable!("an open device has a back end"),
         }
     }
 

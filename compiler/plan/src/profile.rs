@@ -9,9 +9,6 @@ use std::collections::BTreeSet;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Feature {
-    RayTracing = 0,
-    RayQuery = 1,
-    Bindless = 2,
     Subgroups = 3,
     CooperativeVectors = 4,
     CooperativeMatrices = 5,
@@ -24,11 +21,7 @@ pub enum Feature {
 }
 
 impl Feature {
-    /// In the order of their numbers.
-    pub const ALL: [Feature; 11] = [
-        Self::RayTracing,
-        Self::RayQuery,
-        Self::Bindless,
+    pub const ALL: [Feature; 8] = [
         Self::Subgroups,
         Self::CooperativeVectors,
         Self::CooperativeMatrices,

@@ -69,10 +69,7 @@ pub fn targeted_backends(module: &Module) -> Vec<BackendKind> {
 }
 
 fn is_built_for(shader: &Shader, kind: BackendKind) -> bool {
-    kind.target().is_some_and(|target| match shader.targets.is_empty() {
-        true => kind != BackendKind::Dx11,
-        false => shader.targets.contains(&target),
-    })
+    kind.target().is_some_and(|target| shader.targets.is_empty() || shader.targets.contains(&target))
 }
 
 impl Device {
@@ -172,10 +169,9 @@ impl Request<'_> {
         found.retain(|candidate| candidate.info().backend == backend);
         found.sort_by_key(|candidate| candidate.info().kind);
         self.open_first(found.into_iter(), tell).unwrap_or_else(|| {
-            Err(GpuError::BackendUnavailable(match backend {
-                BackendKind::Dx11 => format!("dreamc cannot run shaders on {backend:?}"),
-                _ => format!("no {backend:?} device was found; `dreamc devices` lists those present"),
-            }))
+            Err(GpuError::BackendUnavailable(format!(
+                "no {backend:?} device was found; `dreamc devices` lists those present"
+            )))
         })
     }
 

@@ -8,7 +8,6 @@ use dreamc_plan::Profile;
 pub enum BackendKind {
     Auto = 0,
     Dx12 = 1,
-    Dx11 = 2,
     Vulkan = 3,
     Metal = 4,
     Cuda = 5,
@@ -17,19 +16,25 @@ pub enum BackendKind {
 }
 
 impl BackendKind {
-    /// In the order of their numbers.
-    pub const ALL: [Self; 8] =
-        [Self::Auto, Self::Dx12, Self::Dx11, Self::Vulkan, Self::Metal, Self::Cuda, Self::WebGpu, Self::Cpu];
+    pub const ALL: [Self; 7] =
+        [Self::Auto, Self::Dx12, Self::Vulkan, Self::Metal, Self::Cuda, Self::WebGpu, Self::Cpu];
 
     /// As `--device` spells it.
     pub fn name(self) -> &'static str {
-        ["auto", "dx12", "dx11", "vulkan", "metal", "cuda", "webgpu", "cpu"][self as usize]
+        match self {
+            Self::Auto => "auto",
+            Self::Dx12 => "dx12",
+            Self::Vulkan => "vulkan",
+            Self::Metal => "metal",
+            Self::Cuda => "cuda",
+            Self::WebGpu => "webgpu",
+            Self::Cpu => "cpu",
+        }
     }
 
     pub fn target(self) -> Option<Target> {
         match self {
             Self::Dx12 => Some(Target::Dx12),
-            Self::Dx11 => Some(Target::Dx11),
             Self::Vulkan => Some(Target::Vulkan),
             Self::Metal => Some(Target::Metal),
             Self::Cuda => Some(Target::Cuda),

@@ -76,11 +76,11 @@ fn register_devices(registry: &mut Registry) {
     ];
     for (name, ask) in questions {
         registry.add(name, move |_: &Host, handle: Object, feature: i32| -> bool {
-            let feature = Feature::ALL.get(feature as usize);
+            let feature = Feature::ALL.into_iter().find(|&known| known as i32 == feature);
             device(&handle)
                 .ok()
                 .zip(feature)
-                .is_some_and(|(device, &feature)| ask(&device.info().profile, feature))
+                .is_some_and(|(device, feature)| ask(&device.info().profile, feature))
         });
     }
     registry.add("gpu_device_check", |host: &Host, handle: Object| {
@@ -293,10 +293,14 @@ fn buffer_object(buffer: Buffer) -> Object {
 }
 
 fn open(host: &Host, backend: i32, request: &Request) -> Result<Device, GpuError> {
-    let backend = BackendKind::ALL.get(backend as usize);
-    let backend = backend.ok_or_else(|| GpuError::BackendUnavailable("there is no such back end".into()))?;
+    let backend = BackendKind::ALL.into_iter().find(|&kind| kind as i32 == backend);
+    let backend = backend.ok_or_else(|| {
+        GpuError::BackendUnavailable(
+            "dreamc has no such back end; `dreamc devices` lists those present".into(),
+        )
+    })?;
     let state = host.state::<State>();
-    let device = Device::open(*backend, request, &mut |notice| {
+    let device = Device::open(backend, request, &mut |notice| {
         if state.told.borrow_mut().insert(notice.clone()) {
             print_error(&format!("warning: {notice}"));
         }
