@@ -76,6 +76,14 @@ fun clear(@readonly tables: [GpuBuffer<float>; 2], k: int): void { tables[k][0] 
 fun kernel(tables: [GpuBuffer<float>; 2]): void { clear(tables, 1); }
 ",
     );
+    crate::support::assert_refused(
+        "
+import system.gpu;
+fun first(@coop_shape(2) rows: GpuBuffer<GpuCoopVec<float>>): float { return rows[0].sum(); }
+@compute(1)
+fun kernel(flat: GpuBuffer<float>): void { flat[0] = first(flat); } // error: as one of cooperative vectors
+",
+    );
 }
 
 #[test]

@@ -115,6 +115,9 @@ fn derivatives_of_tiles_of_random_shapes() {
         let [rows, inner, columns] = [(); 3].map(|()| 8 * size(1, 2));
         format!("compare<{rows}, {inner}, {columns}>(device, {steps}, {sizes}).await?;")
     });
-    let paths = if runs_large_cases() { &PATHS[..] } else { &[PATHS[0], PATHS[4]] };
-    compare_with_doubles(include_str!("tile_derivatives.dream"), &calls, paths);
+    let (calls, paths) = match runs_large_cases() {
+        true => (&calls[..], &PATHS[..]),
+        false => (&calls[..1], &[PATHS[0], PATHS[4]][..]),
+    };
+    compare_with_doubles(include_str!("tile_derivatives.dream"), calls, paths);
 }

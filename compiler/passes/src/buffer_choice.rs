@@ -2,13 +2,28 @@
 //! carries a number in its place, and branches on that number at each access.
 
 use crate::{Settings, optimize_with, resolve_buffer_arrays};
-use dreamc_ir::{Builder, Compare, Function, Inst, Module, Op, Substitution, Type, Value, Values, walk};
+use dreamc_ir::{
+    Builder, Compare, Function, Inst, Module, Op, Substitution, Type, Value, Values, rewrite_function, walk,
+};
 use indexmap::IndexSet;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// `function` has been optimised, and is left so. Workgroup arrays must be declared at the start.
 pub fn resolve_buffer_choices(module: &Module, function: &mut Function, settings: Settings) {
     resolve_buffer_arrays(module, function, settings);
+    if number_choices(function) {
+        optimize_with(module, function, settings);
+    }
+    // A layer that was never set has no buffer for a device to name.
+    rewrite_function(function, |b, inst| {
+        let is_unset =
+            matches!(inst.op, Op::Layer(_, shape) if shape.packed) && b.constant(inst.args[0]).is_some();
+        is_unset.then(|| b.types(&inst.results).into_iter().map(|ty| b.zero(ty.item())).collect())
+    });
+}
+
+/// Gives whether it changed anything.
+fn number_choices(function: &mut Function) -> bool {
     let mut inputs: FxHashMap<Value, Vec<Value>> = FxHashMap::default();
     walk(&function.body.insts, &mut |inst| {
         let results = inst.results.iter().enumerate();
@@ -22,13 +37,13 @@ pub fn resolve_buffer_choices(module: &Module, function: &mut Function, settings
         }
     });
     if inputs.is_empty() {
-        return;
+        return false;
     }
     Builder::rewrite(function, |builder, insts, yields| {
         Choices { builder, inputs, numbers: Substitution::default(), buffers: IndexSet::new() }.insts(insts);
         yields
     });
-    optimize_with(module, function, settings);
+    true
 }
 
 struct Choices<'a> {

@@ -11,6 +11,7 @@ pub(crate) enum Obstacle {
     FunctionValues,
     Global(String),
     Bytes,
+    Regrouping,
     Runtime,
     // On the host.
     BufferAccess,
@@ -45,6 +46,7 @@ impl Obstacle {
             Op::Field { .. } => instance(),
             Op::FunctionAddress(_) | Op::CallIndirect => Self::FunctionValues,
             Op::Global(global) => Self::Global(module.globals[global].name.clone()),
+            Op::Host(ref name) if &**name == "gpu_buffer_regrouped" => Self::Regrouping,
             _ => Self::Runtime,
         })
     }
@@ -81,6 +83,10 @@ impl Obstacle {
                 );
             }
             Self::Bytes => ("`byte`", "use `uint`; four bytes can be packed into one with shifts"),
+            Self::Regrouping => (
+                "a plain buffer as one of cooperative vectors",
+                "take it as a `GpuBuffer<GpuCoopVec<T>>`, for which the host can pass the plain buffer",
+            ),
             Self::Runtime => {
                 ("this part of the library", "do it on the host, and pass the result to the shader")
             }

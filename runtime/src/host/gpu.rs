@@ -5,7 +5,7 @@ use super::profile::Times;
 use super::skips::{NOTE_COUNTED, Watch};
 use super::{Host, Object, Registry, Stop, print_error};
 use crate::device::{BackendKind, Buffer, Device, GpuError, Launch, Request, Work, targeted_backends};
-use dreamc_ir::{LayerShape, Scalar, ShapeId};
+use dreamc_ir::{LayerShape, Scalar, ShaderParamKind, ShapeId};
 use dreamc_plan::{Feature, Profile};
 use rustc_hash::FxHashSet;
 use std::cell::{Cell, RefCell};
@@ -272,7 +272,7 @@ fn last_error(host: &Host) -> (i32, i32, String) {
 }
 
 /// A zero-filled variable holds no handle, and one that was given a value of the wrong sizes holds an error.
-fn native<'a, T: 'static>(handle: &'a Object, what: &str) -> Result<&'a T, GpuError> {
+fn native<T: 'static>(handle: &Object, what: impl std::fmt::Display) -> Result<&T, GpuError> {
     handle.as_native().ok_or_else(|| {
         let missing = || GpuError::InvalidResource(format!("the {what} was never created"));
         handle.as_native::<GpuError>().cloned().unwrap_or_else(missing)
@@ -325,12 +325,18 @@ fn launch(host: &Host, groups: [i32; 3], shader: i32, arguments: &Object) -> Res
     }
     let fields = arguments.layout().fields.iter().enumerate();
     let buffers = fields.filter(|(_, field)| field.place.item.is_counted());
+    let declared = &host.module.shaders[shader as usize];
+    let params = declared.params.iter().filter(|param| matches!(param.kind, ShaderParamKind::Buffer { .. }));
     Ok(Work::Launch(Launch {
         module: host.module.clone(),
         shader: shader as usize,
         groups: groups.map(|count| count.max(0) as u32),
         buffers: buffers
-            .map(|(k, _)| buffer(&arguments.field_object(0, k)).cloned())
+            .zip(params)
+            .map(|((k, _), param)| {
+                let what = format_args!("buffer passed as `{}` to `{}`", param.name, declared.name);
+                native::<Buffer>(&arguments.field_object(0, k), what).cloned()
+            })
             .collect::<Result<_, _>>()?,
         values: arguments.bytes().into(),
     }))

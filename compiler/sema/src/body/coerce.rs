@@ -134,7 +134,7 @@ impl<'a> Checker<'a> {
             return self.convert_scalar(value, target);
         }
         if self.differ_in_form(value.ty, target) {
-            return self.change_form(value, target, "a field or variable");
+            return self.change_form(value, target, None);
         }
         let types = self.part_types(&value, target);
         let is_retyped = |this: &mut Self, types: &[Type]| {

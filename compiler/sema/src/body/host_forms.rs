@@ -39,15 +39,16 @@ impl Checker<'_> {
         }
     }
 
-    /// A value of other sizes becomes one whose every use gives an error about `subject`.
-    pub(super) fn change_form(&mut self, value: Expr, target: Type, subject: &str) -> Expr {
+    /// A value of other sizes becomes one whose every use gives an error, which names the `parameter` of a shader
+    /// if it is for one.
+    pub(super) fn change_form(&mut self, value: Expr, target: Type, parameter: Option<&str>) -> Expr {
         let span = value.span;
         if let Some(length) = self.types().fixed_length(target) {
             let mut steps = Vec::new();
             let array = self.remember(value, &mut steps);
             let elements = (0..length as i32).map(|index| {
                 let element = self.element_at(array.clone(), Expr::int(index, span), span);
-                self.change_form(element, self.types().element(target), subject)
+                self.change_form(element, self.types().element(target), parameter)
             });
             return Expr::new(ExprKind::Aggregate(elements.collect()), target, span).after(steps);
         }
@@ -61,7 +62,8 @@ impl Checker<'_> {
         };
         let explicit = self.types().arguments(sized).to_vec();
         let callee = Callee { explicit, ..Callee::free(self.library_functions(function)) };
-        self.finish_call(Call::checked(callee, vec![value, Expr::text(subject, span)], span), false)
+        let subject = parameter.map(|name| Expr::text(&format!("`{name}`"), span));
+        self.finish_call(Call::checked(callee, [value].into_iter().chain(subject).collect(), span), false)
     }
 
     /// The arguments of a shader as one object.
@@ -71,7 +73,7 @@ impl Checker<'_> {
             self.declared.function(instance.callable).parameters.iter().zip(&instance.signature.parameters);
         let sized = arguments.into_iter().zip(parameters).map(|(argument, (parameter, &ty))| {
             match self.differ_in_form(argument.ty, ty) {
-                true => self.change_form(argument, ty, &format!("`{}`", parameter.name.text)),
+                true => self.change_form(argument, ty, Some(&parameter.name.text)),
                 false => argument,
             }
         });
