@@ -1,6 +1,9 @@
 //! Cooperative vectors and matrices, by every path that the devices at hand have.
 
 mod errors;
+mod random_networks;
+mod reference;
+mod simulated;
 mod warps;
 
 use crate::support::{Output, Scratch, assert_prints_everywhere, devices, dream_files, for_each};

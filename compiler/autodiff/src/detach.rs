@@ -2,8 +2,8 @@
 
 use crate::activity::can_vary;
 use dreamc_ir::{
-    Binary, Builder, Compare, Differentiability, Function, Inst, Op, Role, Substitution, Unary, Value,
-    rewrite_function, substitute,
+    Binary, Builder, Compare, Constant, Differentiability, Function, Inst, Op, Role, Substitution, Unary,
+    Value, rewrite_function, substitute,
 };
 
 /// Writes `@no_diff` and `Detached` regions as `Detach` instructions, which survive inlining.
@@ -68,6 +68,7 @@ fn seal_insts(builder: &mut Builder, map: &mut Substitution, insts: Vec<Inst>, i
 /// Removes `Detach`, `Scale` and `Norm`, once nothing will differentiate `function` again.
 pub fn lower_remnants(function: &mut Function) {
     function.differentiability = Differentiability::Unmarked;
+    let mut bounded = rustc_hash::FxHashMap::default();
     rewrite_function(function, |builder, inst| {
         let value = match (&inst.op, &inst.args[..]) {
             (Op::Unary(Unary::Detach), &[value]) => value,
@@ -77,6 +78,17 @@ pub fn lower_remnants(function: &mut Function) {
                 let is_zero = builder.compare(Compare::Equal, adjoint, zero);
                 let slope = builder.select(is_zero, zero, slope);
                 builder.binary(Binary::Multiply, slope, adjoint)
+            }
+            // A GPU takes the greater of two pairs of F16s at once, but selects one by one.
+            (Op::Select, &[condition, x, bound]) if bounded.get(&condition) == Some(&[x, bound]) => {
+                builder.binary(Binary::Max, x, bound)
+            }
+            (&Op::Compare(op @ (Compare::Greater | Compare::Less)), &[x, y]) if builder.is_lanewise(inst) => {
+                let [greater, bound] = if op == Compare::Greater { [x, y] } else { [y, x] };
+                let is_number =
+                    builder.constant(bound).and_then(Constant::as_float).is_some_and(f64::is_finite);
+                bounded.extend(is_number.then_some((inst.results[0], [greater, bound])));
+                return None;
             }
             (Op::Norm, components) => crate::norm::length(builder, components),
             _ => return None,

@@ -1,8 +1,8 @@
 //! Forward mode: each active value is followed by its tangent.
 
-use crate::cooperative::Layer;
 use crate::derive::Request;
 use crate::kinks::sides::Sides;
+use crate::layers::Layer;
 use crate::linear::{
     clear, convert, convert_like, copy_converting, derivative_type, load_widened, widen, zero_derivative,
 };
@@ -141,7 +141,8 @@ impl Forward<'_> {
             Op::BufferLoad { leaf, .. } => {
                 let shadow = *self.tangents.get(&inst.args[0])?;
                 let stored = leaf_type(self.subject.module, builder, shadow, leaf);
-                Some(self.load_tangent(inst, shadow, stored.into(), ty))
+                let stored = builder.ty(result).with_lane(stored);
+                Some(self.load_tangent(inst, shadow, stored, ty))
             }
             Op::Tile(TileOp::Load(_)) => {
                 let shadow = *self.tangents.get(&inst.args[0])?;
@@ -177,19 +178,13 @@ impl Forward<'_> {
         if !inst.results.iter().any(|&result| self.subject.is_active(result)) {
             return;
         }
-        let vector = inst.layer_vectors();
-        let moves = vector.iter().any(|value| self.tangents.contains_key(value));
-        let tangent: Option<Vec<Value>> =
-            moves.then(|| vector.iter().map(|&value| self.tangent(value)).collect());
+        let (result, tangent) = (inst.results[0], self.tangents.get(&inst.args[2]).copied());
         let shadows = [0, 1].map(|buffer| self.tangents.get(&inst.args[buffer]).copied());
         let tangents = self.unless_frozen(shadows[0], |builder, moves| {
             let layer = Layer { inst, op, shape, shadows: shadows.map(|shadow| shadow.filter(|_| moves)) };
-            let tangents = layer.forward(builder, tangent.clone());
-            tangents.unwrap_or_else(|| {
-                inst.results.iter().map(|&result| zero_derivative(builder, result)).collect()
-            })
+            vec![layer.forward(builder, tangent).unwrap_or_else(|| zero_derivative(builder, result))]
         });
-        self.tangents.extend(inst.results.iter().copied().zip(tangents));
+        self.tangents.insert(result, tangents[0]);
     }
 
     fn structured(&mut self, mut inst: Inst) {

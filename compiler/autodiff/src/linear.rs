@@ -1,12 +1,14 @@
-//! Conversions of derivatives, which are float scalars or tiles.
+//! Conversions of derivatives, which are floats, or vectors or tiles of them.
 
-use dreamc_ir::{Builder, Function, Item, Op, Scalar, Tile, TileOp, Value};
+use dreamc_ir::{Builder, Function, Item, Op, Scalar, Tile, TileOp, Value, Vector};
 
 /// The type of the derivative of a value, or of a place's cells. That of a `float16` is a `float`, in
 /// which small derivatives do not vanish.
 pub(crate) fn derivative_type(function: &Function, value: Value) -> Item {
     match function.ty(value).item() {
         Item::Scalar(Scalar::F64) => Scalar::F64.into(),
+        Item::Vector(vector) if vector.scalar == Scalar::F64 => vector.into(),
+        Item::Vector(vector) => Vector { scalar: Scalar::F32, ..vector }.into(),
         Item::Tile(tile) => Tile { scalar: Scalar::F32, ..tile }.into(),
         _ => Scalar::F32.into(),
     }
@@ -19,7 +21,10 @@ pub(crate) fn zero_derivative(builder: &mut Builder, value: Value) -> Value {
 
 pub(crate) fn convert(builder: &mut Builder, value: Value, to: Item) -> Value {
     match to {
-        Item::Scalar(scalar) => builder.convert(value, scalar),
+        Item::Scalar(scalar) | Item::Vector(Vector { scalar, .. }) => {
+            let converted = builder.convert(value, scalar);
+            builder.splat_like(converted, to.into())
+        }
         Item::Tile(_) if builder.ty(value) != to.into() => {
             builder.value(Op::Tile(TileOp::Convert), &[value], to)
         }

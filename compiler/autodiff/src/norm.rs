@@ -12,13 +12,13 @@ struct Scaled {
 
 impl Scaled {
     fn of(b: &mut Builder, components: &[Value], size: Value) -> Self {
-        let (float, bits, exponent_one, coarse_exponent) = match b.ty(components[0]).as_scalar() {
+        let (float, bits, exponent_one, coarse_exponent) = match b.ty(components[0]).lane() {
             Some(Scalar::F64) => (Scalar::F64, Scalar::U64, 1 << 52, 0x7fc << 52),
             _ => (Scalar::F32, Scalar::U32, 1 << 23, 0xfc << 23),
         };
         // An exponent that ends in 01 is that of a normal number, and with its other bits flipped, of the reciprocal.
         let [mask, low, flipped] = [coarse_exponent, exponent_one, coarse_exponent | exponent_one]
-            .map(|pattern| b.intern(Constant::integer(bits, pattern)));
+            .map(|pattern| b.constant_like(size, Constant::integer(bits, pattern)));
         let pattern = b.bitcast(size, bits);
         let exponent = b.binary(Binary::And, pattern, mask);
         let [unit, reciprocal] = [low, flipped].map(|pattern| {

@@ -1,9 +1,9 @@
 //! The forward rule of each primitive, and how to apply it in either direction.
 
 use crate::linear::{convert, derivative_type, widen};
-use crate::norm;
 use crate::tiles::{tile_backward, tile_forward};
-use dreamc_ir::{Binary, Builder, Compare, Function, Inst, Op, Scalar, Substitution, Unary, Value};
+use crate::{lanes, norm};
+use dreamc_ir::{Binary, Builder, Compare, Function, Inst, LaneOp, Op, Scalar, Substitution, Unary, Value};
 use std::f64::consts::{FRAC_2_SQRT_PI, LN_2, LOG2_E, LOG10_E};
 
 /// A linear map from one operand's tangent to the result's. On scalars, each is its own transpose.
@@ -16,6 +16,8 @@ enum Linear {
     TimesSingular(Value),
     /// Times a weight, where a weight of zero cuts off even an infinite or NaN change.
     Weighted(Value),
+    /// Times a share if the condition holds, and otherwise zero.
+    Shared(Value, Value),
     /// Unchanged if the condition has this value, and otherwise zero.
     When(Value, bool),
 }
@@ -29,6 +31,10 @@ impl Linear {
                 builder.binary(if keep_zero { Binary::Scale } else { Binary::Multiply }, slope, change)
             }
             Self::Weighted(weight) => builder.binary(Binary::Scale, change, weight),
+            Self::Shared(condition, share) => {
+                let part = builder.binary(Binary::Multiply, change, share);
+                Self::When(condition, true).apply(builder, part, keep_zero)
+            }
             Self::When(condition, holds) => {
                 let zero = builder.number_like(change, 0.0);
                 if holds {
@@ -46,28 +52,52 @@ pub(crate) fn is_step(op: &Op) -> bool {
     matches!(op, Op::Unary(Unary::Floor | Unary::Ceil | Unary::Round | Unary::Trunc))
 }
 
+/// Whether this file has the rule for `op`. It has no wildcard, so that a new operation must say.
+fn has_rule(op: &Op) -> bool {
+    use Op::*;
+    match op {
+        Unary(op) if *op == dreamc_ir::Unary::Detach => false,
+        Unary(_) | Binary(_) | Fma | Norm | Select | Convert(_) | Lanes(_) | Tile(_) => !is_step(op),
+        // Each mode has its own code for memory, control flow, calls and layers.
+        Local | Slice | Load | Store | BufferLoad { .. } | Layer(..) => false,
+        If | Loop | Repeat | Block(_) | Exit(_) | Detached | Call(_) | Differentiate(_) => false,
+        // `check` refuses a derivative that reaches one of these.
+        Bitcast(_) | PackHalves | Pair(_) | BufferStore { .. } | Atomic { .. } | Subgroup(_) => false,
+        CallIndirect | Host(_) | Field { .. } | Element { .. } | Global(_) => false,
+        // These give no float.
+        Compare(_) | Index { .. } | Debugging | OnHost | FunctionAddress(_) | New(_) | Text(_) | Length => {
+            false
+        }
+        WorkgroupArray { .. } | BufferLength | PairBuffers | Builtin(_) | Barrier(_) => false,
+        // Constants have no derivative.
+        Table(_) => false,
+        // These are made after differentiation.
+        Retain | Release | Vector(_) | Warp(_) => false,
+    }
+}
+
 /// The operands of an arithmetic instruction that its derivative depends on, with their positions.
 pub(crate) fn varying_operands(
     function: &Function,
     inst: &Inst,
 ) -> impl Iterator<Item = (usize, Value)> + use<> {
-    let has_rule = matches!(
-        inst.op,
-        Op::Unary(_) | Op::Binary(_) | Op::Fma | Op::Norm | Op::Select | Op::Convert(_) | Op::Tile(_)
-    ) && inst.op != Op::Unary(Unary::Detach)
-        && !is_step(&inst.op)
-        && inst.results.first().is_some_and(|&result| function.ty(result).is_float());
+    let has_rule =
+        has_rule(&inst.op) && inst.results.first().is_some_and(|&result| function.ty(result).is_float());
     let operands = inst.args.iter().copied().enumerate();
     operands.filter(|&(_, arg)| has_rule && function.ty(arg).is_float()).collect::<Vec<_>>().into_iter()
 }
 
 /// Whether the result may ignore a float operand, as the side not taken of a choice.
 pub(crate) fn may_discard_operand(op: &Op) -> bool {
-    matches!(op, Op::Select | Op::Binary(Binary::Min | Binary::Max | Binary::Scale))
+    let takes_some_lanes = matches!(op, Op::Lanes(op) if !matches!(op, LaneOp::Splat | LaneOp::Sum));
+    takes_some_lanes || matches!(op, Op::Select | Op::Binary(Binary::Min | Binary::Max | Binary::Scale))
 }
 
 /// The tangent of an arithmetic instruction, unless none of its operands is among `tangents`.
 pub(crate) fn tangent(b: &mut Builder, inst: &Inst, tangents: &Substitution) -> Option<Value> {
+    if let Op::Lanes(_) = inst.op {
+        return lanes::forward(b, inst, tangents);
+    }
     let terms = varying_operands(b, inst)
         .filter_map(|(position, arg)| Some(push_forward(b, inst, position, *tangents.get(&arg)?)));
     let terms: Vec<Value> = terms.collect();
@@ -97,6 +127,9 @@ pub(crate) fn pull_back(
     if let Op::Tile(op) = inst.op {
         return tile_backward(builder, op, inst, position, adjoint);
     }
+    if let Op::Lanes(op) = inst.op {
+        return lanes::backward(builder, op, inst, position, adjoint);
+    }
     rule(builder, inst, position).apply(builder, adjoint, may_be_unused)
 }
 
@@ -107,9 +140,9 @@ fn rule(builder: &mut Builder, inst: &Inst, position: usize) -> Linear {
     }
     let args: Vec<Value> = inst.args.iter().map(|&arg| widen(builder, arg)).collect();
     // A float16 result has too few digits to build a slope on.
-    let result = match builder.ty(inst.results[0]).as_scalar() {
+    let result = match builder.ty(inst.results[0]).lane() {
         Some(Scalar::F16) if !matches!(inst.op, Op::Convert(_)) => {
-            builder.value(inst.op.clone(), &args, Scalar::F32)
+            builder.value(inst.op.clone(), &args, builder.ty(args[0]))
         }
         _ => inst.results[0],
     };
@@ -188,17 +221,18 @@ fn unary_rule(b: &mut Builder, op: Unary, x: Value, z: Value) -> Linear {
         }
         Unary::Sinh => Linear::TimesSingular(b.unary(Unary::Cosh, x)),
         Unary::Cosh => Linear::TimesSingular(b.unary(Unary::Sinh, x)),
-        Unary::Tanh => {
-            // 1 - z^2 cancels in the tails, where the slope is 4 e / (1 + e)^2 for e = exp(-2 |x|).
-            let size = b.unary(Unary::Abs, x);
-            let exponent = b.binary_with(Multiply, size, -2.0);
-            let decay = b.unary(Unary::Exp, exponent);
-            let sum = b.binary(Add, decay, one);
-            let (numerator, denominator) = (b.binary_with(Multiply, decay, 4.0), square(b, sum));
-            let (tail, middle) = (b.binary(Binary::Divide, numerator, denominator), one_less_square(b, z));
-            let is_far = exceeds(b, x, 1.0);
-            Linear::Times(b.select(is_far, tail, middle))
+        Unary::Tanh => Linear::Times(b.unary(Unary::TanhSlope, x)),
+        Unary::TanhSlope => {
+            let (tanh, doubled) = (b.unary(Unary::Tanh, x), b.binary_with(Multiply, z, -2.0));
+            Linear::Times(b.binary(Multiply, tanh, doubled))
         }
+        Unary::Sigmoid => {
+            let half = b.binary_with(Multiply, x, 0.5);
+            let slope = b.unary(Unary::TanhSlope, half);
+            Linear::Times(b.binary_with(Multiply, slope, 0.25))
+        }
+        Unary::Softplus => Linear::Times(b.unary(Unary::Sigmoid, x)),
+        Unary::FastExp2 | Unary::FastLog2 | Unary::FastReciprocal => unreachable!("only a plan makes these"),
         Unary::Erf => {
             // The bell has long been zero here, and further out the square's own slope overflows.
             let (is_far, limit) = (exceeds(b, x, 30.0), b.number_like(x, 30.0));
@@ -240,15 +274,14 @@ fn binary_rule(b: &mut Builder, op: Binary, first: bool, [x, y]: [Value; 2], z: 
         }
         (Binary::Min | Binary::Max, _) => {
             let [wins, ties] = [own, other].map(|operand| b.compare(Compare::Equal, operand, z));
-            let share = b.select(ties, half, one);
-            Linear::Weighted(b.select(wins, share, zero))
+            Linear::Shared(wins, b.select(ties, half, one))
         }
         (Binary::Pow, true) => {
             let lowered = b.binary(Binary::Subtract, y, one);
             let power = b.binary(Binary::Pow, x, lowered);
             // An exponent this large is even, and may stay so when 1 is taken away. It may be infinite too.
             let digits =
-                if b.ty(y) == Scalar::F64.into() { f64::MANTISSA_DIGITS } else { f32::MANTISSA_DIGITS };
+                if b.ty(y).lane() == Some(Scalar::F64) { f64::MANTISSA_DIGITS } else { f32::MANTISSA_DIGITS };
             let is_huge = exceeds(b, y, 2f64.powi(digits as i32));
             let (is_negative, vanishes) =
                 (b.compare(Compare::Less, x, zero), b.compare(Compare::Equal, power, zero));

@@ -52,7 +52,8 @@ fn unary(op: Unary, scalar: Scalar, args: &[Expr]) -> Option<Expr> {
             let wide = unary(op, Scalar::F32, &[convert(x, scalar, Scalar::F32)])?;
             convert(&wide, Scalar::F32, scalar)
         }
-        (Sqrt | Floor | Ceil | Round | Trunc, _) | (Rsqrt | Exp2, Scalar::F32) => {
+        (Sqrt | Floor | Ceil | Round | Trunc, _)
+        | (Rsqrt | Exp2 | FastExp2 | FastLog2 | FastReciprocal, Scalar::F32) => {
             helper(op.name(), scalar, args)
         }
         // The special-function unit, which Vulkan uses for these too.

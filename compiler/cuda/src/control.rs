@@ -117,6 +117,9 @@ impl Writer<'_> {
         if counted {
             let step = Expr::primary(self.name_for(region.params[0], "step"));
             let runs = stays(step.infix("<", &self.value(inst.args[0])));
+            if self.plan.keeps_loops() {
+                self.line("#pragma unroll 1");
+            }
             self.line(format_args!("for (int {step} = 0; {runs}; ++{step}) {{"));
             self.alias(region.params[0], step);
         } else {

@@ -97,7 +97,11 @@ impl Reporter<'_> {
                 None => b.bool(true),
             };
         let inputs = inputs(b, &on_host);
-        let sources: Vec<_> = inputs.iter().map(|input| *self.widened.get(input).unwrap_or(input)).collect();
+        let source = |input: &Value| match b.ty(*input).as_vector() {
+            Some(_) => b.store_lanes(*input),
+            None => *self.widened.get(input).unwrap_or(input),
+        };
+        let sources: Vec<_> = inputs.iter().map(source).collect();
         let words: Option<u32> = sources.iter().map(|&source| words(b.ty(source))).sum();
         let can_report = words.is_some_and(|words| words <= Assertion::WORDS - Assertion::FIRST_VALUE)
             && !any_inst(&on_host, |inst| b.placement(inst) == Placement::ShaderOnly);
@@ -190,10 +194,14 @@ fn message(shader: &Builder, insts: &[Inst], inputs: &[Value], sources: &[Value]
             let value = from_words(b, scalar, &words);
             b.store(place, cell, value);
         });
-        let value = shader.ty(input).as_scalar().map_or(place, |wanted| {
-            let value = b.get(place);
-            b.convert(value, wanted)
-        });
+        let value = match shader.ty(input) {
+            Type::Item(Item::Scalar(wanted)) => {
+                let value = b.get(place);
+                b.convert(value, wanted)
+            }
+            Type::Item(_) => b.load_lanes(place),
+            Type::Place(_) => place,
+        };
         map.insert(input, value);
         start += words(ty).expect("only numbers are reported");
     }

@@ -51,6 +51,7 @@ pub struct Outcome {
 /// Unless it reports an error, leaves each shader as one function without calls, and the host code
 /// that can be reached differentiated and optimised. Other functions are left half-way.
 pub fn finish(module: &mut Module, options: &Options) -> Outcome {
+    module.is_checked = options.checked;
     let mut diagnostics = check(module, options);
     let mut differentiator = Differentiator::default();
     if !has_errors(&diagnostics) {
@@ -137,6 +138,7 @@ fn transform(
     }
     for (id, mut function) in expanded {
         dreamc_autodiff::lower_remnants(&mut function);
+        dreamc_passes::scalarize(&mut function, 0);
         module.functions[id] = function;
     }
     let order = module.reachable(host.into_iter().chain(debugged));
@@ -195,6 +197,7 @@ fn flattened_shader(
     let settings = Settings { keep_faults: debugging == Debugging::All, ..Settings::SHADER };
     let threads = module.shaders[shader].workgroup_size.iter().product();
     let mut function = module.functions[module.shaders[shader].function].clone();
+    dreamc_passes::scalarize_parameters(&mut function);
     let asserts = debugging == Debugging::Assertions;
     // A derivative may hold calls and requests of its own.
     loop {

@@ -147,11 +147,18 @@ impl Builder {
 
     /// The constant `number` in the numeric type of `like`.
     pub fn number_like(&mut self, like: Value, number: f64) -> Value {
-        let scalar = self.ty(like).as_scalar().expect("a number");
-        self.intern(match scalar.is_float() {
+        let scalar = self.ty(like).lane().expect("a number");
+        let constant = match scalar.is_float() {
             true => Constant::float(scalar, number),
             false => Constant::integer(scalar, number as i128),
-        })
+        };
+        self.constant_like(like, constant)
+    }
+
+    /// `constant`, or as many of it as `like` has lanes.
+    pub fn constant_like(&mut self, like: Value, constant: Constant) -> Value {
+        let item = constant.scalar().map_or(constant.item, |scalar| self.ty(like).with_lane(scalar));
+        self.intern(Constant { item, ..constant })
     }
 
     pub fn unary(&mut self, op: Unary, x: Value) -> Value {
@@ -162,7 +169,7 @@ impl Builder {
         self.value(Op::Binary(op), &[x, y], self.ty(x))
     }
 
-    /// The sum of two floats, or of two tiles.
+    /// The sum of two floats, vectors or tiles.
     pub fn add_floats(&mut self, x: Value, y: Value) -> Value {
         let ty = self.ty(x);
         self.value(
@@ -179,7 +186,7 @@ impl Builder {
     }
 
     pub fn compare(&mut self, op: Compare, x: Value, y: Value) -> Value {
-        self.value(Op::Compare(op), &[x, y], Type::BOOL)
+        self.value(Op::Compare(op), &[x, y], self.ty(x).with_lane(Scalar::Bool))
     }
 
     /// `x op number`.
@@ -189,15 +196,24 @@ impl Builder {
     }
 
     pub fn select(&mut self, condition: Value, if_true: Value, if_false: Value) -> Value {
+        let condition = self.splat_like(condition, self.ty(if_true));
         self.value(Op::Select, &[condition, if_true, if_false], self.ty(if_true))
     }
 
     pub fn convert(&mut self, x: Value, to: Scalar) -> Value {
-        if self.ty(x) == to.into() { x } else { self.value(Op::Convert(to), &[x], to) }
+        if self.ty(x).lane() == Some(to) {
+            x
+        } else {
+            self.value(Op::Convert(to), &[x], self.ty(x).with_lane(to))
+        }
     }
 
     pub fn bitcast(&mut self, x: Value, to: Scalar) -> Value {
-        if self.ty(x) == to.into() { x } else { self.value(Op::Bitcast(to), &[x], to) }
+        if self.ty(x).lane() == Some(to) {
+            x
+        } else {
+            self.value(Op::Bitcast(to), &[x], self.ty(x).with_lane(to))
+        }
     }
 
     pub fn builtin(&mut self, builtin: Builtin) -> Value {

@@ -1,11 +1,11 @@
 //! Values known while compiling.
 
-use crate::{Item, Scalar};
+use crate::{Item, Scalar, Type};
 use half::f16;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-/// A scalar's bits, zero-extended; or, with no bits set, the empty object or the empty buffer.
+/// The bits of a scalar or of each lane, zero-extended; or, with no bits set, the empty object or the empty buffer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Constant {
     pub item: Item,
@@ -37,10 +37,7 @@ impl Constant {
     }
 
     pub fn scalar(self) -> Option<Scalar> {
-        match self.item {
-            Item::Scalar(scalar) => Some(scalar),
-            _ => None,
-        }
+        Type::Item(self.item).lane()
     }
 
     pub fn as_bool(self) -> Option<bool> {

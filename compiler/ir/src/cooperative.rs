@@ -1,6 +1,6 @@
 //! Layers and cooperative matrices: whole operations until a plan chooses how a device runs them.
 
-use crate::{Binary, Builder, Function, Inst, Item, Scalar, Type, Value};
+use crate::{Binary, Builder, Item, Scalar, Type, Value};
 
 /// The width of a packed layer's panels. Its rows are padded to a multiple of this too.
 const LAYER_PANEL: u32 = 16;
@@ -42,16 +42,15 @@ impl LayerShape {
     }
 }
 
-/// Each takes `(weights, biases, vectors...)`, with a vector as one operand for each of its values.
-/// The empty buffer stands for zeros. A vector's float type need not be the buffers'; the result has
-/// the operand's, and how wide the sums are on the way is up to the device.
+/// Each takes `(weights, biases)` first. The empty buffer stands for zeros. A vector's float type need not be
+/// the buffers'; the result has the operand's, and how wide the sums are on the way is up to the device.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum LayerOp {
     /// `x -> W x + b`.
     Apply,
     /// `y -> W' y`. Its biases are always empty.
     Transposed,
-    /// `y, x`: adds `y x'` to the weights and `y` to the biases, atomically. Never packed.
+    /// `y, x, counts: Bool`: if it counts, adds `y x'` to the weights and `y` to the biases, atomically. Never packed.
     Accumulate,
 }
 
@@ -67,13 +66,6 @@ impl Builder {
         }
         let start = self.binary_with(Binary::Multiply, row, shape.stride().into());
         self.binary(Binary::Add, start, offset)
-    }
-}
-
-impl Inst {
-    /// For a `Layer`: its vector operands.
-    pub fn layer_vectors(&self) -> &[Value] {
-        &self.args[2..]
     }
 }
 
@@ -153,22 +145,13 @@ pub enum TileOp {
     Dot,
 }
 
-/// On a thread's own vector, which is a tile of one row and no role. Made by a plan, for hardware
-/// that has cooperative vectors. Offsets count bytes, and nothing is checked.
+/// On a vector as hardware for cooperative vectors holds it, which is a tile of one row and no role. Made by a plan.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum VectorOp {
     /// `(scalars...) -> vector`.
     Pack,
     /// `(vector) -> scalars...`.
     Unpack,
-    /// `(vector, vector) -> vector`: add, subtract, multiply, min or max.
-    Lanewise(Binary),
-    /// `(vector) -> vector`.
-    Tanh,
-    /// `(buffer, offset) -> vector`.
-    Load,
-    /// `(buffer, offset, vector)`.
-    Store,
     /// `(buffer, vector) -> vector`. The matrix is in the device's own layout. Offsets count bytes.
     Product { matrix_offset: u32, bias_offset: Option<u32> },
 }
@@ -179,11 +162,6 @@ impl VectorOp {
         let lanes = |ty: &Type| ty.as_tile().map(|tile| vec![Type::from(tile.scalar); tile.columns.into()]);
         Some(match (self, args, results) {
             (Self::Pack, scalars, [vector]) | (Self::Unpack, [vector], scalars) => lanes(vector)? == scalars,
-            (Self::Tanh, [x], [result]) => is_vector(x) && x == result,
-            (Self::Lanewise(_), [x, y], [result]) => is_vector(x) && x == y && x == result,
-            (Self::Load, [buffer, offset], [vector]) | (Self::Store, [buffer, offset, vector], []) => {
-                buffer.as_buffer().is_some() && *offset == Type::I32 && is_vector(vector)
-            }
             (Self::Product { .. }, [buffer, x], [y]) => {
                 buffer.as_buffer().is_some() && is_vector(x) && is_vector(y)
             }
@@ -192,22 +170,21 @@ impl VectorOp {
     }
 }
 
-impl Function {
-    pub(crate) fn layer_fits(&self, op: LayerOp, shape: LayerShape, inst: &Inst) -> Option<bool> {
-        let (inputs, outputs) = (shape.inputs as usize, shape.outputs as usize);
-        let (takes, gives) = match op {
-            LayerOp::Apply => (inputs, outputs),
-            LayerOp::Transposed => (outputs, inputs),
-            LayerOp::Accumulate => (outputs + inputs, 0),
+impl LayerOp {
+    /// The lengths of a product's operand and result, or of the two vectors of `Accumulate`.
+    pub fn lengths(self, shape: LayerShape) -> [u32; 2] {
+        if self == Self::Apply { [shape.inputs, shape.outputs] } else { [shape.outputs, shape.inputs] }
+    }
+
+    pub(crate) fn fits(self, shape: LayerShape, args: &[Type], results: &[Type]) -> Option<bool> {
+        let (buffers, operands) = args.split_at_checked(2)?;
+        let vectors = match (self, operands, results) {
+            (Self::Accumulate, &[y, x, Type::BOOL], []) => [y, x],
+            (Self::Apply | Self::Transposed, &[x], &[y]) if x.lane() == y.lane() => [x, y],
+            _ => return None,
         };
-        let (buffers, vectors) = inst.args.split_at_checked(2)?;
-        let is_float = |value: &Value| self.ty(*value).as_scalar().is_some_and(Scalar::is_float);
-        Some(
-            buffers.iter().all(|&buffer| self.ty(buffer).as_buffer().is_some())
-                && (vectors.len(), inst.results.len()) == (takes, gives)
-                && vectors.iter().all(is_float)
-                && inst.results.iter().all(|&result| self.ty(result) == self.ty(vectors[0])),
-        )
+        let lengths = vectors.map(|ty| ty.as_vector().filter(|_| ty.is_float()).map(|vector| vector.len));
+        Some(buffers.iter().all(|ty| ty.as_buffer().is_some()) && lengths == self.lengths(shape).map(Some))
     }
 }
 

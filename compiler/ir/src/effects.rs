@@ -48,6 +48,7 @@ impl Function {
             | Op::PackHalves
             | Op::Pair(_)
             | Op::Table(_)
+            | Op::Lanes(_)
             | Op::Slice
             | Op::If
             | Op::Loop
@@ -78,8 +79,7 @@ impl Function {
             Op::Tile(TileOp::Store(_) | TileOp::AddTo(_)) => {
                 Effects::CONVERGENT | Effects::READS_BUFFER | Effects::WRITES_BUFFER
             }
-            Op::Vector(VectorOp::Load | VectorOp::Product { .. }) => Effects::READS_BUFFER,
-            Op::Vector(VectorOp::Store) => Effects::WRITES_BUFFER,
+            Op::Vector(VectorOp::Product { .. }) => Effects::READS_BUFFER,
             Op::Vector(_) | Op::Warp(WarpOp::Pack | WarpOp::Unpack) => Effects::empty(),
             Op::Subgroup(_) | Op::Tile(_) | Op::Warp(_) => Effects::CONVERGENT,
             Op::Barrier(_) => Effects::CONVERGENT | Effects::READS_BUFFER | Effects::WRITES_BUFFER,

@@ -1,6 +1,6 @@
 //! Where the leaves of a value lie in memory, on the heap and on a device.
 
-use crate::{Item, Place, Scalar};
+use crate::{Item, Place, Scalar, Type};
 
 /// The nested form of plain data that a device can hold.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -151,8 +151,8 @@ impl HeapLayout {
     pub fn new(places: impl IntoIterator<Item = Place>) -> Self {
         let places: Vec<Place> = places.into_iter().collect();
         let (offsets, whole) = Packing::in_sequence(places.iter().map(|place| {
-            let alignment = u64::from(place.item.bytes());
-            Packing { size: alignment * u64::from(place.len), alignment }
+            let alignment = u64::from(Type::from(*place).scalarized().item().bytes());
+            Packing { size: u64::from(place.item.bytes()) * u64::from(place.len), alignment }
         }));
         let fields = places.into_iter().zip(offsets).map(|(place, offset)| HeapField { place, offset });
         Self { fields: fields.collect(), stride: whole.size }

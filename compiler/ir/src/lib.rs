@@ -6,9 +6,9 @@
 //! A [`Value`] is one [`Scalar`], a heap object, a buffer or a [`Place`]. Lowering spreads structs,
 //! tuples, vectors, matrices and unions over several values, their *leaves*, so a function has many
 //! parameters and many results. A fixed array is one place for each leaf of its element: `[Body; 4]`
-//! with `Body { mass: float, trail: [float; 8] }` is a place of 4 floats and a place of 32. Passes,
-//! derivative rules and back ends therefore know scalar arithmetic only. The nested form survives
-//! where bytes are shared with a device, as a [`Shape`].
+//! with `Body { mass: float, trail: [float; 8] }` is a place of 4 floats and a place of 32. The nested form
+//! survives where bytes are shared with a device, as a [`Shape`]. Only the cooperative types stay whole, as a
+//! [`Vector`] or a [`Tile`].
 //!
 //! # Places
 //!
@@ -44,6 +44,7 @@ mod rewrite;
 mod stage;
 mod text;
 mod types;
+mod vector;
 mod verify;
 mod warp;
 
@@ -66,5 +67,6 @@ pub use rewrite::{Replacement, Substitution, rewrite, rewrite_function, substitu
 pub use stage::Stage;
 pub use text::ParseError;
 pub use types::{Item, Place, Scalar, Type};
+pub use vector::{LaneOp, Vector};
 pub use verify::{VerifyError, verify_at, verify_function, verify_module};
 pub use warp::{PairOp, WarpOp};

@@ -17,6 +17,8 @@ pub struct HeapLayoutId(pub u32);
 
 #[derive(Clone, Debug, Default)]
 pub struct Module {
+    /// Whether its shaders report the first NaN that they make, so that none may compute what it will not use.
+    pub is_checked: bool,
     pub functions: Arena<Function>,
     pub globals: Arena<Global>,
     /// Host code names a shader by its position here.

@@ -1,14 +1,14 @@
 //! The operations, each with its meaning. Signatures read `(operands) -> results`.
 
 use crate::{
-    Binary, Compare, FunctionId, GlobalId, HeapLayoutId, LayerOp, LayerShape, PairOp, Role, Scalar, Table,
-    TileOp, Unary, VectorOp, WarpOp,
+    Binary, Compare, FunctionId, GlobalId, HeapLayoutId, LaneOp, LayerOp, LayerShape, PairOp, Role, Scalar,
+    Table, TileOp, Unary, VectorOp, WarpOp,
 };
 use std::sync::Arc;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Op {
-    // Arithmetic.
+    // Arithmetic, on scalars or on the lanes of vectors.
     Unary(Unary),
     Binary(Binary),
     /// Objects and buffers may be compared for identity, on the host.
@@ -144,6 +144,7 @@ pub enum Op {
     PairBuffers,
 
     // Cooperative operations.
+    Lanes(LaneOp),
     Layer(LayerOp, LayerShape),
     Tile(TileOp),
     Vector(VectorOp),

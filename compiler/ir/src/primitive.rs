@@ -9,6 +9,10 @@ fn float(scalar: Scalar) -> bool {
     scalar.is_float()
 }
 
+fn single(scalar: Scalar) -> bool {
+    scalar == Scalar::F32
+}
+
 fn integer(scalar: Scalar) -> bool {
     scalar.is_integer()
 }
@@ -77,7 +81,15 @@ primitives!(Unary {
     Cosh "cosh" float,
     /// Of a large argument: its limit, never NaN.
     Tanh "tanh" float,
+    /// `1 - tanh(x)^2`, without the cancellation.
+    TanhSlope "tanh_slope" float,
+    Sigmoid "sigmoid" float,
+    Softplus "softplus" float,
     Erf "erf" float,
+    /// These three are single instructions of a GPU, which may take a subnormal for zero. Made by plans.
+    FastExp2 "fast_exp2" single,
+    FastLog2 "fast_log2" single,
+    FastReciprocal "fast_reciprocal" single,
     Floor "floor" float,
     Ceil "ceil" float,
     /// Ties go to even.

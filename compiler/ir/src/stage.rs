@@ -38,12 +38,14 @@ impl Op {
             | Op::Debugging
             | Op::OnHost
             | Op::Differentiate(_) => BEFORE_DERIVATIVES,
-            Op::PairBuffers | Op::Layer(..) => BEFORE_PLANS,
+            Op::PairBuffers | Op::Lanes(_) | Op::Layer(..) => BEFORE_PLANS,
             Op::Tile(_) => &[Lowered, Structured, Differentiated, Legalized],
             Op::Pair(PairOp::Narrow | PairOp::Each(_)) | Op::Barrier(Barrier::Subgroup | Barrier::Lanes) => {
                 IN_PLANS
             }
-            Op::Vector(_) | Op::Warp(_) => &[Legalized],
+            Op::Vector(_)
+            | Op::Warp(_)
+            | Op::Unary(Unary::FastExp2 | Unary::FastLog2 | Unary::FastReciprocal) => &[Legalized],
             Op::Retain | Op::Release => &[Counted],
             Op::Unary(
                 Unary::Negate

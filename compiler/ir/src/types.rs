@@ -1,6 +1,6 @@
 //! The types of values.
 
-use crate::{ShapeId, Tile};
+use crate::{ShapeId, Tile, Vector};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Scalar {
@@ -57,14 +57,16 @@ pub enum Item {
     /// Device memory: a `GpuBuffer` or a workgroup array. On the host it is counted like an object.
     /// Its zero is the *empty buffer*, of length 0.
     Buffer(ShapeId),
+    /// A cooperative vector. No back end meets one.
+    Vector(Vector),
     /// A cooperative matrix. Shaders only.
     Tile(Tile),
 }
 
 impl Item {
-    /// Whether it is a float or a tile: what has a derivative of its own kind.
+    /// Whether it is a float, or a vector or tile of them: what has a derivative of its own kind.
     pub fn is_float(self) -> bool {
-        matches!(self, Self::Scalar(scalar) | Self::Tile(Tile { scalar, .. }) if scalar.is_float())
+        matches!(self, Self::Scalar(scalar) | Self::Vector(Vector { scalar, .. }) | Self::Tile(Tile { scalar, .. }) if scalar.is_float())
     }
 
     /// Whether host code keeps a reference count for it.
@@ -77,6 +79,7 @@ impl Item {
         match self {
             Self::Scalar(scalar) => scalar.bytes(),
             Self::Object | Self::Buffer(_) => 8,
+            Self::Vector(vector) => vector.scalar.bytes() * vector.len,
             Self::Tile(tile) => tile.scalar.bytes().saturating_mul(tile.cells()),
         }
     }
@@ -138,7 +141,7 @@ impl Type {
         }
     }
 
-    /// Whether it is a float or a tile, and not a place.
+    /// Whether it is a float, or a vector or tile of them, and not a place.
     pub fn is_float(self) -> bool {
         matches!(self, Self::Item(item) if item.is_float())
     }

@@ -9,7 +9,7 @@
 
 use crate::{
     AtomicOp, Compare, Differentiation, Function, HeapLayoutId, Inst, Item, Label, Mode, Module, Op, Place,
-    Region, Role, Scalar, Stage, SubgroupOp, Type, Unary, Value, walk,
+    Region, Role, Scalar, Stage, SubgroupOp, Type, Unary, Value, Vector, walk,
 };
 use dreamc_diagnostics::{Diagnostic, Span};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -130,7 +130,18 @@ impl Verifier<'_> {
     }
 
     fn types_fit(&self, inst: &Inst, args: &[Type], results: &[Type]) -> Option<bool> {
+        let lanewise = results.first().and_then(|ty| ty.as_vector());
+        if let Some(Vector { len, .. }) = lanewise.filter(|_| inst.op.is_arithmetic()) {
+            let lanes = |types: &[Type]| -> Option<Vec<Type>> {
+                types
+                    .iter()
+                    .map(|ty| Some(ty.as_vector().filter(|it| it.len == len)?.scalar.into()))
+                    .collect()
+            };
+            return self.types_fit(inst, &lanes(args)?, &lanes(results)?);
+        }
         let is = |takes: &[Type], gives: &[Type]| args == takes && results == gives;
+        let gives_place = |place: Type| results == [place] || results == [place.scalarized()];
         let first = args.first().copied();
         let result = results.first().copied();
         let scalar = first.and_then(Type::as_scalar);
@@ -190,9 +201,13 @@ impl Verifier<'_> {
             Op::New(_) => is(&[Type::I32], &[Type::OBJECT]),
             Op::Text(_) => is(&[], &[Type::OBJECT]),
             Op::Length => is(&[Type::OBJECT], &[Type::I32]),
-            Op::Field { layout, field } => is(&[Type::OBJECT], &[self.field(*layout, *field)?]),
-            Op::Element { layout, field } => is(&[Type::OBJECT, Type::I32], &[self.field(*layout, *field)?]),
-            Op::Global(global) => is(&[], &[self.module.globals[*global].place.into()]),
+            Op::Field { layout, field } => {
+                args == [Type::OBJECT] && gives_place(self.field(*layout, *field)?)
+            }
+            Op::Element { layout, field } => {
+                args == [Type::OBJECT, Type::I32] && gives_place(self.field(*layout, *field)?)
+            }
+            Op::Global(global) => args.is_empty() && gives_place(self.module.globals[*global].place.into()),
             Op::Retain | Op::Release => first?.item().is_counted() && is(&[first?.item().into()], &[]),
             Op::WorkgroupArray { .. } => is(&[], &[Item::Buffer(result?.as_buffer()?).into()]),
             Op::BufferLength => first?.as_buffer().is_some() && is(&[first?], &[Type::I32]),
@@ -208,12 +223,13 @@ impl Verifier<'_> {
                 results == [ty]
                     && (ty == Type::I32
                         || ty == Type::U32
-                        || (ty == Type::F32 || ty == Scalar::F64.into()) && *op == AtomicOp::Add)
+                        || matches!(ty.lane()?, Scalar::F32 | Scalar::F64) && *op == AtomicOp::Add)
             }
             Op::PairBuffers => {
                 args.len() == 2 && args.iter().all(|ty| ty.as_buffer().is_some()) && results.is_empty()
             }
-            Op::Layer(op, shape) => self.function.layer_fits(*op, *shape, inst)?,
+            Op::Lanes(op) => op.fits(args, results)?,
+            Op::Layer(op, shape) => op.fits(*shape, args, results)?,
             Op::Tile(op) => op.fits(args, results)?,
             Op::Vector(op) => op.fits(args, results)?,
             Op::Warp(op) => op.fits(args, results)?,
@@ -239,7 +255,8 @@ impl Verifier<'_> {
     fn access_fits(&self, inst: &Inst, args: &[Type], leaf: u32, operands: usize) -> Option<Type> {
         let leaves = self.module.shape(args.first()?.as_buffer()?).leaves();
         let leaf = leaves.get(leaf as usize)?;
-        let ty = Type::from(leaf.scalar);
+        let moved = inst.results.first().or(inst.args.last())?;
+        let ty = Type::from(self.function.ty(*moved).with_lane(leaf.scalar));
         let fits = args.get(1..3)? == [Type::I32; 2] && args[3..] == vec![ty; operands];
         (fits && self.is_cell(inst.args[2], leaf.cells())).then_some(ty)
     }

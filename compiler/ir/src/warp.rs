@@ -15,8 +15,8 @@ pub enum PairOp {
 
 /// A tile is 16 by 16, and each of a warp's 32 threads holds eight of its cells, as F32s
 /// or as four words. Pair `i` of lane `4 * g + t` is in row `8 * (i % 2) + g`, from column
-/// `8 * (i / 2) + 2 * t` on. That holds for the roles `Left` and `Sum`. A plan ends by putting the pairs
-/// in its device's own order.
+/// `8 * (i / 2) + 2 * t` on. In a `Right` tile it is in column `8 * (i / 2) + g`, from row
+/// `8 * (i % 2) + 2 * t` on. A plan ends by putting the pairs in its device's own order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum WarpOp {
     /// `(cells...) -> tile`.

@@ -1,7 +1,7 @@
 //! `bit_cast` of compound values. Their numbers lie in the order of declaration, lowest byte first, without padding.
 
 use crate::function::Lowering;
-use dreamc_ir::{Binary, Builder, Op, PairOp, Scalar, Shape, Value};
+use dreamc_ir::{self as ir, Binary, Builder, Op, PairOp, Scalar, Shape, Value};
 use dreamc_sema::types::Type;
 
 /// One number of a value.
@@ -84,12 +84,13 @@ fn assemble(b: &mut Builder, wanted: &Cell, sources: &[(Cell, Value)]) -> Value 
 impl Lowering<'_, '_> {
     pub fn bit_cast(&mut self, leaves: &[Value], from: Type, to: Type) -> Vec<Value> {
         let types = self.types;
+        let leaves: Vec<_> = leaves.iter().map(|&leaf| self.lanes_of(leaf)).collect();
         let read = |cell: Cell| {
             let (leaf, index) = (leaves[cell.leaf], self.b.i32(cell.index));
             (cell, if self.is_place(leaf) { self.b.load(leaf, index) } else { leaf })
         };
         let sources: Vec<_> = cells_in_order(&types.shape(from)).into_iter().map(read).collect();
-        let places: Vec<_> = self.leaves(to).iter().map(|&leaf| self.temporary(leaf)).collect();
+        let places: Vec<_> = self.leaves(to).iter().map(|&leaf| self.temporary(leaf.scalarized())).collect();
         for wanted in cells_in_order(&self.types.shape(to)) {
             let first = sources.partition_point(|(source, _)| source.end() <= wanted.start);
             let end = sources.partition_point(|(source, _)| source.start < wanted.end());
@@ -97,6 +98,11 @@ impl Lowering<'_, '_> {
                 (assemble(&mut self.b, &wanted, &sources[first..end]), self.b.i32(wanted.index));
             self.b.store(places[wanted.leaf], index, value);
         }
-        self.read_places(&places, to)
+        let read = |(place, &leaf): (Value, &ir::Type)| match leaf {
+            _ if leaf.scalarized() != leaf => self.vectors_of(place, leaf),
+            ir::Type::Place(_) => place,
+            ir::Type::Item(_) => self.b.get(place),
+        };
+        places.into_iter().zip(&types.layout(to).leaves).map(read).collect()
     }
 }

@@ -80,7 +80,7 @@ impl Lowering<'_, '_> {
 
     fn locate_part(&mut self, leaves: &[Value], part: &Part) -> Location {
         let row = part.row.map(|row| self.b.i32(row as i32));
-        Location { base: Base::Leaves(leaves.into()), first: part.first, row, ty: part.ty }
+        Location { base: Base::Leaves(leaves.into()), first: part.first, row, lanes: None, ty: part.ty }
     }
 
     /// Adds the parameters that a shader has for one of its own, and gives that one's leaves.

@@ -1,6 +1,7 @@
 //! Expressions, and the building of values from their parts.
 
 use crate::function::Lowering;
+use crate::intrinsic::map_lanes;
 use crate::location::{Base, Location};
 use dreamc_ir::{self as ir, HeapLayout, Op, Scalar, Value};
 use dreamc_sema::tree::{Expr, ExprKind, LocalId};
@@ -111,7 +112,13 @@ impl Lowering<'_, '_> {
         let each = |(number, &leaf): (usize, &ir::Type)| {
             let args: Vec<_> = operands.iter().map(|leaves| leaves[number.min(leaves.len() - 1)]).collect();
             match *op {
-                Op::Convert(to) => self.b.convert(args[0], to),
+                Op::Convert(to) => {
+                    let converted = self.b.convert(args[0], to);
+                    self.b.splat_like(converted, leaf)
+                }
+                Op::Subgroup(_) => {
+                    map_lanes(&mut self.b, args[0], |b, it| b.value(op.clone(), &[it], b.ty(it)))
+                }
                 Op::Bitcast(to) => self.b.bitcast(args[0], to),
                 _ => self.b.value(op.clone(), &args, leaf),
             }
@@ -136,6 +143,10 @@ impl Lowering<'_, '_> {
             Head::Declared(Kind::Class, _) => {
                 let (values, layout) = (self.operands(parts).concat(), self.whole.class_layout(ty));
                 vec![self.new_object(layout, &values)]
+            }
+            _ if self.is_cooperative_vector(ty) => {
+                let lanes = self.expr(&parts[0])[0];
+                vec![self.b.load_lanes(lanes)]
             }
             _ => self.operands(parts).concat(),
         }

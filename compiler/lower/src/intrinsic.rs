@@ -42,7 +42,11 @@ impl Lowering<'_, '_> {
             }
             Intrinsic::Shuffle => operands[0]
                 .iter()
-                .map(|&leaf| self.map_cells(leaf, |b, value| shuffle(b, value, operands[1][0])))
+                .map(|&leaf| {
+                    self.map_cells(leaf, |b, value| {
+                        map_lanes(b, value, |b, it| shuffle(b, it, operands[1][0]))
+                    })
+                })
                 .collect(),
             Intrinsic::AsTangent => {
                 self.pair_buffers(written[0].ty, &operands[0], &operands[1]);
@@ -52,22 +56,7 @@ impl Lowering<'_, '_> {
                 };
                 operands[1].iter().map(each).collect()
             }
-            Intrinsic::Layer(shape) => {
-                let (input, output) = (operands[1][0], self.temporary(leaves[0]));
-                let mut args = operands[0].clone();
-                for cell in 0..shape.inputs {
-                    let cell = self.b.i32(cell as i32);
-                    args.push(self.b.load(input, cell));
-                }
-                let results = vec![leaves[0].item().into(); shape.outputs as usize];
-                for (value, cell) in
-                    self.b.emit(Op::Layer(LayerOp::Apply, *shape), &args, &results).into_iter().zip(0..)
-                {
-                    let cell = self.b.i32(cell);
-                    self.b.store(output, cell, value);
-                }
-                vec![output]
-            }
+            Intrinsic::Layer(shape) => self.b.emit(Op::Layer(LayerOp::Apply, *shape), &args, leaves).to_vec(),
             Intrinsic::Pack => {
                 let args = self.give_parts(written, &operands);
                 let layout = self.whole.heap_layout(&self.b.types(&args));
@@ -87,6 +76,19 @@ impl Lowering<'_, '_> {
         });
         changed
     }
+}
+
+/// Applies `change` to a scalar, or to each lane of a vector.
+pub(crate) fn map_lanes(
+    b: &mut Builder,
+    value: Value,
+    change: impl FnOnce(&mut Builder, Value) -> Value,
+) -> Value {
+    let Some(vector) = b.ty(value).as_vector() else { return change(b, value) };
+    b.generate(vector, |b, lane| {
+        let scalar = b.extract(value, lane);
+        change(b, scalar)
+    })
 }
 
 fn shuffle(b: &mut Builder, value: Value, lane: Value) -> Value {

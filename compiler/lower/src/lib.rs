@@ -19,6 +19,7 @@ mod derivative;
 mod expression;
 mod function;
 mod intrinsic;
+mod lanes;
 mod location;
 mod pattern;
 mod program;

@@ -5,6 +5,7 @@
 
 use crate::call::Operand;
 use crate::function::Lowering;
+use crate::lanes::Lanes;
 use dreamc_ir::{self as ir, HeapLayoutId, Op, Scalar, Value};
 use dreamc_sema::tree::{Expr, ExprKind, FunctionId, GlobalId};
 use dreamc_sema::types::{Head, Type};
@@ -50,12 +51,14 @@ pub(crate) struct Location {
     pub first: usize,
     /// Which one it is, if the leaves lie within fixed arrays: a cell index.
     pub row: Option<Value>,
+    /// Set if it lies inside a cooperative vector, which the other fields then find.
+    pub lanes: Option<Lanes>,
     pub ty: Type,
 }
 
 impl Lowering<'_, '_> {
     pub fn location(&mut self, base: Base, ty: Type) -> Location {
-        Location { base, first: 0, row: None, ty }
+        Location { base, first: 0, row: None, lanes: None, ty }
     }
 
     pub fn locate(&mut self, expr: &Expr) -> Location {
@@ -78,6 +81,10 @@ impl Lowering<'_, '_> {
                     let (object, layout) = (self.expr(base)[0], self.whole.class_layout(base.ty));
                     self.location(Base::Field { object, layout }, base.ty)
                 };
+                if self.is_cooperative_vector(base.ty) {
+                    self.b.span = outer;
+                    return Location { lanes: Some(Lanes { of: base.ty, one: None }), ty: expr.ty, ..whole };
+                }
                 let before: usize =
                     self.types.parts(base.ty)[..*index].iter().map(|&part| self.leaves(part).len()).sum();
                 Location { first: whole.first + before, ty: expr.ty, ..whole }
@@ -110,7 +117,8 @@ impl Lowering<'_, '_> {
     fn locate_element(&mut self, sequence: &Expr, index: &Expr, ty: Type) -> Location {
         if let Some(len) = self.types.fixed_length(sequence.ty) {
             let whole = self.locate(sequence);
-            let (index, outer) = (self.expr(index)[0], self.row(&whole));
+            let index = self.expr(index)[0];
+            let outer = if whole.lanes.is_some() { self.b.i32(0) } else { self.row(&whole) };
             let known = self
                 .b
                 .constant(outer)
@@ -120,7 +128,10 @@ impl Lowering<'_, '_> {
                 Some(row) => self.b.intern(row),
                 None => self.b.index(outer, index, len),
             };
-            return Location { row: Some(row), ty, ..whole };
+            return match whole.lanes {
+                Some(lanes) => Location { lanes: Some(Lanes { one: Some(row), ..lanes }), ty, ..whole },
+                None => Location { row: Some(row), ty, ..whole },
+            };
         }
         let (whole, index) = (self.expr(sequence)[0], self.expr(index)[0]);
         let base = match self.types.head(sequence.ty) {
@@ -187,7 +198,7 @@ impl Lowering<'_, '_> {
 
     /// A place for each leaf, if the location can be written in place.
     pub fn places(&mut self, location: &Location) -> Option<Vec<Value>> {
-        if matches!(location.base, Base::Temporary(_)) {
+        if matches!(location.base, Base::Temporary(_)) || location.lanes.is_some() {
             return None;
         }
         let leaves = self.leaves(location.ty).iter().zip(location.first..);
@@ -199,11 +210,14 @@ impl Lowering<'_, '_> {
     }
 
     /// The cell index, within a buffer's leaf, of one cell of an array that is read or written whole.
-    fn buffer_cell(b: &mut ir::Builder, row: Value, cell: Value, len: u32) -> Value {
+    pub fn buffer_cell(b: &mut ir::Builder, row: Value, cell: Value, len: u32) -> Value {
         if b.integer(row) == Some(0) { cell } else { b.index(row, cell, len) }
     }
 
     pub fn load(&mut self, location: &Location) -> Vec<Value> {
+        if let Some(lanes) = location.lanes {
+            return vec![self.load_in_vector(location, lanes)];
+        }
         match location.base {
             Base::Constant(id) => return self.load_constant(id, location),
             Base::Accessor(ref accessor) => {
@@ -277,6 +291,9 @@ impl Lowering<'_, '_> {
 
     /// The caller has made sure that `values` do not borrow from the location.
     pub fn store(&mut self, location: &Location, values: &[Value]) {
+        if let Some(lanes) = location.lanes {
+            return self.store_in_vector(location, lanes, values[0]);
+        }
         self.note_write(location);
         let row = self.row(location);
         match location.base {

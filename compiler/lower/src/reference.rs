@@ -5,6 +5,7 @@
 
 use crate::call::Operand;
 use crate::function::Lowering;
+use crate::lanes::Lanes;
 use crate::location::{Accessor, Base, Location};
 use dreamc_ir::{self as ir, Unary, Value};
 use dreamc_sema::tree::{Differentiability, FunctionId, LocalKind};
@@ -16,6 +17,7 @@ use std::rc::Rc;
 pub(crate) struct Route {
     start: Start,
     first: usize,
+    vector: Option<Type>,
     ty: Type,
 }
 
@@ -146,11 +148,17 @@ impl Lowering<'_, '_> {
                     None => (self.load(location), Start::Temporary),
                 };
                 args.extend(&values);
-                return Route { start: start(self.b.types(&values)), first: 0, ty: location.ty };
+                return Route {
+                    start: start(self.b.types(&values)),
+                    first: 0,
+                    vector: None,
+                    ty: location.ty,
+                };
             }
         };
         args.push(self.row(location));
-        Route { start, first: location.first, ty: location.ty }
+        args.extend(location.lanes.and_then(|lanes| lanes.one));
+        Route { start, first: location.first, vector: location.lanes.map(|lanes| lanes.of), ty: location.ty }
     }
 
     /// Adds the parameters that take the arguments of [`Self::route_to`].
@@ -172,6 +180,9 @@ impl Lowering<'_, '_> {
             }
         };
         let has_row = matches!(base, Base::Buffer { .. } | Base::Accessor(_));
-        Location { base, first: route.first, row: has_row.then(|| self.b.param(ir::Type::I32)), ty: route.ty }
+        let row = has_row.then(|| self.b.param(ir::Type::I32));
+        let is_one = self.types.scalar(route.ty).is_some();
+        let lanes = route.vector.map(|of| Lanes { of, one: is_one.then(|| self.b.param(ir::Type::I32)) });
+        Location { base, first: route.first, row, lanes, ty: route.ty }
     }
 }

@@ -19,6 +19,10 @@ impl Writer<'_> {
             Op::Unary(Unary::Not) => {
                 self.emit(Expression::Unary { op: UnaryOperator::BitwiseNot, expr: args[0] })
             }
+            Op::Unary(Unary::FastReciprocal) => {
+                let one = self.literal(Literal::F32(1.0));
+                self.binary(BinaryOperator::Divide, one, args[0])
+            }
             Op::Unary(op) => self.math(math_function(op)?, &args),
             Op::Binary(op @ (Binary::ShiftLeft | Binary::ShiftRight)) => {
                 let count = match self.source.integer(inst.args[1]) {
@@ -85,9 +89,9 @@ fn math_function(op: Unary) -> Option<MathFunction> {
         Unary::Sqrt => MathFunction::Sqrt,
         Unary::Rsqrt => MathFunction::InverseSqrt,
         Unary::Exp => MathFunction::Exp,
-        Unary::Exp2 => MathFunction::Exp2,
+        Unary::Exp2 | Unary::FastExp2 => MathFunction::Exp2,
         Unary::Log => MathFunction::Log,
-        Unary::Log2 => MathFunction::Log2,
+        Unary::Log2 | Unary::FastLog2 => MathFunction::Log2,
         Unary::Sin => MathFunction::Sin,
         Unary::Cos => MathFunction::Cos,
         Unary::Floor => MathFunction::Floor,

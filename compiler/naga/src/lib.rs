@@ -37,6 +37,7 @@ pub struct Translated {
     pub info: ModuleInfo,
     /// With any, only [`Self::spirv`] gives the whole of the pass.
     stubs: Vec<stubs::Stub>,
+    keeps_loops: bool,
     span: Span,
 }
 
@@ -67,11 +68,11 @@ pub fn translate(plan: &Plan, pass: &Pass) -> Result<Translated, Diagnostic> {
 }
 
 fn validated(writer: writer::Writer, capabilities: Capabilities) -> Result<Translated, Diagnostic> {
-    let span = writer.source.span;
+    let (span, keeps_loops) = (writer.source.span, writer.plan.keeps_loops());
     let (module, stubs) = writer.finish()?;
     let info = Validator::new(ValidationFlags::all(), capabilities).validate(&module);
     let info = info.map_err(|error| Diagnostic::internal(span, format!("{:?}", error.as_inner())))?;
-    Ok(Translated { module, info, stubs, span })
+    Ok(Translated { module, info, stubs, keeps_loops, span })
 }
 
 fn deeper_than(insts: &[Inst], depth: usize) -> Option<&Inst> {
@@ -83,7 +84,7 @@ fn deeper_than(insts: &[Inst], depth: usize) -> Option<&Inst> {
 
 impl Translated {
     pub fn spirv(&self, modes: &ExecutionModes) -> Result<Vec<u32>, Diagnostic> {
-        spirv::write(&self.module, &self.info, &self.stubs, modes)
+        spirv::write(&self.module, &self.info, &self.stubs, self.keeps_loops, modes)
             .map_err(|detail| Diagnostic::internal(self.span, detail))
     }
 

@@ -86,14 +86,7 @@ pub(crate) fn adopt(mut module: Module) -> Module {
             inst.operands.pop();
             inst.operands.push(Operand::IdMemorySemantics(builder.constant_bit32(word, both.bits())));
         }
-        let accesses = [
-            Op::Load,
-            Op::Store,
-            Op::CooperativeMatrixLoadKHR,
-            Op::CooperativeMatrixStoreKHR,
-            Op::CooperativeVectorLoadNV,
-            Op::CooperativeVectorStoreNV,
-        ];
+        let accesses = [Op::Load, Op::Store, Op::CooperativeMatrixLoadKHR, Op::CooperativeMatrixStoreKHR];
         let class = accesses
             .contains(&inst.class.opcode)
             .then(|| classes.get(&inst.operands[0].unwrap_id_ref()))

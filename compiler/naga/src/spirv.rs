@@ -7,13 +7,14 @@ use naga::back::spv::{Options, WriterFlags, ZeroInitializeWorkgroupMemoryMode};
 use naga::valid::ModuleInfo;
 use rspirv::binary::Assemble;
 use rspirv::dr::{Module, Operand};
-use rspirv::spirv::{Decoration, GlslStd450Op, Op, StorageClass};
+use rspirv::spirv::{Decoration, GlslStd450Op, LoopControl, Op, StorageClass};
 use rustc_hash::FxHashSet;
 
 pub(crate) fn write(
     module: &naga::Module,
     info: &ModuleInfo,
     stubs: &[Stub],
+    keeps_loops: bool,
     modes: &ExecutionModes,
 ) -> Result<Vec<u32>, String> {
     let has_tiles =
@@ -32,7 +33,7 @@ pub(crate) fn write(
     let words =
         naga::back::spv::write_vec(module, info, &options, None).map_err(|error| error.to_string())?;
     let mut module = rspirv::dr::load_words(words).map_err(|error| error.to_string())?;
-    amend(&mut module);
+    amend(&mut module, keeps_loops);
     crate::tile::amend(&mut module);
     drop_needless_layouts(&mut module);
     if !stubs.is_empty() {
@@ -65,7 +66,7 @@ fn drop_needless_layouts(module: &mut Module) {
     });
 }
 
-fn amend(module: &mut Module) {
+fn amend(module: &mut Module, keeps_loops: bool) {
     let nulls = module.types_global_values.iter().filter(|inst| inst.class.opcode == Op::ConstantNull);
     let nulls: FxHashSet<u32> = nulls.filter_map(|inst| inst.result_id).collect();
     let blocks = module.functions.iter_mut().flat_map(|function| &mut function.blocks);
@@ -74,6 +75,9 @@ fn amend(module: &mut Module) {
             // Nothing reads a variable before writing it, and zeroing a table of checkpoints is slow.
             (Op::Variable, [_, Operand::IdRef(initial)]) if nulls.contains(initial) => {
                 inst.operands.truncate(1)
+            }
+            (Op::LoopMerge, [.., Operand::LoopControl(control)]) if keeps_loops => {
+                *control = LoopControl::DONT_UNROLL
             }
             // These two leave the result open if an operand is NaN.
             (Op::ExtInst, [_, Operand::LiteralExtInstInteger(function), ..]) => {

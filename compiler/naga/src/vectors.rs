@@ -4,10 +4,10 @@
 
 use crate::stubs::{self, Operation, Stub};
 use crate::writer::{Expr, Writer};
-use dreamc_ir::{Binary, Inst, Scalar, Value, VectorOp};
+use dreamc_ir::{Inst, Scalar, Value, VectorOp};
 use naga::{Expression, Handle, Span, Type};
 use rspirv::dr::{Builder, Instruction, Operand};
-use rspirv::spirv::{Capability, GlslStd450Op, Op};
+use rspirv::spirv::{Capability, Op};
 use rustc_hash::FxHashSet;
 
 /// No identifier of the user's starts with an underscore.
@@ -47,8 +47,7 @@ impl Writer<'_> {
                 }
                 return;
             }
-            VectorOp::Store => self.loaded_vectors.clear(),
-            _ => {}
+            VectorOp::Product { .. } => {}
         }
         let stub = Stub {
             operation: Operation::Vector { op, lanes },
@@ -88,28 +87,7 @@ pub(crate) fn instruction(
     call: &Instruction,
     array: Option<Operand>,
 ) -> Instruction {
-    let given = call.operands[1..].iter().cloned();
-    let extended = |function: GlslStd450Op| {
-        let set = builder.module_ref().ext_inst_imports[0].result_id.expect("naga imports GLSL.std.450");
-        let named = [Operand::IdRef(set), Operand::LiteralExtInstInteger(function as u32)];
-        (Op::ExtInst, named.into_iter().chain(given.clone()).collect())
-    };
     let (op, operands) = match op {
-        VectorOp::Load => (Op::CooperativeVectorLoadNV, array.into_iter().chain(given).collect()),
-        VectorOp::Store => {
-            return Instruction::new(
-                Op::CooperativeVectorStoreNV,
-                None,
-                None,
-                array.into_iter().chain(given).collect(),
-            );
-        }
-        VectorOp::Tanh => extended(GlslStd450Op::Tanh),
-        VectorOp::Lanewise(Binary::Min) => extended(GlslStd450Op::NMin),
-        VectorOp::Lanewise(Binary::Max) => extended(GlslStd450Op::NMax),
-        VectorOp::Lanewise(Binary::Add) => (Op::FAdd, given.collect()),
-        VectorOp::Lanewise(Binary::Subtract) => (Op::FSub, given.collect()),
-        VectorOp::Lanewise(_) => (Op::FMul, given.collect()),
         VectorOp::Product { matrix_offset, bias_offset } => {
             let (word, boolean) = (builder.type_int(32, 0), builder.type_bool());
             let untransposed = Operand::IdRef(builder.constant_false(boolean));

@@ -1,6 +1,6 @@
 //! The order in which the clean-up passes run.
 
-use crate::{counted, dead_code, hoist, promote, simplify, unroll};
+use crate::{counted, dead_code, hoist, promote, simplify, unroll, vectorize};
 use dreamc_ir::{Function, Module, count_insts};
 
 /// Each round may expose work for the next: a loop gains a count, unrolls, and frees an array.
@@ -50,9 +50,10 @@ pub fn optimize_with(module: &Module, function: &mut Function, settings: Setting
         dead_code::remove_dead_code(function, settings);
         hoist::hoist_invariants(function, settings);
         verify(function, "removing dead and invariant code");
-        let reshaped =
-            counted::count_loops(function) || unroll::unroll_loops(function, settings, &mut allowance);
-        verify(function, "counting or unrolling loops");
+        let reshaped = counted::count_loops(function)
+            || vectorize::vectorize_loops(function, !module.is_checked)
+            || unroll::unroll_loops(function, settings, &mut allowance);
+        verify(function, "counting, vectorizing or unrolling loops");
         let before = std::mem::replace(&mut size, count_insts(&function.body.insts));
         if !reshaped && size == before {
             break;

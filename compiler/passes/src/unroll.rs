@@ -1,13 +1,17 @@
 //! Writes out the steps of short counted loops, and of longer ones if that lets an array live in registers.
 
 use crate::Settings;
-use dreamc_ir::{Builder, Effects, Function, Inst, Op, Substitution, Value, count_insts, substitute, walk};
+use dreamc_ir::{
+    Builder, Effects, Function, Inst, LaneOp, Op, Substitution, Value, count_insts, substitute, walk,
+};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// Any loop with at most this many steps may be written out.
 const FEW_STEPS: usize = 16;
 /// An array no longer than this is worth [`ARRAY_BONUS`] times as much code.
 const SMALL_ARRAY: u32 = 128;
+/// The same for a cooperative vector, whose lanes are seldom touched singly unless it is short.
+const SHORT_VECTOR: u32 = 64;
 const ARRAY_BONUS: usize = 8;
 const BRANCH_WEIGHT: usize = 8;
 
@@ -108,13 +112,17 @@ impl Unroll<'_> {
         for mut inst in insts {
             substitute(&mut inst.args, &self.results);
             let frees_array = fixed_count(self.builder, &inst).is_some() && self.indexes_freed_array(&inst);
+            let changed = std::mem::take(&mut self.changed);
             for region in &mut inst.regions {
                 self.builder.open();
                 self.insts(std::mem::take(&mut region.insts));
                 substitute(&mut region.yields, &self.results);
                 region.insts = self.builder.close(Vec::new(), Vec::new()).insts;
             }
-            let Some(count) = self.steps_to_unroll(&inst, frees_array) else {
+            // What has just been written out inside it may let the next round vectorize it.
+            let waits = self.changed && inst.results.iter().any(|&result| self.builder.holds_vectors(result));
+            self.changed |= changed;
+            let Some(count) = (!waits).then(|| self.steps_to_unroll(&inst, frees_array)).flatten() else {
                 self.builder.push(inst);
                 continue;
             };
@@ -135,6 +143,9 @@ impl Unroll<'_> {
         walk(&repeat.regions[0].insts, &mut |inst| match inst.op {
             Op::Load | Op::Store => {
                 found |= self.freed.contains(&inst.args[0]) && stepping.contains(&inst.args[1])
+            }
+            Op::Lanes(LaneOp::Extract | LaneOp::Insert) if stepping.contains(&inst.args[1]) => {
+                found |= self.builder.vector_type(inst.args[0]).len <= SHORT_VECTOR
             }
             _ if inst.args.iter().any(|arg| stepping.contains(arg)) => {
                 stepping.extend(inst.results.iter().copied())

@@ -47,7 +47,7 @@ pub(crate) fn pass(
                 size = offset + unit * u64::from(cells.map_or(1, |cells| cells.div_ceil(4).max(1)));
                 fields.push(ArgumentField { name, input: position, stored, cells, offset });
             }
-            Item::Object | Item::Tile(_) => {}
+            Item::Object | Item::Vector(_) | Item::Tile(_) => {}
         }
     }
     let alignment =
@@ -78,7 +78,6 @@ fn input_name(context: &Context, input: Input) -> String {
         Input::Length(parameter) => format!("{}.length", context.contract.names[parameter]),
         Input::Groups(axis) => format!("groups.{}", ["x", "y", "z"][axis as usize]),
         Input::Arranged => "arranged_layers".into(),
-        Input::Spare(parameter) => format!("{}.spare", context.contract.names[parameter]),
         Input::Scratch(scratch) => context.scratch[scratch].name.clone(),
     }
 }
@@ -112,6 +111,7 @@ pub(crate) fn features(context: &Context, passes: &[Pass]) -> Features {
             Item::Buffer(shape) => {
                 context.shapes.shape(shape).leaves().iter().map(|leaf| leaf.scalar).collect()
             }
+            Item::Vector(vector) => vec![vector.scalar],
             Item::Tile(tile) => vec![tile.scalar],
             Item::Object => Vec::new(),
         });
@@ -132,7 +132,7 @@ pub(crate) fn storage_buffers(pass: &Pass) -> u32 {
 pub(crate) fn limits(context: &Context, passes: &[Pass]) -> Limits {
     let most = |need: &dyn Fn(&Pass) -> u64| passes.iter().map(need).max().unwrap_or(0);
     let bytes_in = |space| most(&|pass| if pass.arguments.space == space { pass.arguments.size } else { 0 });
-    let scratch = context.scratch.iter().map(|scratch| scratch.bytes_per_group);
+    let scratch = context.scratch.iter().map(|scratch| (scratch.bytes, scratch.bytes_per_group));
     let most_groups = passes.iter().find(|pass| pass.is_main()).map_or(0, |pass| pass.grid.most_in_all);
     Limits {
         workgroup_threads: most(&|pass| pass.workgroup_size.iter().map(|&len| u64::from(len)).product())
@@ -141,7 +141,7 @@ pub(crate) fn limits(context: &Context, passes: &[Pass]) -> Limits {
         groups_per_axis: most(&|pass| pass.grid.most_in_all.min(pass.grid.most_per_axis.into())) as u32,
         storage_buffers: most(&|pass| storage_buffers(pass).into()) as u32,
         binding_bytes: scratch
-            .map(|bytes| bytes.saturating_mul(most_groups))
+            .map(|(bytes, each)| each.saturating_mul(most_groups).saturating_add(bytes))
             .fold(bytes_in(ArgumentSpace::Storage), u64::max),
         uniform_bytes: bytes_in(ArgumentSpace::Uniform),
         immediate_bytes: bytes_in(ArgumentSpace::Immediate),

@@ -17,8 +17,6 @@ pub(crate) struct Context<'a> {
     pub scratch: Vec<Scratch>,
     pub arranged: Vec<(usize, Arrangement)>,
     pub choices: Vec<Choice>,
-    /// Whether layers may run as the device's cooperative vectors.
-    pub takes_vectors: bool,
     /// Workgroup memory that a later step will take.
     pub reserved_workgroup_bytes: u64,
 }
@@ -33,7 +31,6 @@ impl<'a> Context<'a> {
             scratch: Vec::new(),
             arranged: Vec::new(),
             choices: Vec::new(),
-            takes_vectors: false,
             reserved_workgroup_bytes: 0,
         }
     }
@@ -145,6 +142,7 @@ impl Kernel {
     pub fn scratch(&mut self, context: &mut Context, name: &str, scalar: Scalar, len: u64) -> Value {
         context.scratch.push(Scratch {
             name: name.into(),
+            bytes: 0,
             bytes_per_group: len * u64::from(scalar.bytes()),
             ..Scratch::default()
         });

@@ -12,6 +12,7 @@ mod in_range;
 mod interface;
 mod kernel;
 mod legalize;
+mod overlay;
 mod plan;
 mod predicate;
 mod profile;
@@ -24,7 +25,6 @@ mod steps;
 mod sums;
 mod unroll;
 mod vector_accesses;
-mod vectors;
 
 pub use contract::{BufferUse, Contract};
 pub use cooperative::{CellOrder, Choice, Path};
@@ -32,7 +32,7 @@ pub use exact::unrepeatable;
 pub use in_range::{Extents, Indexing};
 pub use plan::{
     ArgumentBlock, ArgumentField, ArgumentSpace, Arrangement, Binding, ENTRY_POINT, GridRule, Input, Pass,
-    Plan, SPARE_BYTES, Scratch,
+    Plan, Scratch,
 };
 pub use profile::{Feature, Features, Limits, Optimizer, Profile, with_emulated};
 
@@ -40,6 +40,7 @@ pub use regroup::GridKind;
 pub use steps::run_steps;
 pub use vector_accesses::{Joined, join_accesses};
 
+use cooperative::WRITTEN_LANES;
 use dreamc_diagnostics::Diagnostic;
 use dreamc_ir::{Function, Module, Shader};
 use dreamc_passes::Settings;
@@ -81,6 +82,7 @@ pub fn plan(
     }
     let mut context = Context::new(profile, contract, module.shapes_only(), variant.exact);
     let mut kernel = Kernel::new(&module.functions[shader.function], contract, variant);
+    cooperative::split_vectors(&mut kernel.b, module, settings(profile), WRITTEN_LANES);
     if !profile.checked {
         dreamc_passes::propagate_copies(&mut kernel.b, &mut []);
         sparse::skip_zeros(&mut kernel.b);
@@ -98,6 +100,10 @@ pub fn plan(
     Ok(context.into_plan(shader.name.clone(), passes))
 }
 
+fn settings(profile: &Profile) -> Settings {
+    Settings { keep_faults: profile.checked, ..Settings::SHADER }
+}
+
 fn for_cpu(
     module: &Module,
     context: &mut Context,
@@ -106,6 +112,7 @@ fn for_cpu(
 ) -> Result<Pass, Diagnostic> {
     let name = shader.name.clone();
     cooperative::lower_early(&mut kernel, context, shader);
+    cooperative::split_vectors(&mut kernel.b, module, settings(context.profile), WRITTEN_LANES);
     let body = kernel.b.insts().clone();
     if context.profile.checked
         || regroup::is_cooperative(&body)
@@ -121,7 +128,7 @@ fn for_cpu(
     regroup::on_cpu(&mut kernel, shader.workgroup_size, &body);
     sums.end(&mut kernel.b);
     let grid = GridRule { most_in_all: MOST_CPU_TASKS, ..GridRule::UNCHANGED };
-    Ok(interface::pass(context, name, optimized(module, kernel, None)?, [1; 3], grid))
+    Ok(interface::pass(context, name, optimized(module, kernel, Settings::SHADER)?, [1; 3], grid))
 }
 
 fn for_gpu(
@@ -133,7 +140,16 @@ fn for_gpu(
     let (profile, limits) = (context.profile, context.profile.limits);
     regroup::pass_group_counts(&mut kernel);
     unroll::short_loops(&mut kernel.b);
-    let staging = cooperative::lower_early(&mut kernel, context, shader);
+    let tiling = cooperative::lower_early(&mut kernel, context, shader);
+    let mut settings = Settings::SHADER;
+    let has_layers = cooperative::has_layers(&context.choices);
+    if has_layers {
+        // The lowering of layers chooses which of its loops to write out.
+        settings.unrolled_size = 0;
+    }
+    if tiling.is_none() {
+        cooperative::split_vectors(&mut kernel.b, &context.shapes, settings, WRITTEN_LANES);
+    }
     let body = std::mem::take(kernel.b.insts());
     let body = sums::address_by_words(&mut kernel, context, body);
     let sites = Sites::find(&kernel, context, &body);
@@ -143,8 +159,8 @@ fn for_gpu(
     let fitting = limits.binding_bytes.checked_div(spilled).unwrap_or(u64::MAX);
     let most_threads = fitting.min(limits.workgroup_threads.into()) as u32;
     let mut grouping = Grouping::choose(&body, shader.workgroup_size, has_sums, most_threads);
-    if let Some(staging) = &staging {
-        grouping.side_by_side = staging.threads / shader.workgroup_size.iter().product::<u32>();
+    if let Some(tiling) = &tiling {
+        grouping.side_by_side = tiling.threads() / shader.workgroup_size.iter().product::<u32>();
     }
     let threads = grouping.threads();
     if fitting < threads.into() {
@@ -164,20 +180,24 @@ fn for_gpu(
     };
     // Sums and scratch need a bound on the threads that are launched.
     grouping.takes_turns =
-        grouping.needs_turns(&kernel.b, &body, grid) || has_sums || spilled > 0 || staging.is_some();
+        grouping.needs_turns(&kernel.b, &body, grid) || has_sums || spilled > 0 || tiling.is_some();
     regroup::on_gpu(&mut kernel, context, grouping, body);
     sums.end(&mut kernel.b);
-    if let Some(staging) = &staging {
+    let mut first_pass = None;
+    if let Some(tiling) = &tiling {
         // Threads that are not really there will read along with the others.
         kernel.withdraw_proofs();
-        cooperative::lower_late(&mut kernel, context, staging);
-        most_in_all = most_in_all.min(staging.most_groups());
+        first_pass = tiling.lower(&mut kernel, context);
+        cooperative::split_vectors(&mut kernel.b, &context.shapes, settings, tiling.written_lanes());
+        most_in_all = most_in_all.min(tiling.most_groups());
     }
 
+    if has_layers {
+        overlay::share_arrays(&mut kernel.b);
+    }
     legalize::simdgroup_tiles(&mut kernel, context, threads);
 
     let exact_sums = if context.exact { exact::redirect_additions(&mut kernel, context) } else { Vec::new() };
-    vectors::apply(&mut kernel, context);
     legalize::guard_accesses(&mut kernel, context);
     reshape::buffers_of_arrays(&mut kernel, context);
     spill::apply(&mut kernel, context, threads);
@@ -195,10 +215,26 @@ fn for_gpu(
         most_in_all: most_in_all.max(1),
         folds_x_into_z: !grouping.takes_turns,
     };
-    let mut function = optimized(&context.shapes, kernel, Some(threads))?;
+    let [groups, ..] = kernel.groups();
+    let mut function =
+        optimized(&context.shapes, kernel, Settings { launched_threads: Some(threads), ..settings })?;
+    if has_layers && profile.optimizer == Optimizer::Free {
+        legalize::hide_counts(&mut function.0, groups);
+    }
     legalize::against_drivers(&mut function.0, profile);
     let span = function.0.span;
-    let mut passes = vec![interface::pass(context, shader.name.clone(), function, [threads, 1, 1], grid)];
+    let mut passes = Vec::new();
+    if let Some(kernel) = first_pass {
+        let function = optimized(&context.shapes, kernel, Settings::SHADER)?;
+        passes.push(interface::pass(
+            context,
+            format!("{}.arrange", shader.name),
+            function,
+            [threads, 1, 1],
+            grid,
+        ));
+    }
+    passes.push(interface::pass(context, shader.name.clone(), function, [threads, 1, 1], grid));
     for sums in exact_sums {
         passes.push(exact::rounding_pass(
             context,
@@ -213,13 +249,13 @@ fn for_gpu(
 fn optimized(
     module: &Module,
     kernel: Kernel,
-    launched_threads: Option<u32>,
+    settings: Settings,
 ) -> Result<(Function, Vec<Input>), Diagnostic> {
     let mut function = kernel.b.finish(Vec::new());
     if cfg!(debug_assertions) {
         dreamc_ir::verify_function(module, &function)?;
     }
-    dreamc_passes::optimize_with(module, &mut function, Settings { launched_threads, ..Settings::SHADER });
+    dreamc_passes::optimize_with(module, &mut function, settings);
     Ok((function, kernel.inputs))
 }
 

@@ -30,10 +30,20 @@ pub struct Plan {
     pub passes: Vec<Pass>,
 }
 
+impl Plan {
+    /// Whether the next compiler should leave its loops as they are. It would write out those over a wide vector,
+    /// to get that into registers, and take minutes over it.
+    pub fn keeps_loops(&self) -> bool {
+        crate::cooperative::has_layers(&self.choices)
+    }
+}
+
 /// A buffer that the host supplies and never reads.
 #[derive(Clone, Debug, Default)]
 pub struct Scratch {
     pub name: String,
+    /// For all workgroups together.
+    pub bytes: u64,
     /// For each workgroup that the [main pass](Pass::is_main) launches.
     pub bytes_per_group: u64,
     /// Or else it has these rooms, one after another: each for a parameter of the shader's function, with the
@@ -83,13 +93,7 @@ pub enum Input {
     Scratch(usize),
     /// Copies of all of [`Plan::arranged`], for cooperative vectors.
     Arranged,
-    /// I32: the offset in bytes, a multiple of 16, of [`SPARE_BYTES`] that follow the elements of the
-    /// buffer passed for this parameter, inside its binding. Their first half must be zero, and stays so.
-    Spare(usize),
 }
-
-/// Where cooperative vectors that are out of range are loaded from and stored to.
-pub const SPARE_BYTES: u32 = 4096;
 
 /// A packed F16 layer, or its transpose, as cooperative vectors read it: the biases at `offset`,
 /// then at `matrix_offset()` the weights in the device's inferencing-optimal layout.

@@ -27,8 +27,6 @@ const MOST_STREAMED_INSTS: usize = 256;
 const LARGE_GRID: u64 = 1 << 21;
 /// The instructions, in all of its threads, that outweigh the launch of a workgroup.
 const LEAST_GROUP_WORK: u64 = 1 << 14;
-/// The multiplications of a layer that take as long as one instruction.
-const WEIGHTS_PER_INST: u64 = 16;
 
 /// What a plan may assume of the workgroups that the program asks for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -67,7 +65,7 @@ impl Grouping {
     pub fn choose(body: &[Inst], size: [u32; 3], has_sums: bool, most_threads: u32) -> Self {
         let wanted = match (any_inst(body, Inst::is_loop), has_sums) {
             _ if is_cooperative(body) => 1,
-            (_, false) if any_inst(body, |inst| matches!(inst.op, Op::Layer(..))) => LAYER_THREADS,
+            (_, false) if any_inst(body, |inst| matches!(inst.op, Op::Vector(_))) => LAYER_THREADS,
             (false, _) => LIGHT_THREADS,
             (true, false) => HEAVY_THREADS,
             (true, true) => HEAVY_SUM_THREADS,
@@ -110,7 +108,6 @@ fn least_work(function: &Function, insts: &[Inst]) -> u64 {
             Op::Repeat => {
                 inner.saturating_mul(function.integer(inst.args[0]).map_or(1, |count| count.max(0) as u64))
             }
-            Op::Layer(_, shape) => u64::from(shape.inputs) * u64::from(shape.outputs) / WEIGHTS_PER_INST,
             _ => inner,
         })
     })

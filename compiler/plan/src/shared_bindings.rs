@@ -141,6 +141,7 @@ fn add_scratch(context: &mut Context, group: &Group) -> usize {
     });
     let scratch = Scratch {
         name: "shared".into(),
+        bytes: 0,
         bytes_per_group: 0,
         per_element: rooms.collect(),
         alignment: ALIGNMENT * stride(group.kind.element),

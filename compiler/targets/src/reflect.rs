@@ -98,7 +98,8 @@ impl Subject<'_> {
     fn scratch(&self, scratch: &Scratch) -> Value {
         let room = |&(parameter, bytes): &(usize, u64)| json!({ "bytes_per_element": bytes, "of": self.contract.names[parameter] });
         let size = match &scratch.per_element[..] {
-            [] => json!({ "bytes_per_group": scratch.bytes_per_group }),
+            // The format has no size for all workgroups together, so that of each allows for it.
+            [] => json!({ "bytes_per_group": scratch.bytes + scratch.bytes_per_group }),
             [only] => room(only),
             rooms => {
                 json!({ "rooms": rooms.iter().map(room).collect::<Value>(), "alignment": scratch.alignment })
@@ -115,7 +116,6 @@ impl Subject<'_> {
             Input::Groups(axis) => json!({ "groups": axis as usize }),
             // No profile that `dreamc build` uses has cooperative vectors.
             Input::Arranged => json!({ "arranged_layers": self.plan.arranged.len() }),
-            Input::Spare(parameter) => json!({ "spare": names[parameter] }),
             Input::Scratch(scratch) => json!({ "scratch": scratch }),
         }
     }

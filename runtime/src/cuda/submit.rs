@@ -105,7 +105,7 @@ fn parameters(state: &State, dispatch: &Dispatch, pass: &Pass) -> Result<Vec<Vec
         other => unreachable!("{other:?} is no buffer on CUDA"),
     });
     let mut parameters: Vec<_> = buffers.map(pointer).collect();
-    let block = dispatch.arguments(pass, |_| 0);
+    let block = dispatch.arguments(pass);
     if pass.arguments.space == ArgumentSpace::Immediate {
         parameters.push(block);
     } else {

@@ -46,8 +46,8 @@ impl Dispatch {
         )
     }
 
-    /// The bytes of a pass's argument block. `spare` gives each `Input::Spare`.
-    pub fn arguments(&self, pass: &Pass, spare: impl Fn(usize) -> u32) -> Vec<u8> {
+    /// The bytes of a pass's argument block.
+    pub fn arguments(&self, pass: &Pass) -> Vec<u8> {
         let contract = &self.kernel.contract;
         let mut block = vec![0; pass.arguments.size as usize];
         for field in &pass.arguments.fields {
@@ -55,7 +55,6 @@ impl Dispatch {
             let count = match pass.inputs[field.input] {
                 Input::Groups(axis) => self.groups[axis as usize],
                 Input::Length(parameter) => self.length(parameter),
-                Input::Spare(parameter) => spare(parameter),
                 Input::Scratch(_) | Input::Arranged => continue,
                 Input::Parameter(parameter) => {
                     let source = contract.layout.fields[parameter];
@@ -87,6 +86,6 @@ impl Dispatch {
         let main =
             self.kernel.plan.passes.iter().find(|pass| pass.is_main()).expect("a plan has a main pass");
         let groups: u64 = self.launched(main).map(u64::from).iter().product();
-        scratch.bytes_per_group * groups + scratch.per_element.iter().map(room).sum::<u64>()
+        scratch.bytes + scratch.bytes_per_group * groups + scratch.per_element.iter().map(room).sum::<u64>()
     }
 }

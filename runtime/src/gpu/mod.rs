@@ -173,7 +173,7 @@ impl Backend for WgpuDevice {
     fn allocate(&self, size: u64) -> Result<Memory, GpuError> {
         self.guarded(|| {
             self.add_to_backlog(&mut lock(&self.state), size)?;
-            Ok(Arc::new(self.new_storage(size)?) as Memory)
+            Ok(Arc::new(self.new_allocation(size, transfer::STORAGE)?) as Memory)
         })
     }
 

@@ -5,7 +5,7 @@ use super::proof::Proof;
 use super::transfer::{Allocation, STORAGE, WORD};
 use super::{State, Submission, WgpuDevice, allocation};
 use crate::device::{Command, Dispatch, GpuError, dispatches};
-use dreamc_plan::{ArgumentSpace, Arrangement, Input, Pass, SPARE_BYTES};
+use dreamc_plan::{ArgumentSpace, Arrangement, Input};
 use std::time::{Duration, Instant};
 use wgpu::BufferUsages;
 
@@ -121,22 +121,13 @@ impl WgpuDevice {
                 pool.resize_with(pool.len().max(position + 1), || None);
                 self.reserve(&mut pool[position], dispatch.scratch_bytes(scratch), STORAGE)?;
             }
-            for input in plan.passes.iter().flat_map(|pass| &pass.inputs) {
-                match *input {
-                    Input::Arranged => self.prepare_arranged(state, &layers(dispatch))?,
-                    Input::Spare(parameter) if passed(dispatch, parameter).spare.is_none() => {
-                        return Err(GpuError::InvalidResource(format!(
-                            "on this device, the cooperative vectors in `{}` must be in a buffer that dreamc allocated, {SPARE_BYTES} bytes or more below the binding limit",
-                            dispatch.kernel.contract.names[parameter]
-                        )));
-                    }
-                    _ => {}
-                }
+            if plan.passes.iter().any(|pass| pass.inputs.contains(&Input::Arranged)) {
+                self.prepare_arranged(state, &layers(dispatch))?;
             }
             for pass in plan.passes.iter().filter(|pass| pass.arguments.space != ArgumentSpace::Immediate) {
                 blocks.resize(blocks.len().next_multiple_of(alignment as usize), 0);
                 offsets.push(blocks.len() as u32);
-                blocks.extend(arguments(dispatch, pass));
+                blocks.extend(dispatch.arguments(pass));
             }
         }
         if !blocks.is_empty() {
@@ -230,7 +221,7 @@ impl WgpuDevice {
             recording.set_pipeline(&pipeline.pipeline);
             recording.set_bind_group(0, &self.bind_group(pipeline, pass, &buffers), offset.as_slice());
             if is_immediate && pass.arguments.size > 0 {
-                recording.set_immediates(0, &arguments(dispatch, pass));
+                recording.set_immediates(0, &dispatch.arguments(pass));
             }
             let [x, y, z] = dispatch.launched(pass);
             recording.dispatch_workgroups(x, y, z);
@@ -259,10 +250,6 @@ fn layers(dispatch: &Dispatch) -> Vec<(&Allocation, Arrangement)> {
 
 fn passed(dispatch: &Dispatch, parameter: usize) -> &Allocation {
     allocation(&dispatch.buffer(parameter).expect("the parameter is a buffer").memory)
-}
-
-fn arguments(dispatch: &Dispatch, pass: &Pass) -> Vec<u8> {
-    dispatch.arguments(pass, |parameter| passed(dispatch, parameter).spare.unwrap_or(0))
 }
 
 #[cfg(test)]

@@ -4,7 +4,6 @@ use super::arrange::Copies;
 use super::pipeline::BindGroups;
 use super::{State, WgpuDevice};
 use crate::device::{GpuError, lock};
-use dreamc_plan::SPARE_BYTES;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 use wgpu::BufferUsages;
@@ -30,8 +29,6 @@ pub(super) struct Allocation {
     pub arranged: Mutex<Copies>,
     /// Rises with every write. Copies hold it weakly, to learn when their layer is gone.
     pub version: Arc<AtomicU64>,
-    /// The offset of the spare room after its elements, which cooperative vectors need.
-    pub spare: Option<u32>,
     /// Whether an application may write to it unseen.
     pub is_shared: AtomicBool,
     /// The caches that may hold a bind group of it, which would keep its memory alive.
@@ -41,16 +38,8 @@ pub(super) struct Allocation {
 impl Allocation {
     pub fn new(buffer: wgpu::Buffer) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-        let (arranged, version, spare, is_shared, bound_in) = Default::default();
-        Self {
-            buffer,
-            id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
-            arranged,
-            version,
-            spare,
-            is_shared,
-            bound_in,
-        }
+        let (arranged, version, is_shared, bound_in) = Default::default();
+        Self { buffer, id: NEXT_ID.fetch_add(1, Ordering::Relaxed), arranged, version, is_shared, bound_in }
     }
 
     pub fn note_binding(&self, cache: &Arc<BindGroups>) {
@@ -86,16 +75,6 @@ impl WgpuDevice {
         let descriptor = wgpu::BufferDescriptor { label: None, size, usage, mapped_at_creation: false };
         let buffer = self.guarded(|| Ok(self.device.create_buffer(&descriptor)))?;
         Ok(Allocation::new(buffer))
-    }
-
-    /// For a program's buffer.
-    pub(super) fn new_storage(&self, size: u64) -> Result<Allocation, GpuError> {
-        let (profile, offset) = (&self.info.profile, size.next_multiple_of(16));
-        let padded = offset + u64::from(SPARE_BYTES);
-        let has_spare = profile.cooperative_vectors && padded <= profile.limits.binding_bytes;
-        let mut allocation = self.new_allocation(if has_spare { padded } else { size }, STORAGE)?;
-        allocation.spare = has_spare.then_some(offset as u32);
-        Ok(allocation)
     }
 
     /// Makes `slot` hold at least `size` bytes, without keeping its contents.

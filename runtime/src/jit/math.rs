@@ -15,6 +15,19 @@ macro_rules! from_c {
     }};
 }
 
+/// The same for a function that C lacks.
+macro_rules! written {
+    ($scalar:expr, |$x:ident| $body:expr) => {{
+        extern "C" fn single($x: f32) -> f32 {
+            $body
+        }
+        extern "C" fn double($x: f64) -> f64 {
+            $body
+        }
+        if $scalar == Scalar::F32 { single as *const () } else { double as *const () }
+    }};
+}
+
 pub(super) fn unary(op: Unary, scalar: Scalar) -> *const () {
     match op {
         Unary::Exp => from_c!(scalar, expf, exp, (x)),
@@ -31,6 +44,12 @@ pub(super) fn unary(op: Unary, scalar: Scalar) -> *const () {
         Unary::Sinh => from_c!(scalar, sinhf, sinh, (x)),
         Unary::Cosh => from_c!(scalar, coshf, cosh, (x)),
         Unary::Tanh => from_c!(scalar, tanhf, tanh, (x)),
+        Unary::TanhSlope => written!(scalar, |x| x.cosh().recip().powi(2)),
+        Unary::Sigmoid => written!(scalar, |x| {
+            let small = (-x.abs()).exp();
+            (if x < 0.0 { small } else { 1.0 }) / (1.0 + small)
+        }),
+        Unary::Softplus => written!(scalar, |x| x.max(0.0) + (-x.abs()).exp().ln_1p()),
         Unary::Erf => from_c!(scalar, erff, erf, (x)),
         _ => unreachable!("`{}` is translated to instructions", op.name()),
     }

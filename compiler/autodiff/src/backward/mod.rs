@@ -129,7 +129,7 @@ fn both_sweeps(
 
     let used = used_values(&body.insts);
     let kept = originals.into_iter().filter(|(value, _)| used.contains(value));
-    let kept = kept.filter(|&(value, _)| sweep.builder.ty(value).as_scalar().is_some());
+    let kept = kept.filter(|&(value, _)| sweep.builder.ty(value).lane().is_some());
     let kept = kept.map(|(value, span)| Kept::of(sweep.builder, value, span)).collect();
     body.insts.splice(0..0, forward);
     Ok((body, kept))

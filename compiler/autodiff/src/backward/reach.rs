@@ -38,7 +38,7 @@ impl Reach<'_> {
                     used.extend(first.intersection(&second));
                 }
                 Op::Layer(..) if inst.results.iter().any(|result| used.contains(result)) => {
-                    used.extend(inst.layer_vectors())
+                    used.insert(inst.args[2]);
                 }
                 Op::Loop | Op::Repeat => self.looping(inst, &mut used),
                 _ if may_discard_operand(&inst.op)

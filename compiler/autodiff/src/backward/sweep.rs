@@ -4,16 +4,14 @@ use super::loops::Budget;
 use super::replay::{Area, note_writes};
 use crate::activity::ValueSet;
 use crate::codes;
-use crate::cooperative::Layer;
+use crate::layers::Layer;
 use crate::linear::{clear, convert, derivative_type, zero_derivative};
 use crate::opaque::Opaque;
 use crate::report::LoopReport;
 use crate::rules::{pull_back, varying_operands};
 use crate::subject::{Subject, leaf_type};
 use dreamc_diagnostics::Diagnostic;
-use dreamc_ir::{
-    AtomicOp, Builder, Inst, LayerOp, LayerShape, Op, Place, Scalar, Shape, Substitution, TileOp, Value,
-};
+use dreamc_ir::{AtomicOp, Builder, Inst, Op, Place, Scalar, Shape, Substitution, TileOp, Value};
 use dreamc_passes::Ranges;
 use indexmap::{IndexMap, IndexSet};
 use rustc_hash::{FxBuildHasher, FxHashSet};
@@ -151,9 +149,6 @@ impl<'a> Sweep<'a> {
         if let Some(call) = Opaque::of(self.subject.module, inst) {
             return self.reverse_call(call, inst, adjoints);
         }
-        if let Op::Layer(op, shape) = inst.op {
-            return self.reverse_layer(op, shape, inst, adjoints);
-        }
         if inst.op == Op::Store {
             if let Some(shadow) = self.shadow(inst.args[0]) {
                 let adjoint = self.builder.load(shadow, inst.args[1]);
@@ -177,7 +172,20 @@ impl<'a> Sweep<'a> {
                     let stored = leaf_type(self.subject.module, self.builder, shadow, leaf);
                     let change = self.builder.convert(adjoint, stored);
                     let add = Op::Atomic { op: AtomicOp::Add, leaf, in_range: false };
-                    self.builder.value(add, &[shadow, inst.args[1], inst.args[2], change], stored);
+                    self.builder.value(
+                        add,
+                        &[shadow, inst.args[1], inst.args[2], change],
+                        self.builder.ty(change),
+                    );
+                }
+            }
+            Op::Layer(op, shape) => {
+                let layer =
+                    Layer { inst, op, shape, shadows: [0, 1].map(|buffer| self.shadow(inst.args[buffer])) };
+                layer.accumulate(self.builder, adjoint);
+                if self.subject.is_active(inst.args[2]) {
+                    let change = layer.backward(self.builder, adjoint);
+                    self.accumulate(adjoints, inst.args[2], change);
                 }
             }
             Op::Tile(TileOp::Load(order)) => {
@@ -197,23 +205,6 @@ impl<'a> Sweep<'a> {
                         self.accumulate(adjoints, operand, change);
                     }
                 }
-            }
-        }
-    }
-
-    fn reverse_layer(&mut self, op: LayerOp, shape: LayerShape, inst: &Inst, adjoints: &mut Adjoints) {
-        if !inst.results.iter().any(|result| adjoints.contains_key(result)) {
-            return;
-        }
-        let taken = |result: &Value| {
-            adjoints.swap_remove(result).unwrap_or_else(|| zero_derivative(self.builder, *result))
-        };
-        let adjoint: Vec<Value> = inst.results.iter().map(taken).collect();
-        let layer = Layer { inst, op, shape, shadows: [0, 1].map(|buffer| self.shadow(inst.args[buffer])) };
-        layer.accumulate(self.builder, &adjoint);
-        if inst.layer_vectors().iter().any(|&value| self.subject.is_active(value)) {
-            for (&value, change) in inst.layer_vectors().iter().zip(layer.backward(self.builder, &adjoint)) {
-                self.accumulate(adjoints, value, change);
             }
         }
     }

@@ -23,8 +23,7 @@ use dreamc_ir::{
 use dreamc_passes::Places;
 
 fn is_length(function: &Function, inst: &Inst) -> bool {
-    matches!(inst.op, Op::Norm | Op::Unary(Unary::Abs))
-        && function.ty(inst.results[0]).as_scalar().is_some_and(Scalar::is_float)
+    matches!(inst.op, Op::Norm | Op::Unary(Unary::Abs)) && function.ty(inst.results[0]).is_float()
 }
 
 /// The lengths and absolute values through which a derivative of `function` passes.
@@ -99,7 +98,12 @@ pub(crate) fn watch_for_zeros(function: &mut Function, lengths: &ValueSet) {
             let length = inst.results.first().copied().filter(|result| lengths.contains(result));
             b.push(inst);
             if let Some(length) = length {
-                let (before, is_zero) = (b.get(met), b.compare_with(Compare::Equal, length, 0.0));
+                let (before, mut is_zero) = (b.get(met), b.compare_with(Compare::Equal, length, 0.0));
+                if b.holds_vectors(is_zero) {
+                    let ones = b.convert(is_zero, Scalar::F32);
+                    let count = b.sum_lanes(ones);
+                    is_zero = b.compare_with(Compare::Greater, count, 0.0);
+                }
                 let after = b.binary(Binary::Or, before, is_zero);
                 b.set(met, after);
             }

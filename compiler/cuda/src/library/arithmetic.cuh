@@ -63,6 +63,24 @@ __device__ __forceinline__ float divide(float x, float y) {
     return x;
 }
 
+//: fast_exp2
+__device__ __forceinline__ float fast_exp2(float x) {
+    asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+}
+
+//: fast_log2
+__device__ __forceinline__ float fast_log2(float x) {
+    asm("lg2.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+}
+
+//: fast_reciprocal
+__device__ __forceinline__ float fast_reciprocal(float x) {
+    asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+}
+
 //: rsqrt
 __device__ __forceinline__ float rsqrt(float x) { return rsqrtf(x); }
 

@@ -18,7 +18,7 @@ enums! {
         Retain, Release,
         WorkgroupArray { len }, BufferLength, BufferLoad { leaf, in_range }, BufferStore { leaf, in_range },
         Atomic { op, leaf, in_range }, PairBuffers,
-        Layer(op, shape), Tile(op), Vector(op), Warp(op),
+        Lanes(op), Layer(op, shape), Tile(op), Vector(op), Warp(op),
         Barrier(kind), Subgroup(op),
     }
     Mode { Forward, Backward }
@@ -32,16 +32,17 @@ enums! {
     Barrier { Workgroup, Storage, Subgroup, Lanes }
     SubgroupOp { Add, Min, Max, PrefixAdd, All, Any, Ballot, Shuffle, BroadcastFirst }
 
+    LaneOp { Splat, Iota, Extract, Insert, ExtractSlice { start }, InsertSlice { start }, Sum }
     LayerOp { Apply, Transposed, Accumulate }
     TileOp { Load(order), Store(order), AddTo(order), MultiplyAdd, ScaledProduct, Add, Scale, Convert, Transpose, Dot }
     TileRole { Left, Right, Sum }
     Order { RowMajor, ColumnMajor }
-    VectorOp { Pack, Unpack, Lanewise(op), Tanh, Load, Store, Product { matrix_offset, bias_offset } }
+    VectorOp { Pack, Unpack, Product { matrix_offset, bias_offset } }
     WarpOp { Pack, Unpack, Shuffle, Any, GroupProduct { order, bands, pitch } }
     PairOp { Half(half), Narrow, Each(op) }
 
     Scalar { Bool, I8, U8, U16, I32, U32, I64, U64, F16, F32, F64 }
-    Item bare(Scalar) { Object, Buffer(shape), Tile(tile) }
+    Item bare(Scalar) { Object, Buffer(shape), Vector(vector), Tile(tile) }
     Shape bare(Scalar) { Vector(scalar, len), Array(element, len), Struct { name, fields } }
 
     Origin = User { User, Library }
@@ -55,6 +56,7 @@ structs! {
     Differentiation { function, mode, roles };
     Derivatives { roles, forward, backward };
     LayerShape { inputs, outputs, packed };
+    Vector { scalar, len };
     Tile { scalar, rows, columns, role };
     Shader { name, function, workgroup_size, params, targets } without bundles;
     ShaderParam { name, kind, layer } without span;

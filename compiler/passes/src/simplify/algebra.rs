@@ -2,7 +2,7 @@
 //! the sign of a zero sum, which no device promises either.
 
 use super::Simplifier;
-use dreamc_ir::{Binary, Compare, Inst, Op, PairOp, Type, Unary, Value};
+use dreamc_ir::{Binary, Compare, Inst, Op, PairOp, Scalar, Unary, Value};
 
 impl Simplifier<'_> {
     pub(super) fn put_constant_last(&self, inst: &mut Inst) {
@@ -23,7 +23,9 @@ impl Simplifier<'_> {
         match (&inst.op, &inst.args[..]) {
             (&Op::Unary(op), &[x]) => self.unary_identity(op, x),
             (&Op::Binary(op), &[x, y]) if self.builder.ty(x).is_float() => self.float_identity(op, x, y),
-            (&Op::Binary(op), &[x, y]) if self.builder.ty(x) == Type::BOOL => self.logic_identity(op, x, y),
+            (&Op::Binary(op), &[x, y]) if self.builder.ty(x).lane() == Some(Scalar::Bool) => {
+                self.logic_identity(op, x, y)
+            }
             (&Op::Binary(op), &[x, y]) => self.integer_identity(op, x, y),
             (&Op::Compare(op), &[x, y]) => self.comparison(op, x, y),
             (Op::PackHalves, &[low, high]) => {
@@ -31,16 +33,13 @@ impl Simplifier<'_> {
                 (self.defined_by(high, &Op::Pair(PairOp::Half(1)))? == word).then_some(word[0])
             }
             (Op::Select, &[condition, yes, no]) => self.selection(condition, yes, no),
-            (&Op::Convert(to) | &Op::Bitcast(to), &[x]) if self.builder.ty(x) == to.into() => Some(x),
+            (&Op::Convert(to) | &Op::Bitcast(to), &[x]) if self.builder.ty(x).lane() == Some(to) => Some(x),
             (&Op::Convert(to), &[x]) => {
                 // Widening a float and narrowing it again gives it back.
-                let wide = self
-                    .builder
-                    .ty(x)
-                    .as_scalar()
-                    .filter(|wide| wide.is_float() && wide.bits() > to.bits())?;
+                let wide =
+                    self.builder.ty(x).lane().filter(|wide| wide.is_float() && wide.bits() > to.bits())?;
                 let narrow = self.defined_by(x, &Op::Convert(wide))?[0];
-                (to.is_float() && self.builder.ty(narrow) == to.into()).then_some(narrow)
+                (to.is_float() && self.builder.ty(narrow).lane() == Some(to)).then_some(narrow)
             }
             _ => None,
         }

@@ -2,6 +2,7 @@
 
 mod algebra;
 mod control;
+mod lanes;
 mod memory;
 
 use crate::{Range, Ranges, Settings};
@@ -129,8 +130,11 @@ impl Simplifier<'_> {
     fn share(&mut self, mut inst: Inst) -> Value {
         let result = inst.results[0];
         self.put_constant_last(&mut inst);
-        if let Some(simpler) =
-            self.fold(&inst).or_else(|| self.identity(&inst)).or_else(|| self.access(&inst))
+        if let Some(simpler) = self
+            .fold(&inst)
+            .or_else(|| self.identity(&inst))
+            .or_else(|| self.access(&inst))
+            .or_else(|| self.lane_identity(&inst))
         {
             return simpler;
         }
@@ -165,7 +169,8 @@ impl Simplifier<'_> {
         let result = inst.op.evaluate(&args)?;
         // A checked run reports where a NaN is made.
         let faults = self.settings.keep_faults && result.as_float().is_some_and(f64::is_nan);
-        (!faults).then(|| self.builder.intern(result))
+        let item = self.builder.ty(inst.results[0]).item();
+        (!faults).then(|| self.builder.intern(Constant { item, ..result }))
     }
 
     fn defined_by(&self, value: Value, op: &Op) -> Option<Values> {

@@ -1,8 +1,8 @@
 //! Which of a tile's cells each thread holds. CUDA states that. Vulkan leaves it to the driver, so a device
-//! is asked by a small shader, and layers run [on warps](super::layer_warps) only if its answer suits them.
+//! is asked by a small shader, and layers run [on warps](super::warps) only if its answer suits them.
 
 use super::octets::halves;
-use super::staging::declare_array;
+use super::team::declare_array;
 use super::warp::{self, SIDE};
 use crate::emit::{Emit, rewrite_all};
 use crate::kernel::{Context, Kernel};
@@ -13,14 +13,15 @@ use dreamc_ir::{Builder, Function, Module, Op, Order, Scalar, Shape, TileOp, Til
 const THREADS: usize = 32;
 const PAIRS: usize = 4;
 /// The tiles that are packed and unpacked.
-const KINDS: [(Scalar, TileRole); 2] = [(Scalar::F16, TileRole::Left), (Scalar::F32, TileRole::Sum)];
+const KINDS: [(Scalar, TileRole); 3] =
+    [(Scalar::F16, TileRole::Left), (Scalar::F32, TileRole::Sum), (Scalar::F16, TileRole::Right)];
 
 /// For each of those kinds, which of the pairs that [`WarpOp`] describes a thread holds first, second and so on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct CellOrder([[usize; PAIRS]; 2]);
+pub struct CellOrder([[usize; PAIRS]; 3]);
 
 impl CellOrder {
-    pub const AS_DESCRIBED: Self = Self([[0, 1, 2, 3]; 2]);
+    pub const AS_DESCRIBED: Self = Self([[0, 1, 2, 3]; 3]);
     /// The F32s that [`Self::probe`] writes.
     pub const ANSWERS: usize = KINDS.len() * THREADS * 2 * PAIRS;
 
@@ -62,11 +63,14 @@ impl CellOrder {
 
     /// From what the probe wrote. `None` unless every thread holds the pairs that are described, in one order.
     pub fn from_answers(answers: &[f32]) -> Option<Self> {
-        let mut held = answers.chunks(2 * THREADS).map(|cells| {
+        let mut held = answers.chunks(2 * THREADS).enumerate().map(|(held, cells)| {
+            let is_right = KINDS[held / PAIRS].1 == TileRole::Right;
             (0..PAIRS).find(|pair| {
                 cells.iter().enumerate().all(|(k, &number)| {
                     let (lane, second) = (k % THREADS, k / THREADS);
-                    let (row, column) = (8 * (pair % 2) + lane / 4, 8 * (pair / 2) + 2 * (lane % 4) + second);
+                    let (across, along) = (lane / 4, 2 * (lane % 4) + second);
+                    let (down, right) = if is_right { (along, across) } else { (across, along) };
+                    let (row, column) = (8 * (pair % 2) + down, 8 * (pair / 2) + right);
                     number == (row * SIDE as usize + column) as f32
                 })
             })
@@ -86,8 +90,8 @@ impl CellOrder {
                 Op::Warp(WarpOp::Unpack) => (inst.args[0], &inst.results),
                 _ => return None,
             };
-            let scalar = b.ty(tile).as_tile()?.scalar;
-            let order = self.0[KINDS.iter().position(|kind| kind.0 == scalar)?];
+            let role = b.ty(tile).as_tile()?.role?;
+            let order = self.0[KINDS.iter().position(|kind| kind.1 == role)?];
             let pairs: Vec<&[Value]> = parts.chunks(parts.len() / PAIRS).collect();
             let (mut reordered, parts) = (inst.clone(), order.map(|pair| pairs[pair]).concat().into());
             *(if tile == inst.results[0] { &mut reordered.args } else { &mut reordered.results }) = parts;
@@ -101,18 +105,24 @@ impl CellOrder {
 mod tests {
     use super::*;
 
-    /// The answers of a device on which cell `k` of a lane has this row and column.
+    /// The answers of a device on which cell `k` of a lane has this row and column, transposed for a right operand.
     fn answers(place: impl Fn(usize, usize) -> (usize, usize)) -> Vec<f32> {
-        let cells = (0..2 * 8 * 32).map(|k| place(k % 32, k / 32 % 8));
-        cells.map(|(row, column)| (16 * row + column) as f32).collect()
+        let cells = (0..3 * 8 * 32).map(|k| (k >= 2 * 8 * 32, place(k % 32, k / 32 % 8)));
+        cells.map(|(is_right, (row, column))| if is_right { 16 * column + row } else { 16 * row + column } as f32).collect()
     }
 
     #[test]
     fn only_the_described_pairs_will_do() {
         let down = answers(|lane, k| (lane / 4 + 8 * (k / 2 % 2), 2 * (lane % 4) + k % 2 + 8 * (k / 4)));
-        assert_eq!(CellOrder::from_answers(&down), Some(CellOrder::AS_DESCRIBED));
+        assert_eq!(
+            CellOrder::from_answers(&down),
+            Some(CellOrder([[0, 1, 2, 3], [0, 1, 2, 3], [0, 2, 1, 3]]))
+        );
         let across = answers(|lane, k| (lane / 4 + 8 * (k / 4), 2 * (lane % 4) + k % 2 + 8 * (k / 2 % 2)));
-        assert_eq!(CellOrder::from_answers(&across), Some(CellOrder([[0, 2, 1, 3]; 2])));
+        assert_eq!(
+            CellOrder::from_answers(&across),
+            Some(CellOrder([[0, 2, 1, 3], [0, 2, 1, 3], [0, 1, 2, 3]]))
+        );
         assert_eq!(CellOrder::from_answers(&answers(|lane, k| (2 * k + lane / 16, lane % 16))), None);
         assert_eq!(CellOrder::from_answers(&answers(|lane, k| (lane / 4, 2 * (lane % 4) + k % 2))), None);
     }

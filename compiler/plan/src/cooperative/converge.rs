@@ -1,19 +1,18 @@
 //! Brings every thread of a workgroup to each layer that runs on tiles.
 //!
 //! A branch around one runs both of its sides, and a loop runs while any thread is in it. Threads that
-//! are not really there compute along, but change nothing. An `Accumulate` gets their mask as one
-//! more operand.
+//! are not really there compute along, but change nothing. An `Accumulate` does not count them.
 
 use super::as_function;
-use super::staging::Stage;
 use crate::emit::{Emit, any_inst, substitute};
-use dreamc_ir::{Builder, Effects, Function, Inst, LayerOp, Op, Region, Substitution, Type, Value, walk};
+use dreamc_ir::{Builder, Effects, Inst, LayerOp, Op, Region, Substitution, Type, Value, walk};
 use dreamc_passes::Uniformity;
 use rustc_hash::FxHashSet;
 
-pub(super) fn converge(b: &mut Builder, stage: &Stage, needs_all: &dyn Fn(&Function, &Inst) -> bool) {
+/// `any` tells whether a condition holds in any of the threads that must come together.
+pub(super) fn converge(b: &mut Builder, threads: u32, any: &dyn Fn(&mut Builder, Value) -> Value) {
     let uniform = as_function(b, |function| {
-        let uniformity = Uniformity::of(function, [stage.staging.threads, 1, 1]);
+        let uniformity = Uniformity::of(function, [threads, 1, 1]);
         let mut uniform = FxHashSet::default();
         walk(&function.body.insts, &mut |inst| {
             uniform.extend(decision(inst).filter(|&value| uniformity.is_uniform(value)))
@@ -21,7 +20,7 @@ pub(super) fn converge(b: &mut Builder, stage: &Stage, needs_all: &dyn Fn(&Funct
         uniform
     });
     let insts = std::mem::take(b.insts());
-    Converge { stage, needs_all, uniform, map: Substitution::default() }.insts(b, insts, None);
+    Converge { any, uniform, map: Substitution::default() }.insts(b, insts, None);
 }
 
 /// The value that decides whether or how often the regions of `inst` run.
@@ -34,8 +33,7 @@ fn decision(inst: &Inst) -> Option<Value> {
 }
 
 struct Converge<'a> {
-    stage: &'a Stage<'a>,
-    needs_all: &'a dyn Fn(&Function, &Inst) -> bool,
+    any: &'a dyn Fn(&mut Builder, Value) -> Value,
     uniform: FxHashSet<Value>,
     map: Substitution,
 }
@@ -45,7 +43,7 @@ impl Converge<'_> {
     fn insts(&mut self, b: &mut Builder, insts: Vec<Inst>, mask: Option<Value>) {
         let mut masked = Vec::new();
         for mut inst in insts {
-            let needs_all = any_inst(std::slice::from_ref(&inst), |inner| (self.needs_all)(b, inner));
+            let needs_all = any_inst(std::slice::from_ref(&inst), |inner| matches!(inner.op, Op::Layer(..)));
             let harmless =
                 Effects::READS_PLACE | Effects::READS_BUFFER | Effects::FAULTS | Effects::ALLOCATES;
             let acts = !inst.regions.is_empty() || !harmless.contains(b.effects(&inst));
@@ -69,7 +67,9 @@ impl Converge<'_> {
                 }
             } else {
                 substitute(&mut inst.args, &self.map);
-                inst.args.extend(mask.filter(|_| matches!(inst.op, Op::Layer(LayerOp::Accumulate, _))));
+                if let Op::Layer(LayerOp::Accumulate, _) = inst.op {
+                    inst.args[4] = b.also(mask, inst.args[4]);
+                }
                 b.push(inst);
             }
         }
@@ -145,7 +145,7 @@ impl Converge<'_> {
             }
         };
         let stays = b.and(active, again);
-        let mut yields = vec![self.stage.any(b, stays), stays];
+        let mut yields = vec![(self.any)(b, stays), stays];
         yields.extend(next.into_iter().zip(&params).map(|(next, &param)| b.select(active, next, param)));
         let body = b.close([&[active], &params[..]].concat(), yields);
         let results = b.emit_loop(&[&[entered], &inst.args[..]].concat(), body);

@@ -1,34 +1,36 @@
 //! Chooses, for one device, how layers and tiles run, and writes the code for it.
-//!
-//! Whatever the hardware will not run becomes ordinary arithmetic before the other passes, which then
-//! treat its loads and sums like any others. Layers that run on tiles wait until the shader has been
-//! regrouped, since their gradients stay on chip across all of a launched thread's work.
 
 mod alignment;
 mod cell_order;
 mod converge;
-mod gradient_tiles;
-mod layer_loops;
-mod layer_tiles;
-mod layer_warps;
-mod masks;
+mod gradients;
+mod hardware_vectors;
+mod layers;
 mod octets;
-mod staging;
+mod rows;
+mod scaling;
+mod team;
 mod tile_cells;
 mod tile_grid;
 mod warp;
 mod warpgroups;
-mod weights;
+mod warps;
 
-use crate::emit::{Emit, any_inst, rewrite_all};
+use crate::emit::any_inst;
 use crate::kernel::{Context, Kernel};
 pub use cell_order::CellOrder;
 use dreamc_diagnostics::Span;
-use dreamc_ir::{Builder, Function, Inst, LayerOp, Op, Scalar, Shader, Shape, TileOp, Value, walk};
+use dreamc_ir::{Builder, Function, Inst, Module, Op, Scalar, Shader, Shape, TileOp, Value, walk};
+use dreamc_passes::Settings;
 use dreamc_passes::Uniformity;
+pub(crate) use layers::Tiling;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
-pub(crate) use staging::Staging;
+
+#[allow(clippy::all)]
+pub(crate) fn tuned(name: &str, default: u32) -> u32 {
+    std::env::var(format!("T_{name}")).map_or(default, |value| value.parse().unwrap())
+}
 
 /// How a cooperative operation runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -49,88 +51,43 @@ pub struct Choice {
     pub path: Path,
 }
 
-/// Lowers all but the layers that hardware will run. Gives the memory for those that run on tiles.
-pub(crate) fn lower_early(kernel: &mut Kernel, context: &mut Context, shader: &Shader) -> Option<Staging> {
+pub(crate) fn has_layers(choices: &[Choice]) -> bool {
+    choices.iter().any(|choice| matches!(choice.op, Op::Layer(..)))
+}
+
+/// A loop over no more lanes than this is written out, unless a plan has a reason for more.
+pub(crate) const WRITTEN_LANES: u32 = 16;
+
+/// Takes the shader's vectors apart. While it has layers, which need them whole, it does so only for accesses to buffers.
+pub(crate) fn split_vectors(b: &mut Builder, module: &Module, settings: Settings, written_lanes: u32) {
+    as_function(b, |function| {
+        if !dreamc_passes::has_vectors(function) {
+            return;
+        }
+        match any_inst(&function.body.insts, |inst| matches!(inst.op, Op::Layer(..))) {
+            true => dreamc_passes::split_accesses(function),
+            false => dreamc_passes::scalarize(function, written_lanes),
+        }
+        dreamc_passes::optimize_with(module, function, settings);
+    });
+}
+
+/// Lowers all but the layers that run on tiles.
+pub(crate) fn lower_early(kernel: &mut Kernel, context: &mut Context, shader: &Shader) -> Option<Tiling> {
     let has_tiles = any_inst(kernel.b.insts(), |inst| matches!(inst.op, Op::Tile(_)));
     let folds = if has_tiles { lower_tiles(kernel, context, shader) } else { FxHashMap::default() };
-    let body = kernel.b.insts().clone();
-    context.takes_vectors = crate::vectors::suit(context.profile, &body);
-    let mut on_tiles = Vec::new();
-    walk(&body, &mut |inst| {
-        if preferred_path(context, &kernel.b, inst) == Some(Path::Matrices) {
-            on_tiles.push(inst);
-        }
-    });
-    let staging = Staging::plan(context, &kernel.b, shader, &body, &on_tiles);
-    rewrite_all(&mut kernel.b, |b, inst| {
-        let path = match preferred_path(context, b, inst)? {
-            Path::Matrices if staging.is_none() => Path::Ordinary,
-            path => path,
-        };
-        context.choices.push(Choice { op: inst.op.clone(), span: inst.span, path });
-        (path == Path::Ordinary).then(|| layer_loops::expand(b, context, inst))
-    });
-    context.reserved_workgroup_bytes += staging.as_ref().map_or(0, Staging::bytes);
+    let tiling = layers::lower_early(kernel, context, shader);
     if context.profile.dialect().tiles_from_words {
-        let needs_halves = context.choices.iter().any(|choice| choice.path == Path::Vectors);
-        octets::widen(kernel, context, !needs_halves, folds);
+        octets::widen(kernel, context, folds);
     }
-    staging
+    tiling
 }
 
-/// Lowers the layers that run on tiles, in a shader that has been regrouped.
-pub(crate) fn lower_late(kernel: &mut Kernel, context: &mut Context, staging: &Staging) {
-    let body = std::mem::take(kernel.b.insts());
-    let stage = staging.declare(kernel, context);
-    let weights = weights::Weights::copy(kernel, context, &stage);
-    let b = &mut kernel.b;
-    b.barrier();
-    b.insts().extend(body);
-    let runs_on_tiles =
-        |function: &Function, inst: &Inst| preferred_path(context, function, inst) == Some(Path::Matrices);
-    converge::converge(b, &stage, &runs_on_tiles);
-    let mut gradients = gradient_tiles::Gradients::default();
-    if staging.on_warps {
-        layer_warps::lower(b, &stage, &weights, &mut gradients, &runs_on_tiles);
-    } else {
-        rewrite_all(b, |b, inst| match inst.op {
-            Op::Layer(LayerOp::Accumulate, shape) if runs_on_tiles(b, inst) => {
-                let factors = gradient_tiles::Factors::own(b, staging.side, shape, inst);
-                gradients.accumulate(b, &stage, shape, inst, factors);
-                crate::emit::removed()
-            }
-            Op::Layer(op, shape) if runs_on_tiles(b, inst) => {
-                Some(layer_tiles::product(b, &stage, &weights, op, shape, inst))
-            }
-            _ => None,
-        });
-        masks::read_off_activations(b);
-    }
-    gradients.finish(kernel, &stage);
-    context.profile.cell_order.into_iter().for_each(|order| order.apply(&mut kernel.b));
-    as_function(&mut kernel.b, dreamc_passes::promote);
-}
-
-/// For a layer operation, the fastest path that the device has for its types.
-fn preferred_path(context: &Context, function: &Function, inst: &Inst) -> Option<Path> {
-    let Op::Layer(op, shape) = inst.op else { return None };
-    // A value of the last vector.
-    let last = if op == LayerOp::Accumulate { 1 + shape.outputs + shape.inputs } else { 2 };
-    let takes = |scalar: Scalar| function.ty(inst.args[last as usize]) == scalar.into();
-    let half_weights = shape.packed && *context.element(function, inst.args[0]) == Shape::Scalar(Scalar::F16);
-    // F32s are scaled into F16's range, which suits derivatives, but not a sum that has a bias.
-    let is_linear = function.constant(inst.args[1]).is_some();
-    let fits_tiles = match op {
-        LayerOp::Accumulate => takes(Scalar::F16),
-        _ => half_weights && (takes(Scalar::F16) || takes(Scalar::F32) && is_linear),
-    };
-    Some(if crate::vectors::takes(context, function, inst) {
-        Path::Vectors
-    } else if context.profile.tile_side.is_some() && fits_tiles {
-        Path::Matrices
-    } else {
-        Path::Ordinary
-    })
+/// Whether a `Layer` multiplies by F16s that were uploaded as one.
+fn has_half_weights(context: &Context, function: &Function, inst: &Inst) -> bool {
+    matches!(inst.op, Op::Layer(_, shape) if shape.packed)
+        && function.body.params.contains(&inst.args[0])
+        && *context.element(function, inst.args[0]) == Shape::Scalar(Scalar::F16)
 }
 
 /// Gives the workgroup arrays that must be folded.

@@ -14,9 +14,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 const OCTET: i32 = 8;
 
-/// An octet: of a buffer, its element and its number in there; of a workgroup array, the two parts of
-/// the index of its first F16.
-type Octet = (Option<Value>, i32);
+/// An octet: its element if it is in a buffer, and the two parts of the index of its first F16, in
+/// that element or in a workgroup array. The second part counts octets.
+type Octet = (Option<Value>, Option<Value>, i32);
 
 #[derive(Default)]
 struct Layout {
@@ -31,13 +31,11 @@ struct Layout {
 impl Layout {
     /// The octet that a load or store touches, and which of its F16s, if those are known.
     fn locate(&self, function: &Function, at: Address) -> Option<(Octet, usize)> {
-        let (base, offset) = match self.arrays.contains_key(&at.buffer) {
-            true => Some(self.alignment.parts(function, at.element)).filter(|(base, _)| {
-                base.is_none_or(|base| self.alignment.is_multiple(function, base, OCTET as u32))
-            })?,
-            false => (Some(at.element), function.integer(at.cell).filter(|&cell| cell >= 0)? as i32),
-        };
-        Some(((base, offset.div_euclid(OCTET)), offset.rem_euclid(OCTET) as usize))
+        let is_array = self.arrays.contains_key(&at.buffer);
+        let (base, offset) = self.alignment.parts(function, if is_array { at.element } else { at.cell });
+        let is_aligned = base.is_none_or(|base| self.alignment.is_multiple(function, base, OCTET as u32));
+        let octet = (Some(at.element).filter(|_| !is_array), base, offset.div_euclid(OCTET));
+        (is_aligned && (is_array || offset >= 0)).then_some((octet, offset.rem_euclid(OCTET) as usize))
     }
 
     /// Removes from `fit` what `insts` use in any way that words cannot serve.
@@ -78,12 +76,12 @@ impl Layout {
         open.keys().for_each(|buffer| _ = fit.remove(buffer));
     }
 
-    fn address(&self, b: &mut Builder, [old, new]: [Value; 2], (base, number): Octet) -> Address {
-        match base {
-            Some(element) if !self.arrays.contains_key(&old) => {
-                Address { buffer: new, leaf: 0, element, cell: b.i32(number), in_range: false }
+    fn address(&self, b: &mut Builder, [old, new]: [Value; 2], (element, base, number): Octet) -> Address {
+        match element {
+            Some(element) => {
+                Address { buffer: new, leaf: 0, element, cell: octets_in(b, base, number), in_range: false }
             }
-            _ => {
+            None => {
                 let element = match self.folds.get(&old) {
                     Some(fold) => {
                         let first = octets_in(b, base, 0);
@@ -156,16 +154,11 @@ pub(super) fn wide_arrays(context: &Context, function: &Function, insts: &[Inst]
     layout.arrays
 }
 
-/// Tiles must already be the hardware's. `with_buffers` is false where a later step needs their F16s.
-pub(super) fn widen(
-    kernel: &mut Kernel,
-    context: &mut Context,
-    with_buffers: bool,
-    folds: FxHashMap<Value, Fold>,
-) {
+/// Tiles must already be the hardware's.
+pub(super) fn widen(kernel: &mut Kernel, context: &mut Context, folds: FxHashMap<Value, Fold>) {
     let b = &mut kernel.b;
     let insts = std::mem::take(b.insts());
-    let buffers = context.contract.buffers.iter().filter(|_| with_buffers);
+    let buffers = context.contract.buffers.iter();
     let buffers: Vec<Value> = buffers.map(|usage| b.body.params[usage.parameter]).collect();
     let (layout, fit) = survey(context, b, &insts, &buffers);
     let layout = Layout { folds, ..layout };
@@ -217,7 +210,7 @@ pub(super) fn widen(
                 one(half_of(b, words[half / 2], half as u32 % 2))
             }
             (Op::BufferLoad { .. }, None) => {
-                let at = layout.address(b, [old, new], (Some(inst.args[1]), 0));
+                let at = layout.address(b, [old, new], (None, Some(inst.args[1]), 0));
                 one(read_any_half(b, at, inst.args[1]))
             }
             (Op::Warp(_), _) => {

@@ -29,6 +29,7 @@ pub(crate) fn redirect_additions(kernel: &mut Kernel, context: &mut Context) -> 
             let name = "exact_sums".into();
             context.scratch.push(Scratch {
                 name,
+                bytes: 0,
                 bytes_per_group: 0,
                 per_element,
                 alignment: 4,

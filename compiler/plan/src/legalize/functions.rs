@@ -1,7 +1,7 @@
 //! The elementary functions on F32 and F64. Drivers' own versions of most are undefined for some
 //! arguments, or good to only four digits.
 
-use super::double;
+use super::{activations, double};
 use crate::emit::Emit;
 use dreamc_ir::{Binary, Builder, Scalar, Unary, Value};
 use std::f64::consts::{FRAC_2_SQRT_PI, FRAC_PI_2, FRAC_PI_4, LN_2, LOG2_E, LOG10_2, PI, SQRT_2};
@@ -39,6 +39,9 @@ pub(super) fn unary(b: &mut Builder, op: Unary, x: Value) -> Value {
             let one = b.number_like(x, 1.0);
             atan2(b, x, one)
         }
+        Unary::Sigmoid => activations::sigmoid(b, x),
+        Unary::TanhSlope => activations::tanh_slope(b, x),
+        Unary::Softplus => activations::softplus(b, x, 8, 0.125),
         Unary::Sinh => odd(b, x, sinh),
         Unary::Cosh => {
             let size = b.unary(Unary::Abs, x);
@@ -150,11 +153,9 @@ fn tanh(b: &mut Builder, x: Value) -> Value {
     let near = odd_series(b, x, [5, 12], |n| taylor[n as usize]);
     let saturated = b.greater(x, 20);
     let bounded = b.replace_if(saturated, 20, x);
-    let doubled = b.mul(bounded, 2);
-    let power = unary(b, Unary::Exp, doubled);
-    let denominator = b.add(power, 1);
-    let gap = quotient(b, 2.0, denominator);
-    let (far, is_near) = (b.fma(gap, -1, 1), b.less(x, 0.3));
+    let power = activations::exp(b, bounded, 2.0);
+    let gap = activations::over_one_plus(b, power);
+    let (far, is_near) = (b.fma(gap, -2, 1), b.less(x, 0.3));
     b.select(is_near, near, far)
 }
 

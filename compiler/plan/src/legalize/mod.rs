@@ -5,7 +5,9 @@
 //! fit; and the only elementary functions left are square roots, roundings, and F32's `Exp`, `Exp2`,
 //! `Log`, `Log2`, `Sin` and `Cos`.
 
+mod activations;
 mod bounds;
+mod counts;
 mod double;
 mod exits;
 mod fast_math;
@@ -17,11 +19,14 @@ mod simdgroup;
 mod subgroup;
 
 pub(crate) use bounds::guard_accesses;
+pub(crate) use counts::{hide_counts, unknown_zero};
 pub(crate) use simdgroup::{simdgroup_bytes, simdgroup_tiles};
 
 use crate::emit::{Emit, one, rewrite_all};
 use crate::{Optimizer, Profile};
-use dreamc_ir::{Barrier, Binary, Builder, Compare, Function, Inst, Op, Scalar, Unary, Value};
+use dreamc_ir::{
+    Barrier, Binary, Builder, Compare, Function, Inst, Op, PairOp, Scalar, Substitution, Unary, Value,
+};
 use dreamc_passes::Settings;
 
 pub(crate) fn arithmetic(b: &mut Builder, profile: &Profile) {
@@ -40,9 +45,26 @@ pub(crate) fn arithmetic(b: &mut Builder, profile: &Profile) {
         Op::Subgroup(op) => one(subgroup::narrowed(b, profile, op, &inst.args)?),
         _ => one(expand(b, inst)?),
     });
+    if profile.cell_order.is_some() {
+        narrow_in_pairs(b);
+    }
     if !profile.dialect().compares_non_finite {
         fast_math::compare_by_bits(b);
     }
+}
+
+/// NVIDIA's GPUs round two F32s into a word eight times as fast as they round one by itself.
+fn narrow_in_pairs(b: &mut Builder) {
+    let mut wide = Substitution::default();
+    rewrite_all(b, |b, inst| match (&inst.op, &inst.args[..]) {
+        (Op::Convert(Scalar::F16), &[x]) if b.ty(x) == Scalar::F32.into() => {
+            wide.insert(inst.results[0], x).and(None)
+        }
+        (Op::PackHalves, [low, high]) => {
+            one(b.value(Op::Pair(PairOp::Narrow), &[*wide.get(low)?, *wide.get(high)?], Scalar::U32))
+        }
+        _ => None,
+    });
 }
 
 /// Keeps a driver's optimiser from changing what the shader means. It comes after our own, since it depends
@@ -78,6 +100,9 @@ fn expand(b: &mut Builder, inst: &Inst) -> Option<Value> {
             | Unary::Round
             | Unary::Trunc,
         ) => None,
+        Op::Unary(op) if scalar == Scalar::F16 => Some(widened(b, &inst.args, |b, args| {
+            activations::for_half(b, op, args[0]).unwrap_or_else(|| functions::unary(b, op, args[0]))
+        })),
         Op::Unary(op) => Some(widened(b, &inst.args, |b, args| functions::unary(b, op, args[0]))),
         Op::Binary(Binary::Divide) if scalar != Scalar::F16 => None,
         Op::Binary(op @ (Binary::Divide | Binary::Remainder | Binary::Pow | Binary::Atan2)) => {

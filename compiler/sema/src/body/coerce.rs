@@ -273,7 +273,9 @@ impl<'a> Checker<'a> {
             && to != Type::BOOL
             && (from != Type::CHAR || !is_float(to))
             && (is_number(to) || !is_float(from));
-        let fits = from == value.ty || self.layout(value.ty).leaves.len() == self.layout(target).leaves.len();
+        let [given, wanted] = [value.ty, target]
+            .map(|ty| (self.layout(ty).leaves.len(), self.vector_leaf(ty).map(|vector| vector.len)));
+        let fits = from == value.ty || given == wanted;
         if suits && fits {
             let literal = value.as_number().and_then(|number| self.number_as(number, to, span));
             return self.convert_scalar(Expr { span, ..literal.unwrap_or(value) }, target);

@@ -6,7 +6,7 @@ use crate::tree::{Expr, ExprKind, Intrinsic};
 use crate::types::{Kind, Type};
 use crate::{codes, limits};
 use dreamc_diagnostics::{Diagnostic, Span};
-use dreamc_ir::{AtomicOp, Axis, Barrier, Binary, Builtin, Compare, Op, Scalar, SubgroupOp, Unary};
+use dreamc_ir::{AtomicOp, Axis, Barrier, Binary, Builtin, Compare, LaneOp, Op, Scalar, SubgroupOp, Unary};
 
 /// Those that are one operation for each leaf.
 fn primitive_named(name: &str) -> Option<Op> {
@@ -32,6 +32,7 @@ fn intrinsic_named(name: &str) -> Option<Intrinsic> {
         "set_code_unit" => Intrinsic::SetCodeUnit,
         "as_tangent" => Intrinsic::AsTangent,
         "norm" => Intrinsic::Whole(Op::Norm),
+        "sum_lanes" => Intrinsic::Whole(Op::Lanes(LaneOp::Sum)),
         "on_host" => Intrinsic::Whole(Op::OnHost),
         "global_id" => axes(Builtin::GlobalId),
         "local_id" => axes(Builtin::LocalId),
@@ -117,7 +118,7 @@ impl Checker<'_> {
 
     fn bytes_to_cast(&mut self, ty: Type, span: Span) -> Option<u32> {
         let layout = self.layout(ty);
-        let cells = |leaf: &dreamc_ir::Type| leaf.as_place().map_or(1, |place| place.len);
+        let cells = |leaf: &dreamc_ir::Type| leaf.scalarized().as_place().map_or(1, |place| place.len);
         let label = match () {
             () if !layout.is_plain => {
                 "it takes numbers, and vectors, structs, tuples and fixed arrays of them".into()
@@ -133,7 +134,7 @@ impl Checker<'_> {
                 return layout
                     .leaves
                     .iter()
-                    .map(|leaf| cells(leaf) * leaf.item().bytes())
+                    .map(|leaf| cells(leaf) * leaf.scalarized().item().bytes())
                     .reduce(|a, b| a + b);
             }
         };

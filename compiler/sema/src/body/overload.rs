@@ -5,7 +5,7 @@ use super::infer::Inference;
 use crate::checker::{Checker, error};
 use crate::codes;
 use crate::items::{Callable, Instance, has_attribute};
-use crate::types::{Head, Kind, Type};
+use crate::types::{Head, Type};
 use dreamc_syntax::ast;
 use std::rc::Rc;
 
@@ -225,7 +225,7 @@ impl<'a> Checker<'a> {
     /// a vector, a number stands for each component.
     fn spread_numbers(&mut self, inference: &mut Inference, arguments: &mut [Argument]) {
         let mut types = arguments.iter().map(|argument| argument.value.ty);
-        let Some(vector) = types.find(|&ty| self.types().kind(ty) == Some(Kind::Vector)) else { return };
+        let Some(vector) = types.find(|&ty| self.component(ty) != ty) else { return };
         if !inference.is_fixed(0) {
             inference.fix(0, vector);
         }
@@ -233,7 +233,7 @@ impl<'a> Checker<'a> {
             if self.types().number(argument.value.ty).is_some() {
                 let component = self.component(vector);
                 let number = self.coerce(argument.value.take(), component);
-                argument.value = self.call_constructor(vector, vec![number], argument.span);
+                argument.value = self.convert_scalar(number, vector);
             }
         }
     }

@@ -73,8 +73,11 @@ impl Checker<'_> {
     }
 
     fn fits_limits(&mut self, ty: Type, layout: &Layout) -> bool {
-        let cells: u64 =
-            layout.leaves.iter().map(|leaf| leaf.as_place().map_or(1, |place| place.len.into())).sum();
+        let cells: u64 = layout
+            .leaves
+            .iter()
+            .map(|leaf| leaf.scalarized().as_place().map_or(1, |place| place.len.into()))
+            .sum();
         let (excess, help) = match () {
             () if layout.weight > limits::FIELDS => {
                 (format!("{} fields", limits::FIELDS), "use fixed arrays for the repeated parts")
@@ -111,6 +114,11 @@ impl Checker<'_> {
                 Layout { leaves: repeated.collect(), payloads: Vec::new(), ..*element }
             }
             Head::Declared(Kind::Union, _) => self.lay_out_union(ty),
+            Head::Declared(..) if let Some(vector) = self.vector_leaf(ty) => {
+                // Its field tells its shape, and gives its lanes as an array.
+                self.inline_parts(ty);
+                Layout { is_plain: true, ..leaves(&[vector.into()]) }
+            }
             Head::Tuple | Head::Declared(..) => {
                 let parts = self.inline_parts(ty);
                 let mut whole = Layout { is_plain: !parts.is_empty(), ..leaves(&[]) };

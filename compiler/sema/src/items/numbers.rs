@@ -23,7 +23,7 @@ impl Checker<'_> {
     /// Whether it is plain data, and `holds` of its scalars.
     pub(super) fn has_scalars(&mut self, ty: Type, holds: impl Fn(&[Scalar]) -> bool) -> bool {
         let layout = self.layout(ty);
-        let scalar = |leaf: &dreamc_ir::Type| dreamc_ir::Type::Item(leaf.item()).as_scalar();
+        let scalar = |leaf: &dreamc_ir::Type| dreamc_ir::Type::Item(leaf.item()).lane();
         layout.is_plain && holds(&Vec::from_iter(layout.leaves.iter().filter_map(scalar)))
     }
 }

@@ -315,7 +315,11 @@ impl<'a> Checker<'a> {
 
     /// The type of a vector's components; any other type is its own.
     pub fn component(&mut self, ty: Type) -> Type {
-        if self.types().kind(ty) == Some(Kind::Vector) { self.definition(ty).fields[0].ty } else { ty }
+        match self.types().kind(ty) {
+            Some(Kind::Vector) => self.definition(ty).fields[0].ty,
+            _ if self.vector_leaf(ty).is_some() => self.types().element(ty),
+            _ => ty,
+        }
     }
 
     /// The context of the text between a declared type's braces.

@@ -9,7 +9,7 @@ use crate::checker::{Checker, counted, error};
 use crate::tree::ExprKind;
 use crate::types::Kind;
 use crate::{codes, limits};
-use dreamc_ir::{Item as Cell, Target, Tile};
+use dreamc_ir::{Item as Cell, Target, Tile, Vector};
 
 /// The library's types that have sizes, as the last of their generic arguments.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -223,6 +223,14 @@ impl<'a> Checker<'a> {
             format!("this has {}", size as i32),
         ));
         false
+    }
+
+    pub fn vector_leaf(&self, ty: Type) -> Option<Vector> {
+        self.cooperative(ty).filter(|&kind| kind == Cooperative::Vector)?;
+        Some(Vector {
+            scalar: self.types().scalar(self.types().element(ty))?,
+            len: *self.sizes_of(ty).first()?,
+        })
     }
 
     pub(super) fn tile_leaf(&self, ty: Type) -> Option<Cell> {

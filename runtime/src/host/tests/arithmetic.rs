@@ -81,7 +81,10 @@ fn compare_all(op: Op, operands: &[Scalar], result: Scalar) {
 #[test]
 fn every_operation_agrees_with_the_reference() {
     for scalar in SCALARS {
-        for &op in Unary::ALL.iter().filter(|op| op.accepts(scalar)) {
+        for &op in Unary::ALL
+            .iter()
+            .filter(|&&op| op.accepts(scalar) && Op::Unary(op).stages() != [dreamc_ir::Stage::Legalized])
+        {
             compare_all(Op::Unary(op), &[scalar], scalar);
         }
         for &op in Binary::ALL.iter().filter(|op| op.accepts(scalar)) {

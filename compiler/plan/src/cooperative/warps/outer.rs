@@ -1,0 +1,301 @@
+//! A layer's gradients, as a product over the samples of a team.
+//!
+//! Each warp writes both factors to memory, with the samples of a column side by side as tensor cores take the terms
+//! of a sum. The warps then share the tiles of the gradient, whose rows are inputs so that neighbouring
+//! threads add to neighbouring floats.
+
+use super::fragments::{Fragments, Part};
+use super::memory::{Layout, Words};
+use crate::cooperative::gradients::{Gradients, Share};
+use crate::cooperative::octets::pack_pairs;
+use crate::cooperative::rows::multiply_add;
+use crate::cooperative::scaling::Scaling;
+use crate::cooperative::team::Member;
+use crate::cooperative::warp::{self, Fragment, SIDE, THREADS};
+use crate::emit::Emit;
+use crate::kernel::{Context, Kernel, launched_group};
+use dreamc_ir::{Barrier, Binary, Builder, Inst, LayerShape, Scalar, TileRole, Value};
+use std::rc::Rc;
+
+/// The most tiles along either side of the block that a warp sums at a time.
+const MOST_BLOCK_SIDE: u32 = 4;
+/// Two ones, as F16s.
+const ONES: u32 = 0x3c00_3c00;
+/// Of a change in the outputs, and of the inputs.
+const ROLES: [TileRole; 2] = [TileRole::Right, TileRole::Left];
+
+/// The memory for the two factors, and the element at which the team's part of each starts.
+pub(super) struct Factors {
+    member: Member,
+    memories: Vec<(Words, Value)>,
+    barrier: Barrier,
+}
+
+impl Factors {
+    pub fn declare(kernel: &mut Kernel, context: &mut Context, member: Member, layout: &Layout) -> Self {
+        let memory = |(&(len, is_on_chip), name): (&(u32, bool), &str)| {
+            if is_on_chip {
+                return (Words::on_chip(kernel, context, name, len), kernel.b.i32(0));
+            }
+            let ((_, memory), group) =
+                (Words::in_scratch(kernel, context, name, [0, len]), launched_group(&mut kernel.b));
+            (memory, kernel.b.mul(group, len))
+        };
+        let memories = layout.factors.iter().zip(["staged_changes", "staged_inputs"]).map(memory).collect();
+        let is_on_chip = layout.factors.iter().all(|&(_, is_on_chip)| is_on_chip);
+        Self { member, memories, barrier: if is_on_chip { Barrier::Workgroup } else { Barrier::Storage } }
+    }
+
+    pub fn accumulate(
+        &self,
+        b: &mut Builder,
+        fragments: &mut Fragments,
+        gradients: &mut Gradients,
+        shape: LayerShape,
+        inst: &Inst,
+    ) {
+        let (vectors, counts) = ([inst.args[2], inst.args[3]], warp::of_rows(b, inst.args[4]));
+        let peaks = vectors.map(|vector| {
+            (b.vector_type(vector).scalar == Scalar::F32).then_some(())?;
+            let rows = fragments.operand(b, vector).peaks?.into_iter().zip(counts);
+            Some(rows.fold(b.u32(0), |peak, (own, counts)| {
+                let own = b.keep_if(counts, own, 0);
+                b.greatest(peak, own)
+            }))
+        });
+        // This barrier also ends the last gradient's use of the memory.
+        let scalings = self.member.share_scalings(b, peaks, self.barrier);
+        // What a thread that is not there computed may be NaN.
+        let masks = [0, 2].map(|row| {
+            let [low, high] = [(row, 0xffff), (row + 1, 0xffff_0000)].map(|(row, bits)| {
+                let bits = b.u32(bits);
+                b.keep_if(counts[row], bits, 0)
+            });
+            b.or(low, high)
+        });
+        for factor in 0..2 {
+            fragments.each_part(b, vectors[factor], |b, part, cells| {
+                self.stage(b, factor, part, cells, scalings[factor], masks)
+            });
+        }
+        b.emit(dreamc_ir::Op::Barrier(self.barrier), &[], &[]);
+
+        let empty = b.zero(b.ty(inst.args[0]).item());
+        for (is_bias, buffers) in [(false, [inst.args[0], empty]), (true, [empty, inst.args[1]])] {
+            if b.constant(buffers[usize::from(is_bias)]).is_none() {
+                let inverse = Scaling::undoing(b, [scalings[0], scalings[1].filter(|_| !is_bias)]);
+                self.multiply(b, gradients, Blocks::choose(self.member, shape, is_bias), buffers, inverse);
+            }
+        }
+    }
+
+    /// The element of a factor's tile from which the 32 of one step of 16 samples lie.
+    fn step_start(&self, b: &mut Builder, factor: usize, tile: Value, step: Value) -> Value {
+        let (tile, step) = (b.mul(tile, self.member.team.threads / SIDE * THREADS), b.mul(step, THREADS));
+        let start = b.add(self.memories[factor].1, tile);
+        b.add(start, step)
+    }
+
+    /// Writes what two readers will load: for each, the quad's four samples in two of this thread's columns.
+    fn stage(
+        &self,
+        b: &mut Builder,
+        factor: usize,
+        part: Part,
+        cells: Fragment,
+        scaling: Option<Scaling>,
+        masks: [Value; 2],
+    ) {
+        let [quad, column] = warp::quad_and_column(b);
+        let (first_step, (step, place)) = (b.mul(self.member.owner, THREADS / SIDE), b.split(quad, 4));
+        let step = b.add(first_step, step);
+        let start = self.step_start(b, factor, part.number, step);
+        for second in 0..2 {
+            let words = [0, 1, 2, 3].map(|pair| {
+                let (half, rows) =
+                    if ROLES[factor] == TileRole::Left { (pair % 2, pair / 2) } else { (pair / 2, pair % 2) };
+                let samples = [0, 1].map(|row| cells[8 * half + 2 * (2 * rows + row) + second]);
+                let word = match scaling {
+                    Some(scaling) => {
+                        let scaled = samples.map(|cell| b.mul(cell, scaling.factor));
+                        warp::narrow(b, &scaled)[0]
+                    }
+                    None => pack_pairs(b, &samples)[0],
+                };
+                b.and(word, masks[rows])
+            });
+            let column = b.add(column, second as u32);
+            let first = b.mul(column, 4);
+            let reader = b.add(first, place);
+            let position = position_of(b, reader);
+            let element = b.add(start, position);
+            self.memories[factor].0.write(b, element, words);
+        }
+    }
+
+    fn load(&self, b: &mut Builder, factor: usize, tile: Value, step: Value) -> Value {
+        let (start, lane) = (self.step_start(b, factor, tile, step), warp::lane(b));
+        let position = position_of(b, lane);
+        let element = b.add(start, position);
+        let words = self.memories[factor].0.read(b, element);
+        warp::pack(b, &words, ROLES[factor])
+    }
+
+    fn multiply(
+        &self,
+        b: &mut Builder,
+        gradients: &mut Gradients,
+        blocks: Blocks,
+        buffers: [Value; 2],
+        inverse: Value,
+    ) {
+        let (tiles, steps) =
+            (blocks.block[0] * blocks.block[1], self.member.team.threads / SIDE / blocks.splits);
+        let share = Share {
+            buffers,
+            shape: blocks.shape,
+            steps: blocks.rounds() * tiles,
+            cells: 8,
+            is_ragged: blocks.is_ragged(),
+            positions: Rc::new(move |b, step| blocks.positions(b, step)),
+        };
+        b.for_each_cell(blocks.rounds(), |b, round| {
+            let (corner, split) = blocks.job(b, round);
+            // A tile past the end repeats the last, and is never added to memory.
+            let [outputs, inputs] = [0, 1].map(|side| {
+                let tile = |k: u32| {
+                    let tile = b.add(corner[side], k);
+                    b.least(tile, blocks.tiles[side] - 1)
+                };
+                (0..blocks.block[side]).map(tile).collect::<Vec<_>>()
+            });
+            let split = b.least(split, blocks.splits - 1);
+            let (first, zero) = (b.mul(split, steps), b.zero(warp::tile(Scalar::F32, TileRole::Sum)));
+            let together = if steps.is_multiple_of(2) && tiles <= 8 { 2 } else { 1 };
+            let turns = b.i32((steps / together) as i32);
+            let sums = b.repeat(turns, &vec![zero; tiles as usize], |b, turn, sums| {
+                let offset = b.mul(turn, together);
+                let first = b.add(first, offset);
+                (0..together).fold(sums.to_vec(), |sums, k| {
+                    let step = b.add(first, k);
+                    self.add_step(b, blocks.is_bias, [&outputs, &inputs], step, &sums)
+                })
+            });
+            let (sums, first): (Vec<Value>, _) =
+                (sums.into_iter().flat_map(|sum| warp::unpack_sum(b, sum)).collect(), b.mul(round, tiles));
+            gradients.add(b, &share, first, &sums, inverse);
+        });
+    }
+
+    /// The gradient of a bias is that of a weight whose input is one.
+    fn add_step(
+        &self,
+        b: &mut Builder,
+        is_bias: bool,
+        [outputs, inputs]: [&[Value]; 2],
+        step: Value,
+        sums: &[Value],
+    ) -> Vec<Value> {
+        let ones = [b.u32(ONES); 4];
+        let left = |&tile: &Value| {
+            if is_bias { warp::pack(b, &ones, TileRole::Left) } else { self.load(b, 1, tile, step) }
+        };
+        let left: Vec<Value> = inputs.iter().map(left).collect();
+        let mut added = Vec::new();
+        for (&tile, sums) in outputs.iter().zip(sums.chunks(left.len())) {
+            let right = self.load(b, 0, tile, step);
+            added.extend(left.iter().zip(sums).map(|(&left, &sum)| multiply_add(b, left, right, sum)));
+        }
+        added
+    }
+}
+
+/// Where a reader's element lies among the 32 of a step. Any eight threads that write at once then meet eight banks.
+fn position_of(b: &mut Builder, reader: Value) -> Value {
+    let eighth = b.shr(reader, 2);
+    let twist = b.and(eighth, 6);
+    b.binary(Binary::Xor, reader, twist)
+}
+
+/// How the warps share a gradient: each *job* is a block of tiles, summed over one split of the samples.
+/// Pairs are along the outputs and the inputs.
+#[derive(Clone, Copy)]
+struct Blocks {
+    member: Member,
+    shape: LayerShape,
+    is_bias: bool,
+    tiles: [u32; 2],
+    block: [u32; 2],
+    splits: u32,
+}
+
+impl Blocks {
+    fn choose(member: Member, shape: LayerShape, is_bias: bool) -> Self {
+        let tiles = [shape.outputs, if is_bias { 1 } else { shape.inputs }].map(|len| len.div_ceil(SIDE));
+        let sides = |side: usize| 1..=tiles[side].min(MOST_BLOCK_SIDE);
+        let steps = member.team.threads / SIDE;
+        let blocks = sides(0).flat_map(|down| sides(1).map(move |across| [down, across]));
+        let blocks = blocks.filter(|block| block[0] * block[1] <= crate::cooperative::tuned("BLOCK", 16));
+        let all = blocks.flat_map(|block| {
+            let splits = (1..=steps).filter(|&splits| steps.is_multiple_of(splits));
+            splits.map(move |splits| Self { member, shape, is_bias, tiles, block, splits })
+        });
+        all.min_by_key(|blocks| blocks.cost()).expect("a single tile is a block")
+    }
+
+    /// Roughly the cycles that a warp takes to load, to multiply and to add to the sums.
+    fn cost(self) -> u32 {
+        let ([down, across], steps) = (self.block, self.member.team.threads / SIDE / self.splits);
+        self.rounds() * (steps * (4 * (down + across) + 3 * down * across) + 24 * down * across)
+    }
+
+    fn counts(self) -> [u32; 2] {
+        [0, 1].map(|side| self.tiles[side].div_ceil(self.block[side]))
+    }
+
+    fn jobs(self) -> u32 {
+        self.counts().iter().product::<u32>() * self.splits
+    }
+
+    fn rounds(self) -> u32 {
+        self.jobs().div_ceil(self.member.team.owners())
+    }
+
+    fn is_ragged(self) -> bool {
+        let lengths = [self.shape.outputs, self.shape.inputs];
+        self.is_bias
+            || !self.jobs().is_multiple_of(self.member.team.owners())
+            || (0..2).any(|side| !lengths[side].is_multiple_of(self.block[side] * SIDE))
+    }
+
+    /// This warp's first tiles, and its split, which is past the last if the warp has no job left.
+    fn job(self, b: &mut Builder, round: Value) -> ([Value; 2], Value) {
+        let first = b.mul(round, self.member.team.owners());
+        let job = b.add(first, self.member.owner);
+        let (rest, across) = b.split(job, self.counts()[1]);
+        let (split, down) = b.split(rest, self.counts()[0]);
+        ([b.mul(down, self.block[0]), b.mul(across, self.block[1])], split)
+    }
+
+    fn positions(self, b: &mut Builder, step: Value) -> Vec<[Value; 2]> {
+        let (round, tile) = b.split(step, self.block[0] * self.block[1]);
+        let ((corner, split), (down, across)) = (self.job(b, round), b.split(tile, self.block[1]));
+        let [quad, column] = warp::quad_and_column(b);
+        let [mut output, mut input] =
+            [(corner[0], down, column), (corner[1], across, quad)].map(|(first, more, own)| {
+                let tile = b.add(first, more);
+                let start = b.mul(tile, SIDE);
+                b.add(start, own)
+            });
+        if self.is_ragged() {
+            let is_real = b.less(split, self.splits);
+            output = b.keep_if(is_real, output, Share::NOWHERE);
+        }
+        if self.is_bias {
+            input = b.add(input, self.shape.inputs);
+        }
+        (0..8u32)
+            .map(|cell| [b.add(output, 8 * (cell / 4) + cell % 2), b.add(input, 8 * (cell / 2 % 2))])
+            .collect()
+    }
+}

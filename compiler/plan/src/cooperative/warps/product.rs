@@ -1,0 +1,150 @@
+//! A layer times the vectors of a warp, a few tiles of results at a time. The sums are F32.
+
+use super::Warps;
+use super::fragments::{Array, Operand};
+use super::weights::{Home, Matrix};
+use crate::cooperative::octets::{halves, pack_pairs};
+use crate::cooperative::rows::multiply_add;
+use crate::cooperative::scaling::Scaling;
+use crate::cooperative::warp::{self, BANDS, Fragment, SIDE};
+use crate::emit::Emit;
+use dreamc_ir::{Builder, Op, Scalar, TileRole, Value, WarpOp};
+
+/// The operand stays in registers if it has no more tiles than this. Otherwise a loop reads it for each result.
+pub(super) const MOST_HELD_TILES: u32 = 16;
+/// The tiles of results that are summed at a time by four warps together, or from an operand in memory.
+const GROUP: u32 = 4;
+
+#[derive(Clone, Copy)]
+pub(super) struct Product {
+    pub matrix: Matrix,
+    pub has_bias: bool,
+    pub operand: Operand,
+}
+
+pub(super) struct Running {
+    product: Product,
+    home: Home,
+    /// The operand as F16s, and what it was scaled by. One that was scaled takes no bias.
+    halves: Array,
+    scalings: Option<[Scaling; 4]>,
+    held: Option<Vec<[Value; BANDS]>>,
+    /// For each tile of terms, variables with the weights of the next result. They hide the wait for memory.
+    ahead: Vec<[Value; 4]>,
+}
+
+impl Product {
+    pub fn start(
+        self,
+        b: &mut Builder,
+        warps: &Warps,
+        halves: Array,
+        scalings: Option<[Scaling; 4]>,
+        is_looped: bool,
+    ) -> Running {
+        let home = warps.weights.home(self.matrix);
+        let mut running = Running { product: self, home, halves, scalings, held: None, ahead: Vec::new() };
+        let [terms, _] = self.matrix.tiles();
+        if terms <= MOST_HELD_TILES {
+            let (terms, first): (Vec<Value>, _) =
+                ((0..terms as i32).map(|term| b.i32(term)).collect(), b.i32(0));
+            running.held = Some(terms.iter().map(|&term| running.left(b, term)).collect());
+            if is_looped && !home.is_on_chip && crate::cooperative::tuned("AHEAD", 1) == 1 {
+                let ahead = |&term: &Value| home.words(b, [term, first]).map(|word| b.variable(word));
+                running.ahead = terms.iter().map(ahead).collect();
+            }
+        }
+        running
+    }
+}
+
+impl Running {
+    /// The most fragments that it gives at a time.
+    pub fn group(&self) -> u32 {
+        if self.home.is_for_warpgroups() || self.held.is_none() { GROUP } else { 1 }
+    }
+
+    fn left(&self, b: &mut Builder, term: Value) -> [Value; BANDS] {
+        let cells = self.halves.load(b, term);
+        let words = pack_pairs(b, &cells);
+        warp::left_tiles(b, &words)
+    }
+
+    /// The `count` fragments of the result from number `first` on. Each must be asked for once, in order.
+    pub fn fragments(&self, b: &mut Builder, first: Value, count: usize) -> Vec<Fragment> {
+        let results: Vec<Value> = (0..count as u32).map(|k| b.add(first, k)).collect();
+        let starts: Vec<Value> = results.iter().map(|&result| self.start_of_sum(b, result)).collect();
+        // Band after band.
+        let starts = starts.repeat(BANDS);
+        let sums = match &self.held {
+            Some(held) if self.home.is_for_warpgroups() => {
+                let left: Vec<Value> =
+                    (0..BANDS).flat_map(|band| held.iter().map(move |tiles| tiles[band])).collect();
+                self.home.group_product(b, first, &left, &starts)
+            }
+            Some(held) => (0..).zip(held).fold(starts, |sums, (term, &left)| {
+                let term = b.i32(term);
+                self.add_term(b, term, left, &results, &sums)
+            }),
+            None => {
+                let terms = b.i32(self.product.matrix.tiles()[0] as i32);
+                let step = |b: &mut Builder, term: Value, sums: &[Value]| {
+                    let left = self.left(b, term);
+                    self.add_term(b, term, left, &results, sums)
+                };
+                b.repeat(terms, &starts, step).into_vec()
+            }
+        };
+        let fragment = |k: usize| {
+            let cells = warp::fragment_of(b, [sums[k], sums[count + k]]);
+            match self.scalings {
+                Some(scalings) => warp::times_rows(b, &cells, scalings.map(|scaling| scaling.inverse)),
+                None => {
+                    let words = warp::narrow(b, &cells);
+                    halves(b, &words)
+                }
+            }
+        };
+        (0..count).map(fragment).collect()
+    }
+
+    fn start_of_sum(&self, b: &mut Builder, result: Value) -> Value {
+        let ty = warp::tile(Scalar::F32, TileRole::Sum);
+        if !self.product.has_bias {
+            return b.zero(ty);
+        }
+        let biases = self.home.biases(b, result);
+        b.value(Op::Warp(WarpOp::Pack), &[0, 1, 0, 1, 2, 3, 2, 3].map(|k| biases[k]), ty)
+    }
+
+    fn add_term(
+        &self,
+        b: &mut Builder,
+        term: Value,
+        left: [Value; BANDS],
+        results: &[Value],
+        sums: &[Value],
+    ) -> Vec<Value> {
+        let mut sums = sums.to_vec();
+        for (k, &result) in results.iter().enumerate() {
+            let ahead = b.integer(term).and_then(|term| self.ahead.get(term as usize));
+            let words = match ahead {
+                Some(variables) => variables.map(|variable| b.get(variable)),
+                None => self.home.words(b, [term, result]),
+            };
+            let right = warp::pack(b, &words, TileRole::Right);
+            for (sum, left) in sums[k..].iter_mut().step_by(results.len()).zip(left) {
+                *sum = multiply_add(b, left, right, *sum);
+            }
+            if let Some(variables) = ahead {
+                let next = b.add(result, 1);
+                let next = b.least(next, self.product.matrix.lengths()[1].div_ceil(SIDE) - 1);
+                variables
+                    .iter()
+                    .zip(self.home.words(b, [term, next]))
+                    .for_each(|(&variable, word)| b.set(variable, word));
+            }
+        }
+        sums
+    }
+}
