@@ -1,6 +1,6 @@
 //! Works out what a finished pass takes from the host, and what it needs of a device.
 
-use crate::kernel::Context;
+use crate::pass_builder::Context;
 use crate::{
     ArgumentBlock, ArgumentField, ArgumentSpace, Binding, Feature, Features, GridRule, Input, Limits, Pass,
 };

@@ -10,9 +10,9 @@ mod emit;
 mod exact;
 mod in_range;
 mod interface;
-mod kernel;
 mod legalize;
 mod overlay;
+mod pass_builder;
 mod plan;
 mod predicate;
 mod profile;
@@ -44,7 +44,7 @@ use cooperative::WRITTEN_LANES;
 use dreamc_diagnostics::Diagnostic;
 use dreamc_ir::{Function, Module, Shader};
 use dreamc_passes::Settings;
-use kernel::{Context, Kernel};
+use pass_builder::{Context, PassBuilder};
 use regroup::Grouping;
 use sums::{Sites, Sums};
 
@@ -81,7 +81,7 @@ pub fn plan(
         return Err(refusal);
     }
     let mut context = Context::new(profile, contract, module.shapes_only(), variant.exact);
-    let mut kernel = Kernel::new(&module.functions[shader.function], contract, variant);
+    let mut kernel = PassBuilder::new(&module.functions[shader.function], contract, variant);
     cooperative::split_vectors(&mut kernel.b, module, settings(profile), WRITTEN_LANES);
     if !profile.checked {
         dreamc_passes::propagate_copies(&mut kernel.b, &mut []);
@@ -108,7 +108,7 @@ fn for_cpu(
     module: &Module,
     context: &mut Context,
     shader: &Shader,
-    mut kernel: Kernel,
+    mut kernel: PassBuilder,
 ) -> Result<Pass, Diagnostic> {
     let name = shader.name.clone();
     cooperative::lower_early(&mut kernel, context, shader);
@@ -134,7 +134,7 @@ fn for_cpu(
 fn for_gpu(
     context: &mut Context,
     shader: &Shader,
-    mut kernel: Kernel,
+    mut kernel: PassBuilder,
     grid: GridKind,
 ) -> Result<Vec<Pass>, Diagnostic> {
     let (profile, limits) = (context.profile, context.profile.limits);
@@ -248,7 +248,7 @@ fn for_gpu(
 
 fn optimized(
     module: &Module,
-    kernel: Kernel,
+    kernel: PassBuilder,
     settings: Settings,
 ) -> Result<(Function, Vec<Input>), Diagnostic> {
     let mut function = kernel.b.finish(Vec::new());

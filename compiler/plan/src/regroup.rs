@@ -6,7 +6,7 @@
 //! them is in play there is no loop, which would cost registers.
 
 use crate::emit::{Emit, any_inst, aside, one, removed, rewrite};
-use crate::kernel::{Context, Kernel};
+use crate::pass_builder::{Context, PassBuilder};
 use crate::{Limits, predicate};
 use dreamc_ir::{Axis, Builder, Builtin, Function, Inst, Op, Scalar, Substitution, Value, count_insts};
 
@@ -149,7 +149,7 @@ impl Thread {
 }
 
 /// Replaces `workgroup_count()` by the counts that the host passes.
-pub(crate) fn pass_group_counts(kernel: &mut Kernel) {
+pub(crate) fn pass_group_counts(kernel: &mut PassBuilder) {
     let groups = kernel.groups();
     crate::emit::rewrite_all(&mut kernel.b, |_, inst| match inst.op {
         Op::Builtin(Builtin::WorkgroupCount(axis)) => one(groups[axis as usize]),
@@ -158,7 +158,7 @@ pub(crate) fn pass_group_counts(kernel: &mut Kernel) {
 }
 
 /// Appends the loop that runs `body` for every thread of the program, on a GPU.
-pub(crate) fn on_gpu(kernel: &mut Kernel, context: &Context, grouping: Grouping, body: Vec<Inst>) {
+pub(crate) fn on_gpu(kernel: &mut PassBuilder, context: &Context, grouping: Grouping, body: Vec<Inst>) {
     let groups = kernel.groups();
     let b = &mut kernel.b;
     let mut arrays = Vec::new();
@@ -282,7 +282,7 @@ fn clear(b: &mut Builder, context: &Context, arrays: &[Inst], lane: Value, threa
 }
 
 /// Appends the loops that run `body` for a run of neighbouring workgroups, in one CPU thread.
-pub(crate) fn on_cpu(kernel: &mut Kernel, size: [u32; 3], body: &[Inst]) {
+pub(crate) fn on_cpu(kernel: &mut PassBuilder, size: [u32; 3], body: &[Inst]) {
     let groups = kernel.groups();
     let b = &mut kernel.b;
     let zero = b.i32(0);

@@ -2,7 +2,7 @@
 //! or writes a whole element does so in few, wide accesses.
 
 use crate::emit::{Address, Emit, one, removed, rewrite_all};
-use crate::kernel::{Context, Kernel};
+use crate::pass_builder::{Context, PassBuilder};
 use dreamc_ir::{Item, Op, Shape, walk};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -10,7 +10,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 const WIDTH: u32 = 4;
 
 /// Every access must already be guarded, since elements are renumbered.
-pub(crate) fn buffers_of_arrays(kernel: &mut Kernel, context: &mut Context) {
+pub(crate) fn buffers_of_arrays(kernel: &mut PassBuilder, context: &mut Context) {
     let b = &mut kernel.b;
     let mut excluded = FxHashSet::default();
     let insts = std::mem::take(b.insts());

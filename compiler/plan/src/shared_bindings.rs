@@ -5,7 +5,7 @@
 //! only the size of the scratch. It is the last step, and leaves the arithmetic as it is.
 
 use crate::emit::Emit;
-use crate::kernel::{Context, Kernel};
+use crate::pass_builder::{Context, PassBuilder};
 use crate::{GridRule, Input, Pass, Scratch, interface};
 use dreamc_diagnostics::{Origin, Span};
 use dreamc_ir::{
@@ -152,7 +152,7 @@ fn add_scratch(context: &mut Context, group: &Group) -> usize {
 }
 
 /// For each room of `scratch`: where it starts, and the bytes that its buffer holds. Both are U32s.
-fn rooms(kernel: &mut Kernel, scratch: &Scratch) -> Vec<[Value; 2]> {
+fn rooms(kernel: &mut PassBuilder, scratch: &Scratch) -> Vec<[Value; 2]> {
     let (alignment, mut start) = (scratch.alignment as u32, kernel.b.u32(0));
     let room = |&(parameter, stride): &(usize, u64)| {
         let length = kernel.input(Input::Length(parameter), Type::I32);
@@ -182,7 +182,7 @@ fn redirect(context: &Context, pass: Pass, group: &Group, scratch: usize) -> Pas
     }
     let readonly: Vec<Input> =
         pass.bindings.iter().filter(|it| it.readonly).map(|it| pass.inputs[it.input]).collect();
-    let mut kernel = Kernel::with(Builder::new(pass.function), pass.inputs);
+    let mut kernel = PassBuilder::with(Builder::new(pass.function), pass.inputs);
     let body = std::mem::take(kernel.b.insts());
     let shared = kernel.input(Input::Scratch(scratch), Item::Buffer(group.kind.element).into());
     let stride = context.shapes.shape(group.kind.element).packing().stride();
@@ -238,7 +238,7 @@ fn copying_pass(
     copied: &[usize],
     inward: bool,
 ) -> Pass {
-    let mut kernel = Kernel::with(Builder::new(Function::new(&name, span, Origin::Library)), Vec::new());
+    let mut kernel = PassBuilder::with(Builder::new(Function::new(&name, span, Origin::Library)), Vec::new());
     let words = context.buffer_of(Scalar::U32);
     let shared = kernel.input(Input::Scratch(scratch), words);
     let scratch = &context.scratch[scratch];

@@ -2,7 +2,7 @@
 //! 12 KiB of arrays in a thread.
 
 use crate::emit::{Emit, one, removed, rewrite_all};
-use crate::kernel::{Context, Kernel, launched_group};
+use crate::pass_builder::{Context, PassBuilder, launched_group};
 use dreamc_ir::{Builtin, Op, Scalar, Value, walk};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
@@ -51,7 +51,7 @@ pub(crate) fn choose(function: &dreamc_ir::Function, body: &[dreamc_ir::Inst]) -
 
 /// Each launched workgroup has its own stretch of scratch, in which the cells of its `threads` are
 /// interleaved, so that neighbouring threads touch neighbouring words.
-pub(crate) fn apply(kernel: &mut Kernel, context: &mut Context, threads: u32) {
+pub(crate) fn apply(kernel: &mut PassBuilder, context: &mut Context, threads: u32) {
     let body = std::mem::take(kernel.b.insts());
     let mut by_type: BTreeMap<Scalar, Vec<Spilled>> = BTreeMap::new();
     choose(&kernel.b, &body)

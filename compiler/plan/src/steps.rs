@@ -1,6 +1,6 @@
 //! Single steps of a plan by name, for file tests.
 
-use crate::kernel::{Context, Kernel};
+use crate::pass_builder::{Context, PassBuilder};
 use crate::regroup::{self, Grouping};
 use crate::sums::{self, Sites, Sums};
 use crate::{Contract, Profile, Variant, exact, legalize, predicate, reshape, sparse, spill, unroll};
@@ -17,7 +17,7 @@ pub fn run_steps<'a>(
     steps: &[&'a str],
 ) -> Result<(Module, Function), &'a str> {
     let mut context = Context::new(profile, contract, module.shapes_only(), variant.exact);
-    let mut kernel = Kernel::new(&module.functions[shader.function], contract, variant);
+    let mut kernel = PassBuilder::new(&module.functions[shader.function], contract, variant);
     for &step in steps {
         run_step(step, &mut kernel, &mut context, shader.workgroup_size, variant).ok_or(step)?;
     }
@@ -26,7 +26,7 @@ pub fn run_steps<'a>(
 
 fn run_step(
     step: &str,
-    kernel: &mut Kernel,
+    kernel: &mut PassBuilder,
     context: &mut Context,
     size: [u32; 3],
     variant: &Variant,

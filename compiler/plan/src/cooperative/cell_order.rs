@@ -5,7 +5,7 @@ use super::octets::halves;
 use super::team::declare_array;
 use super::warp::{self, SIDE};
 use crate::emit::{Emit, rewrite_all};
-use crate::kernel::{Context, Kernel};
+use crate::pass_builder::{Context, PassBuilder};
 use crate::{Contract, GridRule, Plan, Profile, interface};
 use dreamc_diagnostics::{Origin, Span};
 use dreamc_ir::{Builder, Function, Module, Op, Order, Scalar, Shape, TileOp, TileRole, Value, WarpOp};
@@ -33,7 +33,7 @@ impl CellOrder {
         let contract = Contract::default();
         let mut context = Context::new(profile, &contract, Module::default(), false);
         let mut kernel =
-            Kernel::with(Builder::new(Function::new("", Span::default(), Origin::Library)), Vec::new());
+            PassBuilder::with(Builder::new(Function::new("", Span::default(), Origin::Library)), Vec::new());
         let answers = kernel.scratch(&mut context, "answers", Scalar::F32, Self::ANSWERS as u64);
         let b = &mut kernel.b;
         let (lane, corner, stride) = (warp::lane(b), b.i32(0), b.i32(SIDE as i32));

@@ -3,7 +3,7 @@
 //! It keeps a small share until the launched workgroup ends, and adds a large one to memory at once.
 
 use crate::emit::{Address, Emit};
-use crate::kernel::Kernel;
+use crate::pass_builder::PassBuilder;
 use dreamc_ir::{Builder, LayerShape, Op, Place, Scalar, Value};
 use std::rc::Rc;
 
@@ -110,7 +110,7 @@ impl Gradients {
     }
 
     /// Declares what is kept at the start of the shader, and adds it to memory at its end.
-    pub fn finish(self, kernel: &mut Kernel) {
+    pub fn finish(self, kernel: &mut PassBuilder) {
         for (share, totals) in self.kept {
             kernel.prepend(|b| {
                 b.define(totals, Op::Local, &[]);

@@ -1,6 +1,6 @@
 //! Layers on hardware for cooperative vectors, which multiplies each thread's vector by itself.
 
-use crate::kernel::{Context, Kernel};
+use crate::pass_builder::{Context, PassBuilder};
 use crate::{Arrangement, Input, Profile};
 use dreamc_ir::{
     Builder, Function, Inst, LayerOp, LayerShape, Op, Scalar, Tile, Type, Value, VectorOp, any_inst,
@@ -26,7 +26,7 @@ pub(super) fn takes(context: &Context, function: &Function, inst: &Inst) -> bool
 }
 
 /// The buffer that holds all of the layers as the hardware reads them.
-pub(super) fn arranged_layers(kernel: &mut Kernel, context: &mut Context) -> Value {
+pub(super) fn arranged_layers(kernel: &mut PassBuilder, context: &mut Context) -> Value {
     kernel.input(Input::Arranged, context.buffer_of(Scalar::U32))
 }
 

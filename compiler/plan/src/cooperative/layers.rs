@@ -9,7 +9,7 @@ use super::team::{Team, any_in_warp};
 use super::warps::{Layout, Warps};
 use super::{Choice, Path, converge, hardware_vectors, has_half_weights};
 use crate::emit::{Emit, any_inst, one, rewrite_all};
-use crate::kernel::{Context, Kernel};
+use crate::pass_builder::{Context, PassBuilder};
 use dreamc_ir::{Builder, Function, Inst, LayerOp, Op, Scalar, Shader, Value, walk};
 
 /// Enough subgroups to share a gradient's tiles, and few enough rows to fit on chip. The best comes first.
@@ -87,7 +87,7 @@ impl Tiling {
     }
 
     /// Lowers the layers of a shader that has been regrouped. Gives the pass that must run before it, if there is one.
-    pub fn lower(&self, kernel: &mut Kernel, context: &mut Context) -> Option<Kernel> {
+    pub fn lower(&self, kernel: &mut PassBuilder, context: &mut Context) -> Option<PassBuilder> {
         let body = std::mem::take(kernel.b.insts());
         let (member, mut gradients) = (self.team().join(kernel, context), Gradients::new(context.exact));
         let start = |b: &mut Builder, in_step: bool| {
@@ -130,7 +130,11 @@ struct Kinds {
 }
 
 /// Lowers all layers but those that will run on tiles.
-pub(super) fn lower_early(kernel: &mut Kernel, context: &mut Context, shader: &Shader) -> Option<Tiling> {
+pub(super) fn lower_early(
+    kernel: &mut PassBuilder,
+    context: &mut Context,
+    shader: &Shader,
+) -> Option<Tiling> {
     let body = kernel.b.insts().clone();
     let is_packed = |inst: &Inst| matches!(inst.op, Op::Layer(_, shape) if shape.packed);
     let kind = Kinds {

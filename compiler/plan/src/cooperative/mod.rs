@@ -17,7 +17,7 @@ mod warpgroups;
 mod warps;
 
 use crate::emit::any_inst;
-use crate::kernel::{Context, Kernel};
+use crate::pass_builder::{Context, PassBuilder};
 pub use cell_order::CellOrder;
 use dreamc_diagnostics::Span;
 use dreamc_ir::{Builder, Function, Inst, Module, Op, Scalar, Shader, Shape, TileOp, Value, walk};
@@ -73,7 +73,11 @@ pub(crate) fn split_vectors(b: &mut Builder, module: &Module, settings: Settings
 }
 
 /// Lowers all but the layers that run on tiles.
-pub(crate) fn lower_early(kernel: &mut Kernel, context: &mut Context, shader: &Shader) -> Option<Tiling> {
+pub(crate) fn lower_early(
+    kernel: &mut PassBuilder,
+    context: &mut Context,
+    shader: &Shader,
+) -> Option<Tiling> {
     let has_tiles = any_inst(kernel.b.insts(), |inst| matches!(inst.op, Op::Tile(_)));
     let folds = if has_tiles { lower_tiles(kernel, context, shader) } else { FxHashMap::default() };
     let tiling = layers::lower_early(kernel, context, shader);
@@ -92,7 +96,7 @@ fn has_half_weights(context: &Context, function: &Function, inst: &Inst) -> bool
 
 /// Gives the workgroup arrays that must be folded.
 fn lower_tiles(
-    kernel: &mut Kernel,
+    kernel: &mut PassBuilder,
     context: &mut Context,
     shader: &Shader,
 ) -> FxHashMap<Value, warpgroups::Fold> {

@@ -6,7 +6,7 @@
 use super::alignment::Alignment;
 use super::warpgroups::Fold;
 use crate::emit::{Address, Emit, one, removed, rewrite_all};
-use crate::kernel::{Context, Kernel};
+use crate::pass_builder::{Context, PassBuilder};
 use dreamc_ir::{
     Builder, Effects, Function, Inst, Item, Op, PairOp, Scalar, Shape, TileOp, Value, WarpOp, walk,
 };
@@ -155,7 +155,7 @@ pub(super) fn wide_arrays(context: &Context, function: &Function, insts: &[Inst]
 }
 
 /// Tiles must already be the hardware's.
-pub(super) fn widen(kernel: &mut Kernel, context: &mut Context, folds: FxHashMap<Value, Fold>) {
+pub(super) fn widen(kernel: &mut PassBuilder, context: &mut Context, folds: FxHashMap<Value, Fold>) {
     let b = &mut kernel.b;
     let insts = std::mem::take(b.insts());
     let buffers = context.contract.buffers.iter();

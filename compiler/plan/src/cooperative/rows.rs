@@ -6,7 +6,7 @@ use super::octets::pack_pairs;
 use super::scaling::Scaling;
 use super::team::{Member, Team, declare_array};
 use crate::emit::{Address, Emit};
-use crate::kernel::{Context, Kernel};
+use crate::pass_builder::{Context, PassBuilder};
 use dreamc_ir::{
     Barrier, Builder, Inst, LayerOp, LayerShape, Op, Order, Scalar, Shape, Tile, TileOp, TileRole, Value,
     Values, Vector,
@@ -36,7 +36,12 @@ pub(super) struct Staged {
 }
 
 impl Staged {
-    pub fn declare(kernel: &mut Kernel, context: &mut Context, member: Member, width: Option<u32>) -> Self {
+    pub fn declare(
+        kernel: &mut PassBuilder,
+        context: &mut Context,
+        member: Member,
+        width: Option<u32>,
+    ) -> Self {
         let mut rows = |name, scalar, width| {
             let rows = Rows::declare(&mut kernel.b, context, name, scalar, [member.team.threads, width]);
             kernel.trusted.insert(rows.array);

@@ -3,7 +3,7 @@
 use super::scaling::Scaling;
 use crate::Profile;
 use crate::emit::Emit;
-use crate::kernel::{Context, Kernel};
+use crate::pass_builder::{Context, PassBuilder};
 use crate::regroup::is_cooperative;
 use dreamc_ir::{
     Barrier, Binary, Builder, Builtin, Inst, Item, Op, Scalar, Shader, Shape, Tile, TileRole, Value, WarpOp,
@@ -57,7 +57,7 @@ impl Team {
     }
 
     /// Nothing may use the member's memory before the next barrier.
-    pub fn join(self, kernel: &mut Kernel, context: &mut Context) -> Member {
+    pub fn join(self, kernel: &mut PassBuilder, context: &mut Context) -> Member {
         let b = &mut kernel.b;
         let words = declare_array(b, context, "layer_words", Shape::Scalar(Scalar::U32), self.words());
         let [subgroup, lane] = [Builtin::SubgroupId, Builtin::SubgroupInvocationId].map(|builtin| {

@@ -2,7 +2,7 @@
 
 use crate::Feature;
 use crate::emit::{Emit, any_inst, substitute};
-use crate::kernel::Context;
+use crate::pass_builder::Context;
 use dreamc_ir::{Builder, Builtin, Inst, Item, Op, Order, Scalar, Substitution, Tile, TileOp, Value};
 
 /// Stands for the subgroup size on a device that has no subgroup operations.

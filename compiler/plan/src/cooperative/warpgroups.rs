@@ -6,7 +6,7 @@
 use super::warp::SIDE;
 use crate::Profile;
 use crate::emit::Emit;
-use crate::kernel::Context;
+use crate::pass_builder::Context;
 use dreamc_ir::{Builder, Effects, Function, Inst, Op, Order, Scalar, TileOp, Value, Values, WarpOp, walk};
 use rustc_hash::{FxHashMap, FxHashSet};
 

@@ -2,7 +2,7 @@
 
 use super::{FORMATS, Format, NEGATIVE_INFINITY, POSITIVE_INFINITY, Redirected};
 use crate::emit::{Address, Emit, one, rewrite_all};
-use crate::kernel::{Context, Kernel};
+use crate::pass_builder::{Context, PassBuilder};
 use crate::sums::agree_in_subgroup;
 use crate::{Input, Scratch};
 use dreamc_ir::{AtomicOp, Builder, Builtin, Inst, Op, Scalar, SubgroupOp, Type, Unary, Value, walk};
@@ -13,7 +13,7 @@ const DIGIT_BITS: u32 = 16;
 const TERM_BITS: u32 = 24;
 
 /// Sends the additions of floats to scratch.
-pub(crate) fn redirect_additions(kernel: &mut Kernel, context: &mut Context) -> Vec<Redirected> {
+pub(crate) fn redirect_additions(kernel: &mut PassBuilder, context: &mut Context) -> Vec<Redirected> {
     let body = kernel.b.insts().clone();
     let mut summed = Vec::new();
     walk(&body, &mut |inst| {

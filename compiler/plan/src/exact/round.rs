@@ -2,7 +2,7 @@
 
 use super::{Format, NEGATIVE_INFINITY, POSITIVE_INFINITY, Redirected};
 use crate::emit::{Emit, joined};
-use crate::kernel::{Context, Kernel};
+use crate::pass_builder::{Context, PassBuilder};
 use crate::{GridRule, Input, Pass, interface};
 use dreamc_diagnostics::{Origin, Span};
 use dreamc_ir::{Axis, Builder, Builtin, Function, Scalar, Type, Unary, Value};
@@ -18,7 +18,7 @@ pub(crate) fn rounding_pass(
     Redirected { parameter, scratch, format }: Redirected,
 ) -> Pass {
     let b = Builder::new(Function::new(&name, span, Origin::Library));
-    let mut kernel = Kernel::with(b, Vec::new());
+    let mut kernel = PassBuilder::with(b, Vec::new());
     let floats = kernel.input(Input::Parameter(parameter), context.buffer_of(format.float));
     let sums = kernel.input(Input::Scratch(scratch), context.buffer_of(Scalar::U32));
     let length = kernel.input(Input::Length(parameter), Type::I32);

@@ -5,11 +5,11 @@
 
 use crate::Input;
 use crate::emit::{Address, Emit, Replacement, one, rewrite_all};
-use crate::kernel::{Context, Kernel};
+use crate::pass_builder::{Context, PassBuilder};
 use dreamc_ir::{Builder, Effects, Inst, Op, Region, Type, Value, Values, walk};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-pub(crate) fn guard_accesses(kernel: &mut Kernel, context: &Context) {
+pub(crate) fn guard_accesses(kernel: &mut PassBuilder, context: &Context) {
     let mut lengths = FxHashMap::default();
     for buffer in &context.contract.buffers {
         let value = kernel.b.body.params[buffer.parameter];
@@ -19,7 +19,7 @@ pub(crate) fn guard_accesses(kernel: &mut Kernel, context: &Context) {
         }
         lengths.insert(value, length);
     }
-    let Kernel { b, trusted, .. } = kernel;
+    let PassBuilder { b, trusted, .. } = kernel;
     let mut body = Region { insts: std::mem::take(b.insts()), ..Region::default() };
     walk(&body.insts, &mut |inst| {
         if let Op::WorkgroupArray { len } = inst.op {

@@ -4,14 +4,14 @@
 
 use crate::Profile;
 use crate::emit::{Address, Emit, one, removed, rewrite_all};
-use crate::kernel::{Context, Kernel};
+use crate::pass_builder::{Context, PassBuilder};
 use dreamc_ir::{
     Barrier, Builder, Builtin, Inst, Op, Order, PairOp, Scalar, Shape, Tile, TileOp, Value, walk,
 };
 use rustc_hash::FxHashMap;
 
 /// For a launched workgroup of `threads`, in subgroups of one known size.
-pub(crate) fn simdgroup_tiles(kernel: &mut Kernel, context: &mut Context, threads: u32) {
+pub(crate) fn simdgroup_tiles(kernel: &mut PassBuilder, context: &mut Context, threads: u32) {
     if operand_cells(context.profile, threads) > 0 {
         flatten_arrays(kernel, context);
         add_and_scale(kernel, context, threads);
@@ -30,7 +30,7 @@ fn operand_cells(profile: &Profile, threads: u32) -> u32 {
 }
 
 /// An element of such an array is four F32s, or four words of two F16s.
-fn flatten_arrays(kernel: &mut Kernel, context: &mut Context) {
+fn flatten_arrays(kernel: &mut PassBuilder, context: &mut Context) {
     let (body, mut tiled) = (kernel.b.insts().clone(), FxHashMap::default());
     walk(&body, &mut |inst| {
         if let Op::Tile(TileOp::Load(_) | TileOp::Store(_)) = inst.op
@@ -90,7 +90,7 @@ fn added_or_scaled(b: &Builder, inst: &Inst) -> Option<Tile> {
     matches!(inst.op, Op::Tile(TileOp::Add | TileOp::Scale)).then(|| b.ty(inst.results[0]).as_tile())?
 }
 
-fn add_and_scale(kernel: &mut Kernel, context: &mut Context, threads: u32) {
+fn add_and_scale(kernel: &mut PassBuilder, context: &mut Context, threads: u32) {
     let (lanes, len) = (context.profile.subgroup_sizes.0, operand_cells(context.profile, threads));
     let (body, mut scalars) = (kernel.b.insts().clone(), Vec::new());
     walk(&body, &mut |inst| scalars.extend(added_or_scaled(&kernel.b, inst).map(|tile| tile.scalar)));

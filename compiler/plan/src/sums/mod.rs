@@ -15,7 +15,7 @@ mod window;
 mod words;
 
 use crate::emit::{Address, Emit, aside, halves, joined};
-use crate::kernel::{Context, Kernel};
+use crate::pass_builder::{Context, PassBuilder};
 use dreamc_ir::{Builder, Builtin, Inst, Op, Scalar, Substitution, Value};
 use private::PrivateSums;
 use runs::{Collector, Run};
@@ -86,7 +86,7 @@ impl Sums {
     /// Appends the code that each launched thread starts with, and returns `body` with its additions
     /// redirected. `threads` is the size of a launched workgroup.
     pub fn begin(
-        kernel: &mut Kernel,
+        kernel: &mut PassBuilder,
         context: &mut Context,
         sites: Sites,
         threads: u32,

@@ -1,7 +1,7 @@
 //! Finds the additions that may be gathered, and sorts them by their address.
 
 use crate::emit::{Address, is_arithmetic};
-use crate::kernel::{Context, Kernel};
+use crate::pass_builder::{Context, PassBuilder};
 use dreamc_ir::{Binary, Builtin, Function, Inst, Op, Scalar, Value, walk};
 use dreamc_passes::BufferUses;
 use rustc_hash::FxHashSet;
@@ -22,7 +22,7 @@ pub(crate) struct Sites {
 }
 
 impl Sites {
-    pub fn find(kernel: &Kernel, context: &Context, body: &[Inst]) -> Self {
+    pub fn find(kernel: &PassBuilder, context: &Context, body: &[Inst]) -> Self {
         let function: &Function = &kernel.b;
         let buffers = &context.contract.buffers;
         let param = |position: usize| function.body.params[position];

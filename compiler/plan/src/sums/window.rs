@@ -6,7 +6,7 @@
 
 use super::{Shared, add_unless_zero};
 use crate::emit::{Address, Emit};
-use crate::kernel::{Context, Kernel};
+use crate::pass_builder::{Context, PassBuilder};
 use dreamc_ir::{AtomicOp, Builder, Builtin, Op, Scalar, Type, Value};
 
 /// With this many copies, no two threads of a subgroup share one.
@@ -41,7 +41,7 @@ pub(super) struct Windows(Vec<Window>);
 impl Windows {
     /// Shares `room` words among `buffers`, and returns how many it took.
     pub fn begin(
-        kernel: &mut Kernel,
+        kernel: &mut PassBuilder,
         context: &Context,
         buffers: &[Value],
         (room, threads): (u32, u32),

@@ -4,14 +4,18 @@
 use super::Sites;
 use crate::Input;
 use crate::emit::{Address, Emit, aside, one, removed, rewrite};
-use crate::kernel::{Context, Kernel};
+use crate::pass_builder::{Context, PassBuilder};
 use dreamc_ir::{Inst, Op, Scalar, Shape, Substitution, Type, walk};
 
 /// In a larger binding, a word's number might not fit an I32.
 const MOST_BINDING_BYTES: u64 = 1 << 33;
 
 /// Gives `body` with the buffers that receive scattered sums addressed by words, where they can be.
-pub(crate) fn address_by_words(kernel: &mut Kernel, context: &mut Context, mut body: Vec<Inst>) -> Vec<Inst> {
+pub(crate) fn address_by_words(
+    kernel: &mut PassBuilder,
+    context: &mut Context,
+    mut body: Vec<Inst>,
+) -> Vec<Inst> {
     let profile = context.profile;
     if context.exact || !profile.subgroup_sums || profile.limits.binding_bytes > MOST_BINDING_BYTES {
         return body;

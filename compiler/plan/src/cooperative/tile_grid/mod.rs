@@ -12,8 +12,8 @@ use super::tile_cells::{element_of, is_kept};
 use super::warpgroups::Shared;
 use crate::dialect::Dialect;
 use crate::emit::{Emit, any_inst};
-use crate::kernel::{Context, Kernel};
 use crate::legalize::simdgroup_bytes;
+use crate::pass_builder::{Context, PassBuilder};
 use derivatives::Factors;
 use dreamc_ir::{Builder, Builtin, Inst, Op, Order, Scalar, Shader, Tile, TileOp, TileRole, Value, walk};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -81,7 +81,7 @@ impl Hardware {
 }
 
 pub(super) fn lower(
-    kernel: &mut Kernel,
+    kernel: &mut PassBuilder,
     context: &mut Context,
     hardware: Hardware,
     per_subgroup: bool,

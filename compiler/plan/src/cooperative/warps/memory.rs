@@ -6,7 +6,7 @@ use crate::cooperative::team::{Team, declare_array};
 use crate::cooperative::warp::{SIDE, THREADS};
 use crate::cooperative::{tuned, warpgroups};
 use crate::emit::{Address, Emit};
-use crate::kernel::{Context, Kernel};
+use crate::pass_builder::{Context, PassBuilder};
 use crate::{Input, Profile, Scratch};
 use dreamc_ir::{Builder, Function, Inst, Item, LayerOp, Op, Scalar, Shader, Shape, Value, walk};
 
@@ -151,7 +151,7 @@ pub(super) struct Words(Value);
 impl Words {
     const SHAPE: Shape = Shape::Vector(Scalar::U32, 4);
 
-    pub fn on_chip(kernel: &mut Kernel, context: &mut Context, name: &str, len: u32) -> Self {
+    pub fn on_chip(kernel: &mut PassBuilder, context: &mut Context, name: &str, len: u32) -> Self {
         let array = declare_array(&mut kernel.b, context, name, Self::SHAPE, len);
         kernel.trusted.insert(array);
         Self(array)
@@ -159,7 +159,7 @@ impl Words {
 
     /// New scratch, with so many elements for all workgroups and so many for each. Also gives its position in the plan.
     pub fn in_scratch(
-        kernel: &mut Kernel,
+        kernel: &mut PassBuilder,
         context: &mut Context,
         name: &str,
         lens: [u32; 2],
@@ -177,7 +177,7 @@ impl Words {
         (position, Self::of_scratch(kernel, context, position))
     }
 
-    pub fn of_scratch(kernel: &mut Kernel, context: &mut Context, position: usize) -> Self {
+    pub fn of_scratch(kernel: &mut PassBuilder, context: &mut Context, position: usize) -> Self {
         let buffer = kernel
             .input(Input::Scratch(position), Item::Buffer(context.shapes.intern_shape(Self::SHAPE)).into());
         kernel.trusted.insert(buffer);

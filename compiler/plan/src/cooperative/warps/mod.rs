@@ -15,7 +15,7 @@ pub(super) use weights::Arranging;
 use super::gradients::Gradients;
 use super::team::Member;
 use crate::emit::{any_inst, aside, substitute};
-use crate::kernel::{Context, Kernel};
+use crate::pass_builder::{Context, PassBuilder};
 use dreamc_ir::{Builder, Inst, LaneOp, LayerOp, Op, Region, Substitution, Value};
 use fragments::{Array, Fragments};
 use outer::Factors;
@@ -35,7 +35,7 @@ pub(super) struct Warps {
 impl Warps {
     /// Nothing may use the memory before the next barrier.
     pub fn declare(
-        kernel: &mut Kernel,
+        kernel: &mut PassBuilder,
         context: &mut Context,
         member: Member,
         layout: &Layout,

@@ -13,7 +13,7 @@ use crate::cooperative::scaling::Scaling;
 use crate::cooperative::team::Member;
 use crate::cooperative::warp::{self, Fragment, SIDE, THREADS};
 use crate::emit::Emit;
-use crate::kernel::{Context, Kernel, launched_group};
+use crate::pass_builder::{Context, PassBuilder, launched_group};
 use dreamc_ir::{Barrier, Binary, Builder, Inst, LayerShape, Scalar, TileRole, Value};
 use std::rc::Rc;
 
@@ -32,7 +32,7 @@ pub(super) struct Factors {
 }
 
 impl Factors {
-    pub fn declare(kernel: &mut Kernel, context: &mut Context, member: Member, layout: &Layout) -> Self {
+    pub fn declare(kernel: &mut PassBuilder, context: &mut Context, member: Member, layout: &Layout) -> Self {
         let memory = |(&(len, is_on_chip), name): (&(u32, bool), &str)| {
             if is_on_chip {
                 return (Words::on_chip(kernel, context, name, len), kernel.b.i32(0));

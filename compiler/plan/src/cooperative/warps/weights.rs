@@ -9,7 +9,7 @@ use crate::cooperative::team::{Member, declare_array};
 use crate::cooperative::warp::{self, BANDS, SIDE, THREADS};
 use crate::cooperative::warpgroups::Fold;
 use crate::emit::{Address, Emit};
-use crate::kernel::{Context, Kernel, launched_group};
+use crate::pass_builder::{Context, PassBuilder, launched_group};
 use dreamc_diagnostics::{Origin, Span};
 use dreamc_ir::{Axis, Builder, Builtin, Function, LayerOp, LayerShape, Order, Scalar, Shape, Value};
 use rustc_hash::FxHashMap;
@@ -177,12 +177,12 @@ pub(super) struct Weights {
 }
 
 /// The pass that writes weights to scratch. Its workgroups are as large as the shader's, and may be any number.
-pub(in crate::cooperative) struct Arranging(pub Kernel);
+pub(in crate::cooperative) struct Arranging(pub PassBuilder);
 
 impl Weights {
     /// Makes the copies on chip. Nothing may read them before the next barrier.
     pub fn declare(
-        kernel: &mut Kernel,
+        kernel: &mut PassBuilder,
         context: &mut Context,
         member: Member,
         layout: &Layout,
@@ -243,14 +243,14 @@ fn places(matrices: &[Matrix], is_elsewhere: impl Fn(Matrix) -> bool) -> (Vec<[u
 }
 
 fn arranging(
-    shader: &Kernel,
+    shader: &PassBuilder,
     context: &mut Context,
     warps: u32,
     scratch: usize,
     homes: &[Home],
 ) -> Arranging {
     let mut kernel =
-        Kernel::with(Builder::new(Function::new("", Span::default(), Origin::Library)), Vec::new());
+        PassBuilder::with(Builder::new(Function::new("", Span::default(), Origin::Library)), Vec::new());
     let memory = Words::of_scratch(&mut kernel, context, scratch);
     let b = &mut kernel.b;
     let (group, own) = (launched_group(b), b.builtin(Builtin::SubgroupId));

@@ -72,7 +72,7 @@ impl<'a> Context<'a> {
     }
 }
 
-pub(crate) struct Kernel {
+pub(crate) struct PassBuilder {
     pub b: Builder,
     /// One for each parameter.
     pub inputs: Vec<Input>,
@@ -82,7 +82,7 @@ pub(crate) struct Kernel {
     pub words_per_element: FxHashMap<Value, u32>,
 }
 
-impl Kernel {
+impl PassBuilder {
     /// Starts from the shader's own function.
     pub fn new(function: &Function, contract: &Contract, variant: &Variant) -> Self {
         let mut proved = function.clone();
