@@ -3,8 +3,8 @@
 //!
 //! # Values are flat
 //!
-//! A [`Value`] is one [`Scalar`], a heap object, a buffer or a [`Place`]. Lowering spreads structs,
-//! tuples, vectors, matrices and unions over several values, their *leaves*, so a function has many
+//! A [`Value`] is one [`Scalar`], a heap object, a buffer or a [`Place`]. Lowering splits structs,
+//! tuples, vectors, matrices and unions into several values, their *leaves*, so a function has many
 //! parameters and many results. A fixed array is one place for each leaf of its element: `[Body; 4]`
 //! with `Body { mass: float, trail: [float; 8] }` is a place of 4 floats and a place of 32. The nested form
 //! survives where bytes are shared with a device, as a [`Shape`]. Only the cooperative types stay whole, as a

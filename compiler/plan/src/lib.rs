@@ -2,6 +2,7 @@
 //!
 //! Every step is from IR to IR, so all targets share it. [`plan`] lists them in order.
 
+mod coarsen;
 pub mod codes;
 mod contract;
 mod cooperative;
@@ -16,7 +17,6 @@ mod pass_builder;
 mod plan;
 mod predicate;
 mod profile;
-mod regroup;
 mod reshape;
 mod shared_bindings;
 mod sparse;
@@ -36,16 +36,16 @@ pub use plan::{
 };
 pub use profile::{Feature, Features, Limits, Optimizer, Profile, with_emulated};
 
-pub use regroup::GridKind;
+pub use coarsen::GridKind;
 pub use steps::run_steps;
 pub use vector_accesses::{Joined, join_accesses};
 
+use coarsen::Coarsening;
 use cooperative::WRITTEN_LANES;
 use dreamc_diagnostics::Diagnostic;
 use dreamc_ir::{Function, Module, Shader};
 use dreamc_passes::Settings;
 use pass_builder::{Context, PassBuilder};
-use regroup::Grouping;
 use sums::{Sites, Sums};
 
 /// The most threads launched for a shader with sums: enough to fill a large GPU several times over,
@@ -115,17 +115,17 @@ fn for_cpu(
     cooperative::split_vectors(&mut kernel.b, module, settings(context.profile), WRITTEN_LANES);
     let body = kernel.b.insts().clone();
     if context.profile.checked
-        || regroup::is_cooperative(&body)
+        || coarsen::is_cooperative(&body)
         || Sites::find(&kernel, context, &body).is_empty()
     {
         let function = (kernel.b.finish(Vec::new()), kernel.inputs);
         return Ok(interface::pass(context, name, function, shader.workgroup_size, GridRule::UNCHANGED));
     }
-    regroup::pass_group_counts(&mut kernel);
+    coarsen::pass_group_counts(&mut kernel);
     let body = std::mem::take(kernel.b.insts());
     let sites = Sites::find(&kernel, context, &body);
     let (sums, body) = Sums::begin(&mut kernel, context, sites, 1, body);
-    regroup::on_cpu(&mut kernel, shader.workgroup_size, &body);
+    coarsen::on_cpu(&mut kernel, shader.workgroup_size, &body);
     sums.end(&mut kernel.b);
     let grid = GridRule { most_in_all: MOST_CPU_TASKS, ..GridRule::UNCHANGED };
     Ok(interface::pass(context, name, optimized(module, kernel, Settings::SHADER)?, [1; 3], grid))
@@ -138,7 +138,7 @@ fn for_gpu(
     grid: GridKind,
 ) -> Result<Vec<Pass>, Diagnostic> {
     let (profile, limits) = (context.profile, context.profile.limits);
-    regroup::pass_group_counts(&mut kernel);
+    coarsen::pass_group_counts(&mut kernel);
     unroll::short_loops(&mut kernel.b);
     let tiling = cooperative::lower_early(&mut kernel, context, shader);
     let mut settings = Settings::SHADER;
@@ -158,18 +158,18 @@ fn for_gpu(
     let spilled: u64 = spill::choose(&kernel.b, &body).iter().map(|array| array.bytes()).sum();
     let fitting = limits.binding_bytes.checked_div(spilled).unwrap_or(u64::MAX);
     let most_threads = fitting.min(limits.workgroup_threads.into()) as u32;
-    let mut grouping = Grouping::choose(&body, shader.workgroup_size, has_sums, most_threads);
+    let mut coarsening = Coarsening::choose(&body, shader.workgroup_size, has_sums, most_threads);
     if let Some(tiling) = &tiling {
-        grouping.side_by_side = tiling.threads() / shader.workgroup_size.iter().product::<u32>();
+        coarsening.side_by_side = tiling.threads() / shader.workgroup_size.iter().product::<u32>();
     }
-    let threads = grouping.threads();
+    let threads = coarsening.threads();
     if fitting < threads.into() {
         return Err(too_much_thread_memory(&kernel.b, shader, spilled, limits.binding_bytes));
     }
 
     let (sums, body) = Sums::begin(&mut kernel, context, sites, threads, body);
     if has_sums {
-        grouping.stream_if_short(&body);
+        coarsening.unroll_if_short(&body);
     }
     let mut most_in_all = match has_sums {
         false => u64::MAX,
@@ -179,9 +179,9 @@ fn for_gpu(
         true => MOST_SUMMING_THREADS / u64::from(threads),
     };
     // Sums and scratch need a bound on the threads that are launched.
-    grouping.takes_turns =
-        grouping.needs_turns(&kernel.b, &body, grid) || has_sums || spilled > 0 || tiling.is_some();
-    regroup::on_gpu(&mut kernel, context, grouping, body);
+    coarsening.has_grid_stride =
+        coarsening.needs_grid_stride(&kernel.b, &body, grid) || has_sums || spilled > 0 || tiling.is_some();
+    coarsen::on_gpu(&mut kernel, context, coarsening, body);
     sums.end(&mut kernel.b);
     let mut first_pass = None;
     if let Some(tiling) = &tiling {
@@ -204,16 +204,18 @@ fn for_gpu(
     legalize::arithmetic(&mut kernel.b, profile);
     predicate::flatten_tall_branches(&mut kernel.b);
 
-    debug_assert!(grouping.takes_turns || context.scratch.iter().all(|scratch| scratch.bytes_per_group == 0));
+    debug_assert!(
+        coarsening.has_grid_stride || context.scratch.iter().all(|scratch| scratch.bytes_per_group == 0)
+    );
     let per_group: u64 = context.scratch.iter().map(|scratch| scratch.bytes_per_group).sum();
     if let Some(groups) = MOST_SCRATCH_BYTES.min(limits.binding_bytes).checked_div(per_group) {
         most_in_all = most_in_all.min(groups);
     }
     let grid = GridRule {
-        merged_along_x: grouping.merged(),
+        merged_along_x: coarsening.merged(),
         most_per_axis: limits.groups_per_axis.min(1 << 20),
         most_in_all: most_in_all.max(1),
-        folds_x_into_z: !grouping.takes_turns,
+        wraps_x_into_z: !coarsening.has_grid_stride,
     };
     let [groups, ..] = kernel.groups();
     let mut function =

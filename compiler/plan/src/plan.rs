@@ -145,20 +145,20 @@ pub struct GridRule {
     /// Whether every workgroup is launched, with those that do not fit along x stacked along z. Only
     /// for a [`Variant`](crate::Variant) that is flat.
     #[serde(skip)]
-    pub folds_x_into_z: bool,
+    pub wraps_x_into_z: bool,
 }
 
 impl GridRule {
     /// Launches the program's own grid.
     pub const UNCHANGED: Self =
-        Self { merged_along_x: 1, most_per_axis: u32::MAX, most_in_all: u64::MAX, folds_x_into_z: false };
+        Self { merged_along_x: 1, most_per_axis: u32::MAX, most_in_all: u64::MAX, wraps_x_into_z: false };
 
     /// No count in `groups` may be 0: such a dispatch launches nothing.
     pub fn launched(self, groups: [u32; 3]) -> [u32; 3] {
         let along_x = groups[0].div_ceil(self.merged_along_x);
-        if self.folds_x_into_z {
-            let folds = along_x.div_ceil(self.most_per_axis);
-            return [along_x.div_ceil(folds), groups[1], folds];
+        if self.wraps_x_into_z {
+            let layers = along_x.div_ceil(self.most_per_axis);
+            return [along_x.div_ceil(layers), groups[1], layers];
         }
         let mut room = self.most_in_all;
         [along_x, groups[1], groups[2]].map(|wanted| {

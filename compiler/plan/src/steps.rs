@@ -1,7 +1,7 @@
 //! Single steps of a plan by name, for file tests.
 
+use crate::coarsen::{self, Coarsening};
 use crate::pass_builder::{Context, PassBuilder};
-use crate::regroup::{self, Grouping};
 use crate::sums::{self, Sites, Sums};
 use crate::{Contract, Profile, Variant, exact, legalize, predicate, reshape, sparse, spill, unroll};
 use dreamc_ir::{Function, Module, Shader};
@@ -35,7 +35,7 @@ fn run_step(
     match step {
         "skip_zeros" => sparse::skip_zeros(&mut kernel.b),
         "unroll_short_loops" => unroll::short_loops(&mut kernel.b),
-        "pass_group_counts" => regroup::pass_group_counts(kernel),
+        "pass_group_counts" => coarsen::pass_group_counts(kernel),
         "address_by_words" => {
             let body = std::mem::take(kernel.b.insts());
             *kernel.b.insts() = sums::address_by_words(kernel, context, body);
@@ -47,15 +47,16 @@ fn run_step(
             kernel.b.insts().extend(body);
             sums.end(&mut kernel.b);
         }
-        "regroup_on_gpu" => {
+        "coarsen_on_gpu" => {
             let body = std::mem::take(kernel.b.insts());
-            let mut grouping = Grouping::choose(&body, size, false, context.profile.limits.workgroup_threads);
-            grouping.takes_turns = grouping.needs_turns(&kernel.b, &body, variant.grid);
-            regroup::on_gpu(kernel, context, grouping, body);
+            let mut coarsening =
+                Coarsening::choose(&body, size, false, context.profile.limits.workgroup_threads);
+            coarsening.has_grid_stride = coarsening.needs_grid_stride(&kernel.b, &body, variant.grid);
+            coarsen::on_gpu(kernel, context, coarsening, body);
         }
-        "regroup_on_cpu" => {
+        "coarsen_on_cpu" => {
             let body = std::mem::take(kernel.b.insts());
-            regroup::on_cpu(kernel, size, &body);
+            coarsen::on_cpu(kernel, size, &body);
         }
         "simdgroup_tiles" => legalize::simdgroup_tiles(kernel, context, threads),
         "redirect_additions" => _ = exact::redirect_additions(kernel, context),

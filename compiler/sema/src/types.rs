@@ -120,7 +120,7 @@ pub struct Variant {
     pub fields: Vec<Field>,
 }
 
-/// How a value spreads over the IR's flat values.
+/// How a value is split into the IR's flat values.
 #[derive(Debug, Default)]
 pub struct Layout {
     /// A place for each leaf that lies within a fixed array. A union's first leaf is its tag.

@@ -22,7 +22,7 @@ const WORTH_SHARING: Duration = Duration::from_micros(100);
 /// How many runs of workgroups each core takes, so that uneven ones even out.
 const RUNS_PER_WORKER: u64 = 32;
 
-/// Stands for the size of the program's workgroups, which a regrouped pass no longer shows.
+/// Stands for the size of the program's workgroups, which a coarsened pass no longer shows.
 const USUAL_WORKGROUP: u64 = 64;
 
 /// What a pass is given. It holds the device's queue, so the pass has the buffers to itself.

@@ -1,6 +1,6 @@
 //! Chooses how each layer of a shader runs, and lowers it.
 //!
-//! Those that run on tiles wait until the shader has been regrouped, since all of a launched workgroup works
+//! Those that run on tiles wait until the shader has been coarsened, since all of a launched workgroup works
 //! on them together. The others become arithmetic at once, and later steps treat their loads and sums like any.
 
 use super::gradients::Gradients;
@@ -86,7 +86,7 @@ impl Tiling {
         threads / u64::from(self.threads())
     }
 
-    /// Lowers the layers of a shader that has been regrouped. Gives the pass that must run before it, if there is one.
+    /// Lowers the layers of a shader that has been coarsened. Gives the pass that must run before it, if there is one.
     pub fn lower(&self, kernel: &mut PassBuilder, context: &mut Context) -> Option<PassBuilder> {
         let body = std::mem::take(kernel.b.insts());
         let (member, mut gradients) = (self.team().join(kernel, context), Gradients::new(context.exact));

@@ -2,9 +2,9 @@
 
 use super::scaling::Scaling;
 use crate::Profile;
+use crate::coarsen::is_cooperative;
 use crate::emit::Emit;
 use crate::pass_builder::{Context, PassBuilder};
-use crate::regroup::is_cooperative;
 use dreamc_ir::{
     Barrier, Binary, Builder, Builtin, Inst, Item, Op, Scalar, Shader, Shape, Tile, TileRole, Value, WarpOp,
 };

@@ -120,7 +120,7 @@ impl Sums {
             (least, _) => MOST_SUBGROUP_WIDTH.min(least),
         });
         let sums = Self { sites, private, windows, shared, subgroup_width };
-        let may_align = subgroup_width.is_some() && !crate::regroup::is_cooperative(&body);
+        let may_align = subgroup_width.is_some() && !crate::coarsen::is_cooperative(&body);
         let (body, ()) = aside(&mut kernel.b, |b| Collector::redirect(&sums, b, body));
         let body = if may_align { align::reversed_loops(&mut kernel.b, body) } else { body };
         if let Some(shared) = shared {

@@ -160,7 +160,7 @@ impl<'a> Checker<'a> {
         Expr { ty: target, ..value }
     }
 
-    /// Converts each leaf, or spreads one number over a vector.
+    /// Converts each leaf, or broadcasts one number over a vector.
     pub(super) fn convert_scalar(&mut self, value: Expr, target: Type) -> Expr {
         let (component, span) = (self.component(target), value.span);
         let scalar = self.types().scalar(component).unwrap_or(Scalar::I32);

@@ -191,8 +191,8 @@ impl<'a> Checker<'a> {
         );
         self.infer(&mut inference, &patterns, &mut call.arguments, Some(&hints));
         let declaration = self.declared.function(callable);
-        if self.is_library(declaration.unit) && has_attribute(declaration.attributes, "spreads") {
-            self.spread_numbers(&mut inference, &mut call.arguments);
+        if self.is_library(declaration.unit) && has_attribute(declaration.attributes, "broadcasts") {
+            self.broadcast_numbers(&mut inference, &mut call.arguments);
         }
         self.learn_sizes(&mut inference, callable, &call.arguments, &positions)?;
         self.apply_hints(&mut inference, pattern.result, &hints, &patterns, &call.arguments);
@@ -221,9 +221,9 @@ impl<'a> Checker<'a> {
         Some((self.instance(callable, arguments, call.span), positions))
     }
 
-    /// For a library function that `@spreads`, whose parameters are all of its one generic type: beside
+    /// For a library function that `@broadcasts`, whose parameters are all of its one generic type: beside
     /// a vector, a number stands for each component.
-    fn spread_numbers(&mut self, inference: &mut Inference, arguments: &mut [Argument]) {
+    fn broadcast_numbers(&mut self, inference: &mut Inference, arguments: &mut [Argument]) {
         let mut types = arguments.iter().map(|argument| argument.value.ty);
         let Some(vector) = types.find(|&ty| self.component(ty) != ty) else { return };
         if !inference.is_fixed(0) {

@@ -1,4 +1,4 @@
-//! Spreads each type over leaves, and refuses those that are endless or too large.
+//! Scalar replacement: splits each type into leaves, and refuses those that are endless or too large.
 
 use crate::checker::{Checker, error};
 use crate::types::{Head, Kind, Layout, Payload, Type};

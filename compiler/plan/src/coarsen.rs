@@ -1,6 +1,6 @@
-//! Lets each launched thread stand for several of the program's.
+//! Thread coarsening: lets each launched thread stand for several of the program's.
 //!
-//! The shader becomes the body of a loop over the program's workgroups, which is right for any
+//! The shader becomes the body of a grid-stride loop over the program's workgroups, which is right for any
 //! launched grid that is no larger than the program's. That one device serves sums, workgroups too
 //! small to fill a GPU, grids past a device's limit, and scratch of a bounded size. Where none of
 //! them is in play there is no loop, which would cost registers.
@@ -19,9 +19,9 @@ const HEAVY_SUM_THREADS: u32 = 128;
 /// For a shader with cooperative vectors, which run fastest with one subgroup to a workgroup.
 const LAYER_THREADS: u32 = 32;
 /// The most program threads that a short sum takes at a time, to keep several loads in flight.
-const STREAMS: u32 = 8;
+const MOST_UNROLLED: u32 = 8;
 /// In all the copies together.
-const MOST_STREAMED_INSTS: usize = 256;
+const MOST_UNROLLED_INSTS: usize = 256;
 
 /// A grid of this many threads may take longer to launch than to run.
 const LARGE_GRID: u64 = 1 << 21;
@@ -50,18 +50,18 @@ impl GridKind {
 
 /// How the program's workgroups are laid on launched ones.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Grouping {
+pub(crate) struct Coarsening {
     /// The program's workgroup size.
     pub size: [u32; 3],
     /// The program's workgroups that run side by side in one launched workgroup.
     pub side_by_side: u32,
     /// The copies of the shader in one turn of the loop.
-    pub streams: u32,
+    pub unrolled: u32,
     /// Whether there is a loop. Without it the grid is flat, and all of it is launched.
-    pub takes_turns: bool,
+    pub has_grid_stride: bool,
 }
 
-impl Grouping {
+impl Coarsening {
     pub fn choose(body: &[Inst], size: [u32; 3], has_sums: bool, most_threads: u32) -> Self {
         let wanted = match (any_inst(body, Inst::is_loop), has_sums) {
             _ if is_cooperative(body) => 1,
@@ -71,18 +71,18 @@ impl Grouping {
             (true, true) => HEAVY_SUM_THREADS,
         };
         let side_by_side = (wanted.min(most_threads) / size.iter().product::<u32>()).max(1);
-        Self { size, side_by_side, streams: 1, takes_turns: true }
+        Self { size, side_by_side, unrolled: 1, has_grid_stride: true }
     }
 
     /// Takes several program threads at a time if `body` is short and only loads and sums.
-    pub fn stream_if_short(&mut self, body: &[Inst]) {
+    pub fn unroll_if_short(&mut self, body: &[Inst]) {
         if predicate::can_run_masked(body) {
-            self.streams = STREAMS.min((MOST_STREAMED_INSTS / count_insts(body).max(1)) as u32).max(1);
+            self.unrolled = MOST_UNROLLED.min((MOST_UNROLLED_INSTS / count_insts(body).max(1)) as u32).max(1);
         }
     }
 
     /// Whether the grid cannot be launched whole, or would be too slow so.
-    pub fn needs_turns(self, function: &Function, body: &[Inst], grid: GridKind) -> bool {
+    pub fn needs_grid_stride(self, function: &Function, body: &[Inst], grid: GridKind) -> bool {
         let is_brief = || least_work(function, body).saturating_mul(self.threads().into()) < LEAST_GROUP_WORK;
         grid == GridKind::Any || grid == GridKind::Flat { is_large: true } && is_brief()
     }
@@ -96,7 +96,7 @@ impl Grouping {
     }
 
     pub fn merged(self) -> u32 {
-        self.side_by_side * self.streams
+        self.side_by_side * self.unrolled
     }
 }
 
@@ -158,7 +158,7 @@ pub(crate) fn pass_group_counts(kernel: &mut PassBuilder) {
 }
 
 /// Appends the loop that runs `body` for every thread of the program, on a GPU.
-pub(crate) fn on_gpu(kernel: &mut PassBuilder, context: &Context, grouping: Grouping, body: Vec<Inst>) {
+pub(crate) fn on_gpu(kernel: &mut PassBuilder, context: &Context, coarsening: Coarsening, body: Vec<Inst>) {
     let groups = kernel.groups();
     let b = &mut kernel.b;
     let mut arrays = Vec::new();
@@ -176,27 +176,27 @@ pub(crate) fn on_gpu(kernel: &mut PassBuilder, context: &Context, grouping: Grou
     arrays.retain(|array| !kernel.trusted.contains(&array.results[0]));
 
     let lane = b.builtin(Builtin::LocalIndex);
-    let (slot, index) = match grouping.side_by_side {
+    let (slot, index) = match coarsening.side_by_side {
         1 => (b.i32(0), lane),
-        _ => b.split(lane, grouping.program_threads()),
+        _ => b.split(lane, coarsening.program_threads()),
     };
-    let local = coordinates(b, index, grouping.size);
+    let local = coordinates(b, index, coarsening.size);
     let mut first = Axis::ALL.map(|axis| b.builtin(Builtin::WorkgroupId(axis)));
     let mut steps = Axis::ALL.map(|axis| b.builtin(Builtin::WorkgroupCount(axis)));
-    if !grouping.takes_turns {
-        let folded = b.mul(first[2], steps[0]);
-        let launched = b.add(folded, first[0]);
-        let start = b.mul(launched, grouping.side_by_side);
+    if !coarsening.has_grid_stride {
+        let wrapped = b.mul(first[2], steps[0]);
+        let launched = b.add(wrapped, first[0]);
+        let start = b.mul(launched, coarsening.side_by_side);
         let x = b.add(start, slot);
-        let thread = Thread { size: grouping.size, group: [x, first[1], b.i32(0)], local, index };
+        let thread = Thread { size: coarsening.size, group: [x, first[1], b.i32(0)], local, index };
         let exists = b.below(x, groups[0]);
         return b.when(exists, |b| {
-            clear(b, context, &arrays, lane, grouping.threads());
+            clear(b, context, &arrays, lane, coarsening.threads());
             thread.run(b, &body);
         });
     }
-    first[0] = b.mul(first[0], grouping.merged());
-    steps[0] = b.mul(steps[0], grouping.merged());
+    first[0] = b.mul(first[0], coarsening.merged());
+    steps[0] = b.mul(steps[0], coarsening.merged());
 
     b.do_while(&first, |b, at| {
         for (&value, name) in at.iter().zip(["group_x", "group_y", "group_z"]) {
@@ -206,16 +206,16 @@ pub(crate) fn on_gpu(kernel: &mut PassBuilder, context: &Context, grouping: Grou
         if !arrays.is_empty() {
             b.barrier();
         }
-        clear(b, context, &arrays, lane, grouping.threads());
-        for stream in 0..grouping.streams {
-            let offset = b.add(slot, stream * grouping.side_by_side);
+        clear(b, context, &arrays, lane, coarsening.threads());
+        for copy in 0..coarsening.unrolled {
+            let offset = b.add(slot, copy * coarsening.side_by_side);
             let x = b.add(at[0], offset);
-            let thread = Thread { size: grouping.size, group: [x, at[1], at[2]], local, index };
+            let thread = Thread { size: coarsening.size, group: [x, at[1], at[2]], local, index };
             let exists = b.below(x, groups[0]);
-            if grouping.streams > 1 {
+            if coarsening.unrolled > 1 {
                 let (copy, ()) = aside(b, |b| thread.run(b, &body));
                 predicate::run_masked(b, copy, exists, &mut Substitution::default());
-            } else if grouping.side_by_side > 1 {
+            } else if coarsening.side_by_side > 1 {
                 b.when(exists, |b| thread.run(b, &body));
             } else {
                 thread.run(b, &body);
