@@ -93,7 +93,7 @@ fn numbers(text: &str) -> Vec<Vec<f64>> {
     all
 }
 
-type Numbers = Result<Vec<Vec<f64>>, String>;
+pub type Numbers = Result<Vec<Vec<f64>>, String>;
 
 fn compare(mark: &str, run: impl Fn(&[Vec<f64>]) -> Numbers) -> Result<(), String> {
     let (args, wanted) = mark.split_once("->").ok_or("it has no `->`")?;
@@ -109,9 +109,10 @@ fn compare(mark: &str, run: impl Fn(&[Vec<f64>]) -> Numbers) -> Result<(), Strin
     )
 }
 
-/// The slope of a function's one result along each of its float parameters.
-fn gradient(module: &Module, id: FunctionId, mode: Mode, args: &[Vec<f64>]) -> Numbers {
-    let inputs = module.functions[id].param_types().filter(|ty| ty.is_float()).count();
+/// The slope of a function's one result, a scalar, along each of its float parameters.
+pub fn gradient(module: &Module, id: FunctionId, mode: Mode, args: &[Vec<f64>]) -> Numbers {
+    let inputs = module.functions[id].param_types().zip(args).filter(|(ty, _)| ty.is_float());
+    let zeros: Vec<Vec<f64>> = inputs.map(|(_, numbers)| vec![0.0; numbers.len()]).collect();
     let mut module = module.clone();
     let derivative = transforms::derivative(&mut module, id, mode).map_err(|error| format!("{error:?}"))?;
     let slopes = |shadows: Vec<Vec<f64>>| {
@@ -119,8 +120,12 @@ fn gradient(module: &Module, id: FunctionId, mode: Mode, args: &[Vec<f64>]) -> N
             .map(|mut all| all.split_off(1))
     };
     if mode == Mode::Backward {
-        return slopes(vec![vec![1.0]]);
+        return slopes(vec![vec![1.0]]).map(|all| all[..zeros.len()].to_vec());
     }
-    let along = |input: usize| slopes((0..inputs).map(|k| vec![f64::from(k == input)]).collect());
-    (0..inputs).map(|input| Ok(along(input)?.concat())).collect()
+    let along = |input: usize, lane: usize| {
+        let mut direction = zeros.clone();
+        direction[input][lane] = 1.0;
+        Ok(slopes(direction)?[0][0])
+    };
+    (0..zeros.len()).map(|input| (0..zeros[input].len()).map(|lane| along(input, lane)).collect()).collect()
 }

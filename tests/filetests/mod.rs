@@ -2,6 +2,7 @@
 
 mod expectations;
 mod patterns;
+mod random_vectors;
 mod text;
 mod transforms;
 

@@ -34,6 +34,11 @@ pub fn apply(pass: &str, module: &mut Module, id: FunctionId) -> Result<(), Diag
             passes::propagate_copies(b, &mut yields);
             yields
         }),
+        "vectorize" => _ = passes::vectorize_loops(function, true),
+        "vectorize_checked" => _ = passes::vectorize_loops(function, false),
+        "scalarize" => passes::scalarize(function, 0),
+        "scalarize_written_out" => passes::scalarize(function, u32::MAX),
+        "split_accesses" => passes::split_accesses(function),
         "optimize" => passes::optimize_with(module, function, settings),
         "inline" => passes::inline_calls(module, function, |_| true)?,
         "buffer_arrays" => passes::resolve_buffer_arrays(module, function, settings),

@@ -1,6 +1,6 @@
 //! The interpreter's values. Every float is a `double`.
 
-use dreamc_ir::{Constant, Item, Place, Scalar};
+use dreamc_ir::{Constant, Item, Place, Scalar, Type};
 use std::cell::RefCell;
 use std::rc::Rc;
 
@@ -9,6 +9,7 @@ pub(crate) enum Datum {
     #[default]
     Unset,
     Scalar(Constant),
+    Vector(Rc<[Datum]>),
     Place(View),
     /// A buffer or a heap object.
     Table(Rc<Table>),
@@ -24,10 +25,40 @@ impl Datum {
     }
 
     pub fn of(constant: Constant) -> Self {
+        if let Item::Vector(vector) = constant.item {
+            let lane = Self::of(Constant { item: vector.scalar.into(), ..constant });
+            return Self::Vector(vec![lane; vector.len as usize].into());
+        }
         match constant.as_float() {
             Some(value) => Self::float(value),
             None if constant.item.is_counted() => Self::Table(Rc::default()),
             None => Self::Scalar(constant),
+        }
+    }
+
+    pub fn number(scalar: Scalar, value: f64) -> Self {
+        match scalar {
+            Scalar::Bool => Self::Scalar(Constant::bool(value != 0.0)),
+            _ if scalar.is_float() => Self::float(value),
+            _ => Self::integer(scalar, value as i128),
+        }
+    }
+
+    /// A scalar, a vector or a place of either, from all of its scalars.
+    pub fn gathered(ty: Type, mut scalars: Vec<Self>) -> Self {
+        if let Item::Vector(vector) = ty.item() {
+            scalars = scalars.chunks(vector.len as usize).map(|lanes| Self::Vector(lanes.into())).collect();
+        }
+        match ty {
+            Type::Place(_) => Self::Place(View::new(scalars)),
+            Type::Item(_) => scalars.pop().unwrap_or_default(),
+        }
+    }
+
+    pub fn lanes(&self) -> &[Self] {
+        match self {
+            Self::Vector(lanes) => lanes,
+            _ => &[],
         }
     }
 
@@ -46,6 +77,9 @@ impl Datum {
     pub fn is_same(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Scalar(first), Self::Scalar(second)) => first == second,
+            (Self::Vector(first), Self::Vector(second)) => {
+                first.iter().zip(&**second).all(|(x, y)| x.is_same(y))
+            }
             (Self::Table(first), Self::Table(second)) => {
                 Rc::ptr_eq(first, second) || first.columns.is_empty() && second.columns.is_empty()
             }
@@ -57,7 +91,7 @@ impl Datum {
         self.constant().bits as i32 as i64
     }
 
-    /// The numbers in a scalar, a place or a buffer, the last with one column after another.
+    /// The numbers in a scalar, a vector, a place or a buffer, the last with one column after another.
     pub fn numbers(&self) -> Vec<f64> {
         match self {
             Self::Unset => Vec::new(),
@@ -65,12 +99,19 @@ impl Datum {
                 let whole = constant.as_integer().unwrap_or(constant.bits.into());
                 vec![constant.as_float().unwrap_or(whole as f64)]
             }
+            Self::Vector(lanes) => lanes.iter().flat_map(Self::numbers).collect(),
             Self::Place(view) => view.cells.borrow().iter().flat_map(Self::numbers).collect(),
             Self::Table(table) => {
                 table.columns.iter().flat_map(|(view, _)| Self::Place(view.clone()).numbers()).collect()
             }
         }
     }
+}
+
+/// The scalar of a scalar, a vector or a place of either, and how many of it there are.
+pub(crate) fn scalars_of(ty: Type) -> Option<(Scalar, u32)> {
+    let flat = ty.scalarized();
+    Some((Type::Item(flat.item()).as_scalar()?, flat.as_place().map_or(1, |place| place.len)))
 }
 
 /// Some cells from `start` on. With no start it reads as zero and drops writes.

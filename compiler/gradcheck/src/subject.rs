@@ -2,10 +2,9 @@
 
 use crate::callers::{Caller, expand, has_shadow, request};
 use crate::interpreter::{Detached, Machine};
-use crate::memory::{Datum, Table, View};
+use crate::memory::{Datum, Table, View, scalars_of};
 use dreamc_ir::{
-    Constant, Differentiation, Function, FunctionId, Item, LayerShape, Mode, Module, Role, Scalar, Shape,
-    Type, any_inst,
+    Differentiation, Function, FunctionId, LayerShape, Mode, Module, Role, Scalar, Shape, Type, any_inst,
 };
 use rustc_hash::FxHashMap;
 use std::ops::Range;
@@ -59,7 +58,7 @@ impl Subject {
     pub fn new(module: &mut Module, id: FunctionId) -> Result<Self, String> {
         let Caller { function, roles, origins, sources } = Caller::of(&module.functions[id], id);
         let results: Vec<Type> = function.result_types().collect();
-        let floats = results.iter().filter(|ty| ty.is_float()).count();
+        let floats: u32 = results.iter().map(|&ty| floats_in(ty)).sum();
         let name =
             |k| if floats == 1 { "the result".to_owned() } else { format!("float {} of the result", k + 1) };
         let mut outputs: Vec<_> = (0..floats).map(|k| Output { name: name(k), after: None }).collect();
@@ -118,16 +117,10 @@ impl Subject {
     }
 
     fn argument(&self, parameter: &Parameter, point: &[f64]) -> Datum {
-        let datum = |k: usize| match self.cells[k].scalar {
-            scalar if scalar.is_float() => Datum::float(point[k]),
-            Scalar::Bool => Datum::Scalar(Constant::bool(point[k] != 0.0)),
-            scalar => Datum::integer(scalar, point[k] as i128),
-        };
-        let mut data = parameter.cells.clone().map(datum);
-        match parameter.ty {
-            Type::Place(_) => Datum::Place(View::new(data.collect())),
-            Type::Item(Item::Scalar(_)) => data.next().unwrap_or_default(),
-            Type::Item(_) => {
+        let mut data = parameter.cells.clone().map(|k| Datum::number(self.cells[k].scalar, point[k]));
+        match parameter.ty.as_buffer() {
+            None => Datum::gathered(parameter.ty, data.collect()),
+            Some(_) => {
                 let column = |&cells: &u32| {
                     (View::new(data.by_ref().take(parameter.length * cells as usize).collect()), cells)
                 };
@@ -154,7 +147,8 @@ impl Subject {
         data: &[Datum],
     ) -> Vec<f64> {
         let filled = parameters.zip(data).filter(|(parameter, _)| parameter.role == Role::Output);
-        let floats = results.iter().filter_map(|result| result.constant().as_float());
+        let scalars = results.iter().flat_map(|result| std::iter::once(result).chain(result.lanes()));
+        let floats = scalars.filter_map(|scalar| scalar.constant().as_float());
         floats.chain(filled.flat_map(|(_, place)| place.numbers())).collect()
     }
 
@@ -196,8 +190,10 @@ impl Subject {
         seed: f64,
     ) -> Result<Vec<f64>, String> {
         let mut seeds = (0..).map(|k| if k == output { seed } else { 0.0 });
-        let floats = self.results.iter().filter(|ty| ty.is_float()).count();
-        let result_seeds: Vec<_> = seeds.by_ref().take(floats).map(Datum::float).collect();
+        let seed_of = |&ty: &Type| {
+            Datum::gathered(ty, seeds.by_ref().take(floats_in(ty) as usize).map(Datum::float).collect())
+        };
+        let result_seeds: Vec<_> = self.results.iter().filter(|ty| ty.is_float()).map(seed_of).collect();
         let in_place =
             |cell: &Cell| if cell.role == Role::Output { seeds.next().unwrap_or(0.0) } else { 0.0 };
         let mut gradient: Vec<f64> = self.cells.iter().map(in_place).collect();
@@ -213,6 +209,10 @@ impl Subject {
         }
         Ok(gradient.into_iter().map(|slope| slope / seed).collect())
     }
+}
+
+fn floats_in(result: Type) -> u32 {
+    scalars_of(result).filter(|_| result.is_float()).map_or(0, |(_, len)| len)
 }
 
 /// For a parameter of `function` that is a buffer. A layer's weights are a plain row for each output, and are made
@@ -242,9 +242,9 @@ fn flatten(
         let name = |k| if len == 1 { name.clone() } else { format!("{name}[{k}]") };
         cells.extend((0..len).map(|k| Cell { name: name(k), scalar, role, scale: 1.0 }));
     };
-    match (ty, ty.item()) {
-        (_, Item::Scalar(scalar)) => add(name.to_owned(), scalar, ty.as_place().map_or(1, |place| place.len)),
-        (Type::Item(_), Item::Buffer(element)) => {
+    match (scalars_of(ty), ty.as_buffer()) {
+        (Some((scalar, len)), _) => add(name.to_owned(), scalar, len),
+        (_, Some(element)) => {
             let (leaves, mut paths) = (module.shape(element).leaves(), Vec::new());
             leaf_paths(module.shape(element), "", &mut paths);
             for (leaf, path) in leaves.iter().zip(paths) {
@@ -276,6 +276,6 @@ fn leaf_paths(shape: &Shape, path: &str, paths: &mut Vec<String>) {
 
 fn has_halves(function: &Function) -> bool {
     any_inst(&function.body.insts, |inst| {
-        inst.results.iter().any(|&result| function.ty(result).item() == Scalar::F16.into())
+        inst.results.iter().any(|&result| matches!(scalars_of(function.ty(result)), Some((Scalar::F16, _))))
     })
 }

@@ -43,4 +43,5 @@ pub use simplify::simplify;
 pub use structurize::structurize;
 pub use uniformity::{Scope, Uniformity, Varying, is_convergent};
 pub use unroll::{unroll_loops, weight};
+pub use vectorize::vectorize_loops;
 pub use workgroup_arrays::{clear_workgroup_arrays, hoist_workgroup_arrays};

@@ -8,7 +8,7 @@ use dreamc_ir::{
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// `selects` is false where the side of a branch that is not taken must not run. Gives whether it changed anything.
-pub(crate) fn vectorize_loops(function: &mut Function, selects: bool) -> bool {
+pub fn vectorize_loops(function: &mut Function, selects: bool) -> bool {
     if !dreamc_ir::any_inst(&function.body.insts, |inst| inst.op == Op::Lanes(LaneOp::Insert)) {
         return false;
     }

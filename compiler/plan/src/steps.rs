@@ -1,10 +1,14 @@
 //! Single steps of a plan by name, for file tests.
 
 use crate::coarsen::{self, Coarsening};
+use crate::cooperative::{self, as_function};
+use crate::emit::Emit;
 use crate::pass_builder::{Context, PassBuilder};
 use crate::sums::{self, Sites, Sums};
-use crate::{Contract, Profile, Variant, exact, legalize, predicate, reshape, sparse, spill, unroll};
-use dreamc_ir::{Function, Module, Shader};
+use crate::{
+    Contract, Profile, Variant, exact, legalize, overlay, predicate, reshape, sparse, spill, unroll,
+};
+use dreamc_ir::{Function, Module, Shader, SubgroupOp};
 
 /// Gives the shader's function after `steps`, and a module with its shapes; or else a name that no step has.
 /// A launched workgroup is one of the program's, unless the step is the one that chooses.
@@ -60,15 +64,19 @@ fn run_step(
         }
         "simdgroup_tiles" => legalize::simdgroup_tiles(kernel, context, threads),
         "redirect_additions" => _ = exact::redirect_additions(kernel, context),
+        "converge" => cooperative::converge(&mut kernel.b, threads, &|b, x| b.subgroup(SubgroupOp::Any, x)),
+        "share_arrays" => overlay::share_arrays(&mut kernel.b),
+        "hide_counts" => {
+            let [groups, ..] = kernel.groups();
+            as_function(&mut kernel.b, |function| legalize::hide_counts(function, groups));
+        }
         "guard_accesses" => legalize::guard_accesses(kernel, context),
         "reshape_buffers" => reshape::buffers_of_arrays(kernel, context),
         "spill" => spill::apply(kernel, context, threads),
         "legalize_arithmetic" => legalize::arithmetic(&mut kernel.b, context.profile),
         "flatten_tall_branches" => predicate::flatten_tall_branches(&mut kernel.b),
         "against_drivers" => {
-            kernel.b.body.insts = std::mem::take(kernel.b.insts());
-            legalize::against_drivers(&mut kernel.b, context.profile);
-            *kernel.b.insts() = std::mem::take(&mut kernel.b.body.insts);
+            as_function(&mut kernel.b, |function| legalize::against_drivers(function, context.profile))
         }
         _ => return None,
     }

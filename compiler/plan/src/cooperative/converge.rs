@@ -10,7 +10,7 @@ use dreamc_passes::Uniformity;
 use rustc_hash::FxHashSet;
 
 /// `any` tells whether a condition holds in any of the threads that must come together.
-pub(super) fn converge(b: &mut Builder, threads: u32, any: &dyn Fn(&mut Builder, Value) -> Value) {
+pub(crate) fn converge(b: &mut Builder, threads: u32, any: &dyn Fn(&mut Builder, Value) -> Value) {
     let uniform = as_function(b, |function| {
         let uniformity = Uniformity::of(function, [threads, 1, 1]);
         let mut uniform = FxHashSet::default();

@@ -19,6 +19,7 @@ mod warps;
 use crate::emit::any_inst;
 use crate::pass_builder::{Context, PassBuilder};
 pub use cell_order::CellOrder;
+pub(crate) use converge::converge;
 use dreamc_diagnostics::Span;
 use dreamc_ir::{Builder, Function, Inst, Module, Op, Scalar, Shader, Shape, TileOp, Value, walk};
 use dreamc_passes::Settings;
@@ -138,7 +139,7 @@ fn lower_tiles(
 }
 
 /// Shows the builder's function, with the instructions so far as its body, to `inspect`.
-fn as_function<T>(b: &mut Builder, inspect: impl FnOnce(&mut Function) -> T) -> T {
+pub(crate) fn as_function<T>(b: &mut Builder, inspect: impl FnOnce(&mut Function) -> T) -> T {
     b.body.insts = std::mem::take(b.insts());
     let result = inspect(b);
     *b.insts() = std::mem::take(&mut b.body.insts);

@@ -1,10 +1,12 @@
 //! Runs IR as one thread of a shader would, but with the heap, and with every float a `double`.
 
+mod vectors;
+
 use crate::memory::{Datum, Table, View};
 use dreamc_ir::{
     AtomicOp, Binary, Compare, Constant, Function, FunctionId, GlobalId, Inst, Module, Op, Region,
 };
-use dreamc_ir::{LayerOp, LayerShape, Scalar, Unary, Value};
+use dreamc_ir::{Scalar, Type, Unary, Value};
 use rustc_hash::FxHashMap;
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -110,8 +112,8 @@ impl Run<'_, '_> {
         self.spend(1 + region.insts.len() as u64)?;
         frame.set(&region.params, args);
         for inst in &region.insts {
-            if inst.regions.is_empty() && !inst.op.is_call() && !matches!(inst.op, Op::Layer(..)) {
-                let result = self.operation(frame, inst)?;
+            if inst.regions.is_empty() && !inst.op.is_call() {
+                let result = self.on_all_lanes(frame, inst)?;
                 frame.set(&inst.results, [result]);
             } else {
                 let results = self.control(frame, inst)?;
@@ -142,10 +144,6 @@ impl Run<'_, '_> {
                 }
                 Ok(data)
             }
-            Op::Layer(op, shape) => {
-                let vectors: Vec<f64> = data[2..].iter().flat_map(Datum::numbers).collect();
-                Ok(self.layer(op, shape, &data[..2], &vectors)?.into_iter().map(Datum::float).collect())
-            }
             Op::Call(callee) => self.call(callee, data),
             Op::CallIndirect => {
                 let address = (data.remove(0).constant().bits as u32).wrapping_sub(1);
@@ -155,49 +153,10 @@ impl Run<'_, '_> {
         }
     }
 
-    /// A layer that is made up for a check is not packed, so that each of its numbers lies where its gradient does.
-    fn layer(
-        &mut self,
-        op: LayerOp,
-        shape: LayerShape,
-        buffers: &[Datum],
-        vectors: &[f64],
-    ) -> Outcome<Vec<f64>> {
-        let (inputs, outputs) = (shape.inputs as usize, shape.outputs as usize);
-        self.spend((inputs * outputs) as u64)?;
-        let [weights, biases] = [0, 1].map(|k| match &buffers[k] {
-            Datum::Table(table) => table.leaf(0, 0),
-            _ => None,
-        });
-        let is_packed =
-            matches!(&buffers[0], Datum::Table(table) if table.len == shape.packed_len() as usize);
-        let mut results = vec![0.0; if op == LayerOp::Transposed { inputs } else { outputs }];
-        for row in 0..outputs {
-            // The bias is the weight of one more input, which is 1.
-            for column in 0..=inputs {
-                let (buffer, cell) =
-                    if column < inputs { (&weights, row * inputs + column) } else { (&biases, row) };
-                let cell = if is_packed { shape.index(row as u32, column as u32) as usize } else { cell };
-                let Some(held) = self.load(buffer.as_ref(), cell as i64) else { continue };
-                let weight = held.constant().as_float().unwrap_or(f64::NAN);
-                let input = |start: usize| if column < inputs { vectors[start + column] } else { 1.0 };
-                match op {
-                    LayerOp::Apply => results[row] += weight * input(0),
-                    LayerOp::Transposed => results[column] += weight * vectors[row],
-                    LayerOp::Accumulate => {
-                        self.store(
-                            buffer.as_ref(),
-                            cell as i64,
-                            Datum::float(weight + vectors[row] * input(outputs)),
-                        );
-                    }
-                }
-            }
-        }
-        Ok(results)
-    }
-
     fn detach(&mut self, datum: Datum) -> Datum {
+        if let Datum::Vector(lanes) = &datum {
+            return Datum::Vector(lanes.iter().map(|lane| self.detach(lane.clone())).collect());
+        }
         let Some(value) = datum.constant().as_float() else { return datum };
         match &mut self.detached {
             Detached::Pass => {}
@@ -236,11 +195,40 @@ impl Run<'_, '_> {
         Ok(self.globals.as_ref().map_or(Datum::Unset, |globals| Datum::Place(globals[&id].clone())))
     }
 
-    /// An instruction with no regions and at most one result.
-    fn operation(&mut self, frame: &Frame, inst: &Inst) -> Outcome<Datum> {
+    /// An instruction with no regions and at most one result. Arithmetic and accesses of buffers take a vector lane by lane.
+    fn on_all_lanes(&mut self, frame: &Frame, inst: &Inst) -> Outcome<Datum> {
         let arg = |k: usize| inst.args.get(k).map_or(Datum::Unset, |&value| frame.get(value));
-        let result_type = || frame.function.ty(inst.results[0]);
-        let zero = || Datum::zero(result_type().item());
+        let ty =
+            inst.results.first().or(inst.args.last()).map_or(Type::BOOL, |&value| frame.function.ty(value));
+        let is_access = matches!(inst.op, Op::BufferLoad { .. } | Op::BufferStore { .. } | Op::Atomic { .. });
+        let Some(vector) = ty.as_vector().filter(|_| is_access || inst.op.is_arithmetic()) else {
+            return self.operation(frame, inst, &arg, ty);
+        };
+        self.spend(vector.len.into())?;
+        let lanes = (0..vector.len).map(|lane| {
+            let of_lane = |k: usize| match arg(k) {
+                Datum::Vector(lanes) => lanes[lane as usize].clone(),
+                row if is_access && k == 2 => Datum::integer(
+                    Scalar::I32,
+                    (row.as_index() * i64::from(vector.len) + i64::from(lane)).into(),
+                ),
+                other => other,
+            };
+            self.operation(frame, inst, &of_lane, vector.scalar.into())
+        });
+        lanes.collect::<Outcome<_>>().map(Datum::Vector)
+    }
+
+    /// `arg` gives each operand, and `result` is the type of the result, if there is one.
+    fn operation(
+        &mut self,
+        frame: &Frame,
+        inst: &Inst,
+        arg: &dyn Fn(usize) -> Datum,
+        result: Type,
+    ) -> Outcome<Datum> {
+        let all_args = || (0..inst.args.len()).map(arg).collect::<Vec<_>>();
+        let zero = || Datum::zero(result.item());
         let module = self.machine.module;
         let out_of_range = || "an index is out of range".to_owned();
         Ok(match (&inst.op, arg(0)) {
@@ -257,9 +245,9 @@ impl Run<'_, '_> {
                 Datum::integer(Scalar::U64, i128::from(u32::from(id.into_raw())) + 1)
             }
             (Op::Local, _) => {
-                let len = result_type().as_place().map_or(0, |place| place.len);
+                let len = result.as_place().map_or(0, |place| place.len);
                 self.spend(u64::from(len / 4))?;
-                Datum::Place(View::zeros(result_type().item(), len as usize))
+                Datum::Place(View::zeros(result.item(), len as usize))
             }
             (Op::Table(table), _) => {
                 let mut views = self.machine.tables.borrow_mut();
@@ -267,7 +255,7 @@ impl Run<'_, '_> {
                 Datum::Place(views.entry(table.clone()).or_insert_with(cells).clone())
             }
             (Op::Slice, Datum::Place(view)) => {
-                let len = result_type().as_place().map_or(0, |place| place.len);
+                let len = result.as_place().map_or(0, |place| place.len);
                 Datum::Place(view.from(arg(1).as_index() * i64::from(len)))
             }
             (Op::Load, Datum::Place(view)) => self.load(Some(&view), arg(1).as_index()).unwrap_or_else(zero),
@@ -305,12 +293,14 @@ impl Run<'_, '_> {
                 self.store(place.as_ref(), cell, atomic(*op, &previous, arg(3), arg(4)));
                 previous
             }
+            (Op::Lanes(op), _) => vectors::move_lanes(*op, &all_args(), result),
+            (Op::Layer(op, shape), _) => self.layer(*op, *shape, &all_args())?,
             (Op::PairBuffers | Op::Barrier(_), _) => Datum::Unset,
             (Op::Compare(op), first @ Datum::Table(_)) => {
                 Datum::Scalar(Constant::bool(first.is_same(&arg(1)) == (*op == Compare::Equal)))
             }
             (Op::Binary(op @ (Binary::Multiply | Binary::Divide | Binary::Scale)), x)
-                if self.machine.jitter > 0.0 && result_type().is_float() =>
+                if self.machine.jitter > 0.0 && result.is_float() =>
             {
                 let [x, y] = [x, arg(1)].map(|operand| operand.constant().as_float().unwrap_or(f64::NAN));
                 let exact = op.of_floats(x, y).unwrap_or(f64::NAN);
@@ -325,7 +315,7 @@ impl Run<'_, '_> {
             }
             (op @ (Op::Bitcast(_) | Op::PackHalves | Op::Pair(_)), _) => {
                 let narrowed = |(position, &value): (usize, &dreamc_ir::Value)| {
-                    let (wide, scalar) = (arg(position).constant(), frame.function.ty(value).as_scalar());
+                    let (wide, scalar) = (arg(position).constant(), frame.function.ty(value).lane());
                     scalar.zip(wide.as_float()).map_or(wide, |(scalar, it)| Constant::float(scalar, it))
                 };
                 let operands: Vec<_> = inst.args.iter().enumerate().map(narrowed).collect();
