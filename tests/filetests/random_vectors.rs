@@ -84,7 +84,7 @@ impl Generator {
         let (vector, scalar, lane) =
             (self.pick(&seen.vectors), self.pick(&seen.scalars), self.pick(&seen.lanes));
         let (row, count) = (b.i32(self.random.below(2) as i32), 1 + self.random.below(3));
-        match self.random.below(if seen.depth < 3 { 16 } else { 11 }) {
+        match self.random.below(if seen.depth < 3 { 17 } else { 11 }) {
             0 | 1 => seen.vectors.push(self.arithmetic(b, &seen.vectors)),
             2 => seen.scalars.push(b.extract(vector, lane)),
             3 | 4 => seen.vectors.push(b.insert(vector, lane, scalar)),
@@ -128,6 +128,17 @@ impl Generator {
                     self.block(b, inner, count)
                 });
                 seen.vectors.extend(results);
+            }
+            14 => {
+                let initial = [&[b.i32(0)][..], &self.picks(&seen.vectors, count)].concat();
+                let results = b.do_while(&initial, |b, carried| {
+                    let mut inner = seen.clone();
+                    inner.vectors.extend(&carried[1..]);
+                    let (next, step) =
+                        (self.block(b, inner, count), b.binary_with(Binary::Add, carried[0], 1.0));
+                    (b.compare(Compare::Less, step, lane), [&[step][..], &next].concat())
+                });
+                seen.vectors.extend(&results[1..]);
             }
             _ => self.sweep(b, seen, count),
         }
@@ -240,7 +251,8 @@ fn check(seed: u64) {
         evaluate(&module, id, &moved).unwrap()[0][0]
     });
     let slope = slopes[0].concat().iter().zip(&direction).map(|(slope, along)| slope * along).sum();
-    assert_close((above - below) / (2.0 * STEP), slope, 1e-4, "differences");
+    let rounding = 8.0 * f64::EPSILON * wanted.abs() / STEP;
+    assert_close((above - below) / (2.0 * STEP), slope, 1e-4 + rounding, "differences");
 }
 
 #[test]

@@ -63,7 +63,7 @@ function @"a<b, c> \"d\""(%"é x.0": f32, %7.1: buffer[struct[name="P<float>", f
   %2: [i32; 1] = global[$count]
   %3: [object; 2] = global[$count#2]
   %4: object = text["line\n// no comment, \\"]
-  return -0.0, inf, NaN, bits[f32, 2143289345], 1e-45, 1e300_f64, 18446744073709551615_u64, -128_i8, zero[object]
+  return -0.0, inf, NaN, bits[f32, 2143289345], 1e-45, 1e300_f64, 18446744073709551615_u64, -128_i8, zero[object], splat[3, 2.0]
 }
 
 function @f#1#1() origin=library differentiability=refused {
@@ -75,7 +75,7 @@ function @f#1#1() origin=library differentiability=refused {
     let function = module.functions.values().next().unwrap();
     let bits = function.body.yields.iter().map(|&value| function.constant(value).unwrap().bits);
     let nan = Constant::float(Scalar::F32, f64::NAN).bits;
-    let wanted = [1 << 31, 0x7f80_0000, nan, 0x7fc0_0001, 1, 1e300f64.to_bits(), u64::MAX, 0x80, 0];
+    let wanted = [1 << 31, 0x7f80_0000, nan, 0x7fc0_0001, 1, 1e300f64.to_bits(), u64::MAX, 0x80, 0, 1 << 30];
     assert_eq!(bits.collect::<Vec<_>>(), wanted);
 }
 

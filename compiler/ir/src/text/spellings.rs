@@ -142,7 +142,7 @@ impl fmt::Display for Scalar {
     }
 }
 
-/// What has no literal, such as the empty object or a NaN with a payload, is `zero[item]` or `bits[item, bits]`.
+/// What has no literal is `zero[item]`, `splat[len, lane]` for a vector, or `bits[item, bits]` for a NaN with a payload.
 impl Spell for Constant {
     fn write(&self, printer: &mut Printer) -> String {
         let text = match (self.scalar(), self.as_integer(), self.as_float()) {
@@ -155,6 +155,9 @@ impl Spell for Constant {
         match self.bits {
             _ if literal(&text) == Some(*self) => text,
             0 => format!("zero[{}]", self.item.write(printer)),
+            _ if let Item::Vector(Vector { scalar, len }) = self.item => {
+                format!("splat[{len}, {}]", Self { item: scalar.into(), ..*self }.write(printer))
+            }
             bits => format!("bits[{}, {bits}]", self.item.write(printer)),
         }
     }
@@ -162,6 +165,11 @@ impl Spell for Constant {
     fn read(parser: &mut Parser) -> Parsed<Self> {
         if parser.tokens.eat("zero") {
             return parser.bracketed(Item::read).map(Self::zero);
+        }
+        if parser.tokens.eat("splat") {
+            let (len, lane) = parser.bracketed(|parser| Ok((u32::read(parser)?, Self::read(parser)?)))?;
+            let scalar = lane.scalar().ok_or_else(|| parser.tokens.error("a lane is a scalar".into()))?;
+            return Ok(Self { item: Vector { scalar, len }.into(), ..lane });
         }
         if parser.tokens.eat("bits") {
             return parser
