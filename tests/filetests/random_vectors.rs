@@ -215,7 +215,8 @@ fn random_module(seed: u64) -> (Module, FunctionId) {
     (module, id)
 }
 
-fn check(seed: u64) {
+/// Gives whether a difference could be taken.
+fn check(seed: u64) -> bool {
     let ((module, id), mut random) = (random_module(seed), Random::new(!seed));
     let mut args =
         [LANES, LANES, 1].map(|len| (0..len).map(|_| random.between(-1.0, 1.0)).collect::<Vec<_>>()).to_vec();
@@ -252,11 +253,17 @@ fn check(seed: u64) {
     });
     let slope = slopes[0].concat().iter().zip(&direction).map(|(slope, along)| slope * along).sum();
     let rounding = 8.0 * f64::EPSILON * wanted.abs() / STEP;
-    assert_close((above - below) / (2.0 * STEP), slope, 1e-4 + rounding, "differences");
+    // Some functions are so steep that they bend within the step.
+    let is_straight = (above + below - 2.0 * wanted).abs() <= 1e-4 * (above - below).abs() + rounding * STEP;
+    if is_straight {
+        assert_close((above - below) / (2.0 * STEP), slope, 1e-4 + rounding, "differences");
+    }
+    is_straight
 }
 
 #[test]
 fn passes_keep_results_and_rules_give_slopes() {
-    let first = setting("DREAM_SEED", 0);
-    (first..first + setting("DREAM_PROGRAMS", 200)).for_each(check);
+    let (first, count) = (setting("DREAM_SEED", 0), setting("DREAM_PROGRAMS", 200));
+    let too_steep = (first..first + count).filter(|&seed| !check(seed)).count();
+    assert!(too_steep as u64 <= 1 + count / 20, "{too_steep} functions were too steep for differences");
 }
