@@ -27,9 +27,7 @@ fn assert_compiles(program: &str, (architecture, shared_bytes): Gpu) {
         (compile(program).module, dreamc_cuda::device_profile(architecture, shared_bytes));
     let exact = directives(program, "flags:").iter().any(|flags| flags.contains("--exact"));
     let variant = Variant { exact, ..Variant::default() };
-    for shader in
-        module.shaders.iter().filter(|it| it.targets.is_empty() || it.targets.contains(&Target::Cuda))
-    {
+    for shader in module.shaders.iter().filter(|it| it.is_built_for(Target::Cuda)) {
         let contract = Contract::of(&module, shader).unwrap();
         let plan = dreamc_plan::plan(&module, shader, &contract, &profile, &variant).unwrap();
         for pass in &plan.passes {

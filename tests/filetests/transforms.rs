@@ -129,14 +129,7 @@ fn shader(module: &mut Module, id: FunctionId) -> Shader {
         ShaderParam { name, span: Span::default(), kind, layer: None }
     });
     let (name, params) = (function.name.clone(), params.collect());
-    Shader {
-        name,
-        function: id,
-        workgroup_size: [THREADS, 1, 1],
-        params,
-        bundles: Vec::new(),
-        targets: Vec::new(),
-    }
+    Shader { name, function: id, workgroup_size: [THREADS, 1, 1], params, bundles: Vec::new(), targets: None }
 }
 
 /// `module` with each function taken through the file's `plan:`.

@@ -18,10 +18,7 @@ impl Compilation {
         let devices = if shaders.is_empty() { Vec::new() } else { devices() };
         for shader in shaders {
             for (name, profile) in &devices {
-                if profile
-                    .target
-                    .is_none_or(|target| shader.targets.is_empty() || shader.targets.contains(&target))
-                {
+                if profile.target.is_none_or(|target| shader.is_built_for(target)) {
                     text += &format!("\nshader `{}` on {name}\n", shader.name);
                     text += &explain_paths(&self.sources, module, shader, profile);
                 }

@@ -189,8 +189,14 @@ pub struct Shader {
     pub params: Vec<ShaderParam>,
     /// The declared parameters that are several of `params`, by name.
     pub bundles: Vec<(String, Bundle)>,
-    /// Empty for a shader with no `@gpu_targets`, which is built for every target.
-    pub targets: Vec<Target>,
+    /// `None` for a shader with no `@gpu_targets`, which is built for every target.
+    pub targets: Option<Vec<Target>>,
+}
+
+impl Shader {
+    pub fn is_built_for(&self, target: Target) -> bool {
+        self.targets.as_ref().is_none_or(|targets| targets.contains(&target))
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -214,7 +220,6 @@ pub enum ShaderParamKind {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Target {
     Dx12 = 1,
-    Dx11 = 2,
     Vulkan = 3,
     Metal = 4,
     Cuda = 5,

@@ -122,7 +122,7 @@ pub struct Shader {
     pub name: String,
     pub function: FunctionId,
     pub workgroup_size: [u32; 3],
-    pub targets: Vec<Target>,
+    pub targets: Option<Vec<Target>>,
 }
 
 /// Names a loop or `switch` that can be left. Unique in the program.

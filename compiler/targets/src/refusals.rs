@@ -14,7 +14,7 @@ pub fn not_listed(
     severity: Severity,
 ) -> Option<Diagnostic> {
     let target = format.target();
-    (!shader.targets.is_empty() && !shader.targets.contains(&target)).then(|| {
+    (!shader.is_built_for(target)).then(|| {
         let message = match severity {
             Severity::Error => format!("`{}` is not a shader for {target:?}", shader.name),
             _ => format!("`{}` is left out", shader.name),

@@ -69,7 +69,7 @@ pub fn targeted_backends(module: &Module) -> Vec<BackendKind> {
 }
 
 fn is_built_for(shader: &Shader, kind: BackendKind) -> bool {
-    kind.target().is_some_and(|target| shader.targets.is_empty() || shader.targets.contains(&target))
+    kind.target().is_some_and(|target| shader.is_built_for(target))
 }
 
 impl Device {

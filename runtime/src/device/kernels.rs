@@ -104,11 +104,7 @@ impl Device {
         variant: &Variant,
     ) -> Result<CompiledPlan, GpuError> {
         let info = self.info();
-        if info
-            .profile
-            .target
-            .is_some_and(|target| !shader.targets.is_empty() && !shader.targets.contains(&target))
-        {
+        if info.profile.target.is_some_and(|target| !shader.is_built_for(target)) {
             return Err(GpuError::BackendNotCompiled(info.backend));
         }
         let threads =

@@ -77,7 +77,7 @@ fn packer(scalar: Scalar, shape: LayerShape) -> Module {
         workgroup_size: [THREADS, 1, 1],
         params,
         bundles: Vec::new(),
-        targets: Vec::new(),
+        targets: None,
     });
     module
 }

@@ -120,7 +120,7 @@ mod tests {
             workgroup_size,
             params: vec![],
             bundles: vec![],
-            targets: vec![],
+            targets: None,
         });
         let launch =
             Launch { module: module.into(), shader: 0, groups: [1; 3], buffers: vec![], values: vec![] };

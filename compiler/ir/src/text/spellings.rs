@@ -49,7 +49,7 @@ enums! {
     Differentiability = Unmarked { Unmarked, Marked(derivatives), Inferred, Refused }
     AssertionKind { Condition, Closeness, Failure }
     ShaderParamKind { Buffer { element, readonly }, Value(shape) }
-    Target { Dx12, Dx11, Vulkan, Metal, Cuda, WebGpu }
+    Target { Dx12, Vulkan, Metal, Cuda, WebGpu }
 }
 
 structs! {

@@ -7,8 +7,8 @@ use crate::types::Kind;
 use crate::{codes, limits};
 use dreamc_ir::Target;
 
-const TARGETS: [Target; 6] =
-    [Target::Dx12, Target::Dx11, Target::Vulkan, Target::Metal, Target::Cuda, Target::WebGpu];
+/// `GpuTarget.Dx11` may be listed too, and stands for none.
+const TARGETS: [Target; 5] = [Target::Dx12, Target::Vulkan, Target::Metal, Target::Cuda, Target::WebGpu];
 
 impl<'a> Checker<'a> {
     pub fn shader_number(&self, function: FunctionId) -> usize {
@@ -120,12 +120,15 @@ impl<'a> Checker<'a> {
         size
     }
 
-    fn targets(&mut self, declaration: &FunctionDeclaration<'a>, function: FunctionId) -> Vec<Target> {
+    fn targets(
+        &mut self,
+        declaration: &FunctionDeclaration<'a>,
+        function: FunctionId,
+    ) -> Option<Vec<Target>> {
         let module = self.units[declaration.unit].ast.module.as_ref();
         let inherited = module.and_then(|module| attribute(&module.attributes, "gpu_targets"));
-        let Some(list) = attribute(declaration.attributes, "gpu_targets").or(inherited) else {
-            return Vec::new();
-        };
+        let list = attribute(declaration.attributes, "gpu_targets").or(inherited);
+        let list = list.filter(|list| !list.arguments.is_empty())?;
         let mut targets = Vec::new();
         for written in &list.arguments {
             let wanted = self.library_head("GpuTarget").map_or(Type::HOLE, |head| self.make(head, &[]));
@@ -138,6 +141,6 @@ impl<'a> Checker<'a> {
         }
         targets.sort_unstable();
         targets.dedup();
-        targets
+        Some(targets)
     }
 }

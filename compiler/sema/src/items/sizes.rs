@@ -241,7 +241,8 @@ impl<'a> Checker<'a> {
     /// Refuses a shader whose targets all lack hardware for a cooperative type that it uses.
     pub fn check_cooperative_targets(&mut self) {
         for (function, list) in std::mem::take(&mut self.caches.needing_hardware) {
-            let targets = self.program.shaders[self.shader_number(function)].targets.clone();
+            let targets =
+                self.program.shaders[self.shader_number(function)].targets.clone().unwrap_or_default();
             let is_emulated = |this: &mut Self, ty| {
                 this.cooperative(ty)
                     .is_some_and(|kind| !kind.hardware().1.iter().any(|target| targets.contains(target)))
