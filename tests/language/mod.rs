@@ -1,5 +1,6 @@
 //! The language: programs with their expected output, its diagnostics, and its limits.
 
+mod cooperative_vectors;
 mod declarations;
 mod expressions;
 mod limits;

@@ -143,6 +143,8 @@ const SCALARS: &[Entry] = &[
     ("GpuMath.clamp(a, b, c)", [ANY, (-2.0, 0.0), (0.1, 2.0)], |a, b, c| a.clamp(b, c)),
     ("GpuMath.saturate(a)", [(-1.0, 2.0); 3], |a, _, _| a.clamp(0.0, 1.0)),
     ("GpuMath.relu(a)", [ANY; 3], |a, _, _| a.max(0.0)),
+    ("GpuMath.silu(a) + GpuMath.silu(b)", [ANY, WIDE, ANY], |a, b, _| a / (1.0 + (-a).exp()) + b / (1.0 + (-b).exp())),
+    ("GpuMath.gelu(a)", [(-6.0, 6.0); 3], |a, _, _| 0.5 * a * (1.0 + erf(a / 2f64.sqrt()))),
     ("GpuMath.sigmoid(a) + GpuMath.sigmoid(b)", [ANY, (-200.0, 200.0), ANY], |a, b, _| 1.0 / (1.0 + (-a).exp()) + 1.0 / (1.0 + (-b).exp())),
     ("GpuMath.softplus(a)", [(-6.0, 6.0); 3], |a, _, _| a.exp().ln_1p()),
     ("GpuMath.log(GpuMath.softplus(a))", [WIDE; 3], |a, _, _| a.exp().ln_1p().ln()),

@@ -6,7 +6,7 @@ use super::builtins::erf;
 use super::harness::{Case, Sample, faults_by};
 use crate::support::devices;
 use std::array::from_fn;
-use std::f64::consts::{FRAC_2_SQRT_PI, LN_2, LN_10};
+use std::f64::consts::{FRAC_2_SQRT_PI, LN_2, LN_10, SQRT_2, TAU};
 
 const INFINITY: f64 = f64::INFINITY;
 const ANYTHING: f64 = f64::NAN;
@@ -86,6 +86,15 @@ const CURVES: &[Curve] = &[
     // Its curvature crosses zero, where it is a difference.
     ("GpuMath.sigmoid(a)", 0.0, |x| [sigmoid(x), sigmoid(x) * sigmoid(-x), only_if(x == 0.0 || x.abs() > 0.1, -sigmoid(x) * sigmoid(-x) * (0.5 * x).tanh())]),
     ("GpuMath.softplus(a)", 0.0, |x| [softplus(x), sigmoid(x), sigmoid(x) * sigmoid(-x)]),
+    ("GpuMath.silu(a)", 0.0, |x| {
+        let (gate, slope) = (sigmoid(x), sigmoid(x) * sigmoid(-x));
+        [times(x, gate), gate + times(x, slope), times(slope, 2.0 - x * (0.5 * x).tanh())]
+    }),
+    // Far below 0 its gate is a difference, as it is in PyTorch.
+    ("GpuMath.gelu(a)", ABSOLUTE, |x| {
+        let (gate, bell) = (if x < -6.0 { 0.0 } else { 0.5 + 0.5 * erf(x.min(8.0) / SQRT_2) }, (-0.5 * x * x).exp() / TAU.sqrt());
+        [times(x, gate), gate + times(x, bell), times(bell, 2.0 - x * x)]
+    }),
     ("GpuMath.smoothstep(0.0f, 1.0f, a)", 0.0, |x| {
         let t = x.clamp(0.0, 1.0);
         [t * t * (3.0 - 2.0 * t), 6.0 * t * (1.0 - t), f64::from(t == x) * (6.0 - 12.0 * t)]
