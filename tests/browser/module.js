@@ -49,6 +49,10 @@ export default async function () {
   await reverse(device, 20, cells);
   await holds("scratch", cells, Array.from({ length: 20 }, (_, k) => k + 1));
 
+  const keys = shaders.look_up.buffers.values(device, [1, 11, 50]);
+  for (const _ of [1, 2]) await shaders.look_up(device, 3, keys);
+  await holds("a table", keys, [9, 99, 0]);
+
   const [values, slopes] = [slope.buffers.values(device, [1, -3]), slope.buffers.slopes(device, 2)];
   await slope(device, 2, values, slopes);
   await holds("gradients", slopes, [2, -6]);

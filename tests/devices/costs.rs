@@ -3,6 +3,7 @@
 use crate::support::compile;
 use dreamc_ir::{Function, Op, any_inst, count_insts};
 use dreamc_plan::{Contract, Profile, Variant};
+use dreamc_targets::Format;
 
 fn list(count: usize, element: impl Fn(usize) -> String) -> String {
     format!("[{}]", (0..count).map(element).collect::<Vec<_>>().join(", "))
@@ -49,6 +50,28 @@ fn a_shader_reads_tables_and_structs_in_place() {
         assert!(!any_inst(&insts, |inst| inst.is_loop() || inst.op == Op::Local), "{declarations} {body}");
         assert!(count_insts(&insts) < 16, "{declarations} {body}");
     }
+}
+
+#[test]
+fn a_large_table_is_a_buffer_for_a_graphics_driver_if_a_binding_is_left() {
+    let table = format!("const TABLE: [int; 100] = {};", list(100, |k| (k * k).to_string()));
+    let words = |format, buffers: usize| {
+        let parameters: Vec<_> = (0..buffers).map(|k| format!("out{k}: GpuBuffer<int>")).collect();
+        let body: String = (0..buffers).map(|k| format!("out{k}[0] = TABLE[global_id().x];")).collect();
+        let source = format!(
+            "import system.gpu; {table} @compute(64) fun run({}): void {{ {body} }}",
+            parameters.join(", ")
+        );
+        let module = compile(&source).module;
+        let reflection =
+            dreamc_targets::build(&module, &module.shaders[0], format, false).unwrap().reflection;
+        (
+            reflection["version"].as_u64(),
+            reflection["passes"][0]["bindings"][buffers]["source"]["words"][99].as_u64(),
+        )
+    };
+    assert_eq!(words(Format::Wgsl, 1), (Some(2), Some(99 * 99)));
+    assert_eq!([words(Format::Wgsl, 8), words(Format::Cuda, 1)], [(Some(1), None); 2]);
 }
 
 #[test]

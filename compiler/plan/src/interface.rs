@@ -30,9 +30,17 @@ pub(crate) fn pass(
                     Input::Parameter(parameter) => {
                         contract.buffer_at(parameter).is_some_and(|buffer| contract.buffers[buffer].readonly)
                     }
-                    other => other == Input::Arranged,
+                    other => matches!(other, Input::Arranged | Input::Tables(_)),
                 };
-                bindings.push(Binding { name, input: position, element, readonly });
+                let contents =
+                    if let Input::Tables(scalar) = input { &context.tables[&scalar][..] } else { &[] };
+                bindings.push(Binding {
+                    name,
+                    input: position,
+                    element,
+                    readonly,
+                    contents: contents.into(),
+                });
             }
             Item::Scalar(scalar) => {
                 let stored = match scalar {
@@ -77,6 +85,7 @@ fn input_name(context: &Context, input: Input) -> String {
         Input::Parameter(parameter) => context.contract.names[parameter].clone(),
         Input::Length(parameter) => format!("{}.length", context.contract.names[parameter]),
         Input::Groups(axis) => format!("groups.{}", ["x", "y", "z"][axis as usize]),
+        Input::Tables(scalar) => format!("tables.{scalar}"),
         Input::Arranged => "arranged_layers".into(),
         Input::Scratch(scratch) => context.scratch[scratch].name.clone(),
     }

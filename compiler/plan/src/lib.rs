@@ -23,6 +23,7 @@ mod sparse;
 mod spill;
 mod steps;
 mod sums;
+mod tables;
 mod unroll;
 mod vector_accesses;
 
@@ -201,6 +202,7 @@ fn for_gpu(
     legalize::guard_accesses(&mut kernel, context);
     reshape::buffers_of_arrays(&mut kernel, context);
     spill::apply(&mut kernel, context, threads);
+    tables::move_to_buffers(&mut kernel, context);
     legalize::arithmetic(&mut kernel.b, profile);
     predicate::flatten_tall_branches(&mut kernel.b);
 

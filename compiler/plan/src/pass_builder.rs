@@ -17,6 +17,8 @@ pub(crate) struct Context<'a> {
     pub scratch: Vec<Scratch>,
     pub arranged: Vec<(usize, Arrangement)>,
     pub choices: Vec<Choice>,
+    /// The words of each `Input::Tables`.
+    pub tables: FxHashMap<Scalar, Vec<u32>>,
     /// Workgroup memory that a later step will take.
     pub reserved_workgroup_bytes: u64,
 }
@@ -31,6 +33,7 @@ impl<'a> Context<'a> {
             scratch: Vec::new(),
             arranged: Vec::new(),
             choices: Vec::new(),
+            tables: FxHashMap::default(),
             reserved_workgroup_bytes: 0,
         }
     }

@@ -93,6 +93,8 @@ pub enum Input {
     Scratch(usize),
     /// Copies of all of [`Plan::arranged`], for cooperative vectors.
     Arranged,
+    /// A buffer of this scalar that holds constant tables, as its [`Binding::contents`].
+    Tables(Scalar),
 }
 
 /// A packed F16 layer, or its transpose, as cooperative vectors read it: the biases at `offset`,
@@ -176,6 +178,8 @@ pub struct Binding {
     pub input: usize,
     pub element: ShapeId,
     pub readonly: bool,
+    /// The words of an [`Input::Tables`]. Empty for any other.
+    pub contents: Vec<u32>,
 }
 
 /// The bytes that carry a pass's scalars and fixed arrays.

@@ -3,7 +3,7 @@
 
 use crate::emit::{Emit, one, removed, rewrite_all};
 use crate::pass_builder::{Context, PassBuilder, launched_group};
-use dreamc_ir::{Builtin, Op, Scalar, Value, walk};
+use dreamc_ir::{Builder, Builtin, Op, Scalar, Value, walk};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 
@@ -18,10 +18,25 @@ pub(crate) struct Spilled {
     len: u32,
 }
 
+/// What a cell is in a buffer of the plan's own. Small scalars share one buffer, since bindings are few.
+pub(crate) fn stored_as(scalar: Scalar) -> Scalar {
+    if scalar.bytes() == 8 { scalar } else { Scalar::U32 }
+}
+
+pub(crate) fn from_stored(b: &mut Builder, stored: Value, scalar: Scalar) -> Value {
+    match scalar {
+        Scalar::Bool => b.unequal(stored, 0),
+        Scalar::F16 => {
+            let wide = b.bitcast(stored, Scalar::F32);
+            b.convert(wide, Scalar::F16)
+        }
+        scalar => b.bitcast(stored, scalar),
+    }
+}
+
 impl Spilled {
-    /// What its cells are stored as. Small scalars share one buffer, since bindings are few.
     fn stored(self) -> Scalar {
-        if self.scalar.bytes() == 8 { self.scalar } else { Scalar::U32 }
+        stored_as(self.scalar)
     }
 
     pub fn bytes(self) -> u64 {
@@ -49,7 +64,7 @@ pub(crate) fn choose(function: &dreamc_ir::Function, body: &[dreamc_ir::Inst]) -
     leaving.collect()
 }
 
-/// Each launched workgroup has its own stretch of scratch, in which the cells of its `threads` are
+/// Each launched workgroup has its own part of scratch, in which the cells of its `threads` are
 /// interleaved, so that neighbouring threads touch neighbouring words.
 pub(crate) fn apply(kernel: &mut PassBuilder, context: &mut Context, threads: u32) {
     let body = std::mem::take(kernel.b.insts());
@@ -83,14 +98,7 @@ pub(crate) fn apply(kernel: &mut PassBuilder, context: &mut Context, threads: u3
         let at = b.word(buffer, word);
         if inst.op == Op::Load {
             let stored = b.read(at, array.stored());
-            return one(match array.scalar {
-                Scalar::Bool => b.unequal(stored, 0),
-                Scalar::F16 => {
-                    let wide = b.bitcast(stored, Scalar::F32);
-                    b.convert(wide, Scalar::F16)
-                }
-                scalar => b.bitcast(stored, scalar),
-            });
+            return one(from_stored(b, stored, array.scalar));
         }
         let value = match array.scalar {
             Scalar::Bool => b.convert(inst.args[2], Scalar::U32),

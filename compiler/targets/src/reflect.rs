@@ -46,10 +46,11 @@ impl Subject<'_> {
         let pairs = contract.pairs.iter().map(|&(a, b)| json!([buffer_name(a), buffer_name(b)]));
         let mut features = plan.features.clone();
         features.extend(plan.passes.iter().any(has_tiles).then_some(Feature::CooperativeMatrices));
-        // A host that knows only version 1 would go wrong where buffers share a binding, and nowhere else.
+        // A host that knows only version 1 would go wrong where buffers share a binding or hold tables, and nowhere else.
         let shares = plan.scratch.iter().any(|scratch| scratch.per_element.len() > 1);
+        let has_tables = plan.passes.iter().flat_map(|pass| &pass.bindings).any(|it| !it.contents.is_empty());
         let reflection = json!({
-            "version": if shares { 2 } else { 1 },
+            "version": if shares || has_tables { 2 } else { 1 },
             "shader": shader.name,
             "target": self.format.name(),
             "profile": self.profile.name,
@@ -116,6 +117,14 @@ impl Subject<'_> {
             Input::Groups(axis) => json!({ "groups": axis as usize }),
             // No profile that `dreamc build` uses has cooperative vectors.
             Input::Arranged => json!({ "arranged_layers": self.plan.arranged.len() }),
+            Input::Tables(_) => {
+                let mut bindings = self
+                    .plan
+                    .passes
+                    .iter()
+                    .flat_map(|pass| pass.bindings.iter().filter(|it| pass.inputs[it.input] == input));
+                json!({ "words": bindings.next().map(|binding| &binding.contents) })
+            }
             Input::Scratch(scratch) => json!({ "scratch": scratch }),
         }
     }

@@ -75,7 +75,7 @@ impl<'a> Arguments<'a> {
                         Argument { value: u64::from_ne_bytes(value), ..Argument::default() }
                     }
                 },
-                Input::Scratch(_) | Input::Arranged => {
+                Input::Scratch(_) | Input::Arranged | Input::Tables(_) => {
                     unreachable!("a plan for the CPU has no buffers of its own")
                 }
             });

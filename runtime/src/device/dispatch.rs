@@ -55,7 +55,7 @@ impl Dispatch {
             let count = match pass.inputs[field.input] {
                 Input::Groups(axis) => self.groups[axis as usize],
                 Input::Length(parameter) => self.length(parameter),
-                Input::Scratch(_) | Input::Arranged => continue,
+                Input::Scratch(_) | Input::Arranged | Input::Tables(_) => continue,
                 Input::Parameter(parameter) => {
                     let source = contract.layout.fields[parameter];
                     let cells = self.values[source.offset as usize..]

@@ -7,6 +7,7 @@ use dreamc_naga::Translated;
 use dreamc_plan::{ArgumentSpace, ENTRY_POINT, Pass};
 use rustc_hash::FxHashMap;
 use std::sync::{Arc, Mutex};
+use wgpu::util::{BufferInitDescriptor, DeviceExt};
 use wgpu::{BindGroup, BindingType, BufferBindingType, BufferSize};
 
 /// Past this many for one pass, the kept bind groups are forgotten.
@@ -14,6 +15,8 @@ const MOST_BIND_GROUPS: usize = 256;
 
 pub(super) struct Pipeline {
     pub pipeline: wgpu::ComputePipeline,
+    /// The buffers of constant data, by their position among the inputs.
+    pub tables: FxHashMap<usize, Allocation>,
     layout: wgpu::BindGroupLayout,
     bind_groups: Arc<BindGroups>,
 }
@@ -65,7 +68,12 @@ impl WgpuDevice {
             },
             cache: None,
         });
-        Ok(Pipeline { pipeline, layout, bind_groups: Arc::default() })
+        let tables = pass.bindings.iter().filter(|binding| !binding.contents.is_empty()).map(|binding| {
+            let (contents, usage) = (bytemuck::cast_slice(&binding.contents), wgpu::BufferUsages::STORAGE);
+            let buffer = self.device.create_buffer_init(&BufferInitDescriptor { label, contents, usage });
+            (binding.input, Allocation::new(buffer))
+        });
+        Ok(Pipeline { pipeline, tables: tables.collect(), layout, bind_groups: Arc::default() })
     }
 
     /// `buffers` has one allocation for each binding, then the one that holds the arguments if they are bound.

@@ -206,6 +206,7 @@ impl WgpuDevice {
                     }
                     Input::Scratch(scratch) => state.scratch[scratch].as_ref(),
                     Input::Parameter(parameter) => Some(passed(dispatch, parameter)),
+                    Input::Tables(_) => pipeline.tables.get(&binding.input),
                     _ => arranged.as_deref(),
                 };
                 memory

@@ -256,7 +256,7 @@ function shader(reflection, ...code) {
   async function prepare(device) {
     if (devices.has(device)) return;
     const pipelines = await Promise.all(descriptors(device).map((descriptor) => device.createComputePipelineAsync(descriptor)));
-    devices.set(device, { pipelines, scratch: [] });
+    devices.set(device, { pipelines, scratch: [], tables: new Map() });
   }
 
   function encode(device, encoder, grid, ...given) {
@@ -278,9 +278,9 @@ function shader(reflection, ...code) {
     if (groups.includes(0)) return;
 
     if (!devices.has(device)) {
-      devices.set(device, { pipelines: descriptors(device).map((descriptor) => device.createComputePipeline(descriptor)), scratch: [] });
+      devices.set(device, { pipelines: descriptors(device).map((descriptor) => device.createComputePipeline(descriptor)), scratch: [], tables: new Map() });
     }
-    const { pipelines, scratch } = devices.get(device);
+    const { pipelines, scratch, tables } = devices.get(device);
     const elements = (name) => Math.max(buffers.get(name).length, 1);
     const launches = passes.map(({ grid }) => launched(grid, grid.per_element_of ? [elements(grid.per_element_of), 1, 1] : groups));
     const mainGroups = launches[passes.findIndex(({ grid }) => !grid.per_element_of)].reduce((all, count) => all * count);
@@ -294,7 +294,11 @@ function shader(reflection, ...code) {
 
     const recording = encoder instanceof GPUComputePassEncoder ? encoder : encoder.beginComputePass({ label });
     passes.forEach(({ bindings, arguments: block }, k) => {
-      const bound = bindings.map(({ source }) => scratch[source.scratch] ?? buffers.get(source.parameter).buffer);
+      for (const { source } of bindings.filter(({ source }) => source.words && !tables.has(source))) {
+        tables.set(source, device.createBuffer({ label, size: 4 * source.words.length, usage: GPUBufferUsage.STORAGE | GPUBufferUsage.COPY_DST }));
+        device.queue.writeBuffer(tables.get(source), 0, Uint32Array.from(source.words));
+      }
+      const bound = bindings.map(({ source }) => scratch[source.scratch] ?? tables.get(source) ?? buffers.get(source.parameter).buffer);
       if (block.fields.length) {
         // A buffer of its own, since the encoder may hold other calls by the time that it is submitted.
         const usage = block.space === "uniform" ? GPUBufferUsage.UNIFORM : GPUBufferUsage.STORAGE;
