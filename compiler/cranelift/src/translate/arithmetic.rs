@@ -125,11 +125,6 @@ impl Translator<'_> {
             Binary::Subtract => self.builder.ins().fsub(x, y),
             Binary::Multiply => self.builder.ins().fmul(x, y),
             Binary::Divide => self.builder.ins().fdiv(x, y),
-            Binary::Scale => {
-                let (zero, product) = (self.float(register_type(scalar), 0.0), self.builder.ins().fmul(x, y));
-                let vanishes = self.builder.ins().fcmp(FloatCC::Equal, y, zero);
-                self.select(vanishes, zero, product)
-            }
             _ => self.service_value(Service::Binary(op, working(scalar)), &[x, y], register_type(scalar)),
         };
         self.rounded(inexact, scalar)

@@ -3,7 +3,7 @@
 
 use super::{builder, session};
 use dreamc_cranelift::abi::SCALARS;
-use dreamc_ir::{Binary, Compare, Constant, Module, Op, Place, Scalar, Unary};
+use dreamc_ir::{Binary, Compare, Constant, Module, Op, Place, Scalar, Stage, Unary};
 
 /// The edges of each type, and of each conversion to a narrower one.
 fn samples(scalar: Scalar) -> Vec<Constant> {
@@ -80,14 +80,12 @@ fn compare_all(op: Op, operands: &[Scalar], result: Scalar) {
 
 #[test]
 fn every_operation_agrees_with_the_reference() {
+    let reaches_the_host = |op: Op| op.stages().contains(&Stage::Counted);
     for scalar in SCALARS {
-        for &op in Unary::ALL
-            .iter()
-            .filter(|&&op| op.accepts(scalar) && Op::Unary(op).stages() != [dreamc_ir::Stage::Legalized])
-        {
+        for &op in Unary::ALL.iter().filter(|&&op| op.accepts(scalar) && reaches_the_host(Op::Unary(op))) {
             compare_all(Op::Unary(op), &[scalar], scalar);
         }
-        for &op in Binary::ALL.iter().filter(|op| op.accepts(scalar)) {
+        for &op in Binary::ALL.iter().filter(|&&op| op.accepts(scalar) && reaches_the_host(Op::Binary(op))) {
             compare_all(Op::Binary(op), &[scalar; 2], scalar);
         }
         for &op in Compare::ALL.iter().filter(|op| op.accepts(scalar)) {
