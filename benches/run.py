@@ -6,6 +6,7 @@ The exit status is 1 if any result is wrong, a peer's too. A missed bar only sho
 import argparse
 import dataclasses
 import functools
+import itertools
 import json
 import os
 import pathlib
@@ -23,11 +24,14 @@ from harness import table
 from harness.fitter import measure_fitter
 from harness.measure import Run
 from harness.model import BENCHES, Case, Framework, Program, Spirv
+from harness.sweep import measure_sweep, show_sweep
 from harness.vulkan import Shelf
-from workloads import WORKLOADS
+from workloads import WORKLOADS, networks
 
-NAMES = [*WORKLOADS, "fitter", *cpu.SUITES]
+NAMES = [*WORKLOADS, "networks", "fitter", *cpu.SUITES]
 PEERS = ["slang", "glsl", "torch", "torch.compile", "jax"]
+# Each process of the sweep holds the device, and some of its memory.
+MOST_AT_ONCE = 16
 
 
 def arguments() -> argparse.Namespace:
@@ -49,11 +53,17 @@ def arguments() -> argparse.Namespace:
     parser.add_argument("--build-only", action="store_true", help="fills --peers, to be copied to another machine")
     parser.add_argument("--keep", type=absolute, metavar="FOLDER", help="keeps the programs, data and results there")
     parser.add_argument("--json", type=absolute, metavar="FILE", help="writes the devices' measurements there too")
+    sweep = parser.add_argument_group("the sweep of networks", "Each of these narrows it, and may be repeated.")
+    sweep.add_argument("--job", action="append", choices=networks.JOBS)
+    sweep.add_argument("--activation", action="append", choices=networks.ACTIVATIONS)
+    sweep.add_argument("--width", action="append", type=int, help=f"any width ({', '.join(map(str, networks.WIDTHS))})")
     args = parser.parse_intermixed_args()
     for names in (args.workloads, args.without):
         names[:] = [name for word in names for name in (cpu.SUITES if word == "cpu" else [word])]
     if unknown := set(args.workloads) - set(NAMES):
         parser.error(f"no workload is named {', '.join(unknown)}")
+    if any(width < 1 for width in args.width or []):
+        parser.error("a width must be at least 1")
     if not args.build_only and not args.dreamc.is_file():
         parser.error(f"there is no {args.dreamc}: run `cargo build --release`, or pass --dreamc")
     args.workloads = [name for name in NAMES if name in (args.workloads or NAMES) and name not in args.without]
@@ -94,16 +104,27 @@ def build_peers(args: argparse.Namespace, cases: list[Case]) -> Shelf:
     return shelf
 
 
+def swept_networks(args: argparse.Namespace) -> list[Program]:
+    """Neighbours take about as long to compile, so a round wastes little time on its slowest."""
+    widths = args.width or (networks.SMALL_WIDTHS if args.small else networks.WIDTHS)
+    points = dict.fromkeys(itertools.product(args.job or networks.JOBS, widths, args.activation or networks.ACTIVATIONS))
+    return [networks.program(job, activation, width, args.small) for job, width, activation in points]
+
+
 def measure_devices(args: argparse.Namespace, programs: list[Program], cases: list[Case]) -> bool:
     """Whether every result was right."""
     shelf, devices = build_peers(args, cases), present_devices(args)
+    swept = swept_networks(args) if "networks" in args.workloads else []
     with tempfile.TemporaryDirectory() as scratch:
         folder = args.keep or pathlib.Path(scratch)
         folder.mkdir(parents=True, exist_ok=True)
         run = Run(args.dreamc, devices, shelf, functools.partial(is_wanted, args), folder, args.ms, args.patience)
         for batch in [[program] for program in programs] if args.serial or not programs else [programs]:
             run.measure(batch)
+        if swept:
+            measure_sweep(run, swept, at_once=1 if args.serial else min(os.cpu_count() or 1, MOST_AT_ONCE))
     table.show_kernels(cases, run.measurements)
+    show_sweep(swept, run.measurements)
     if "fitter" in args.workloads:
         run.measurements += measure_fitter(args.dreamc, devices, with_peer="torch" not in args.without)
     print(*sorted(run.about), *shelf.versions(), sep="\n")
@@ -132,7 +153,7 @@ def main() -> int:
 
     version = subprocess.check_output([args.dreamc, "--version"], text=True).strip()
     print(f"{version} on {platform.system()}, {os.cpu_count()} cores of {processor()}\n", flush=True)
-    right = measure_devices(args, programs, cases) if programs or "fitter" in args.workloads else True
+    right = measure_devices(args, programs, cases) if set(args.workloads) - set(cpu.SUITES) else True
     if suites := [name for name in args.workloads if name in cpu.SUITES]:
         # A child's peak memory starts from its parent's, so these get a small parent.
         right &= subprocess.call([sys.executable, "-m", "harness.on_cpu", args.dreamc, *suites], cwd=BENCHES) == 0

@@ -1,6 +1,7 @@
 """Runs a workload's shaders in dreamc, under a `main` that is written for its cases."""
 import json
 import pathlib
+from collections.abc import Mapping
 
 from .model import (
     BENCHES,
@@ -71,7 +72,7 @@ def source(program: Program, device: str) -> str:
     buffers = {it.name: it for case in program.cases for it in case.arguments if not isinstance(it, int | float)}
     prepare = list(map(declaration, buffers.values()))
     for job, case in enumerate(program.cases):
-        prepare.append(dispatch(case))
+        prepare += [f"let watch{job} = Stopwatch();", dispatch(case), f'System.println($"first {job} {{watch{job}.elapsed_ms}}");']
         for number, output in enumerate(case.outputs()):
             starts, length = output.windows()
             offsets = [start * output.width for start in starts]
@@ -81,15 +82,21 @@ def source(program: Program, device: str) -> str:
         prepare="\n".join(f"    {line}" for line in prepare),
         dispatch="\n".join(f"            if job == {job} {{ {dispatch(case)} }}" for job, case in enumerate(program.cases)),
     )
-    return IMPORTS + (BENCHES / program.source).read_text().replace("fun main(", "fun own_main(") + main
+    text = (BENCHES / program.source).read_text()
+    for old, new in program.edits.items():
+        assert text.count(old) == 1, f"{program.source} must say `{old}` once"
+        text = text.replace(old, new)
+    return IMPORTS + text.replace("fun main(", "fun own_main(") + main
 
 
 class DreamRunner(Runner):
-    def __init__(self, dreamc: pathlib.Path, device: str, program: Program, folder: pathlib.Path) -> None:
+    def __init__(
+        self, dreamc: pathlib.Path, device: str, program: Program, folder: pathlib.Path, environment: Mapping[str, str] | None = None
+    ) -> None:
         (folder / "main.dream").write_text(source(program, device))
         (folder / "transfer.dream").write_text((BENCHES / "harness" / "transfer.dream").read_text())
         jobs = [Job(case, Measurement(case.name, f"dreamc, {device}", device), case.tolerance) for case in program.cases]
-        super().__init__([dreamc, "run", "--device", device, "--profile", "times.json", "main.dream"], folder, jobs)
+        super().__init__([dreamc, "run", "--device", device, "--profile", "times.json", "main.dream"], folder, jobs, environment)
 
     def finish(self) -> None:
         super().finish()

@@ -62,7 +62,7 @@ def measure_fitter(dreamc: pathlib.Path, devices: Sequence[str], with_peer: bool
             continue
         step_ms = statistics.median(step.ms or 0 for step, _ in runs)
         process_ms = min(ms for _, ms in runs)
-        steps.append(Measurement("fitter", label, device, step_ms, runs[0][0].error))
+        steps.append(Measurement("fitter", label, device, step_ms, error=runs[0][0].error))
         over = process_ms - min(openings)
         bar = f"{OVER_OPENING_MS}: {'met' if over <= OVER_OPENING_MS else 'MISSED'}"
         body.append(["step", label, f"{step_ms:.3f}", *(verdict(step_ms, peer_ms, "PyTorch", 1 / 3) if peer_ms else ["", ""])])

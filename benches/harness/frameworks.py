@@ -18,6 +18,7 @@ def describe(case: Case, peer: Framework) -> dict[str, object]:
     return {
         "function": peer.function,
         "compiled": peer.compiled,
+        "options": peer.options,
         "inputs": [[f"../{it.name}", scalar(it.element), it.rows, it.width] for it in case.inputs()],
         "values": [it for it in case.arguments if isinstance(it, int | float)],
         "outputs": [[it.rows, *it.windows()] for it in case.outputs()],

@@ -8,6 +8,8 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
+import numpy as np
+
 from . import frameworks
 from .check import check
 from .dream import DreamRunner
@@ -30,7 +32,7 @@ class Run:
     measurements: list[Measurement] = dataclasses.field(default_factory=list)
     about: set[str] = dataclasses.field(default_factory=set)
 
-    def _present(self, case: Case, peer: Spirv | Framework) -> bool:
+    def present(self, case: Case, peer: Spirv | Framework) -> bool:
         if not self.wanted(peer):
             return False
         lack = self.shelf.lack(peer) if isinstance(peer, Spirv) else frameworks.lack(peer.library)
@@ -48,7 +50,7 @@ class Run:
             return home / name
 
         runners: list[Runner] = [DreamRunner(self.dreamc, it, program, folder(f"dreamc-{it}")) for it in self.devices]
-        peers = [(case, peer) for case in program.cases for peer in case.peers if self._present(case, peer)]
+        peers = [(case, peer) for case in program.cases for peer in case.peers if self.present(case, peer)]
         if shaders := [(case, peer) for case, peer in peers if isinstance(peer, Spirv)]:
             runners.append(vulkan_runner(self.shelf, shaders, folder("vkrun")))
         # Compiling takes long, so each case has a process of its own.
@@ -72,21 +74,22 @@ class Run:
         slowest = sorted(zip(waits, (f"{it.jobs[0].case.name}/{it.folder.name}" for it in runners), strict=True))[:-9:-1]
         print("slowest to prepare:", ", ".join(f"{name} {wait:.0f} s" for wait, name in slowest), file=sys.stderr)
 
-        warm_up = WARM_UP_MS
+        self.conclude(runners, expected, WARM_UP_MS)
+        print(f"prepared in {prepared - began:.0f} s, timed and checked in {time.monotonic() - prepared:.0f} s", file=sys.stderr)
+
+    def conclude(self, runners: Sequence[Runner], expected: dict[str, list[np.ndarray]], warm_up_ms: int) -> None:
+        """Times the jobs of prepared runners, checks them, and records them."""
         for runner in runners:
             for number, job in enumerate(runner.jobs):
                 if job.alive:
-                    runner.time(number, self.milliseconds + warm_up)
-                    warm_up = 0
-        timed = time.monotonic()
+                    runner.time(number, self.milliseconds + warm_up_ms)
+                    warm_up_ms = 0
 
-        def conclude(runner: Runner) -> None:
+        def finish(runner: Runner) -> None:
             runner.finish()
             check(runner, expected)
 
         with ThreadPoolExecutor() as threads:
-            list(threads.map(conclude, runners))
+            list(threads.map(finish, runners))
         self.measurements += [job.measurement for runner in runners for job in runner.jobs]
         self.about.update(line for runner in runners for line in runner.about)
-        spans = prepared - began, timed - prepared, time.monotonic() - timed
-        print("prepared in {:.0f} s, timed in {:.0f} s, checked in {:.0f} s".format(*spans), file=sys.stderr)

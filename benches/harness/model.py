@@ -113,6 +113,8 @@ class Framework:
     library: str
     function: str
     compiled: bool = False
+    options: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    """The function's keyword arguments."""
 
 
 @dataclasses.dataclass
@@ -123,6 +125,8 @@ class Bar:
     peer: str = ""
     case: str = ""
     device: str = ""
+    first_call_s: float | None = None
+    """A limit on the first dispatch, with no cache of compiled shaders."""
 
 
 @dataclasses.dataclass
@@ -157,6 +161,8 @@ class Program:
 
     source: str
     cases: Sequence[Case]
+    edits: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    """Text of the file, and what replaces it."""
 
 
 @dataclasses.dataclass
@@ -166,6 +172,7 @@ class Measurement:
     device: str = ""
     """Set for dreamc, and empty for a peer."""
     ms: float | None = None
+    first_call_s: float | None = None
     error: float | None = None
     failure: str = ""
     """A wrong result or a crash, either of which fails the run."""

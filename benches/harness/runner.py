@@ -2,17 +2,18 @@
 
 Each runner prepares all of its jobs and runs each once, writing output K of job J to `J.K` in its working folder.
 Inputs are in the folder above. All files hold little-endian floats, whatever the buffer's type.
-It may print `about TEXT` and `skip J REASON`, and then prints `ready`. To each line `J MILLISECONDS` it answers
-`time MEDIAN` after running job J for that long. It ends with its input.
+It may print `about TEXT`, `skip J REASON` and `first J MILLISECONDS`, and then prints `ready`. To each line
+`J MILLISECONDS` it answers `time MEDIAN` after running job J for that long. It ends with its input.
 """
 import contextlib
 import dataclasses
+import os
 import pathlib
 import signal
 import subprocess
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from .model import Case, Measurement
 
@@ -31,13 +32,14 @@ class Job:
 
 
 class Runner:
-    def __init__(self, command: Sequence[object], folder: pathlib.Path, jobs: list[Job]) -> None:
+    def __init__(self, command: Sequence[object], folder: pathlib.Path, jobs: list[Job], environment: Mapping[str, str] | None = None) -> None:
         self.folder, self.jobs = folder, jobs
         self.started = time.monotonic()
         self.about: list[str] = []
         with (folder / "errors.txt").open("w") as errors:
             self.process = subprocess.Popen(
-                list(map(str, command)), cwd=folder, text=True, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=errors
+                list(map(str, command)), cwd=folder, env={**os.environ, **(environment or {})},
+                text=True, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=errors,
             )
 
     def prepare(self, patience: float) -> float:
@@ -70,6 +72,9 @@ class Runner:
                     return rest
                 if word == "about":
                     self.about.append(rest)
+                if word == "first":
+                    job, milliseconds = rest.split()
+                    self.jobs[int(job)].measurement.first_call_s = float(milliseconds) / 1e3
                 if word == "skip":
                     job, _, reason = rest.partition(" ")
                     self.jobs[int(job)].measurement.left_out = reason

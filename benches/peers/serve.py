@@ -19,7 +19,7 @@ for number, job in enumerate(json.loads(pathlib.Path("jobs.json").read_text())):
         library.upload(np.fromfile(path, np.float32).reshape(-1, width), element, rows)
         for path, element, rows, width in job["inputs"]
     ]
-    works[number] = getattr(library, job["function"])(job["compiled"], *inputs, *job["values"])
+    works[number] = getattr(library, job["function"])(job["compiled"], *inputs, *job["values"], **job["options"])
     for k, (result, (rows, starts, length)) in enumerate(zip(works[number](), job["outputs"], strict=True)):
         parts = [library.download(result.reshape(rows, -1)[start : start + length]) for start in starts]
         np.concatenate(parts).tofile(f"{number}.{k}")

@@ -9,6 +9,13 @@ from torch import Tensor
 NAME = "PyTorch"
 Work = Callable[[], Iterable[Tensor]]
 has_gpu = torch.cuda.is_available
+ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
+    "relu": torch.relu,
+    "tanh": torch.tanh,
+    "sine": torch.sin,
+    "silu": torch.nn.functional.silu,
+    "softplus": torch.nn.functional.softplus,
+}
 
 
 def about() -> str:
@@ -50,33 +57,53 @@ def fit(compiled: bool, xs: Tensor, ys: Tensor, slope: float, _count: int) -> Wo
     return lambda: [gradient(weight, xs, ys)]
 
 
-def network(parameters: Sequence[Tensor], x: Tensor) -> Tensor:
+def network(parameters: Sequence[Tensor], x: Tensor, activation: str = "relu") -> Tensor:
     for k in range(0, len(parameters), 2):
-        x = torch.nn.functional.linear(x.relu() if k else x, parameters[k], parameters[k + 1])
+        x = torch.nn.functional.linear(ACTIVATIONS[activation](x) if k else x, parameters[k], parameters[k + 1])
     return x
 
 
-def evaluate(compiled: bool, *inputs: Tensor) -> Work:
+def evaluate(compiled: bool, *inputs: Tensor, activation: str = "relu") -> Work:
     *parameters, xs = inputs
     function = torch.compile(network) if compiled else network
-    return lambda: [function(parameters, xs)]
+    return lambda: [function(parameters, xs, activation)]
+
+
+def gradients(loss: Callable[[], Tensor], parameters: Sequence[Tensor], scale: float, count: int = 1) -> Work:
+    """Of `loss / count`. The sums would overflow float16 without the usual scaling of the loss."""
+    for it in parameters:
+        it.requires_grad_()
+    seed = parameters[0].new_tensor(scale)
+
+    def work() -> Iterator[Tensor]:
+        slopes = torch.autograd.grad(loss(), parameters, seed)
+        # Lazy, so that only the check pays for it.
+        return (slope.float() / (scale * count) for slope in slopes)
+
+    return work
 
 
 def train(compiled: bool, *inputs: Tensor) -> Work:
     *parameters, xs, wanted = inputs
-    parameters = [it.detach().requires_grad_() for it in parameters]
 
     def loss() -> Tensor:
         return ((network(parameters, xs) - wanted) ** 2).sum()
 
-    function = torch.compile(loss) if compiled else loss
-    # The sums would overflow float16 without the usual scaling of the loss.
-    scale = 2.0**-8
-    seed = torch.tensor(scale, dtype=torch.float16, device="cuda")
+    return gradients(torch.compile(loss) if compiled else loss, parameters, 2.0**-8)
 
-    def work() -> Iterator[Tensor]:
-        slopes = torch.autograd.grad(function(), parameters, seed)
-        # Lazy, so that only the check pays for it.
-        return (slope.float() / scale for slope in slopes)
 
-    return work
+def train_on_squares(_compiled: bool, *inputs: Tensor, activation: str) -> Work:
+    *parameters, xs = inputs
+    return gradients(lambda: network(parameters, xs, activation).square().sum(), parameters, 2.0**-12, len(xs))
+
+
+def eikonal(_compiled: bool, *inputs: Tensor, activation: str) -> Work:
+    *parameters, points = inputs
+    points.requires_grad_()
+
+    def loss() -> Tensor:
+        heights = network(parameters, points, activation)
+        (normals,) = torch.autograd.grad(heights.sum(), points, create_graph=True)
+        return heights.square().sum() + (torch.linalg.vector_norm(normals, dim=1) - 1).square().sum()
+
+    return gradients(loss, parameters, 2.0**-10, len(points))

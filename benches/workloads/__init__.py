@@ -1,4 +1,7 @@
-"""The workloads. Each module has `programs(small)`, and a reference in NumPy that shares nothing with dreamc."""
+"""The workloads. Each module has `programs(small)`, and a reference in NumPy that shares nothing with dreamc.
+
+`networks` is a sweep, and has `program` for each of its points instead.
+"""
 from . import brdf, ceilings, curve, dense, fit, gemm, hashgrid, mlp, pendulum, splats
 
 WORKLOADS = {

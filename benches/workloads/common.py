@@ -3,7 +3,7 @@ import itertools
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from harness.model import Bar, Input, Spirv
+from harness.model import Bar, Input, Layer, Spirv
 
 ATOMICS = "VK_EXT_shader_atomic_float"
 NO_SLOWER_THAN_SLANG = [Bar(1.0, "Slang")]
@@ -52,6 +52,13 @@ def away_from_kinks(layers: Layers, x: np.ndarray) -> np.ndarray:
     values = activations(layers, x)
     sums = [value @ weights.T + biases for value, (weights, biases) in zip(values, layers[:-1], strict=False)]
     return np.abs(np.hstack(sums)).min(axis=1) > 1e-5
+
+
+def uploads(name: str, layers: Layers) -> list[Layer]:
+    return [
+        Layer(f"{name}{k}", Input(f"{name}{k}_weights", "float16", weights), Input(f"{name}{k}_biases", "float16", biases))
+        for k, (weights, biases) in enumerate(layers)
+    ]
 
 
 def random_layers(random: np.random.Generator, sizes: Sequence[int]) -> Layers:

@@ -2,19 +2,9 @@
 import functools
 
 import numpy as np
-from harness.model import (
-    Bar,
-    Case,
-    Framework,
-    Gradients,
-    Input,
-    Layer,
-    Output,
-    Program,
-    Spirv,
-)
+from harness.model import Bar, Case, Framework, Gradients, Input, Output, Program, Spirv
 
-from .common import Layers, back_propagate, network_outputs, random_layers
+from .common import Layers, back_propagate, network_outputs, random_layers, uploads
 
 PERIOD = 65521
 
@@ -22,13 +12,6 @@ PERIOD = 65521
 def gradients(layers: Layers, xs: Input, wanted: Input) -> list[np.ndarray]:
     slopes, _ = back_propagate(layers, xs.exact(), wanted.exact(), xs.repeats())
     return [part.ravel() for layer in slopes for part in layer]
-
-
-def uploads(name: str, layers: Layers) -> list[Layer]:
-    return [
-        Layer(f"{name}{k}", Input(f"{name}{k}_weights", "float16", weights), Input(f"{name}{k}_biases", "float16", biases))
-        for k, (weights, biases) in enumerate(layers)
-    ]
 
 
 def in_torch(function: str) -> list[Framework]:
