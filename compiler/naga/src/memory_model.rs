@@ -84,6 +84,10 @@ pub(crate) fn adopt(mut module: Module) -> Module {
             let both = semantics | MemorySemantics::MAKE_AVAILABLE | MemorySemantics::MAKE_VISIBLE;
             let word = builder.type_int(32, 0);
             inst.operands.pop();
+            // naga orders buffers for the whole device, for which NVIDIA's GPUs empty their caches.
+            if inst.class.opcode == Op::ControlBarrier {
+                inst.operands[1] = inst.operands[0].clone();
+            }
             inst.operands.push(Operand::IdMemorySemantics(builder.constant_bit32(word, both.bits())));
         }
         let accesses = [Op::Load, Op::Store, Op::CooperativeMatrixLoadKHR, Op::CooperativeMatrixStoreKHR];

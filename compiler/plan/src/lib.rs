@@ -222,7 +222,7 @@ fn for_gpu(
     let [groups, ..] = kernel.groups();
     let mut function =
         optimized(&context.shapes, kernel, Settings { launched_threads: Some(threads), ..settings })?;
-    if has_layers && profile.optimizer == Optimizer::Free {
+    if has_layers && profile.optimizer != Optimizer::Faithful {
         legalize::hide_counts(&mut function.0, groups);
     }
     legalize::against_drivers(&mut function.0, profile);

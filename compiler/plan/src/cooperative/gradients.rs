@@ -7,9 +7,6 @@ use crate::pass_builder::PassBuilder;
 use dreamc_ir::{Builder, LayerShape, Op, Place, Scalar, Value};
 use std::rc::Rc;
 
-/// The most floats of one layer that a thread keeps. More would push its activations out of the cache.
-const MOST_KEPT: u32 = 64;
-
 /// For a step, the output and the input of each cell. The input after the last stands for the bias.
 type Positions = dyn Fn(&mut Builder, Value) -> Vec<[Value; 2]>;
 
@@ -31,24 +28,25 @@ impl Share {
     /// An output that no layer has.
     pub const NOWHERE: u32 = 1 << 16;
 
-    /// Adds `count` steps from `first` on to memory. `amounts` holds just those.
-    fn flush(&self, b: &mut Builder, amounts: Value, first: Value, count: u32) {
+    /// Where a thread keeps the cells of `step`.
+    fn indices(&self, b: &mut Builder, step: Value) -> Vec<Value> {
+        let first = b.mul(step, self.cells);
+        (0..self.cells).map(|cell| b.add(first, cell)).collect()
+    }
+
+    fn flush(&self, b: &mut Builder, step: Value, amounts: &[Value]) {
         // Hosts check these lengths. Looking once more costs nothing here, and spares each addition its guard.
         let lengths =
             self.buffers.into_iter().zip([self.shape.inputs * self.shape.outputs, self.shape.outputs]);
-        let count = lengths.fold(b.i32(count as i32), |count, (buffer, needed)| {
+        let fit = lengths.fold(b.bool(true), |fit, (buffer, needed)| {
             let length = b.value(Op::BufferLength, &[buffer], Scalar::I32);
             let fits = b.at_least(length, if b.constant(buffer).is_some() { 0 } else { needed });
-            b.keep_if(fits, count, 0)
+            b.and(fit, fits)
         });
-        b.repeat(count, &[], |b, offset, _| {
-            let (step, start) = (b.add(first, offset), b.mul(offset, self.cells));
-            for (cell, position) in (0u32..).zip((self.positions)(b, step)) {
-                let cell = b.add(start, cell);
-                let amount = b.load(amounts, cell);
+        b.when(fit, |b| {
+            for (position, &amount) in (self.positions)(b, step).into_iter().zip(amounts) {
                 self.add_to_memory(b, position, amount);
             }
-            Vec::new()
         });
     }
 
@@ -69,29 +67,24 @@ impl Share {
 }
 
 pub(super) struct Gradients {
-    /// In exact mode an addition to memory costs so much more that every share is kept.
-    keeps_all: bool,
+    /// Of the floats of one layer.
+    most_kept: u32,
     kept: Vec<(Share, Value)>,
 }
 
 impl Gradients {
-    pub fn new(keeps_all: bool) -> Self {
-        Self { keeps_all, kept: Vec::new() }
+    pub fn new(most_kept: u32) -> Self {
+        Self { most_kept, kept: Vec::new() }
     }
 
-    /// Takes `sums` times `factor`, which are whole steps of `share` from `first` on.
-    pub fn add(&mut self, b: &mut Builder, share: &Share, first: Value, sums: &[Value], factor: Value) {
-        if !self.keeps_all && share.steps * share.cells > super::tuned("KEPT", MOST_KEPT) {
-            let amounts = b.local(Scalar::F32, sums.len() as u32);
-            for (cell, &sum) in (0..).zip(sums) {
-                let (cell, amount) = (b.i32(cell), b.mul(sum, factor));
-                b.store(amounts, cell, amount);
-            }
-            return share.flush(b, amounts, first, sums.len() as u32 / share.cells);
+    /// Takes `sums` times `factor` as the cells of one step of `share`.
+    pub fn add(&mut self, b: &mut Builder, share: &Share, step: Value, sums: &[Value], factor: Value) {
+        if share.steps * share.cells > self.most_kept {
+            let amounts: Vec<Value> = sums.iter().map(|&sum| b.mul(sum, factor)).collect();
+            return share.flush(b, step, &amounts);
         }
-        let (totals, start) = (self.totals(b, share), b.mul(first, share.cells));
-        for (offset, &sum) in (0u32..).zip(sums) {
-            let cell = b.add(start, offset);
+        let totals = self.totals(b, share);
+        for (cell, &sum) in share.indices(b, step).into_iter().zip(sums) {
             let known = b.load(totals, cell);
             let total = b.fma(sum, factor, known);
             b.store(totals, cell, total);
@@ -115,10 +108,15 @@ impl Gradients {
             kernel.prepend(|b| {
                 b.define(totals, Op::Local, &[]);
                 let zero = b.zero(Scalar::F32);
-                b.fill(totals, zero);
+                b.for_each_cell(share.steps, |b, step| {
+                    share.indices(b, step).into_iter().for_each(|cell| b.store(totals, cell, zero))
+                });
             });
-            let first = kernel.b.i32(0);
-            share.flush(&mut kernel.b, totals, first, share.steps);
+            kernel.b.for_each_cell(share.steps, |b, step| {
+                let amounts: Vec<Value> =
+                    share.indices(b, step).into_iter().map(|cell| b.load(totals, cell)).collect();
+                share.flush(b, step, &amounts);
+            });
         }
     }
 }

@@ -16,6 +16,8 @@ use dreamc_ir::{Builder, Function, Inst, LayerOp, Op, Scalar, Shader, Value, wal
 const THREADS_FOR_ROWS: [u32; 2] = [128, 64];
 /// The most threads launched where each workgroup ends by adding whole layers of gradients.
 const MOST_TRAINING_THREADS: u64 = 1 << 16;
+/// More would push a thread's activations out of the cache.
+const MOST_KEPT: u32 = 64;
 /// Left for the sums of the rest of the shader.
 const SPARE_BYTES: u64 = 1024;
 
@@ -77,6 +79,16 @@ impl Tiling {
             }
     }
 
+    /// The most floats of one layer's gradients that a thread keeps until its workgroup ends.
+    fn most_kept(&self, context: &Context) -> u32 {
+        match &self.0 {
+            // An exact addition to memory costs far more than keeping any number of them.
+            _ if context.exact => u32::MAX,
+            Kind::Warps(layout) => super::tuned("KEPT", layout.most_kept()),
+            Kind::Rows(..) => MOST_KEPT,
+        }
+    }
+
     /// The most workgroups to launch.
     pub fn most_groups(&self) -> u64 {
         let threads = match &self.0 {
@@ -89,7 +101,8 @@ impl Tiling {
     /// Lowers the layers of a shader that has been coarsened. Gives the pass that must run before it, if there is one.
     pub fn lower(&self, kernel: &mut PassBuilder, context: &mut Context) -> Option<PassBuilder> {
         let body = std::mem::take(kernel.b.insts());
-        let (member, mut gradients) = (self.team().join(kernel, context), Gradients::new(context.exact));
+        let (member, mut gradients) =
+            (self.team().join(kernel, context), Gradients::new(self.most_kept(context)));
         let start = |b: &mut Builder, in_step: bool| {
             b.barrier();
             b.insts().extend(body);

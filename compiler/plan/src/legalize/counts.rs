@@ -1,5 +1,5 @@
-//! [Keeps loops](crate::Plan::keeps_loops) in a language that has no way to ask for it. Each count gets a term of
-//! zero that the driver cannot know.
+//! [Keeps loops](crate::Plan::keeps_loops) from a graphics driver. WGSL has no way to ask for that, and NVIDIA's
+//! driver passes over SPIR-V's where a loop indexes an array. So each count gets a term of zero that it cannot know.
 
 use crate::emit::Emit;
 use dreamc_ir::{Builder, Function, Op, Scalar, Value, rewrite_function};

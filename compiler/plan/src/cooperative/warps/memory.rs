@@ -8,7 +8,9 @@ use crate::cooperative::{tuned, warpgroups};
 use crate::emit::{Address, Emit};
 use crate::pass_builder::{Context, PassBuilder};
 use crate::{Input, Profile, Scratch};
-use dreamc_ir::{Builder, Function, Inst, Item, LayerOp, Op, Scalar, Shader, Shape, Value, walk};
+use dreamc_ir::{
+    Binary, Builder, Function, Inst, Item, LayerOp, Op, Scalar, Shader, Shape, Unary, Value, walk,
+};
 
 const ELEMENT_BYTES: u64 = 16;
 /// Workgroup memory is taken from the cache, which holds the vectors and weights that do not fit.
@@ -91,6 +93,11 @@ impl Layout {
         self.has_warpgroups && terms * results >= 4 && terms <= MOST_HELD_TILES
     }
 
+    /// The most floats of one layer's gradients that a thread keeps. Wide vectors leave no registers for them.
+    pub fn most_kept(&self) -> u32 {
+        if self.on_chip.iter().chain(&self.off_chip).all(|matrix| matrix.tiles()[0] <= 4) { 32 } else { 0 }
+    }
+
     /// Whether a warp ever waits for the others, once they have started.
     pub fn works_in_step(&self) -> bool {
         !self.factors.is_empty() || self.on_chip.iter().any(|&matrix| self.is_for_warpgroups(matrix))
@@ -120,6 +127,15 @@ fn bytes_of(matrix: Matrix) -> u64 {
     u64::from(weights + biases.next_multiple_of(8)) * ELEMENT_BYTES
 }
 
+/// Roughly the instructions that arithmetic takes for one cell.
+pub(super) fn work_of(op: &Op) -> u32 {
+    match op {
+        Op::Unary(Unary::Negate | Unary::Abs) => 1,
+        Op::Unary(_) | Op::Binary(Binary::Divide | Binary::Pow | Binary::Atan2 | Binary::Remainder) => 8,
+        _ => 1,
+    }
+}
+
 /// A backward pass keeps a vector for each layer, so fewer of its lanes fit in registers.
 fn written_tiles(function: &Function, body: &[Inst], trains: bool) -> u32 {
     let size = |most: u32| {
@@ -133,14 +149,13 @@ fn written_tiles(function: &Function, body: &[Inst], trains: bool) -> u32 {
             size += tiles
                 * match inst.op {
                     Op::Layer(op, shape) => 8 * op.lengths(shape)[0].div_ceil(SIDE) + SIDE,
-                    Op::Unary(_) | Op::Binary(dreamc_ir::Binary::Divide) => 6 * SIDE,
-                    _ if inst.op.is_arithmetic() => SIDE,
+                    _ if inst.op.is_arithmetic() => SIDE * work_of(&inst.op),
                     _ => 0,
                 };
         });
         size
     };
-    let candidates: &[u32] = if trains { &[2] } else { &[8, 4, 2] };
+    let candidates: &[u32] = if trains { &[4, 2] } else { &[8, 4, 2] };
     candidates.iter().copied().find(|&most| size(most) <= MOST_WRITTEN_INSTS).unwrap_or(1)
 }
 

@@ -3,8 +3,10 @@
 //! A product gives fragments, arithmetic works on their cells as on any lanes, and the next product takes
 //! fragments. So nothing moves between threads from one layer to the next.
 
+mod array;
 mod fragments;
 mod memory;
+mod operands;
 mod outer;
 mod product;
 mod weights;
@@ -16,8 +18,9 @@ use super::gradients::Gradients;
 use super::team::Member;
 use crate::emit::{any_inst, aside, substitute};
 use crate::pass_builder::{Context, PassBuilder};
-use dreamc_ir::{Builder, Inst, LaneOp, LayerOp, Op, Region, Substitution, Value};
-use fragments::{Array, Fragments};
+use array::Array;
+use dreamc_ir::{Builder, Inst, LaneOp, LayerOp, Op, Region, Substitution, Value, Vector};
+use fragments::Fragments;
 use outer::Factors;
 use product::Product;
 use weights::Weights;
@@ -44,6 +47,10 @@ impl Warps {
         let (factors, [groups, ..]) = (Factors::declare(kernel, context, member, layout), kernel.groups());
         let unknown_zero = crate::legalize::unknown_zero(&mut kernel.b, groups);
         (Self { member, weights, factors, written_tiles: layout.written_tiles, unknown_zero }, arranging)
+    }
+
+    fn is_looped(&self, vector: Vector) -> bool {
+        vector.len.div_ceil(super::warp::SIDE) > self.written_tiles
     }
 
     /// Lowers every `Layer`. All threads must reach each of them together.
@@ -146,6 +153,9 @@ impl Lowering<'_> {
             copy
         };
         let copies: Vec<Array> = positions.iter().map(copy).collect();
-        copies.into_iter().zip(arrays).for_each(|(copy, &array)| self.fragments.copy(b, array, copy));
+        for (copy, &array) in copies.into_iter().zip(arrays) {
+            let copy = self.fragments.view(b, copy);
+            self.fragments.write(b, array, copy);
+        }
     }
 }

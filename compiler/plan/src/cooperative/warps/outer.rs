@@ -4,8 +4,10 @@
 //! of a sum. The warps then share the tiles of the gradient, whose rows are inputs so that neighbouring
 //! threads add to neighbouring floats.
 
-use super::fragments::{Fragments, Part};
+use super::array::Part;
+use super::fragments::Fragments;
 use super::memory::{Layout, Words};
+use super::operands::Operand;
 use crate::cooperative::gradients::{Gradients, Share};
 use crate::cooperative::octets::pack_pairs;
 use crate::cooperative::rows::multiply_add;
@@ -14,11 +16,15 @@ use crate::cooperative::team::Member;
 use crate::cooperative::warp::{self, Fragment, SIDE, THREADS};
 use crate::emit::Emit;
 use crate::pass_builder::{Context, PassBuilder, launched_group};
-use dreamc_ir::{Barrier, Binary, Builder, Inst, LayerShape, Scalar, TileRole, Value};
+use dreamc_ir::{Barrier, Binary, Builder, Inst, LayerShape, Op, PairOp, Scalar, TileRole, Value};
 use std::rc::Rc;
 
 /// The most tiles along either side of the block that a warp sums at a time.
 const MOST_BLOCK_SIDE: u32 = 4;
+/// A warp loads as many steps at a time as fit in this many registers, along with its sums.
+const MOST_REGISTERS: u32 = 192;
+/// Roughly the instructions that staging a cell takes.
+const STAGING_WORK: u32 = 2;
 /// Two ones, as F16s.
 const ONES: u32 = 0x3c00_3c00;
 /// Of a change in the outputs, and of the inputs.
@@ -55,9 +61,11 @@ impl Factors {
         inst: &Inst,
     ) {
         let (vectors, counts) = ([inst.args[2], inst.args[3]], warp::of_rows(b, inst.args[4]));
-        let peaks = vectors.map(|vector| {
-            (b.vector_type(vector).scalar == Scalar::F32).then_some(())?;
-            let rows = fragments.operand(b, vector).peaks?.into_iter().zip(counts);
+        let narrowed = vectors.map(|vector| {
+            (b.vector_type(vector).scalar == Scalar::F32).then(|| fragments.operand(b, vector))
+        });
+        let peaks = narrowed.map(|operand| {
+            let rows = operand?.scaled?.peaks.into_iter().zip(counts);
             Some(rows.fold(b.u32(0), |peak, (own, counts)| {
                 let own = b.keep_if(counts, own, 0);
                 b.greatest(peak, own)
@@ -74,11 +82,17 @@ impl Factors {
             b.or(low, high)
         });
         for factor in 0..2 {
-            fragments.each_part(b, vectors[factor], |b, part, cells| {
-                self.stage(b, factor, part, cells, scalings[factor], masks)
+            let (mut vector, mut ratios) = (vectors[factor], Vec::new());
+            if let (Some(Operand { array, scaled: Some(own) }), Some(shared)) =
+                (narrowed[factor], scalings[factor])
+            {
+                (vector, ratios) = (fragments.view(b, array), rescalings(b, own.scalings, shared));
+            }
+            fragments.each_part(b, vector, STAGING_WORK, |b, part, cells| {
+                self.stage(b, factor, part, cells, &ratios, masks)
             });
         }
-        b.emit(dreamc_ir::Op::Barrier(self.barrier), &[], &[]);
+        b.emit(Op::Barrier(self.barrier), &[], &[]);
 
         let empty = b.zero(b.ty(inst.args[0]).item());
         for (is_bias, buffers) in [(false, [inst.args[0], empty]), (true, [empty, inst.args[1]])] {
@@ -103,7 +117,7 @@ impl Factors {
         factor: usize,
         part: Part,
         cells: Fragment,
-        scaling: Option<Scaling>,
+        ratios: &[Vec<Value>],
         masks: [Value; 2],
     ) {
         let [quad, column] = warp::quad_and_column(b);
@@ -115,13 +129,9 @@ impl Factors {
                 let (half, rows) =
                     if ROLES[factor] == TileRole::Left { (pair % 2, pair / 2) } else { (pair / 2, pair % 2) };
                 let samples = [0, 1].map(|row| cells[8 * half + 2 * (2 * rows + row) + second]);
-                let word = match scaling {
-                    Some(scaling) => {
-                        let scaled = samples.map(|cell| b.mul(cell, scaling.factor));
-                        warp::narrow(b, &scaled)[0]
-                    }
-                    None => pack_pairs(b, &samples)[0],
-                };
+                let word = ratios.iter().fold(pack_pairs(b, &samples)[0], |word, ratio| {
+                    b.value(Op::Pair(PairOp::Each(Binary::Multiply)), &[word, ratio[rows]], Scalar::U32)
+                });
                 b.and(word, masks[rows])
             });
             let column = b.add(column, second as u32);
@@ -154,8 +164,8 @@ impl Factors {
         let share = Share {
             buffers,
             shape: blocks.shape,
-            steps: blocks.rounds() * tiles,
-            cells: 8,
+            steps: blocks.rounds(),
+            cells: tiles * if blocks.is_bias { 1 } else { 8 },
             is_ragged: blocks.is_ragged(),
             positions: Rc::new(move |b, step| blocks.positions(b, step)),
         };
@@ -171,7 +181,10 @@ impl Factors {
             });
             let split = b.least(split, blocks.splits - 1);
             let (first, zero) = (b.mul(split, steps), b.zero(warp::tile(Scalar::F32, TileRole::Sum)));
-            let together = if steps.is_multiple_of(2) && tiles <= 8 { 2 } else { 1 };
+            let room = crate::cooperative::tuned("REGS", MOST_REGISTERS).saturating_sub(8 * tiles)
+                / (4 * (blocks.block[0] + blocks.block[1]));
+            let most = if self.barrier == Barrier::Workgroup { room.min(2) } else { room };
+            let together = (1..=most).rfind(|&together| steps.is_multiple_of(together)).unwrap_or(1);
             let turns = b.i32((steps / together) as i32);
             let sums = b.repeat(turns, &vec![zero; tiles as usize], |b, turn, sums| {
                 let offset = b.mul(turn, together);
@@ -181,9 +194,12 @@ impl Factors {
                     self.add_step(b, blocks.is_bias, [&outputs, &inputs], step, &sums)
                 })
             });
-            let (sums, first): (Vec<Value>, _) =
-                (sums.into_iter().flat_map(|sum| warp::unpack_sum(b, sum)).collect(), b.mul(round, tiles));
-            gradients.add(b, &share, first, &sums, inverse);
+            let cells = sums.into_iter().flat_map(|sum| {
+                let cells = warp::unpack_sum(b, sum);
+                if blocks.is_bias { vec![own_bias(b, &cells)] } else { cells }
+            });
+            let cells: Vec<Value> = cells.collect();
+            gradients.add(b, &share, round, &cells, inverse);
         });
     }
 
@@ -208,6 +224,27 @@ impl Factors {
         }
         added
     }
+}
+
+/// What takes rows from their `own` scales to the `shared` one: two factors, since one F16 has too short a range.
+/// Each is a word for either pair of rows.
+fn rescalings(b: &mut Builder, own: [Scaling; 4], shared: Scaling) -> Vec<Vec<Value>> {
+    let ratios = own.map(|own| b.mul(own.inverse, shared.factor));
+    let first = ratios.map(|ratio| b.greatest(ratio, 0.5f64.powi(14)));
+    let second = ratios.map(|ratio| {
+        let rest = b.mul(ratio, 1 << 14);
+        b.least(rest, 1)
+    });
+    [first, second].map(|factors| warp::narrow(b, &factors)).into()
+}
+
+/// All rows of a bias's tile are the same. Each of the first four quads takes one of its four columns.
+fn own_bias(b: &mut Builder, cells: &[Value]) -> Value {
+    let [quad, _] = warp::quad_and_column(b);
+    [1, 4, 5].into_iter().zip(1..).fold(cells[0], |own, (cell, number)| {
+        let is_own = b.equal(quad, number);
+        b.select(is_own, cells[cell], own)
+    })
 }
 
 /// Where a reader's element lies among the 32 of a step. Any eight threads that write at once then meet eight banks.
@@ -277,25 +314,32 @@ impl Blocks {
         ([b.mul(down, self.block[0]), b.mul(across, self.block[1])], split)
     }
 
-    fn positions(self, b: &mut Builder, step: Value) -> Vec<[Value; 2]> {
-        let (round, tile) = b.split(step, self.block[0] * self.block[1]);
-        let ((corner, split), (down, across)) = (self.job(b, round), b.split(tile, self.block[1]));
-        let [quad, column] = warp::quad_and_column(b);
-        let [mut output, mut input] =
-            [(corner[0], down, column), (corner[1], across, quad)].map(|(first, more, own)| {
-                let tile = b.add(first, more);
-                let start = b.mul(tile, SIDE);
-                b.add(start, own)
-            });
+    fn positions(self, b: &mut Builder, round: Value) -> Vec<[Value; 2]> {
+        let ((corner, split), [quad, column]) = (self.job(b, round), warp::quad_and_column(b));
+        let [mut output, mut input] = [(corner[0], column), (corner[1], quad)].map(|(tile, own)| {
+            let start = b.mul(tile, SIDE);
+            b.add(start, own)
+        });
+        let mut is_real = b.less(split, self.splits);
+        if self.is_bias {
+            let ((half, second), has_one) = (b.split(quad, 2), b.less(quad, 4));
+            let offset = b.mul(half, 8);
+            let offset = b.add(offset, second);
+            (output, input, is_real) =
+                (b.add(output, offset), b.i32(self.shape.inputs as i32), b.and(is_real, has_one));
+        }
         if self.is_ragged() {
-            let is_real = b.less(split, self.splits);
             output = b.keep_if(is_real, output, Share::NOWHERE);
         }
-        if self.is_bias {
-            input = b.add(input, self.shape.inputs);
-        }
-        (0..8u32)
-            .map(|cell| [b.add(output, 8 * (cell / 4) + cell % 2), b.add(input, 8 * (cell / 2 % 2))])
-            .collect()
+        let tiles = (0..self.block[0]).flat_map(|down| (0..self.block[1]).map(move |across| [down, across]));
+        let cells =
+            tiles.flat_map(|tile| (0..if self.is_bias { 1 } else { 8 }).map(move |cell| (tile, cell)));
+        let position = |([down, across], cell): ([u32; 2], u32)| {
+            [
+                b.add(output, down * SIDE + 8 * (cell / 4) + cell % 2),
+                b.add(input, across * SIDE + 8 * (cell / 2 % 2)),
+            ]
+        };
+        cells.map(position).collect()
     }
 }

@@ -1,11 +1,11 @@
 //! A layer times the vectors of a warp, a few tiles of results at a time. The sums are F32.
 
 use super::Warps;
-use super::fragments::{Array, Operand};
+use super::array::Part;
+use super::operands::Operand;
 use super::weights::{Home, Matrix};
 use crate::cooperative::octets::{halves, pack_pairs};
 use crate::cooperative::rows::multiply_add;
-use crate::cooperative::scaling::Scaling;
 use crate::cooperative::warp::{self, BANDS, Fragment, SIDE};
 use crate::emit::Emit;
 use dreamc_ir::{Builder, Op, Scalar, TileRole, Value, WarpOp};
@@ -25,25 +25,15 @@ pub(super) struct Product {
 pub(super) struct Running {
     product: Product,
     home: Home,
-    /// The operand as F16s, and what it was scaled by. One that was scaled takes no bias.
-    halves: Array,
-    scalings: Option<[Scaling; 4]>,
     held: Option<Vec<[Value; BANDS]>>,
     /// For each tile of terms, variables with the weights of the next result. They hide the wait for memory.
     ahead: Vec<[Value; 4]>,
 }
 
 impl Product {
-    pub fn start(
-        self,
-        b: &mut Builder,
-        warps: &Warps,
-        halves: Array,
-        scalings: Option<[Scaling; 4]>,
-        is_looped: bool,
-    ) -> Running {
+    pub fn start(self, b: &mut Builder, warps: &Warps, is_looped: bool) -> Running {
         let home = warps.weights.home(self.matrix);
-        let mut running = Running { product: self, home, halves, scalings, held: None, ahead: Vec::new() };
+        let mut running = Running { product: self, home, held: None, ahead: Vec::new() };
         let [terms, _] = self.matrix.tiles();
         if terms <= MOST_HELD_TILES {
             let (terms, first): (Vec<Value>, _) =
@@ -65,14 +55,14 @@ impl Running {
     }
 
     fn left(&self, b: &mut Builder, term: Value) -> [Value; BANDS] {
-        let cells = self.halves.load(b, term);
+        let cells = self.product.operand.array.load(b, term);
         let words = pack_pairs(b, &cells);
         warp::left_tiles(b, &words)
     }
 
-    /// The `count` fragments of the result from number `first` on. Each must be asked for once, in order.
-    pub fn fragments(&self, b: &mut Builder, first: Value, count: usize) -> Vec<Fragment> {
-        let results: Vec<Value> = (0..count as u32).map(|k| b.add(first, k)).collect();
+    /// These fragments of the result. Each must be asked for once, in order.
+    pub fn fragments(&self, b: &mut Builder, parts: &[Part]) -> Vec<Fragment> {
+        let (count, results) = (parts.len(), Vec::from_iter(parts.iter().map(|part| part.number)));
         let starts: Vec<Value> = results.iter().map(|&result| self.start_of_sum(b, result)).collect();
         // Band after band.
         let starts = starts.repeat(BANDS);
@@ -80,7 +70,7 @@ impl Running {
             Some(held) if self.home.is_for_warpgroups() => {
                 let left: Vec<Value> =
                     (0..BANDS).flat_map(|band| held.iter().map(move |tiles| tiles[band])).collect();
-                self.home.group_product(b, first, &left, &starts)
+                self.home.group_product(b, results[0], &left, &starts)
             }
             Some(held) => (0..).zip(held).fold(starts, |sums, (term, &left)| {
                 let term = b.i32(term);
@@ -97,8 +87,8 @@ impl Running {
         };
         let fragment = |k: usize| {
             let cells = warp::fragment_of(b, [sums[k], sums[count + k]]);
-            match self.scalings {
-                Some(scalings) => warp::times_rows(b, &cells, scalings.map(|scaling| scaling.inverse)),
+            match self.product.operand.scaled {
+                Some(scaled) => warp::times_rows(b, &cells, scaled.scalings.map(|scaling| scaling.inverse)),
                 None => {
                     let words = warp::narrow(b, &cells);
                     halves(b, &words)
