@@ -105,7 +105,7 @@ impl Product {
         let registers = |first: u32, count: u32| {
             (first..first + count).map(|k| format!("%{k}")).collect::<Vec<_>>().join(",")
         };
-        // A descriptor counts in octets. It has the address, and the steps between blocks of 8 by 8.
+        // A descriptor counts in chunks. It has the address, and the steps between blocks of 8 by 8.
         let (term_step, column_step) = if order == Order::RowMajor { (8, pitch) } else { (pitch, 8) };
         let mut ptx = vec!["{ .reg .b32 low; .reg .b64 right;".into(), "wgmma.fence.sync.aligned;".into()];
         for term in 0..terms {
@@ -137,14 +137,14 @@ impl Product {
         let mut text = format!(
             "__device__ __forceinline__ void {name}(\n    \
              const dream::half_tile* left, const void* right, dream::float_tile* sums) {{\n    \
-             const unsigned octet = (unsigned)__cvta_generic_to_shared(right) % (1u << 18) / 16;\n    \
+             const unsigned chunk = (unsigned)__cvta_generic_to_shared(right) % (1u << 18) / 16;\n    \
              asm volatile(\n"
         );
         ptx.iter().for_each(|line: &String| _ = writeln!(text, "        \"{line}\\n\""));
         let outputs = operands(if is_fresh { "=f" } else { "+f" }, "sums", "cells", bands * columns, cells);
         let inputs = operands("r", "left", "pairs", bands * terms, pairs);
         text + &format!(
-            "        : {outputs}\n        : {inputs}, \"r\"(octet)\n        : \"memory\");\n}}\n\n"
+            "        : {outputs}\n        : {inputs}, \"r\"(chunk)\n        : \"memory\");\n}}\n\n"
         )
     }
 }

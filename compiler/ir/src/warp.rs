@@ -30,7 +30,7 @@ pub enum WarpOp {
     /// `(array, element, lefts..., sums...) -> sums...`: a `MultiplyAdd` with F32 sums, on grids of
     /// `bands` rows of tiles. Four neighbouring warps reach it together and share the right operand,
     /// which starts at `element` of a workgroup array of words. Its lines run as `order` says, and
-    /// octet `o` (of eight F16s) of line `l` is `o * pitch + l` octets further on. CUDA only.
+    /// chunk `o` (of eight F16s) of line `l` is `o * pitch + l` chunks further on. CUDA only.
     GroupProduct { order: Order, bands: u32, pitch: u32 },
 }
 

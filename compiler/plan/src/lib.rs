@@ -149,7 +149,8 @@ fn for_gpu(
         settings.unrolled_size = 0;
     }
     if tiling.is_none() {
-        cooperative::split_vectors(&mut kernel.b, &context.shapes, settings, WRITTEN_LANES);
+        let written_lanes = cooperative::written_lanes(&context.choices);
+        cooperative::split_vectors(&mut kernel.b, &context.shapes, settings, written_lanes);
     }
     let body = std::mem::take(kernel.b.insts());
     let body = sums::address_by_words(&mut kernel, context, body);

@@ -53,7 +53,6 @@ impl Format {
         match self {
             Self::SpirV => Profile::portable_vulkan(),
             Self::Wgsl => portable,
-            Self::Cuda if std::env::var("T_HOPPER").is_ok() => dreamc_cuda::device_profile(90, 227 << 10),
             Self::Cuda => dreamc_cuda::portable_profile(),
             Self::Msl => Profile {
                 name: "apple-metal".into(),

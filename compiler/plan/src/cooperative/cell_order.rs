@@ -1,7 +1,7 @@
 //! Which of a tile's cells each thread holds. CUDA states that. Vulkan leaves it to the driver, so a device
 //! is asked by a small shader, and layers run [on warps](super::warps) only if its answer suits them.
 
-use super::octets::halves;
+use super::pairs::halves;
 use super::team::declare_array;
 use super::warp::{self, SIDE};
 use crate::emit::{Emit, rewrite_all};

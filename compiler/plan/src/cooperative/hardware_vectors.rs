@@ -10,7 +10,7 @@ use dreamc_ir::{
 /// ones, a longer sum can then overflow or lose all of its digits.
 const MOST_TERMS: u32 = 16;
 /// Every device with the extension takes vectors this long.
-const MOST_LANES: u32 = 1024;
+pub(super) const MOST_LANES: u32 = 1024;
 
 /// Whether the layers of a shader may run so. Taking only some would move vectors between two forms.
 pub(super) fn suit(profile: &Profile, body: &[Inst]) -> bool {

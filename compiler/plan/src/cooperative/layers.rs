@@ -84,7 +84,7 @@ impl Tiling {
         match &self.0 {
             // An exact addition to memory costs far more than keeping any number of them.
             _ if context.exact => u32::MAX,
-            Kind::Warps(layout) => super::tuned("KEPT", layout.most_kept()),
+            Kind::Warps(layout) => layout.most_kept(),
             Kind::Rows(..) => MOST_KEPT,
         }
     }

@@ -2,11 +2,12 @@
 
 mod alignment;
 mod cell_order;
+mod chunks;
 mod converge;
 mod gradients;
 mod hardware_vectors;
 mod layers;
-mod octets;
+mod pairs;
 mod rows;
 mod scaling;
 mod team;
@@ -27,11 +28,6 @@ use dreamc_passes::Uniformity;
 pub(crate) use layers::Tiling;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
-
-#[allow(clippy::all)]
-pub(crate) fn tuned(name: &str, default: u32) -> u32 {
-    std::env::var(format!("T_{name}")).map_or(default, |value| value.parse().unwrap())
-}
 
 /// How a cooperative operation runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -59,6 +55,12 @@ pub(crate) fn has_layers(choices: &[Choice]) -> bool {
 /// A loop over no more lanes than this is written out, unless a plan has a reason for more.
 pub(crate) const WRITTEN_LANES: u32 = 16;
 
+/// For a shader with no layers on tiles. A hardware vector is in registers, which a loop cannot index.
+pub(crate) fn written_lanes(choices: &[Choice]) -> u32 {
+    let has_vectors = choices.iter().any(|choice| choice.path == Path::Vectors);
+    if has_vectors { hardware_vectors::MOST_LANES } else { WRITTEN_LANES }
+}
+
 /// Takes the shader's vectors apart. While it has layers, which need them whole, it does so only for accesses to buffers.
 pub(crate) fn split_vectors(b: &mut Builder, module: &Module, settings: Settings, written_lanes: u32) {
     as_function(b, |function| {
@@ -80,10 +82,10 @@ pub(crate) fn lower_early(
     shader: &Shader,
 ) -> Option<Tiling> {
     let has_tiles = any_inst(kernel.b.insts(), |inst| matches!(inst.op, Op::Tile(_)));
-    let folds = if has_tiles { lower_tiles(kernel, context, shader) } else { FxHashMap::default() };
+    let interleavings = if has_tiles { lower_tiles(kernel, context, shader) } else { FxHashMap::default() };
     let tiling = layers::lower_early(kernel, context, shader);
     if context.profile.dialect().tiles_from_words {
-        octets::widen(kernel, context, folds);
+        chunks::widen(kernel, context, interleavings);
     }
     tiling
 }
@@ -95,12 +97,12 @@ fn has_half_weights(context: &Context, function: &Function, inst: &Inst) -> bool
         && *context.element(function, inst.args[0]) == Shape::Scalar(Scalar::F16)
 }
 
-/// Gives the workgroup arrays that must be folded.
+/// Gives the workgroup arrays that must be interleaved.
 fn lower_tiles(
     kernel: &mut PassBuilder,
     context: &mut Context,
     shader: &Shader,
-) -> FxHashMap<Value, warpgroups::Fold> {
+) -> FxHashMap<Value, warpgroups::Interleaving> {
     let mut operations = Vec::new();
     // Where the operands are the same throughout a workgroup, it has one tile and not one a subgroup.
     let per_subgroup = as_function(&mut kernel.b, |function| {
@@ -135,7 +137,7 @@ fn lower_tiles(
         }
     };
     context.choices.extend(operations.into_iter().map(|(op, span)| Choice { op: Op::Tile(op), span, path }));
-    shared.into_values().map(|operand| (operand.array, operand.fold)).collect()
+    shared.into_values().map(|operand| (operand.array, operand.interleaving)).collect()
 }
 
 /// Shows the builder's function, with the instructions so far as its body, to `inspect`.

@@ -2,7 +2,7 @@
 //! them, through workgroup memory with a row for each thread.
 
 use super::gradients::{Gradients, Share};
-use super::octets::pack_pairs;
+use super::pairs::pack_pairs;
 use super::scaling::Scaling;
 use super::team::{Member, Team, declare_array};
 use crate::emit::{Address, Emit};
@@ -33,6 +33,8 @@ pub(super) struct Staged {
     /// The first takes the operand of a product too.
     factors: Vec<Rows>,
     results: Rows,
+    /// Whether small code matters more than fast code: a software driver takes long over each instruction.
+    is_compact: bool,
 }
 
 impl Staged {
@@ -49,7 +51,42 @@ impl Staged {
         };
         let mut factors = vec![rows("staged_vectors", Scalar::F16, width.unwrap_or(TERMS))];
         factors.extend(width.map(|width| rows("staged_inputs", Scalar::F16, width)));
-        Self { member, factors, results: rows("staged_results", Scalar::F32, member.team.side) }
+        let results = rows("staged_results", Scalar::F32, member.team.side);
+        Self { member, factors, results, is_compact: context.profile.lockstep_subgroups }
+    }
+
+    /// Carries `initial` through `step` for each number below `count`, in a loop or written out.
+    fn each(
+        &self,
+        b: &mut Builder,
+        count: u32,
+        initial: &[Value],
+        step: impl Fn(&mut Builder, Value, &[Value]) -> Vec<Value>,
+    ) -> Vec<Value> {
+        if self.is_compact {
+            let count = b.i32(count as i32);
+            return b.repeat(count, initial, step).into_vec();
+        }
+        (0..count as i32).fold(initial.to_vec(), |carried, number| {
+            let number = b.i32(number);
+            step(b, number, &carried)
+        })
+    }
+
+    /// Writes `width` lanes of `factor`, from `first` on, to the thread's row.
+    fn stage(&self, b: &mut Builder, factor: &Factor, rows: Rows, first: Value, width: u32) {
+        self.each(b, width / 8, &[], |b, chunk, _| {
+            let column = b.mul(chunk, 8);
+            let start = b.add(first, column);
+            let lane = |offset: u32| {
+                let lane = b.add(start, offset);
+                factor.lane(b, lane)
+            };
+            let scalars: Vec<Value> = (0..8).map(lane).collect();
+            let words = pack_pairs(b, &scalars);
+            rows.write(b, self.member.row, column, &words);
+            Vec::new()
+        });
     }
 
     pub fn lower(
@@ -68,7 +105,7 @@ impl Staged {
     }
 
     fn product(&self, b: &mut Builder, op: LayerOp, shape: LayerShape, inst: &Inst) -> Value {
-        let (Member { team, .. }, [terms, len]) = (self.member, op.lengths(shape));
+        let (Member { team, .. }, [_, len]) = (self.member, op.lengths(shape));
         // Only derivatives are F32, and those take no bias. Rows are independent, so each has its own scale.
         let scaling = peak_of(b, inst.args[2]).map(|peak| Scaling::of(b, peak));
         let operand = Factor {
@@ -80,43 +117,20 @@ impl Staged {
             (0..team.subgroup).step_by(team.side as usize).map(|row| b.add(first_row, row)).collect();
 
         let tiles = len.div_ceil(team.side);
-        let together = tiles.div_ceil(tiles.div_ceil(MOST_RESULT_TILES));
+        let together = if self.is_compact { 1 } else { tiles.div_ceil(tiles.div_ceil(MOST_RESULT_TILES)) };
         let (blocks, zeros) =
             (b.i32(tiles.div_ceil(together) as i32), b.zero(Vector { scalar: Scalar::F32, len }));
         let sums =
             b.repeat(blocks, &[zeros], |b, block, result| {
                 let first = b.mul(block, together);
-                let column = |b: &mut Builder, k: u32| {
+                let column = |k: u32| {
                     let tile = b.add(first, k);
                     // A block that reaches past the last tile repeats that one.
                     let tile = b.least(tile, tiles - 1);
                     b.mul(tile, team.side)
                 };
-                let columns: Vec<Value> = (0..together).map(|k| column(b, k)).collect();
-                let panels = b.i32((terms + u32::from(operand.has_one)).div_ceil(TERMS) as i32);
-                let zeros = vec![b.zero(team.tile(Scalar::F32, TileRole::Sum)); columns.len() * bands.len()];
-                let sums = b.repeat(panels, &zeros, |b, panel, sums| {
-                    let term = b.mul(panel, TERMS);
-                    operand.stage(b, self.factors[0], self.member.row, term, TERMS);
-                    self.member.sync_rows(b);
-                    let mut sums = sums.to_vec();
-                    for offset in (0..TERMS).step_by(team.side as usize) {
-                        let (staged, term) = (b.i32(offset as i32), b.add(term, offset));
-                        let ty = team.tile(Scalar::F16, TileRole::Left);
-                        let left: Vec<Value> = bands
-                            .iter()
-                            .map(|&row| self.factors[0].load_tile(b, (row, staged), Order::RowMajor, ty))
-                            .collect();
-                        for (&column, sums) in columns.iter().zip(sums.chunks_mut(bands.len())) {
-                            let right = weights_tile(b, team, (inst.args[0], op, shape), [term, column]);
-                            sums.iter_mut()
-                                .zip(&left)
-                                .for_each(|(sum, &left)| *sum = multiply_add(b, left, right, *sum));
-                        }
-                    }
-                    self.member.sync_rows(b);
-                    sums
-                });
+                let columns: Vec<Value> = (0..together).map(column).collect();
+                let sums = self.over_terms(b, &operand, (inst.args[0], op, shape), &bands, &columns);
                 let blocks = columns.into_iter().zip(sums.chunks(bands.len()));
                 vec![blocks.fold(result[0], |result, (column, sums)| {
                     self.take_results(b, &bands, sums, result, column)
@@ -126,6 +140,40 @@ impl Staged {
             Some(scaling) => times(b, sums, scaling.inverse),
             None => b.convert(sums, Scalar::F16),
         }
+    }
+
+    /// The tiles of a product that start at each of `columns` and, within that, at each of `bands`.
+    fn over_terms(
+        &self,
+        b: &mut Builder,
+        operand: &Factor,
+        weights: (Value, LayerOp, LayerShape),
+        bands: &[Value],
+        columns: &[Value],
+    ) -> Values {
+        let (team, terms) =
+            (self.member.team, b.vector_type(operand.vector).len + u32::from(operand.has_one));
+        let panels = b.i32(terms.div_ceil(TERMS) as i32);
+        let zeros = vec![b.zero(team.tile(Scalar::F32, TileRole::Sum)); columns.len() * bands.len()];
+        b.repeat(panels, &zeros, |b, panel, sums| {
+            let first = b.mul(panel, TERMS);
+            self.stage(b, operand, self.factors[0], first, TERMS);
+            self.member.sync_rows(b);
+            let sums = self.each(b, TERMS / team.side, sums, |b, step, sums| {
+                let (staged, ty) = (b.mul(step, team.side), team.tile(Scalar::F16, TileRole::Left));
+                let (term, mut added) = (b.add(first, staged), Vec::new());
+                let left = |&row: &Value| self.factors[0].load_tile(b, (row, staged), Order::RowMajor, ty);
+                let left: Vec<Value> = bands.iter().map(left).collect();
+                for (&column, sums) in columns.iter().zip(sums.chunks(bands.len())) {
+                    let right = weights_tile(b, team, weights, [term, column]);
+                    added
+                        .extend(left.iter().zip(sums).map(|(&left, &sum)| multiply_add(b, left, right, sum)));
+                }
+                added
+            });
+            self.member.sync_rows(b);
+            sums
+        })
     }
 
     /// `vector`, with the thread's row of `sums` from lane `first` on.
@@ -140,11 +188,11 @@ impl Staged {
         let (zero, len) = (b.i32(0), b.vector_type(vector).len);
         bands.iter().zip(sums).for_each(|(&row, &sum)| self.results.store_tile(b, (row, zero), sum));
         self.member.sync_rows(b);
-        let vector = (0..self.member.team.side).fold(vector, |vector, column| {
+        let vector = self.each(b, self.member.team.side, &[vector], |b, column, vector| {
             let (scalar, lane) = (self.results.read(b, self.member.row, column), b.add(first, column));
             let lane = b.index(zero, lane, len);
-            b.insert(vector, lane, scalar)
-        });
+            vec![b.insert(vector[0], lane, scalar)]
+        })[0];
         self.member.sync_rows(b);
         vector
     }
@@ -175,7 +223,7 @@ impl Staged {
         let (count, rounds) = (b.i32(count as i32), b.i32(blocks.rounds() as i32));
         b.repeat(count, &[], |b, block, _| {
             for ((factor, &rows), first) in factors.iter().zip(&self.factors).zip(blocks.corner(b, block)) {
-                factor.stage(b, rows, row, first, width);
+                self.stage(b, factor, rows, first, width);
             }
             b.barrier();
             b.repeat(rounds, &[], |b, round, _| {
@@ -229,7 +277,7 @@ impl Staged {
         let own = (0..cells).map(|cell| {
             let (row, column) = cell_position(b, team, lane, cell);
             let row = b.add(first_row, row);
-            self.results.read_any(b, row, column)
+            self.results.read(b, row, column)
         });
         let own = own.collect();
         self.member.sync_rows(b);
@@ -304,18 +352,11 @@ struct Factor {
 }
 
 impl Factor {
-    /// Writes `width` lanes from `first` on to a row.
-    fn stage(&self, b: &mut Builder, rows: Rows, row: Value, first: Value, width: u32) {
+    fn lane(&self, b: &mut Builder, lane: Value) -> Value {
         let (zero, len) = (b.i32(0), b.vector_type(self.vector).len);
-        let scalar = |offset: u32| {
-            let lane = b.add(first, offset);
-            let (cell, is_one) = (b.index(zero, lane, len), b.equal(lane, len));
-            let scalar = b.extract(self.vector, cell);
-            if self.has_one { b.replace_if(is_one, 1, scalar) } else { scalar }
-        };
-        let scalars: Vec<Value> = (0..width).map(scalar).collect();
-        let words = pack_pairs(b, &scalars);
-        rows.write(b, row, &words);
+        let (cell, is_one) = (b.index(zero, lane, len), b.equal(lane, len));
+        let scalar = b.extract(self.vector, cell);
+        if self.has_one { b.replace_if(is_one, 1, scalar) } else { scalar }
     }
 }
 
@@ -396,22 +437,15 @@ impl Rows {
         b.add(start, offset)
     }
 
-    fn write(self, b: &mut Builder, row: Value, words: &[Value]) {
-        for (number, quad) in (0..).zip(words.chunks(4)) {
-            let column = b.i32(8 * number);
-            let element = self.element(b, row, column);
-            let at = b.word(self.array, element);
-            (0..).zip(quad).for_each(|(leaf, &word)| b.write(Address { leaf, ..at }, word));
-        }
+    /// The four words of one element.
+    fn write(self, b: &mut Builder, row: Value, column: Value, words: &[Value]) {
+        let element = self.element(b, row, column);
+        let at = b.word(self.array, element);
+        (0..).zip(words).for_each(|(leaf, &word)| b.write(Address { leaf, ..at }, word));
     }
 
-    /// From a row of F32s, as is the next.
-    fn read(self, b: &mut Builder, row: Value, column: u32) -> Value {
-        let column = b.i32(column as i32);
-        self.read_any(b, row, column)
-    }
-
-    fn read_any(self, b: &mut Builder, row: Value, column: Value) -> Value {
+    /// From a row of F32s.
+    fn read(self, b: &mut Builder, row: Value, column: Value) -> Value {
         let element = self.element(b, row, column);
         let at = b.word(self.array, element);
         b.read(at, self.scalar)

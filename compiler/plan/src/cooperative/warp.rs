@@ -3,7 +3,7 @@
 //! Four neighbouring threads, a *quad*, share their four vectors. A thread's *fragment* of 16 columns has 16 cells:
 //! cell `8 * h + 2 * row + e` of the quad's thread `t` is column `8 * h + 2 * t + e` of the vector of its thread `row`.
 
-use super::octets::{half_of, halves, pack_pairs};
+use super::pairs::{half_of, halves, pack_pairs};
 use crate::emit::{Emit, joined};
 use dreamc_ir::{Binary, Builder, Builtin, Op, PairOp, Scalar, Tile, TileRole, Value, WarpOp};
 

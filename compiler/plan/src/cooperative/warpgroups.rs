@@ -1,7 +1,7 @@
 //! Products that four warps do together, as Hopper's tensor cores do them fastest.
 //!
 //! The warps share the right operand, which the hardware reads from workgroup memory by itself. It
-//! needs the same octet of neighbouring lines side by side, so such an array is stored *folded*.
+//! needs the same chunk of neighbouring lines side by side, so such an array is stored *interleaved*.
 
 use super::warp::SIDE;
 use crate::Profile;
@@ -18,29 +18,29 @@ pub(super) fn are_usable(profile: &Profile, threads: u32) -> bool {
     profile.warpgroups && matches!(threads, 128 | 256)
 }
 
-/// Octet `o` of line `l` is at `o * pitch + l`.
+/// Chunk `o` of line `l` is at `o * pitch + l`.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Fold {
-    /// The octets of a line.
+pub(super) struct Interleaving {
+    /// The chunks of a line.
     width: u32,
     pitch: u32,
 }
 
-impl Fold {
+impl Interleaving {
     pub fn new(pitch: u32, width: u32) -> Self {
         Self { width, pitch }
     }
 
-    pub fn octets(self) -> u32 {
+    pub fn chunks(self) -> u32 {
         self.width * self.pitch
     }
 
-    pub fn position(self, b: &mut Builder, line: Value, octet: Value) -> Value {
-        let start = b.mul(octet, self.pitch);
+    pub fn position(self, b: &mut Builder, line: Value, chunk: Value) -> Value {
+        let start = b.mul(chunk, self.pitch);
         b.add(start, line)
     }
 
-    /// Where octet `first + more` of the `len` that the array had has gone, or -1 if there is none.
+    /// Where chunk `first + more` of the `len` that the array had has gone, or -1 if there is none.
     pub fn moved(self, b: &mut Builder, (first, more): (Value, i32), len: u32) -> Value {
         let (number, lines) = (b.add(first, more), len.div_ceil(self.width) as i32);
         let is_inside = b.below(number, len);
@@ -48,13 +48,13 @@ impl Fold {
         // left in that what is divided is not negative.
         let apart = (more / self.width as i32).clamp(0, lines) - lines;
         let rest = b.add(first, more - apart * self.width as i32);
-        let (line, octet) = b.split(rest, self.width);
-        let position = self.position(b, line, octet);
+        let (line, chunk) = b.split(rest, self.width);
+        let position = self.position(b, line, chunk);
         let position = b.add(position, apart);
         b.keep_if(is_inside, position, -1)
     }
 
-    /// `left * right + sums`, on grids of tiles. `right` is a folded array and the element of its first cell.
+    /// `left * right + sums`, on grids of tiles. `right` is an interleaved array and the element of its first cell.
     pub fn product(
         self,
         b: &mut Builder,
@@ -73,8 +73,8 @@ impl Fold {
 pub(super) struct Shared {
     pub array: Value,
     pub order: Order,
-    pub fold: Fold,
-    /// Of its first cell, once the array is folded.
+    pub interleaving: Interleaving,
+    /// Of its first cell, once the array is interleaved.
     pub element: u32,
 }
 
@@ -86,15 +86,17 @@ pub(super) fn shared_operands(
     spare_bytes: u64,
 ) -> FxHashMap<Value, Shared> {
     let insts = &function.body.insts;
-    let arrays = super::octets::wide_arrays(context, function, insts);
+    let arrays = super::chunks::wide_arrays(context, function, insts);
     let (mut found, mut refused) = (FxHashMap::default(), FxHashSet::default());
-    let mut folds = FxHashMap::default();
+    let mut interleavings = FxHashMap::default();
     walk(insts, &mut |inst| {
         if let (Op::Tile(TileOp::Load(order)), Some(&len)) =
             (&inst.op, inst.args.first().and_then(|it| arrays.get(it)))
         {
             let load = shared_load(function, inst, *order, len);
-            match load.filter(|load| *folds.entry(load.array).or_insert(load.fold) == load.fold) {
+            match load.filter(|load| {
+                *interleavings.entry(load.array).or_insert(load.interleaving) == load.interleaving
+            }) {
                 Some(load) => _ = found.insert(inst.results[0], load),
                 None => _ = refused.insert(inst.args[0]),
             }
@@ -102,7 +104,9 @@ pub(super) fn shared_operands(
     });
     refuse_other_uses(function, insts, &found, &mut refused);
     found.retain(|_, load| !refused.contains(&load.array));
-    let growth = folds.iter().map(|(array, fold)| u64::from(16 * fold.octets() - 2 * arrays[array]));
+    let growth = interleavings
+        .iter()
+        .map(|(array, interleaving)| u64::from(16 * interleaving.chunks() - 2 * arrays[array]));
     if growth.sum::<u64>() <= spare_bytes { found } else { FxHashMap::default() }
 }
 
@@ -120,10 +124,10 @@ fn shared_load(function: &Function, load: &Inst, order: Order, len: u32) -> Opti
     let end = u64::from(offset) + u64::from(lines - 1) * u64::from(stride) + u64::from(along);
     let fits =
         lines % SIDE == 0 && along % SIDE == 0 && offset % stride + along <= stride && end <= len.into();
-    // An odd pitch puts the octets of a line, which neighbouring threads write, in different banks.
-    let fold = Fold::new(len.div_ceil(stride) | 1, stride / 8);
-    let element = offset % stride / 8 * fold.pitch + offset / stride;
-    fits.then_some(Shared { array: load.args[0], order, fold, element })
+    // An odd pitch puts the chunks of a line, which neighbouring threads write, in different banks.
+    let interleaving = Interleaving::new(len.div_ceil(stride) | 1, stride / 8);
+    let element = offset % stride / 8 * interleaving.pitch + offset / stride;
+    fits.then_some(Shared { array: load.args[0], order, interleaving, element })
 }
 
 /// A load may serve only products that follow it before anything could change its array.

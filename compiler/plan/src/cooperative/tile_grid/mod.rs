@@ -243,7 +243,7 @@ impl Grids<'_> {
                     let grid = self.compute(b, op, &args, tile, self.home(result, tile));
                     self.grids.insert(result, grid);
                 }
-                _ => self.spread(b, inst),
+                _ => self.distribute(b, inst),
             }
             let memory = if let Op::Tile(TileOp::Load(order)) = op { Some((&args[..], order)) } else { None };
             results.iter().for_each(|&result| self.prepare_factors(b, result, memory));
@@ -259,7 +259,10 @@ impl Grids<'_> {
                     let (sums, memory) =
                         (self.grid(b, args[2], ty), [right.array, b.i32(right.element as i32)]);
                     let bands = (u32::from(tile.rows) / self.square.side) as usize;
-                    return right.fold.product(b, right.order, memory, bands, [&left, &sums]).into_vec();
+                    return right
+                        .interleaving
+                        .product(b, right.order, memory, bands, [&left, &sums])
+                        .into_vec();
                 }
                 let right = self.grid(b, args[1], self.native(Scalar::F16, TileRole::Right));
                 let sums = self.grid(b, args[2], ty);
@@ -404,7 +407,7 @@ impl Grids<'_> {
     }
 
     /// Makes a branch or loop yield and carry the parts of its tiles.
-    fn spread(&mut self, b: &mut Builder, mut inst: Inst) {
+    fn distribute(&mut self, b: &mut Builder, mut inst: Inst) {
         let homes: Vec<Option<Tile>> =
             inst.results.iter().map(|&result| Some(self.home(result, b.ty(result).as_tile()?))).collect();
         let params = inst.regions.first().map_or(Vec::new(), |region| region.params.clone());

@@ -1,6 +1,6 @@
 //! The fragments of a vector in a thread's memory, and loops over them. A short one ends up in registers.
 
-use crate::cooperative::octets::{halves, pack_pairs};
+use crate::cooperative::pairs::{halves, pack_pairs};
 use crate::cooperative::warp::{Fragment, SIDE};
 use crate::emit::Emit;
 use dreamc_ir::{Builder, Scalar, Value, Vector};

@@ -8,7 +8,7 @@ use super::Warps;
 use super::array::{Array, Part, each_group};
 use super::operands::Operand;
 use super::product::Product;
-use crate::cooperative::octets::{halves, pack_pairs};
+use crate::cooperative::pairs::{halves, pack_pairs};
 use crate::cooperative::warp::{self, Fragment, SIDE, row_of};
 use crate::emit::Emit;
 use dreamc_ir::{Binary, Builder, Constant, Inst, Op, PairOp, Scalar, Value, Values};
@@ -52,7 +52,7 @@ impl<'a> Fragments<'a> {
         Self { warps, forms, own, splats, operands, waiting: None }
     }
 
-    pub fn is_only_spread(&self, vector: Value) -> bool {
+    pub fn is_only_distributed(&self, vector: Value) -> bool {
         self.own.contains_key(&vector)
     }
 
@@ -87,7 +87,7 @@ impl<'a> Fragments<'a> {
             _ => 0,
         };
         let (vector, depth) = (inst.results[0], inst.args.iter().map(depth).max().unwrap_or(0));
-        inst.args.iter().for_each(|&arg| self.spread(b, arg));
+        inst.args.iter().for_each(|&arg| self.distribute(b, arg));
         self.define(vector, Form::Lanewise { op: inst.op, args: inst.args, depth });
         if depth > MOST_DEPTH {
             let array = Array::new(b, b.vector_type(vector));
@@ -97,7 +97,7 @@ impl<'a> Fragments<'a> {
     }
 
     /// Gives a form to a vector that only its own thread has so far.
-    pub fn spread(&mut self, b: &mut Builder, vector: Value) {
+    pub fn distribute(&mut self, b: &mut Builder, vector: Value) {
         if self.forms.contains_key(&vector) {
             return;
         }
@@ -170,7 +170,7 @@ impl<'a> Fragments<'a> {
         own_work: u32,
         mut body: impl FnMut(&mut Builder, Part, Fragment),
     ) {
-        self.spread(b, vector);
+        self.distribute(b, vector);
         let ((sources, work), ty) = (self.sources(vector), b.vector_type(vector));
         let product = self.waiting.take_if(|(result, _)| sources.iter().any(|(source, _)| source == result));
         let is_looped = self.warps.is_looped(ty);
@@ -178,8 +178,9 @@ impl<'a> Fragments<'a> {
         let words: u32 = sources.iter().map(|(_, array)| array.vector.scalar.bytes() * SIDE / 4).sum();
         let group = match &running {
             Some((_, running)) => running.group(),
-            None if is_looped => (crate::cooperative::tuned("WORK", MOST_GROUP_WORK) / (work + own_work + 1))
-                .min(MOST_GROUP_WORDS / words.max(1)),
+            None if is_looped => {
+                (MOST_GROUP_WORK / (work + own_work + 1)).min(MOST_GROUP_WORDS / words.max(1))
+            }
             None => 1,
         };
         each_group(b, ty.len, 1 << group.max(1).ilog2(), is_looped, |b, parts| {
@@ -247,8 +248,8 @@ impl<'a> Fragments<'a> {
         vector
     }
 
-    /// For each row, folds `step` over this thread's cells. `then` sees each padded fragment, and the rows so far.
-    pub fn fold_rows(
+    /// For each row, reduces with `step` this thread's cells. `then` sees each padded fragment, and the rows so far.
+    pub fn reduce_rows(
         &mut self,
         b: &mut Builder,
         vector: Value,
@@ -271,7 +272,7 @@ impl<'a> Fragments<'a> {
     }
 
     pub fn sum(&mut self, b: &mut Builder, vector: Value) -> Value {
-        let rows = self.fold_rows(b, vector, |b, sum, term| b.add(sum, term), 0, |_, _, _, _| {});
+        let rows = self.reduce_rows(b, vector, |b, sum, term| b.add(sum, term), 0, |_, _, _, _| {});
         let [first, rest @ ..] = warp::transposed(b, rows);
         rest.into_iter().fold(first, |sum, part| b.add(sum, part))
     }

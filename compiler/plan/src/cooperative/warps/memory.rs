@@ -4,7 +4,7 @@ use super::product::MOST_HELD_TILES;
 use super::weights::Matrix;
 use crate::cooperative::team::{Team, declare_array};
 use crate::cooperative::warp::{SIDE, THREADS};
-use crate::cooperative::{tuned, warpgroups};
+use crate::cooperative::warpgroups;
 use crate::emit::{Address, Emit};
 use crate::pass_builder::{Context, PassBuilder};
 use crate::{Input, Profile, Scratch};
@@ -14,7 +14,7 @@ use dreamc_ir::{
 
 const ELEMENT_BYTES: u64 = 16;
 /// Workgroup memory is taken from the cache, which holds the vectors and weights that do not fit.
-const MOST_BYTES: u32 = 160 << 10;
+const MOST_BYTES: u64 = 160 << 10;
 /// Few, where nothing needs more: a small grid then still fills the device.
 const FEW_WARPS: u32 = 4;
 /// More would leave each thread fewer registers than wide vectors need.
@@ -72,18 +72,16 @@ impl Layout {
             () if widest <= 4 && !profile.warpgroups => 16,
             () => 8,
         };
-        let team = Team::near(profile, shader, body, tuned("WARPS", warps) * THREADS)?;
+        let team = Team::near(profile, shader, body, warps * THREADS)?;
 
-        let mut room = room.min((tuned("KIB", MOST_BYTES >> 10) << 10).into()).checked_sub(team.bytes())?;
+        let mut room = room.min(MOST_BYTES).checked_sub(team.bytes())?;
         let mut takes = |bytes: u64| room.checked_sub(bytes).map(|left| room = left).is_some();
         let factors = factor_tiles.into_iter().map(|tiles| tiles * team.threads / SIDE * THREADS);
         let factors = factors.map(|len| (len, takes(u64::from(len) * ELEMENT_BYTES))).collect();
-        let (on_chip, off_chip) =
-            matrices.into_iter().partition(|&matrix| tuned("COPY", 1) == 1 && takes(bytes_of(matrix)));
+        let (on_chip, off_chip) = matrices.into_iter().partition(|&matrix| takes(bytes_of(matrix)));
         // Training has no registers to spare for what four warps hold at once.
-        let has_warpgroups =
-            !trains && warpgroups::are_usable(profile, team.threads) && tuned("GROUPS", 1) == 1;
-        let written_tiles = tuned("WRITTEN", written_tiles(function, body, trains));
+        let has_warpgroups = !trains && warpgroups::are_usable(profile, team.threads);
+        let written_tiles = written_tiles(function, body, trains);
         Some(Self { team, on_chip, off_chip, factors, written_tiles, has_warpgroups })
     }
 
@@ -112,13 +110,10 @@ impl Layout {
     /// The most threads to launch, so that what each workgroup does once is a small part of its work.
     pub fn most_threads(&self) -> u64 {
         if !self.factors.is_empty() {
-            return u64::from(tuned("THREADS", MOST_TRAINING_THREADS as u32));
+            return MOST_TRAINING_THREADS;
         }
         let off_chip: u64 = self.off_chip.iter().map(|&matrix| bytes_of(matrix)).sum();
-        u64::from(tuned(
-            "THREADS",
-            1 << (MOST_COPIED_BYTE_THREADS / (self.bytes() + off_chip)).max(LEAST_COPYING_THREADS).ilog2(),
-        ))
+        1 << (MOST_COPIED_BYTE_THREADS / (self.bytes() + off_chip)).max(LEAST_COPYING_THREADS).ilog2()
     }
 }
 
@@ -155,7 +150,7 @@ fn written_tiles(function: &Function, body: &[Inst], trains: bool) -> u32 {
         });
         size
     };
-    let candidates: &[u32] = if trains { &[4, 2] } else { &[8, 4, 2] };
+    let candidates: &[u32] = if trains { &[2] } else { &[8, 4, 2] };
     candidates.iter().copied().find(|&most| size(most) <= MOST_WRITTEN_INSTS).unwrap_or(1)
 }
 

@@ -74,7 +74,7 @@ impl Lowering<'_> {
         for mut inst in insts {
             b.span = inst.span;
             substitute(&mut inst.args, &self.map);
-            let takes_fragments = inst.args.iter().any(|&arg| self.fragments.is_only_spread(arg));
+            let takes_fragments = inst.args.iter().any(|&arg| self.fragments.is_only_distributed(arg));
             match inst.op {
                 Op::Layer(LayerOp::Accumulate, shape) => {
                     self.warps.factors.accumulate(b, &mut self.fragments, self.gradients, shape, &inst)

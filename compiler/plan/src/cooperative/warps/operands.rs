@@ -4,7 +4,7 @@
 
 use super::array::{Array, Part};
 use super::fragments::Fragments;
-use crate::cooperative::octets::halves;
+use crate::cooperative::pairs::halves;
 use crate::cooperative::scaling::Scaling;
 use crate::cooperative::team::any_in_warp;
 use crate::cooperative::warp;
@@ -32,7 +32,7 @@ pub(super) struct Scaled {
 
 impl Fragments<'_> {
     pub fn operand(&mut self, b: &mut Builder, vector: Value) -> Operand {
-        self.spread(b, vector);
+        self.distribute(b, vector);
         if let Some(&known) = self.operands.get(&vector) {
             return known;
         }
@@ -61,8 +61,9 @@ impl Fragments<'_> {
 
     /// Writes `vector` to `whole`, and then scaled to `narrow`.
     fn narrow_at_the_end(&mut self, b: &mut Builder, vector: Value, whole: Array, narrow: Array) -> Scaled {
-        let widest = self
-            .fold_rows(b, vector, Scaling::widest, 0, |b, part, cells, _| whole.store(b, part.number, cells));
+        let widest = self.reduce_rows(b, vector, Scaling::widest, 0, |b, part, cells, _| {
+            whole.store(b, part.number, cells)
+        });
         let peaks = widest.map(|widest| Scaling::peak(b, widest));
         let scalings = peaks.map(|own| {
             let peak = self.warps.member.greatest_among(b, own, 4);
@@ -123,7 +124,7 @@ impl Fragments<'_> {
             let factors = factors.map(|variable| b.get(variable));
             store_scaled(b, narrow, part.number, cells, factors);
         };
-        let widest = self.fold_rows(b, vector, Scaling::widest, NARROWING_WORK, store);
+        let widest = self.reduce_rows(b, vector, Scaling::widest, NARROWING_WORK, store);
         Scaled { scalings: scalings(b), peaks: widest.map(|widest| Scaling::peak(b, widest)) }
     }
 }

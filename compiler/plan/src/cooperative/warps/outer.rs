@@ -9,7 +9,7 @@ use super::fragments::Fragments;
 use super::memory::{Layout, Words};
 use super::operands::Operand;
 use crate::cooperative::gradients::{Gradients, Share};
-use crate::cooperative::octets::pack_pairs;
+use crate::cooperative::pairs::pack_pairs;
 use crate::cooperative::rows::multiply_add;
 use crate::cooperative::scaling::Scaling;
 use crate::cooperative::team::Member;
@@ -181,8 +181,7 @@ impl Factors {
             });
             let split = b.least(split, blocks.splits - 1);
             let (first, zero) = (b.mul(split, steps), b.zero(warp::tile(Scalar::F32, TileRole::Sum)));
-            let room = crate::cooperative::tuned("REGS", MOST_REGISTERS).saturating_sub(8 * tiles)
-                / (4 * (blocks.block[0] + blocks.block[1]));
+            let room = MOST_REGISTERS.saturating_sub(8 * tiles) / (4 * (blocks.block[0] + blocks.block[1]));
             let most = if self.barrier == Barrier::Workgroup { room.min(2) } else { room };
             let together = (1..=most).rfind(|&together| steps.is_multiple_of(together)).unwrap_or(1);
             let turns = b.i32((steps / together) as i32);
@@ -272,7 +271,6 @@ impl Blocks {
         let sides = |side: usize| 1..=tiles[side].min(MOST_BLOCK_SIDE);
         let steps = member.team.threads / SIDE;
         let blocks = sides(0).flat_map(|down| sides(1).map(move |across| [down, across]));
-        let blocks = blocks.filter(|block| block[0] * block[1] <= crate::cooperative::tuned("BLOCK", 16));
         let all = blocks.flat_map(|block| {
             let splits = (1..=steps).filter(|&splits| steps.is_multiple_of(splits));
             splits.map(move |splits| Self { member, shape, is_bias, tiles, block, splits })

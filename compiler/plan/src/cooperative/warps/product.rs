@@ -4,7 +4,7 @@ use super::Warps;
 use super::array::Part;
 use super::operands::Operand;
 use super::weights::{Home, Matrix};
-use crate::cooperative::octets::{halves, pack_pairs};
+use crate::cooperative::pairs::{halves, pack_pairs};
 use crate::cooperative::rows::multiply_add;
 use crate::cooperative::warp::{self, BANDS, Fragment, SIDE};
 use crate::emit::Emit;
@@ -39,7 +39,7 @@ impl Product {
             let (terms, first): (Vec<Value>, _) =
                 ((0..terms as i32).map(|term| b.i32(term)).collect(), b.i32(0));
             running.held = Some(terms.iter().map(|&term| running.left(b, term)).collect());
-            if is_looped && !home.is_on_chip && crate::cooperative::tuned("AHEAD", 1) == 1 {
+            if is_looped && !home.is_on_chip {
                 let ahead = |&term: &Value| home.words(b, [term, first]).map(|word| b.variable(word));
                 running.ahead = terms.iter().map(ahead).collect();
             }

@@ -4,10 +4,10 @@
 
 use super::memory::{Layout, Words};
 use crate::Input;
-use crate::cooperative::octets::pack_pairs;
+use crate::cooperative::pairs::pack_pairs;
 use crate::cooperative::team::{Member, declare_array};
 use crate::cooperative::warp::{self, BANDS, SIDE, THREADS};
-use crate::cooperative::warpgroups::Fold;
+use crate::cooperative::warpgroups::Interleaving;
 use crate::emit::{Address, Emit};
 use crate::pass_builder::{Context, PassBuilder, launched_group};
 use dreamc_diagnostics::{Origin, Span};
@@ -70,7 +70,7 @@ pub(super) struct Home {
     /// The element of its first tile of weights, and of its first biases.
     firsts: [u32; 2],
     /// An array of single words that holds the weights instead, as four warps read them together.
-    shared: Option<(Value, Fold)>,
+    shared: Option<(Value, Interleaving)>,
 }
 
 impl Home {
@@ -106,11 +106,11 @@ impl Home {
 
     /// `left * weights + sums`, for the tiles of results from `result` on.
     pub fn group_product(self, b: &mut Builder, result: Value, left: &[Value], sums: &[Value]) -> Vec<Value> {
-        let (array, fold) = self.shared.expect("the weights are laid out for four warps");
+        let (array, interleaving) = self.shared.expect("the weights are laid out for four warps");
         let (line, first) = (b.mul(result, SIDE), b.i32(0));
-        let position = fold.position(b, line, first);
+        let position = interleaving.position(b, line, first);
         let word = b.mul(position, 4);
-        fold.product(b, Order::ColumnMajor, [array, word], BANDS, [left, sums]).into_vec()
+        interleaving.product(b, Order::ColumnMajor, [array, word], BANDS, [left, sums]).into_vec()
     }
 
     /// `count` warps, of which this is number `warp`, share the tiles.
@@ -139,7 +139,7 @@ impl Home {
     }
 
     fn put(self, b: &mut Builder, [term, result]: [Value; 2], words: [Value; 4]) {
-        let Some((array, fold)) = self.shared else {
+        let Some((array, interleaving)) = self.shared else {
             let element = self.element(b, [term, result]);
             return self.memory.write(b, element, words);
         };
@@ -147,7 +147,7 @@ impl Home {
         for (pair, word) in (0u32..).zip(words) {
             let (line, along) = (b.add(line, 8 * (pair / 2)), b.add(along, pair % 2));
             // The eight lines of a block lie side by side, and the lanes hold their words in order.
-            let (position, lane) = (fold.position(b, line, along), warp::lane(b));
+            let (position, lane) = (interleaving.position(b, line, along), warp::lane(b));
             let first = b.mul(position, 4);
             let element = b.add(first, lane);
             let at = b.word(array, element);
@@ -195,16 +195,16 @@ impl Weights {
             for (&matrix, firsts) in layout.on_chip.iter().zip(places) {
                 let shared = layout.is_for_warpgroups(matrix).then(|| {
                     let [terms, results] = matrix.tiles();
-                    let fold = Fold::new(results * SIDE, 2 * terms);
+                    let interleaving = Interleaving::new(results * SIDE, 2 * terms);
                     let array = declare_array(
                         &mut kernel.b,
                         context,
                         "shared_layer",
                         Shape::Scalar(Scalar::U32),
-                        4 * fold.octets(),
+                        4 * interleaving.chunks(),
                     );
                     kernel.trusted.insert(array);
-                    (array, fold)
+                    (array, interleaving)
                 });
                 let home = Home { matrix, is_on_chip: true, memory, firsts, shared };
                 home.fill(&mut kernel.b, member.owner, owners);
