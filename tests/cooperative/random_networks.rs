@@ -233,19 +233,7 @@ impl Network {
     fn check(&self, seed: u64, devices: &[(String, Device)]) {
         let (source, expected) = (self.source(), self.expected());
         let module = Arc::new(crate::support::compile(&source).module);
-        if let Ok(dir) = std::env::var("KEEP") {
-            std::fs::write(format!("{dir}/n{}_{seed}.dream", self.order), &source).unwrap();
-        }
         for (name, device) in devices {
-            if std::env::var("ONLY").is_ok_and(|it| !it.split(',').any(|it| name.starts_with(it))) {
-                continue;
-            }
-            eprintln!(
-                "{:?} {seed} {name} {:?}",
-                std::time::SystemTime::now().duration_since(std::time::UNIX_EPOCH).unwrap().as_millis()
-                    % 1000000,
-                self.layers.iter().map(Vec::len).collect::<Vec<_>>()
-            );
             for (part, (found, expected)) in self.found(device, &module).iter().zip(&expected).enumerate() {
                 let scale = expected.iter().fold(0f64, |largest, value| largest.max(value.abs()));
                 let wrong = found.iter().zip(expected).position(|(found, expected)| {

@@ -76,7 +76,7 @@ class Shader:
         scratch = [
             cupy.zeros(max(len(arguments[each["of"]]), 1) * each["bytes_per_element"], "u1")
             if "of" in each
-            else cupy.empty(first * each["bytes_per_group"], "u1")
+            else cupy.empty(each.get("bytes", 0) + first * each["bytes_per_group"], "u1")
             for each in self.about["scratch"]
         ]
         for each, kernel in zip(self.about["passes"], self.kernels):

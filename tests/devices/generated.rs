@@ -119,14 +119,14 @@ fn with_half_sums() -> Profile {
 }
 
 #[test]
-fn vectors_stay_whole_from_load_to_store() {
+fn vectors_stay_whole_between_products() {
     let module = compile(NETWORK).module;
     let built =
         dreamc_targets::build_for(&module, &module.shaders[0], Format::SpirV, &with_half_sums(), false)
             .unwrap();
     let code = rspirv::dr::load_bytes(&built.passes[0].bytes).unwrap().disassemble();
-    let takes_a_lane = |line: &str| line.contains("OpCompositeExtract") && line.ends_with(" 7");
-    assert!(!code.lines().any(takes_a_lane), "a vector is taken apart:\n{code}");
+    let takes_a_lane = |line: &str| line.contains("OpCompositeExtract") && line.ends_with(" 23");
+    assert!(!code.lines().any(takes_a_lane), "the hidden vector is taken apart:\n{code}");
     insta::assert_snapshot!(code);
 }
 

@@ -110,9 +110,11 @@ fn push_forward(builder: &mut Builder, inst: &Inst, position: usize, tangent: Va
     if let Op::Tile(op) = inst.op {
         return tile_forward(builder, op, inst, position, tangent);
     }
-    // A zero tangent means that this direction does not move the operand, so it stays zero.
+    // A zero tangent means that this direction does not move the operand, so it stays zero. In a vector,
+    // even a lane that is a constant has one.
     let linear = rule(builder, inst, position);
-    linear.apply(builder, tangent, matches!(linear, Linear::TimesSingular(_)))
+    let keeps_zero = matches!(linear, Linear::TimesSingular(_)) || builder.ty(tangent).as_vector().is_some();
+    linear.apply(builder, tangent, keeps_zero)
 }
 
 /// The transpose of [`push_forward`]. Where the result `may_be_unused`, a zero adjoint stays zero

@@ -152,6 +152,8 @@ pub enum VectorOp {
     Pack,
     /// `(vector) -> scalars...`.
     Unpack,
+    /// `(vector, vector) -> vector`: `Add`, `Subtract`, `Multiply`, `Min` or `Max`.
+    Lanewise(Binary),
     /// `(buffer, vector) -> vector`. The matrix is in the device's own layout. Offsets count bytes.
     Product { matrix_offset: u32, bias_offset: Option<u32> },
 }
@@ -162,6 +164,7 @@ impl VectorOp {
         let lanes = |ty: &Type| ty.as_tile().map(|tile| vec![Type::from(tile.scalar); tile.columns.into()]);
         Some(match (self, args, results) {
             (Self::Pack, scalars, [vector]) | (Self::Unpack, [vector], scalars) => lanes(vector)? == scalars,
+            (Self::Lanewise(_), [x, y], [z]) => is_vector(x) && x == y && y == z,
             (Self::Product { .. }, [buffer, x], [y]) => {
                 buffer.as_buffer().is_some() && is_vector(x) && is_vector(y)
             }

@@ -4,10 +4,10 @@
 
 use crate::stubs::{self, Operation, Stub};
 use crate::writer::{Expr, Writer};
-use dreamc_ir::{Inst, Scalar, Value, VectorOp};
+use dreamc_ir::{Binary, Inst, Scalar, Value, VectorOp};
 use naga::{Expression, Handle, Span, Type};
 use rspirv::dr::{Builder, Instruction, Operand};
-use rspirv::spirv::{Capability, Op};
+use rspirv::spirv::{Capability, GlslStd450Op, Op};
 use rustc_hash::FxHashSet;
 
 /// No identifier of the user's starts with an underscore.
@@ -47,7 +47,7 @@ impl Writer<'_> {
                 }
                 return;
             }
-            VectorOp::Product { .. } => {}
+            VectorOp::Lanewise(_) | VectorOp::Product { .. } => {}
         }
         let stub = Stub {
             operation: Operation::Vector { op, lanes },
@@ -87,7 +87,17 @@ pub(crate) fn instruction(
     call: &Instruction,
     array: Option<Operand>,
 ) -> Instruction {
+    let given = call.operands[1..].iter().cloned();
     let (op, operands) = match op {
+        VectorOp::Lanewise(op @ (Binary::Min | Binary::Max)) => {
+            let number = if op == Binary::Min { GlslStd450Op::NMin } else { GlslStd450Op::NMax };
+            let set = builder.module_ref().ext_inst_imports[0].result_id.expect("naga imports GLSL.std.450");
+            let named = [Operand::IdRef(set), Operand::LiteralExtInstInteger(number as u32)];
+            (Op::ExtInst, named.into_iter().chain(given).collect())
+        }
+        VectorOp::Lanewise(Binary::Add) => (Op::FAdd, given.collect()),
+        VectorOp::Lanewise(Binary::Subtract) => (Op::FSub, given.collect()),
+        VectorOp::Lanewise(_) => (Op::FMul, given.collect()),
         VectorOp::Product { matrix_offset, bias_offset } => {
             let (word, boolean) = (builder.type_int(32, 0), builder.type_bool());
             let untransposed = Operand::IdRef(builder.constant_false(boolean));

@@ -7,6 +7,8 @@ use dreamc_ir::{
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
+const READS: Effects = Effects::READS_PLACE.union(Effects::READS_BUFFER);
+
 /// `selects` is false where the side of a branch that is not taken must not run. Gives whether it changed anything.
 pub fn vectorize_loops(function: &mut Function, selects: bool) -> bool {
     if !dreamc_ir::any_inst(&function.body.insts, |inst| inst.op == Op::Lanes(LaneOp::Insert)) {
@@ -53,6 +55,10 @@ struct Widen {
     /// The swept vector that each value is a state of.
     states: FxHashMap<Value, Swept>,
     inside: FxHashSet<Value>,
+    /// What an instruction may do and still give the same in every step.
+    harmless: Effects,
+    /// Copies, before the loop, of the values that are the same in every step.
+    hoisted: Substitution,
     /// For a scalar, its values in all steps. For a state, what each step sees in its own lane.
     wide: Substitution,
 }
@@ -80,7 +86,12 @@ impl Widen {
         let mut inside = FxHashSet::default();
         repeat.for_each_definition(&mut |value| _ = inside.insert(value));
         let states: FxHashMap<Value, Swept> = states.collect();
+        let writes = dreamc_ir::any_inst(&body.insts, |inst| {
+            inst.regions.is_empty() && !(READS | Effects::FAULTS).contains(function.effects(inst))
+        });
         (!states.is_empty()).then(|| Self {
+            harmless: if writes { Effects::empty() } else { READS },
+            hoisted: Substitution::default(),
             len,
             selects,
             offsets,
@@ -122,10 +133,19 @@ impl Widen {
         (start + self.len <= b.vector_type(vector).len).then(|| b.extract_slice(vector, start, self.len))
     }
 
+    fn before_loop(&self, value: Value) -> Option<Value> {
+        if self.inside.contains(&value) { self.hoisted.get(&value).copied() } else { Some(value) }
+    }
+
+    /// Such as the load of an activation's parameter.
+    fn is_invariant(&self, function: &Function, inst: &Inst) -> bool {
+        inst.regions.is_empty()
+            && self.harmless.contains(function.effects(inst))
+            && inst.args.iter().all(|&arg| self.before_loop(arg).is_some())
+    }
+
     fn widened(&self, b: &mut Builder, value: Value) -> Option<Value> {
-        if self.inside.contains(&value) {
-            return self.wide.get(&value).copied();
-        }
+        let Some(value) = self.before_loop(value) else { return self.wide.get(&value).copied() };
         let like = Vector { scalar: b.ty(value).as_scalar()?, len: self.len };
         Some(b.splat_like(value, like.into()))
     }
@@ -137,6 +157,13 @@ impl Widen {
     fn insts(&mut self, b: &mut Builder, insts: &[Inst]) {
         for inst in insts {
             b.span = inst.span;
+            if self.is_invariant(b, inst) {
+                let mut copy = b.copy_inst(None, &mut self.hoisted, inst);
+                // It may come from a branch that proved its bounds.
+                copy.op.set_in_range(false);
+                b.push(copy);
+                continue;
+            }
             let results = match inst.op {
                 Op::If => self.branch(b, inst),
                 Op::Repeat => self.inner_loop(b, inst),
@@ -154,8 +181,7 @@ impl Widen {
                 let (vector, start) = (inst.args[0], *self.offsets.get(&inst.args[1])?);
                 match self.states.get(&vector) {
                     Some(swept) => self.wide.get(&vector).copied().filter(|_| swept.start == start),
-                    None if self.inside.contains(&vector) => None,
-                    None => self.slice(b, vector, start),
+                    None => self.slice(b, self.before_loop(vector)?, start),
                 }
             }
             Op::Lanes(LaneOp::Insert) if self.states.contains_key(&inst.results[0]) => {

@@ -142,7 +142,8 @@ pub(crate) fn limits(context: &Context, passes: &[Pass]) -> Limits {
     let most = |need: &dyn Fn(&Pass) -> u64| passes.iter().map(need).max().unwrap_or(0);
     let bytes_in = |space| most(&|pass| if pass.arguments.space == space { pass.arguments.size } else { 0 });
     let scratch = context.scratch.iter().map(|scratch| (scratch.bytes, scratch.bytes_per_group));
-    let most_groups = passes.iter().find(|pass| pass.is_main()).map_or(0, |pass| pass.grid.most_in_all);
+    let most_groups =
+        passes.iter().find(|pass| pass.follows_groups()).map_or(0, |pass| pass.grid.most_in_all);
     Limits {
         workgroup_threads: most(&|pass| pass.workgroup_size.iter().map(|&len| u64::from(len)).product())
             as u32,

@@ -22,7 +22,10 @@ pub(crate) fn share_arrays(b: &mut Builder) {
     let (mut homes, mut shared): (Vec<(Value, usize)>, _) = (Vec::new(), Substitution::default());
     for ((start, end), array) in spans {
         match homes.iter_mut().find(|(home, free)| *free < start && b.ty(*home) == b.ty(array)) {
-            Some((home, free)) => *free = shared.insert(array, *home).map_or(end, |_| end),
+            Some((home, free)) => {
+                shared.insert(array, *home);
+                *free = end;
+            }
             None => homes.push((array, end)),
         }
     }

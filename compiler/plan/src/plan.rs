@@ -74,8 +74,8 @@ pub struct Pass {
 }
 
 impl Pass {
-    /// The first pass of which this is true runs the program's own threads.
-    pub fn is_main(&self) -> bool {
+    /// Whether it is launched for the program's workgroups. All such passes have one `grid`.
+    pub fn follows_groups(&self) -> bool {
         self.per_element_of.is_none()
     }
 }

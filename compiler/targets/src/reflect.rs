@@ -46,11 +46,11 @@ impl Subject<'_> {
         let pairs = contract.pairs.iter().map(|&(a, b)| json!([buffer_name(a), buffer_name(b)]));
         let mut features = plan.features.clone();
         features.extend(plan.passes.iter().any(has_tiles).then_some(Feature::CooperativeMatrices));
-        // A host that knows only version 1 would go wrong where buffers share a binding or hold tables, and nowhere else.
-        let shares = plan.scratch.iter().any(|scratch| scratch.per_element.len() > 1);
+        // A host that knows only version 1 would go wrong with these forms of scratch and with tables, and nowhere else.
+        let is_new = plan.scratch.iter().any(|scratch| scratch.per_element.len() > 1 || scratch.bytes > 0);
         let has_tables = plan.passes.iter().flat_map(|pass| &pass.bindings).any(|it| !it.contents.is_empty());
         let reflection = json!({
-            "version": if shares || has_tables { 2 } else { 1 },
+            "version": if is_new || has_tables { 2 } else { 1 },
             "shader": shader.name,
             "target": self.format.name(),
             "profile": self.profile.name,
@@ -99,8 +99,10 @@ impl Subject<'_> {
     fn scratch(&self, scratch: &Scratch) -> Value {
         let room = |&(parameter, bytes): &(usize, u64)| json!({ "bytes_per_element": bytes, "of": self.contract.names[parameter] });
         let size = match &scratch.per_element[..] {
-            // The format has no size for all workgroups together, so that of each allows for it.
-            [] => json!({ "bytes_per_group": scratch.bytes + scratch.bytes_per_group }),
+            [] if scratch.bytes > 0 => {
+                json!({ "bytes": scratch.bytes, "bytes_per_group": scratch.bytes_per_group })
+            }
+            [] => json!({ "bytes_per_group": scratch.bytes_per_group }),
             [only] => room(only),
             rooms => {
                 json!({ "rooms": rooms.iter().map(room).collect::<Value>(), "alignment": scratch.alignment })

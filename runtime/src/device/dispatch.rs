@@ -83,8 +83,13 @@ impl Dispatch {
         let room = |&(parameter, bytes): &(usize, u64)| {
             (bytes * u64::from(self.length(parameter).max(1))).next_multiple_of(scratch.alignment)
         };
-        let main =
-            self.kernel.plan.passes.iter().find(|pass| pass.is_main()).expect("a plan has a main pass");
+        let main = self
+            .kernel
+            .plan
+            .passes
+            .iter()
+            .find(|pass| pass.follows_groups())
+            .expect("a plan has a main pass");
         let groups: u64 = self.launched(main).map(u64::from).iter().product();
         scratch.bytes + scratch.bytes_per_group * groups + scratch.per_element.iter().map(room).sum::<u64>()
     }

@@ -37,7 +37,7 @@ enums! {
     TileOp { Load(order), Store(order), AddTo(order), MultiplyAdd, ScaledProduct, Add, Scale, Convert, Transpose, Dot }
     TileRole { Left, Right, Sum }
     Order { RowMajor, ColumnMajor }
-    VectorOp { Pack, Unpack, Product { matrix_offset, bias_offset } }
+    VectorOp { Pack, Unpack, Lanewise(op), Product { matrix_offset, bias_offset } }
     WarpOp { Pack, Unpack, Shuffle, Any, GroupProduct { order, bands, pitch } }
     PairOp { Half(half), Narrow, Each(op) }
 

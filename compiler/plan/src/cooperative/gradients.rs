@@ -7,6 +7,9 @@ use crate::pass_builder::PassBuilder;
 use dreamc_ir::{Builder, LayerShape, Op, Place, Scalar, Value};
 use std::rc::Rc;
 
+/// The most threads launched where each workgroup ends by adding whole layers of gradients.
+pub(super) const MOST_TRAINING_THREADS: u64 = 1 << 16;
+
 /// For a step, the output and the input of each cell. The input after the last stands for the bias.
 type Positions = dyn Fn(&mut Builder, Value) -> Vec<[Value; 2]>;
 
@@ -77,16 +80,21 @@ impl Gradients {
         Self { most_kept, kept: Vec::new() }
     }
 
-    /// Takes `sums` times `factor` as the cells of one step of `share`.
-    pub fn add(&mut self, b: &mut Builder, share: &Share, step: Value, sums: &[Value], factor: Value) {
+    /// Takes `sums` times `factors` as the cells of one step of `share`.
+    pub fn add(&mut self, b: &mut Builder, share: &Share, step: Value, sums: &[Value], factors: &[Value]) {
+        let times = |b: &mut Builder, factors: &[Value]| -> Vec<Value> {
+            sums.iter().map(|&sum| factors.iter().fold(sum, |sum, &factor| b.mul(sum, factor))).collect()
+        };
         if share.steps * share.cells > self.most_kept {
-            let amounts: Vec<Value> = sums.iter().map(|&sum| b.mul(sum, factor)).collect();
+            let amounts = times(b, factors);
             return share.flush(b, step, &amounts);
         }
+        let one = b.number_like(sums[0], 1.0);
+        let (&last, others) = factors.split_last().unwrap_or((&one, &[]));
         let totals = self.totals(b, share);
-        for (cell, &sum) in share.indices(b, step).into_iter().zip(sums) {
+        for (cell, sum) in share.indices(b, step).into_iter().zip(times(b, others)) {
             let known = b.load(totals, cell);
-            let total = b.fma(sum, factor, known);
+            let total = b.fma(sum, last, known);
             b.store(totals, cell, total);
         }
     }

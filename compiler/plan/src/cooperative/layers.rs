@@ -3,7 +3,7 @@
 //! Those that run on tiles wait until the shader has been coarsened, since all of a launched workgroup works
 //! on them together. The others become arithmetic at once, and later steps treat their loads and sums like any.
 
-use super::gradients::Gradients;
+use super::gradients::{Gradients, MOST_TRAINING_THREADS};
 use super::rows::{self, Staged};
 use super::team::{Team, any_in_warp};
 use super::warps::{Layout, Warps};
@@ -14,8 +14,6 @@ use dreamc_ir::{Builder, Function, Inst, LayerOp, Op, Scalar, Shader, Value, wal
 
 /// Enough subgroups to share a gradient's tiles, and few enough rows to fit on chip. The best comes first.
 const THREADS_FOR_ROWS: [u32; 2] = [128, 64];
-/// The most threads launched where each workgroup ends by adding whole layers of gradients.
-const MOST_TRAINING_THREADS: u64 = 1 << 16;
 /// More would push a thread's activations out of the cache.
 const MOST_KEPT: u32 = 64;
 /// Left for the sums of the rest of the shader.
@@ -161,16 +159,16 @@ pub(super) fn lower_early(
         path => has_vectors |= path == Some(Path::Vectors),
     });
     let tiling = Tiling::choose(context, &kernel.b, shader, &body, &on_tiles);
-    let arranged = has_vectors.then(|| hardware_vectors::arranged_layers(kernel, context));
+    let mut held = has_vectors.then(|| hardware_vectors::Held::new(kernel, context));
     rewrite_all(&mut kernel.b, |b, inst| {
-        let Op::Layer(op, shape) = inst.op else { return None };
+        let Op::Layer(op, shape) = inst.op else { return one(held.as_mut()?.lanewise(b, inst)?) };
         let path = match preferred_path(context, b, inst, kind)? {
             Path::Matrices if tiling.is_none() => Path::Ordinary,
             path => path,
         };
         context.choices.push(Choice { op: inst.op.clone(), span: inst.span, path });
         match path {
-            Path::Vectors => one(hardware_vectors::product(b, context, arranged?, (op, shape), inst)),
+            Path::Vectors => one(held.as_mut()?.product(b, context, op, shape, inst)),
             Path::Matrices => None,
             Path::Ordinary => Some(dreamc_passes::expand_layer(b, &context.shapes, op, shape, inst)),
         }

@@ -207,7 +207,7 @@ impl Staged {
         let has_bias = b.constant(inst.args[1]).is_none();
         let factors = [0, 1]
             .map(|k| Factor { vector: narrowed(b, vectors[k], scalings[k]), has_one: k == 1 && has_bias });
-        let inverse = Scaling::undoing(b, scalings);
+        let inverses = Scaling::inverses(scalings);
 
         let (Member { team, owner, row, .. }, width) = (self.member, self.factors[0].width);
         let blocks = Blocks { team, width, down: shape.outputs.div_ceil(width) };
@@ -235,7 +235,7 @@ impl Staged {
                 let (amounts, first) =
                     (self.own_cells(b, sum, blocks.cells()), b.mul(block, blocks.rounds()));
                 let step = b.add(first, round);
-                gradients.add(b, &share, step, &amounts, inverse);
+                gradients.add(b, &share, step, &amounts, &inverses);
                 Vec::new()
             });
             b.barrier();

@@ -11,18 +11,18 @@ pub(super) struct Scaling {
 }
 
 impl Scaling {
-    /// The larger of `so_far` and the magnitude of `value`.
+    /// The larger of `so_far` and the magnitude of `value`, if that is finite. An infinity would scale all else to zero.
     pub fn widest(b: &mut Builder, so_far: Value, value: Value) -> Value {
         let magnitude = b.unary(Unary::Abs, value);
+        let bits = Self::peak(b, magnitude);
+        let is_finite = b.less(bits, f32::INFINITY.to_bits());
+        let magnitude = b.keep_if(is_finite, magnitude, 0);
         b.greatest(so_far, magnitude)
     }
 
-    /// The bits of an F32 `magnitude`, which order as magnitudes do. They are zero unless it is finite.
+    /// The bits of an F32 `magnitude`, which order as magnitudes do.
     pub fn peak(b: &mut Builder, magnitude: Value) -> Value {
-        let bits = b.bitcast(magnitude, Scalar::U32);
-        // An infinity would scale all that is finite to zero.
-        let is_finite = b.less(bits, f32::INFINITY.to_bits());
-        b.keep_if(is_finite, bits, 0)
+        b.bitcast(magnitude, Scalar::U32)
     }
 
     /// Takes `peak` to between 2^14 and 2^15. Both factors stay normal floats.
@@ -38,9 +38,8 @@ impl Scaling {
         Self { factor, inverse }
     }
 
-    /// What undoes the scalings of both factors of a product.
-    pub fn undoing(b: &mut Builder, scalings: [Option<Self>; 2]) -> Value {
-        let one = b.intern(dreamc_ir::Constant::float(Scalar::F32, 1.0));
-        scalings.into_iter().flatten().fold(one, |inverse, scaling| b.mul(inverse, scaling.inverse))
+    /// What undoes the scalings of a product's factors. They stay apart, since their own product may underflow.
+    pub fn inverses(scalings: [Option<Self>; 2]) -> Vec<Value> {
+        scalings.into_iter().flatten().map(|scaling| scaling.inverse).collect()
     }
 }

@@ -4,15 +4,11 @@
 //! multiplies by one derivative then scales it once, and a load serves as its own transpose.
 
 use super::Grids;
+use crate::cooperative::scaling::Scaling;
 use crate::cooperative::tile_cells::element_of;
 use crate::emit::Emit;
-use dreamc_ir::{Builder, Inst, Op, Order, Scalar, SubgroupOp, Tile, TileOp, TileRole, Unary, Value, walk};
+use dreamc_ir::{Builder, Inst, Op, Order, Scalar, SubgroupOp, Tile, TileOp, TileRole, Value, walk};
 use rustc_hash::{FxHashMap, FxHashSet};
-
-/// The largest cell is scaled to have this exponent, one short of the largest that an F16 has.
-const SCALED_EXPONENT: i32 = 14;
-const FRACTION_BITS: u32 = 23;
-const BIAS: i32 = 127;
 
 /// How a product takes a tile.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -130,26 +126,16 @@ impl Grids<'_> {
         let zero = b.zero(Scalar::F32);
         let (largest, parts) = (b.variable(zero), self.parts(tile));
         self.for_cells(b, (tile, &[grid]), &[], |b, _, cells| {
-            let size = b.unary(Unary::Abs, cells[0]);
-            let bits = b.bitcast(size, Scalar::U32);
-            let is_finite = b.less(bits, f32::INFINITY.to_bits());
-            let (size, known) = (b.select(is_finite, size, zero), b.get(largest));
-            let size = b.greatest(known, size);
+            let known = b.get(largest);
+            let size = Scaling::widest(b, known, cells[0]);
             b.set(largest, size);
         });
         let largest = b.get(largest);
         let largest = b.subgroup(SubgroupOp::Max, largest);
-        let bits = b.bitcast(largest, Scalar::I32);
-        let biased = b.shr(bits, FRACTION_BITS);
-        // Both powers of two must be normal floats.
-        let biased = b.greatest(biased, SCALED_EXPONENT + 1);
-        let (shrunk, both) = (b.sub(biased, SCALED_EXPONENT), b.i32(2 * BIAS));
-        let [inverse, scale] = [shrunk, b.sub(both, shrunk)].map(|exponent| {
-            let bits = b.shl(exponent, FRACTION_BITS);
-            b.bitcast(bits, Scalar::F32)
-        });
+        let peak = Scaling::peak(b, largest);
+        let Scaling { factor, inverse } = Scaling::of(b, peak);
         let narrow = |(&held, part)| {
-            let scaled = b.value(Op::Tile(TileOp::Scale), &[held, scale], b.ty(held));
+            let scaled = b.value(Op::Tile(TileOp::Scale), &[held, factor], b.ty(held));
             self.recast(b, scaled, part, self.native(Scalar::F16, TileRole::Sum))
         };
         (grid.iter().zip(parts).map(narrow).collect(), Some(inverse))

@@ -2,6 +2,7 @@
 
 use super::product::MOST_HELD_TILES;
 use super::weights::Matrix;
+use crate::cooperative::gradients::MOST_TRAINING_THREADS;
 use crate::cooperative::team::{Team, declare_array};
 use crate::cooperative::warp::{SIDE, THREADS};
 use crate::cooperative::warpgroups;
@@ -21,9 +22,7 @@ const FEW_WARPS: u32 = 4;
 const TRAINING_WARPS: u32 = 8;
 /// The most instructions, roughly, of a shader whose vectors are written out. Drivers compile more too slowly.
 const MOST_WRITTEN_INSTS: u32 = 6000;
-/// The most threads launched where each workgroup ends by adding whole layers of gradients.
-const MOST_TRAINING_THREADS: u64 = 1 << 16;
-/// Where each starts by copying layers: the most threads times the bytes of a copy, and the fewest threads.
+/// Where each workgroup starts by copying layers: the most threads times the bytes of a copy, and the fewest threads.
 const MOST_COPIED_BYTE_THREADS: u64 = 1 << 32;
 const LEAST_COPYING_THREADS: u64 = 1 << 17;
 

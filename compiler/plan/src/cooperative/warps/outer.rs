@@ -97,8 +97,8 @@ impl Factors {
         let empty = b.zero(b.ty(inst.args[0]).item());
         for (is_bias, buffers) in [(false, [inst.args[0], empty]), (true, [empty, inst.args[1]])] {
             if b.constant(buffers[usize::from(is_bias)]).is_none() {
-                let inverse = Scaling::undoing(b, [scalings[0], scalings[1].filter(|_| !is_bias)]);
-                self.multiply(b, gradients, Blocks::choose(self.member, shape, is_bias), buffers, inverse);
+                let inverses = Scaling::inverses([scalings[0], scalings[1].filter(|_| !is_bias)]);
+                self.multiply(b, gradients, Blocks::choose(self.member, shape, is_bias), buffers, &inverses);
             }
         }
     }
@@ -157,7 +157,7 @@ impl Factors {
         gradients: &mut Gradients,
         blocks: Blocks,
         buffers: [Value; 2],
-        inverse: Value,
+        inverses: &[Value],
     ) {
         let (tiles, steps) =
             (blocks.block[0] * blocks.block[1], self.member.team.threads / SIDE / blocks.splits);
@@ -198,7 +198,7 @@ impl Factors {
                 if blocks.is_bias { vec![own_bias(b, &cells)] } else { cells }
             });
             let cells: Vec<Value> = cells.collect();
-            gradients.add(b, &share, round, &cells, inverse);
+            gradients.add(b, &share, round, &cells, inverses);
         });
     }
 
