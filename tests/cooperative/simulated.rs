@@ -73,12 +73,12 @@ impl Backend for Gpu {
 
     fn submit(&self, commands: &[Command], _: bool) -> Result<Vec<Duration>, GpuError> {
         for command in commands {
-            let Command::Dispatch(dispatch) = command else { unimplemented!("copies") };
+            let Command::Dispatch(dispatch) = command else { panic!("copies") };
             let plan = &dispatch.kernel.plan;
             let scratch: Vec<Memory> =
                 plan.scratch.iter().map(|it| filled(dispatch.scratch_bytes(it), POISON)).collect();
             for pass in &plan.passes {
-                let [count, 1, 1] = dispatch.launched(pass) else { unimplemented!("tall grids") };
+                let [count, 1, 1] = dispatch.launched(pass) else { panic!("tall grids") };
                 (0..count).for_each(|group| Group::run(dispatch, pass, &scratch, [group, count]));
             }
         }
@@ -152,7 +152,7 @@ impl<'a> Group<'a> {
                 Input::Scratch(k) => group.own_memory(param, scratch[k].clone()),
                 Input::Length(k) => group.set(param, |_| dispatch.length(k).into()),
                 Input::Groups(axis) => group.set(param, |_| dispatch.groups[axis as usize].into()),
-                other => unimplemented!("{other:?}"),
+                other => panic!("{other:?}"),
             }
         }
         group.region(&function.body, &Vec::from_iter(0..threads));
@@ -281,7 +281,7 @@ impl<'a> Group<'a> {
                             1
                         }
                     }
-                    other => unimplemented!("{other:?}"),
+                    other => panic!("{other:?}"),
                 });
             }
             Op::Warp(_) | Op::Tile(_) => {
@@ -343,7 +343,7 @@ impl<'a> Group<'a> {
                         .map(|bits| Constant { item: leaf.scalar.into(), bits });
                     Op::Binary(Binary::Add).evaluate(&terms).unwrap().bits
                 }
-                Op::Atomic { op, .. } => unimplemented!("{op:?}"),
+                Op::Atomic { op, .. } => panic!("{op:?}"),
                 _ => given[thread],
             });
             new.into_iter().for_each(|new| memory[at..at + size].copy_from_slice(&new.to_le_bytes()[..size]));
@@ -425,7 +425,7 @@ impl<'a> Group<'a> {
                     self.values.insert(result, Rc::new((0..warps).flat_map(product).collect()));
                 }
             }
-            ref other => unimplemented!("{other:?}"),
+            ref other => panic!("{other:?}"),
         }
     }
 }

@@ -62,7 +62,7 @@ impl Checker<'_> {
         };
         let explicit = self.types().arguments(sized).to_vec();
         let callee = Callee { explicit, ..Callee::free(self.library_functions(function)) };
-        let subject = parameter.map(|name| Expr::text(&format!("`{name}`"), span));
+        let subject = parameter.map(|name| Expr::text(format!("`{name}`"), span));
         self.finish_call(Call::checked(callee, [value].into_iter().chain(subject).collect(), span), false)
     }
 
