@@ -33,15 +33,76 @@ fun e(@coop_shape(4, 2) layer: GpuMlpWeights<float16>, n: int): void {
 }
 
 #[test]
+fn a_field_without_sizes_is_one_error() {
+    assert_snapshot!(refused(
+        "
+import system.gpu;
+struct Block(hidden: [GpuMlpWeights<float>; 2]); // error: `hidden` of `Block`
+struct Network(block: Block, @coop_shape(1, 1) last: GpuMlpWeights<float>);
+struct Sums(@coop_shape(1, 1) hidden: [GpuMlpGradients; 2]);
+struct Gradients(block: Sums, @coop_shape(1, 1) last: GpuMlpGradients);
+fun helper(block: Block): float { return block.hidden[0].apply(GpuCoopVec.from([1.0f]))[0]; }
+@differentiable
+fun loss(network: Network): float { return network.block.hidden[1].apply(GpuCoopVec.from([1.0f]))[0]; }
+@compute(1)
+fun train(network: Network, gradients: Gradients): void {
+    let pair = GpuDiffPair(network, gradients);
+    GpuDiff.backward(loss, ref pair, helper(network.block));
+}
+fun launch(device: GpuDevice, pass: GpuComputePass): void {
+    GpuShaders.train.encode(device, pass, GpuDispatch.threads_1d(1), Network(), Gradients());
+}
+"
+    ));
+}
+
+#[test]
+fn layers_passed_wrongly() {
+    assert_snapshot!(refused(
+        "
+import system.gpu;
+struct Unsized(layer: GpuMlpWeights<float>);
+fun helper(it: Unsized): void { it.layer.apply(GpuCoopVec.from([1.0f])); } // error: @coop_shape
+@differentiable
+fun first(layer: GpuMlpWeights<float>): float { return layer.apply(GpuCoopVec.from([1.0f]))[0]; }
+@compute(1)
+fun train(@coop_shape(1, 1) layer: GpuMlpWeights<float>): void {
+    GpuDiff.backward(first, layer, 1.0f); // error: in this call only
+}
+"
+    ));
+}
+
+#[test]
+fn the_field_in_which_gradients_differ() {
+    assert_snapshot!(refused(
+        "
+import system.gpu;
+struct Network(@coop_shape(2, 1) last: GpuMlpWeights<float>, scale: float);
+struct Renamed(@coop_shape(2, 1) d_last: GpuMlpGradients, scale: float);
+struct Resized(@coop_shape(2, 2) last: GpuMlpGradients, scale: float);
+struct Fewer(@coop_shape(2, 1) last: GpuMlpGradients);
+struct More(@coop_shape(2, 1) last: GpuMlpGradients, scale: float, shift: float);
+struct Stack(blocks: [Network; 2]);
+struct Nested(blocks: [Resized; 2]);
+fun pairs(network: Network, stack: Stack): void {
+    let _ = GpuDiffPair(network, Renamed()); // error: not the derivative
+    let _ = GpuDiffPair(network, Resized()); // error: not the derivative
+    let _ = GpuDiffPair(network, Fewer()); // error: not the derivative
+    let _ = GpuDiffPair(network, More()); // error: not the derivative
+    let _ = GpuDiffPair(stack, Nested()); // error: not the derivative
+}
+"
+    ));
+}
+
+#[test]
 fn bundles() {
     assert_snapshot!(refused(
         "
 import system.gpu;
-struct Unsized(layer: GpuMlpWeights<float16>);
 struct Network(@coop_shape(1, 1) first: GpuMlpWeights<float>, @coop_shape(1, 1) last: GpuMlpWeights<float>);
 struct Swapped(@coop_shape(1, 1) last: GpuMlpGradients, @coop_shape(1, 1) first: GpuMlpGradients);
-@compute(1)
-fun a(network: Unsized): void {} // error: @coop_shape(inputs, outputs)
 @compute(1)
 fun b(tables: [GpuBuffer<float>; 513]): void {} // error: 512
 @compute(1)

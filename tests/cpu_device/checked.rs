@@ -118,6 +118,22 @@ fn a_fault_in_a_derivative_is_called_one() {
 
 /// Between them, these use every operation of `system.gpu.nn`.
 #[test]
+fn a_fault_in_the_derivative_of_a_bundle_names_its_own_line() {
+    let declarations = "@differentiable fun f(tables: [GpuBuffer<float>; 2], x: float): float {
+        return tables[1][99] * x;
+    }";
+    let calls = [
+        "let (t, x) = (GpuDiffPair(both), GpuDiffPair(1.0f)); out[i] = GpuDiff.backward(f, ref t, ref x, 1.0f);",
+        "out[i] = GpuDiff.forward(f, GpuDiffPair(both), GpuDiffPair(1.0f, 1.0f)).derivative();",
+    ];
+    for call in calls {
+        let said =
+            checked(declarations, &format!("let both: [GpuBuffer<float>; 2] = [xs, xs]; {call}")).failure();
+        assert!(said.contains("main.dream:3:"), "{said}");
+    }
+}
+
+#[test]
 fn the_librarys_shaders_run_as_they_do_unchecked() {
     let products = dream_files("tests/gemm").into_iter().filter(|(name, _)| name == "known");
     for_each(dream_files("tests/nn/programs").into_iter().chain(products), |source| {

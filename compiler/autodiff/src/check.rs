@@ -147,7 +147,7 @@ impl Losses<'_> {
             Diagnostic::error(codes::ARRAY_OF_BUFFERS, message)
                 .label(found?, "the gradient would be lost here")
                 .note("a function with a custom derivative cannot take one")
-                .help("pass its elements one by one, or mark the parameter `@no_diff`"),
+                .help("pass its elements one by one, or mark the parameter `@no_diff` if none of them is to be trained"),
         )
     }
 

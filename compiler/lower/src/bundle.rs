@@ -153,6 +153,8 @@ impl Lowering<'_, '_> {
             return (request, args);
         }
         let mut caller = Lowering::generated(self.whole, name.into(), self.b.span);
+        // Its derivative holds the user's code, whose spans a library function would lose to its call.
+        caller.b.origin = self.b.origin;
         let (b, mut roles, mut passed) = (&mut caller.b, Vec::new(), Vec::new());
         for (leaf, role) in params.into_iter().zip(request.roles) {
             roles.extend(vec![role; cells(leaf).unwrap_or(1) as usize]);

@@ -56,6 +56,7 @@ impl Lowering<'_, '_> {
         let mut adapt = |custom: FunctionId, mode| {
             let named = &self.program.functions[custom];
             let mut adapter = Lowering::generated(self.whole, named.name.clone(), named.span);
+            adapter.b.origin = named.origin;
             let results = adapter.adapt(id, custom, mode, &varies);
             adapter.finish_generated(results)
         };

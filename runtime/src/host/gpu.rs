@@ -334,8 +334,12 @@ fn launch(host: &Host, groups: [i32; 3], shader: i32, arguments: &Object) -> Res
         buffers: buffers
             .zip(params)
             .map(|((k, _), param)| {
-                let what = format_args!("buffer passed as `{}` to `{}`", param.name, declared.name);
-                native::<Buffer>(&arguments.field_object(0, k), what).cloned()
+                let handle = arguments.field_object(0, k);
+                let passed = format_args!("passed as `{}` to `{}`", param.name, declared.name);
+                if let Some(GpuError::InvalidResource(reason)) = handle.as_native() {
+                    return Err(GpuError::InvalidResource(format!("{reason}, {passed}")));
+                }
+                native::<Buffer>(&handle, format_args!("buffer {passed}")).cloned()
             })
             .collect::<Result<_, _>>()?,
         values: arguments.bytes().into(),

@@ -134,7 +134,7 @@ impl<'a> Checker<'a> {
             return self.convert_scalar(value, target);
         }
         if self.differ_in_form(value.ty, target) {
-            return self.change_form(value, target, None);
+            return self.change_form(value, target);
         }
         let types = self.part_types(&value, target);
         let is_retyped = |this: &mut Self, types: &[Type]| {
@@ -200,6 +200,12 @@ impl<'a> Checker<'a> {
             _ if wraps(target, "Result", value.ty) => "wrap it: `Result.Ok(..)`".into(),
             _ if wraps(value.ty, "GpuDiffPair", target) => "use its `value()` or `derivative()`".into(),
             Head::Declared(Kind::Struct, _) if let Some(&of) = self.caches.lacking_twins.get(&target) => {
+                if let Some((span, difference)) = self.differing_field(value.ty, target) {
+                    let message = format!("`{found}` is not the derivative of `{}`", self.name_of(of));
+                    return error(codes::TYPE_MISMATCH, message, value.span, format!("this is `{found}`"))
+                        .label(span, difference)
+                        .help("a struct's derivative has the same names for its fields, in order, and the derivative of each");
+                }
                 format!(
                     "the derivative of `{}` is a struct with the same names for its fields, and these types in order",
                     self.name_of(of)

@@ -7,6 +7,7 @@ use crate::codes;
 use crate::items::{Cooperative, Instance, attribute, has_attribute};
 use crate::tree::{Differentiability, Expr, FunctionId};
 use crate::types::{Head, Kind, Type};
+use dreamc_diagnostics::Span;
 use dreamc_ir::{Item, Mode};
 use dreamc_syntax::ast;
 
@@ -60,6 +61,36 @@ impl<'a> Checker<'a> {
         tangent
     }
 
+    /// Where and how the struct `given` first differs from `wanted`, a derivative that has no struct to hold it.
+    pub(super) fn differing_field(&self, given: Type, wanted: Type) -> Option<(Span, String)> {
+        let types = self.types();
+        if types.fixed_length(given).is_some_and(|length| types.fixed_length(wanted) == Some(length)) {
+            return self.differing_field(types.element(given), types.element(wanted));
+        }
+        let Head::Declared(Kind::Struct, id) = self.head(given) else { return None };
+        let of = *self.caches.lacking_twins.get(&wanted)?;
+        let declaration = Some(self.declared.ty(id)).filter(|it| !self.is_library(it.unit))?;
+        let (fields, originals) =
+            (&types.definitions.get(&given)?.fields, &types.definitions.get(&of)?.fields);
+        let of = self.name_of(of);
+        for (position, (original, &wanted)) in originals.iter().zip(&*types.arguments(wanted)).enumerate() {
+            let name = &original.name;
+            let Some(field) = fields.get(position) else {
+                return Some((declaration.name.span, format!("this lacks the field `{name}` of `{of}`")));
+            };
+            let span = declaration.fields[position].name.span;
+            if field.name != *name {
+                return Some((span, format!("this is `{}`, where `{of}` has `{name}`", field.name)));
+            } else if field.ty != wanted {
+                let (is, must_be) = (self.name_of(field.ty), self.name_of(wanted));
+                let whole = (span, format!("`{name}` is `{is}`, but must be `{must_be}`"));
+                return Some(self.differing_field(field.ty, wanted).unwrap_or(whole));
+            }
+        }
+        let extra = declaration.fields.get(originals.len())?.name;
+        Some((extra.span, format!("`{of}` has no field `{}`", extra.text)))
+    }
+
     /// For a struct, this is its instance for `float`, or else one that the user has declared with the
     /// widened fields, preferably under the same names. Failing both, it is the struct itself.
     fn with_floats_for_halves(&mut self, ty: Type) -> Type {
@@ -94,7 +125,7 @@ impl<'a> Checker<'a> {
     }
 
     /// Whether it holds floats behind a reference, where no derivative can follow them.
-    pub(super) fn hides_floats(&mut self, ty: Type) -> bool {
+    pub fn hides_floats(&mut self, ty: Type) -> bool {
         let all_parts = |this: &mut Self, ty| match this.head(ty) {
             Head::Declared(Kind::Class, id) if this.is_library(this.declared.ty(id).unit) => {
                 this.types().arguments(ty).to_vec()

@@ -289,6 +289,7 @@ impl<'a> Checker<'a> {
     fn pass_operand(&mut self, argument: Argument, name: &str, ty: Type, is_pair: bool, mode: Mode) -> Expr {
         let by_ref = is_pair && mode == Mode::Backward;
         let (message, help) = match (is_pair, self.is_library_type(argument.value.ty, "GpuDiffPair")) {
+            _ if ty == Type::ERROR => return Expr::error(argument.span),
             (true, true) => {
                 let pair = self.pair_of(ty);
                 return self.pass(argument, pair, by_ref);
@@ -298,6 +299,11 @@ impl<'a> Checker<'a> {
             (false, true) => (
                 format!("`{name}` has no derivative, so it takes a plain value"),
                 "pass the value itself, without `GpuDiffPair` or `ref`",
+            ),
+            // `@no_diff` would also cut these off from an outer derivative, and so stop their training.
+            (true, false) if self.holds_buffers(ty) => (
+                format!("`{name}` takes a `GpuDiffPair`{}", if by_ref { ", by `ref`" } else { "" }),
+                "pair it with its derivative, as in `GpuDiffPair(value, gradients)`; `GpuDiffPair(value)` alone holds it fixed in this call only",
             ),
             (true, false) if by_ref => (
                 format!("`{name}` takes a `GpuDiffPair`, by `ref`"),

@@ -39,16 +39,15 @@ impl Checker<'_> {
         }
     }
 
-    /// A value of other sizes becomes one whose every use gives an error, which names the `parameter` of a shader
-    /// if it is for one.
-    pub(super) fn change_form(&mut self, value: Expr, target: Type, parameter: Option<&str>) -> Expr {
+    /// A value of other sizes becomes one whose every use gives an error.
+    pub(super) fn change_form(&mut self, value: Expr, target: Type) -> Expr {
         let span = value.span;
         if let Some(length) = self.types().fixed_length(target) {
             let mut steps = Vec::new();
             let array = self.remember(value, &mut steps);
             let elements = (0..length as i32).map(|index| {
                 let element = self.element_at(array.clone(), Expr::int(index, span), span);
-                self.change_form(element, self.types().element(target), parameter)
+                self.change_form(element, self.types().element(target))
             });
             return Expr::new(ExprKind::Aggregate(elements.collect()), target, span).after(steps);
         }
@@ -62,20 +61,14 @@ impl Checker<'_> {
         };
         let explicit = self.types().arguments(sized).to_vec();
         let callee = Callee { explicit, ..Callee::free(self.library_functions(function)) };
-        let subject = parameter.map(|name| Expr::text(format!("`{name}`"), span));
-        self.finish_call(Call::checked(callee, [value].into_iter().chain(subject).collect(), span), false)
+        self.finish_call(Call::checked(callee, vec![value], span), false)
     }
 
     /// The arguments of a shader as one object.
     pub(super) fn pack_arguments(&mut self, resolved: Resolved, span: Span) -> Expr {
         let Resolved { instance, steps, arguments } = resolved;
-        let parameters =
-            self.declared.function(instance.callable).parameters.iter().zip(&instance.signature.parameters);
-        let sized = arguments.into_iter().zip(parameters).map(|(argument, (parameter, &ty))| {
-            match self.differ_in_form(argument.ty, ty) {
-                true => self.change_form(argument, ty, Some(&parameter.name.text)),
-                false => argument,
-            }
+        let sized = arguments.into_iter().zip(&instance.signature.parameters).map(|(argument, &ty)| {
+            if self.differ_in_form(argument.ty, ty) { self.change_form(argument, ty) } else { argument }
         });
         let packing = ExprKind::Intrinsic(Intrinsic::Pack, sized.collect());
         Expr::new(packing, self.make(Head::Handle, &[]), span).after(steps)

@@ -275,6 +275,16 @@ impl<'a> Checker<'a> {
         if self.has_unknown_members(ty) || self.notes.is_some() && !self.members(head, text).is_empty() {
             return Expr::error(name.span);
         }
+        if text == "apply" && self.is_library_type(ty, "GpuMlpWeights") {
+            if self.caches.has_unsized_field {
+                return Expr::error(name.span);
+            }
+            let message = "`apply` needs the sizes of the layer";
+            let diagnostic = error(codes::UNKNOWN_MEMBER, message, name.span, "this layer's type has none");
+            return self.fail(diagnostic.help(
+                "apply it in a shader, with `@coop_shape(inputs, outputs)` on the field or parameter that holds it",
+            ));
+        }
         let is_library =
             !matches!(head, Head::Declared(_, id) if !self.is_library(self.declared.ty(id).unit));
         if let Some(feature) = Feature::of_name(text).filter(|_| is_library) {

@@ -61,9 +61,15 @@ impl<'a> Checker<'a> {
         }
     }
 
-    fn parameter_type(&mut self, parameter: &'a ast::Parameter, is_shaders: bool) -> Type {
-        let ty = self.resolve_shaped(&parameter.ty, &parameter.attributes);
-        if is_shaders { self.require_sizes(ty, parameter.ty.span) } else { ty }
+    fn parameter_type(&mut self, parameter: &'a ast::Parameter, of: &FunctionDeclaration) -> Type {
+        let mut ty = self.resolve_shaped(&parameter.ty, &parameter.attributes);
+        if of.is_shader() {
+            ty = self.require_sizes(ty, parameter.ty.span);
+        }
+        let is_varied = has_attribute(of.attributes, "differentiable")
+            && !has_attribute(&parameter.attributes, "no_diff");
+        let needs_sizes = of.is_shader() || is_varied && !self.types().is_open(ty) && self.hides_floats(ty);
+        if needs_sizes { self.require_sized_fields(ty, parameter.ty.span) } else { ty }
     }
 
     /// The positions of the parameters that leave sizes out, and so take the types of their arguments.
@@ -83,7 +89,7 @@ impl<'a> Checker<'a> {
             parameters: declaration
                 .parameters
                 .iter()
-                .map(|parameter| this.parameter_type(parameter, declaration.is_shader()))
+                .map(|parameter| this.parameter_type(parameter, &declaration))
                 .collect(),
             result: match owner {
                 Some(owner) if declaration.role == Role::Constructor => owner,

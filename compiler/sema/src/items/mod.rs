@@ -210,5 +210,7 @@ pub(crate) struct Caches<'a> {
     pub bundle_tangents: FxHashMap<Type, Type>,
     /// Those that are tuples, for want of a struct to hold them, with what they are derivatives of.
     pub lacking_twins: FxHashMap<Type, Type>,
+    /// Whether a field has been reported for lacking `@coop_shape`.
+    pub has_unsized_field: bool,
     pub loops: u32,
 }

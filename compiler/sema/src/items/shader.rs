@@ -80,7 +80,7 @@ impl<'a> Checker<'a> {
             return None;
         } else if is_compound && !self.inline_parts(ty).is_empty() {
             return self.inline_parts(ty).into_iter().find_map(|part| self.unavailable_part(part, seen));
-        } else if self.is_library_type(ty, "GpuMlpWeights") || self.is_library_type(ty, "GpuMlpGradients") {
+        } else if self.is_host_layer(ty) {
             "give its sizes with `@coop_shape(inputs, outputs)`"
         } else if self.head(ty) == Head::Array {
             "pass a `GpuBuffer<T>`, or a fixed array such as `[float; 8]`"

@@ -161,6 +161,47 @@ impl<'a> Checker<'a> {
         )
     }
 
+    pub fn is_host_layer(&self, ty: Type) -> bool {
+        self.is_library_type(ty, "GpuMlpWeights") || self.is_library_type(ty, "GpuMlpGradients")
+    }
+
+    /// Whether it is the host's layer, or a fixed array or a tuple with one.
+    fn lists_host_layer(&self, ty: Type) -> bool {
+        let is_list = matches!(self.head(ty), Head::FixedArray | Head::Tuple);
+        self.is_host_layer(ty)
+            || is_list && self.types().arguments(ty).iter().any(|&part| self.lists_host_layer(part))
+    }
+
+    /// For a parameter of a shader or a differentiable function. A struct whose layers have no sizes serves only the host.
+    pub fn require_sized_fields(&mut self, ty: Type, span: Span) -> Type {
+        let (mut outcome, mut seen, mut stack) = (ty, FxHashSet::default(), vec![ty]);
+        while let Some(holder) = stack.pop() {
+            if self.types().is_open(holder) || !seen.insert(holder) {
+                continue;
+            }
+            let parts = self.inline_parts(holder);
+            stack.extend(&parts);
+            let Head::Declared(Kind::Struct, id) = self.head(holder) else { continue };
+            // `@coop_shape` cannot size a layer that is a generic argument.
+            if self.types().arguments(holder).iter().any(|&argument| self.lists_host_layer(argument)) {
+                continue;
+            }
+            let declaration = self.declared.ty(id);
+            for (field, part) in declaration.fields.iter().zip(parts) {
+                if self.lists_host_layer(part) && !self.is_library(declaration.unit) {
+                    let (name, owner) = (&field.name.text, &declaration.name.text);
+                    let message = format!("the field `{name}` of `{owner}` needs the sizes of its layer");
+                    let diagnostic = error(codes::CANNOT_INFER, message, field.name.span, "no `@coop_shape`")
+                        .label(span, "this parameter needs them")
+                        .help(format!("write `@coop_shape(inputs, outputs)` before `{name}`"));
+                    self.caches.has_unsized_field = true;
+                    outcome = self.fail_type(diagnostic);
+                }
+            }
+        }
+        outcome
+    }
+
     /// The type of a parameter or field, with the sizes that its `@coop_shape` gives.
     pub fn resolve_shaped(&mut self, written: &'a ast::Type, attributes: &'a [ast::Attribute]) -> Type {
         let ty = self.resolve_unsized(written);
