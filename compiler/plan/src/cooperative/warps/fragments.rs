@@ -16,7 +16,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 /// A loop takes several fragments a step, to wait for memory once for all of them. These bound the
 /// instructions for one cell of each, and the registers that it loads.
-const MOST_GROUP_WORK: u32 = 40;
+const MOST_GROUP_WORK: u32 = 16;
 const MOST_GROUP_WORDS: u32 = 64;
 /// A longer chain of arithmetic is stored on its way.
 const MOST_DEPTH: u32 = 200;
