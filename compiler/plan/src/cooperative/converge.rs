@@ -9,6 +9,10 @@ use dreamc_ir::{Builder, Effects, Inst, LayerOp, Op, Region, Substitution, Type,
 use dreamc_passes::Uniformity;
 use rustc_hash::FxHashSet;
 
+/// What a thread that is not really there may do.
+const HARMLESS: Effects =
+    Effects::READS_PLACE.union(Effects::READS_BUFFER).union(Effects::FAULTS).union(Effects::ALLOCATES);
+
 /// `any` tells whether a condition holds in any of the threads that must come together.
 pub(crate) fn converge(b: &mut Builder, threads: u32, any: &dyn Fn(&mut Builder, Value) -> Value) {
     let uniform = as_function(b, |function| {
@@ -23,13 +27,8 @@ pub(crate) fn converge(b: &mut Builder, threads: u32, any: &dyn Fn(&mut Builder,
     Converge { any, uniform, map: Substitution::default() }.insts(b, insts, None);
 }
 
-/// The value that decides whether or how often the regions of `inst` run.
 fn decision(inst: &Inst) -> Option<Value> {
-    match inst.op {
-        Op::If | Op::Repeat => Some(inst.args[0]),
-        Op::Loop => Some(inst.regions[0].yields[0]),
-        _ => None,
-    }
+    (inst.op == Op::If || inst.is_loop()).then(|| inst.decider())
 }
 
 struct Converge<'a> {
@@ -41,17 +40,24 @@ struct Converge<'a> {
 impl Converge<'_> {
     /// `mask` says which threads are really here, unless all are.
     fn insts(&mut self, b: &mut Builder, insts: Vec<Inst>, mask: Option<Value>) {
-        let mut masked = Vec::new();
+        let (mut masked, mut waiting) = (Vec::new(), FxHashSet::default());
         for mut inst in insts {
-            let needs_all = any_inst(std::slice::from_ref(&inst), |inner| matches!(inner.op, Op::Layer(..)));
-            let harmless =
-                Effects::READS_PLACE | Effects::READS_BUFFER | Effects::FAULTS | Effects::ALLOCATES;
-            let acts = !inst.regions.is_empty() || !harmless.contains(b.effects(&inst));
+            let whole = std::slice::from_ref(&inst);
+            let needs_all = any_inst(whole, |inner| matches!(inner.op, Op::Layer(..)));
+            let acts = any_inst(whole, |inner| inner.is_loop() || !HARMLESS.contains(b.effects(inner)));
             if !needs_all && acts && mask.is_some() {
+                waiting.extend(inst.results.iter().copied());
                 masked.push(inst);
                 continue;
             }
-            self.under_mask(b, std::mem::take(&mut masked), mask);
+            // Arithmetic goes ahead of stores, so that they stay together and can become one.
+            let goes_ahead = inst.regions.is_empty()
+                && Effects::FAULTS.contains(b.effects(&inst))
+                && !inst.args.iter().any(|arg| waiting.contains(arg));
+            if !goes_ahead {
+                self.under_mask(b, std::mem::take(&mut masked), mask);
+                waiting.clear();
+            }
             b.span = inst.span;
             if !needs_all {
                 self.push(b, inst);
