@@ -71,5 +71,4 @@ def programs(small: bool) -> list[Program]:
             [Bar(0.5, "PyTorch")],
         ),
     ]
-    # lavapipe takes many minutes to compile the training shader.
-    return [Program("mlp.dream", cases[:2] if small else cases)]
+    return [Program("mlp.dream", cases)]
