@@ -159,6 +159,13 @@ pub(crate) trait Emit {
         self.builder().emit(Op::Barrier(Barrier::Workgroup), &[], &[]);
     }
 
+    /// A builtin that the language has as a U32, as an I32 to compute indices with.
+    fn signed_builtin(&mut self, builtin: dreamc_ir::Builtin) -> Value {
+        let b = self.builder();
+        let unsigned = b.builtin(builtin);
+        b.bitcast(unsigned, Scalar::I32)
+    }
+
     /// An element of a buffer of scalars.
     fn word(&mut self, buffer: Value, element: Value) -> Address {
         Address { buffer, leaf: 0, element, cell: self.builder().i32(0), in_range: false }

@@ -115,7 +115,7 @@ impl Tiling {
                 start(&mut kernel.b, layout.works_in_step());
                 warps.lower(&mut kernel.b, &mut gradients);
                 context.profile.cell_order.into_iter().for_each(|order| order.apply(&mut kernel.b));
-                arranging.map(|arranging| arranging.0)
+                arranging
             }
             &Kind::Rows(_, width) => {
                 let staged = Staged::declare(kernel, context, member, width);

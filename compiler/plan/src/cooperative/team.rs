@@ -60,10 +60,8 @@ impl Team {
     pub fn join(self, kernel: &mut PassBuilder, context: &mut Context) -> Member {
         let b = &mut kernel.b;
         let words = declare_array(b, context, "layer_words", Shape::Scalar(Scalar::U32), self.words());
-        let [subgroup, lane] = [Builtin::SubgroupId, Builtin::SubgroupInvocationId].map(|builtin| {
-            let unsigned = b.builtin(builtin);
-            b.bitcast(unsigned, Scalar::I32)
-        });
+        let [subgroup, lane] =
+            [Builtin::SubgroupId, Builtin::SubgroupInvocationId].map(|builtin| b.signed_builtin(builtin));
         let first = b.mul(subgroup, self.subgroup);
         let row = if self.least_subgroup == self.subgroup {
             b.add(first, lane)

@@ -24,8 +24,7 @@ pub(super) fn row_of(cell: usize) -> usize {
 }
 
 pub(super) fn lane(b: &mut Builder) -> Value {
-    let lane = b.builtin(Builtin::SubgroupInvocationId);
-    b.bitcast(lane, Scalar::I32)
+    b.signed_builtin(Builtin::SubgroupInvocationId)
 }
 
 /// The number of this thread's quad, and the first of its columns.

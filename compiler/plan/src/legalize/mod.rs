@@ -58,7 +58,8 @@ fn narrow_in_pairs(b: &mut Builder) {
     let mut wide = Substitution::default();
     rewrite_all(b, |b, inst| match (&inst.op, &inst.args[..]) {
         (Op::Convert(Scalar::F16), &[x]) if b.ty(x) == Scalar::F32.into() => {
-            wide.insert(inst.results[0], x).and(None)
+            wide.insert(inst.results[0], x);
+            None
         }
         (Op::PackHalves, [low, high]) => {
             one(b.value(Op::Pair(PairOp::Narrow), &[*wide.get(low)?, *wide.get(high)?], Scalar::U32))

@@ -98,10 +98,8 @@ fn add_and_scale(kernel: &mut PassBuilder, context: &mut Context, threads: u32) 
         let (array, start, lane) = kernel.prepend(|b| {
             let array = b.value(Op::WorkgroupArray { len }, &[], context.buffer_of(scalar));
             b.suggest_name(array, "tile_operands");
-            let [subgroup, lane] = [Builtin::SubgroupId, Builtin::SubgroupInvocationId].map(|builtin| {
-                let unsigned = b.builtin(builtin);
-                b.bitcast(unsigned, Scalar::I32)
-            });
+            let [subgroup, lane] =
+                [Builtin::SubgroupId, Builtin::SubgroupInvocationId].map(|builtin| b.signed_builtin(builtin));
             (array, b.mul(subgroup, len / threads.div_ceil(lanes)), lane)
         });
         kernel.trusted.insert(array);

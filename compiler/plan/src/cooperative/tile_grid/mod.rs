@@ -98,10 +98,7 @@ pub(super) fn lower(
     });
     kernel.trusted.extend(squares);
     let [subgroup, lane, lanes] = [Builtin::SubgroupId, Builtin::SubgroupInvocationId, Builtin::SubgroupSize]
-        .map(|builtin| {
-            let unsigned = b.builtin(builtin);
-            b.bitcast(unsigned, Scalar::I32)
-        });
+        .map(|builtin| b.signed_builtin(builtin));
     let side = hardware.side;
     let writes = if per_subgroup { b.bool(true) } else { b.equal(subgroup, 0) };
     let square = Square { arrays: squares, start: b.mul(subgroup, side * side), side, lane, lanes };

@@ -12,7 +12,6 @@ mod product;
 mod weights;
 
 pub(super) use memory::Layout;
-pub(super) use weights::Arranging;
 
 use super::gradients::Gradients;
 use super::team::Member;
@@ -36,13 +35,13 @@ pub(super) struct Warps {
 }
 
 impl Warps {
-    /// Nothing may use the memory before the next barrier.
+    /// Nothing may use the memory before the next barrier. Also gives the pass that must run first, if there is one.
     pub fn declare(
         kernel: &mut PassBuilder,
         context: &mut Context,
         member: Member,
         layout: &Layout,
-    ) -> (Self, Option<Arranging>) {
+    ) -> (Self, Option<PassBuilder>) {
         let (weights, arranging) = Weights::declare(kernel, context, member, layout);
         let (factors, [groups, ..]) = (Factors::declare(kernel, context, member, layout), kernel.groups());
         let unknown_zero = crate::legalize::unknown_zero(&mut kernel.b, groups);

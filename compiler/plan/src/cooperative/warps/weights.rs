@@ -176,17 +176,15 @@ pub(super) struct Weights {
     homes: FxHashMap<Matrix, Home>,
 }
 
-/// The pass that writes weights to scratch. Its workgroups are as large as the shader's, and may be any number.
-pub(in crate::cooperative) struct Arranging(pub PassBuilder);
-
 impl Weights {
     /// Makes the copies on chip. Nothing may read them before the next barrier.
+    /// Also gives the pass that arranges the others, if there are any.
     pub fn declare(
         kernel: &mut PassBuilder,
         context: &mut Context,
         member: Member,
         layout: &Layout,
-    ) -> (Self, Option<Arranging>) {
+    ) -> (Self, Option<PassBuilder>) {
         let mut homes = FxHashMap::default();
         if !layout.on_chip.is_empty() {
             let (places, len) = places(&layout.on_chip, |matrix| layout.is_for_warpgroups(matrix));
@@ -242,19 +240,20 @@ fn places(matrices: &[Matrix], is_elsewhere: impl Fn(Matrix) -> bool) -> (Vec<[u
     (matrices.iter().map(place).collect(), end.max(1))
 }
 
+/// The pass that writes weights to scratch. Its workgroups are as large as the shader's, and may be any number.
 fn arranging(
     shader: &PassBuilder,
     context: &mut Context,
     warps: u32,
     scratch: usize,
     homes: &[Home],
-) -> Arranging {
+) -> PassBuilder {
     let mut kernel =
         PassBuilder::with(Builder::new(Function::new("", Span::default(), Origin::Library)), Vec::new());
     let memory = Words::of_scratch(&mut kernel, context, scratch);
     let b = &mut kernel.b;
-    let (group, own) = (launched_group(b), b.builtin(Builtin::SubgroupId));
-    let (first, own) = (b.mul(group, warps), b.bitcast(own, Scalar::I32));
+    let (group, own) = (launched_group(b), b.signed_builtin(Builtin::SubgroupId));
+    let first = b.mul(group, warps);
     let warp = b.add(first, own);
     let count = Axis::ALL.into_iter().fold(b.i32(warps as i32), |count, axis| {
         let groups = b.builtin(Builtin::WorkgroupCount(axis));
@@ -266,5 +265,5 @@ fn arranging(
         let buffer = kernel.input(input, shader.b.ty(home.matrix.buffer));
         Home { matrix: Matrix { buffer, ..home.matrix }, memory, ..home }.fill(&mut kernel.b, warp, count);
     }
-    Arranging(kernel)
+    kernel
 }
