@@ -129,7 +129,16 @@ fn shader(module: &mut Module, id: FunctionId) -> Shader {
         ShaderParam { name, span: Span::default(), kind, layer: None }
     });
     let (name, params) = (function.name.clone(), params.collect());
-    Shader { name, function: id, workgroup_size: [THREADS, 1, 1], params, bundles: Vec::new(), targets: None }
+    Shader {
+        name,
+        function: id,
+        workgroup_size: [THREADS, 1, 1],
+        params,
+        bundles: Vec::new(),
+        targets: None,
+        is_differentiable: false,
+        is_reverse: false,
+    }
 }
 
 /// `module` with each function taken through the file's `plan:`.

@@ -37,6 +37,10 @@ impl Flow {
             Op::BufferLoad { .. } | Op::Tile(TileOp::Load(_)) => {
                 self.edges.push((inst.args[0], inst.results[0]))
             }
+            Op::BufferStore { .. } | Op::Atomic { .. } | Op::Tile(TileOp::Store(_) | TileOp::AddTo(_)) => {
+                self.edges.push((inst.args[inst.args.len() - 1], inst.args[0]))
+            }
+            Op::Subgroup(_) => self.edges.push((inst.args[0], inst.results[0])),
             Op::Loop | Op::Repeat => {
                 for (initial, param, next, result) in inst.carried() {
                     self.edges.extend([(initial, param), (next, param), (param, result)]);

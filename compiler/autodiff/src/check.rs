@@ -1,20 +1,22 @@
 //! Reports each place where a gradient would be lost.
 
 use crate::activity::{Flow, ValueSet};
-use crate::opaque::Opaque;
+use crate::opaque::{Opaque, has_custom_derivative};
 use crate::{codes, rules};
 use dreamc_diagnostics::{Diagnostic, Origin};
 use dreamc_ir::{
-    Differentiability, Function, FunctionId, Inst, Item, LayerOp, Module, Op, Role, TileOp, Value,
+    Differentiability, Function, FunctionId, Inst, Item, LayerOp, Module, Op, Role, TileOp, Value, walk,
 };
 use dreamc_passes::{Places, Settings, inline_calls, optimize_with};
+use rustc_hash::FxHashSet;
 
 /// Checks every `@differentiable` function of the user's, whether or not anything differentiates it.
 pub fn check(module: &Module) -> Vec<Diagnostic> {
     let mut found = Vec::new();
-    for function in module.functions.values().filter(|function| function.origin == Origin::User) {
+    let in_shaders = only_in_shaders(module);
+    for (id, function) in module.functions.iter().filter(|(_, function)| function.origin == Origin::User) {
         if let Differentiability::Marked(derivatives) = &function.differentiability {
-            check_function(module, function, &derivatives.roles, &mut found);
+            check_function(module, function, &derivatives.roles, in_shaders.contains(&id), &mut found);
         }
     }
     // A library call becomes several instructions, all with its span.
@@ -23,7 +25,30 @@ pub fn check(module: &Module) -> Vec<Diagnostic> {
     found
 }
 
-fn check_function(module: &Module, function: &Function, roles: &[Role], found: &mut Vec<Diagnostic>) {
+/// The differentiable shaders, and those of their helpers that nothing differentiates in another way.
+fn only_in_shaders(module: &Module) -> FxHashSet<FunctionId> {
+    let shaders = module.shaders.iter().filter(|shader| shader.is_differentiable);
+    let mut found = FxHashSet::from_iter(module.reachable(shaders.map(|shader| shader.function)));
+    let mut others = Vec::new();
+    for (id, function) in module.functions.iter().filter(|_| !found.is_empty()) {
+        others.extend(has_custom_derivative(function).then_some(id));
+        walk(&function.body.insts, &mut |inst| {
+            if let Op::Differentiate(request) = &inst.op {
+                others.push(request.function);
+            }
+        });
+    }
+    module.reachable(others).iter().for_each(|other| _ = found.remove(other));
+    found
+}
+
+fn check_function(
+    module: &Module,
+    function: &Function,
+    roles: &[Role],
+    in_shader: bool,
+    found: &mut Vec<Diagnostic>,
+) {
     let differentiability = |callee: FunctionId| &module.functions[callee].differentiability;
     for_each_differentiated(&function.body.insts, &mut |inst| {
         if let Op::Call(callee) = inst.op
@@ -43,7 +68,7 @@ fn check_function(module: &Module, function: &Function, roles: &[Role], found: &
     let inputs = function.body.params.iter().zip(roles).filter(|(_, role)| **role == Role::Input);
     let flow = Flow::of(module, &function, &places);
     let varied = flow.varied(inputs.map(|(&param, _)| param));
-    let losses = Losses { module, function: &function, places: &places, varied: &varied };
+    let losses = Losses { module, function: &function, places: &places, varied: &varied, in_shader };
     for_each_differentiated(&function.body.insts, &mut |inst| found.extend(losses.as_written(inst)));
     let outputs = function.body.params.iter().filter(|&&param| function.ty(param).as_place().is_some());
     found.extend(losses.through_encodings(&flow.useful(outputs.chain(&function.body.yields).copied())));
@@ -71,6 +96,8 @@ pub(crate) struct Losses<'a> {
     pub function: &'a Function,
     pub places: &'a Places,
     pub varied: &'a ValueSet,
+    /// Whether it is reversed as part of a shader, which follows derivatives through memory and between threads.
+    pub in_shader: bool,
 }
 
 impl Losses<'_> {
@@ -86,11 +113,7 @@ impl Losses<'_> {
     /// The rules for the body of a `@differentiable` function.
     fn as_written(&self, inst: &Inst) -> Option<Diagnostic> {
         match &inst.op {
-            Op::BufferStore { .. }
-            | Op::Tile(TileOp::Store(_))
-            | Op::Atomic { .. }
-            | Op::Barrier(_)
-            | Op::Subgroup(_) => Some(side_effect(inst)),
+            op if is_between_threads(op) => (!self.in_shader).then(|| side_effect(inst)),
             _ if !self.takes_derivative(inst) => None,
             Op::Unary(op) if rules::is_step(&inst.op) => Some(no_derivative(op.name(), inst)),
             Op::Call(callee) => {
@@ -110,6 +133,13 @@ impl Losses<'_> {
     pub(crate) fn when_inlined(&self, inst: &Inst) -> Option<Diagnostic> {
         let gives_floats = || inst.results.iter().any(|&result| self.function.ty(result).is_float());
         match &inst.op {
+            op if self.in_shader && (is_between_threads(op) || matches!(op, Op::Tile(_))) => None,
+            // A shader may add constants to buffers that have gradients.
+            Op::Layer(LayerOp::Accumulate, _)
+                if self.in_shader && !inst.args[2..].iter().any(|&arg| self.varies(arg)) =>
+            {
+                None
+            }
             Op::BufferStore { .. } | Op::Atomic { .. } if self.varies(inst.args[3]) => {
                 Some(side_effect(inst))
             }
@@ -156,6 +186,17 @@ impl Losses<'_> {
     }
 }
 
+fn is_between_threads(op: &Op) -> bool {
+    matches!(
+        op,
+        Op::BufferStore { .. }
+            | Op::Tile(TileOp::Store(_))
+            | Op::Atomic { .. }
+            | Op::Barrier(_)
+            | Op::Subgroup(_)
+    )
+}
+
 fn no_derivative(name: &str, inst: &Inst) -> Diagnostic {
     let (subject, example) = match name.contains(' ') {
         true => (name.to_owned(), "..".to_owned()),
@@ -190,6 +231,7 @@ fn side_effect(inst: &Inst) -> Diagnostic {
     };
     Diagnostic::error(codes::SIDE_EFFECT, format!("a differentiable function cannot {what}"))
         .label(inst.span, "no derivative passes through this")
+        .note("only a `@differentiable` shader may, and those of its helpers that `GpuDiff` does not call")
         .help("return the value and do this in the caller, or do it inside `GpuDiff.detach(..)`")
 }
 

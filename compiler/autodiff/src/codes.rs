@@ -11,3 +11,4 @@ pub const NOT_REPEATABLE: Code = Code(655);
 pub const ENDLESS_ORDER: Code = Code(656);
 pub const HALF_GRADIENTS: Code = Code(657);
 pub const ARRAY_OF_BUFFERS: Code = Code(658);
+pub const IRREVERSIBLE: Code = Code(659);

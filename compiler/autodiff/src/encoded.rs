@@ -62,6 +62,10 @@ impl Losses<'_> {
             }
             Op::Load | Op::Slice | Op::BufferLoad { .. } => &inst.args[..1],
             Op::Store => &inst.args[2..],
+            Op::BufferStore { .. } | Op::Atomic { .. } => {
+                edges.push((inst.args[inst.args.len() - 1], self.places.root(inst.args[0])));
+                &inst.args[..1]
+            }
             Op::Index { .. } => &[],
             _ => &inst.args[..],
         };

@@ -5,7 +5,7 @@
 //! write ordinary IR, so derivatives nest and the usual passes clean up after them.
 //!
 //! The steps, in order: [`check`] the module, [`seal`] each function, expand each request with a
-//! [`Differentiator`], and then [`lower_remnants`].
+//! [`Differentiator`], and then [`lower_remnants`]. A tape later asks [`reverse_shader`] for what it needs.
 
 mod activity;
 mod backward;
@@ -24,6 +24,7 @@ mod opaque;
 mod prepare;
 mod report;
 mod rules;
+mod shaders;
 mod subject;
 mod tiles;
 
@@ -31,4 +32,5 @@ pub use check::check;
 pub use derive::Differentiator;
 pub use detach::{lower_remnants, seal};
 pub use opaque::has_custom_derivative;
-pub use report::{Kept, LoopReport, Report, Strategy};
+pub use report::{Kept, LoopReport, Report, ShaderReport, Strategy};
+pub use shaders::{Gradients, Log, Reverse, Wanted, gradient_shape, reverse_shader};

@@ -13,6 +13,18 @@ pub struct Report {
     pub loops: Vec<LoopReport>,
     /// All of a thread's arrays: the program's own, their gradients, tapes and checkpoints.
     pub array_bytes: u64,
+    /// For the reverse of a whole shader.
+    pub shader: Option<ShaderReport>,
+}
+
+#[derive(Clone, Debug)]
+pub struct ShaderReport {
+    /// The buffers whose old values a tape must keep.
+    pub saved: Vec<String>,
+    /// The buffers whose gradients are added up atomically.
+    pub summed: Vec<String>,
+    /// What each thread logs, since it cannot be computed again.
+    pub logged: Vec<Kept>,
 }
 
 #[derive(Clone, Debug)]

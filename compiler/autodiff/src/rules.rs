@@ -61,8 +61,10 @@ fn has_rule(op: &Op) -> bool {
         // Each mode has its own code for memory, control flow, calls and layers.
         Local | Slice | Load | Store | BufferLoad { .. } | Layer(..) => false,
         If | Loop | Repeat | Block(_) | Exit(_) | Detached | Call(_) | Differentiate(_) => false,
+        // Only the reverse of a shader passes through these, by `backward/threads.rs`.
+        BufferStore { .. } | Atomic { .. } | Subgroup(_) => false,
         // `check` refuses a derivative that reaches one of these.
-        Bitcast(_) | PackHalves | Pair(_) | BufferStore { .. } | Atomic { .. } | Subgroup(_) => false,
+        Bitcast(_) | PackHalves | Pair(_) => false,
         CallIndirect | Host(_) | Field { .. } | Element { .. } | Global(_) => false,
         // These give no float.
         Compare(_) | Index { .. } | Debugging | OnHost | FunctionAddress(_) | New(_) | Text(_) | Length => {

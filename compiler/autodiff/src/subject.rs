@@ -2,6 +2,7 @@
 
 use crate::activity::{Flow, ValueSet};
 use crate::check::{Losses, for_each_differentiated};
+use crate::shaders::Threads;
 use dreamc_diagnostics::Diagnostic;
 use dreamc_ir::{Builder, Function, Inst, Module, Op, Value, walk};
 use dreamc_passes::Places;
@@ -17,6 +18,8 @@ pub(crate) struct Subject<'a> {
     pub is_host_only: bool,
     /// The object that holds what its loops cannot compute twice.
     pub log: Option<Value>,
+    /// If it is a whole shader.
+    pub threads: Option<&'a Threads>,
 }
 
 impl<'a> Subject<'a> {
@@ -26,10 +29,21 @@ impl<'a> Subject<'a> {
         inputs: impl IntoIterator<Item = Value>,
         outputs: impl IntoIterator<Item = Value>,
     ) -> Result<Self, Diagnostic> {
+        Self::with_threads(module, function, inputs, outputs, None)
+    }
+
+    pub(crate) fn with_threads(
+        module: &'a Module,
+        function: &Function,
+        inputs: impl IntoIterator<Item = Value>,
+        outputs: impl IntoIterator<Item = Value>,
+        threads: Option<&'a Threads>,
+    ) -> Result<Self, Diagnostic> {
         let places = Places::of(function, &function.body.insts);
         let flow = Flow::of(module, function, &places);
         let varied = flow.varied(inputs);
-        let losses = Losses { module, function, places: &places, varied: &varied };
+        let losses =
+            Losses { module, function, places: &places, varied: &varied, in_shader: threads.is_some() };
         let (mut loss, mut is_host_only) = (None, false);
         for_each_differentiated(&function.body.insts, &mut |inst| {
             loss = loss.take().or_else(|| losses.when_inlined(inst));
@@ -44,7 +58,7 @@ impl<'a> Subject<'a> {
         walk(&function.body.insts, &mut |inst| {
             debugging.extend(inst.results.iter().filter(|_| inst.op == Op::Debugging))
         });
-        loss.map_or(Ok(Self { module, places, active, debugging, is_host_only, log: None }), Err)
+        loss.map_or(Ok(Self { module, places, active, debugging, is_host_only, log: None, threads }), Err)
     }
 
     /// Whether `inst`, or anything in it, uses or defines an active value.

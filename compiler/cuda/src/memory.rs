@@ -302,6 +302,7 @@ impl<'a> Writer<'a> {
             AtomicOp::And => "dream::atomic_and",
             AtomicOp::Or => "dream::atomic_or",
             AtomicOp::Xor => "dream::atomic_xor",
+            AtomicOp::Exchange if path.scalar == Scalar::F64 => "dream::atomic_exchange_double",
             AtomicOp::Exchange => "dream::atomic_exchange",
             AtomicOp::CompareExchange => "dream::atomic_compare_exchange",
         };

@@ -131,7 +131,9 @@ impl Reporter<'_> {
             let ty = b.ty(value);
             b.for_each_cell(cells(ty), |b, cell| {
                 let scalar = if ty.as_place().is_some() { b.load(value, cell) } else { value };
-                for (position, word) in positions(b, ty, start, cell).into_iter().zip(to_words(b, scalar)) {
+                for (position, word) in
+                    positions(b, ty, start, cell).into_iter().zip(b.split_into_words(scalar))
+                {
                     b.emit(
                         Op::BufferStore { leaf: 0, in_range: false },
                         &[self.report, position, zero, word],
@@ -191,7 +193,7 @@ fn message(shader: &Builder, insts: &[Inst], inputs: &[Value], sources: &[Value]
             let positions = positions(b, ty, start, cell).into_iter();
             let words: Vec<_> =
                 positions.map(|at| b.value(Op::Host("reported_word".into()), &[at], Type::I32)).collect();
-            let value = from_words(b, scalar, &words);
+            let value = b.join_words(scalar, &words);
             b.store(place, cell, value);
         });
         let value = match shader.ty(input) {
@@ -226,39 +228,4 @@ fn positions(b: &mut Builder, ty: Type, start: u32, cell: Value) -> Vec<Value> {
     let width = ty.item().bytes().div_ceil(4);
     let offset = b.binary_with(Binary::Multiply, cell, width.into());
     (start..start + width).map(|first| b.binary_with(Binary::Add, offset, first.into())).collect()
-}
-
-fn to_words(b: &mut Builder, value: Value) -> Vec<Value> {
-    match b.ty(value).as_scalar().expect("a number") {
-        Scalar::I64 | Scalar::U64 | Scalar::F64 => {
-            let low = b.bitcast(value, Scalar::U64);
-            let high = b.binary_with(Binary::ShiftRight, low, 32.0);
-            [low, high].map(|half| b.convert(half, Scalar::I32)).into()
-        }
-        Scalar::F16 | Scalar::F32 => {
-            let single = b.convert(value, Scalar::F32);
-            vec![b.bitcast(single, Scalar::I32)]
-        }
-        _ => vec![b.convert(value, Scalar::I32)],
-    }
-}
-
-fn from_words(b: &mut Builder, scalar: Scalar, words: &[Value]) -> Value {
-    match scalar {
-        Scalar::I64 | Scalar::U64 | Scalar::F64 => {
-            let [low, high] = [words[0], words[1]].map(|word| {
-                let unsigned = b.convert(word, Scalar::U32);
-                b.convert(unsigned, Scalar::U64)
-            });
-            let high = b.binary_with(Binary::ShiftLeft, high, 32.0);
-            let bits = b.binary(Binary::Or, low, high);
-            b.bitcast(bits, scalar)
-        }
-        Scalar::F16 | Scalar::F32 => {
-            let single = b.bitcast(words[0], Scalar::F32);
-            b.convert(single, scalar)
-        }
-        Scalar::Bool => b.compare_with(Compare::NotEqual, words[0], 0.0),
-        _ => b.convert(words[0], scalar),
-    }
 }

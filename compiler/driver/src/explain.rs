@@ -2,7 +2,7 @@
 //! operation takes.
 
 use crate::Compilation;
-use dreamc_autodiff::{Kept, LoopReport, Report, Strategy};
+use dreamc_autodiff::{Kept, LoopReport, Report, ShaderReport, Strategy};
 use dreamc_diagnostics::{Sources, Span};
 use dreamc_ir::{LayerOp, Module, Op, Shader, TileOp, any_inst};
 use dreamc_plan::{Choice, Contract, Path, Profile, Variant};
@@ -50,12 +50,24 @@ fn explain_pass(sources: &Sources, report: &Report) -> String {
         kept.iter().map(|(&at, values)| (at, vec![format!("stores {}", list(values))])).collect();
     entries
         .extend(report.loops.iter().map(|looping| (position(sources, looping.span), explain_loop(looping))));
+    for logged in report.shader.iter().flat_map(|shader| &shader.logged) {
+        let what =
+            format!("logs {} each time, which it cannot compute again", list(std::slice::from_ref(logged)));
+        entries.push((position(sources, logged.span), vec![what]));
+    }
     entries.sort_by_key(|entry| entry.0);
     // A helper that is called twice is reversed twice, in the same way.
     entries.dedup();
 
     let (file, line) = position(sources, report.site);
-    let mut text = format!("backward pass of `{}`, called at {file}:{line}\n", report.function);
+    let mut text = match &report.shader {
+        None => format!("backward pass of `{}`, called at {file}:{line}\n", report.function),
+        Some(shader) => format!(
+            "reverse of the shader `{}`, at {file}:{line}\n{}",
+            report.function,
+            explain_shader(shader)
+        ),
+    };
     for ((file, line), lines) in entries {
         text += &format!("  {file}:{line}: {}\n", lines.join("\n      "));
     }
@@ -64,6 +76,24 @@ fn explain_pass(sources: &Sources, report: &Report) -> String {
         "  {} bytes per thread: {values} in stored values, {arrays} in arrays, tapes and checkpoints\n",
         values + arrays
     )
+}
+
+fn explain_shader(shader: &ShaderReport) -> String {
+    let quoted = |names: &[String]| Vec::from_iter(names.iter().map(|name| format!("`{name}`"))).join(", ");
+    let mut text = match &shader.saved[..] {
+        [] => "  it reads no old values, so a tape saves nothing for it\n".to_owned(),
+        saved => format!(
+            "  it reads the old values of {}, which a tape saves if they are overwritten\n",
+            quoted(saved)
+        ),
+    };
+    if !shader.summed.is_empty() {
+        text += &format!(
+            "  threads may meet in the gradients of {}, so it uses atomics there\n",
+            quoted(&shader.summed)
+        );
+    }
+    text
 }
 
 fn explain_loop(looping: &LoopReport) -> Vec<String> {

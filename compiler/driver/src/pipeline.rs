@@ -1,14 +1,15 @@
 //! From lowered IR to what the back ends take.
 
 use crate::assertions;
-use dreamc_autodiff::{Differentiator, Report, has_custom_derivative};
+use dreamc_autodiff::{Differentiator, Report, Reverse, Wanted, has_custom_derivative, reverse_shader};
 use dreamc_diagnostics::{Diagnostic, Origin, has_errors};
 use dreamc_ir::{
-    Builder, Constant, Function, FunctionId, Inst, Module, Op, Stage, any_inst, count_insts, verify_at,
+    Builder, Function, FunctionId, Inst, Module, Op, Stage, any_inst, count_insts, settle, verify_at,
 };
 use dreamc_passes::{Settings, inline_calls, optimize_with};
 use dreamc_rules::Debugging;
 use rustc_hash::FxHashSet;
+use std::sync::Arc;
 
 /// A host function with at most this many operations is inlined into its callers.
 const SMALL_FUNCTION: usize = 48;
@@ -61,7 +62,26 @@ pub fn finish(module: &mut Module, options: &Options) -> Outcome {
         diagnostics
             .extend(module.shaders.iter().flat_map(|shader| dreamc_rules::check_shader(module, shader)));
     }
-    Outcome { diagnostics, reports: differentiator.reports }
+    let mut reports = differentiator.reports;
+    if !has_errors(&diagnostics) {
+        for (number, shader) in module.shaders.iter().enumerate() {
+            if shader.is_differentiable && module.is_users(shader) {
+                diagnostics.extend(try_reversing(module, number, &mut reports));
+            }
+        }
+    }
+    Outcome { diagnostics, reports }
+}
+
+/// A tape asks for a reverse only when it runs. This makes the largest now, to report what would fail then.
+fn try_reversing(module: &Module, shader: usize, reports: &mut Vec<Report>) -> Vec<Diagnostic> {
+    match reverse_shader(module, shader, &Wanted::everything(module, &module.shaders[shader])) {
+        Ok(Reverse { module, report, .. }) => {
+            reports.push(report);
+            dreamc_rules::check_shader(&module, &module.shaders[0])
+        }
+        Err(error) => vec![error],
+    }
 }
 
 /// In a debug build, verifies that each of `functions` has reached `stage`.
@@ -106,6 +126,10 @@ fn transform(
     let host_differentiates = module.reachable(host.iter().copied()).iter().any(differentiates);
     let prepared = host.iter().filter(|_| host_differentiates).chain(&shaders).copied();
     inline_small_functions(module, module.reachable(prepared), |_| {})?;
+
+    if module.shaders.iter().any(|shader| shader.is_differentiable) {
+        module.undifferentiated = Some(Arc::new(module.clone()));
+    }
 
     let mut debugged = Vec::new();
     for (number, shader) in shaders.into_iter().enumerate() {
@@ -229,15 +253,4 @@ fn flattened_shader(
         dreamc_rules::check_assertions(module, &function)?;
     }
     Ok(function)
-}
-
-/// Gives each instruction `question` the same answer.
-fn settle(function: &mut Function, question: Op, answer: bool) {
-    let answer = function.intern(Constant::bool(answer));
-    function.body.walk_mut(&mut |inst| {
-        if inst.op == question {
-            inst.op = Op::Select;
-            inst.args = [answer; 3][..].into();
-        }
-    });
 }

@@ -1,9 +1,9 @@
 //! The functions through which a subject and its derivatives are run.
 
-use dreamc_autodiff::Differentiator;
+use dreamc_autodiff::{Differentiator, gradient_shape};
 use dreamc_ir::{
     Builder, Differentiability, Differentiation, Function, FunctionId, Item, Mode, Module, Op, Place, Role,
-    Scalar, Shape, Type, Value,
+    Type, Value,
 };
 use rustc_hash::FxHashMap;
 
@@ -101,18 +101,7 @@ pub(crate) fn request(module: &mut Module, differentiation: Differentiation) -> 
 /// The derivatives of a buffer are in one that has `float` in place of `float16`.
 fn shadow_type(module: &mut Module, ty: Type) -> Type {
     let Some(element) = ty.as_buffer() else { return ty };
-    let mut shape = module.shape(element).clone();
-    widen_halves(&mut shape);
-    Item::Buffer(module.intern_shape(shape)).into()
-}
-
-fn widen_halves(shape: &mut Shape) {
-    match shape {
-        Shape::Scalar(scalar @ Scalar::F16) | Shape::Vector(scalar @ Scalar::F16, _) => *scalar = Scalar::F32,
-        Shape::Scalar(_) | Shape::Vector(..) => {}
-        Shape::Array(element, _) => widen_halves(element),
-        Shape::Struct { fields, .. } => fields.iter_mut().for_each(|(_, field)| widen_halves(field)),
-    }
+    Item::Buffer(module.intern_shape(gradient_shape(module.shape(element)))).into()
 }
 
 /// All that `pending` reach, with their requests for derivatives turned into calls.

@@ -77,16 +77,21 @@ pub(crate) fn at_point(
                     sides.each_ref().map(|(step, near)| (near[output] - values[output]) / step);
                 Slopes { left, right, noise: 8.0 * f64::EPSILON * values[output].abs() / sides[1].0 }
             });
-            let (forward, backward) = (column[output], row[input]);
+            let (in_forward, backward) = (column.as_ref().map(|column| column[output]), row[input]);
+            let forward = in_forward.unwrap_or(backward);
             // An entry that is small beside the rest of its gradient is mostly their rounding.
             let floor = 0.01 * tolerance * largest.max(0.01);
             let mut verdict = judge(slopes, forward, backward, tolerance, floor);
             // Where large terms cancel, or small changes grow, rounding may be all that is left.
             if matches!(verdict, Verdict::Wrong { .. }) {
                 machine.jitter = rounding;
-                let shaken =
-                    (0..3).filter_map(|_| subject.column(machine, point, input, sampler.seed()).ok());
-                let shift = shaken.map(|column| (column[output] - forward).abs()).fold(0.0, f64::max);
+                let shaken = (0..3).filter_map(|_| {
+                    match subject.column(machine, point, input, sampler.seed()).ok()? {
+                        Some(column) => Some(column[output]),
+                        None => Some(subject.row(machine, point, output, sampler.seed()).ok()?[input]),
+                    }
+                });
+                let shift = shaken.map(|slope| (slope - forward).abs()).fold(0.0, f64::max);
                 machine.jitter = 0.0;
                 if matches!(judge(slopes, forward, backward, tolerance, floor + 10.0 * shift), Verdict::Right)
                 {
@@ -98,7 +103,7 @@ pub(crate) fn at_point(
                 input: subject.cells[input].name.clone(),
                 output: subject.outputs[output].name.clone(),
                 point: subject.show_point(point),
-                forward,
+                forward: in_forward,
                 backward,
             });
         }

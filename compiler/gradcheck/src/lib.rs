@@ -12,6 +12,7 @@ mod interpreter;
 mod memory;
 mod points;
 mod report;
+mod shader;
 mod subject;
 
 pub use evaluate::evaluate;
@@ -43,7 +44,7 @@ pub struct Options {
     pub seed: u64,
 }
 
-/// Checks the user's `@differentiable` functions in a module that lowering has just made, and that
+/// Checks the user's `@differentiable` functions and shaders in a module that lowering has just made, and that
 /// has no errors. An error here says what is wrong with `options`.
 pub fn check(mut module: Module, options: &Options) -> Result<Vec<Report>, String> {
     for function in module.functions.values_mut() {
@@ -51,6 +52,7 @@ pub fn check(mut module: Module, options: &Options) -> Result<Vec<Report>, Strin
         dreamc_passes::promote(function);
         dreamc_autodiff::seal(function);
     }
+    module.undifferentiated = Some(std::sync::Arc::new(module.clone()));
     let chosen = choose(&module, options.function.as_deref())?;
     chosen.into_iter().map(|function| check_function(&mut module, function, options)).collect()
 }

@@ -131,6 +131,11 @@ impl View {
         Self::new(vec![Datum::zero(item); len])
     }
 
+    /// All of the cells, wherever the view starts.
+    pub fn to_vec(&self) -> Vec<Datum> {
+        self.cells.borrow().clone()
+    }
+
     fn position(&self, offset: i64) -> Option<usize> {
         Some(self.start? + usize::try_from(offset).ok()?)
     }

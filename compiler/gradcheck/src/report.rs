@@ -28,7 +28,8 @@ pub(crate) struct Finding {
     pub input: String,
     pub output: String,
     pub point: String,
-    pub forward: f64,
+    /// A shader has no forward mode.
+    pub forward: Option<f64>,
     pub backward: f64,
 }
 
@@ -139,8 +140,9 @@ impl Report {
     }
 
     fn suspects(&self) -> String {
-        let in_forward =
-            self.faults.iter().any(|fault| matches!(fault.verdict, Verdict::Wrong { forward: true, .. }));
+        let in_forward = self.faults.iter().any(|fault| {
+            fault.forward.is_some() && matches!(fault.verdict, Verdict::Wrong { forward: true, .. })
+        });
         let [forward, backward] = &self.customised;
         let (attribute, functions) = match (forward.is_empty(), backward.is_empty()) {
             (true, true) => {
@@ -157,21 +159,27 @@ impl Report {
 
 fn describe(finding: &Finding) -> Vec<String> {
     let Finding { input, output, point, .. } = finding;
-    let [in_forward, in_backward] = [finding.forward, finding.backward].map(number);
+    let (in_forward, in_backward) = (finding.forward.map(number), number(finding.backward));
     let mark = |is_wrong| if is_wrong { "  <- wrong" } else { "" };
     match finding.verdict {
-        Verdict::Wrong { expected, forward, backward } => vec![
-            format!("  the derivative of {output} along `{input}`, at {point}"),
-            format!("    differences    {}", number(expected)),
-            format!("    forward mode   {in_forward}{}", mark(forward)),
-            format!("    backward mode  {in_backward}{}", mark(backward)),
-        ],
+        Verdict::Wrong { expected, forward, backward } => [
+            Some(format!("  the derivative of {output} along `{input}`, at {point}")),
+            Some(format!("    differences    {}", number(expected))),
+            in_forward.map(|slope| format!("    forward mode   {slope}{}", mark(forward))),
+            Some(format!("    backward mode  {in_backward}{}", mark(backward))),
+        ]
+        .into_iter()
+        .flatten()
+        .collect(),
         Verdict::Kink { left, right } => vec![
             format!("  {output} has a kink or jump along `{input}`, at {point}"),
             format!(
-                "    its slope is {} on the left and {} on the right; forward mode gives {in_forward}, backward {in_backward}",
+                "    its slope is {} on the left and {} on the right; {} {in_backward}",
                 number(left),
-                number(right)
+                number(right),
+                in_forward.map_or("its reverse gives".to_owned(), |slope| format!(
+                    "forward mode gives {slope}, backward"
+                )),
             ),
         ],
         Verdict::Right | Verdict::Unsettled => Vec::new(),

@@ -1,8 +1,9 @@
-//! One function, seen as a map from a list of numbers to a list of numbers.
+//! One function or shader, seen as a map from a list of numbers to a list of numbers.
 
 use crate::callers::{Caller, expand, has_shadow, request};
 use crate::interpreter::{Detached, Machine};
 use crate::memory::{Datum, Table, View, scalars_of};
+use crate::shader::Dispatch;
 use dreamc_ir::{
     Differentiation, Function, FunctionId, LayerShape, Mode, Module, Role, Scalar, Shape, Type, any_inst,
 };
@@ -48,14 +49,19 @@ pub(crate) struct Subject {
     pub expanded: FxHashMap<FunctionId, Function>,
     parameters: Vec<Parameter>,
     results: Vec<Type>,
-    primal: FunctionId,
-    forward: FunctionId,
-    backward: FunctionId,
+    code: Code,
+}
+
+enum Code {
+    Function { primal: FunctionId, forward: FunctionId, backward: FunctionId },
+    Shader(Box<Dispatch>),
 }
 
 impl Subject {
     /// An error says why the function cannot be checked.
     pub fn new(module: &mut Module, id: FunctionId) -> Result<Self, String> {
+        let shader = module.shaders.iter().position(|shader| shader.function == id);
+        let dispatch = shader.map(|shader| Dispatch::new(module, shader)).transpose()?;
         let Caller { function, roles, origins, sources } = Caller::of(&module.functions[id], id);
         let results: Vec<Type> = function.result_types().collect();
         let floats: u32 = results.iter().map(|&ty| floats_in(ty)).sum();
@@ -67,7 +73,14 @@ impl Subject {
             let name =
                 function.value_name(value).map_or(format!("parameter {}", position + 1), |it| it.to_string());
             let start = cells.len();
-            let (length, scale) = length_and_scale(module, id, origins[position]);
+            let (length, scale) = match dispatch.as_ref().filter(|_| function.ty(value).as_buffer().is_some())
+            {
+                Some(dispatch) => {
+                    let buffer = parameters.iter().filter(|it| it.ty.as_buffer().is_some()).count();
+                    (dispatch.length(buffer), dispatch.scale(buffer))
+                }
+                None => length_and_scale(module, id, origins[position]),
+            };
             let leaves = flatten(module, &name, (function.ty(value), length), role, &mut cells)?;
             cells[start..].iter_mut().for_each(|cell| cell.scale = scale);
             if role == Role::Output {
@@ -85,18 +98,26 @@ impl Subject {
                 leaves,
             });
         }
+        outputs
+            .extend(shader.map(|_| Output { name: "a weighted sum of its buffers".to_owned(), after: None }));
         if outputs.is_empty() || cells.iter().all(|cell| cell.role != Role::Input) {
             return Err("it has no float parameter or no float result".to_owned());
         }
-        let primal = module.functions.alloc(function);
-        let [forward, backward] = [Mode::Forward, Mode::Backward].map(|mode| {
-            let request = request(module, Differentiation { function: primal, mode, roles: roles.clone() });
-            module.functions.alloc(request)
-        });
-        let expanded =
-            expand(module, module.initializer.into_iter().chain([primal, forward, backward]).collect())?;
-        let has_halves = module.reachable([primal]).into_iter().any(|id| has_halves(&module.functions[id]));
-        Ok(Self { cells, outputs, has_halves, expanded, parameters, results, primal, forward, backward })
+        let (code, roots) = match dispatch {
+            Some(dispatch) => (Code::Shader(Box::new(dispatch)), vec![id]),
+            None => {
+                let primal = module.functions.alloc(function);
+                let [forward, backward] = [Mode::Forward, Mode::Backward].map(|mode| {
+                    let request =
+                        request(module, Differentiation { function: primal, mode, roles: roles.clone() });
+                    module.functions.alloc(request)
+                });
+                (Code::Function { primal, forward, backward }, vec![primal, forward, backward])
+            }
+        };
+        let expanded = expand(module, module.initializer.into_iter().chain(roots).collect())?;
+        let has_halves = module.reachable([id]).into_iter().any(|id| has_halves(&module.functions[id]));
+        Ok(Self { cells, outputs, has_halves, expanded, parameters, results, code })
     }
 
     /// The cells that have derivatives, by parameter.
@@ -116,10 +137,10 @@ impl Subject {
         shown.join(",")
     }
 
-    fn argument(&self, parameter: &Parameter, point: &[f64]) -> Datum {
+    fn argument(&self, parameter: &Parameter, ty: Type, point: &[f64]) -> Datum {
         let mut data = parameter.cells.clone().map(|k| Datum::number(self.cells[k].scalar, point[k]));
-        match parameter.ty.as_buffer() {
-            None => Datum::gathered(parameter.ty, data.collect()),
+        match ty.as_buffer() {
+            None => Datum::gathered(ty, data.collect()),
             Some(_) => {
                 let column = |&cells: &u32| {
                     (View::new(data.by_ref().take(parameter.length * cells as usize).collect()), cells)
@@ -133,7 +154,7 @@ impl Subject {
     }
 
     fn arguments<'a>(&self, parameters: impl Iterator<Item = &'a Parameter>, point: &[f64]) -> Vec<Datum> {
-        parameters.map(|parameter| self.argument(parameter, point)).collect()
+        parameters.map(|parameter| self.argument(parameter, parameter.ty, point)).collect()
     }
 
     fn shadowed(&self, mode: Mode) -> impl Iterator<Item = &Parameter> {
@@ -160,25 +181,29 @@ impl Subject {
         detached: Detached,
     ) -> Result<Vec<f64>, String> {
         let arguments = self.arguments(self.parameters.iter(), point);
-        let results = machine.run(self.primal, arguments.clone(), detached)?;
+        let results = match &self.code {
+            Code::Function { primal, .. } => machine.run(*primal, arguments.clone(), detached)?,
+            Code::Shader(dispatch) => return Ok(vec![dispatch.value(machine, &arguments, detached)?]),
+        };
         Ok(Self::gather(&results, self.parameters.iter(), &arguments))
     }
 
-    /// The derivative of each output along one cell, by forward mode.
+    /// The derivative of each output along one cell, by forward mode. A shader has none.
     pub fn column(
         &self,
         machine: &mut Machine,
         point: &[f64],
         cell: usize,
         seed: f64,
-    ) -> Result<Vec<f64>, String> {
+    ) -> Result<Option<Vec<f64>>, String> {
+        let Code::Function { forward, .. } = self.code else { return Ok(None) };
         let mut direction = vec![0.0; point.len()];
         direction[cell] = seed;
         let shadows = self.arguments(self.shadowed(Mode::Forward), &direction);
         let arguments = [self.arguments(self.parameters.iter(), point), shadows.clone()].concat();
-        let results = machine.run(self.forward, arguments, Detached::Pass)?;
+        let results = machine.run(forward, arguments, Detached::Pass)?;
         let tangents = Self::gather(&results[self.results.len()..], self.shadowed(Mode::Forward), &shadows);
-        Ok(tangents.into_iter().map(|tangent| tangent / seed).collect())
+        Ok(Some(tangents.into_iter().map(|tangent| tangent / seed).collect()))
     }
 
     /// The derivative of one output along each cell, by backward mode.
@@ -189,6 +214,10 @@ impl Subject {
         output: usize,
         seed: f64,
     ) -> Result<Vec<f64>, String> {
+        let backward = match &self.code {
+            Code::Function { backward, .. } => *backward,
+            Code::Shader(dispatch) => return self.row_of_shader(dispatch, machine, point, seed),
+        };
         let mut seeds = (0..).map(|k| if k == output { seed } else { 0.0 });
         let seed_of = |&ty: &Type| {
             Datum::gathered(ty, seeds.by_ref().take(floats_in(ty) as usize).map(Datum::float).collect())
@@ -200,7 +229,7 @@ impl Subject {
         let shadows = self.arguments(self.shadowed(Mode::Backward), &gradient);
         let arguments =
             [self.arguments(self.parameters.iter(), point), shadows.clone(), result_seeds].concat();
-        let results = machine.run(self.backward, arguments, Detached::Pass)?;
+        let results = machine.run(backward, arguments, Detached::Pass)?;
         let scalars = self.parameters.iter().filter(|it| it.role == Role::Input && it.ty.is_float());
         for (parameter, datum) in
             scalars.zip(&results[self.results.len()..]).chain(self.shadowed(Mode::Backward).zip(&shadows))
@@ -208,6 +237,28 @@ impl Subject {
             gradient[parameter.cells.clone()].copy_from_slice(&datum.numbers());
         }
         Ok(gradient.into_iter().map(|slope| slope / seed).collect())
+    }
+
+    fn row_of_shader(
+        &self,
+        dispatch: &Dispatch,
+        machine: &mut Machine,
+        point: &[f64],
+        seed: f64,
+    ) -> Result<Vec<f64>, String> {
+        let arguments = |function: &Function| {
+            self.parameters
+                .iter()
+                .zip(function.param_types())
+                .map(|(parameter, ty)| self.argument(parameter, ty, point))
+                .collect()
+        };
+        let mut row = vec![0.0; point.len()];
+        let buffers = self.parameters.iter().filter(|parameter| parameter.ty.as_buffer().is_some());
+        for (parameter, gradients) in buffers.zip(dispatch.gradients(machine, arguments, seed)?) {
+            row[parameter.cells.start..][..gradients.len()].copy_from_slice(&gradients);
+        }
+        Ok(row)
     }
 }
 

@@ -47,6 +47,7 @@ mod types;
 mod vector;
 mod verify;
 mod warp;
+mod words;
 
 pub use builder::Builder;
 pub use bundle::Bundle;
@@ -63,7 +64,7 @@ pub use module::{
 };
 pub use op::{AtomicOp, Axis, Barrier, Builtin, Differentiation, Label, Mode, Op, SubgroupOp};
 pub use primitive::{Binary, Compare, Unary};
-pub use rewrite::{Replacement, Substitution, rewrite, rewrite_function, substitute};
+pub use rewrite::{Replacement, Substitution, rewrite, rewrite_function, settle, substitute};
 pub use stage::Stage;
 pub use text::ParseError;
 pub use types::{Item, Place, Scalar, Type};

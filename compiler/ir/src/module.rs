@@ -5,6 +5,7 @@ use dreamc_diagnostics::{Origin, Span};
 use indexmap::IndexSet;
 use la_arena::{Arena, Idx};
 use rustc_hash::FxHashSet;
+use std::sync::Arc;
 
 pub type FunctionId = Idx<Function>;
 pub type GlobalId = Idx<Global>;
@@ -35,6 +36,8 @@ pub struct Module {
     pub layers: Vec<LayerParam>,
     /// Those that shaders check on their device. A report names one by its position here.
     pub assertions: Vec<Assertion>,
+    /// If a shader is differentiable: the module before any derivative was taken, from which its reverses are made.
+    pub undifferentiated: Option<Arc<Module>>,
     shapes: IndexSet<Shape>,
     heap_layouts: IndexSet<HeapLayout>,
 }
@@ -191,6 +194,10 @@ pub struct Shader {
     pub bundles: Vec<(String, Bundle)>,
     /// `None` for a shader with no `@gpu_targets`, which is built for every target.
     pub targets: Option<Vec<Target>>,
+    /// Whether it is marked `@differentiable`, so that a tape may reverse it.
+    pub is_differentiable: bool,
+    /// Whether the compiler made it to reverse another.
+    pub is_reverse: bool,
 }
 
 impl Shader {

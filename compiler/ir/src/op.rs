@@ -134,7 +134,7 @@ pub enum Op {
         in_range: bool,
     },
     /// `(buffer, element, cell, operand) -> previous`; `CompareExchange` takes `expected, operand`.
-    /// On I32 and U32, and `Add` on F32 and F64 too.
+    /// On I32 and U32, and `Add` and `Exchange` on F32 and F64 too.
     Atomic {
         op: AtomicOp,
         leaf: u32,

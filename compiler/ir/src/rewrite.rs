@@ -1,6 +1,6 @@
 //! Replacing values and instructions.
 
-use crate::{Builder, Function, Inst, Region, Value, Values};
+use crate::{Builder, Constant, Function, Inst, Op, Region, Value, Values};
 use rustc_hash::FxHashMap;
 
 /// From the values of copied code to those of the copy.
@@ -54,5 +54,16 @@ pub fn rewrite_function(
         rewrite(b, insts, &mut map, &mut replace);
         substitute(&mut yields, &map);
         yields
+    });
+}
+
+/// Gives each instruction `question` the same answer.
+pub fn settle(function: &mut Function, question: Op, answer: bool) {
+    let answer = function.intern(Constant::bool(answer));
+    function.body.walk_mut(&mut |inst| {
+        if inst.op == question {
+            inst.op = Op::Select;
+            inst.args = [answer; 3][..].into();
+        }
     });
 }

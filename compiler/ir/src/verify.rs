@@ -223,7 +223,8 @@ impl Verifier<'_> {
                 results == [ty]
                     && (ty == Type::I32
                         || ty == Type::U32
-                        || matches!(ty.lane()?, Scalar::F32 | Scalar::F64) && *op == AtomicOp::Add)
+                        || matches!(ty.lane()?, Scalar::F32 | Scalar::F64)
+                            && matches!(op, AtomicOp::Add | AtomicOp::Exchange))
             }
             Op::PairBuffers => {
                 args.len() == 2 && args.iter().all(|ty| ty.as_buffer().is_some()) && results.is_empty()

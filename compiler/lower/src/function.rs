@@ -75,6 +75,7 @@ impl<'l, 'p> Lowering<'l, 'p> {
         }
         let is_shader = this.program.shaders.iter().any(|it| it.function == instance.function);
         let is_helper = function.origin == Origin::User && !is_shader;
+        let mut shader_roles = Vec::new();
         for (position, &parameter) in function.parameters.iter().enumerate() {
             let (first, local) = (this.b.body.params.len(), &this.program.locals[parameter]);
             match instance.routes.iter().find(|route| route.0 == position) {
@@ -85,6 +86,11 @@ impl<'l, 'p> Lowering<'l, 'p> {
                 None if is_shader => {
                     let leaves = this.take_parts(&local.name, local.ty);
                     this.bind(parameter, leaves);
+                    // On a tape, plain arguments are constants.
+                    let varies = |ty: ir::Type| ty.as_buffer().is_some() && this.types.holds_floats(ty);
+                    shader_roles.extend(this.b.param_types().skip(first).map(|ty| {
+                        if varies(ty) && !local.is_no_diff { ir::Role::Input } else { ir::Role::Constant }
+                    }));
                 }
                 None => this.take_parameter(parameter),
             }
@@ -116,6 +122,11 @@ impl<'l, 'p> Lowering<'l, 'p> {
                 })
                 .collect();
         this.name_leaves("result", function.result, &this.results.clone());
+        if let ir::Differentiability::Marked(derivatives) = &mut this.b.differentiability
+            && is_shader
+        {
+            derivatives.roles = shader_roles;
+        }
         let results = this.body(&function.body, leaves);
         this.b.finish(results)
     }

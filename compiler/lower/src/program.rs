@@ -6,7 +6,7 @@ use crate::function::Lowering;
 use crate::reference::Route;
 use dreamc_diagnostics::{Diagnostic, Origin, Span};
 use dreamc_ir::{self as ir, Bundle, HeapLayout, HeapLayoutId, Module, Place, ShaderParam, ShaderParamKind};
-use dreamc_sema::tree::{FunctionId, GlobalId, Local, Shader};
+use dreamc_sema::tree::{Differentiability, FunctionId, GlobalId, Local, Shader};
 use dreamc_sema::types::Type;
 use dreamc_sema::{Program, codes};
 use rustc_hash::FxHashMap;
@@ -191,6 +191,11 @@ impl<'p> ProgramLowering<'p> {
             function: self.function(shader.function),
             workgroup_size: shader.workgroup_size,
             targets: shader.targets.clone(),
+            is_differentiable: matches!(
+                program.functions[shader.function].differentiability,
+                Differentiability::Marked { .. }
+            ),
+            is_reverse: false,
         }
     }
 }

@@ -225,13 +225,14 @@ impl Writer<'_> {
 
     pub fn atomic(&mut self, inst: &Inst, op: AtomicOp, leaf: u32) -> Expr {
         let path = self.path(inst, leaf);
-        let (pointer, value) = (self.follow(inst, &path), self.value(inst.args[inst.args.len() - 1]));
+        let (pointer, operand) = (self.follow(inst, &path), inst.args[inst.args.len() - 1]);
         let fun = match op {
             AtomicOp::Add if path.stored != path.scalar => {
-                return self.add_by_retrying(pointer, &path, value);
+                let amount = self.value(operand);
+                return self.add_by_retrying(pointer, &path, amount);
             }
             AtomicOp::CompareExchange => {
-                let expected = self.value(inst.args[3]);
+                let (value, expected) = (self.value(operand), self.value(inst.args[3]));
                 return self.exchange_strongly(pointer, path.stored, expected, value);
             }
             AtomicOp::Add => AtomicFunction::Add,
@@ -243,10 +244,10 @@ impl Writer<'_> {
             AtomicOp::Xor => AtomicFunction::ExclusiveOr,
             AtomicOp::Exchange => AtomicFunction::Exchange { compare: None },
         };
-        let ty = self.types().scalar(path.stored);
+        let (ty, value) = (self.types().scalar(path.stored), self.packed(operand, &path));
         let result = self.append(Expression::AtomicResult { ty, comparison: false });
         self.push(Statement::Atomic { pointer, fun, value, result: Some(result) });
-        result
+        self.unpack(result, path.stored, path.scalar)
     }
 
     /// Tries to exchange until `stop`, which takes the value found and whether it was replaced. `attempt`

@@ -78,6 +78,8 @@ fn packer(scalar: Scalar, shape: LayerShape) -> Module {
         params,
         bundles: Vec::new(),
         targets: None,
+        is_differentiable: false,
+        is_reverse: false,
     });
     module
 }

@@ -120,6 +120,8 @@ mod tests {
             workgroup_size,
             params: vec![],
             bundles: vec![],
+            is_differentiable: false,
+            is_reverse: false,
             targets: None,
         });
         let launch =

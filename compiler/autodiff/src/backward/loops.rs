@@ -165,7 +165,10 @@ impl Sweep<'_> {
         let mut body = inst.regions[0].clone();
         let is_last = self.builder.new_value(Type::BOOL);
         let mut unrepeatable = Unrepeatable::default();
-        unrepeatable.strip(&self.subject, self.builder, &mut body);
+        // A shader's writes have reverses, so they stay until the step is pruned.
+        if self.subject.threads.is_none() {
+            unrepeatable.strip(&self.subject, self.builder, &mut body);
+        }
         if let Some(exits) = exits {
             exits.follow(self.builder, &mut body, is_last);
             let step = self.builder.new_value(Type::I32);

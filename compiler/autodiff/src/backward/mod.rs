@@ -13,10 +13,13 @@ mod replay;
 mod schedule;
 mod step;
 mod sweep;
+mod threads;
 
+use crate::codes;
 use crate::derive::Request;
 use crate::linear::{clear, convert_like, copy_converting, derivative_type, widen, zero_derivative};
 use crate::report::{Kept, Report};
+use crate::shaders::Threads;
 use crate::subject::Subject;
 use dreamc_diagnostics::Diagnostic;
 use dreamc_ir::{Builder, Function, Inst, Module, Region, Role, Type, Value, used_values};
@@ -57,14 +60,61 @@ pub(crate) fn derive(
     );
     let log = (!unrepeatable.is_empty()).then(|| log::insert(module, function, &unrepeatable));
     let subject = Subject { log, ..Subject::new(module, function, with_role(Role::Input), outputs())? };
-    let always_used = reach::always_used(function, seeded());
+    sweep_function(subject, function, &varied, &seeds, request.is_nested())
+}
+
+/// Reverses a shader. Each of `shadowed` is a buffer parameter, with the type of a new one for its gradients.
+pub(crate) fn derive_shader(
+    module: &Module,
+    function: &mut Function,
+    threads: &Threads,
+    shadowed: &[(Value, Type)],
+) -> Result<Report, Diagnostic> {
+    let buffers = || shadowed.iter().map(|&(param, _)| param);
+    let written = buffers().filter(|&buffer| threads.is_written(buffer));
+    let subject = Subject::with_threads(module, function, buffers(), written, Some(threads))?;
+    let sums = threads.recalled.values().filter(|site| site.is_atomic && subject.is_active(site.value));
+    if let Some(span) = sums.map(|site| site.span).min() {
+        return Err(Diagnostic::error(
+            codes::NO_DERIVATIVE,
+            "the result of `GpuAtomic.add_float` is not differentiable",
+        )
+        .label(span, "this is whatever the threads before it left")
+        .help(
+            "read the sum after a barrier or in a later dispatch, or use `GpuDiff.detach(..)` of the result",
+        ));
+    }
+    let is_lost = |&&param: &&Value| subject.is_active(param) && buffers().all(|buffer| buffer != param);
+    if function.body.params.iter().any(|param| is_lost(&param)) {
+        return Err(Diagnostic::internal(
+            function.span,
+            "a derivative passes through a buffer that has no gradients",
+        ));
+    }
+    let varied = shadowed.iter().map(|&(param, ty)| Varied {
+        param,
+        role: Role::Input,
+        shadow: Some(ty),
+        wanted: true,
+    });
+    sweep_function(subject, function, &varied.collect::<Vec<_>>(), &[], false)
+}
+
+fn sweep_function(
+    subject: Subject,
+    function: &mut Function,
+    varied: &[Varied],
+    seeds: &[(Value, bool)],
+    is_nested: bool,
+) -> Result<Report, Diagnostic> {
+    let always_used = reach::always_used(function, seeds.iter().filter(|seed| seed.1).map(|seed| seed.0));
     let ranges = Ranges::of(function);
-    let budget = loops::Budget::shared(&subject, function, request.is_nested());
+    let budget = loops::Budget::shared(&subject, function, is_nested);
 
     let mut outcome = Ok((Vec::new(), Vec::new()));
     Builder::rewrite(function, |builder, insts, yields| {
         let mut sweep = Sweep::new(builder, subject, always_used, ranges, budget);
-        outcome = both_sweeps(&mut sweep, insts, yields, &varied, &seeds).map(|(body, kept)| {
+        outcome = both_sweeps(&mut sweep, insts, yields, varied, seeds).map(|(body, kept)| {
             let body = repair_scopes(sweep.builder, body);
             sweep.builder.insts().extend(body.insts);
             sweep.builder.body.yields = body.yields;
@@ -73,7 +123,14 @@ pub(crate) fn derive(
         std::mem::take(&mut builder.body.yields)
     });
     let (kept, loops) = outcome?;
-    Ok(Report { function: function.name.clone(), site: function.span, kept, loops, array_bytes: 0 })
+    Ok(Report {
+        function: function.name.clone(),
+        site: function.span,
+        kept,
+        loops,
+        array_bytes: 0,
+        shader: None,
+    })
 }
 
 fn both_sweeps(
@@ -109,6 +166,7 @@ fn both_sweeps(
         };
         sweep.set_shadow(it.param, shadow);
     }
+    sweep.declare_workgroup_shadows();
     let mut adjoints = Adjoints::default();
     for &(result, nonzero) in seeds {
         let seed = sweep.builder.param(sweep.builder.ty(result));

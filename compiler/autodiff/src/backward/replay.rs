@@ -116,7 +116,8 @@ impl Unrepeatable {
                     of_log.extend(inst.results.iter().filter(|_| !matches!(inst.op, Op::Element { .. })));
                     None
                 }
-                Op::BufferLoad { .. } | Op::Tile(TileOp::Load(_)) => {
+                // A shader's memory is put back for its replays.
+                Op::BufferLoad { .. } | Op::Tile(TileOp::Load(_)) if subject.threads.is_none() => {
                     Some(area(subject, function, inst.args[0]))
                 }
                 Op::Field { .. } | Op::Element { .. } | Op::Global(_) => Some(Area::Heap),

@@ -5,6 +5,7 @@ use super::sweep::{Adjoints, Sweep};
 use crate::activity::ValueSet;
 use crate::linear::{derivative_type, zero_derivative};
 use crate::opaque::is_repeatable;
+use crate::shaders::has_barriers;
 use dreamc_diagnostics::{Diagnostic, Span};
 use dreamc_ir::{Effects, Inst, Op, Place, Region, Type, Value};
 use dreamc_passes::{Liveness, Places, prune, repair_scopes};
@@ -91,12 +92,12 @@ impl Sweep<'_> {
                 *value = builder.values_like(&[*value])[0];
             }
         });
-        let mut live = self.prune_reverse(&mut from_tape);
+        let mut live = self.prune_reverse(replay, &mut from_tape);
         let can_be_taped = !live.places_read.iter().any(is_written);
         if can_be_taped {
             reverse = from_tape;
         } else {
-            live = self.prune_reverse(&mut reverse);
+            live = self.prune_reverse(replay, &mut reverse);
             taped.truncate(params);
         }
         let mut seen = ValueSet::default();
@@ -114,9 +115,24 @@ impl Sweep<'_> {
         Ok(Step { reverse, taped, can_be_taped, advance, arrays, overwritten_arrays: others })
     }
 
-    fn prune_reverse(&self, code: &mut Region) -> Liveness {
+    fn prune(
+        &self,
+        replay: &Replay,
+        code: &mut Region,
+        places: &Places,
+        essential: impl Fn(&Inst) -> bool,
+    ) -> Liveness {
+        match self.subject.threads {
+            Some(threads) => {
+                threads.prune(self.builder, code, places, has_barriers(&replay.body.insts), essential)
+            }
+            None => prune(self.builder, code, places, essential),
+        }
+    }
+
+    fn prune_reverse(&self, replay: &Replay, code: &mut Region) -> Liveness {
         let places = Places::of(self.builder, &code.insts);
-        prune(self.builder, code, &places, |inst| match inst.op {
+        self.prune(replay, code, &places, |inst| match inst.op {
             Op::Store => self.adjoint_places.contains(&inst.args[0]),
             Op::Call(callee) => !is_repeatable(self.subject.module, callee),
             _ => self.builder.effects(inst).contains(Effects::WRITES_BUFFER),
@@ -147,7 +163,7 @@ impl Sweep<'_> {
             Inst { op: Op::Repeat, args, results: results.into(), regions: vec![body], span: replay.span };
         let mut code = Region { params: Vec::new(), insts: vec![steps], yields };
         let places = Places::of(self.builder, &code.insts);
-        let live = prune(self.builder, &mut code, &places, |inst| {
+        let live = self.prune(replay, &mut code, &places, |inst| {
             let feeds_reverse =
                 |root| reverse.places_read.contains(&root) && replay.written.contains(&Area::Root(root));
             places.written_by(self.builder, inst).any(|root| root == sink || feeds_reverse(root))

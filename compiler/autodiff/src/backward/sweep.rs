@@ -97,6 +97,11 @@ impl<'a> Sweep<'a> {
         let mut forward = Vec::new();
         for mut inst in insts.into_iter().rev() {
             self.builder.span = inst.span.derivative();
+            if self.reverse_copy(&inst) {
+                note_writes(&self.subject, self.builder, &inst, &mut self.overwritten);
+                forward.push(inst);
+                continue;
+            }
             if inst.is_loop() {
                 forward.extend(self.reverse_loop(inst, adjoints)?.into_iter().rev());
                 continue;
@@ -149,6 +154,9 @@ impl<'a> Sweep<'a> {
         if let Some(call) = Opaque::of(self.subject.module, inst) {
             return self.reverse_call(call, inst, adjoints);
         }
+        if self.subject.threads.is_some_and(|threads| self.reverse_between_threads(threads, inst, adjoints)) {
+            return;
+        }
         if inst.op == Op::Store {
             if let Some(shadow) = self.shadow(inst.args[0]) {
                 let adjoint = self.builder.load(shadow, inst.args[1]);
@@ -171,12 +179,19 @@ impl<'a> Sweep<'a> {
                 if let Some(shadow) = self.shadow(inst.args[0]) {
                     let stored = leaf_type(self.subject.module, self.builder, shadow, leaf);
                     let change = self.builder.convert(adjoint, stored);
-                    let add = Op::Atomic { op: AtomicOp::Add, leaf, in_range: false };
-                    self.builder.value(
-                        add,
-                        &[shadow, inst.args[1], inst.args[2], change],
-                        self.builder.ty(change),
-                    );
+                    let ([_, element, cell], ty) = ([0, 1, 2].map(|k| inst.args[k]), self.builder.ty(change));
+                    if self.subject.threads.is_some_and(|threads| threads.is_owned(inst.args[0], leaf)) {
+                        let known = self.builder.value(inst.op.clone(), &[shadow, element, cell], ty);
+                        let sum = self.builder.add_floats(known, change);
+                        self.builder.emit(
+                            Op::BufferStore { leaf, in_range: false },
+                            &[shadow, element, cell, sum],
+                            &[],
+                        );
+                    } else {
+                        let add = Op::Atomic { op: AtomicOp::Add, leaf, in_range: false };
+                        self.builder.value(add, &[shadow, element, cell, change], ty);
+                    }
                 }
             }
             Op::Layer(op, shape) => {
@@ -202,6 +217,7 @@ impl<'a> Sweep<'a> {
                 for (position, operand) in varying_operands(self.builder, inst) {
                     if self.subject.is_active(operand) {
                         let change = pull_back(self.builder, inst, position, adjoint, may_be_unused);
+                        let change = self.once_for_each_tile(inst, change);
                         self.accumulate(adjoints, operand, change);
                     }
                 }

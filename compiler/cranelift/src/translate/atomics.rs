@@ -101,6 +101,13 @@ impl Translator<'_> {
         let (flags, signed) = (MemFlagsData::trusted(), scalar.is_signed_integer());
         let op = match op {
             AtomicOp::Add if scalar.is_float() => return self.add_shared_float(address, operands[0]),
+            AtomicOp::Exchange if scalar.is_float() => {
+                let float = self.type_of(operands[0]);
+                let bits = self.reinterpret(operands[0], float.as_int());
+                let found =
+                    self.builder.ins().atomic_rmw(float.as_int(), flags, AtomicRmwOp::Xchg, address, bits);
+                return self.reinterpret(found, float);
+            }
             AtomicOp::CompareExchange => {
                 return self.builder.ins().atomic_cas(flags, address, operands[0], operands[1]);
             }

@@ -52,6 +52,11 @@ template <typename T> __device__ __forceinline__ T atomic_xor(T* at, T x) { retu
 //: atomic_exchange
 template <typename T> __device__ __forceinline__ T atomic_exchange(T* at, T x) { return atomicExch(at, x); }
 
+//: atomic_exchange_double
+__device__ __forceinline__ double atomic_exchange_double(double* at, double x) {
+    return __longlong_as_double(atomicExch((unsigned long long*)at, __double_as_longlong(x)));
+}
+
 //: atomic_compare_exchange
 template <typename T> __device__ __forceinline__ T atomic_compare_exchange(T* at, T expected, T x) {
     return atomicCAS(at, expected, x);

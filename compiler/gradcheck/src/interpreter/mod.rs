@@ -1,6 +1,9 @@
 //! Runs IR as one thread of a shader would, but with the heap, and with every float a `double`.
 
 mod vectors;
+mod workgroup;
+
+pub(crate) use workgroup::Grid;
 
 use crate::memory::{Datum, Table, View};
 use dreamc_ir::{
@@ -40,6 +43,10 @@ pub(crate) struct Machine<'a> {
 impl<'a> Machine<'a> {
     pub fn new(module: &'a Module, functions: &'a FxHashMap<FunctionId, Function>) -> Self {
         Self { module, functions, tables: RefCell::default(), operations: 0, limit: u64::MAX, jitter: 0.0 }
+    }
+
+    pub fn function(&self, id: FunctionId) -> &'a Function {
+        &self.functions[&id]
     }
 
     pub fn run(&mut self, function: FunctionId, args: Vec<Datum>, detached: Detached) -> Outcome<Vec<Datum>> {

@@ -58,7 +58,7 @@ structs! {
     LayerShape { inputs, outputs, packed };
     Vector { scalar, len };
     Tile { scalar, rows, columns, role };
-    Shader { name, function, workgroup_size, params, targets } without bundles;
+    Shader { name, function, workgroup_size, params, targets, is_differentiable, is_reverse } without bundles;
     ShaderParam { name, kind, layer } without span;
 }
 

@@ -20,8 +20,11 @@ impl<'a> Checker<'a> {
         let fault = match instance.signature.result {
             _ if declaration.owner.is_some() => Some("a shader must be a top-level function"),
             _ if declaration.modifiers.is_async => Some("a shader cannot be `async`"),
-            _ if has_attribute(declaration.attributes, "differentiable") => {
-                Some("a shader cannot be `@differentiable`, but the helpers that it calls can")
+            _ if ["custom_derivative", "custom_forward"]
+                .iter()
+                .any(|name| has_attribute(declaration.attributes, name)) =>
+            {
+                Some("a shader cannot have a custom derivative, but the helpers that it calls can")
             }
             Type::VOID | Type::ERROR => None,
             _ => Some("a shader must return `void`, and write its results to a buffer"),

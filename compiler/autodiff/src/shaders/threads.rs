@@ -1,0 +1,146 @@
+//! What the reverse sweep knows about a shader's threads, and the memory that they share.
+
+use super::accesses::{Access, Kind, accesses, all_accesses, workgroup_arrays};
+use super::log::Site;
+use super::ownership::Owners;
+use super::snapshots::Copies;
+use dreamc_ir::{Barrier, Effects, Function, Inst, Module, Op, Region, Type, Value, any_inst};
+use dreamc_passes::{Liveness, Places, Scope, Uniformity, prune};
+use rustc_hash::FxHashMap;
+
+pub(crate) struct Threads {
+    /// In a workgroup.
+    pub count: u32,
+    /// Each workgroup array, with its length and the type of its shadow.
+    pub arrays: Vec<(Value, u32, Type)>,
+    pub copies: Copies,
+    /// The `Select`s that have the value of their first side, from the log, and the derivative of their second.
+    pub recalled: FxHashMap<Value, Site>,
+    /// Whether each subgroup has its own tiles. Otherwise the workgroup computes each tile once.
+    pub has_tiles_per_subgroup: bool,
+    /// The kind that orders the gradients which one thread takes and another adds to.
+    pub barrier: Barrier,
+    pub in_subgroup: Uniformity,
+    owners: Owners,
+    places: Places,
+    accesses: Vec<Access>,
+}
+
+impl Threads {
+    pub(super) fn new(
+        module: &mut Module,
+        function: &Function,
+        workgroup_size: [u32; 3],
+        owners: Owners,
+        copies: Copies,
+        sites: &[Site],
+    ) -> Self {
+        let insts = &function.body.insts;
+        let (places, uniformity) = (Places::of(function, insts), Uniformity::of(function, workgroup_size));
+        let differs = |&arg: &Value| function.ty(arg).as_scalar().is_some() && !uniformity.is_uniform(arg);
+        let arrays = workgroup_arrays(function).into_iter().map(|(array, len)| {
+            (array, len, super::shadow_type(module, function.ty(array).as_buffer().expect("an array")))
+        });
+        let accesses = all_accesses(function, &places, insts);
+        let meets_in_buffers = accesses.iter().any(|write| {
+            let meets = |other: &Access| other.kind != write.kind && other.overlaps(write);
+            write.writes()
+                && function.body.params.contains(&write.buffer)
+                && (accesses.iter().any(meets) && !owners.is_owned(*write)
+                    || write.kind == Kind::Store && !owners.has_one_writer(*write))
+        });
+        Self {
+            count: workgroup_size.iter().product(),
+            arrays: arrays.collect(),
+            copies,
+            recalled: sites.iter().map(|&site| (site.value, site)).collect(),
+            has_tiles_per_subgroup: any_inst(insts, |inst| {
+                matches!(inst.op, Op::Tile(_)) && inst.args.iter().any(differs)
+            }),
+            barrier: if meets_in_buffers { Barrier::Storage } else { Barrier::Workgroup },
+            in_subgroup: Uniformity::within(Scope::Subgroup, function, insts),
+            owners,
+            places,
+            accesses,
+        }
+    }
+
+    pub fn is_written(&self, buffer: Value) -> bool {
+        self.accesses.iter().any(|access| access.buffer == buffer && access.writes())
+    }
+
+    /// Whether each cell of a leaf belongs to one thread.
+    pub fn is_owned(&self, buffer: Value, leaf: u32) -> bool {
+        self.owners.is_owned(Access { buffer, leaf: Some(leaf), kind: Kind::Load })
+    }
+
+    pub fn has_one_writer(&self, buffer: Value, leaf: u32) -> bool {
+        self.owners.has_one_writer(Access { buffer, leaf: Some(leaf), kind: Kind::Store })
+    }
+
+    fn is_array(&self, buffer: Value) -> bool {
+        self.arrays.iter().any(|array| array.0 == buffer)
+    }
+
+    /// As [`prune`] does, but a write to the shader's own memory goes. If the code `restores` the workgroup arrays, a
+    /// write to one stays where kept code reads it.
+    pub fn prune(
+        &self,
+        function: &Function,
+        code: &mut Region,
+        places: &Places,
+        restores: bool,
+        essential: impl Fn(&Inst) -> bool,
+    ) -> Liveness {
+        let own = |all: Vec<Access>| {
+            let rooted = all.into_iter().map(|it| Access { buffer: self.places.root(it.buffer), ..it });
+            rooted.filter(|it| self.is_written(it.buffer))
+        };
+        let mut read: Vec<Access> = Vec::new();
+        loop {
+            let mut kept = code.clone();
+            let live = prune(function, &mut kept, places, |inst| {
+                match own(accesses(function, places, inst)).find(Access::writes) {
+                    Some(write) => read.iter().any(|load| load.overlaps(&write)),
+                    None => essential(inst) || matches!(inst.op, Op::Barrier(_)) && !read.is_empty(),
+                }
+            });
+            let known = read.len();
+            let loads = own(all_accesses(function, places, &kept.insts)).filter(|it| !it.writes());
+            for load in loads.filter(|it| restores && self.is_array(it.buffer)) {
+                super::accesses::include(&mut read, load);
+            }
+            if read.len() == known {
+                *code = kept;
+                return live;
+            }
+        }
+    }
+
+    /// Removes the arrays whose values a finished reverse does not need, and the barriers that then order nothing.
+    pub(super) fn drop_unread_arrays(&self, function: &mut Function) {
+        let mut body = std::mem::take(&mut function.body);
+        let places = Places::of(function, &body.insts);
+        self.prune(function, &mut body, &places, true, |inst| {
+            function.effects(inst).contains(Effects::WRITES_BUFFER)
+        });
+        merge_barriers(function, &mut body);
+        function.body = body;
+    }
+}
+
+fn merge_barriers(function: &Function, region: &mut Region) {
+    let touches =
+        |inst: &Inst| function.effects(inst).intersects(Effects::READS_BUFFER | Effects::WRITES_BUFFER);
+    let mut last: Option<Op> = None;
+    region.insts.retain_mut(|inst| {
+        inst.regions.iter_mut().for_each(|inner| merge_barriers(function, inner));
+        if let Op::Barrier(kind) = inst.op {
+            let is_covered = last.as_ref().is_some_and(|last| *last == inst.op || kind == Barrier::Workgroup);
+            last = last.take().filter(|_| is_covered).or(Some(inst.op.clone()));
+            return !is_covered;
+        }
+        last = last.take().filter(|_| !any_inst(std::slice::from_ref(inst), touches));
+        true
+    });
+}
