@@ -1,6 +1,7 @@
 //! Chained passes, exact mode, choosing a device in a program, and faults.
 
 mod assertions;
+mod races;
 
 use crate::support::{Output, Scratch, assert_prints, assert_prints_everywhere, devices, gpu_devices, run};
 
@@ -28,6 +29,11 @@ fn a_whole_training_run_repeats_to_the_bit_on_any_number_of_threads() {
 }
 
 #[test]
+fn a_gpu_sums_workgroup_arrays_exactly() {
+    gpu_devices().iter().for_each(|device| assert_prints(include_str!("workgroup_sums.dream"), device));
+}
+
+#[test]
 fn exact_mode_refuses_what_depends_on_the_order_of_threads() {
     let source = "import system.gpu;
 @compute(64) fun used(f: GpuBuffer<float>, g: GpuBuffer<float>) { g[0] = GpuAtomic.add_float(f, 0, 1.0f); }
@@ -35,7 +41,6 @@ fn exact_mode_refuses_what_depends_on_the_order_of_threads() {
 @compute(64) fun swap(n: GpuBuffer<int>) { GpuAtomic.exchange(n, 0, local_index()); }
 @compute(64) fun mixed(n: GpuBuffer<int>) { GpuAtomic.add(n, 0, 1); GpuAtomic.max(n, local_index(), 9); }
 @compute(64) fun peek(f: GpuBuffer<float>) { GpuAtomic.add_float(f, 0, f[local_index()]); }
-@compute(64) fun tile() { let t = workgroup_array<float>(1); GpuAtomic.add_float(t, 0, 1.0f); }
 @compute(64) fun fine(n: GpuBuffer<int>) { GpuAtomic.add(n, 0, 1); GpuAtomic.sub(n, 0, 2); GpuAtomic.max(n, 1, 9); }
 fun main() {}
 ";

@@ -87,6 +87,30 @@ pub enum Service {
     DeferNan,
     /// `(f32)`: a NaN was kept. Raises its fault if it came from `DeferNan`.
     KeepNan,
+    /// `(site, access: u32, address: u64, element: i32, bits: u64)`: the thread at hand of a checked kernel is about
+    /// to touch a cell. `access` is an [`Access`], and `bits` are what it stores.
+    Touch,
+    /// `(meeting: u32)`: the threads of a checked kernel are at this [`Meeting`].
+    Meet,
+}
+
+/// What a thread does to a cell of a buffer or workgroup array.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[repr(u32)]
+pub enum Access {
+    Load,
+    Store,
+    IntegerAtomic,
+    FloatAtomic,
+}
+
+/// A point that all the threads of a workgroup pass together. Each orders all that those before it do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u32)]
+pub enum Meeting {
+    WorkgroupBarrier,
+    StorageBarrier,
+    Start,
 }
 
 /// Where the code of each service is.

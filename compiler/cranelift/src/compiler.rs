@@ -27,6 +27,8 @@ pub struct KernelCode {
     pub scratch_bytes: u64,
     /// The parameters that may be given `Argument::sums`.
     pub sums: Vec<(usize, SumKind)>,
+    /// Whether it has atomic operations on the floats of other buffers.
+    pub shares_floats: bool,
 }
 
 /// Remembers what it has compiled. Every call must pass the same back end, module and linker.
@@ -108,7 +110,12 @@ impl Compiler {
         let scratch_bytes =
             translate::kernel(builder, backend, environment, source, &optimized, &sums, discardable)?;
         self.define(backend, entry, function)?;
-        Ok(KernelCode { entry, scratch_bytes, sums })
+        Ok(KernelCode {
+            entry,
+            scratch_bytes,
+            shares_floats: kernel_analysis::shares_floats(function, &sums),
+            sums,
+        })
     }
 
     fn define_reachable(

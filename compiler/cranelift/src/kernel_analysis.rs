@@ -78,6 +78,16 @@ pub(crate) fn summed_buffers(function: &Function) -> Vec<(usize, SumKind)> {
         .collect()
 }
 
+/// Whether workers meet at floats in a buffer, other than through `sums`, so that their order shows in the result.
+pub(crate) fn shares_floats(function: &Function, sums: &[(usize, SumKind)]) -> bool {
+    any_inst(&function.body.insts, |inst| {
+        let is_shared = |position| sums.iter().all(|&(summed, _)| summed != position);
+        matches!(inst.op, Op::Atomic { .. })
+            && function.ty(inst.results[0]).is_float()
+            && function.body.params.iter().position(|&param| param == inst.args[0]).is_some_and(is_shared)
+    })
+}
+
 /// The floats that matter only if a `Select` picks them, or something computed from them. Derivative
 /// code computes slopes such as `0 * inf` and then discards them, which is no fault of the user's.
 pub(crate) fn discardable_floats(function: &Function) -> FxHashSet<Value> {

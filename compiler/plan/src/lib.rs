@@ -98,7 +98,7 @@ pub fn plan(
         let shapes = if profile.is_cpu() { module } else { &context.shapes };
         passes.iter().try_for_each(|pass| dreamc_ir::verify_at(shapes, &pass.function, stage))?;
     }
-    Ok(context.into_plan(shader.name.clone(), passes))
+    Ok(Plan { is_differentiable: shader.is_differentiable, ..context.into_plan(shader.name.clone(), passes) })
 }
 
 fn settings(profile: &Profile) -> Settings {
@@ -139,6 +139,11 @@ fn for_gpu(
     grid: GridKind,
 ) -> Result<Vec<Pass>, Diagnostic> {
     let (profile, limits) = (context.profile, context.profile.limits);
+    let claims = if context.exact {
+        exact::elect_takers(&mut kernel, context, shader.workgroup_size)
+    } else {
+        Vec::new()
+    };
     coarsen::pass_group_counts(&mut kernel);
     unroll::short_loops(&mut kernel.b);
     let tiling = cooperative::lower_early(&mut kernel, context, shader);
@@ -156,6 +161,7 @@ fn for_gpu(
     let body = sums::address_by_words(&mut kernel, context, body);
     let sites = Sites::find(&kernel, context, &body);
     let has_sums = !sites.is_empty();
+    let has_exact_arrays = context.exact && exact::has_workgroup_sums(&kernel, &body);
 
     let spilled: u64 = spill::choose(&kernel.b, &body).iter().map(|array| array.bytes()).sum();
     let fitting = limits.binding_bytes.checked_div(spilled).unwrap_or(u64::MAX);
@@ -174,6 +180,7 @@ fn for_gpu(
         coarsening.unroll_if_short(&body);
     }
     let mut most_in_all = match has_sums {
+        _ if has_exact_arrays => MOST_FLUSHING_THREADS / u64::from(threads),
         false => u64::MAX,
         true if sums.has_windows() || !profile.has(Feature::FloatAtomics) => {
             MOST_FLUSHING_THREADS / u64::from(threads)
@@ -181,8 +188,11 @@ fn for_gpu(
         true => MOST_SUMMING_THREADS / u64::from(threads),
     };
     // Sums and scratch need a bound on the threads that are launched.
-    coarsening.has_grid_stride =
-        coarsening.needs_grid_stride(&kernel.b, &body, grid) || has_sums || spilled > 0 || tiling.is_some();
+    coarsening.has_grid_stride = coarsening.needs_grid_stride(&kernel.b, &body, grid)
+        || has_sums
+        || has_exact_arrays
+        || spilled > 0
+        || tiling.is_some();
     coarsen::on_gpu(&mut kernel, context, coarsening, body);
     sums.end(&mut kernel.b);
     let mut first_pass = None;
@@ -199,7 +209,11 @@ fn for_gpu(
     }
     legalize::simdgroup_tiles(&mut kernel, context, threads);
 
-    let exact_sums = if context.exact { exact::redirect_additions(&mut kernel, context) } else { Vec::new() };
+    let exact_sums = if context.exact {
+        exact::redirect_additions(&mut kernel, context, shader.is_reverse)
+    } else {
+        Vec::new()
+    };
     legalize::guard_accesses(&mut kernel, context);
     reshape::buffers_of_arrays(&mut kernel, context);
     spill::apply(&mut kernel, context, threads);
@@ -220,15 +234,7 @@ fn for_gpu(
         most_in_all: most_in_all.max(1),
         wraps_x_into_z: !coarsening.has_grid_stride,
     };
-    let [groups, ..] = kernel.groups();
-    let mut function =
-        optimized(&context.shapes, kernel, Settings { launched_threads: Some(threads), ..settings })?;
-    if has_layers && profile.optimizer != Optimizer::Faithful {
-        legalize::hide_counts(&mut function.0, groups);
-    }
-    legalize::against_drivers(&mut function.0, profile);
-    let span = function.0.span;
-    let mut passes = Vec::new();
+    let (span, mut passes) = ((*kernel.b).span, Vec::new());
     if let Some(kernel) = first_pass {
         let function = optimized(&context.shapes, kernel, Settings::SHADER)?;
         passes.push(interface::pass(
@@ -239,7 +245,27 @@ fn for_gpu(
             grid,
         ));
     }
-    passes.push(interface::pass(context, shader.name.clone(), function, [threads, 1, 1], grid));
+    let rehearsal = (!claims.is_empty()).then(|| (".claim", exact::rehearsal(&mut kernel, &exact_sums)));
+    for (suffix, mut kernel) in rehearsal.into_iter().chain([("", kernel)]) {
+        let [groups, ..] = kernel.groups();
+        let mut function =
+            optimized(&context.shapes, kernel, Settings { launched_threads: Some(threads), ..settings })?;
+        if has_layers && profile.optimizer != Optimizer::Faithful {
+            legalize::hide_counts(&mut function.0, groups);
+        }
+        legalize::against_drivers(&mut function.0, profile);
+        passes.push(interface::pass(
+            context,
+            format!("{}{suffix}", shader.name),
+            function,
+            [threads, 1, 1],
+            grid,
+        ));
+    }
+    for claims in claims {
+        let name = format!("{}.release{}", shader.name, passes.len());
+        passes.push(exact::releasing_pass(context, name, span, claims));
+    }
     for sums in exact_sums {
         passes.push(exact::rounding_pass(
             context,

@@ -43,6 +43,7 @@ impl<'a> Context<'a> {
             name,
             target: self.profile.target,
             exact: self.exact,
+            is_differentiable: false,
             features: interface::features(&self, &passes),
             limits: interface::limits(&self, &passes),
             shapes: self.shapes,

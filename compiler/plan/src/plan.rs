@@ -16,6 +16,8 @@ pub struct Plan {
     pub target: Option<Target>,
     /// Whether every run must give the same bits. The CPU device sees to that itself.
     pub exact: bool,
+    /// Whether the shader is, so that a race between its threads is a fault under `--checked`.
+    pub is_differentiable: bool,
     /// The program's shapes under the same ids, then those that the plan adds. It has no functions.
     pub shapes: Module,
     pub features: Features,

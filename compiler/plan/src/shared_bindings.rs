@@ -74,7 +74,7 @@ fn has_address(inst: &Inst) -> bool {
     )
 }
 
-/// The buffers of bundles and their exact sums, by kind, in the order in which they should be joined: first those
+/// The buffers of bundles, and all exact sums, by kind, in the order in which they should be joined: first those
 /// with layers, which are small, and then the most numerous.
 fn groups(context: &Context, shader: &Shader, passes: &[Pass]) -> Vec<Group> {
     let parts: FxHashSet<usize> = shader.bundles.iter().flat_map(|(_, bundle)| bundle.parts()).collect();
@@ -108,7 +108,8 @@ fn groups(context: &Context, shader: &Shader, passes: &[Pass]) -> Vec<Group> {
                 atomic: atomic.contains(&buffer),
                 zeroed: matches!(input, Input::Scratch(_)),
             };
-            let is_free = !pinned.contains(&buffer) && parameter.is_some_and(|it| is_layer.contains_key(&it));
+            let may_move = parameter.is_some_and(|it| kind.zeroed || is_layer.contains_key(&it));
+            let is_free = may_move && !pinned.contains(&buffer);
             match kinds.iter_mut().find(|(known, _)| *known == input) {
                 Some((_, known)) => *known = known.filter(|known| is_free && known.element == kind.element),
                 None => kinds.push((input, is_free.then_some(kind))),

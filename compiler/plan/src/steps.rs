@@ -63,8 +63,12 @@ fn run_step(
             coarsen::on_cpu(kernel, size, &body);
         }
         "simdgroup_tiles" => legalize::simdgroup_tiles(kernel, context, threads),
-        "redirect_additions" => _ = exact::redirect_additions(kernel, context),
-        "converge" => cooperative::converge(&mut kernel.b, threads, &|b, x| b.subgroup(SubgroupOp::Any, x)),
+        "redirect_additions" => _ = exact::redirect_additions(kernel, context, false),
+        "converge" => {
+            cooperative::converge(&mut kernel.b, [threads, 1, 1], cooperative::is_layer, &|b, x| {
+                b.subgroup(SubgroupOp::Any, x)
+            })
+        }
         "share_arrays" => overlay::share_arrays(&mut kernel.b),
         "hide_counts" => {
             let [groups, ..] = kernel.groups();

@@ -223,8 +223,10 @@ impl CompiledPass {
     }
 
     /// Cuts the workgroups into parts that do not depend on the cores, and adds their sums in order.
+    /// There is one part if they would meet at a float in the buffer itself, as those of a reverse shader may.
     pub fn run_repeatably(&self, arguments: &Arguments) -> Result<(), GpuError> {
-        let Some(parts) = Sums::repeatable_parts(&self.code.sums, arguments) else {
+        let one_part = self.code.shares_floats.then_some(1);
+        let Some(parts) = one_part.or_else(|| Sums::repeatable_parts(&self.code.sums, arguments)) else {
             return self.run(arguments);
         };
         let total = product(arguments.groups);

@@ -68,9 +68,7 @@ impl CpuDevice {
                     passes[position].run_repeatably(&arguments)?
                 }
                 CompiledPlan::Ready { passes, .. } => passes[position].run(&arguments)?,
-                CompiledPlan::Checked(number) => {
-                    checked::run(&plan.name, (*number, position), pass, &arguments)?
-                }
+                CompiledPlan::Checked(number) => checked::run(plan, (*number, position), pass, &arguments)?,
             }
         }
         Ok(())

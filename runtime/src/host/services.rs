@@ -4,8 +4,10 @@
 #![allow(unsafe_code)]
 
 use super::object::Kind;
+use super::races::Touch;
 use super::registry::HostFunction;
 use super::{Object, Session, Stop, faults};
+use dreamc_cranelift::abi::{Access, Meeting};
 use dreamc_diagnostics::Diagnostic;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -64,4 +66,19 @@ pub(crate) unsafe extern "C" fn keep_nan(nan: f32) {
         // SAFETY: this frame holds nothing.
         unsafe { fault(site, a, b, c) }
     }
+}
+
+pub(crate) unsafe extern "C" fn touch(site: u32, access: Access, address: u64, element: i32, bits: u64) {
+    let check = |session: &Session| {
+        let mut races = session.races.borrow_mut();
+        let Some(races) = races.as_mut() else { return Ok(()) };
+        let touch = Touch { access, thread: session.thread(), site, element, bits };
+        races.touch(address, touch).map_err(|race| race.describe(session))
+    };
+    // SAFETY: this frame holds nothing.
+    unsafe { attempt(site, check) }
+}
+
+pub(crate) extern "C" fn meet(meeting: Meeting) {
+    Session::with_running(|session| session.races.borrow_mut().as_mut().map(|races| races.meet(meeting)));
 }

@@ -7,7 +7,7 @@
 use super::faults::DeferredNans;
 use super::object::Kind;
 use super::stack::{self, WayOut};
-use super::{Host, Object, Registry, Stop};
+use super::{Host, Object, Races, Registry, Stop};
 use crate::jit::Jit;
 use dreamc_cranelift::KernelSource;
 use dreamc_cranelift::abi::{Control, Launch, Linker, Site};
@@ -47,6 +47,8 @@ pub(crate) struct Session {
     sites: RefCell<Vec<Site>>,
     kernels: RefCell<FxHashMap<(u64, usize), CheckedKernel>>,
     pub(super) deferred_nans: RefCell<DeferredNans>,
+    /// Present while a checked kernel runs that may have none.
+    pub races: RefCell<Option<Races>>,
     jit: RefCell<Jit>,
 }
 
@@ -62,6 +64,7 @@ impl Session {
             sites: RefCell::default(),
             kernels: RefCell::default(),
             deferred_nans: RefCell::default(),
+            races: RefCell::default(),
             jit: RefCell::default(),
         }
     }

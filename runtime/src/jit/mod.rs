@@ -39,6 +39,8 @@ fn service_address(service: Service) -> u64 {
         Service::Fault => crate::host::services::fault as *const (),
         Service::DeferNan => crate::host::services::defer_nan as *const (),
         Service::KeepNan => crate::host::services::keep_nan as *const (),
+        Service::Touch => crate::host::services::touch as *const (),
+        Service::Meet => crate::host::services::meet as *const (),
     };
     code.expose_provenance() as u64
 }

@@ -2,13 +2,16 @@
 
 use super::buffers::{Buffer, Target};
 use super::{MEMORY, Outcome, Translator};
+use crate::abi::Access;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{self as clif, AtomicRmwOp, InstBuilder, MemFlagsData, types};
 use dreamc_ir::{AtomicOp, Binary, Inst, Scalar};
 
 impl Translator<'_> {
     pub(super) fn atomic(&mut self, inst: &Inst, op: AtomicOp, leaf: u32) -> Outcome<clif::Value> {
-        let (buffer, target) = (self.buffer(inst.args[0])?, self.target(inst, leaf, true)?);
+        let kind =
+            if self.scalar(inst.results[0]).is_float() { Access::FloatAtomic } else { Access::IntegerAtomic };
+        let (buffer, target) = (self.buffer(inst.args[0])?, self.target(inst, leaf, kind)?);
         let operands = self.operands(&inst.args[3..]);
         let zero = self.constant(dreamc_ir::Constant::zero(target.scalar));
         let done = self.builder.create_block();

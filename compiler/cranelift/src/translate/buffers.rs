@@ -2,7 +2,7 @@
 
 use super::places::Access;
 use super::{ADDRESS, MEMORY, Outcome, Translator};
-use crate::abi::{Argument, Fault};
+use crate::abi::{self, Argument, Fault, Meeting, Service};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{self as clif, InstBuilder, types};
 use dreamc_ir::{Inst, Leaf, Scalar, ShapeId, Value};
@@ -70,7 +70,7 @@ impl Translator<'_> {
         })
     }
 
-    pub(super) fn target(&mut self, inst: &Inst, leaf: u32, writes: bool) -> Outcome<Target> {
+    pub(super) fn target(&mut self, inst: &Inst, leaf: u32, kind: abi::Access) -> Outcome<Target> {
         let (buffer, layout) = (self.buffer(inst.args[0])?, self.element_layout(inst.args[0])?);
         let (stride, leaf) = (layout.0, &layout.1[leaf as usize]);
         let (element, length) = (self.operand(inst.args[1]), self.buffer_length(inst.args[0])?);
@@ -80,11 +80,12 @@ impl Translator<'_> {
                 (self.scratch(offset)?, self.bound(inst.args[1]).is_some_and(|bound| bound <= length))
             }
         };
-        let fault = Fault::BufferAccess { buffer: self.function.value_name(inst.args[0]).cloned(), writes };
+        let (name, writes) = (self.function.value_name(inst.args[0]).cloned(), kind != abi::Access::Load);
+        let fault = Fault::BufferAccess { buffer: name, writes };
         let inside = if known_inside || self.is_unchecked(inst.args[0], inst.args[1]) {
             None
         } else {
-            self.check_index(element, length, fault)
+            self.check_index(element, length, fault.clone())
         };
 
         let (cell_valid, mut cell) = self.cell(inst.args[2]);
@@ -97,16 +98,30 @@ impl Translator<'_> {
             }
             offset = self.stepped(offset, position, dimension.stride);
         }
-        let element = self.element_address(start, (inst.args[0], inst.args[1]), stride);
-        let access = Access {
-            address: self.builder.ins().iadd(element, offset),
-            valid: self.both(inside, cell_valid),
-        };
+        let first = self.element_address(start, (inst.args[0], inst.args[1]), stride);
+        let access =
+            Access { address: self.builder.ins().iadd(first, offset), valid: self.both(inside, cell_valid) };
+        if self.environment.linker.is_some() {
+            let bits = if kind == abi::Access::Store { self.slot_of(inst.args[3]) } else { self.address(0) };
+            let args =
+                [self.site(fault), self.integer(types::I32, kind as i64), access.address, element, bits];
+            let done = access.valid.map(|valid| self.skip_unless(valid));
+            self.service(Service::Touch, &args);
+            done.into_iter().for_each(|done| self.join(done));
+        }
         Ok(Target { scalar: leaf.scalar, offset, stride, access })
     }
 
+    /// A checked kernel tells the runtime, which looks for races.
+    pub(super) fn meet(&mut self, meeting: Meeting) {
+        if self.environment.linker.is_some() {
+            let meeting = self.integer(types::I32, meeting as i64);
+            self.service(Service::Meet, &[meeting]);
+        }
+    }
+
     pub(super) fn buffer_load(&mut self, inst: &Inst, leaf: u32) -> Outcome<clif::Value> {
-        let target = self.target(inst, leaf, false)?;
+        let target = self.target(inst, leaf, abi::Access::Load)?;
         if target.scalar == Scalar::Bool {
             let word = self.read_guarded(Scalar::U32.into(), target.access);
             return Ok(self.builder.ins().icmp_imm_u(IntCC::NotEqual, word, 0));
@@ -115,7 +130,7 @@ impl Translator<'_> {
     }
 
     pub(super) fn buffer_store(&mut self, inst: &Inst, leaf: u32) -> Outcome {
-        let target = self.target(inst, leaf, true)?;
+        let target = self.target(inst, leaf, abi::Access::Store)?;
         let value = self.operand(inst.args[3]);
         let stored = if target.scalar == Scalar::Bool { Scalar::U32 } else { target.scalar };
         let value = self.convert(value, target.scalar, stored);

@@ -11,12 +11,12 @@
 
 use super::rematerialize::Rematerializable;
 use super::{MEMORY, Outcome, Translator};
-use crate::abi::{SCALARS, SUBGROUP_OPS, Service};
+use crate::abi::{Meeting, SCALARS, SUBGROUP_OPS, Service};
 use crate::kernel_analysis::{Guard, use_counts};
 use crate::versioning::LoopBody;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{self as clif, InstBuilder, types};
-use dreamc_ir::{Function, Inst, Op, Region, SubgroupOp, Value};
+use dreamc_ir::{Barrier, Function, Inst, Op, Region, SubgroupOp, Value};
 use dreamc_passes::{Scope, Uniformity, is_convergent};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -70,6 +70,7 @@ struct ThreadList {
 
 impl Translator<'_> {
     pub(super) fn workgroup(&mut self) -> Outcome {
+        self.meet(Meeting::Start);
         let threads = self.kernel()?.threads();
         let everyone = Active { list: None, count: self.integer(types::I32, threads.into()) };
         let rest = self.convergent_part(everyone, &self.function.body.insts)?;
@@ -85,7 +86,14 @@ impl Translator<'_> {
         while let Some(position) = insts.iter().position(is_convergent) {
             let (before, inst) = (&insts[..position], &insts[position]);
             match inst.op {
-                Op::Barrier(_) => self.segment_into(active, before, &[], &[])?,
+                Op::Barrier(barrier) => {
+                    self.segment_into(active, before, &[], &[])?;
+                    self.meet(if barrier == Barrier::Storage {
+                        Meeting::StorageBarrier
+                    } else {
+                        Meeting::WorkgroupBarrier
+                    });
+                }
                 Op::Subgroup(op) => self.subgroup(active, before, inst, op)?,
                 Op::If if !self.varies(inst.args[0]) => self.shared_branch(active, before, inst)?,
                 Op::Loop | Op::Repeat if !self.varies(inst.decider()) => {

@@ -52,7 +52,7 @@ impl Translator<'_> {
     fn first_lane(&mut self, inst: &Inst) -> Outcome<clif::Value> {
         Ok(match inst.op {
             Op::BufferLoad { leaf, .. } | Op::BufferStore { leaf, .. } => {
-                self.target(inst, leaf, false)?.access.address
+                self.target(inst, leaf, crate::abi::Access::Load)?.access.address
             }
             _ => self.operand(inst.args[0]),
         })

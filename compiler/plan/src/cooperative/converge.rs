@@ -1,7 +1,8 @@
-//! Brings every thread of a workgroup to each layer that runs on tiles.
+//! Brings every thread of a workgroup to each layer that runs on tiles, or to each exchange in exact mode.
 //!
 //! A branch around one runs both of its sides, and a loop runs while any thread is in it. Threads that
-//! are not really there compute along, but change nothing. An `Accumulate` does not count them.
+//! are not really there compute along, but change nothing. An `Accumulate` does not count them, and their atomic
+//! operations are out of range.
 
 use super::as_function;
 use crate::emit::{Emit, any_inst, substitute};
@@ -13,10 +14,19 @@ use rustc_hash::FxHashSet;
 const HARMLESS: Effects =
     Effects::READS_PLACE.union(Effects::READS_BUFFER).union(Effects::FAULTS).union(Effects::ALLOCATES);
 
-/// `any` tells whether a condition holds in any of the threads that must come together.
-pub(crate) fn converge(b: &mut Builder, threads: u32, any: &dyn Fn(&mut Builder, Value) -> Value) {
+pub(crate) fn is_layer(inst: &Inst) -> bool {
+    matches!(inst.op, Op::Layer(..))
+}
+
+/// Brings the threads to each instruction that `is_meeting`. `any` tells whether a condition holds in any of them.
+pub(crate) fn converge(
+    b: &mut Builder,
+    size: [u32; 3],
+    is_meeting: fn(&Inst) -> bool,
+    any: &dyn Fn(&mut Builder, Value) -> Value,
+) {
     let uniform = as_function(b, |function| {
-        let uniformity = Uniformity::of(function, [threads, 1, 1]);
+        let uniformity = Uniformity::of(function, size);
         let mut uniform = FxHashSet::default();
         walk(&function.body.insts, &mut |inst| {
             uniform.extend(decision(inst).filter(|&value| uniformity.is_uniform(value)))
@@ -24,7 +34,7 @@ pub(crate) fn converge(b: &mut Builder, threads: u32, any: &dyn Fn(&mut Builder,
         uniform
     });
     let insts = std::mem::take(b.insts());
-    Converge { any, uniform, map: Substitution::default() }.insts(b, insts, None);
+    Converge { is_meeting, any, uniform, map: Substitution::default() }.insts(b, insts, None);
 }
 
 fn decision(inst: &Inst) -> Option<Value> {
@@ -32,6 +42,7 @@ fn decision(inst: &Inst) -> Option<Value> {
 }
 
 struct Converge<'a> {
+    is_meeting: fn(&Inst) -> bool,
     any: &'a dyn Fn(&mut Builder, Value) -> Value,
     uniform: FxHashSet<Value>,
     map: Substitution,
@@ -43,7 +54,7 @@ impl Converge<'_> {
         let (mut masked, mut waiting) = (Vec::new(), FxHashSet::default());
         for mut inst in insts {
             let whole = std::slice::from_ref(&inst);
-            let needs_all = any_inst(whole, |inner| matches!(inner.op, Op::Layer(..)));
+            let needs_all = any_inst(whole, self.is_meeting);
             let acts = any_inst(whole, |inner| inner.is_loop() || !HARMLESS.contains(b.effects(inner)));
             if !needs_all && acts && mask.is_some() {
                 waiting.extend(inst.results.iter().copied());
@@ -73,8 +84,10 @@ impl Converge<'_> {
                 }
             } else {
                 substitute(&mut inst.args, &self.map);
-                if let Op::Layer(LayerOp::Accumulate, _) = inst.op {
-                    inst.args[4] = b.also(mask, inst.args[4]);
+                match (&inst.op, mask) {
+                    (Op::Layer(LayerOp::Accumulate, _), _) => inst.args[4] = b.also(mask, inst.args[4]),
+                    (Op::Atomic { .. }, Some(mask)) => inst.args[1] = b.keep_if(mask, inst.args[1], -1),
+                    _ => {}
                 }
                 b.push(inst);
             }

@@ -107,7 +107,7 @@ impl Tiling {
             let any = |b: &mut Builder, condition: Value| {
                 if in_step { member.any(b, condition) } else { any_in_warp(b, condition) }
             };
-            converge::converge(b, member.team.threads, &any);
+            converge::converge(b, [member.team.threads, 1, 1], converge::is_layer, &any);
         };
         let before = match &self.0 {
             Kind::Warps(layout) => {

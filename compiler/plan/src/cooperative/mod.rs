@@ -20,7 +20,7 @@ mod warps;
 use crate::emit::any_inst;
 use crate::pass_builder::{Context, PassBuilder};
 pub use cell_order::CellOrder;
-pub(crate) use converge::converge;
+pub(crate) use converge::{converge, is_layer};
 use dreamc_diagnostics::Span;
 use dreamc_ir::{Builder, Function, Inst, Module, Op, Scalar, Shader, Shape, TileOp, Value, walk};
 use dreamc_passes::Settings;

@@ -1,85 +1,146 @@
 //! Turns each atomic addition of a float into additions to its wide integer.
 
-use super::{FORMATS, Format, NEGATIVE_INFINITY, POSITIVE_INFINITY, Redirected};
-use crate::emit::{Address, Emit, one, rewrite_all};
-use crate::pass_builder::{Context, PassBuilder};
+use super::{FORMATS, Format, NEGATIVE_INFINITY, POSITIVE_INFINITY, Redirected, Sum};
+use super::{address_of_word, zeroed_scratch};
+use crate::emit::{Address, Emit, one, removed, rewrite_all};
+use crate::pass_builder::{Context, PassBuilder, launched_group};
 use crate::sums::agree_in_subgroup;
-use crate::{Input, Scratch};
-use dreamc_ir::{AtomicOp, Builder, Builtin, Inst, Op, Scalar, SubgroupOp, Type, Unary, Value, walk};
+use dreamc_ir::{AtomicOp, Barrier, Builder, Builtin, Inst, Op, Scalar, SubgroupOp, Unary, Value, walk};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 /// A subgroup sums its terms in digits this wide, so that 128 of them fit an I32.
 const DIGIT_BITS: u32 = 16;
 /// A term holds this much of a mantissa: all of a float's, and a part of a double's.
 const TERM_BITS: u32 = 24;
 
-/// Sends the additions of floats to scratch.
-pub(crate) fn redirect_additions(kernel: &mut PassBuilder, context: &mut Context) -> Vec<Redirected> {
-    let body = kernel.b.insts().clone();
-    let mut summed = Vec::new();
-    walk(&body, &mut |inst| {
-        summed.extend(float_addition(&kernel.b, inst).map(|(at, float)| (at.buffer, float)))
+/// Where the sums of a buffer's floats lie, in the order of its own words.
+#[derive(Clone, Copy)]
+struct Home {
+    /// That of the first float.
+    start: Sum,
+    /// Whether loads and stores must take account of the sums.
+    is_visible: bool,
+}
+
+/// By a buffer and a type of float.
+type Homes = FxHashMap<(Value, Scalar), Home>;
+
+/// Each buffer and workgroup array that floats are added to, with their type.
+fn summed(b: &Builder, body: &[Inst]) -> FxHashSet<(Value, Scalar)> {
+    let mut summed = FxHashSet::default();
+    walk(body, &mut |inst| {
+        summed
+            .extend(float_access(b, inst).filter(|_| is_addition(inst)).map(|(at, float)| (at.buffer, float)))
     });
-    let (mut targets, mut redirected) = (Vec::new(), Vec::new());
+    summed
+}
+
+/// The program's workgroup arrays that floats are added to, with their lengths.
+fn summed_arrays(kernel: &PassBuilder, body: &[Inst]) -> Vec<(Value, u32, Format)> {
+    let (summed, mut arrays) = (summed(&kernel.b, body), Vec::new());
+    walk(body, &mut |inst| {
+        let Op::WorkgroupArray { len } = inst.op else { return };
+        let array = inst.results[0];
+        let is_summed =
+            |format: &Format| summed.contains(&(array, format.float)) && !kernel.trusted.contains(&array);
+        arrays.extend(FORMATS.into_iter().filter(is_summed).map(|format| (array, len, format)));
+    });
+    arrays
+}
+
+/// Whether each launched workgroup will need scratch.
+pub(crate) fn has_workgroup_sums(kernel: &PassBuilder, body: &[Inst]) -> bool {
+    !summed_arrays(kernel, body).is_empty()
+}
+
+/// The bytes of sums for each element of a buffer.
+fn bytes_per_element(context: &Context, b: &Builder, buffer: Value, format: Format) -> u64 {
+    let floats = context.element(b, buffer).packing().stride() / u64::from(format.float.bytes());
+    floats * u64::from(4 * format.stride())
+}
+
+/// The stores that clear an array at the start of a workgroup will clear these too.
+fn house_arrays(kernel: &mut PassBuilder, context: &mut Context, body: &[Inst], homes: &mut Homes) {
+    let (mut words, mut placed) = (0, Vec::new());
+    for (array, len, format) in summed_arrays(kernel, body) {
+        placed.push((array, format, words as u32));
+        words += u64::from(len) * bytes_per_element(context, &kernel.b, array, format) / 4;
+    }
+    if words == 0 {
+        return;
+    }
+    let sums = kernel.scratch(context, "exact_workgroup_sums", Scalar::U32, words);
+    kernel.prepend(|b| {
+        let group = launched_group(b);
+        let own = b.mul(group, words as u32);
+        for (array, format, offset) in placed {
+            let start = Sum { sums, first: b.add(own, offset), format };
+            homes.insert((array, format.float), Home { start, is_visible: true });
+        }
+    });
+}
+
+/// Sends the additions of floats to scratch. Only a reverse shader may look at a buffer that it adds to.
+pub(crate) fn redirect_additions(
+    kernel: &mut PassBuilder,
+    context: &mut Context,
+    is_reverse: bool,
+) -> Vec<Redirected> {
+    let body = kernel.b.insts().clone();
+    let (summed, mut homes, mut redirected) = (summed(&kernel.b, &body), Homes::default(), Vec::new());
     for usage in &context.contract.buffers {
-        let (parameter, buffer) = (usage.parameter, kernel.b.body.params[usage.parameter]);
+        let buffer = kernel.b.body.params[usage.parameter];
         for format in FORMATS.into_iter().filter(|format| summed.contains(&(buffer, format.float))) {
-            let floats =
-                context.shapes.shape(usage.element).packing().stride() / u64::from(format.float.bytes());
-            let per_element = vec![(parameter, floats * u64::from(4 * format.stride()))];
-            let name = "exact_sums".into();
-            context.scratch.push(Scratch {
-                name,
-                bytes: 0,
-                bytes_per_group: 0,
-                per_element,
-                alignment: 4,
-                zeroed: true,
-            });
-            let scratch = context.scratch.len() - 1;
-            let sums = kernel.input(Input::Scratch(scratch), context.buffer_of(Scalar::U32));
-            kernel.trusted.insert(sums);
-            targets.push((buffer, format, sums));
-            redirected.push(Redirected { parameter, scratch, format });
+            let bytes = bytes_per_element(context, &kernel.b, buffer, format);
+            let (scratch, sums) = zeroed_scratch(kernel, context, "exact_sums", usage.parameter, bytes);
+            let start = Sum { sums, first: kernel.b.i32(0), format };
+            homes
+                .insert((buffer, format.float), Home { start, is_visible: is_reverse && !usage.only_summed });
+            redirected.push(Redirected { scratch, format });
         }
     }
+    house_arrays(kernel, context, &body, &mut homes);
+
+    let are_sums_seen = homes.values().any(|home| home.is_visible);
     rewrite_all(&mut kernel.b, |b, inst| {
-        let (at, float) = float_addition(b, inst)?;
-        let &(_, format, sums) =
-            targets.iter().find(|(buffer, format, _)| (*buffer, format.float) == (at.buffer, float))?;
-        let length = b.value(Op::BufferLength, &[at.buffer], Type::I32);
-        let (has_element, has_cell) = (b.below(at.element, length), b.at_least(at.cell, 0));
-        let inside = b.and(has_element, has_cell);
-        b.when(inside, |b| {
-            let sum = Sum { sums, first: first_word(b, context, at, format), format };
-            for term in sum.take_apart(b, inst.args[3]) {
-                if context.profile.subgroup_sums {
-                    let agreed = agree_in_subgroup(b, at);
-                    b.if_else(agreed, |b| sum.add_together(b, term), |b| sum.add(b, term));
-                } else {
-                    sum.add(b, term);
-                }
+        if are_sums_seen && inst.op == Op::Barrier(Barrier::Workgroup) {
+            return Some(b.emit(Op::Barrier(Barrier::Storage), &[], &[]));
+        }
+        let (at, float) = float_access(b, inst)?;
+        let Home { start, .. } =
+            *homes.get(&(at.buffer, float)).filter(|home| home.is_visible || is_addition(inst))?;
+        let (inside, word) = address_of_word(b, context, at);
+        let position = b.shr(word, (float.bytes() / 4).ilog2());
+        let offset = b.mul(position, start.format.stride());
+        let sum = Sum { first: b.add(start.first, offset), ..start };
+        match inst.op {
+            Op::BufferLoad { .. } => {
+                let stored = b.read(at, float);
+                one(b.if_else(inside, |b| vec![sum.added_to(b, stored)], |_| vec![stored])[0])
             }
-        });
-        // Nothing looks at the result, but a branch that masks the addition may still yield it.
-        one(b.zero(float))
+            Op::BufferStore { .. } => {
+                b.write(at, inst.args[3]);
+                b.when(inside, |b| sum.clear(b));
+                removed()
+            }
+            _ => {
+                b.when(inside, |b| sum.add_float(b, context, at, inst.args[3]));
+                // Nothing looks at the result, but a branch that masks the addition may still yield it.
+                one(b.zero(float))
+            }
+        }
     });
     redirected
 }
 
-fn float_addition(b: &Builder, inst: &Inst) -> Option<(Address, Scalar)> {
-    let at = Address::of(inst).filter(|_| matches!(inst.op, Op::Atomic { .. }))?;
-    Some((at, b.ty(inst.results[0]).as_scalar().filter(|scalar| scalar.is_float())?))
+fn is_addition(inst: &Inst) -> bool {
+    matches!(inst.op, Op::Atomic { op: AtomicOp::Add, .. })
 }
 
-/// Sums lie in the order of the buffer's own words.
-fn first_word(b: &mut Builder, context: &Context, at: Address, format: Format) -> Value {
-    let shape = context.element(b, at.buffer);
-    let leaf = &shape.leaves()[at.leaf as usize];
-    let start = b.mul(at.element, (shape.packing().stride() / 4) as u32);
-    let offset = b.word_in_element(leaf, at.cell);
-    let word = b.add(start, offset);
-    let position = b.shr(word, (format.float.bytes() / 4).ilog2());
-    b.mul(position, format.stride())
+/// What a load, store or atomic operation touches, if that is a float.
+fn float_access(b: &Builder, inst: &Inst) -> Option<(Address, Scalar)> {
+    let (at, value) = (Address::of(inst)?, inst.results.first().or(inst.args.last())?);
+    Some((at, b.ty(*value).as_scalar().filter(|scalar| scalar.is_float())?))
 }
 
 /// `magnitude << position`, of U32s, with a sign. `magnitude` is below 2^31.
@@ -90,19 +151,24 @@ struct Term {
     position: Value,
 }
 
-#[derive(Clone, Copy)]
-struct Sum {
-    sums: Value,
-    first: Value,
-    format: Format,
-}
-
 fn negated_if(b: &mut Builder, condition: Value, x: Value) -> Value {
     let negated = b.unary(Unary::Negate, x);
     b.select(condition, negated, x)
 }
 
 impl Sum {
+    /// `at` is the cell that this is the sum of.
+    fn add_float(self, b: &mut Builder, context: &Context, at: Address, float: Value) {
+        for term in self.take_apart(b, float) {
+            if context.profile.subgroup_sums {
+                let agreed = agree_in_subgroup(b, at);
+                b.if_else(agreed, |b| self.add_together(b, term), |b| self.add(b, term));
+            } else {
+                self.add(b, term);
+            }
+        }
+    }
+
     fn update(self, b: &mut Builder, op: AtomicOp, word: Value, operand: Value) -> Value {
         let word = b.bitcast(word, Scalar::I32);
         let word = b.add(self.first, word);

@@ -11,7 +11,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 pub fn unrepeatable(module: &Module, shader: &Shader) -> Option<Diagnostic> {
     let function = &module.functions[shader.function];
     let used = used_values(&function.body.insts);
-    let mut search = Search { function, used, ranges: Ranges::of(function), buffers: FxHashMap::default() };
+    let (ranges, is_reverse) = (Ranges::of(function), shader.is_reverse);
+    let mut search = Search { function, used, ranges, is_reverse, buffers: FxHashMap::default() };
     let mut found = None;
     // It does not matter which thread reports a false assertion.
     let report = function.body.params.last().filter(|_| module.has_report(shader));
@@ -37,6 +38,8 @@ struct Search<'a> {
     function: &'a Function,
     used: FxHashSet<Value>,
     ranges: Ranges,
+    /// A reverse shader keeps its additions, loads and exchanges of a gradient apart by itself.
+    is_reverse: bool,
     buffers: FxHashMap<Value, Uses<'a>>,
 }
 
@@ -69,6 +72,8 @@ impl<'a> Search<'a> {
         let at = Address::of(inst).filter(|at| self.function.constant(at.buffer).is_none())?;
         let (name, uses) = (name(self.function, inst), self.buffers.entry(at.buffer).or_default());
         match inst.op {
+            Op::Atomic { op: AtomicOp::Exchange, .. }
+                if self.is_reverse && self.function.ty(inst.results[0]).is_float() => {}
             Op::Atomic { op: AtomicOp::Exchange | AtomicOp::CompareExchange, .. } => {
                 let why = "what it leaves depends on which thread comes first";
                 return Some(
@@ -83,13 +88,8 @@ impl<'a> Search<'a> {
                     refusal.help("leave the result unused, and read the buffer in a later dispatch"),
                 );
             }
-            Op::Atomic { .. } if name == "add_float" && uses.in_workgroup => {
-                let why = "floats round differently in each order";
-                return Some(
-                    refusal(inst, "`GpuAtomic.add_float` on a workgroup array", why)
-                        .help("add to a buffer instead"),
-                );
-            }
+            // Barriers order these against the other accesses, or else the shader has a race.
+            Op::Atomic { .. } if name == "add_float" && (uses.in_workgroup || self.is_reverse) => {}
             Op::Atomic { .. } if name == "add_float" => _ = uses.float_sum.get_or_insert(inst),
             Op::Atomic { op, .. } => {
                 let kind = if op == AtomicOp::Subtract { AtomicOp::Add } else { op };

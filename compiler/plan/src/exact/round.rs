@@ -1,86 +1,85 @@
-//! The pass that rounds each wide integer to a float, adds that to its buffer, and zeroes it again.
+//! Rounds wide integers to floats: for a load, and in the pass that adds each to its buffer and zeroes it again.
 
-use super::{Format, NEGATIVE_INFINITY, POSITIVE_INFINITY, Redirected};
+use super::{Format, NEGATIVE_INFINITY, POSITIVE_INFINITY, Redirected, Sum, Sweep};
 use crate::emit::{Emit, joined};
-use crate::pass_builder::{Context, PassBuilder};
-use crate::{GridRule, Input, Pass, interface};
-use dreamc_diagnostics::{Origin, Span};
-use dreamc_ir::{Axis, Builder, Builtin, Function, Scalar, Type, Unary, Value};
+use crate::pass_builder::Context;
+use crate::{Input, Pass};
+use dreamc_diagnostics::Span;
+use dreamc_ir::{Builder, Scalar, Unary, Value};
 
-const THREADS: u32 = 64;
-const MOST_GROUPS: u32 = 16384;
-
-/// For the buffer passed as `parameter`, which it sees as plain floats, and its sums in `scratch`.
+/// It sees the buffer as plain floats.
 pub(crate) fn rounding_pass(
     context: &mut Context,
     name: String,
     span: Span,
-    Redirected { parameter, scratch, format }: Redirected,
+    Redirected { scratch, format }: Redirected,
 ) -> Pass {
-    let b = Builder::new(Function::new(&name, span, Origin::Library));
-    let mut kernel = PassBuilder::with(b, Vec::new());
-    let floats = kernel.input(Input::Parameter(parameter), context.buffer_of(format.float));
-    let sums = kernel.input(Input::Scratch(scratch), context.buffer_of(Scalar::U32));
-    let length = kernel.input(Input::Length(parameter), Type::I32);
-    let (_, bytes) = context.scratch[scratch].per_element[0];
-
-    let b = &mut kernel.b;
-    let end = b.mul(length, (bytes / u64::from(4 * format.stride())) as u32);
-    let (first, groups) =
-        (b.builtin(Builtin::GlobalId(Axis::X)), b.builtin(Builtin::WorkgroupCount(Axis::X)));
-    let step = b.mul(groups, THREADS);
-    b.do_while(&[first], |b, at| {
-        let exists = b.less(at[0], end);
-        b.when(exists, |b| settle(b, format, floats, sums, at[0]));
-        let next = b.add(at[0], step);
-        (b.less(next, end), vec![next])
-    });
-    let grid = GridRule {
-        merged_along_x: THREADS,
-        most_per_axis: MOST_GROUPS,
-        most_in_all: MOST_GROUPS.into(),
-        ..GridRule::UNCHANGED
-    };
-    let pass =
-        interface::pass(context, name, (kernel.b.finish(Vec::new()), kernel.inputs), [THREADS, 1, 1], grid);
-    Pass { per_element_of: Some(parameter), ..pass }
+    let mut sweep = Sweep::new(context, &name, span, scratch);
+    let floats = sweep.kernel.input(Input::Parameter(sweep.parameter), context.buffer_of(format.float));
+    let sums = sweep.words;
+    sweep.finish(context, name, format.stride(), |b, position| {
+        let sum = Sum { sums, first: b.mul(position, format.stride()), format };
+        let (words, was_added_to) = sum.read(b);
+        // Words of other types, and padding, never have a sum.
+        b.when(was_added_to, |b| {
+            let (at, total) = (b.word(floats, position), rounded(b, format, &words));
+            let old = b.read(at, format.float);
+            let new = b.add(old, total);
+            b.write(at, new);
+            sum.clear(b);
+        });
+    })
 }
 
-fn settle(b: &mut Builder, format: Format, floats: Value, sums: Value, position: Value) {
-    let (first, zero) = (b.mul(position, format.stride()), b.u32(0));
-    let addresses: Vec<_> = (0..format.stride())
-        .map(|k| {
-            let word = b.add(first, k);
-            b.word(sums, word)
-        })
-        .collect();
-    let words: Vec<Value> = addresses.iter().map(|&at| b.read(at, Scalar::U32)).collect();
-    let any_bits = words.iter().fold(zero, |bits, &word| b.or(bits, word));
-    // Words of other types, and padding, never have a sum.
-    let was_added_to = b.unequal(any_bits, 0);
-    b.when(was_added_to, |b| {
-        let (&flags, words) = words.split_last().expect("a sum has its flags");
-        let limbs: Vec<Value> = match format.bits {
-            Scalar::U32 => words.to_vec(),
-            wide => words.as_chunks().0.iter().map(|&halves| joined(b, halves, wide)).collect(),
+impl Sum {
+    /// Its words and flags, and whether any is not zero.
+    fn read(self, b: &mut Builder) -> (Vec<Value>, Value) {
+        let read = |k: u32| {
+            let word = b.add(self.first, k);
+            let at = b.word(self.sums, word);
+            b.read(at, Scalar::U32)
         };
-        let (sign, magnitude) = sign_and_magnitude(b, format, &limbs);
-        let size = nearest_float(b, format, &magnitude);
-        let specials = [
-            (POSITIVE_INFINITY, format.infinity()),
-            (NEGATIVE_INFINITY, format.infinity() | format.sign_bit()),
-            (POSITIVE_INFINITY | NEGATIVE_INFINITY, format.infinity() | (1 << (format.fraction_bits - 1))),
-        ];
-        let bits = specials.into_iter().fold(b.or(size, sign), |bits, (flagged, special)| {
-            let applies = b.equal(flags, flagged);
-            b.replace_if(applies, special, bits)
-        });
-        let (at, total) = (b.word(floats, position), b.bitcast(bits, format.float));
-        let old = b.read(at, format.float);
-        let new = b.add(old, total);
-        b.write(at, new);
-        addresses.iter().for_each(|&at| b.write(at, zero));
+        let words: Vec<Value> = (0..self.format.stride()).map(read).collect();
+        let any_bits = words.iter().fold(b.u32(0), |bits, &word| b.or(bits, word));
+        (words, b.unequal(any_bits, 0))
+    }
+
+    pub(super) fn clear(self, b: &mut Builder) {
+        for k in 0..self.format.stride() {
+            let (word, zero) = (b.add(self.first, k), b.u32(0));
+            let at = b.word(self.sums, word);
+            b.write(at, zero);
+        }
+    }
+
+    pub(super) fn added_to(self, b: &mut Builder, float: Value) -> Value {
+        let (words, was_added_to) = self.read(b);
+        let add = |b: &mut Builder| {
+            let total = rounded(b, self.format, &words);
+            vec![b.add(float, total)]
+        };
+        b.if_else(was_added_to, add, |_| vec![float])[0]
+    }
+}
+
+fn rounded(b: &mut Builder, format: Format, words: &[Value]) -> Value {
+    let (&flags, words) = words.split_last().expect("a sum has its flags");
+    let limbs: Vec<Value> = match format.bits {
+        Scalar::U32 => words.to_vec(),
+        wide => words.as_chunks().0.iter().map(|&halves| joined(b, halves, wide)).collect(),
+    };
+    let (sign, magnitude) = sign_and_magnitude(b, format, &limbs);
+    let size = nearest_float(b, format, &magnitude);
+    let specials = [
+        (POSITIVE_INFINITY, format.infinity()),
+        (NEGATIVE_INFINITY, format.infinity() | format.sign_bit()),
+        (POSITIVE_INFINITY | NEGATIVE_INFINITY, format.infinity() | (1 << (format.fraction_bits - 1))),
+    ];
+    let bits = specials.into_iter().fold(b.or(size, sign), |bits, (flagged, special)| {
+        let applies = b.equal(flags, flagged);
+        b.replace_if(applies, special, bits)
     });
+    b.bitcast(bits, format.float)
 }
 
 /// The sign is a float's sign bit. Here and below, a word is as wide as the float.
