@@ -25,6 +25,7 @@ mod nn;
 mod numerics;
 mod runtime;
 mod shader_rules;
+mod shaders;
 pub mod support;
 mod syntax;
 mod targets;

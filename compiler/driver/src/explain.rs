@@ -43,7 +43,8 @@ fn position(sources: &Sources, span: Span) -> (&str, usize) {
 
 fn explain_pass(sources: &Sources, report: &Report) -> String {
     let mut kept: BTreeMap<_, Vec<Kept>> = BTreeMap::new();
-    for value in &report.kept {
+    // Beside what a tape saves for a shader, the values in its registers would only distract.
+    for value in report.kept.iter().filter(|_| report.shader.is_none()) {
         kept.entry(position(sources, value.span)).or_default().push(value.clone());
     }
     let mut entries: Vec<_> =

@@ -15,7 +15,7 @@ mod report;
 mod shader;
 mod subject;
 
-pub use evaluate::evaluate;
+pub use evaluate::{evaluate, evaluate_dispatch};
 pub use report::{Report, Status};
 
 use dreamc_diagnostics::Origin;

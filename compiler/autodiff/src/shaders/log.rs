@@ -196,11 +196,7 @@ pub(super) fn replay(
                 None => replay.stand_ins.push_mut((site, b.param(ty))).1,
             };
             let always = b.constant_like(logged, Constant::bool(true));
-            b.define(
-                inst.results[0],
-                Op::Select,
-                &[always, logged, if ty.is_float() { stale } else { logged }],
-            );
+            b.define(inst.results[0], Op::Select, &[always, logged, stale]);
         });
         yields
     });

@@ -4,8 +4,8 @@
 //! `y * width + x` determines both `x` and `y` wherever `x` is known to be below `width`.
 
 use super::accesses::{Access, Kind, accesses, workgroup_arrays};
-use dreamc_ir::{Axis, Binary, Builtin, Compare, Function, Inst, Op, Unary, Value};
-use dreamc_passes::{Places, Ranges};
+use dreamc_ir::{Axis, Binary, Builtin, Compare, Function, Inst, Op, Unary, Value, walk};
+use dreamc_passes::{Places, Range, Ranges};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// How many operations of one index or condition are looked through.
@@ -35,10 +35,17 @@ pub(super) struct Owners(Vec<Sites>);
 impl Owners {
     /// `axes` are those along which the grid has more than one thread.
     pub fn of(function: &Function, workgroup_size: [u32; 3], axes: [bool; 3]) -> Self {
+        let mut ranges = Ranges::of_shader(function, workgroup_size);
+        // An id wraps only in a grid that is larger than any buffer.
+        walk(&function.body.insts, &mut |inst| {
+            if matches!(inst.op, Op::Builtin(Builtin::GlobalId(_))) {
+                ranges.set(function, inst.results[0], Range::below(1 << 31));
+            }
+        });
         let mut search = Search {
             function,
             places: Places::of(function, &function.body.insts),
-            ranges: Ranges::of_shader(function, workgroup_size),
+            ranges,
             definitions: FxHashMap::default(),
             invariant: function.body.params.iter().copied().collect(),
             steps: FxHashSet::default(),

@@ -5,8 +5,11 @@
 //! 2. Other addresses get sums in workgroup memory, for as much of the buffer as fits ([`window`]).
 //! 3. On the way there, or to memory, neighbouring additions wait for each other ([`runs`]), and a
 //!    subgroup makes them together ([`subgroup`]).
+//!
+//! A subgroup also combines its additions to a workgroup array ([`on_chip`]).
 
 mod align;
+mod on_chip;
 mod private;
 mod runs;
 mod sites;
@@ -121,6 +124,10 @@ impl Sums {
         });
         let sums = Self { sites, private, windows, shared, subgroup_width };
         let may_align = subgroup_width.is_some() && !crate::coarsen::is_cooperative(&body);
+        let body = match subgroup_width.filter(|_| !context.exact) {
+            Some(width) => on_chip::combine(&mut kernel.b, body, width),
+            None => body,
+        };
         let (body, ()) = aside(&mut kernel.b, |b| Collector::redirect(&sums, b, body));
         let body = if may_align { align::reversed_loops(&mut kernel.b, body) } else { body };
         if let Some(shared) = shared {
