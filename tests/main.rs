@@ -23,6 +23,7 @@ mod library;
 mod lsp;
 mod nn;
 mod numerics;
+mod queue;
 mod runtime;
 mod shader_rules;
 mod shaders;

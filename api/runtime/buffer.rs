@@ -8,7 +8,7 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::ops::Range;
 
-/// A `GpuBuffer<T>`. Clones share their memory, which is freed with the last of them.
+/// A `GpuBuffer<T>`. Clones and slices share their memory, which is freed with the last of them.
 pub struct Buffer<T> {
     pub(super) inner: inner::Buffer,
     element: PhantomData<fn(T) -> T>,
@@ -118,18 +118,24 @@ impl<T: Element> Buffer<T> {
         outcome.map(|()| values).map_err(GpuError::new)
     }
 
+    /// `count` elements from `offset` on, as a buffer on the same memory.
+    pub fn slice(&self, offset: usize, count: usize) -> Result<Self, GpuError> {
+        Self::wrap(self.inner.slice(signed(offset), signed(count)))
+    }
+
     /// The same memory as plain floats, with any padding. Every field of `T` must be an `f32`.
     pub fn as_floats(&self) -> Result<Buffer<f32>, GpuError> {
         Buffer::wrap(self.inner.as_floats())
     }
 
     /// The wgpu buffer beneath it, for the application's own passes. It has the `STORAGE` and both
-    /// `COPY` usages. There is none on CUDA or the CPU device, or once it is destroyed.
+    /// `COPY` usages. There is none on CUDA or the CPU device, once it is destroyed, or for a slice
+    /// that does not start where that buffer does.
     pub fn to_wgpu(&self) -> Option<wgpu::Buffer> {
         self.inner.to_wgpu()
     }
 
-    /// Lets go of the memory now, for all clones. Any later use of it is an error.
+    /// Lets go of the memory now, for all clones and slices. Any later use of it is an error.
     pub fn destroy(&self) {
         self.inner.destroy();
     }

@@ -5,7 +5,7 @@ use super::{Buffer, GpuError, Layer};
 use crate::{Element, Shader};
 use dreamc_ir::{HeapLayout, LayerShape, Module, ShaderParam, ShaderParamKind};
 use dreamc_plan::Contract;
-use dreamc_runtime::device::{self as inner, Launch, Work, holds};
+use dreamc_runtime::device::{self as inner, Launch, List, Work, holds};
 use std::fmt;
 use std::ops::Range;
 
@@ -68,10 +68,11 @@ pub struct Call {
 impl Shader {
     /// Starts a call, to which the arguments are then added.
     pub fn call(&self, grid: Grid) -> Call {
+        let grid = inner::Grid::Groups(grid.groups(self.workgroup_size()));
         let launch = Launch {
             module: self.program.module().clone(),
             shader: self.position,
-            groups: grid.groups(self.workgroup_size()),
+            grid,
             buffers: Vec::new(),
             values: vec![0; self.signature().layout.stride as usize],
         };
@@ -124,6 +125,15 @@ impl Call {
         })
     }
 
+    /// In place of its grid, runs at least as many threads as `counts` holds when the dispatch starts. It has one to
+    /// three elements: for x, y and z. The host never reads them.
+    pub fn threads_from(mut self, counts: &Buffer<i32>) -> Self {
+        if let Ok(launch) = &mut self.launch {
+            launch.grid = inner::Grid::Threads(counts.inner.clone());
+        }
+        self
+    }
+
     /// For a `GpuBuffer<T>`. A `GpuMlpGradients` takes two: the weights', then the biases'.
     pub fn buffer<T>(self, buffer: &Buffer<T>) -> Self {
         self.memory(&buffer.inner, None)
@@ -172,7 +182,7 @@ impl Call {
 /// or recorded any number of times, and a mistake in it is reported then.
 #[derive(Clone, Default)]
 pub struct Commands {
-    work: Vec<Work>,
+    list: List,
     /// The shader of each dispatch.
     shaders: Vec<Shader>,
     mistake: Option<GpuError>,
@@ -180,7 +190,7 @@ pub struct Commands {
 
 impl fmt::Debug for Commands {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Commands").field("steps", &self.work.len()).finish()
+        f.debug_struct("Commands").field("steps", &self.list.work().len()).finish()
     }
 }
 
@@ -192,7 +202,7 @@ impl Commands {
 
     fn push(&mut self, work: Result<Work, GpuError>) -> &mut Self {
         match work {
-            Ok(work) => self.work.push(work),
+            Ok(work) => self.list.work_mut().push(work),
             Err(error) => _ = self.mistake.get_or_insert(error),
         }
         self
@@ -204,7 +214,7 @@ impl Commands {
         self.push(call.finish())
     }
 
-    /// Copies some elements of `source` into another buffer, from `offset` on.
+    /// Copies some elements of `source` to `destination`, from `offset` on. The two ranges may not overlap.
     pub fn copy<T>(
         &mut self,
         source: &Buffer<T>,
@@ -248,10 +258,10 @@ impl Commands {
 
     pub(super) fn carry_out(
         &self,
-        run: impl FnOnce(&[Work]) -> Result<(), inner::GpuError>,
+        run: impl FnOnce(&List) -> Result<(), inner::GpuError>,
     ) -> Result<(), GpuError> {
         self.mistake.clone().map_or(Ok(()), Err)?;
-        run(&self.work).map_err(|cause| {
+        run(&self.list).map_err(|cause| {
             // A diagnostic can show its source lines only if it is certain whose they are.
             let program = self.shaders.first().map(|shader| &shader.program).filter(|program| {
                 self.shaders

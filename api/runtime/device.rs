@@ -33,31 +33,52 @@ impl DeviceOptions {
 }
 
 /// A GPU, or the built-in CPU device. Clones are the same device, and any thread may use it.
+///
+/// The last clone waits for enqueued work when it is dropped, and panics if that has a fault which no wait has reported.
 #[derive(Clone)]
 pub struct Device {
     pub(super) inner: inner::Device,
     notices: Arc<[String]>,
+    _closing: Arc<Closing>,
+}
+
+/// Keeps a fault that no wait has reported from going unnoticed.
+struct Closing(inner::Device);
+
+impl Drop for Closing {
+    fn drop(&mut self) {
+        if self.0.is_busy()
+            && let Err(error) = self.0.wait()
+            && !std::thread::panicking()
+        {
+            panic!("work that was enqueued failed, and the device was dropped without a wait: {error}");
+        }
+    }
 }
 
 impl Device {
+    fn new(inner: inner::Device, notices: Vec<String>) -> Self {
+        Self { _closing: Arc::new(Closing(inner.clone())), inner, notices: notices.into() }
+    }
+
     /// Opens a new device. If the best one fails to open, the next is tried.
     pub fn open(options: &DeviceOptions) -> Result<Self, GpuError> {
         let DeviceOptions { ref device, require_gpu, exact } = *options;
         let request = Request { device: device.as_deref(), require_gpu, exact, ..Request::default() };
         let mut notices = Vec::new();
         let inner = inner::Device::open(BackendKind::Auto, &request, &mut |notice| notices.push(notice));
-        Ok(Self { inner: inner.map_err(GpuError::new)?, notices: notices.into() })
+        Ok(Self::new(inner.map_err(GpuError::new)?, notices))
     }
 
     /// Runs shaders on an application's device, within the features and limits that it was opened with.
     /// Its handlers for errors stay in place. [`Self::USEFUL_FEATURES`] are worth asking for.
     pub fn from_wgpu(device: &wgpu::Device, queue: &wgpu::Queue) -> Self {
-        Self { inner: inner::Device::from_wgpu(device, queue, false), notices: Arc::default() }
+        Self::new(inner::Device::from_wgpu(device, queue, false), Vec::new())
     }
 
     /// [`Self::from_wgpu`], in exact mode.
     pub fn from_wgpu_exact(device: &wgpu::Device, queue: &wgpu::Queue) -> Self {
-        Self { inner: inner::Device::from_wgpu(device, queue, true), notices: Arc::default() }
+        Self::new(inner::Device::from_wgpu(device, queue, true), Vec::new())
     }
 
     /// Those that make shaders faster, or let more of them run. None is required.
@@ -94,13 +115,29 @@ impl Device {
 
     /// Runs `commands` in order, and waits for them. If any is invalid, none runs.
     pub fn submit(&self, commands: &Commands) -> Result<(), GpuError> {
-        commands.carry_out(|work| self.inner.submit(work, false).map(drop))
+        commands.carry_out(|list| self.inner.submit_list(list))
+    }
+
+    /// [`Self::run`], without waiting.
+    pub fn start(&self, call: Call) -> Result<(), GpuError> {
+        self.enqueue(Commands::new().dispatch(call))
+    }
+
+    /// Starts `commands` after all earlier work, without waiting. If any is invalid, none runs. A fault in running
+    /// them shows at the next wait.
+    pub fn enqueue(&self, commands: &Commands) -> Result<(), GpuError> {
+        commands.carry_out(|list| self.inner.enqueue_list(list))
+    }
+
+    /// Waits for all work that has been enqueued, and gives its first fault. So do a read, `run` and `submit`.
+    pub fn wait(&self) -> Result<(), GpuError> {
+        self.inner.wait().map_err(GpuError::new)
     }
 
     /// Adds `commands` to an application's encoder, which must be of the same wgpu device. Nothing is
     /// submitted, and nothing waits. If any is invalid, the encoder is left as it was.
     pub fn record(&self, encoder: &mut wgpu::CommandEncoder, commands: &Commands) -> Result<(), GpuError> {
-        commands.carry_out(|work| self.inner.record(encoder, work))
+        commands.carry_out(|list| self.inner.record(encoder, list.work()))
     }
 }
 

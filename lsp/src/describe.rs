@@ -36,6 +36,11 @@ const BUILT_IN: &[(&str, &str, &str)] = &[
         "Runs the shader, and waits for it.",
     ),
     (
+        "shader.enqueue",
+        "enqueue(device: GpuDevice, grid: GpuDispatch, arguments..): Result<Unit, GpuError>",
+        "Starts the shader after all earlier work, without waiting.",
+    ),
+    (
         "shader.encode",
         "encode(device: GpuDevice, pass: GpuComputePass, grid: GpuDispatch, arguments..): void",
         "Records a run of the shader in `pass`.",

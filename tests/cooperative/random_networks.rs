@@ -6,7 +6,7 @@ use super::reference::{Activation, Dual, Layer, Pass, Step};
 use super::simulated;
 use crate::support::{Random, devices, setting};
 use dreamc_ir::{Constant, LayerShape, Scalar, Shape};
-use dreamc_runtime::device::{BackendKind, Buffer, Device, Launch, Request, Work};
+use dreamc_runtime::device::{BackendKind, Buffer, Device, Grid, Launch, Request, Work};
 use std::sync::Arc;
 
 /// Of the largest value, for the roundings to `float16` of several layers.
@@ -222,10 +222,13 @@ impl Network {
         let (groups, values) =
             ([self.xs.len().div_ceil(self.group) as u32, 1, 1], vec![0; contract.layout.stride as usize]);
         device
-            .submit(
-                &[Work::Launch(Launch { module: module.clone(), shader, groups, buffers, values })],
-                false,
-            )
+            .submit(&[Work::Launch(Launch {
+                module: module.clone(),
+                shader,
+                grid: Grid::Groups(groups),
+                buffers,
+                values,
+            })])
             .unwrap();
         [ys, slopes].iter().chain(&gradients).map(download).collect()
     }

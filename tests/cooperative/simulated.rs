@@ -9,7 +9,8 @@ use dreamc_ir::{
 };
 use dreamc_plan::{Input, Pass, Plan, Profile};
 use dreamc_runtime::device::{
-    Backend, BackendKind, Command, Compiled, Device, DeviceInfo, DeviceKind, Dispatch, GpuError, Memory,
+    Allocated, Backend, BackendKind, BindingRules, Block, Command, Compiled, Device, DeviceInfo, DeviceKind,
+    Dispatch, Fault, GpuError, Memory, Then,
 };
 use std::collections::HashMap;
 use std::rc::Rc;
@@ -44,7 +45,7 @@ fn bytes(memory: &Memory) -> std::sync::MutexGuard<'_, Vec<u8>> {
 }
 
 fn filled(size: u64, byte: u8) -> Memory {
-    Arc::new(Mutex::new(vec![byte; size as usize]))
+    Block::foreign(Box::new(Mutex::new(vec![byte; size as usize])), size)
 }
 
 impl Backend for Gpu {
@@ -52,17 +53,16 @@ impl Backend for Gpu {
         &self.0
     }
 
-    fn allocate(&self, size: u64) -> Result<Memory, GpuError> {
-        Ok(filled(size, 0))
+    fn binding_rules(&self) -> BindingRules {
+        BindingRules { alignment: u64::MAX, mixes_uses: true }
+    }
+
+    fn allocate(&self, size: u64) -> Result<Allocated, GpuError> {
+        Ok(Box::new(Mutex::new(vec![0u8; size as usize])))
     }
 
     fn write(&self, memory: &Memory, offset: u64, given: &[u8]) -> Result<(), GpuError> {
         bytes(memory)[offset as usize..][..given.len()].copy_from_slice(given);
-        Ok(())
-    }
-
-    fn read(&self, memory: &Memory, offset: u64, wanted: &mut [u8]) -> Result<(), GpuError> {
-        wanted.copy_from_slice(&bytes(memory)[offset as usize..][..wanted.len()]);
         Ok(())
     }
 
@@ -71,9 +71,20 @@ impl Backend for Gpu {
         Ok(Box::new(()))
     }
 
-    fn submit(&self, commands: &[Command], _: bool) -> Result<Vec<Duration>, GpuError> {
+    fn run(&self, commands: &[&Command], then: &mut Then) -> Result<(), Fault> {
         for command in commands {
-            let Command::Dispatch(dispatch) = command else { panic!("copies") };
+            let dispatch = match command {
+                Command::Dispatch(dispatch) => dispatch,
+                Command::Write { memory, offset, bytes } => {
+                    self.write(memory, *offset, bytes).unwrap();
+                    continue;
+                }
+                Command::Clear { memory, offset, size, .. } => {
+                    bytes(memory)[*offset as usize..][..*size as usize].fill(0);
+                    continue;
+                }
+                _ => panic!("copies"),
+            };
             let plan = &dispatch.kernel.plan;
             let scratch: Vec<Memory> =
                 plan.scratch.iter().map(|it| filled(dispatch.scratch_bytes(it), POISON)).collect();
@@ -82,7 +93,15 @@ impl Backend for Gpu {
                 (0..count).for_each(|group| Group::run(dispatch, pass, &scratch, [group, count]));
             }
         }
-        Ok(Vec::new())
+        if let Then::Read { memory, offset, bytes: wanted } = then {
+            let len = wanted.len();
+            wanted.copy_from_slice(&bytes(memory)[*offset as usize..][..len]);
+        }
+        Ok(())
+    }
+
+    fn time(&self, _: &Command) -> Result<Duration, GpuError> {
+        panic!("timing")
     }
 
     fn check(&self) -> Result<(), GpuError> {

@@ -43,7 +43,7 @@ fn members_of_types_and_of_built_in_things() {
         ("Shape.‸", &["Dot", "Round"]),
         ("GpuDiff.‸", &["backward", "detach", "forward"]),
         ("GpuShaders.‸", &["fill", "backends"]),
-        ("GpuShaders.fill.‸", &["dispatch", "encode"]),
+        ("GpuShaders.fill.‸", &["dispatch", "encode", "enqueue"]),
         ("(1, 2).‸", &["0", "1", "to_string"]),
         ("main().‸", &["await", "to_string"]),
         ("switch (Shape.Dot) { Shape.‸ }", &["Dot", "Round"]),

@@ -7,7 +7,7 @@
 
 use crate::emit::{Emit, any_inst, aside, one, removed, rewrite};
 use crate::pass_builder::{Context, PassBuilder};
-use crate::{Limits, predicate};
+use crate::{Limits, indirect, predicate};
 use dreamc_ir::{Axis, Builder, Builtin, Function, Inst, Op, Scalar, Substitution, Value, count_insts};
 
 /// The threads of a launched workgroup, for a shader so short that launching groups is its main cost.
@@ -35,6 +35,8 @@ pub enum GridKind {
     Any,
     /// One workgroup deep, and no taller than the device allows.
     Flat { is_large: bool },
+    /// A buffer holds the numbers of threads along the first `axes`.
+    Indirect { axes: usize },
 }
 
 impl GridKind {
@@ -59,6 +61,8 @@ pub(crate) struct Coarsening {
     pub unrolled: u32,
     /// Whether there is a loop. Without it the grid is flat, and all of it is launched.
     pub has_grid_stride: bool,
+    /// Whether the launched grid is a row that may be longer than the program's.
+    pub is_indirect: bool,
 }
 
 impl Coarsening {
@@ -71,7 +75,7 @@ impl Coarsening {
             (true, true) => HEAVY_SUM_THREADS,
         };
         let side_by_side = (wanted.min(most_threads) / size.iter().product::<u32>()).max(1);
-        Self { size, side_by_side, unrolled: 1, has_grid_stride: true }
+        Self { size, side_by_side, unrolled: 1, has_grid_stride: true, is_indirect: false }
     }
 
     /// Takes several program threads at a time if `body` is short and only loads and sums.
@@ -84,7 +88,10 @@ impl Coarsening {
     /// Whether the grid cannot be launched whole, or would be too slow so.
     pub fn needs_grid_stride(self, function: &Function, body: &[Inst], grid: GridKind) -> bool {
         let is_brief = || least_work(function, body).saturating_mul(self.threads().into()) < LEAST_GROUP_WORK;
-        grid == GridKind::Any || grid == GridKind::Flat { is_large: true } && is_brief()
+        match grid {
+            GridKind::Flat { is_large } => is_large && is_brief(),
+            GridKind::Any | GridKind::Indirect { .. } => true,
+        }
     }
 
     fn program_threads(self) -> u32 {
@@ -195,10 +202,14 @@ pub(crate) fn on_gpu(kernel: &mut PassBuilder, context: &Context, coarsening: Co
             thread.run(b, &body);
         });
     }
+    let placement = coarsening.is_indirect.then(|| indirect::place(b, groups, coarsening.merged()));
+    if let Some(placement) = &placement {
+        (first, steps) = (placement.position, placement.counts);
+    }
     first[0] = b.mul(first[0], coarsening.merged());
     steps[0] = b.mul(steps[0], coarsening.merged());
 
-    b.do_while(&first, |b, at| {
+    let turn = |b: &mut Builder, at: &[Value]| {
         for (&value, name) in at.iter().zip(["group_x", "group_y", "group_z"]) {
             b.suggest_name(value, name);
         }
@@ -222,7 +233,11 @@ pub(crate) fn on_gpu(kernel: &mut PassBuilder, context: &Context, coarsening: Co
             }
         }
         advance(b, at, first, steps, groups)
-    });
+    };
+    match placement {
+        Some(placement) => b.when(placement.has_work, |b| _ = b.do_while(&first, turn)),
+        None => _ = b.do_while(&first, turn),
+    }
 }
 
 fn coordinates(b: &mut Builder, index: Value, size: [u32; 3]) -> [Value; 3] {

@@ -3,8 +3,8 @@
 use crate::codes;
 use dreamc_diagnostics::Diagnostic;
 use dreamc_ir::{HeapLayout, Module, Op, Place, Shader, ShaderParamKind, Shape, ShapeId, Type, walk};
-use dreamc_passes::BufferUses;
-use rustc_hash::FxHashMap;
+use dreamc_passes::{BufferUses, written_buffers};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 #[derive(Clone, Debug, Default)]
 pub struct Contract {
@@ -27,6 +27,28 @@ pub struct BufferUse {
     pub atomic: bool,
     /// Whether the shader does nothing with its elements but add to them.
     pub only_summed: bool,
+    /// What the shader really does, whatever it declares.
+    pub access: Access,
+}
+
+/// What a dispatch, a copy or a clear does with a buffer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Access {
+    /// It touches no element.
+    Length,
+    Read,
+    /// It adds to elements, and cannot tell what they hold.
+    Add,
+    /// It may read any element, and write any.
+    Update,
+    /// It writes every element, and reads none. No shader is known to.
+    Overwrite,
+}
+
+impl Access {
+    pub fn writes(self) -> bool {
+        matches!(self, Self::Add | Self::Update | Self::Overwrite)
+    }
 }
 
 impl Contract {
@@ -34,16 +56,27 @@ impl Contract {
         let function = &module.functions[shader.function];
         let (mut names, mut buffers) = (Vec::new(), Vec::new());
         let all_uses = BufferUses::of(function, &function.body.insts);
+        let mut written = FxHashSet::default();
+        walk(&function.body.insts, &mut |inst| written.extend(written_buffers(function, inst)));
         for param in &shader.params {
             match param.kind {
                 ShaderParamKind::Buffer { element, readonly } => {
-                    let uses = all_uses.get(&function.body.params[names.len()]).copied().unwrap_or_default();
+                    let buffer = function.body.params[names.len()];
+                    let uses = all_uses.get(&buffer);
+                    let access = match uses {
+                        None => Access::Length,
+                        Some(uses) if uses.is_only_added_to() => Access::Add,
+                        Some(_) if written.contains(&buffer) => Access::Update,
+                        Some(_) => Access::Read,
+                    };
+                    let uses = uses.copied().unwrap_or_default();
                     buffers.push(BufferUse {
                         parameter: names.len(),
                         element,
                         readonly,
                         atomic: uses.is_atomic,
                         only_summed: !uses.is_touched_otherwise,
+                        access,
                     });
                     names.push(param.name.clone());
                 }

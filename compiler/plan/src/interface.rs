@@ -30,7 +30,7 @@ pub(crate) fn pass(
                     Input::Parameter(parameter) => {
                         contract.buffer_at(parameter).is_some_and(|buffer| contract.buffers[buffer].readonly)
                     }
-                    other => matches!(other, Input::Arranged | Input::Tables(_)),
+                    other => matches!(other, Input::Grid | Input::Arranged | Input::Tables(_)),
                 };
                 let contents =
                     if let Input::Tables(scalar) = input { &context.tables[&scalar][..] } else { &[] };
@@ -85,6 +85,7 @@ fn input_name(context: &Context, input: Input) -> String {
         Input::Parameter(parameter) => context.contract.names[parameter].clone(),
         Input::Length(parameter) => format!("{}.length", context.contract.names[parameter]),
         Input::Groups(axis) => format!("groups.{}", ["x", "y", "z"][axis as usize]),
+        Input::Grid => "grid".into(),
         Input::Tables(scalar) => format!("tables.{scalar}"),
         Input::Arranged => "arranged_layers".into(),
         Input::Scratch(scratch) => context.scratch[scratch].name.clone(),

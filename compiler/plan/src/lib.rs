@@ -10,6 +10,7 @@ mod dialect;
 mod emit;
 mod exact;
 mod in_range;
+mod indirect;
 mod interface;
 mod legalize;
 mod overlay;
@@ -27,7 +28,7 @@ mod tables;
 mod unroll;
 mod vector_accesses;
 
-pub use contract::{BufferUse, Contract};
+pub use contract::{Access, BufferUse, Contract};
 pub use cooperative::{CellOrder, Choice, Path};
 pub use exact::unrepeatable;
 pub use in_range::{Extents, Indexing};
@@ -88,10 +89,17 @@ pub fn plan(
         dreamc_passes::propagate_copies(&mut kernel.b, &mut []);
         sparse::skip_zeros(&mut kernel.b);
     }
-    let passes = match profile.is_cpu() {
+    let mut passes = match profile.is_cpu() {
         true => vec![for_cpu(module, &mut context, shader, kernel)?],
         false => for_gpu(&mut context, shader, kernel, variant.grid)?,
     };
+    if let GridKind::Indirect { axes } = variant.grid {
+        let load = |pass: Pass| match pass.inputs.iter().any(|input| matches!(input, Input::Groups(_))) {
+            true => indirect::load_groups(&mut context, pass, shader.workgroup_size, axes),
+            false => pass,
+        };
+        passes = passes.into_iter().map(load).collect();
+    }
     let passes = shared_bindings::fit(&mut context, shader, passes);
     if cfg!(debug_assertions) {
         let stage = if profile.is_cpu() { dreamc_ir::Stage::Planned } else { dreamc_ir::Stage::Legalized };
@@ -193,6 +201,10 @@ fn for_gpu(
         || has_exact_arrays
         || spilled > 0
         || tiling.is_some();
+    if let GridKind::Indirect { .. } = grid {
+        coarsening.is_indirect = true;
+        most_in_all = most_in_all.min(indirect::MOST_THREADS / u64::from(threads));
+    }
     coarsen::on_gpu(&mut kernel, context, coarsening, body);
     sums.end(&mut kernel.b);
     let mut first_pass = None;

@@ -91,6 +91,8 @@ pub enum Input {
     Length(usize),
     /// I32: how many workgroups the program asked for.
     Groups(Axis),
+    /// A buffer of I32s: how many threads the program asks for, if the grid is [indirect](crate::GridKind::Indirect).
+    Grid,
     /// One of [`Plan::scratch`].
     Scratch(usize),
     /// Copies of all of [`Plan::arranged`], for cooperative vectors.

@@ -117,6 +117,7 @@ impl Subject<'_> {
             Input::Parameter(parameter) => json!({ "parameter": names[parameter] }),
             Input::Length(parameter) => json!({ "length": names[parameter] }),
             Input::Groups(axis) => json!({ "groups": axis as usize }),
+            Input::Grid => unreachable!("`dreamc build` plans for a grid that the host knows"),
             // No profile that `dreamc build` uses has cooperative vectors.
             Input::Arranged => json!({ "arranged_layers": self.plan.arranged.len() }),
             Input::Tables(_) => {

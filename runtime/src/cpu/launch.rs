@@ -4,16 +4,16 @@
 use super::Queue;
 use super::memory::Block;
 use super::sums::Sums;
-use crate::device::{Dispatch, GpuError, lock};
-use crate::host::{Session, Stop};
+use crate::device::{BoundBuffer, Dispatch, GpuError, lock};
+use crate::host::Stop;
 use dreamc_cranelift::KernelCode;
 use dreamc_cranelift::abi::{Argument, Launch};
 use dreamc_ir::{Function, Module, Shape};
 use dreamc_plan::{Input, Pass};
 use rayon::prelude::*;
 use std::ops::Range;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 /// Less work than this is done sooner than other cores can be woken for it.
@@ -28,17 +28,15 @@ const USUAL_WORKGROUP: u64 = 64;
 /// What a pass is given. It holds the device's queue, so the pass has the buffers to itself.
 pub(super) struct Arguments<'a> {
     pub slots: Vec<Argument>,
-    /// The memory of each slot that is a buffer.
-    pub buffers: Vec<Option<&'a Block>>,
+    /// For each slot that is a buffer.
+    pub buffers: Vec<Option<&'a BoundBuffer>>,
     /// The workgroups to launch.
     pub groups: [u32; 3],
     /// About how many threads the program asked for.
     pub threads: u64,
-    /// Set when the test that made this dispatch runs out of time.
-    interrupt: Option<Arc<AtomicBool>>,
     shapes: &'a Module,
     function: &'a Function,
-    _queue: &'a mut Queue,
+    queue: &'a mut Queue,
 }
 
 fn product(counts: [u32; 3]) -> u64 {
@@ -53,7 +51,8 @@ impl<'a> Arguments<'a> {
     pub fn new(queue: &'a mut Queue, dispatch: &'a Dispatch, pass: &'a Pass) -> Self {
         let contract = &dispatch.kernel.contract;
         let number = |value: u32| Argument { value: value.into(), ..Argument::default() };
-        let (mut slots, mut buffers) = (Vec::new(), Vec::new());
+        let (mut slots, mut buffers) =
+            (Vec::with_capacity(pass.inputs.len()), Vec::with_capacity(pass.inputs.len()));
         for (&input, ty) in pass.inputs.iter().zip(pass.function.param_types()) {
             let mut memory = None;
             slots.push(match input {
@@ -61,8 +60,12 @@ impl<'a> Arguments<'a> {
                 Input::Length(parameter) => number(dispatch.length(parameter)),
                 Input::Parameter(parameter) => match dispatch.buffer(parameter) {
                     Some(buffer) => {
-                        let block = *memory.insert(Block::of(&buffer.memory));
-                        Argument { value: address(block.start()), sums: 0, length: buffer.len as i32 }
+                        memory = Some(buffer);
+                        Argument {
+                            value: address(Block::start_of(buffer)),
+                            sums: 0,
+                            length: buffer.len as i32,
+                        }
                     }
                     None => {
                         let field = contract.layout.fields[parameter];
@@ -75,7 +78,7 @@ impl<'a> Arguments<'a> {
                         Argument { value: u64::from_ne_bytes(value), ..Argument::default() }
                     }
                 },
-                Input::Scratch(_) | Input::Arranged | Input::Tables(_) => {
+                Input::Grid | Input::Scratch(_) | Input::Arranged | Input::Tables(_) => {
                     unreachable!("a plan for the CPU has no buffers of its own")
                 }
             });
@@ -83,18 +86,8 @@ impl<'a> Arguments<'a> {
         }
         let threads =
             product(dispatch.groups).saturating_mul(product(pass.workgroup_size).max(USUAL_WORKGROUP));
-        let interrupt = Session::with_running(Session::interrupt_flag).flatten();
         let (shapes, function) = (&dispatch.kernel.plan.shapes, &pass.function);
-        Self {
-            slots,
-            buffers,
-            groups: dispatch.launched(pass),
-            threads,
-            interrupt,
-            shapes,
-            function,
-            _queue: queue,
-        }
+        Self { slots, buffers, groups: dispatch.launched(pass), threads, shapes, function, queue }
     }
 
     /// What the buffer in `slot` holds.
@@ -104,7 +97,7 @@ impl<'a> Arguments<'a> {
 
     fn interrupt(&self) -> &AtomicBool {
         static NEVER: AtomicBool = AtomicBool::new(false);
-        self.interrupt.as_deref().unwrap_or(&NEVER)
+        self.queue.interrupt.as_deref().unwrap_or(&NEVER)
     }
 
     fn is_interrupted(&self) -> bool {

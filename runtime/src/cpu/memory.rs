@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use super::Queue;
-use crate::device::{GpuError, Memory};
+use crate::device::{BoundBuffer, GpuError, Memory};
 use std::alloc::{self, Layout};
 use std::ptr::NonNull;
 
@@ -31,6 +31,11 @@ impl Block {
 
     pub fn of(memory: &Memory) -> &Self {
         memory.downcast_ref().expect("the device's own memory")
+    }
+
+    /// Where the first element of `buffer` lies.
+    pub fn start_of(buffer: &BoundBuffer) -> *mut u8 {
+        Self::of(&buffer.memory).start().wrapping_add(buffer.offset as usize)
     }
 
     pub fn size(&self) -> usize {

@@ -9,8 +9,10 @@ mod sums;
 pub(crate) use subgroup::subgroup_operation;
 
 use crate::device::{
-    Backend, BackendKind, Command, Compiled, DeviceInfo, DeviceKind, Dispatch, GpuError, Memory, lock,
+    Allocated, Backend, BackendKind, BindingRules, Command, Compiled, DeviceInfo, DeviceKind, Dispatch,
+    Fault, GpuError, Memory, Then, groups_for, lock,
 };
+use crate::host::Session;
 use crate::jit::Jit;
 use dreamc_cranelift::KernelSource;
 use dreamc_diagnostics::Origin;
@@ -18,7 +20,7 @@ use dreamc_ir::Module;
 use dreamc_plan::{Pass, Plan, Profile};
 use launch::{Arguments, CompiledPass};
 use memory::Block;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
@@ -29,7 +31,10 @@ pub(crate) struct CpuDevice {
 }
 
 /// Stands for the sole right to read and write a device's memory.
-pub(super) struct Queue(());
+pub(super) struct Queue {
+    /// Set when the test that is running on this device runs out of time.
+    interrupt: Option<Arc<AtomicBool>>,
+}
 
 enum CompiledPlan {
     Ready {
@@ -50,14 +55,37 @@ impl CpuDevice {
             driver: format!("built in, {}", std::env::consts::ARCH),
             profile: Profile::cpu(checked),
         };
-        Self { info, queue: Mutex::new(Queue(())) }
+        let interrupt = Session::with_running(Session::interrupt_flag).flatten();
+        Self { info, queue: Mutex::new(Queue { interrupt }) }
     }
 
     fn queue(&self) -> MutexGuard<'_, Queue> {
         lock(&self.queue)
     }
 
+    fn execute(&self, queue: &mut Queue, command: &Command) -> Result<(), GpuError> {
+        match command {
+            Command::Dispatch(dispatch) => self.dispatch(queue, dispatch)?,
+            Command::Clear { memory, offset, size, .. } => Block::of(memory).clear(queue, *offset, *size),
+            Command::Copy { source, source_offset, destination, destination_offset, size } => {
+                let source = (Block::of(source), *source_offset);
+                Block::of(destination).copy_from(queue, *destination_offset, source, *size);
+            }
+            Command::Write { memory, offset, bytes } => Block::of(memory).write(queue, *offset, bytes),
+            Command::Repeat(_) => unreachable!("this device captures no graphs"),
+        }
+        Ok(())
+    }
+
     fn dispatch(&self, queue: &mut Queue, dispatch: &Dispatch) -> Result<(), GpuError> {
+        if let Some(grid) = &dispatch.grid {
+            let (mut threads, counts) = ([1; 3], &grid.threads);
+            let bytes = bytemuck::cast_slice_mut(&mut threads[..counts.len as usize]);
+            Block::of(&counts.memory).read(queue, counts.offset, bytes);
+            let known =
+                Dispatch { groups: groups_for(threads, grid.workgroup_size), grid: None, ..dispatch.clone() };
+            return if known.groups.contains(&0) { Ok(()) } else { self.dispatch(queue, &known) };
+        }
         let compiled: &CompiledPlan =
             dispatch.kernel.compiled.downcast_ref().expect("the device's own kernel");
         let plan = &dispatch.kernel.plan;
@@ -84,17 +112,16 @@ impl Backend for CpuDevice {
         &self.info
     }
 
-    fn allocate(&self, size: u64) -> Result<Memory, GpuError> {
-        Ok(Arc::new(Block::zeroed(size)?))
+    fn binding_rules(&self) -> BindingRules {
+        BindingRules { alignment: 1, mixes_uses: true }
+    }
+
+    fn allocate(&self, size: u64) -> Result<Allocated, GpuError> {
+        Ok(Box::new(Block::zeroed(size)?))
     }
 
     fn write(&self, memory: &Memory, offset: u64, bytes: &[u8]) -> Result<(), GpuError> {
         Block::of(memory).write(&mut self.queue(), offset, bytes);
-        Ok(())
-    }
-
-    fn read(&self, memory: &Memory, offset: u64, bytes: &mut [u8]) -> Result<(), GpuError> {
-        Block::of(memory).read(&self.queue(), offset, bytes);
         Ok(())
     }
 
@@ -113,25 +140,20 @@ impl Backend for CpuDevice {
         Ok(Box::new(CompiledPlan::Ready { passes, _code: Box::new(Mutex::new(jit)) }))
     }
 
-    fn submit(&self, commands: &[Command], timed: bool) -> Result<Vec<Duration>, GpuError> {
-        let (mut queue, mut times) = (self.queue(), Vec::new());
-        for command in commands {
-            match command {
-                Command::Dispatch(dispatch) => {
-                    let start = timed.then(Instant::now);
-                    self.dispatch(&mut queue, dispatch)?;
-                    times.extend(start.map(|start| start.elapsed()));
-                }
-                Command::Clear { memory, offset, size } => {
-                    Block::of(memory).clear(&mut queue, *offset, *size)
-                }
-                Command::Copy { source, source_offset, destination, destination_offset, size } => {
-                    let source = (Block::of(source), *source_offset);
-                    Block::of(destination).copy_from(&mut queue, *destination_offset, source, *size);
-                }
-            }
+    fn run(&self, commands: &[&Command], then: &mut Then) -> Result<(), Fault> {
+        let mut queue = self.queue();
+        for (position, command) in commands.iter().enumerate() {
+            self.execute(&mut queue, command).map_err(|error| Fault { position, error, can_retry: false })?;
         }
-        Ok(times)
+        if let Then::Read { memory, offset, bytes } = then {
+            Block::of(memory).read(&queue, *offset, bytes);
+        }
+        Ok(())
+    }
+
+    fn time(&self, dispatch: &Command) -> Result<Duration, GpuError> {
+        let start = Instant::now();
+        self.execute(&mut self.queue(), dispatch).map(|()| start.elapsed())
     }
 
     fn check(&self) -> Result<(), GpuError> {

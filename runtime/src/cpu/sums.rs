@@ -5,6 +5,7 @@
 #![allow(unsafe_code)]
 
 use super::launch::Arguments;
+use super::memory::Block;
 use dreamc_cranelift::SumKind;
 use dreamc_cranelift::abi::Argument;
 use dreamc_ir::{Scalar, Shape};
@@ -39,10 +40,8 @@ impl Sums {
     /// How many parts an exact dispatch has, or `None` if it sums no floats and order cannot matter.
     pub fn repeatable_parts(summed: &[(usize, SumKind)], arguments: &Arguments) -> Option<u64> {
         let floats = summed.iter().filter(|(_, kind)| *kind == SumKind::Float);
-        let bytes: u64 = floats
-            .filter_map(|&(slot, _)| arguments.buffers[slot])
-            .map(|block| 2 * block.size() as u64)
-            .sum();
+        let bytes: u64 =
+            floats.filter_map(|&(slot, _)| arguments.buffers[slot]).map(|buffer| 2 * buffer.size).sum();
         let budget = arguments
             .threads
             .saturating_mul(2 * BYTES_PER_THREAD)
@@ -59,7 +58,7 @@ impl Sums {
         slots: &mut [Argument],
     ) -> Self {
         let sums = summed.iter().filter_map(|&(slot, kind)| {
-            let size = arguments.buffers[slot]?.size();
+            let size = arguments.buffers[slot]?.size as usize;
             let is_busy = size as u64 <= arguments.threads.saturating_mul(BYTES_PER_THREAD);
             (exact && kind == SumKind::Float || size <= SMALL_BYTES || size <= LARGE_BYTES && is_busy).then(
                 || {
@@ -87,10 +86,14 @@ impl Sums {
     /// For when no kernel is running.
     pub fn add_to_buffers(self, arguments: &Arguments) {
         for sums in self.0 {
-            let block = arguments.buffers[sums.slot].expect("only buffers have sums");
-            // SAFETY: the block is aligned, and `arguments` gives sole access to it.
-            let words =
-                unsafe { std::slice::from_raw_parts_mut(block.start().cast::<u32>(), block.size() / 4) };
+            let buffer = arguments.buffers[sums.slot].expect("only buffers have sums");
+            // SAFETY: the buffer is aligned for its elements, which hold words, and `arguments` gives sole access to it.
+            let words = unsafe {
+                std::slice::from_raw_parts_mut(
+                    Block::start_of(buffer).cast::<u32>(),
+                    buffer.size as usize / 4,
+                )
+            };
             let starts_double = double_words(arguments.element(sums.slot));
             // Words that nothing was added to may be of any type.
             for (at, &total) in sums.totals.iter().enumerate().filter(|(_, total)| **total != 0) {

@@ -9,10 +9,14 @@ use std::sync::{Arc, OnceLock};
 /// Up to this size, a write does not wait for the device.
 const MOST_QUEUED_BYTES: usize = 64 << 10;
 
+pub(super) type Stream = sys::CUstream;
+
 pub(super) struct Context {
     device: sys::CUdevice,
     handle: sys::CUcontext,
-    stream: sys::CUstream,
+    pub stream: Stream,
+    /// Whether memory can be allocated and freed in the stream's order, without waiting for it.
+    orders_memory: bool,
     /// Why the device is lost, once it is.
     lost: OnceLock<String>,
 }
@@ -34,14 +38,19 @@ impl Context {
     pub fn open(device: sys::CUdevice) -> Result<Arc<Self>, String> {
         // SAFETY: `device` comes from the driver, and `drop` releases the context.
         let handle = unsafe { result::primary_ctx::retain(device) }.map_err(describe)?;
-        let mut context = Self { device, handle, stream: std::ptr::null_mut(), lost: OnceLock::new() };
+        let has_pools = sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED;
+        // SAFETY: as above.
+        let orders_memory =
+            unsafe { result::device::get_attribute(device, has_pools) }.is_ok_and(|has| has != 0);
+        let mut context =
+            Self { device, handle, stream: std::ptr::null_mut(), orders_memory, lost: OnceLock::new() };
         let stream = context.current(|_| result::stream::create(result::stream::StreamKind::NonBlocking));
         context.stream = stream.map_err(describe)?;
         Ok(Arc::new(context))
     }
 
     /// Runs `work` with this context current, and leaves the thread's own as it was.
-    fn current<T>(
+    pub fn current<T>(
         &self,
         work: impl FnOnce(sys::CUstream) -> Result<T, DriverError>,
     ) -> Result<T, DriverError> {
@@ -97,7 +106,12 @@ impl Context {
     /// Zeroed.
     pub fn allocate(self: &Arc<Self>, size: u64) -> Result<Allocation, GpuError> {
         // SAFETY: the memory is cleared below, before anything reads it.
-        let allocated = self.call(|_| unsafe { result::malloc_sync(size as usize) });
+        let allocated = self.call(|stream| unsafe {
+            match self.orders_memory {
+                true => result::malloc_async(stream, size as usize),
+                false => result::malloc_sync(size as usize),
+            }
+        });
         let address = allocated.map_err(|error| match error {
             GpuError::OutOfMemory(_) => {
                 GpuError::OutOfMemory(format!("the device has no room for {size} bytes"))
@@ -105,7 +119,7 @@ impl Context {
             other => other,
         })?;
         let allocation = Allocation { context: self.clone(), address, size };
-        allocation.clear(0, size).map(|()| allocation)
+        allocation.clear(self.stream, 0, size).map(|()| allocation)
     }
 }
 
@@ -160,28 +174,33 @@ impl Allocation {
         })
     }
 
-    pub fn clear(&self, offset: u64, size: u64) -> Result<(), GpuError> {
+    pub fn clear(&self, stream: Stream, offset: u64, size: u64) -> Result<(), GpuError> {
         let at = self.range(offset, size);
         // SAFETY: the range is checked, and is not freed while the stream has work.
-        self.context.call(|stream| unsafe { result::memset_d8_async(at, 0, size as usize, stream) })
+        self.context.call(|_| unsafe { result::memset_d8_async(at, 0, size as usize, stream) })
     }
 
     pub fn copy_from(
         &self,
+        stream: Stream,
         offset: u64,
-        source: &Self,
-        source_offset: u64,
+        (source, source_offset): (&Self, u64),
         size: u64,
     ) -> Result<(), GpuError> {
         let (to, from) = (self.range(offset, size), source.range(source_offset, size));
         // SAFETY: both ranges are checked, and neither is freed while the stream has work.
-        self.context.call(|stream| unsafe { result::memcpy_dtod_async(to, from, size as usize, stream) })
+        self.context.call(|_| unsafe { result::memcpy_dtod_async(to, from, size as usize, stream) })
     }
 }
 
 impl Drop for Allocation {
     fn drop(&mut self) {
-        // SAFETY: this is the memory's only owner.
-        self.context.release(|| unsafe { result::free_sync(self.address) });
+        if self.context.orders_memory {
+            // SAFETY: this is the memory's only owner, and all work that uses it is on the stream already.
+            _ = self.context.current(|stream| unsafe { result::free_async(self.address, stream) });
+        } else {
+            // SAFETY: this is the memory's only owner.
+            self.context.release(|| unsafe { result::free_sync(self.address) });
+        }
     }
 }

@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use super::cache::{Cache, Key};
-use super::context::Context;
+use super::context::{Context, Stream};
 use super::{CudaDevice, Nvrtc};
 use crate::device::GpuError;
 use cudarc::driver::result;
@@ -83,17 +83,21 @@ impl LoadedPass {
     /// Queues a launch.
     ///
     /// # Safety
-    /// `parameters` must be the bytes of each of the kernel's own, and the memory that they name must be
-    /// as large as the kernel takes it to be.
+    /// The kernel's parameters must be `addresses` and then, unless it is empty, the bytes of `last`. The memory that
+    /// they name must be as large as the kernel takes it to be.
     pub unsafe fn launch(
         &self,
+        stream: Stream,
         grid: [u32; 3],
         block: [u32; 3],
-        parameters: &[Vec<u8>],
+        addresses: &[sys::CUdeviceptr],
+        last: &[u8],
     ) -> Result<(), GpuError> {
-        let mut pointers: Vec<_> = parameters.iter().map(|bytes| bytes.as_ptr().cast_mut().cast()).collect();
+        let parameters =
+            addresses.iter().map(|address| std::ptr::from_ref(address).cast()).chain([last.as_ptr()]);
+        let mut pointers: Vec<_> = parameters.map(|bytes| bytes.cast_mut().cast()).collect();
         // SAFETY: the caller vouches for the parameters, which the driver copies before it returns.
-        self.context.call(|stream| unsafe {
+        self.context.call(|_| unsafe {
             result::launch_kernel(
                 self.function,
                 grid.into(),
@@ -130,7 +134,7 @@ impl Timer {
         let record = |event| context.call(|stream| unsafe { result::event::record(event, stream) });
         // An idle GPU would note the start at once, and so count the host's work for the launch.
         // SAFETY: this kernel has no parameters.
-        unsafe { self.pause.launch([1; 3], [1; 3], &[]) }?;
+        unsafe { self.pause.launch(context.stream, [1; 3], [1; 3], &[], &[]) }?;
         record(self.events[0])?;
         queue()?;
         record(self.events[1])?;

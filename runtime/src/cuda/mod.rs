@@ -3,6 +3,7 @@
 mod cache;
 mod context;
 mod gpus;
+mod graph;
 mod kernel;
 mod nvrtc;
 mod places;
@@ -11,7 +12,9 @@ mod submit;
 pub(crate) use gpus::{Candidate, candidates};
 pub use nvrtc::Nvrtc;
 
-use crate::device::{Backend, Command, Compiled, DeviceInfo, GpuError, Memory, lock};
+use crate::device::{
+    Allocated, Backend, BindingRules, Command, Compiled, DeviceInfo, Fault, GpuError, Memory, Then, lock,
+};
 use context::{Allocation, Context};
 use dreamc_ir::Module;
 use dreamc_plan::Plan;
@@ -34,16 +37,17 @@ impl Backend for CudaDevice {
         &self.info
     }
 
-    fn allocate(&self, size: u64) -> Result<Memory, GpuError> {
-        Ok(Arc::new(self.context.allocate(size)?))
+    fn binding_rules(&self) -> BindingRules {
+        // Kernels load up to 16 bytes at a time.
+        BindingRules { alignment: 16, mixes_uses: true }
+    }
+
+    fn allocate(&self, size: u64) -> Result<Allocated, GpuError> {
+        Ok(Box::new(self.context.allocate(size)?))
     }
 
     fn write(&self, memory: &Memory, offset: u64, bytes: &[u8]) -> Result<(), GpuError> {
         allocation(memory).write(offset, bytes)
-    }
-
-    fn read(&self, memory: &Memory, offset: u64, bytes: &mut [u8]) -> Result<(), GpuError> {
-        allocation(memory).read(offset, bytes)
     }
 
     fn compile(&self, _: &Arc<Module>, plan: &Plan) -> Result<Compiled, GpuError> {
@@ -54,8 +58,26 @@ impl Backend for CudaDevice {
         Ok(Box::new(kernels.collect::<Result<Vec<_>, _>>()?))
     }
 
-    fn submit(&self, commands: &[Command], timed: bool) -> Result<Vec<Duration>, GpuError> {
-        self.run(&mut lock(&self.state), commands, timed)
+    fn capture(&self, commands: &[Command]) -> Option<Compiled> {
+        Some(Box::new(self.graph(commands)?))
+    }
+
+    fn run(&self, commands: &[&Command], then: &mut Then) -> Result<(), Fault> {
+        for (position, command) in commands.iter().enumerate() {
+            let state = &mut lock(&self.state);
+            self.reserve(state, command).map_err(|error| Fault { position, error, can_retry: true })?;
+            self.start(state, command).map_err(|error| Fault { position, error, can_retry: false })?;
+        }
+        let ended = match then {
+            Then::Return => Ok(()),
+            Then::Wait => self.context.wait(),
+            Then::Read { memory, offset, bytes } => allocation(memory).read(*offset, bytes),
+        };
+        ended.map_err(|error| Fault { position: commands.len(), error, can_retry: false })
+    }
+
+    fn time(&self, dispatch: &Command) -> Result<Duration, GpuError> {
+        self.time_alone(&mut lock(&self.state), dispatch)
     }
 
     fn check(&self) -> Result<(), GpuError> {

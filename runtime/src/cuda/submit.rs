@@ -1,24 +1,29 @@
-//! Queues commands on the stream, and waits for them.
+//! Puts commands on a stream.
 #![allow(unsafe_code)]
 
-use super::context::Allocation;
+use super::context::{Allocation, Stream};
+use super::graph::Graph;
 use super::kernel::{LoadedPass, Timer};
 use super::{CudaDevice, allocation};
-use crate::device::{Command, Dispatch, GpuError, dispatches};
-use dreamc_plan::{ArgumentSpace, Input, Pass, Scratch};
+use crate::device::{Command, Dispatch, GpuError};
+use dreamc_plan::{ArgumentSpace, Input, Scratch};
 use rustc_hash::FxHashMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 /// What is kept from one submission to the next.
 #[derive(Default)]
 pub(super) struct State {
-    kept: FxHashMap<Slot, Allocation>,
+    pub kept: Kept,
     timer: Option<Timer>,
 }
 
+/// A graph holds on to what it was captured with.
+pub(super) type Kept = FxHashMap<Slot, Arc<Allocation>>;
+
 /// Memory that all dispatches use in turn.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Slot {
+pub(super) enum Slot {
     /// By its position in a plan.
     Scratch(usize),
     /// Scratch that is zero whenever no dispatch is running.
@@ -34,43 +39,9 @@ impl Slot {
 }
 
 impl CudaDevice {
-    pub(super) fn run(
-        &self,
-        state: &mut State,
-        commands: &[Command],
-        timed: bool,
-    ) -> Result<Vec<Duration>, GpuError> {
-        // All memory is found first, so that nothing runs if there is too little.
-        for dispatch in dispatches(commands) {
-            self.reserve(state, dispatch)?;
-        }
-        if timed && state.timer.is_none() {
-            state.timer = Some(self.timer()?);
-        }
-        let (timer, mut times) = (state.timer.as_ref().filter(|_| timed), Vec::new());
-        let queued = commands.iter().try_for_each(|command| match (command, timer) {
-            (Command::Dispatch(dispatch), Some(timer)) => {
-                timer.time(|| dispatch_passes(state, dispatch)).map(|time| times.push(time))
-            }
-            (Command::Dispatch(dispatch), None) => dispatch_passes(state, dispatch),
-            (Command::Copy { source, source_offset, destination, destination_offset, size }, _) => {
-                allocation(destination).copy_from(
-                    *destination_offset,
-                    allocation(source),
-                    *source_offset,
-                    *size,
-                )
-            }
-            (Command::Clear { memory, offset, size }, _) => allocation(memory).clear(*offset, *size),
-        });
-        if queued.is_err() {
-            // The pass that leaves scratch zero may not have run.
-            state.kept.clear();
-        }
-        queued.and(self.context.wait()).map(|()| times)
-    }
-
-    fn reserve(&self, state: &mut State, dispatch: &Dispatch) -> Result<(), GpuError> {
+    /// Finds the memory that `command` needs besides its own.
+    pub(super) fn reserve(&self, state: &mut State, command: &Command) -> Result<(), GpuError> {
+        let Command::Dispatch(dispatch) = command else { return Ok(()) };
         let plan = &dispatch.kernel.plan;
         let scratch = plan.scratch.iter().enumerate();
         let scratch = scratch.map(|(k, scratch)| (Slot::of(k, scratch), dispatch.scratch_bytes(scratch)));
@@ -78,40 +49,70 @@ impl CudaDevice {
         for (slot, size) in scratch.chain(blocks.map(|pass| (Slot::Arguments, pass.arguments.size))) {
             if state.kept.get(&slot).is_none_or(|kept| kept.size < size) {
                 state.kept.remove(&slot);
-                state.kept.insert(slot, self.context.allocate(size.max(4))?);
+                state.kept.insert(slot, Arc::new(self.context.allocate(size.max(4))?));
             }
         }
         Ok(())
     }
+
+    /// For a command whose memory has been reserved.
+    pub(super) fn start(&self, state: &mut State, command: &Command) -> Result<(), GpuError> {
+        put(self.context.stream, &state.kept, command).inspect_err(|_| {
+            // The pass that leaves scratch zero may not have run, and graphs go on using it.
+            for (_, kept) in state.kept.drain() {
+                _ = kept.clear(self.context.stream, 0, kept.size);
+            }
+        })
+    }
+
+    pub(super) fn time_alone(&self, state: &mut State, dispatch: &Command) -> Result<Duration, GpuError> {
+        self.reserve(state, dispatch)?;
+        let timer = state.timer.take().map_or_else(|| self.timer(), Ok)?;
+        let time = timer.time(|| self.start(state, dispatch));
+        state.timer = Some(timer);
+        time
+    }
 }
 
-fn dispatch_passes(state: &State, dispatch: &Dispatch) -> Result<(), GpuError> {
+/// Writes and graphs go to the context's own stream in any case.
+pub(super) fn put(stream: Stream, kept: &Kept, command: &Command) -> Result<(), GpuError> {
+    match command {
+        Command::Dispatch(dispatch) => launch_passes(stream, kept, dispatch),
+        Command::Copy { source, source_offset, destination, destination_offset, size } => {
+            let source = (allocation(source), *source_offset);
+            allocation(destination).copy_from(stream, *destination_offset, source, *size)
+        }
+        Command::Clear { memory, offset, size, .. } => allocation(memory).clear(stream, *offset, *size),
+        Command::Write { memory, offset, bytes } => allocation(memory).write(*offset, bytes),
+        Command::Repeat(sequence) => {
+            let graph = sequence.graph.as_ref().and_then(|graph| graph.downcast_ref::<Graph>());
+            graph.expect("this back end captured it").launch()
+        }
+    }
+}
+
+fn launch_passes(stream: Stream, kept: &Kept, dispatch: &Dispatch) -> Result<(), GpuError> {
+    let plan = &dispatch.kernel.plan;
     let kernels: &Vec<LoadedPass> =
         dispatch.kernel.compiled.downcast_ref().expect("this back end compiled it");
-    dispatch.kernel.plan.passes.iter().zip(kernels).try_for_each(|(pass, kernel)| {
-        let parameters = parameters(state, dispatch, pass)?;
+    for (pass, kernel) in plan.passes.iter().zip(kernels) {
+        let addresses = pass.bindings.iter().map(|binding| match pass.inputs[binding.input] {
+            Input::Scratch(k) => kept[&Slot::of(k, &plan.scratch[k])].address,
+            input => {
+                let buffer = dispatch.passed(input).expect("CUDA binds no other buffers");
+                allocation(&buffer.memory).address + buffer.offset
+            }
+        });
+        let (addresses, mut block): (Vec<_>, _) = (addresses.collect(), Vec::new());
+        dispatch.append_arguments(pass, &mut block);
+        if pass.arguments.space != ArgumentSpace::Immediate {
+            let memory = &kept[&Slot::Arguments];
+            memory.write(0, &block)?;
+            block = memory.address.to_ne_bytes().into();
+        }
         // SAFETY: the kernel was written from this pass, and tests its indices against the lengths that
         // are among the parameters. Its scratch has been reserved for this grid.
-        unsafe { kernel.launch(dispatch.launched(pass), pass.workgroup_size, &parameters) }
-    })
-}
-
-/// The bytes of each parameter of a pass's kernel.
-fn parameters(state: &State, dispatch: &Dispatch, pass: &Pass) -> Result<Vec<Vec<u8>>, GpuError> {
-    let pointer = |memory: &Allocation| memory.address.to_ne_bytes().to_vec();
-    let buffers = pass.bindings.iter().map(|binding| match pass.inputs[binding.input] {
-        Input::Scratch(k) => &state.kept[&Slot::of(k, &dispatch.kernel.plan.scratch[k])],
-        Input::Parameter(k) => allocation(&dispatch.buffer(k).expect("the parameter is a buffer").memory),
-        other => unreachable!("{other:?} is no buffer on CUDA"),
-    });
-    let mut parameters: Vec<_> = buffers.map(pointer).collect();
-    let block = dispatch.arguments(pass);
-    if pass.arguments.space == ArgumentSpace::Immediate {
-        parameters.push(block);
-    } else {
-        let memory = &state.kept[&Slot::Arguments];
-        memory.write(0, &block)?;
-        parameters.push(pointer(memory));
+        unsafe { kernel.launch(stream, dispatch.launched(pass), pass.workgroup_size, &addresses, &block) }?;
     }
-    Ok(parameters)
+    Ok(())
 }

@@ -1,7 +1,7 @@
 //! Typed device memory.
 
 use super::convert::Conversion;
-use super::{Device, GpuError, Memory, lock};
+use super::{Device, GpuError, Memory, Then, lock};
 use dreamc_ir::{Scalar, Shape};
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
@@ -9,14 +9,24 @@ use std::sync::{Arc, Mutex};
 /// Elements that need converting cross in pieces of about this size.
 const PIECE_BYTES: usize = 16 << 20;
 
-/// Clones and views share their memory, which is freed with the last of them.
+/// A run of elements in an allocation. Clones, slices and other views share that, and it goes with the last of them.
 #[derive(Clone)]
-pub struct Buffer {
-    /// `None` once destroyed.
-    memory: Arc<Mutex<Option<Memory>>>,
-    identity: u64,
+pub struct Buffer(Arc<View>);
+
+struct View {
+    allocation: Arc<Allocation>,
     conversion: Arc<Conversion>,
+    /// In bytes.
+    offset: u64,
     len: usize,
+}
+
+struct Allocation {
+    /// `None` once destroyed.
+    memory: Mutex<Option<Memory>>,
+    identity: u64,
+    /// Those of its elements. The memory may have a few more.
+    bytes: u64,
     /// Last, so that it outlives the memory.
     device: Device,
 }
@@ -31,7 +41,12 @@ impl Device {
 
     /// `len` zeroed elements.
     pub fn allocate(&self, element: &Shape, len: usize) -> Result<Buffer, GpuError> {
-        self.buffer_on(element, len, |size| self.backend().allocate(size))
+        self.buffer_on(element, len, |size| self.0.queue.allocate(size, true))
+    }
+
+    /// `len` elements that may hold anything.
+    pub fn allocate_dirty(&self, element: &Shape, len: usize) -> Result<Buffer, GpuError> {
+        self.buffer_on(element, len, |size| self.0.queue.allocate(size, false))
     }
 
     /// A buffer on the memory that `provide` gives, which is told how many bytes it must hold.
@@ -45,63 +60,99 @@ impl Device {
         let conversion = self.conversion(element);
         let size = conversion.device_stride.checked_mul(len.max(1)).filter(|_| i32::try_from(len).is_ok());
         let memory = provide((size.ok_or_else(too_many)?.max(4) as u64).next_multiple_of(4))?;
-        let identity = self.backend().identity(&memory);
-        Ok(Buffer {
+        let allocation = Arc::new(Allocation {
+            identity: memory.identity(),
+            memory: Mutex::new(Some(memory)),
+            bytes: (conversion.device_stride * len) as u64,
             device: self.clone(),
-            memory: Arc::new(Mutex::new(Some(memory))),
-            identity,
-            conversion,
-            len,
-        })
+        });
+        Ok(Buffer(Arc::new(View { allocation, conversion, offset: 0, len })))
     }
 }
 
 impl Buffer {
     pub fn device(&self) -> &Device {
-        &self.device
+        &self.0.allocation.device
     }
 
     pub fn len(&self) -> usize {
-        self.len
+        self.0.len
     }
 
     pub fn is_empty(&self) -> bool {
-        self.len == 0
+        self.0.len == 0
     }
 
     pub fn element(&self) -> &Shape {
-        &self.conversion.shape
+        &self.0.conversion.shape
     }
 
     /// The bytes that `count` elements take on the device.
-    pub(super) fn device_bytes(&self, count: usize) -> u64 {
-        count as u64 * self.conversion.device_stride as u64
+    pub(crate) fn device_bytes(&self, count: usize) -> u64 {
+        count as u64 * self.0.conversion.device_stride as u64
     }
 
-    /// The same for all views of one buffer, and for no other while any of them is kept.
-    pub(crate) fn view_key(&self) -> usize {
-        Arc::as_ptr(&self.memory).addr()
+    /// The same for all views of one allocation, and never for another.
+    pub fn identity(&self) -> u64 {
+        self.0.allocation.identity
     }
 
-    /// For two live buffers of one device.
-    pub(super) fn shares_memory_with(&self, other: &Buffer) -> bool {
-        self.identity == other.identity
+    /// Where its elements lie in the allocation.
+    pub fn bytes(&self) -> Range<u64> {
+        self.0.offset..self.0.offset + self.device_bytes(self.0.len)
     }
 
-    /// Frees the memory now. Every later use of it, through any view, is an error.
+    pub fn allocation_bytes(&self) -> u64 {
+        self.0.allocation.bytes
+    }
+
+    /// Whether the two have a byte in common.
+    pub fn overlaps(&self, other: &Buffer) -> bool {
+        self.identity() == other.identity()
+            && self.0.offset.max(other.0.offset) < self.bytes().end.min(other.bytes().end)
+    }
+
+    /// Whether the two cover the same bytes, as whatever elements.
+    pub fn is_same_view(&self, other: &Buffer) -> bool {
+        self.identity() == other.identity() && self.bytes() == other.bytes()
+    }
+
+    /// Frees the memory, after the work that has been enqueued. Every later use of it, through any view, is an error.
     pub fn destroy(&self) {
-        lock(&self.memory).take();
+        let memory = lock(&self.0.allocation.memory).take();
+        if let Some(memory) = memory {
+            memory.withhold();
+            self.device().0.lists.forget(self.identity());
+        }
+    }
+
+    pub fn is_destroyed(&self) -> bool {
+        lock(&self.0.allocation.memory).is_none()
     }
 
     pub(crate) fn memory(&self) -> Result<Memory, GpuError> {
-        lock(&self.memory)
+        lock(&self.0.allocation.memory)
             .clone()
             .ok_or_else(|| GpuError::InvalidResource("the buffer has been destroyed".into()))
     }
 
+    /// Elements `first` to `first + count`, as a buffer on the same memory.
+    pub fn slice(&self, first: i64, count: i64) -> Result<Buffer, GpuError> {
+        Ok(self.view_as(self.0.conversion.clone(), self.locate(first, count)?, count as usize))
+    }
+
+    /// Any part of the allocation, from a byte `offset` on.
+    pub fn view(&self, element: &Shape, offset: u64, len: usize) -> Buffer {
+        self.view_as(self.device().conversion(element), offset, len)
+    }
+
+    fn view_as(&self, conversion: Arc<Conversion>, offset: u64, len: usize) -> Buffer {
+        Buffer(Arc::new(View { allocation: self.0.allocation.clone(), conversion, offset, len }))
+    }
+
     /// The same memory as plain floats, padding included.
     pub fn as_floats(&self) -> Result<Buffer, GpuError> {
-        if !self.conversion.is_all_floats() {
+        if !self.0.conversion.is_all_floats() {
             return Err(GpuError::InvalidResource(
                 "only a buffer whose elements are all `float` can be viewed as floats".into(),
             ));
@@ -111,33 +162,32 @@ impl Buffer {
 
     /// Each four bytes as a float, whatever they hold.
     pub(crate) fn as_words(&self) -> Result<Buffer, GpuError> {
-        let len = i32::try_from(self.device_bytes(self.len) / 4)
+        let len = i32::try_from(self.device_bytes(self.0.len) / 4)
             .map_err(|_| GpuError::InvalidResource("the buffer holds too many floats to index".into()))?;
-        let conversion = self.device.conversion(&Shape::Scalar(Scalar::F32));
-        Ok(Buffer { conversion, len: len as usize, ..self.clone() })
+        Ok(self.view(&Shape::Scalar(Scalar::F32), self.0.offset, len as usize))
     }
 
     /// The same memory as elements that are each a run of its scalars. The caller refuses an incomplete last run.
     pub fn regrouped(&self, element: &Shape) -> Buffer {
-        let conversion = Arc::new(Conversion::new(element));
-        let len = self.device_bytes(self.len) as usize / conversion.device_stride;
-        Buffer { conversion, len, ..self.clone() }
+        let conversion = self.device().conversion(element);
+        let len = self.device_bytes(self.0.len) as usize / conversion.device_stride;
+        self.view_as(conversion, self.0.offset, len)
     }
 
-    /// Where elements `first` to `first + count` start on the device, if they are all in the buffer.
+    /// Where elements `first` to `first + count` start in the allocation, if they are all in the buffer.
     pub fn locate(&self, first: i64, count: i64) -> Result<u64, GpuError> {
-        if first < 0 || count < 0 || first.saturating_add(count) > self.len as i64 {
-            let len = self.len;
+        if first < 0 || count < 0 || first.saturating_add(count) > self.0.len as i64 {
+            let len = self.0.len;
             return Err(GpuError::InvalidResource(format!(
                 "{count} elements at offset {first} do not fit a buffer of {len}"
             )));
         }
-        Ok(self.device_bytes(first as usize))
+        Ok(self.0.offset + self.device_bytes(first as usize))
     }
 
     /// `host` holds `count` elements, as a host array lays them out.
     pub fn write(&self, first: i64, count: usize, host: &[u8]) -> Result<(), GpuError> {
-        let (conversion, stride) = (&self.conversion, self.conversion.host_stride);
+        let (conversion, stride) = (&self.0.conversion, self.0.conversion.host_stride);
         assert_eq!(host.len(), count * stride, "the bytes are those of `count` elements");
         if conversion.is_trivial() {
             return self.write_raw(first, count, host);
@@ -149,7 +199,7 @@ impl Buffer {
 
     /// `host` has room for `count` elements, as a host array lays them out.
     pub fn read(&self, first: i64, count: usize, host: &mut [u8]) -> Result<(), GpuError> {
-        let (conversion, stride) = (&self.conversion, self.conversion.host_stride);
+        let (conversion, stride) = (&self.0.conversion, self.0.conversion.host_stride);
         assert_eq!(host.len(), count * stride, "the bytes are those of `count` elements");
         if conversion.is_trivial() {
             return self.read_raw(first, count, host);
@@ -162,21 +212,16 @@ impl Buffer {
     /// `bytes` holds `count` elements in the device's layout.
     pub fn write_raw(&self, first: i64, count: usize, bytes: &[u8]) -> Result<(), GpuError> {
         let (memory, offset) = self.range(first, count, bytes.len())?;
-        if bytes.is_empty() {
-            self.device.check()
-        } else {
-            self.device.backend().write(&memory, offset, bytes)
-        }
+        self.device().check().and(self.device().backend().permit(&memory, true))?;
+        if bytes.is_empty() { Ok(()) } else { self.device().0.queue.write(memory, offset, bytes) }
     }
 
-    /// `bytes` has room for `count` elements in the device's layout.
+    /// `bytes` has room for `count` elements in the device's layout. It waits, as [`Device::wait`] does.
     pub fn read_raw(&self, first: i64, count: usize, bytes: &mut [u8]) -> Result<(), GpuError> {
         let (memory, offset) = self.range(first, count, bytes.len())?;
-        if bytes.is_empty() {
-            self.device.check()
-        } else {
-            self.device.backend().read(&memory, offset, bytes)
-        }
+        self.device().backend().permit(&memory, false)?;
+        let then = if bytes.is_empty() { Then::Wait } else { Then::Read { memory: &memory, offset, bytes } };
+        self.device().0.queue.finish(Vec::new(), then)
     }
 
     fn range(&self, first: i64, count: usize, bytes: usize) -> Result<(Memory, u64), GpuError> {
@@ -217,13 +262,13 @@ impl Buffer {
         mut transfer: impl FnMut(Range<usize>, &mut [u8]) -> Result<(), GpuError>,
     ) -> Result<(), GpuError> {
         self.memory().and(self.locate(first, count as i64))?;
-        let (stride, mut piece) = (self.conversion.device_stride, Vec::new());
+        let (stride, mut piece) = (self.0.conversion.device_stride, Vec::new());
         let step = (PIECE_BYTES / stride.max(1)).max(1);
-        for start in (0..count).step_by(step) {
+        for start in (0..count.max(1)).step_by(step) {
             let part = start..count.min(start + step);
             piece.resize(part.len() * stride, 0);
             transfer(part, &mut piece)?;
         }
-        self.device.check()
+        Ok(())
     }
 }

@@ -12,17 +12,33 @@ pub struct CompiledPlan {
     pub compiled: Compiled,
 }
 
+#[derive(Clone)]
 pub struct BoundBuffer {
-    /// Has room for at least one element, even if `len` is 0.
     pub memory: Memory,
+    /// In bytes, and as aligned as the back end asks.
+    pub offset: u64,
+    /// In bytes: those of `len` elements, or of one if `len` is 0. They are inside the memory, unless the shader
+    /// uses only the length.
+    pub size: u64,
     /// In elements.
     pub len: u32,
 }
 
+/// A grid that the device reads from a buffer.
+#[derive(Clone)]
+pub struct IndirectGrid {
+    /// One to three I32s.
+    pub threads: BoundBuffer,
+    pub workgroup_size: [u32; 3],
+}
+
+#[derive(Clone)]
 pub struct Dispatch {
     pub kernel: Arc<CompiledPlan>,
     /// As the program asked: each pass's `GridRule` says what to launch.
     pub groups: [u32; 3],
+    /// If there is one, `groups` only bounds what is launched.
+    pub grid: Option<Box<IndirectGrid>>,
     /// One for each of the contract's `buffers`.
     pub buffers: Vec<BoundBuffer>,
     /// The arguments, as the contract's `layout` places them. The fields of buffers mean nothing.
@@ -33,6 +49,15 @@ impl Dispatch {
     /// The buffer passed for a parameter of the shader's function, if that is a buffer.
     pub fn buffer(&self, parameter: usize) -> Option<&BoundBuffer> {
         self.kernel.contract.buffer_at(parameter).map(|position| &self.buffers[position])
+    }
+
+    /// The program's buffer for one of a pass's inputs, unless that is something else.
+    pub fn passed(&self, input: Input) -> Option<&BoundBuffer> {
+        match input {
+            Input::Parameter(parameter) => self.buffer(parameter),
+            Input::Grid => self.grid.as_ref().map(|grid| &grid.threads),
+            _ => None,
+        }
     }
 
     pub fn length(&self, parameter: usize) -> u32 {
@@ -46,16 +71,18 @@ impl Dispatch {
         )
     }
 
-    /// The bytes of a pass's argument block.
-    pub fn arguments(&self, pass: &Pass) -> Vec<u8> {
+    /// Appends a pass's argument block.
+    pub fn append_arguments(&self, pass: &Pass, bytes: &mut Vec<u8>) {
         let contract = &self.kernel.contract;
-        let mut block = vec![0; pass.arguments.size as usize];
+        let start = bytes.len();
+        bytes.resize(start + pass.arguments.size as usize, 0);
+        let block = &mut bytes[start..];
         for field in &pass.arguments.fields {
             let room = &mut block[field.offset as usize..];
             let count = match pass.inputs[field.input] {
                 Input::Groups(axis) => self.groups[axis as usize],
                 Input::Length(parameter) => self.length(parameter),
-                Input::Scratch(_) | Input::Arranged | Input::Tables(_) => continue,
+                Input::Grid | Input::Scratch(_) | Input::Arranged | Input::Tables(_) => continue,
                 Input::Parameter(parameter) => {
                     let source = contract.layout.fields[parameter];
                     let cells = self.values[source.offset as usize..]
@@ -76,7 +103,6 @@ impl Dispatch {
             };
             room[..4].copy_from_slice(&count.to_le_bytes());
         }
-        block
     }
 
     pub fn scratch_bytes(&self, scratch: &Scratch) -> u64 {

@@ -34,6 +34,16 @@ pub enum GpuError {
     Stopped(Stop),
 }
 
+impl GpuError {
+    /// Rewrites the reason, for the kinds that work can end in once it has been accepted.
+    pub(super) fn reworded(mut self, reword: impl FnOnce(&str) -> String) -> Self {
+        if let Self::DeviceLost(reason) | Self::Validation(reason) | Self::OutOfMemory(reason) = &mut self {
+            *reason = reword(reason);
+        }
+        self
+    }
+}
+
 impl From<Diagnostic> for GpuError {
     fn from(diagnostic: Diagnostic) -> Self {
         Self::Refused(Box::new(diagnostic))

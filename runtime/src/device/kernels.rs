@@ -1,99 +1,117 @@
 //! Plans and compiles each shader once for a device and a kind of dispatch.
 
-use super::{CompiledPlan, Device, GpuError, Launch, lock};
+use super::{CompiledPlan, Device, GpuError, Grid, Launch, lock};
 use dreamc_ir::{Module, Shader};
-use dreamc_plan::{Contract, Extents, GridKind, Indexing, Plan, Profile, Variant};
+use dreamc_plan::{Contract, Extents, GridKind, Indexing, Input, Plan, Profile, Variant};
 use rustc_hash::FxHashMap;
-use std::sync::Arc;
+use std::collections::hash_map::Entry;
+use std::sync::{Arc, Mutex, OnceLock};
 
 /// The passes recurse over a shader's nesting. Only the part that they touch is ever committed.
 const COMPILER_STACK_BYTES: usize = 1 << 30;
-/// Past this many for one shader, the kept proofs are forgotten.
-const MOST_PROOFS: usize = 256;
+/// Past this many for one shader, the kinds of dispatch that were seen are forgotten.
+const MOST_SIGNATURES: usize = 4096;
 
 /// By the address of a module, and a shader's position in it.
-#[derive(Default)]
-pub(super) struct Cache(FxHashMap<(usize, usize), Entry>);
+pub(super) type Cache = FxHashMap<(usize, usize), Arc<Kernels>>;
 
-struct Entry {
+/// Whoever wants it first compiles it, with no lock held, and only those who want the same one wait.
+type Slot = Arc<OnceLock<Result<Arc<CompiledPlan>, GpuError>>>;
+
+/// All that one shader has been compiled to.
+pub(super) struct Kernels {
     /// Keeps another module from taking its address.
     _module: Arc<Module>,
-    contract: Arc<Contract>,
-    variants: FxHashMap<Variant, Result<Arc<CompiledPlan>, GpuError>>,
+    pub contract: Arc<Contract>,
     /// Made at the first dispatch on a GPU.
-    indexing: Option<Indexing>,
-    proofs: FxHashMap<Extents, Vec<usize>>,
+    indexing: OnceLock<Result<Indexing, GpuError>>,
+    /// By the variant, and the read-only parameters that are bound as writable.
+    variants: Mutex<FxHashMap<(Variant, Vec<usize>), Slot>>,
+    /// By every number of a dispatch that the choice among those rests on.
+    signatures: Mutex<FxHashMap<Vec<u32>, Slot>>,
 }
 
-impl Entry {
-    /// The buffer parameters that `launch` is sure to stay inside.
-    fn in_range(&mut self, launch: &Launch) -> Result<Vec<usize>, GpuError> {
-        let (module, contract) = (&launch.module, &self.contract);
+impl Kernels {
+    pub fn get(
+        &self,
+        device: &Device,
+        launch: &Launch,
+        aliases: Vec<(usize, usize)>,
+        writable: Vec<usize>,
+    ) -> Result<Arc<CompiledPlan>, GpuError> {
+        let (module, profile) = (&launch.module, &device.info().profile);
         let shader = &module.shaders[launch.shader];
-        let indexing = match &mut self.indexing {
-            Some(indexing) => indexing,
-            none => none.insert(on_large_stack(&shader.name, || Ok(Indexing::of(module, shader, contract)))?),
-        };
-        let bits = |&parameter: &usize| {
-            bytemuck::pod_read_unaligned::<u32>(
-                &launch.values[contract.layout.fields[parameter].offset as usize..][..4],
-            )
-        };
-        let extents = Extents {
-            groups: launch.groups.map(|count| count.max(1)),
-            lengths: launch.buffers.iter().map(|buffer| buffer.len() as u32).collect(),
-            integers: indexing.integers.iter().map(bits).collect(),
-        };
-        if self.proofs.len() > MOST_PROOFS {
-            self.proofs.clear();
-        }
-        Ok(self.proofs.entry(extents).or_insert_with_key(|extents| indexing.in_range(extents)).clone())
-    }
-}
-
-impl Cache {
-    fn entry(&mut self, module: &Arc<Module>, shader: usize) -> Result<&mut Entry, GpuError> {
-        Ok(match self.0.entry((Arc::as_ptr(module).addr(), shader)) {
-            std::collections::hash_map::Entry::Occupied(known) => known.into_mut(),
-            std::collections::hash_map::Entry::Vacant(free) => {
-                let contract = Arc::new(Contract::of(module, &module.shaders[shader])?);
-                free.insert(Entry {
-                    _module: module.clone(),
-                    contract,
-                    variants: FxHashMap::default(),
-                    indexing: None,
-                    proofs: FxHashMap::default(),
-                })
+        let indexing = match launch.grid {
+            Grid::Groups(groups) if !profile.is_cpu() => {
+                let find =
+                    || on_large_stack(&shader.name, || Ok(Indexing::of(module, shader, &self.contract)));
+                Some((groups, self.indexing.get_or_init(find).as_ref().map_err(Clone::clone)?))
             }
-        })
+            _ => None,
+        };
+        let axes = launch.grid.buffer().filter(|_| !profile.is_cpu()).map(|counts| counts.len());
+        let lengths = || launch.buffers.iter().map(|buffer| buffer.len() as u32);
+        let bits = |&parameter: &usize| {
+            let offset = self.contract.layout.fields[parameter].offset as usize;
+            bytemuck::pod_read_unaligned::<u32>(&launch.values[offset..][..4])
+        };
+
+        let mut signature = Vec::with_capacity(16 + launch.buffers.len());
+        signature.extend([axes.unwrap_or(0), aliases.len(), writable.len()].map(|count| count as u32));
+        let parameters =
+            aliases.iter().flat_map(|&pair| <[usize; 2]>::from(pair)).chain(writable.iter().copied());
+        signature.extend(parameters.map(|parameter| parameter as u32));
+        if let Some((groups, indexing)) = indexing {
+            signature.extend(groups.into_iter().chain(lengths()).chain(indexing.integers.iter().map(bits)));
+        }
+        if let Some(known) = lock(&self.signatures).get(&signature).and_then(|slot| slot.get()) {
+            return known.clone();
+        }
+
+        let mut variant = Variant { aliases, exact: device.is_exact(), ..Variant::default() };
+        if let Some((groups, indexing)) = indexing {
+            variant.grid = GridKind::of(groups, shader.workgroup_size, &profile.limits);
+            variant.in_range = indexing.in_range(&Extents {
+                groups: groups.map(|count| count.max(1)),
+                lengths: lengths().collect(),
+                integers: indexing.integers.iter().map(bits).collect(),
+            });
+        } else if let Some(axes) = axes {
+            variant.grid = GridKind::Indirect { axes };
+        }
+        let slot = lock(&self.variants).entry((variant.clone(), writable.clone())).or_default().clone();
+        let mut signatures = lock(&self.signatures);
+        if signatures.len() > MOST_SIGNATURES {
+            signatures.clear();
+        }
+        signatures.insert(signature, slot.clone());
+        drop(signatures);
+        let compile = || device.compile(module, shader, &self.contract, &variant, &writable);
+        slot.get_or_init(|| on_large_stack(&shader.name, compile).map(Arc::new)).clone()
     }
 }
 
 impl Device {
     pub fn contract(&self, module: &Arc<Module>, shader: usize) -> Result<Arc<Contract>, GpuError> {
-        Ok(lock(&self.0.kernels).entry(module, shader)?.contract.clone())
+        Ok(self.kernels(module, shader)?.contract.clone())
     }
 
-    pub(super) fn kernel(
-        &self,
-        launch: &Launch,
-        aliases: Vec<(usize, usize)>,
-    ) -> Result<Arc<CompiledPlan>, GpuError> {
-        let (module, profile) = (&launch.module, &self.info().profile);
-        let mut cache = lock(&self.0.kernels);
-        let entry = cache.entry(module, launch.shader)?;
-        let mut variant = Variant { aliases, exact: self.is_exact(), ..Variant::default() };
-        if !profile.is_cpu() {
-            variant.grid =
-                GridKind::of(launch.groups, module.shaders[launch.shader].workgroup_size, &profile.limits);
-            variant.in_range = entry.in_range(launch)?;
-        }
-        let Entry { contract, variants, .. } = entry;
-        let shader = &module.shaders[launch.shader];
-        let compile = |variant: &Variant| {
-            on_large_stack(&shader.name, || self.compile(module, shader, contract, variant)).map(Arc::new)
-        };
-        variants.entry(variant).or_insert_with_key(compile).clone()
+    pub(super) fn kernels(&self, module: &Arc<Module>, shader: usize) -> Result<Arc<Kernels>, GpuError> {
+        Ok(match lock(&self.0.kernels).entry((Arc::as_ptr(module).addr(), shader)) {
+            Entry::Occupied(known) => known.get().clone(),
+            Entry::Vacant(free) => {
+                let contract = Arc::new(Contract::of(module, &module.shaders[shader])?);
+                let (indexing, variants, signatures) = Default::default();
+                free.insert(Arc::new(Kernels {
+                    _module: module.clone(),
+                    contract,
+                    indexing,
+                    variants,
+                    signatures,
+                }))
+                .clone()
+            }
+        })
     }
 
     fn compile(
@@ -102,6 +120,7 @@ impl Device {
         shader: &Shader,
         contract: &Contract,
         variant: &Variant,
+        writable: &[usize],
     ) -> Result<CompiledPlan, GpuError> {
         let info = self.info();
         if info.profile.target.is_some_and(|target| !shader.is_built_for(target)) {
@@ -115,7 +134,13 @@ impl Device {
             threads,
             info.profile.limits.workgroup_threads.into(),
         )?;
-        let plan = dreamc_plan::plan(module, shader, contract, &info.profile, variant)?;
+        let mut plan = dreamc_plan::plan(module, shader, contract, &info.profile, variant)?;
+        for pass in &mut plan.passes {
+            for binding in &mut pass.bindings {
+                let input = pass.inputs[binding.input];
+                binding.readonly &= !writable.iter().any(|&parameter| input == Input::Parameter(parameter));
+            }
+        }
         check_needs(&plan, &info.profile)?;
         Ok(CompiledPlan {
             contract: contract.clone(),

@@ -1,6 +1,6 @@
 //! Refreshes a packed layer from float buffers, with a shader of the runtime's own.
 
-use super::{Buffer, Device, GpuError, Launch, Work, lock};
+use super::{Buffer, Device, GpuError, Grid, Launch, Work, lock};
 use dreamc_diagnostics::{Origin, Span};
 use dreamc_ir::{
     Axis, Binary, Builder, Builtin, Compare, Function, Item, LayerShape, Module, Op, Scalar, Shader,
@@ -36,9 +36,9 @@ impl Device {
             .or_insert_with(|| Arc::new(packer(scalar, shape)))
             .clone();
         let values = vec![0; self.contract(&module, 0)?.layout.stride as usize];
-        let groups = [(outputs * (inputs + 1)).div_ceil(THREADS), 1, 1];
+        let grid = Grid::Groups([(outputs * (inputs + 1)).div_ceil(THREADS), 1, 1]);
         let buffers = vec![layer.clone(), weights.clone(), biases.clone()];
-        Ok(Work::Launch(Launch { module, shader: 0, groups, buffers, values }))
+        Ok(Work::Launch(Launch { module, shader: 0, grid, buffers, values }))
     }
 }
 

@@ -1,5 +1,6 @@
 //! Devices, their buffers and the work submitted to them, whatever the back end.
 
+mod aliasing;
 mod backend;
 mod buffer;
 mod choice;
@@ -9,19 +10,31 @@ mod error;
 mod info;
 mod kernels;
 mod layers;
+mod list;
+mod lower;
+mod pool;
+mod queue;
+mod staging;
+mod submit;
 mod turns;
 mod work;
 
 pub use crate::gpu::{TENSOR_FEATURES, USEFUL_FEATURES};
-pub(crate) use backend::dispatches;
-pub use backend::{Backend, Command, Compiled, Memory};
+pub use backend::{Allocated, Backend, BindingRules, Command, Compiled, Fault, Sequence, Then};
 pub use buffer::Buffer;
 pub use choice::{Request, devices, targeted_backends};
-pub use dispatch::{BoundBuffer, CompiledPlan, Dispatch};
+pub use dispatch::{BoundBuffer, CompiledPlan, Dispatch, IndirectGrid};
+pub use dreamc_plan::Access;
 pub use error::GpuError;
 pub use info::{BackendKind, DeviceInfo, DeviceKind};
+pub use list::List;
+pub use lower::holds;
+pub use pool::{Block, Memory};
+pub use queue::Profiler;
+pub(crate) use staging::Staging;
 pub(crate) use turns::in_turn;
-pub use work::{Launch, Work, holds};
+pub(crate) use work::groups_for;
+pub use work::{Grid, Launch, Work};
 
 use dreamc_ir::{LayerShape, Module, Scalar, Shape};
 use rustc_hash::FxHashMap;
@@ -37,20 +50,32 @@ struct Shared {
     conversions: Mutex<FxHashMap<Shape, Arc<convert::Conversion>>>,
     /// The shader that refreshes each kind of layer.
     packers: Mutex<FxHashMap<(Scalar, LayerShape), Arc<Module>>>,
-    /// Last, so that it outlives the kernels.
-    backend: turns::ClosedInTurn,
+    /// The shader that adds one buffer to another, for each kind of element.
+    adders: Mutex<FxHashMap<Shape, Arc<Module>>>,
+    staging: Staging,
+    lists: list::Lists,
+    /// Last, so that its back end outlives the kernels.
+    queue: Arc<queue::Queue>,
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        self.queue.close();
+    }
 }
 
 impl Device {
     /// An `exact` device gives the same bits on every run, and refuses shaders that cannot.
     pub fn new(backend: Box<dyn Backend>, exact: bool) -> Self {
-        let (kernels, conversions, packers) = Default::default();
         Self(Arc::new(Shared {
-            backend: turns::ClosedInTurn::new(backend),
             exact,
-            kernels,
-            conversions,
-            packers,
+            kernels: Mutex::default(),
+            conversions: Mutex::default(),
+            packers: Mutex::default(),
+            adders: Mutex::default(),
+            staging: Staging::default(),
+            lists: list::Lists::default(),
+            queue: queue::Queue::new(backend),
         }))
     }
 
@@ -68,7 +93,12 @@ impl Device {
     }
 
     pub(crate) fn backend(&self) -> &dyn Backend {
-        &*self.0.backend
+        self.0.queue.backend()
+    }
+
+    /// Has commands reach the back end as they come, ahead of any that an application then gives it.
+    pub(crate) fn make_eager(&self) {
+        self.0.queue.make_eager();
     }
 }
 

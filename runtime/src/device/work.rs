@@ -1,10 +1,17 @@
-//! Checks dispatches and copies, and hands them to the back end.
+//! What a program asks of a device, as data that says which memory it touches and how.
 
-use super::{BoundBuffer, Buffer, Command, Device, Dispatch, GpuError};
-use dreamc_ir::{Module, Shape};
-use dreamc_plan::Contract;
+use super::{Access, Buffer, Device, GpuError};
+use dreamc_ir::{Module, Scalar, Shape};
 use std::sync::Arc;
-use std::time::Duration;
+
+/// How many threads a shader runs.
+#[derive(Clone)]
+pub enum Grid {
+    /// Workgroups along each axis. If any is 0, nothing runs.
+    Groups([u32; 3]),
+    /// One to three `int`s, which count threads along the first axes when the dispatch starts.
+    Threads(Buffer),
+}
 
 /// One dispatch of a shader.
 #[derive(Clone)]
@@ -12,8 +19,7 @@ pub struct Launch {
     pub module: Arc<Module>,
     /// A position among the module's shaders.
     pub shader: usize,
-    /// If any is 0, nothing runs.
-    pub groups: [u32; 3],
+    pub grid: Grid,
     /// One for each buffer parameter.
     pub buffers: Vec<Buffer>,
     /// The other arguments, where the shader's contract places them.
@@ -39,192 +45,68 @@ pub enum Work {
     },
 }
 
+impl Grid {
+    pub fn buffer(&self) -> Option<&Buffer> {
+        if let Self::Threads(counts) = self { Some(counts) } else { None }
+    }
+}
+
+/// The workgroups of this `size` that hold these threads.
+pub(crate) fn groups_for(threads: [i32; 3], size: [u32; 3]) -> [u32; 3] {
+    [0, 1, 2].map(|axis| (threads[axis].max(0) as u32).div_ceil(size[axis]))
+}
+
+impl Launch {
+    /// Its workgroups, if it started now. For a grid in a buffer, this waits.
+    pub fn groups(&self) -> Result<[u32; 3], GpuError> {
+        let counts = match &self.grid {
+            Grid::Groups(groups) => return Ok(*groups),
+            Grid::Threads(counts) => counts,
+        };
+        let (mut threads, axes) = ([1; 3], self.axes_in(counts)?);
+        counts.read_raw(0, axes, bytemuck::cast_slice_mut(&mut threads[..axes]))?;
+        Ok(groups_for(threads, self.module.shaders[self.shader].workgroup_size))
+    }
+
+    pub(super) fn axes_in(&self, counts: &Buffer) -> Result<usize, GpuError> {
+        if *counts.element() == Shape::Scalar(Scalar::I32) && (1..=3).contains(&counts.len()) {
+            return Ok(counts.len());
+        }
+        let (name, len) = (&self.module.shaders[self.shader].name, counts.len());
+        Err(GpuError::InvalidResource(format!(
+            "the grid of `{name}` must be a buffer of 1 to 3 `int`s, but has {len} elements; pass a slice"
+        )))
+    }
+}
+
+impl Work {
+    /// Every buffer that it names, in the order of [`Device::accesses`].
+    pub fn buffers(&self) -> impl Iterator<Item = &Buffer> {
+        let (first, last) = match self {
+            Self::Launch(launch) => (&launch.buffers[..], launch.grid.buffer()),
+            Self::Copy { source, destination, .. } => (std::slice::from_ref(source), Some(destination)),
+            Self::Clear { buffer, .. } => (&[][..], Some(buffer)),
+        };
+        first.iter().chain(last)
+    }
+}
+
 impl Device {
-    /// Runs `work` in order and waits for it. If any of it is invalid, none of it runs. If `timed`, it
-    /// returns the shader and the device time of each launch that was not empty.
-    pub fn submit(&self, work: &[Work], timed: bool) -> Result<Vec<(String, Duration)>, GpuError> {
-        let commands = self.commands(work)?;
-        if commands.is_empty() {
-            return Ok(Vec::new());
-        }
-        let times = self.backend().submit(&commands, timed)?;
-        let names = commands.iter().filter_map(|command| match command {
-            Command::Dispatch(dispatch) => Some(&dispatch.kernel.plan.name),
-            _ => None,
-        });
-        Ok(names.zip(times).map(|(name, time)| (name.clone(), time)).collect())
-    }
-
-    /// Checks all of `work`, and compiles its shaders.
-    pub(crate) fn commands(&self, work: &[Work]) -> Result<Vec<Command>, GpuError> {
-        self.check()?;
-        work.iter().filter_map(|work| self.command(work).transpose()).collect()
-    }
-
-    /// `None` if there is nothing to do.
-    fn command(&self, work: &Work) -> Result<Option<Command>, GpuError> {
-        match work {
-            Work::Launch(launch) => Ok(self.dispatch(launch)?.map(Command::Dispatch)),
+    /// The very elements that `work` touches. A launch has one for each of its buffers, and then its grid's.
+    pub fn accesses(&self, work: &Work) -> Result<Vec<(Buffer, Access)>, GpuError> {
+        Ok(match work {
+            Work::Launch(launch) => {
+                let contract = self.contract(&launch.module, launch.shader)?;
+                let accesses = contract.buffers.iter().map(|usage| usage.access).chain([Access::Read]);
+                work.buffers().cloned().zip(accesses).collect()
+            }
+            Work::Copy { source, source_offset, destination, destination_offset, count } => vec![
+                (source.slice(*source_offset, *count)?, Access::Read),
+                (destination.slice(*destination_offset, *count)?, Access::Overwrite),
+            ],
             Work::Clear { buffer, offset, count } => {
-                let memory = self.bind(buffer, "the buffer to clear")?.memory;
-                let (offset, size) = (buffer.locate(*offset, *count)?, buffer.device_bytes(*count as usize));
-                Ok((size > 0).then_some(Command::Clear { memory, offset, size }))
+                vec![(buffer.slice(*offset, *count)?, Access::Overwrite)]
             }
-            Work::Copy { source, source_offset, destination, destination_offset, count } => {
-                let copy = Command::Copy {
-                    source: self.bind(source, "the source of a copy")?.memory,
-                    destination: self.bind(destination, "the destination of a copy")?.memory,
-                    source_offset: source.locate(*source_offset, *count)?,
-                    destination_offset: destination.locate(*destination_offset, *count)?,
-                    size: source.device_bytes(*count as usize),
-                };
-                if source.shares_memory_with(destination) {
-                    return Err(GpuError::InvalidResource("a buffer cannot be copied into itself".into()));
-                }
-                if source.element() != destination.element() {
-                    return Err(GpuError::InvalidResource(
-                        "the buffers of a copy hold different types".into(),
-                    ));
-                }
-                Ok((source.device_bytes(*count as usize) > 0).then_some(copy))
-            }
-        }
+        })
     }
-
-    fn bind(&self, buffer: &Buffer, role: impl std::fmt::Display) -> Result<BoundBuffer, GpuError> {
-        if buffer.device() != self {
-            return Err(GpuError::WrongDevice(format!("{role} belongs to another device")));
-        }
-        let memory =
-            buffer.memory().map_err(|_| GpuError::InvalidResource(format!("{role} has been destroyed")))?;
-        Ok(BoundBuffer { memory, len: buffer.len() as u32 })
-    }
-
-    fn dispatch(&self, launch: &Launch) -> Result<Option<Dispatch>, GpuError> {
-        let shader = &launch.module.shaders[launch.shader];
-        let contract = self.contract(&launch.module, launch.shader)?;
-        assert_eq!(launch.buffers.len(), contract.buffers.len(), "each buffer parameter has a buffer");
-        assert_eq!(
-            launch.values.len() as u64,
-            contract.layout.stride,
-            "the values have the contract's layout"
-        );
-
-        let mut buffers = Vec::new();
-        for (buffer, usage) in launch.buffers.iter().zip(&contract.buffers) {
-            let role = format_args!(
-                "the buffer passed as `{}` to `{}`",
-                contract.names[usage.parameter], shader.name
-            );
-            buffers.push(self.bind(buffer, role)?);
-            let (bytes, limit) =
-                (buffer.device_bytes(buffer.len()), self.info().profile.limits.binding_bytes);
-            if bytes > limit {
-                return Err(GpuError::InvalidResource(format!(
-                    "{role} holds {bytes} bytes, past this device's binding limit of {limit}"
-                )));
-            }
-            if !holds(buffer.element(), launch.module.shape(usage.element)) {
-                return Err(GpuError::InvalidResource(format!("{role} holds elements of another type")));
-            }
-        }
-        let aliases = check_buffers(&contract, &launch.buffers)
-            .map_err(|fault| GpuError::InvalidResource(format!("in `{}`, {fault}", shader.name)))?;
-        let kernel = self.kernel(launch, aliases)?;
-        if launch.groups.contains(&0) {
-            return Ok(None);
-        }
-        for ((groups, size), axis) in
-            launch.groups.into_iter().zip(shader.workgroup_size).zip(["x", "y", "z"])
-        {
-            // The last workgroup of `threads_1d` may reach past the largest `int`; its ids wrap.
-            if u64::from(groups - 1) * u64::from(size) > i32::MAX as u64 {
-                return Err(GpuError::Validation(format!(
-                    "{groups} workgroups of {size} along {axis} are more threads than an `int` can number"
-                )));
-            }
-        }
-        let dispatch = Dispatch { kernel, groups: launch.groups, buffers, values: launch.values.clone() };
-        self.check_scratch(&dispatch).map(|()| Some(dispatch))
-    }
-
-    fn check_scratch(&self, dispatch: &Dispatch) -> Result<(), GpuError> {
-        let (kernel, limit) = (&dispatch.kernel, self.info().profile.limits.binding_bytes);
-        for scratch in &kernel.plan.scratch {
-            if let (Some(&(first, _)), bytes) = (scratch.per_element.first(), dispatch.scratch_bytes(scratch))
-                && bytes > limit
-            {
-                let what = if scratch.zeroed { "exact sums for " } else { "" };
-                let others = if scratch.per_element.len() > 1 {
-                    " and the buffers that share its binding"
-                } else {
-                    ""
-                };
-                return Err(GpuError::InvalidResource(format!(
-                    "in `{}`, {what}`{}`{others} take {bytes} bytes, past this device's binding limit of {limit}",
-                    kernel.plan.name, kernel.contract.names[first]
-                )));
-            }
-        }
-        Ok(())
-    }
-}
-
-/// Whether data of shape `found` will do for `wanted`. The names of structs do not matter, and nor do
-/// underscores around those of fields, which another language may need.
-pub fn holds(found: &Shape, wanted: &Shape) -> bool {
-    match (found, wanted) {
-        (Shape::Array(found, len), Shape::Array(wanted, wanted_len)) => {
-            len == wanted_len && holds(found, wanted)
-        }
-        (Shape::Struct { fields, .. }, Shape::Struct { fields: wanted, .. }) => {
-            let agree = |(found, wanted): (&(String, Shape), &(String, Shape))| {
-                found.0.trim_matches('_') == wanted.0.trim_matches('_') && holds(&found.1, &wanted.1)
-            };
-            fields.len() == wanted.len() && fields.iter().zip(wanted).all(agree)
-        }
-        _ => found == wanted,
-    }
-}
-
-/// Checks the buffers against each other, and returns the parameters that may stand for one another.
-fn check_buffers(contract: &Contract, buffers: &[Buffer]) -> Result<Vec<(usize, usize)>, String> {
-    let name = |buffer: usize| &contract.names[contract.buffers[buffer].parameter];
-    for &(values, gradients) in &contract.pairs {
-        let (wanted, found) = (buffers[values].len(), buffers[gradients].len());
-        if wanted != found {
-            let (values, gradients) = (name(values), name(gradients));
-            return Err(format!(
-                "`{values}` has {wanted} elements, but its derivatives `{gradients}` have {found}"
-            ));
-        }
-    }
-    let mut aliases = Vec::new();
-    for (again, buffer) in buffers.iter().enumerate() {
-        let earlier = || (0..again).filter(|&first| buffers[first].shares_memory_with(buffer));
-        let later = &contract.buffers[again];
-        for first in earlier() {
-            let fault = match &contract.buffers[first] {
-                usage if usage.readonly != later.readonly => "only one of them is read-only",
-                // Sums meet in any order, so those of two parameters simply add up.
-                usage if (usage.atomic || later.atomic) && !(usage.only_summed && later.only_summed) => {
-                    "one of them receives atomics or gradients"
-                }
-                // Only parameters of one type can stand for one another.
-                usage if !usage.readonly && usage.element != later.element => {
-                    "they write to it as different types"
-                }
-                _ => continue,
-            };
-            return Err(format!(
-                "one buffer is passed as both `{}` and `{}`, and {fault}",
-                name(first),
-                name(again)
-            ));
-        }
-        let twin =
-            earlier().map(|first| &contract.buffers[first]).find(|usage| usage.element == later.element);
-        aliases.extend(twin.filter(|_| !later.readonly).map(|usage| (usage.parameter, later.parameter)));
-    }
-    Ok(aliases)
 }

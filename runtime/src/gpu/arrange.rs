@@ -3,6 +3,7 @@
 //! The driver converts on the host only. So it converts a matrix of indices once for each size, and a
 //! small shader applies that permutation whenever the layer has changed, with no trip to the host.
 
+use super::pipeline::Bound;
 use super::transfer::{Allocation, STORAGE};
 use super::{State, WgpuDevice};
 use crate::device::{GpuError, lock};
@@ -23,8 +24,8 @@ pub(super) struct Arranger {
     tables: FxHashMap<Arrangement, Allocation>,
 }
 
-/// By the id and the arrangement of each layer.
-pub(super) type Copies = FxHashMap<Vec<(u64, Arrangement)>, Arranged>;
+/// By the id, the offset and the arrangement of each layer.
+pub(super) type Copies = FxHashMap<Vec<(u64, u64, Arrangement)>, Arranged>;
 
 pub(super) struct Arranged {
     copy: Arc<Allocation>,
@@ -38,17 +39,19 @@ struct Part {
     copied_version: Option<u64>,
 }
 
-/// There is at least one.
-type Layers<'a> = [(&'a Allocation, Arrangement)];
+pub(super) type Layer<'a> = (Bound<'a>, Arrangement);
 
-fn key(layers: &Layers) -> Vec<(u64, Arrangement)> {
-    layers.iter().map(|&(layer, arrangement)| (layer.id, arrangement)).collect()
+/// There is at least one.
+type Layers<'a> = [Layer<'a>];
+
+fn key(layers: &Layers) -> Vec<(u64, u64, Arrangement)> {
+    layers.iter().map(|&(layer, arrangement)| (layer.allocation.id, layer.offset, arrangement)).collect()
 }
 
 impl WgpuDevice {
     /// Makes room for the copy of `layers`.
     pub(super) fn prepare_arranged(&self, state: &mut State, layers: &Layers) -> Result<(), GpuError> {
-        let mut copies = lock(&layers[0].0.arranged);
+        let mut copies = lock(&layers[0].0.allocation.arranged);
         if copies.contains_key(&key(layers)) {
             return Ok(());
         }
@@ -63,7 +66,7 @@ impl WgpuDevice {
     fn part(
         &self,
         state: &mut State,
-        layer: &Allocation,
+        layer: Bound,
         arrangement: Arrangement,
         copy: &Allocation,
     ) -> Result<Part, GpuError> {
@@ -83,11 +86,7 @@ impl WgpuDevice {
         let table = &tables[&anywhere].buffer;
         let room =
             wgpu::BufferBinding { buffer: &copy.buffer, offset: arrangement.offset.into(), size: None };
-        let resources = [
-            table.as_entire_binding(),
-            layer.buffer.as_entire_binding(),
-            wgpu::BindingResource::Buffer(room),
-        ];
+        let resources = [table.as_entire_binding(), layer.resource(), wgpu::BindingResource::Buffer(room)];
         let entries =
             (0..).zip(resources).map(|(binding, resource)| wgpu::BindGroupEntry { binding, resource });
         let bind_group = self.device.create_bind_group(&wgpu::BindGroupDescriptor {
@@ -98,7 +97,7 @@ impl WgpuDevice {
         Ok(Part {
             bind_group,
             words: table.size() / 8,
-            version: Arc::downgrade(&layer.version),
+            version: Arc::downgrade(&layer.allocation.version),
             copied_version: None,
         })
     }
@@ -110,12 +109,13 @@ impl WgpuDevice {
         recording: &mut wgpu::ComputePass,
         layers: &Layers,
     ) -> Arc<Allocation> {
-        let mut copies = lock(&layers[0].0.arranged);
+        let mut copies = lock(&layers[0].0.allocation.arranged);
         let arranged = copies.get_mut(&key(layers)).expect("it was prepared");
         for (part, (layer, _)) in arranged.parts.iter_mut().zip(layers) {
-            let version = layer.version.load(Ordering::Relaxed);
+            // A recording that was refused has brought nothing up to date.
+            let version = layer.allocation.version.load(Ordering::Relaxed) + state.refusals;
             if part.copied_version.replace(version) != Some(version)
-                || layer.is_shared.load(Ordering::Relaxed)
+                || layer.allocation.is_shared.load(Ordering::Relaxed)
             {
                 recording.set_pipeline(state.arranger.pipeline.as_ref().expect("it was prepared"));
                 recording.set_bind_group(0, &part.bind_group, &[]);

@@ -3,9 +3,11 @@
 mod adapters;
 mod arrange;
 mod modules;
+mod moves;
 mod pipeline;
 mod probe;
 mod proof;
+mod record;
 mod shared;
 mod submit;
 mod transfer;
@@ -14,11 +16,13 @@ mod vulkan;
 pub(crate) use adapters::{Candidate, candidates, force_cooperative_path};
 pub use adapters::{TENSOR_FEATURES, USEFUL_FEATURES};
 
-use crate::device::{Backend, Command, Compiled, DeviceInfo, GpuError, Memory, lock};
+use crate::device::{
+    Allocated, Backend, BindingRules, Command, Compiled, DeviceInfo, Fault, GpuError, Memory, Then, lock,
+};
 use dreamc_ir::{Module, Target};
 use dreamc_plan::Plan;
 use proof::{Proof, Witness};
-use std::hash::BuildHasher;
+use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -36,6 +40,7 @@ pub(crate) struct WgpuDevice {
     /// Why the device is lost, once it is.
     lost: Arc<Mutex<Option<String>>>,
     state: Mutex<State>,
+    known: Mutex<shared::Known>,
 }
 
 /// Commands that will be submitted together.
@@ -47,14 +52,21 @@ struct Submission<'a> {
 /// What is kept from one call to the next.
 #[derive(Default)]
 struct State {
-    /// What the writes and allocations since the last wait hold on to, roughly, in bytes.
+    /// What the writes since the last wait hold on to, roughly, in bytes.
     backlog: u64,
+    /// Whether some of those have yet to be submitted.
+    has_writes: bool,
+    /// The submissions since the last wait, oldest first.
+    in_flight: VecDeque<wgpu::SubmissionIndex>,
+    /// How many recordings have come to nothing.
+    refusals: u64,
     readback: Option<Allocation>,
     arguments: Option<Allocation>,
     scratch: Vec<Option<Allocation>>,
     /// Scratch that is zero whenever no dispatch is running.
     zeroed_scratch: Vec<Option<Allocation>>,
     arranger: arrange::Arranger,
+    mover: Option<pipeline::Pipeline>,
     timer: Option<submit::Timer>,
 }
 
@@ -76,6 +88,7 @@ impl WgpuDevice {
             extensions,
             lost: Arc::default(),
             state: Mutex::default(),
+            known: Mutex::default(),
         }
     }
 
@@ -115,28 +128,6 @@ impl WgpuDevice {
     fn lose(&self, reason: impl std::fmt::Display) -> GpuError {
         lost(lock(&self.lost).get_or_insert_with(|| reason.to_string()))
     }
-
-    fn begin(&self) -> Submission<'_> {
-        let encoder = self.device.create_command_encoder(&wgpu::CommandEncoderDescriptor::default());
-        Submission { encoder, proof: self.witness.as_ref().map(Witness::begin) }
-    }
-
-    /// Submits the commands, after all pending writes, and waits for the device.
-    fn finish(&self, state: &mut State, submission: Submission) -> Result<(), GpuError> {
-        let Submission { mut encoder, proof } = submission;
-        let submit = |encoder: wgpu::CommandEncoder| {
-            self.queue.submit([encoder.finish()]);
-            self.device.poll(wgpu::PollType::wait_indefinitely()).map(drop).map_err(|error| self.lose(error))
-        };
-        state.backlog = 0;
-        let Some(mut proof) = proof else { return submit(encoder) };
-        proof.end(&self.queue, &mut encoder);
-        // Commands that wgpu refuses leave no proof either, and do the device no harm.
-        let accepted = self.guarded(|| submit(encoder));
-        let holds = proof.holds();
-        accepted?;
-        holds.then_some(()).ok_or_else(|| self.lose("the system stopped its work before the end"))
-    }
 }
 
 fn lost(reason: &str) -> GpuError {
@@ -147,49 +138,34 @@ fn allocation(memory: &Memory) -> &Allocation {
     memory.downcast_ref().expect("a buffer is used only on its own device")
 }
 
-/// An application's own buffer may not allow copies. wgpu would object only when the encoder ends.
-fn permit(memory: &Memory, usage: BufferUsages) -> Result<(), GpuError> {
-    match usage.difference(allocation(memory).buffer.usage()).iter_names().next() {
-        Some((name, _)) => Err(GpuError::InvalidResource(format!("the buffer lacks the `{name}` usage"))),
-        None => Ok(()),
-    }
-}
-
-fn permit_all(commands: &[Command]) -> Result<(), GpuError> {
-    commands.iter().try_for_each(|command| match command {
-        Command::Dispatch(_) => Ok(()),
-        Command::Copy { source, destination, .. } => {
-            permit(source, BufferUsages::COPY_SRC).and(permit(destination, BufferUsages::COPY_DST))
-        }
-        Command::Clear { memory, .. } => permit(memory, BufferUsages::COPY_DST),
-    })
-}
-
 impl Backend for WgpuDevice {
     fn info(&self) -> &DeviceInfo {
         &self.info
     }
 
-    fn allocate(&self, size: u64) -> Result<Memory, GpuError> {
-        self.guarded(|| {
-            self.add_to_backlog(&mut lock(&self.state), size)?;
-            Ok(Arc::new(self.new_allocation(size, transfer::STORAGE)?) as Memory)
-        })
+    fn binding_rules(&self) -> BindingRules {
+        // Tiles take their buffers to start at a multiple of 16 bytes. wgpu tracks each buffer as a whole.
+        BindingRules {
+            alignment: self.limits.min_storage_buffer_offset_alignment.max(16).into(),
+            mixes_uses: false,
+        }
     }
 
-    fn identity(&self, memory: &Memory) -> u64 {
-        rustc_hash::FxBuildHasher.hash_one(&allocation(memory).buffer)
+    fn allocate(&self, size: u64) -> Result<Allocated, GpuError> {
+        Ok(Box::new(self.new_allocation(size, transfer::STORAGE)?))
+    }
+
+    /// An application's own buffer may not allow copies. wgpu would object only when the encoder ends.
+    fn permit(&self, memory: &Memory, is_destination: bool) -> Result<(), GpuError> {
+        let usage = if is_destination { BufferUsages::COPY_DST } else { BufferUsages::COPY_SRC };
+        match usage.difference(allocation(memory).buffer.usage()).iter_names().next() {
+            Some((name, _)) => Err(GpuError::InvalidResource(format!("the buffer lacks the `{name}` usage"))),
+            None => Ok(()),
+        }
     }
 
     fn write(&self, memory: &Memory, offset: u64, bytes: &[u8]) -> Result<(), GpuError> {
-        permit(memory, BufferUsages::COPY_DST)?;
-        allocation(memory).touch();
-        self.guarded(|| self.upload(&mut lock(&self.state), &allocation(memory).buffer, offset, bytes))
-    }
-
-    fn read(&self, memory: &Memory, offset: u64, bytes: &mut [u8]) -> Result<(), GpuError> {
-        permit(memory, BufferUsages::COPY_SRC)?;
-        self.guarded(|| self.download(&mut lock(&self.state), &allocation(memory).buffer, offset, bytes))
+        self.upload(&mut lock(&self.state), allocation(memory), offset, bytes)
     }
 
     fn compile(&self, _: &Arc<Module>, plan: &Plan) -> Result<Compiled, GpuError> {
@@ -200,9 +176,12 @@ impl Backend for WgpuDevice {
         Ok(Box::new(pipelines.collect::<Result<Vec<_>, _>>()?))
     }
 
-    fn submit(&self, commands: &[Command], timed: bool) -> Result<Vec<Duration>, GpuError> {
-        permit_all(commands)?;
-        self.run(&mut lock(&self.state), commands, timed)
+    fn run(&self, commands: &[&Command], then: &mut Then) -> Result<(), Fault> {
+        self.run_all(&mut lock(&self.state), commands, then)
+    }
+
+    fn time(&self, dispatch: &Command) -> Result<Duration, GpuError> {
+        self.time_alone(&mut lock(&self.state), dispatch)
     }
 
     fn check(&self) -> Result<(), GpuError> {

@@ -1,7 +1,9 @@
 //! Asks a device, by running a shader, what Vulkan has no query for.
 
-use super::{WgpuDevice, allocation};
-use crate::device::{Backend, GpuError, lock};
+use super::WgpuDevice;
+use super::pipeline::Bound;
+use super::transfer::STORAGE;
+use crate::device::{GpuError, lock};
 use dreamc_ir::Target;
 use dreamc_plan::CellOrder;
 
@@ -10,19 +12,19 @@ impl WgpuDevice {
         let profile = Some(&self.info.profile).filter(|profile| profile.target == Some(Target::Vulkan));
         let Some(plan) = profile.and_then(CellOrder::probe) else { return Ok(None) };
         let mut answers = [0f32; CellOrder::ANSWERS];
-        let (pass, memory) = (&plan.passes[0], self.allocate(size_of_val(&answers) as u64)?);
-        let translated = dreamc_naga::translate(&plan, pass)?;
-        self.guarded(|| {
-            let (pipeline, mut submission) = (self.pipeline(pass, translated)?, self.begin());
+        let (pass, memory) = (&plan.passes[0], self.new_allocation(size_of_val(&answers) as u64, STORAGE)?);
+        let (translated, state) = (dreamc_naga::translate(&plan, pass)?, &mut lock(&self.state));
+        self.submit(state, |_, submission| {
+            let pipeline = self.pipeline(pass, translated)?;
+            let bind_group = self.bind_group(&pipeline, [Bound::whole(&memory)].into_iter(), &mut Vec::new());
             let mut recording =
                 submission.encoder.begin_compute_pass(&wgpu::ComputePassDescriptor::default());
             recording.set_pipeline(&pipeline.pipeline);
-            recording.set_bind_group(0, &self.bind_group(&pipeline, pass, &[allocation(&memory)]), &[]);
+            recording.set_bind_group(0, &bind_group, &[]);
             recording.dispatch_workgroups(1, 1, 1);
-            drop(recording);
-            self.finish(&mut lock(&self.state), submission)
+            Ok(())
         })?;
-        self.read(&memory, 0, bytemuck::cast_slice_mut(&mut answers))?;
+        self.download(state, &memory, 0, bytemuck::cast_slice_mut(&mut answers), false)?;
         Ok(CellOrder::from_answers(&answers))
     }
 }

@@ -6,6 +6,7 @@
 //! a pass adds one to it, and a run of copies files it as a *receipt*, which the host then reads.
 
 use super::submit::MOST_COMMANDS;
+use crate::device::GpuError;
 use std::sync::atomic::{AtomicU32, Ordering};
 use wgpu::BufferUsages;
 
@@ -50,6 +51,12 @@ impl Witness {
             entries: &[wgpu::BindGroupEntry { binding: 0, resource: tally.as_entire_binding() }],
         });
         Self { tally, receipts, count_pass, bind_group, submissions: AtomicU32::new(1) }
+    }
+
+    /// After a submission that was refused. wgpu objects if there is nothing to unmap.
+    pub fn unmap(&self) -> Result<(), GpuError> {
+        self.receipts.unmap();
+        Ok(())
     }
 
     pub fn begin(&self) -> Proof<'_> {
@@ -100,7 +107,7 @@ impl Proof<'_> {
 
 #[cfg(test)]
 mod tests {
-    use crate::device::{Backend, BackendKind, Command, GpuError, lock};
+    use crate::device::{Backend, BackendKind, Block, Command, Fault, GpuError, Then, lock};
     use crate::gpu::{Submission, WgpuDevice, adapters, allocation};
 
     fn witnessed() -> Option<WgpuDevice> {
@@ -114,17 +121,16 @@ mod tests {
 
     /// Submits passes and runs of copies in turn. The one at `stopped` goes to an encoder that never runs.
     fn submit(device: &WgpuDevice, stopped: Option<usize>) -> Result<(), GpuError> {
-        device.guarded(|| {
-            let Submission { mut encoder, mut proof } = device.begin();
-            let mut unused = device.begin().encoder;
+        device.submit(&mut lock(&device.state), |_, Submission { encoder, proof }| {
+            let mut unused = device.device.create_command_encoder(&Default::default());
             for part in 0..4 {
-                let encoder = if stopped == Some(part) { &mut unused } else { &mut encoder };
+                let encoder = if stopped == Some(part) { &mut unused } else { &mut *encoder };
                 match (part % 2, proof.as_mut().unwrap()) {
                     (0, proof) => proof.end_copies(encoder),
                     (_, proof) => proof.end_pass(&mut encoder.begin_compute_pass(&Default::default())),
                 }
             }
-            device.finish(&mut lock(&device.state), Submission { encoder, proof })
+            Ok(())
         })
     }
 
@@ -143,10 +149,12 @@ mod tests {
     #[test]
     fn a_submission_that_is_refused_does_not_lose_the_device() {
         let Some(device) = witnessed() else { return };
-        let (gone, kept) = (device.allocate(4).unwrap(), device.allocate(4).unwrap());
+        let [gone, kept] = [(); 2].map(|()| Block::foreign(device.allocate(4).unwrap(), 4));
         allocation(&gone).buffer.destroy();
-        let clear = |memory| device.submit(&[Command::Clear { memory, offset: 0, size: 4 }], false);
-        assert!(matches!(clear(gone), Err(GpuError::Validation(_))));
-        clear(kept).unwrap();
+        let [gone, kept] =
+            [gone, kept].map(|memory| Command::Clear { memory, offset: 0, size: 4, is_allocation: false });
+        let fault = device.run(&[&kept, &gone, &kept], &mut Then::Wait).unwrap_err();
+        assert!(matches!(fault, Fault { position: 1, error: GpuError::Validation(_), .. }), "{fault:?}");
+        device.run(&[&kept], &mut Then::Wait).unwrap();
     }
 }

@@ -2,7 +2,7 @@
 
 use super::{Host, Registry, Session, Stop};
 use crate::device::{Buffer, Device, GpuError, Launch, Work};
-use dreamc_ir::{Assertion, Scalar, Shape};
+use dreamc_ir::{Assertion, Scalar, ShaderParamKind, Shape};
 use std::cell::RefCell;
 
 /// The report whose message is being made.
@@ -15,40 +15,31 @@ pub(super) fn register(registry: &mut Registry) {
     });
 }
 
-fn asserts(launch: &Launch) -> bool {
-    launch.module.has_report(&launch.module.shaders[launch.shader])
+/// `work` as a launch, if it has assertions and no report yet.
+pub(super) fn lacking_report(work: &mut Work) -> Option<&mut Launch> {
+    let Work::Launch(launch) = work else { return None };
+    let shader = &launch.module.shaders[launch.shader];
+    let buffers = shader.params.iter().filter(|param| matches!(param.kind, ShaderParamKind::Buffer { .. }));
+    (launch.module.has_report(shader) && launch.buffers.len() < buffers.count()).then_some(launch)
 }
 
-/// Calls `submit` with `work`, whose shaders share one report if any has assertions.
-pub(super) fn checking<T>(
-    host: &Host,
-    device: &Device,
-    work: &[Work],
-    submit: impl FnOnce(&[Work]) -> Result<T, GpuError>,
-) -> Result<T, GpuError> {
-    if host.module.assertions.is_empty()
-        || !work.iter().any(|work| matches!(work, Work::Launch(launch) if asserts(launch)))
-    {
-        return submit(work);
-    }
-    let report = device.allocate(&Shape::Scalar(Scalar::I32), Assertion::WORDS as usize)?;
-    let mut work = work.to_vec();
-    for work in &mut work {
-        if let Work::Launch(launch) = work
-            && asserts(launch)
-        {
-            launch.buffers.push(report.clone());
-            launch.values.resize(device.contract(&launch.module, launch.shader)?.layout.stride as usize, 0);
-        }
-    }
-    let outcome = submit(&work)?;
-    failure(host, &report)?.map_or(Ok(outcome), |stop| Err(GpuError::Stopped(stop)))
+pub(super) fn new_report(device: &Device) -> Result<Buffer, GpuError> {
+    device.allocate(&Shape::Scalar(Scalar::I32), Assertion::WORDS as usize)
 }
 
-fn failure(host: &Host, report: &Buffer) -> Result<Option<Stop>, GpuError> {
+pub(super) fn attach(launch: &mut Launch, report: &Buffer) -> Result<(), GpuError> {
+    let stride = report.device().contract(&launch.module, launch.shader)?.layout.stride;
+    launch.buffers.push(report.clone());
+    launch.values.resize(stride as usize, 0);
+    Ok(())
+}
+
+/// The assertion that `report` tells of, if any. The report is then blank again.
+pub(super) fn take_failure(host: &Host, report: &Buffer) -> Result<Option<Stop>, GpuError> {
     let mut words = vec![0i32; report.len()];
     report.read(0, words.len(), bytemuck::cast_slice_mut(&mut words))?;
     let [1, number, x, y, z, ..] = words[..] else { return Ok(None) };
+    report.write(0, words.len(), &vec![0; size_of_val(&words[..])])?;
     let assertion = &host.module.assertions[number as usize];
     host.state::<Words>().0.replace(words);
     let stop =

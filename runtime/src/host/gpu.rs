@@ -1,10 +1,10 @@
 //! What `system.gpu` calls. A function that can fail returns whether it succeeded, and leaves the
 //! error for `gpu_last_error`.
 
-use super::profile::Times;
+use super::queue::{self, Commands};
 use super::skips::{NOTE_COUNTED, Watch};
 use super::{Host, Object, Registry, Stop, print_error};
-use crate::device::{BackendKind, Buffer, Device, GpuError, Launch, Request, Work, targeted_backends};
+use crate::device::{BackendKind, Buffer, Device, GpuError, Grid, Launch, Request, Work, targeted_backends};
 use dreamc_ir::{LayerShape, Scalar, ShaderParamKind, ShapeId};
 use dreamc_plan::{Feature, Profile};
 use rustc_hash::FxHashSet;
@@ -18,13 +18,8 @@ struct State {
     told: RefCell<FxHashSet<String>>,
 }
 
-/// What an encoder has recorded.
-struct Recording {
-    /// Or the first thing that went wrong.
-    work: RefCell<Result<Vec<Work>, GpuError>>,
-    /// For each step of an optimizer, its watch.
-    steps: RefCell<Vec<Rc<Watch>>>,
-}
+/// What an encoder has recorded, or the first thing that went wrong.
+type Recording = RefCell<Result<Commands, GpuError>>;
 
 pub(super) fn register(registry: &mut Registry) {
     registry.add("gpu_last_error", last_error);
@@ -86,6 +81,9 @@ fn register_devices(registry: &mut Registry) {
     registry.add("gpu_device_check", |host: &Host, handle: Object| {
         status(host, device(&handle).and_then(Device::check))
     });
+    registry.add("gpu_device_wait", |host: &Host, handle: Object| {
+        status(host, device(&handle).and_then(|device| queue::wait(host, device)))
+    });
 }
 
 fn register_buffers(registry: &mut Registry) {
@@ -104,7 +102,15 @@ fn register_buffers(registry: &mut Registry) {
         )
     });
     registry.add("gpu_buffer_read", |host: &Host, handle: Object, offset: i32, count: i32| {
-        outcome(host, buffer(&handle).and_then(|buffer| read(buffer, offset, count)))
+        outcome(
+            host,
+            buffer(&handle)
+                .and_then(|buffer| queue::waiting(host, buffer.device(), || read(buffer, offset, count))),
+        )
+    });
+    registry.add("gpu_buffer_slice", |_: &Host, handle: Object, offset: i32, count: i32| {
+        let slice = buffer(&handle).and_then(|buffer| buffer.slice(offset.into(), count.into()));
+        slice.map(buffer_object).map_err(|error| Stop::panic(format!("cannot take a slice: {error}")))
     });
     registry.add("gpu_buffer_as_floats", |_: &Host, handle: Object| {
         buffer(&handle)
@@ -112,8 +118,9 @@ fn register_buffers(registry: &mut Registry) {
             .map(buffer_object)
             .map_err(|error| Stop::panic(error.to_string()))
     });
-    registry.add("gpu_buffer_identity", |_: &Host, handle: Object| {
-        buffer(&handle).map_or(0, |buffer| buffer.view_key() as i64)
+    registry.add("gpu_buffer_extent", |_: &Host, handle: Object| -> (i64, i64, i64) {
+        let extent = |buffer: &Buffer| [buffer.identity(), buffer.bytes().start, buffer.bytes().end];
+        buffer(&handle).map_or([0; 3], extent).map(|number| number as i64).into()
     });
     registry.add("gpu_buffer_regrouped", |host: &Host, handle: Object, shape: i32| {
         let regrouped =
@@ -132,24 +139,42 @@ fn register_work(registry: &mut Registry) {
     registry.add("gpu_workgroup_size", |host: &Host, shader: i32| -> (i32, i32, i32) {
         host.module.shaders[shader as usize].workgroup_size.map(|len| len as i32).into()
     });
+    registry.add("gpu_grid", |_: &Host, counts: Object| counts);
     registry.add(
         "gpu_dispatch",
-        |host: &Host, handle: Object, x: i32, y: i32, z: i32, shader: i32, arguments: Object| {
-            status(
-                host,
-                launch(host, [x, y, z], shader, &arguments).and_then(|work| submit(host, &handle, &[work])),
-            )
+        |host: &Host,
+         handle: Object,
+         x: i32,
+         y: i32,
+         z: i32,
+         counts: Object,
+         shader: i32,
+         arguments: Object,
+         waits: bool| {
+            let work = grid([x, y, z], &counts).and_then(|grid| launch(host, grid, shader, &arguments));
+            status(host, work.and_then(|work| queue::run_one(host, device(&handle)?, work, waits)))
         },
     );
-    registry.add("gpu_recording", |_: &Host| {
-        Object::native(Recording { work: RefCell::new(Ok(Vec::new())), steps: RefCell::default() }, 0)
-    });
+    registry.add("gpu_recording", |_: &Host| Object::native(Recording::new(Ok(Commands::default())), 0));
     registry.add(
         "gpu_record_dispatch",
-        |host: &Host, recording: Object, x: i32, y: i32, z: i32, shader: i32, arguments: Object| {
-            record(&recording, launch(host, [x, y, z], shader, &arguments));
+        |host: &Host,
+         recording: Object,
+         x: i32,
+         y: i32,
+         z: i32,
+         counts: Object,
+         shader: i32,
+         arguments: Object| {
+            record(
+                &recording,
+                grid([x, y, z], &counts).and_then(|grid| launch(host, grid, shader, &arguments)),
+            );
         },
     );
+    registry.add("gpu_record_invalid", |_: &Host, recording: Object, reason: String| {
+        record(&recording, Err(GpuError::InvalidResource(reason)));
+    });
     registry.add(
         "gpu_record_copy",
         |_: &Host, recording: Object, source: Object, from: i32, destination: Object, to: i32, count: i32| {
@@ -199,12 +224,10 @@ fn register_work(registry: &mut Registry) {
             Err(if wrong_device { GpuError::WrongDevice(reason) } else { GpuError::Validation(reason) }),
         );
     });
-    registry.add("gpu_submit", |host: &Host, handle: Object, recording: Object| {
+    registry.add("gpu_submit", |host: &Host, handle: Object, recording: Object, waits: bool| {
         let run = |recording: &Recording| {
-            submit(host, &handle, recording.work.borrow().as_ref().map_err(Clone::clone)?)?;
-            let steps = recording.steps.borrow();
-            steps.iter().for_each(|watch| watch.note_step());
-            steps.iter().try_for_each(|watch| watch.check())
+            let mut commands = recording.borrow_mut();
+            queue::run_all(host, device(&handle)?, commands.as_mut().map_err(|error| error.clone())?, waits)
         };
         status(host, native(&recording, "command buffer").and_then(run))
     });
@@ -224,8 +247,10 @@ fn register_optimizers(registry: &mut Registry) {
     });
     registry.add(NOTE_COUNTED, |_: &Host, handle: Object, skipped: i32| watch(&handle).note_counted(skipped));
     registry.add("optimizer_record_step", |_: &Host, handle: Object, recording: Object| {
-        if let Some(recording) = recording.as_native::<Recording>() {
-            recording.steps.borrow_mut().push(watch(&handle).clone());
+        if let Some(recording) = recording.as_native::<Recording>()
+            && let Ok(commands) = &mut *recording.borrow_mut()
+        {
+            commands.steps.push(watch(&handle).clone());
         }
     });
     registry.add("optimizer_float_words", |host: &Host, shape: i32| {
@@ -305,7 +330,7 @@ fn open(host: &Host, backend: i32, request: &Request) -> Result<Device, GpuError
             print_error(&format!("warning: {notice}"));
         }
     })?;
-    host.state::<Times>().device.borrow_mut().get_or_insert_with(|| device.info().name.clone());
+    super::profile::follow(host, &device);
     Ok(device)
 }
 
@@ -319,7 +344,15 @@ fn read(buffer: &Buffer, offset: i32, count: i32) -> Result<Object, GpuError> {
     )
 }
 
-fn launch(host: &Host, groups: [i32; 3], shader: i32, arguments: &Object) -> Result<Work, GpuError> {
+/// The library passes a negative `x` for a grid that is in a buffer.
+fn grid(groups: [i32; 3], counts: &Object) -> Result<Grid, GpuError> {
+    Ok(match groups {
+        [..0, _, _] => Grid::Threads(native::<Buffer>(counts, "buffer of the grid")?.clone()),
+        _ => Grid::Groups(groups.map(|count| count as u32)),
+    })
+}
+
+fn launch(host: &Host, grid: Grid, shader: i32, arguments: &Object) -> Result<Work, GpuError> {
     if let Some(error) = arguments.as_native::<GpuError>() {
         return Err(error.clone());
     }
@@ -330,7 +363,7 @@ fn launch(host: &Host, groups: [i32; 3], shader: i32, arguments: &Object) -> Res
     Ok(Work::Launch(Launch {
         module: host.module.clone(),
         shader: shader as usize,
-        groups: groups.map(|count| count.max(0) as u32),
+        grid,
         buffers: buffers
             .zip(params)
             .map(|((k, _), param)| {
@@ -348,21 +381,10 @@ fn launch(host: &Host, groups: [i32; 3], shader: i32, arguments: &Object) -> Res
 
 fn record(recording: &Object, work: Result<Work, GpuError>) {
     let Some(recording) = recording.as_native::<Recording>() else { return };
-    let mut recording = recording.work.borrow_mut();
+    let mut recording = recording.borrow_mut();
     match (&mut *recording, work) {
-        (Ok(recorded), Ok(work)) => recorded.push(work),
+        (Ok(recorded), Ok(work)) => recorded.list.work_mut().push(work),
         (Ok(_), Err(error)) => *recording = Err(error),
         (Err(_), _) => {}
     }
-}
-
-fn submit(host: &Host, handle: &Object, work: &[Work]) -> Result<(), GpuError> {
-    let device = device(handle)?;
-    let run = |work: &[Work]| device.submit(work, host.options.profile.is_some());
-    for (shader, time) in super::assertions::checking(host, device, work, run)? {
-        let times = host.state::<Times>();
-        times.device.replace(Some(device.info().name.clone()));
-        times.by_shader.borrow_mut().entry(shader).or_default().push(time);
-    }
-    Ok(())
 }

@@ -9,6 +9,7 @@ mod library;
 mod object;
 mod output;
 mod profile;
+mod queue;
 mod races;
 mod registry;
 mod run;

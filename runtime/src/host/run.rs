@@ -45,7 +45,7 @@ pub fn run_main(module: Arc<Module>, sources: Arc<Sources>, options: RunOptions)
         session.host.at_exit(super::profile::write_profile);
         let initialized =
             session.host.module.initializer.map_or(Ok(0), |initializer| session.call(initializer));
-        let outcome = match (initialized.and_then(|_| session.call(main)), output::flush()) {
+        let outcome = match (session.settle(initialized.and_then(|_| session.call(main))), output::flush()) {
             (Ok(_) | Err(Stop::Exit(_)), Err(failure @ Stop::Panic { .. })) => Err(failure),
             (outcome, _) => outcome,
         };

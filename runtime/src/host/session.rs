@@ -132,6 +132,16 @@ impl Session {
         })
     }
 
+    /// After an entry point has ended in `outcome`: waits for the work that it left enqueued, whose fault comes first.
+    pub(super) fn settle<T>(&self, outcome: Result<T, Stop>) -> Result<T, Stop> {
+        if super::queue::is_settled(&self.host) {
+            return outcome;
+        }
+        // The message of a false assertion is made by the program's code.
+        let settled = self.enter(|| Self::with_running(|session| super::queue::settle(&session.host)))?;
+        settled.expect("this session was running").and(outcome)
+    }
+
     /// Compiles `source`, unless that has been done under this key.
     pub fn checked_kernel(&self, key: (u64, usize), source: KernelSource) -> Result<CheckedKernel, Stop> {
         if let Some(&known) = self.kernels.borrow().get(&key) {

@@ -137,8 +137,17 @@ impl Watch {
         if !self.has_stepped.take() {
             return;
         }
-        // A device that was lost has given its own error.
-        let Ok(tally) = self.read() else { return };
+        let was_busy = self.tallies.device().is_busy();
+        let tally = match self.read() {
+            Ok(tally) => tally,
+            // This wait has taken a fault of enqueued work, which no other will see.
+            Err(error) if was_busy => {
+                self.endings.first_fault.borrow_mut().get_or_insert_with(|| error.to_string());
+                return;
+            }
+            // A device that was lost has given its own error.
+            Err(_) => return,
+        };
         let is_known = tally.skipped == self.counted.get() && (tally.steps > 0 || tally.skipped == 1);
         let ends_badly = !is_known && (tally.skipped > tally.steps || tally.debt >= LAST_DEBT)
             || tally.skips_recur() && self.counted.get() == 0;

@@ -42,7 +42,7 @@ impl Worker {
             for test in inbox.iter().map(|position| module.tests[position].0) {
                 let outcome = initialized.clone().and_then(|_| session.compile(test)).and_then(|_| {
                     let _ = outbox.send(Progress::Started);
-                    session.call(test)
+                    session.settle(session.call(test))
                 });
                 if outbox.send(Progress::Ended(outcome.map(drop))).is_err() {
                     return false;

@@ -42,6 +42,7 @@ impl<'a> Checker<'a> {
                     {
                         self.readable(Expr { span, ..value })
                     }
+                    Meaning::Enqueue(shader) => self.check_enqueue(shader, arguments, span),
                     Meaning::Encode(shader) => self.check_encode(shader, arguments, span),
                     other => {
                         let function = self.value_of(other, Type::HOLE, callee.span);

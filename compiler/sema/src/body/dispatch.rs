@@ -56,6 +56,15 @@ impl<'a> Checker<'a> {
         )
     }
 
+    pub(super) fn check_enqueue(&mut self, shader: Callee, arguments: Vec<Argument<'a>>, span: Span) -> Expr {
+        self.launch(
+            "enqueue_shader",
+            &["GpuDevice", "GpuDispatch"],
+            Call::new(shader, arguments, span),
+            false,
+        )
+    }
+
     pub(super) fn check_encode(&mut self, shader: Callee, arguments: Vec<Argument<'a>>, span: Span) -> Expr {
         self.launch(
             "encode_shader",

@@ -20,9 +20,10 @@ pub(super) enum Meaning<'a> {
     Variant(Type, usize),
     /// `GpuDiff.name`
     Differentiation(&'a ast::Name),
-    /// `GpuShaders.name`, and its two functions.
+    /// `GpuShaders.name`, and its three functions.
     Shader(Callee),
     Dispatch(Callee),
+    Enqueue(Callee),
     Encode(Callee),
 }
 
@@ -57,6 +58,7 @@ impl<'a> Checker<'a> {
                     self.static_member(ty, name, span)
                 }
                 Meaning::Shader(shader) if name.text == "dispatch" => Meaning::Dispatch(shader),
+                Meaning::Shader(shader) if name.text == "enqueue" => Meaning::Enqueue(shader),
                 Meaning::Shader(shader) if name.text == "encode" => Meaning::Encode(shader),
                 Meaning::Shader(_) => {
                     self.offer_members(name.span, Self::shader_offers);
@@ -66,7 +68,7 @@ impl<'a> Checker<'a> {
                         name.span,
                         "unknown",
                     );
-                    Meaning::Value(self.fail(diagnostic.help("use `dispatch` or `encode`")))
+                    Meaning::Value(self.fail(diagnostic.help("use `dispatch`, `enqueue` or `encode`")))
                 }
                 other => {
                     let value = self.value_of(other, Type::HOLE, base.span);
@@ -177,6 +179,7 @@ impl<'a> Checker<'a> {
             (Meaning::Functions(callee), _) => Meaning::Functions(Callee { explicit: arguments, ..callee }),
             (Meaning::Shader(callee), _) => Meaning::Shader(Callee { explicit: arguments, ..callee }),
             (Meaning::Dispatch(callee), _) => Meaning::Dispatch(Callee { explicit: arguments, ..callee }),
+            (Meaning::Enqueue(callee), _) => Meaning::Enqueue(Callee { explicit: arguments, ..callee }),
             (Meaning::Encode(callee), _) => Meaning::Encode(Callee { explicit: arguments, ..callee }),
             (Meaning::Type(_), Some(Item::Type(id))) => {
                 let (id, arguments) = self.with_omitted_sizes(id, &arguments, false);
@@ -202,7 +205,7 @@ impl<'a> Checker<'a> {
                 "call its constructor, or name one of its members",
             ),
             Meaning::Shader(_) => ("a shader is not a value".into(), "add `.dispatch(..)` or `.encode(..)`"),
-            Meaning::Differentiation(_) | Meaning::Dispatch(_) | Meaning::Encode(_) => {
+            Meaning::Differentiation(_) | Meaning::Dispatch(_) | Meaning::Enqueue(_) | Meaning::Encode(_) => {
                 ("this function is not called".into(), "add its arguments in parentheses")
             }
         };

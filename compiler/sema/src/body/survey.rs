@@ -24,7 +24,10 @@ impl<'a> Checker<'a> {
             _ if self.notes.is_none() => {}
             Meaning::Value(value) | Meaning::Property(value) => self.note_type(text, span, value.ty),
             Meaning::Variant(ty, _) => self.note_variant(name, *ty),
-            Meaning::Shader(shader) | Meaning::Dispatch(shader) | Meaning::Encode(shader) => {
+            Meaning::Shader(shader)
+            | Meaning::Dispatch(shader)
+            | Meaning::Enqueue(shader)
+            | Meaning::Encode(shader) => {
                 self.note_declaration(text, span, self.declared.function(shader.candidates[0]).span);
                 if !matches!(meaning, Meaning::Shader(_)) {
                     self.note_owner(text, span, None);
@@ -115,7 +118,7 @@ impl<'a> Checker<'a> {
 
     /// What may follow `GpuShaders.name.`
     pub(super) fn shader_offers(&mut self) -> Vec<Offer> {
-        ["dispatch", "encode"].map(|name| Offer::built_in(SHADER_OWNER, name, None)).into()
+        ["dispatch", "enqueue", "encode"].map(|name| Offer::built_in(SHADER_OWNER, name, None)).into()
     }
 
     /// What may follow `value.`

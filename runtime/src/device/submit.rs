@@ -1,0 +1,73 @@
+//! Gives work to a device's queue.
+
+use super::staging::Staging;
+use super::{Command, Device, GpuError, List, Profiler, Then, Work};
+
+impl Device {
+    /// Starts `work` after all that came before it, without waiting. If any of it is invalid, none of it runs.
+    pub fn enqueue(&self, work: &[Work]) -> Result<(), GpuError> {
+        self.push(self.admit(work, None)?)
+    }
+
+    /// [`Self::enqueue`], then [`Self::wait`].
+    pub fn submit(&self, work: &[Work]) -> Result<(), GpuError> {
+        self.0.queue.finish(self.admit(work, None)?, Then::Wait)
+    }
+
+    pub fn enqueue_list(&self, list: &List) -> Result<(), GpuError> {
+        self.push(self.admit(list.work(), Some(list))?)
+    }
+
+    pub fn submit_list(&self, list: &List) -> Result<(), GpuError> {
+        self.0.queue.finish(self.admit(list.work(), Some(list))?, Then::Wait)
+    }
+
+    /// Waits for all work, and gives the first fault since the last wait. No work after that one has run.
+    pub fn wait(&self) -> Result<(), GpuError> {
+        self.0.queue.finish(Vec::new(), Then::Wait)
+    }
+
+    /// Whether work has been enqueued since the last wait.
+    pub fn is_busy(&self) -> bool {
+        self.0.queue.is_busy()
+    }
+
+    /// From now on each dispatch runs alone, and is timed.
+    pub fn profile(&self, profiler: Profiler) {
+        self.0.queue.profile(profiler);
+    }
+
+    /// Checks all of `work`, and compiles its shaders.
+    pub fn validate(&self, work: &[Work]) -> Result<(), GpuError> {
+        self.commands(work, &self.0.staging).map(drop)
+    }
+
+    /// Enqueues work of the runtime's own.
+    pub fn issue(&self, work: &[Work]) -> Result<(), GpuError> {
+        self.push(self.commands(work, &self.0.staging)?)
+    }
+
+    /// Appends the commands for `work`, if it is valid. Nothing may come between them.
+    pub fn lower(&self, work: &Work, commands: &mut Vec<Command>) -> Result<(), GpuError> {
+        self.lower_with(work, &self.0.staging, commands)
+    }
+
+    pub fn push(&self, commands: Vec<Command>) -> Result<(), GpuError> {
+        self.0.queue.push(commands)
+    }
+
+    /// The commands for the program's `work`, which is all of `list` if there is one.
+    fn admit(&self, work: &[Work], list: Option<&List>) -> Result<Vec<Command>, GpuError> {
+        match list {
+            Some(list) => list.commands(self),
+            None => self.commands(work, &self.0.staging),
+        }
+    }
+
+    pub(crate) fn commands(&self, work: &[Work], staging: &Staging) -> Result<Vec<Command>, GpuError> {
+        self.check()?;
+        let mut commands = Vec::with_capacity(work.len());
+        work.iter().try_for_each(|work| self.lower_with(work, staging, &mut commands))?;
+        Ok(commands)
+    }
+}
