@@ -52,7 +52,8 @@ fn the_shader_for_tiles_on_the_cpu() {
     let program = PRODUCTS.replace("import system.gpu.nn;", "").replace("encoder.gemm(", on_tiles)
         + &[source("gemm_shape.dream"), source("gemm_tiles.dream")]
             .concat()
-            .replace("import system.gpu;", "");
+            .replace("import system.gpu;", "")
+            .replace("pass.encoder.scratch", "device.buffer_alloc");
     let mut size = sizes();
     let calls =
         [0, 1, 2, 3].map(|flags| call("float16, float", [size(40, 90), size(40, 90), size(33, 70)], flags));

@@ -77,18 +77,23 @@ impl Device {
         let (element, len) = (launch.buffers[position].element().clone(), launch.buffers[position].len());
         let terms = self.allocate_dirty(&element, len)?;
         let sums = std::mem::replace(&mut launch.buffers[position], terms.clone());
-        let module = lock(&self.0.adders)
-            .entry(element)
-            .or_insert_with_key(|element| Arc::new(adder(element)))
-            .clone();
-        let values = vec![0; self.contract(&module, 0)?.layout.stride as usize];
-        let grid = Grid::Groups([(len as u32).div_ceil(THREADS), 1, 1]);
-        let add = Launch { module, shader: 0, grid, buffers: vec![sums, terms.clone()], values };
+        let add = self.addition(&sums, &terms)?;
         Ok([
             Work::Clear { buffer: terms, offset: 0, count: len as i64 },
             Work::Launch(launch),
             Work::Launch(add),
         ])
+    }
+
+    /// Adds each of `terms` to its element of `sums`.
+    pub(crate) fn addition(&self, sums: &Buffer, terms: &Buffer) -> Result<Launch, GpuError> {
+        let module = lock(&self.0.adders)
+            .entry(sums.element().clone())
+            .or_insert_with_key(|element| Arc::new(adder(element)))
+            .clone();
+        let values = vec![0; self.contract(&module, 0)?.layout.stride as usize];
+        let grid = Grid::Groups([(sums.len() as u32).div_ceil(THREADS), 1, 1]);
+        Ok(Launch { module, shader: 0, grid, buffers: vec![sums.clone(), terms.clone()], values })
     }
 }
 

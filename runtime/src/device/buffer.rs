@@ -49,6 +49,18 @@ impl Device {
         self.buffer_on(element, len, |size| self.0.queue.allocate(size, false))
     }
 
+    /// A buffer with an identity and no memory, for work that will be given another in its place.
+    pub(super) fn stand_in(&self, element: &Shape, len: usize) -> Buffer {
+        let conversion = self.conversion(element);
+        let allocation = Arc::new(Allocation {
+            identity: super::pool::new_identity(),
+            memory: Mutex::new(None),
+            bytes: (conversion.device_stride * len) as u64,
+            device: self.clone(),
+        });
+        Buffer(Arc::new(View { allocation, conversion, offset: 0, len }))
+    }
+
     /// A buffer on the memory that `provide` gives, which is told how many bytes it must hold.
     pub(crate) fn buffer_on(
         &self,

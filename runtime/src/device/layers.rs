@@ -1,6 +1,6 @@
 //! Refreshes a packed layer from float buffers, with a shader of the runtime's own.
 
-use super::{Buffer, Device, GpuError, Grid, Launch, Work, lock};
+use super::{Buffer, Device, GpuError, Grid, Launch, Operands, Work, lock};
 use dreamc_diagnostics::{Origin, Span};
 use dreamc_ir::{
     Axis, Binary, Builder, Builtin, Compare, Function, Item, LayerShape, Module, Op, Scalar, Shader,
@@ -38,8 +38,20 @@ impl Device {
         let values = vec![0; self.contract(&module, 0)?.layout.stride as usize];
         let grid = Grid::Groups([(outputs * (inputs + 1)).div_ceil(THREADS), 1, 1]);
         let buffers = vec![layer.clone(), weights.clone(), biases.clone()];
-        Ok(Work::Launch(Launch { module, shader: 0, grid, buffers, values }))
+        let packing = Work::Launch(Launch { module, shader: 0, grid, buffers, values });
+
+        let mut operands = Operands::default();
+        let [of_weights, of_biases] = layer_gradients(&operands.output(layer), shape)?;
+        let reverse = [(weights, of_weights), (biases, of_biases)]
+            .map(|(values, terms)| self.addition(&operands.input(values), &terms));
+        Ok(operands.operation(NAME, vec![packing], reverse.into_iter().collect()))
     }
+}
+
+/// The weights' part and the biases' of the gradients that a tape keeps for a packed layer, which are not packed.
+pub(crate) fn layer_gradients(gradients: &Buffer, shape: LayerShape) -> Result<[Buffer; 2], GpuError> {
+    let (weights, biases) = (i64::from(shape.inputs * shape.outputs), shape.outputs.into());
+    Ok([gradients.slice(0, weights)?, gradients.slice(weights, biases)?])
 }
 
 /// A module whose one shader has a thread for each weight and bias.

@@ -22,6 +22,9 @@ impl Device {
     ) -> Result<(), GpuError> {
         match work {
             Work::Launch(launch) => self.lower_launch(launch, staging, commands)?,
+            Work::Operation(operation) => {
+                operation.work.iter().try_for_each(|part| self.lower_with(part, staging, commands))?;
+            }
             Work::Clear { buffer, offset, count } => {
                 let memory = self.bind(buffer, "the buffer to clear")?.memory;
                 let (offset, size) = (buffer.locate(*offset, *count)?, buffer.device_bytes(*count as usize));

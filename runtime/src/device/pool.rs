@@ -26,6 +26,11 @@ pub struct Block {
     is_reusable: AtomicBool,
 }
 
+pub(super) fn new_identity() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(1);
+    NEXT.fetch_add(1, Ordering::Relaxed)
+}
+
 impl Block {
     /// Memory that belongs to no pool.
     pub fn foreign(allocated: Allocated, size: u64) -> Memory {
@@ -33,9 +38,7 @@ impl Block {
     }
 
     fn in_pool(allocated: Allocated, size: u64, pool: Weak<Pool>) -> Memory {
-        static NEXT_IDENTITY: AtomicU64 = AtomicU64::new(1);
-        let identity = NEXT_IDENTITY.fetch_add(1, Ordering::Relaxed);
-        Arc::new(Self { allocated, size, identity, pool, is_reusable: AtomicBool::new(true) })
+        Arc::new(Self { allocated, size, identity: new_identity(), pool, is_reusable: AtomicBool::new(true) })
     }
 
     pub fn downcast_ref<T: Any>(&self) -> Option<&T> {

@@ -1,6 +1,6 @@
 //! What a program asks of a device, as data that says which memory it touches and how.
 
-use super::{Access, Buffer, Device, GpuError};
+use super::{Access, Buffer, Device, GpuError, Operation};
 use dreamc_ir::{Module, Scalar, Shape};
 use std::sync::Arc;
 
@@ -43,6 +43,8 @@ pub enum Work {
         offset: i64,
         count: i64,
     },
+    /// Other work, which a tape takes as one step.
+    Operation(Arc<Operation>),
 }
 
 impl Grid {
@@ -80,14 +82,38 @@ impl Launch {
 }
 
 impl Work {
+    /// The launches, copies and clears that it is made of.
+    pub fn parts(&self) -> &[Work] {
+        if let Self::Operation(operation) = self { &operation.work } else { std::slice::from_ref(self) }
+    }
+
     /// Every buffer that it names, in the order of [`Device::accesses`].
     pub fn buffers(&self) -> impl Iterator<Item = &Buffer> {
-        let (first, last) = match self {
-            Self::Launch(launch) => (&launch.buffers[..], launch.grid.buffer()),
-            Self::Copy { source, destination, .. } => (std::slice::from_ref(source), Some(destination)),
-            Self::Clear { buffer, .. } => (&[][..], Some(buffer)),
+        self.parts().iter().flat_map(|part| {
+            let (first, last) = match part {
+                Self::Launch(launch) => (&launch.buffers[..], launch.grid.buffer()),
+                Self::Copy { source, destination, .. } => (std::slice::from_ref(source), Some(destination)),
+                Self::Clear { buffer, .. } => (&[][..], Some(buffer)),
+                Self::Operation(_) => unreachable!("operations do not nest"),
+            };
+            first.iter().chain(last)
+        })
+    }
+
+    /// The same work on other buffers.
+    pub fn map_buffers(&self, change: &mut dyn FnMut(&Buffer) -> Buffer) -> Self {
+        let mut work = self.clone();
+        let (first, last) = match &mut work {
+            Self::Launch(Launch { buffers, grid: Grid::Threads(counts), .. }) => {
+                (&mut buffers[..], Some(counts))
+            }
+            Self::Launch(launch) => (&mut launch.buffers[..], None),
+            Self::Copy { source, destination, .. } => (std::slice::from_mut(source), Some(destination)),
+            Self::Clear { buffer, .. } => (&mut [][..], Some(buffer)),
+            Self::Operation(operation) => return Self::Operation(operation.map_buffers(change).into()),
         };
-        first.iter().chain(last)
+        first.iter_mut().chain(last).for_each(|buffer| *buffer = change(buffer));
+        work
     }
 }
 
@@ -99,6 +125,9 @@ impl Device {
                 let contract = self.contract(&launch.module, launch.shader)?;
                 let accesses = contract.buffers.iter().map(|usage| usage.access).chain([Access::Read]);
                 work.buffers().cloned().zip(accesses).collect()
+            }
+            Work::Operation(operation) => {
+                operation.work.iter().map(|part| self.accesses(part)).collect::<Result<Vec<_>, _>>()?.concat()
             }
             Work::Copy { source, source_offset, destination, destination_offset, count } => vec![
                 (source.slice(*source_offset, *count)?, Access::Read),

@@ -19,7 +19,7 @@ struct State {
 }
 
 /// What an encoder has recorded, or the first thing that went wrong.
-type Recording = RefCell<Result<Commands, GpuError>>;
+pub(super) type Recording = RefCell<Result<Commands, GpuError>>;
 
 pub(super) fn register(registry: &mut Registry) {
     registry.add("gpu_last_error", last_error);
@@ -304,15 +304,15 @@ fn native<T: 'static>(handle: &Object, what: impl std::fmt::Display) -> Result<&
     })
 }
 
-fn device(handle: &Object) -> Result<&Device, GpuError> {
+pub(super) fn device(handle: &Object) -> Result<&Device, GpuError> {
     native(handle, "device")
 }
 
-fn buffer(handle: &Object) -> Result<&Buffer, GpuError> {
+pub(super) fn buffer(handle: &Object) -> Result<&Buffer, GpuError> {
     native(handle, "buffer")
 }
 
-fn buffer_object(buffer: Buffer) -> Object {
+pub(super) fn buffer_object(buffer: Buffer) -> Object {
     let length = buffer.len() as i32;
     Object::native(buffer, length)
 }
@@ -379,7 +379,7 @@ fn launch(host: &Host, grid: Grid, shader: i32, arguments: &Object) -> Result<Wo
     }))
 }
 
-fn record(recording: &Object, work: Result<Work, GpuError>) {
+pub(super) fn record(recording: &Object, work: Result<Work, GpuError>) {
     let Some(recording) = recording.as_native::<Recording>() else { return };
     let mut recording = recording.borrow_mut();
     match (&mut *recording, work) {

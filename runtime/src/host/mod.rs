@@ -7,6 +7,7 @@ mod gpu;
 mod infinities;
 mod library;
 mod object;
+mod operations;
 mod output;
 mod profile;
 mod queue;
@@ -40,6 +41,7 @@ pub(crate) fn registry() -> Registry {
     });
     library::register(&mut registry);
     gpu::register(&mut registry);
+    operations::register(&mut registry);
     assertions::register(&mut registry);
     infinities::register(&mut registry);
     registry

@@ -36,7 +36,8 @@ impl<'a> Checker<'a> {
         }
         *self.body.frame() =
             Frame { result: Some(result), is_async: declaration.modifiers.is_async, ..Frame::default() };
-        self.program.functions[id].body = match (constructed, declaration.body) {
+        let body = declaration.body.filter(|_| self.is_wanted(instance));
+        self.program.functions[id].body = match (constructed, body) {
             (Some(value), None) => value.returned(),
             (Some(value), Some(block)) => {
                 let this = self.add_local("this", span, result, LocalKind::Variable);

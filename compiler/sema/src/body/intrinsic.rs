@@ -65,6 +65,7 @@ impl Checker<'_> {
             (self.declared.function(instance.callable).attributes, instance.signature.result);
         let build = |intrinsic, arguments| Expr::new(ExprKind::Intrinsic(intrinsic, arguments), result, span);
         if let Some(name) = text_argument(attributes, "host") {
+            self.caches.host_functions.insert(name);
             return build(Intrinsic::Host(name.into()), arguments);
         }
         let name = text_argument(attributes, "intrinsic").unwrap_or_default();

@@ -267,10 +267,27 @@ impl<'a> Checker<'a> {
 
     /// The newest comes first, so that endless instantiation meets the limit on depth quickly.
     pub fn check_pending_bodies(&mut self) {
-        while let Some((instance, context)) = self.caches.pending.pop().filter(|_| !self.halted) {
+        while let Some((instance, context)) = self.next_pending().filter(|_| !self.halted) {
             if self.notes.as_ref().is_none_or(|notes| notes.focus == self.units[context.unit].file) {
                 self.within(context, |this| this.check_function(&instance));
             }
         }
+    }
+
+    /// Those that are `@if_reached` wait until the program has called their host function, or never will.
+    fn next_pending(&mut self) -> Option<(Rc<Instance>, Context<'a>)> {
+        while let Some(next) = self.caches.pending.pop() {
+            if self.is_wanted(&next.0) {
+                return Some(next);
+            }
+            self.caches.unwanted.push(next);
+        }
+        self.caches.unwanted.pop()
+    }
+
+    /// A library function with `@if_reached("name")` is empty in a program that never calls the host function `name`.
+    pub fn is_wanted(&self, instance: &Instance) -> bool {
+        text_argument(self.declared.function(instance.callable).attributes, "if_reached")
+            .is_none_or(|name| self.caches.host_functions.contains(name))
     }
 }

@@ -192,6 +192,9 @@ pub(crate) struct Caches<'a> {
     generic_instances: usize,
     /// Instances whose bodies wait to be checked.
     pending: Vec<(Rc<Instance>, Context<'a>)>,
+    /// Those that wait for a call of a host function, and the ones that have been called.
+    unwanted: Vec<(Rc<Instance>, Context<'a>)>,
+    pub host_functions: FxHashSet<&'a str>,
     /// What a use of each variable stands for; `None` while its value is being checked.
     variables: FxHashMap<(Variable, Vec<Type>), Option<Expr>>,
     aliases: FxHashMap<(DeclarationId, Vec<Type>), Option<Type>>,
