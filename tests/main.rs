@@ -29,4 +29,5 @@ mod shader_rules;
 mod shaders;
 pub mod support;
 mod syntax;
+mod tape;
 mod targets;

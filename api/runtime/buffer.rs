@@ -58,7 +58,7 @@ impl Device {
 }
 
 impl<T: Element> Buffer<T> {
-    fn wrap(inner: Result<inner::Buffer, inner::GpuError>) -> Result<Self, GpuError> {
+    pub(super) fn wrap(inner: Result<inner::Buffer, inner::GpuError>) -> Result<Self, GpuError> {
         Ok(Self { inner: inner.map_err(GpuError::new)?, element: PhantomData })
     }
 

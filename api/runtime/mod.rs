@@ -5,6 +5,7 @@ mod capabilities;
 mod commands;
 mod device;
 mod error;
+mod tape;
 
 pub use buffer::{Buffer, Layer, LayerElement};
 pub use capabilities::{Backend, DeviceKind, Feature, Limits};
@@ -12,3 +13,4 @@ pub(crate) use commands::Signature;
 pub use commands::{Call, Commands, Grid};
 pub use device::{Device, DeviceOptions};
 pub use error::{ErrorKind, GpuError};
+pub use tape::Tape;

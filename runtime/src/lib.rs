@@ -6,6 +6,7 @@ pub mod device;
 mod gpu;
 pub mod host;
 mod jit;
+pub mod tape;
 
 pub use cuda::Nvrtc;
 pub use device::devices;

@@ -49,6 +49,12 @@ impl Context {
         Ok(Arc::new(context))
     }
 
+    /// 0 if the driver does not say.
+    pub fn memory_bytes(&self) -> u64 {
+        // SAFETY: `device` comes from the driver.
+        unsafe { result::device::total_mem(self.device) }.map_or(0, |bytes| bytes as u64)
+    }
+
     /// Runs `work` with this context current, and leaves the thread's own as it was.
     pub fn current<T>(
         &self,

@@ -42,6 +42,10 @@ impl Backend for CudaDevice {
         BindingRules { alignment: 16, mixes_uses: true }
     }
 
+    fn memory_bytes(&self) -> u64 {
+        self.context.memory_bytes()
+    }
+
     fn allocate(&self, size: u64) -> Result<Allocated, GpuError> {
         Ok(Box::new(self.context.allocate(size)?))
     }

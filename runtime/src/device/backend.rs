@@ -5,7 +5,7 @@ use super::{DeviceInfo, Dispatch, GpuError, Memory};
 use dreamc_ir::Module;
 use dreamc_plan::Plan;
 use std::any::Any;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 /// A back end's own type for a run of device memory. It is freed when dropped, after the commands that use it.
@@ -92,6 +92,11 @@ pub trait Backend: Any + Send + Sync {
 
     fn binding_rules(&self) -> BindingRules;
 
+    /// All the memory that buffers may lie in, in use or not.
+    fn memory_bytes(&self) -> u64 {
+        host_memory_bytes()
+    }
+
     /// Zeroed. `size` is a positive multiple of 4.
     fn allocate(&self, size: u64) -> Result<Allocated, GpuError>;
 
@@ -119,4 +124,14 @@ pub trait Backend: Any + Send + Sync {
 
     /// `DeviceLost` once the device is.
     fn check(&self) -> Result<(), GpuError>;
+}
+
+/// That of the machine, or of the container that this runs in.
+pub(crate) fn host_memory_bytes() -> u64 {
+    static BYTES: LazyLock<u64> = LazyLock::new(|| {
+        let mut system = sysinfo::System::new();
+        system.refresh_memory();
+        system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory)
+    });
+    *BYTES
 }

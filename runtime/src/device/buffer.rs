@@ -4,6 +4,7 @@ use super::convert::Conversion;
 use super::{Device, GpuError, Memory, Then, lock};
 use dreamc_ir::{Scalar, Shape};
 use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 /// Elements that need converting cross in pieces of about this size.
@@ -27,8 +28,39 @@ struct Allocation {
     identity: u64,
     /// Those of its elements. The memory may have a few more.
     bytes: u64,
+    /// Whether a tape wants to hear when the program lets go of it.
+    is_taped: AtomicBool,
     /// Last, so that it outlives the memory.
     device: Device,
+}
+
+impl Allocation {
+    fn new(device: &Device, memory: Option<Memory>, identity: u64, bytes: u64) -> Arc<Self> {
+        Arc::new(Self {
+            memory: Mutex::new(memory),
+            identity,
+            bytes,
+            is_taped: false.into(),
+            device: device.clone(),
+        })
+    }
+
+    fn release(&self) -> Option<Memory> {
+        let memory = lock(&self.memory).take();
+        // An application that shares the memory may bring it back.
+        if self.is_taped.load(Ordering::Relaxed)
+            && memory.as_ref().is_some_and(|memory| !memory.is_withheld())
+        {
+            self.device.tapes().note_release(self.identity);
+        }
+        memory
+    }
+}
+
+impl Drop for Allocation {
+    fn drop(&mut self) {
+        self.release();
+    }
 }
 
 impl Device {
@@ -41,7 +73,8 @@ impl Device {
 
     /// `len` zeroed elements.
     pub fn allocate(&self, element: &Shape, len: usize) -> Result<Buffer, GpuError> {
-        self.buffer_on(element, len, |size| self.0.queue.allocate(size, true))
+        let buffer = self.buffer_on(element, len, |size| self.0.queue.allocate(size, true))?;
+        self.tapes().note_allocation(&buffer).map(|()| buffer)
     }
 
     /// `len` elements that may hold anything.
@@ -52,12 +85,8 @@ impl Device {
     /// A buffer with an identity and no memory, for work that will be given another in its place.
     pub(super) fn stand_in(&self, element: &Shape, len: usize) -> Buffer {
         let conversion = self.conversion(element);
-        let allocation = Arc::new(Allocation {
-            identity: super::pool::new_identity(),
-            memory: Mutex::new(None),
-            bytes: (conversion.device_stride * len) as u64,
-            device: self.clone(),
-        });
+        let allocation =
+            Allocation::new(self, None, super::pool::new_identity(), (conversion.device_stride * len) as u64);
         Buffer(Arc::new(View { allocation, conversion, offset: 0, len }))
     }
 
@@ -72,12 +101,8 @@ impl Device {
         let conversion = self.conversion(element);
         let size = conversion.device_stride.checked_mul(len.max(1)).filter(|_| i32::try_from(len).is_ok());
         let memory = provide((size.ok_or_else(too_many)?.max(4) as u64).next_multiple_of(4))?;
-        let allocation = Arc::new(Allocation {
-            identity: memory.identity(),
-            memory: Mutex::new(Some(memory)),
-            bytes: (conversion.device_stride * len) as u64,
-            device: self.clone(),
-        });
+        let (identity, bytes) = (memory.identity(), (conversion.device_stride * len) as u64);
+        let allocation = Allocation::new(self, Some(memory), identity, bytes);
         Ok(Buffer(Arc::new(View { allocation, conversion, offset: 0, len })))
     }
 }
@@ -131,8 +156,7 @@ impl Buffer {
 
     /// Frees the memory, after the work that has been enqueued. Every later use of it, through any view, is an error.
     pub fn destroy(&self) {
-        let memory = lock(&self.0.allocation.memory).take();
-        if let Some(memory) = memory {
+        if let Some(memory) = self.0.allocation.release() {
             memory.withhold();
             self.device().0.lists.forget(self.identity());
         }
@@ -156,6 +180,21 @@ impl Buffer {
     /// Any part of the allocation, from a byte `offset` on.
     pub fn view(&self, element: &Shape, offset: u64, len: usize) -> Buffer {
         self.view_as(self.device().conversion(element), offset, len)
+    }
+
+    /// Its elements in the allocation of `other`, from a byte `offset` on.
+    pub(crate) fn moved(&self, other: &Buffer, offset: u64) -> Buffer {
+        other.view_as(self.0.conversion.clone(), offset, self.0.len)
+    }
+
+    /// Two buffers with its identity that do not keep it alive: one on its memory, and one with none. From now on,
+    /// the open tape hears when the program drops or destroys it.
+    pub(crate) fn for_tape(&self) -> [Buffer; 2] {
+        self.0.allocation.is_taped.store(true, Ordering::Relaxed);
+        [self.memory().ok(), None].map(|memory| {
+            let allocation = Allocation::new(self.device(), memory, self.identity(), self.allocation_bytes());
+            Buffer(Arc::new(View { allocation, conversion: self.0.conversion.clone(), ..*self.0 }))
+        })
     }
 
     fn view_as(&self, conversion: Arc<Conversion>, offset: u64, len: usize) -> Buffer {
@@ -225,7 +264,8 @@ impl Buffer {
     pub fn write_raw(&self, first: i64, count: usize, bytes: &[u8]) -> Result<(), GpuError> {
         let (memory, offset) = self.range(first, count, bytes.len())?;
         self.device().check().and(self.device().backend().permit(&memory, true))?;
-        if bytes.is_empty() { Ok(()) } else { self.device().0.queue.write(memory, offset, bytes) }
+        let write = || self.device().0.queue.write(memory, offset, bytes);
+        if bytes.is_empty() { Ok(()) } else { self.device().tapes().note_write(self, (first, count), write) }
     }
 
     /// `bytes` has room for `count` elements in the device's layout. It waits, as [`Device::wait`] does.
@@ -233,7 +273,7 @@ impl Buffer {
         let (memory, offset) = self.range(first, count, bytes.len())?;
         self.device().backend().permit(&memory, false)?;
         let then = if bytes.is_empty() { Then::Wait } else { Then::Read { memory: &memory, offset, bytes } };
-        self.device().0.queue.finish(Vec::new(), then)
+        self.device().finish(Vec::new(), then)
     }
 
     fn range(&self, first: i64, count: usize, bytes: usize) -> Result<(Memory, u64), GpuError> {

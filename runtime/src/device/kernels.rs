@@ -150,7 +150,7 @@ impl Device {
     }
 }
 
-fn on_large_stack<T: Send>(
+pub(crate) fn on_large_stack<T: Send>(
     shader: &str,
     work: impl FnOnce() -> Result<T, GpuError> + Send,
 ) -> Result<T, GpuError> {

@@ -21,6 +21,7 @@ mod turns;
 mod work;
 
 pub use crate::gpu::{TENSOR_FEATURES, USEFUL_FEATURES};
+pub(crate) use backend::host_memory_bytes;
 pub use backend::{Allocated, Backend, BindingRules, Command, Compiled, Fault, Sequence, Then};
 pub use buffer::Buffer;
 pub use choice::{Request, devices, targeted_backends};
@@ -28,6 +29,7 @@ pub use dispatch::{BoundBuffer, CompiledPlan, Dispatch, IndirectGrid};
 pub use dreamc_plan::Access;
 pub use error::GpuError;
 pub use info::{BackendKind, DeviceInfo, DeviceKind};
+pub(crate) use kernels::on_large_stack;
 pub use list::List;
 pub use lower::holds;
 pub use operation::{Operands, Operation, Reversal};
@@ -38,6 +40,7 @@ pub(crate) use turns::in_turn;
 pub(crate) use work::groups_for;
 pub use work::{Grid, Launch, Work};
 
+use crate::tape::Tapes;
 use dreamc_ir::{LayerShape, Module, Scalar, Shape};
 use rustc_hash::FxHashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -56,6 +59,7 @@ struct Shared {
     adders: Mutex<FxHashMap<Shape, Arc<Module>>>,
     staging: Staging,
     lists: list::Lists,
+    tapes: Tapes,
     /// Last, so that its back end outlives the kernels.
     queue: Arc<queue::Queue>,
 }
@@ -77,6 +81,7 @@ impl Device {
             adders: Mutex::default(),
             staging: Staging::default(),
             lists: list::Lists::default(),
+            tapes: Tapes::default(),
             queue: queue::Queue::new(backend),
         }))
     }
@@ -92,6 +97,10 @@ impl Device {
     /// `DeviceLost` once the device is.
     pub fn check(&self) -> Result<(), GpuError> {
         self.backend().check()
+    }
+
+    pub(crate) fn tapes(&self) -> &Tapes {
+        &self.0.tapes
     }
 
     pub(crate) fn backend(&self) -> &dyn Backend {

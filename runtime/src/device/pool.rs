@@ -55,6 +55,10 @@ impl Block {
         self.identity
     }
 
+    pub(super) fn is_withheld(&self) -> bool {
+        !self.is_reusable.load(Ordering::Relaxed)
+    }
+
     /// Has it freed, and not kept, when it is dropped.
     pub(crate) fn withhold(&self) {
         self.is_reusable.store(false, Ordering::Relaxed);

@@ -17,7 +17,8 @@ pub(crate) use adapters::{Candidate, candidates, force_cooperative_path};
 pub use adapters::{TENSOR_FEATURES, USEFUL_FEATURES};
 
 use crate::device::{
-    Allocated, Backend, BindingRules, Command, Compiled, DeviceInfo, Fault, GpuError, Memory, Then, lock,
+    Allocated, Backend, BindingRules, Command, Compiled, DeviceInfo, DeviceKind, Fault, GpuError, Memory,
+    Then, host_memory_bytes, lock,
 };
 use dreamc_ir::{Module, Target};
 use dreamc_plan::Plan;
@@ -148,6 +149,14 @@ impl Backend for WgpuDevice {
         BindingRules {
             alignment: self.limits.min_storage_buffer_offset_alignment.max(16).into(),
             mixes_uses: false,
+        }
+    }
+
+    fn memory_bytes(&self) -> u64 {
+        match self.info.kind {
+            // Direct3D 12 does not tell wgpu, but allows no buffer that is larger than the memory.
+            DeviceKind::Discrete => vulkan::memory_bytes(&self.device).unwrap_or(self.limits.max_buffer_size),
+            _ => host_memory_bytes(),
         }
     }
 

@@ -84,6 +84,12 @@ impl Device {
 
     /// Records `work`, for the application to submit. If any of it is invalid, none is recorded.
     pub fn record(&self, encoder: &mut wgpu::CommandEncoder, work: &[Work]) -> Result<(), GpuError> {
+        if self.tapes().is_recording() {
+            return Err(GpuError::Validation(
+                "a tape cannot follow what is recorded into an application's encoder; enqueue the commands"
+                    .into(),
+            ));
+        }
         let (backend, commands) = (self.on_wgpu()?, self.commands(work, &Staging::default())?);
         // When these run is up to the application, so nothing may be assumed of the buffers from now on.
         for command in &commands {

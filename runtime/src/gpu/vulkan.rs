@@ -103,6 +103,17 @@ impl Extensions {
     }
 }
 
+/// The size of the largest heap of the device's own.
+pub(super) fn memory_bytes(device: &wgpu::Device) -> Option<u64> {
+    // SAFETY: the device is only queried.
+    let native = unsafe { device.as_hal::<Vulkan>() }?;
+    let (instance, physical) = (native.shared_instance().raw_instance(), native.raw_physical_device());
+    // SAFETY: the physical device is the instance's own.
+    let properties = unsafe { instance.get_physical_device_memory_properties(physical) };
+    let heaps = properties.memory_heaps_as_slice().iter();
+    heaps.filter(|heap| heap.flags.contains(vk::MemoryHeapFlags::DEVICE_LOCAL)).map(|heap| heap.size).max()
+}
+
 /// None is offered before Vulkan 1.2.
 fn float_controls(device: &wgpu::Device) -> vk::PhysicalDeviceFloatControlsProperties<'static> {
     let mut controls = vk::PhysicalDeviceFloatControlsProperties::default();

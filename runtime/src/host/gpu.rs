@@ -265,7 +265,7 @@ fn register_optimizers(registry: &mut Registry) {
     });
 }
 
-fn outcome<T: Default>(host: &Host, result: Result<T, GpuError>) -> Result<(bool, T), Stop> {
+pub(super) fn outcome<T: Default>(host: &Host, result: Result<T, GpuError>) -> Result<(bool, T), Stop> {
     match result {
         Ok(value) => Ok((true, value)),
         Err(GpuError::Stopped(stop)) => Err(stop),
@@ -276,7 +276,7 @@ fn outcome<T: Default>(host: &Host, result: Result<T, GpuError>) -> Result<(bool
     }
 }
 
-fn status(host: &Host, result: Result<(), GpuError>) -> Result<bool, Stop> {
+pub(super) fn status(host: &Host, result: Result<(), GpuError>) -> Result<bool, Stop> {
     outcome(host, result).map(|(succeeded, ())| succeeded)
 }
 
@@ -297,7 +297,7 @@ fn last_error(host: &Host) -> (i32, i32, String) {
 }
 
 /// A zero-filled variable holds no handle, and one that was given a value of the wrong sizes holds an error.
-fn native<T: 'static>(handle: &Object, what: impl std::fmt::Display) -> Result<&T, GpuError> {
+pub(super) fn native<T: 'static>(handle: &Object, what: impl std::fmt::Display) -> Result<&T, GpuError> {
     handle.as_native().ok_or_else(|| {
         let missing = || GpuError::InvalidResource(format!("the {what} was never created"));
         handle.as_native::<GpuError>().cloned().unwrap_or_else(missing)

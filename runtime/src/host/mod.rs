@@ -20,6 +20,7 @@ mod skips;
 #[cfg_attr(all(windows, target_arch = "aarch64"), path = "stack/fiber.rs")]
 #[cfg_attr(not(all(windows, target_arch = "aarch64")), path = "stack/coroutine.rs")]
 mod stack;
+mod tape;
 mod testing;
 #[cfg(test)]
 mod tests;
@@ -31,6 +32,7 @@ pub(crate) use races::Races;
 pub use registry::Registry;
 pub use run::run_main;
 pub(crate) use session::Session;
+pub(crate) use tape::{call_site, describe_site};
 pub use testing::run_tests;
 
 /// Every function that the library declares with `@host`.
@@ -42,6 +44,7 @@ pub(crate) fn registry() -> Registry {
     library::register(&mut registry);
     gpu::register(&mut registry);
     operations::register(&mut registry);
+    tape::register(&mut registry);
     assertions::register(&mut registry);
     infinities::register(&mut registry);
     registry

@@ -1,0 +1,288 @@
+//! Which bytes depend on watched values, and so what the reverse of each command has to do.
+
+use super::flows::{Access, Sources};
+use super::ranges::Ranges;
+use super::shaders::Facts;
+use super::step::{Cause, Cut, Log, Loss, Rule, Undo};
+use crate::device::{Buffer, Device, GpuError, Grid, Launch, Operation, Work};
+use dreamc_autodiff::{Gradients, Wanted};
+use rustc_hash::FxHashMap;
+
+#[derive(Clone, Copy, Default, PartialEq)]
+struct Activity {
+    /// Whether its floats have gradients.
+    floats: bool,
+    /// The step that put watched values in its integers, which have none.
+    integers: Option<usize>,
+}
+
+impl Activity {
+    const NONE: Self = Self { floats: false, integers: None };
+
+    fn or(self, other: Self) -> Self {
+        Self { floats: self.floats || other.floats, integers: self.integers.or(other.integers) }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Activities {
+    /// For each allocation that has had any, with its size.
+    known: FxHashMap<u64, (Ranges<Activity>, u64)>,
+    /// The sum of those sizes: about what their gradients will take.
+    pub bytes: u64,
+}
+
+/// What one launch does to one of its buffers.
+#[derive(Clone, Copy, Default)]
+struct Change {
+    before: Activity,
+    /// `before`, and what is written to it through other parameters.
+    seen: Activity,
+    /// Whether the floats that it writes are made from floats with gradients.
+    follows_floats: bool,
+    /// The step whose integers they are made from.
+    follows_integers: Option<usize>,
+    written: Activity,
+    is_whole: bool,
+}
+
+impl Activities {
+    fn of(&self, view: &Buffer) -> Activity {
+        let runs = self.known.get(&view.identity()).map(|(runs, _)| runs.overlapping(&view.bytes()));
+        runs.into_iter().flatten().fold(Activity::NONE, |all, (_, activity)| all.or(*activity))
+    }
+
+    pub fn has_gradients(&self, view: &Buffer) -> bool {
+        self.of(view).floats
+    }
+
+    /// Whether every byte has.
+    pub fn is_all_watched(&self, view: &Buffer) -> bool {
+        let runs = self.known.get(&view.identity());
+        runs.is_some_and(|(runs, _)| runs.gaps(&view.bytes(), |activity| activity.floats).is_empty())
+    }
+
+    fn set(&mut self, view: &Buffer, activity: Activity) {
+        let activity = Some(activity).filter(|&activity| activity != Activity::NONE);
+        if activity.is_some() {
+            self.known.entry(view.identity()).or_insert_with(|| {
+                self.bytes += view.allocation_bytes();
+                (Ranges::default(), view.allocation_bytes())
+            });
+        }
+        if let Some((runs, _)) = self.known.get_mut(&view.identity()) {
+            runs.set(view.bytes(), activity);
+        }
+    }
+
+    pub fn forget(&mut self, allocation: u64) {
+        self.bytes -= self.known.remove(&allocation).map_or(0, |(_, bytes)| bytes);
+    }
+
+    pub fn watch(&mut self, view: &Buffer, gradients: Buffer) -> Undo {
+        self.set(view, Activity { floats: true, ..self.of(view) });
+        Undo { rule: Rule::Watch(gradients), results: vec![view.clone()], ..Undo::default() }
+    }
+
+    /// From now on `view` holds constants.
+    pub fn cut(&mut self, view: &Buffer) -> Undo {
+        let cuts = self.has_gradients(view).then(|| Cut { view: view.clone(), clears: true });
+        self.set(view, Activity::NONE);
+        Undo { cuts: cuts.into_iter().collect(), ..Undo::default() }
+    }
+
+    /// Follows `work`, which is step number `step`.
+    pub fn follow(&mut self, device: &Device, work: &Work, step: usize) -> Result<Undo, GpuError> {
+        if self.known.is_empty() {
+            return Ok(Undo::default());
+        }
+        match work {
+            Work::Launch(launch) => self.launch(device, launch, step, true),
+            Work::Operation(operation) => self.operation(device, operation, step),
+            Work::Clear { buffer, offset, count } => Ok(self.cut(&buffer.slice(*offset, *count)?)),
+            Work::Copy { source, source_offset, destination, destination_offset, count } => {
+                let (source, destination) =
+                    (source.slice(*source_offset, *count)?, destination.slice(*destination_offset, *count)?);
+                let (activity, undo) = (self.of(&source), self.cut(&destination));
+                self.set(&destination, activity);
+                if !activity.floats {
+                    return Ok(undo);
+                }
+                let cuts = vec![Cut { view: destination.clone(), clears: true }];
+                Ok(Undo { rule: Rule::Copy, results: vec![destination], sources: vec![source], cuts, ..undo })
+            }
+        }
+    }
+
+    fn changes(&mut self, launch: &Launch, facts: &Facts, step: usize) -> Vec<Change> {
+        let (views, accesses) = (&launch.buffers, &facts.flows.buffers);
+        let unchanged = |view| Change { before: self.of(view), seen: self.of(view), ..Change::default() };
+        let mut changes: Vec<Change> = views[..accesses.len()].iter().map(unchanged).collect();
+        if changes.iter().all(|change| change.before == Activity::NONE) {
+            return Vec::new();
+        }
+        let written = || (0..accesses.len()).filter(|&k| accesses[k].writes && !views[k].is_empty());
+        let twins = |k: usize| (0..accesses.len()).filter(move |&j| j != k && views[j].overlaps(&views[k]));
+        let mut has_grown = true;
+        while std::mem::take(&mut has_grown) {
+            for k in written() {
+                let from = |sources: &Sources| {
+                    let has_floats = sources.floats.iter().any(|&j| changes[j].seen.floats);
+                    (has_floats, sources.integers.iter().find_map(|&j| changes[j].seen.integers))
+                };
+                let ((follows_floats, follows_integers), integers) =
+                    (from(&accesses[k].floats), from(&accesses[k].integers));
+                let floats = follows_floats || follows_integers.is_some();
+                let written = Activity { floats, integers: integers.1.or(integers.0.then_some(step)) };
+                changes[k] = Change { follows_floats, follows_integers, written, ..changes[k] };
+                for j in twins(k) {
+                    let seen = changes[j].seen.or(written);
+                    has_grown |= std::mem::replace(&mut changes[j].seen, seen) != seen;
+                }
+            }
+        }
+        let overwritten = facts.overwritten(launch);
+        for k in written() {
+            let change = &mut changes[k];
+            change.is_whole = overwritten[k] && twins(k).next().is_none();
+            if change.is_whole {
+                self.set(&views[k], change.written);
+            } else if change.written != Activity::NONE {
+                self.set(&views[k], change.seen.or(change.written));
+            }
+        }
+        changes
+    }
+
+    /// A launch within an operation has no reverse of its own.
+    fn launch(
+        &mut self,
+        device: &Device,
+        launch: &Launch,
+        step: usize,
+        stands_alone: bool,
+    ) -> Result<Undo, GpuError> {
+        let facts = device.facts(launch)?;
+        let (changes, mut undo) = (self.changes(launch, &facts, step), Undo::default());
+        let is_differentiable = stands_alone && launch.module.shaders[launch.shader].is_differentiable;
+        let mut has_gradients = vec![false; launch.buffers.len()];
+        let all = changes.iter().zip(&facts.flows.buffers).zip(&launch.buffers).enumerate();
+        for (k, ((change, access), view)) in
+            all.filter(|(_, ((_, access), view))| access.writes && !view.is_empty())
+        {
+            let is_derived = is_differentiable && change.follows_floats;
+            let matters = change.before.floats || change.written.floats;
+            // Only a reverse can find the cells that were stored, whose earlier values then had no effect.
+            let is_reversed = is_derived || matters && access.stores_floats && !change.is_whole;
+            let cause = match change.follows_integers {
+                _ if change.follows_floats && !is_differentiable => Some(Cause::NotDifferentiable),
+                Some(culprit) => Some(Cause::Integers(culprit)),
+                None => (is_reversed && !stands_alone).then_some(Cause::NotDifferentiable),
+            };
+            let is_exact = is_reversed && stands_alone && !is_differentiable && !access.is_atomic;
+            undo.losses.extend(cause.map(|cause| Loss { view: view.clone(), cause, is_exact }));
+            if matters && change.is_whole {
+                undo.cuts.push(Cut { view: view.clone(), clears: !is_reversed });
+            }
+            if is_reversed && stands_alone {
+                undo.results.push(view.clone());
+                has_gradients[k] = true;
+            }
+            for &j in access.floats.floats.iter().filter(|&&j| is_derived && changes[j].seen.floats) {
+                undo.sources.push(launch.buffers[j].clone());
+                has_gradients[j] = true;
+            }
+        }
+        if undo.results.is_empty() {
+            return Ok(undo);
+        }
+        match facts.reverse(device, wanted(launch, &facts, has_gradients)) {
+            Ok(reversed) => undo.rule = Rule::Shader(reversed, Log::None),
+            Err(error) => {
+                undo.losses.iter_mut().for_each(|loss| loss.is_exact = false);
+                let loss = |view| Loss { view, cause: Cause::Irreversible(error.clone()), is_exact: false };
+                undo.losses.extend(undo.results.drain(..).map(loss));
+                undo.sources.clear();
+            }
+        }
+        Ok(undo)
+    }
+
+    fn operation(&mut self, device: &Device, operation: &Operation, step: usize) -> Result<Undo, GpuError> {
+        let Operation { inputs, outputs, work, .. } = operation;
+        let wanted: Vec<bool> = inputs.iter().map(|input| self.has_gradients(input)).collect();
+        let had_gradients: Vec<bool> = outputs.iter().map(|output| self.has_gradients(output)).collect();
+        let is_among = |list: &[Buffer], view: &Buffer| list.iter().any(|other| other.overlaps(view));
+
+        let accesses = work.iter().map(|part| device.accesses(part)).collect::<Result<Vec<_>, _>>()?.concat();
+        let written: Vec<Buffer> =
+            accesses.iter().filter(|it| it.1.writes()).map(|it| it.0.clone()).collect();
+        let has_stray = accesses.iter().any(|(view, access)| {
+            *access == crate::device::Access::Read
+                && self.has_gradients(view)
+                && !is_among(inputs, view)
+                && !is_among(&written, view)
+        });
+
+        let mut undo = Undo::default();
+        for part in work {
+            let Undo { results, cuts, losses, .. } = match part {
+                Work::Launch(launch) => self.launch(device, launch, step, false)?,
+                _ => self.follow(device, part, step)?,
+            };
+            let copied = results.into_iter().map(|view| Loss {
+                view,
+                cause: Cause::NotDifferentiable,
+                is_exact: false,
+            });
+            undo.losses
+                .extend(losses.into_iter().chain(copied).filter(|loss| !is_among(outputs, &loss.view)));
+            let others = cuts.into_iter().filter(|cut| !is_among(outputs, &cut.view));
+            undo.cuts.extend(others.map(|cut| Cut { clears: true, ..cut }));
+        }
+        let is_reversed = wanted.contains(&true) && !outputs.is_empty();
+        for (output, had_gradients) in
+            outputs.iter().zip(had_gradients).filter(|(output, _)| !output.is_empty())
+        {
+            self.set(output, Activity { floats: is_reversed || has_stray, integers: None });
+            let loss = || Loss { view: output.clone(), cause: Cause::NotDifferentiable, is_exact: false };
+            undo.losses.extend(has_stray.then(loss));
+            undo.results.extend(is_reversed.then(|| output.clone()));
+            if is_reversed || had_gradients {
+                undo.cuts.push(Cut { view: output.clone(), clears: !is_reversed });
+            }
+        }
+        if is_reversed {
+            undo.sources = inputs.iter().zip(&wanted).filter(|it| *it.1).map(|it| it.0.clone()).collect();
+            undo.rule = Rule::Operation(wanted);
+        }
+        Ok(undo)
+    }
+}
+
+fn wanted(launch: &Launch, facts: &Facts, mut has_gradients: Vec<bool>) -> Wanted {
+    let (views, usages) = (&launch.buffers, &facts.contract.buffers);
+    let is_used = |k: usize| facts.flows.buffers.get(k).is_some_and(|it: &Access| it.reads || it.writes);
+    let mut aliases = Vec::new();
+    for again in (0..views.len()).filter(|&k| !usages[k].readonly && is_used(k) && !views[k].is_empty()) {
+        let is_twin = |&k: &usize| !usages[k].readonly && is_used(k) && views[k].is_same_view(&views[again]);
+        if let Some(first) = (0..again).find(is_twin) {
+            has_gradients[first] |= std::mem::take(&mut has_gradients[again]);
+            aliases.push((first, again));
+        }
+    }
+    let gradients = (0..views.len()).map(|k| {
+        let meets = |j: usize| j != k && has_gradients[j] && views[j].overlaps(&views[k]);
+        match has_gradients[k] {
+            false => Gradients::None,
+            true if !facts.flows.buffers[k].writes && (0..views.len()).any(meets) => Gradients::Shared,
+            true => Gradients::Own,
+        }
+    });
+    let size = launch.module.shaders[launch.shader].workgroup_size;
+    let axes = [0, 1, 2].map(|axis| match &launch.grid {
+        Grid::Groups(groups) => size[axis] > 1 || groups[axis] > 1,
+        Grid::Threads(counts) => size[axis] > 1 || axis < counts.len(),
+    });
+    Wanted { gradients: gradients.collect(), aliases, axes }
+}

@@ -1,0 +1,102 @@
+//! The logs in which a shader notes what its reverse cannot compute again.
+
+use super::ranges::size;
+use super::record::Recorder;
+use super::shaders::Reversed;
+use super::step::{Log, Placed, Rule, moved};
+use super::store::{Store, room};
+use crate::device::{Buffer, GpuError, Launch, Work};
+use std::sync::atomic::Ordering;
+
+impl Recorder {
+    /// Sees to the log of the latest step, which is `work` and has not yet run. Gives whether it now has.
+    pub fn log(&mut self, work: &Work) -> Result<bool, GpuError> {
+        let (Work::Launch(launch), Some(Rule::Shader(reversed, _))) =
+            (work, self.steps.last().map(|step| &step.undo.rule))
+        else {
+            return Ok(false);
+        };
+        let reversed = reversed.clone();
+        if launch.grid.buffer().is_some() {
+            self.store.flush()?;
+        }
+        let groups = launch.groups().inspect_err(|error| self.store.fault = Some(error.clone()))?;
+        let shader = &launch.module.shaders[launch.shader];
+        let threads = groups
+            .into_iter()
+            .chain(shader.workgroup_size)
+            .fold(1, |all, count| u64::saturating_mul(all, count.into()));
+        if reversed.log.is_some_and(|log| log.is_repeatable && log.words.is_some()) {
+            self.set_log(Log::Later(log_bytes(&reversed, threads, &shader.name)?));
+            return Ok(false);
+        }
+        let memory = self.run_logged(launch, &reversed, threads)?;
+        let id = self.store.adopt(memory);
+        self.saving.note_pinned(&self.store, id);
+        self.set_log(Log::Kept(id));
+        self.store.end_command().map(|()| true)
+    }
+
+    /// Runs the shader that logs in place of `launch`, and gives the log.
+    fn run_logged(&mut self, launch: &Launch, reversed: &Reversed, threads: u64) -> Result<Buffer, GpuError> {
+        let (store, step) = (&mut self.store, self.steps.last().expect("the launch is a step"));
+        let shader = &launch.module.shaders[launch.shader];
+        let has_checks = store.device.info().profile.checked || launch.module.has_report(shader);
+        let may_overflow = reversed.log.is_some_and(|log| log.words.is_none());
+
+        // For each span that is written: its home, a copy, and its size.
+        let (mut copies, mut places) = (Vec::new(), Vec::new());
+        for span in &step.spans {
+            let home = Placed { memory: store.homes[&span.allocation].clone(), offset: span.bytes.start };
+            if span.after.is_some() && (has_checks || may_overflow) {
+                let copy = Placed::of(&store.lend(size(&span.bytes))?);
+                copies.push((home, copy.clone(), size(&span.bytes)));
+                places.push(Some(copy));
+            } else {
+                places.push(Some(home));
+            }
+        }
+        let copy_out = |store: &mut Store| {
+            copies.iter().try_for_each(|(home, copy, size)| store.copy(home, copy, *size))
+        };
+        if has_checks {
+            // Only the original has the assertions and the printing.
+            copy_out(store)?;
+            let nothing = store.nothing.clone();
+            store.run(&moved(&Work::Launch(launch.clone()), &mut |view| {
+                step.relocate(view, &places, &nothing)
+            })?)?;
+        }
+        if may_overflow {
+            copy_out(store)?;
+        }
+        loop {
+            let bytes = log_bytes(reversed, threads, &shader.name)?;
+            self.least_bytes = self.least_bytes.max(bytes + copies.iter().map(|it| room(it.2)).sum::<u64>());
+            let log = store.take(bytes)?;
+            store.clear(&Placed::of(&log), bytes)?;
+            store.run(&Work::Launch(reversed.logging(launch.clone(), log.clone())))?;
+            let wanted = if may_overflow {
+                bytemuck::pod_read_unaligned(&store.read(&Placed::of(&log), 4)?)
+            } else {
+                0u32
+            };
+            if wanted == 0 {
+                return Ok(log);
+            }
+            reversed.log_words.fetch_max(wanted.saturating_add(wanted / 4), Ordering::Relaxed);
+            store.give_back(log);
+            copies.iter().try_for_each(|(home, copy, size)| store.copy(copy, home, *size))?;
+        }
+    }
+}
+
+fn log_bytes(reversed: &Reversed, threads: u64, shader: &str) -> Result<u64, GpuError> {
+    let words = threads.saturating_mul(reversed.log_words.load(Ordering::Relaxed).into());
+    if words >= i32::MAX as u64 {
+        return Err(GpuError::OutOfMemory(format!(
+            "the reverse of `{shader}` needs a log of {words} words, which is too many for one buffer"
+        )));
+    }
+    Ok(4 * (1 + words))
+}

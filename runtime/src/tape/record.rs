@@ -1,0 +1,321 @@
+//! Follows the commands of a device, and the values that each reads and writes.
+
+use super::activity::Activities;
+use super::ranges::{Bytes, Ranges, overlap, size};
+use super::saving::Saving;
+use super::spans::{Touched, touched};
+use super::step::{Log, Piece, Rule, Span, Step, Undo, moved};
+use super::store::{Id, Place, Store, Value};
+use crate::device::{Buffer, Command, Device, GpuError, Grid, Work, lock};
+use rustc_hash::FxHashMap;
+
+/// A view that is read again and again in more pieces than this becomes one value.
+const MOST_PIECES: usize = 16;
+const SCATTERED_READS: usize = 8;
+
+pub(super) struct Recorder {
+    pub store: Store,
+    pub steps: Vec<Step>,
+    /// Why nothing more is recorded.
+    pub failure: Option<GpuError>,
+    /// The most memory that recording one command took.
+    pub least_bytes: u64,
+    pub(super) saving: Saving,
+    activities: Activities,
+    allocations: FxHashMap<u64, Allocation>,
+    /// The most bytes that one step wrote.
+    largest_step: u64,
+    /// For each buffer of gradients that `watch` was given, the latest such step.
+    watches: FxHashMap<(u64, Bytes), usize>,
+}
+
+/// One that the program still has.
+struct Allocation {
+    stand_in: Buffer,
+    /// Each run is all of its value. Bytes that the tape has not yet seen have none.
+    contents: Ranges<Id>,
+    /// How many pieces have been read of it in views that had too many.
+    scattered: usize,
+}
+
+impl Recorder {
+    pub fn new(device: &Device, bound: u64) -> Result<Self, GpuError> {
+        Ok(Self {
+            store: Store::new(device, bound)?,
+            steps: Vec::new(),
+            failure: None,
+            least_bytes: 0,
+            saving: Saving::default(),
+            activities: Activities::default(),
+            allocations: FxHashMap::default(),
+            largest_step: 0,
+            watches: FxHashMap::default(),
+        })
+    }
+
+    /// Does `record`, unless the tape has failed, and gives the commands that must come before any others.
+    /// What goes wrong with the tape is kept for `backward`, and what goes wrong with the device is returned too.
+    pub fn attempt(
+        &mut self,
+        record: impl FnOnce(&mut Self) -> Result<(), GpuError>,
+    ) -> Result<Vec<Command>, GpuError> {
+        let released = std::mem::take(&mut *lock(&self.store.device.tapes().released));
+        self.failure = self.failure.take().or_else(|| lock(&self.store.device.tapes().fault).take());
+        if self.failure.is_none() {
+            self.failure =
+                released.into_iter().try_for_each(|it| self.release(it)).and_then(|()| record(self)).err();
+        }
+        let commands = self.store.take_commands();
+        self.store.fault.take().map_or(Ok(commands), Err)
+    }
+
+    /// Gives the commands for `work`, which are `validated` if the tape need put nothing between them.
+    pub fn admit(&mut self, work: &[Work], validated: Vec<Command>) -> Result<Vec<Command>, GpuError> {
+        let mut done = 0;
+        let mut commands = self.attempt(|this| {
+            for (position, part) in work.iter().enumerate() {
+                let (overwritten, is_logged) = this.note(part)?;
+                if !overwritten.is_empty() || is_logged {
+                    while done < position {
+                        this.store.run(&work[done])?;
+                        done += 1;
+                    }
+                    this.save(overwritten)?;
+                    done += usize::from(is_logged && this.log(part)?);
+                }
+            }
+            Ok(())
+        })?;
+        if done == 0 {
+            commands.extend(validated);
+        } else {
+            work[done..].iter().try_for_each(|part| self.store.device.lower(part, &mut commands))?;
+        }
+        Ok(commands)
+    }
+
+    pub fn note_allocation(&mut self, buffer: &Buffer) -> Result<(), GpuError> {
+        let overwritten = self.overwrite(buffer, Place::Zero);
+        self.save(overwritten)
+    }
+
+    /// The host is about to write all of `view`.
+    pub fn note_write(&mut self, view: &Buffer) -> Result<(), GpuError> {
+        let overwritten = self.overwrite(view, Place::Home);
+        self.save(overwritten)
+    }
+
+    pub fn watch(&mut self, buffer: &Buffer, gradients: &Buffer) {
+        let view = self.stand_in(buffer);
+        let (key, time) = ((gradients.identity(), gradients.bytes()), self.steps.len());
+        let span = self.read_span(&view);
+        let is_repeated = self.watches.get(&key).is_some_and(|&earlier| {
+            self.steps[earlier].spans[0].before == span.before && self.activities.is_all_watched(&view)
+        });
+        if !is_repeated {
+            self.watches.insert(key, time);
+            span.before.iter().for_each(|piece| self.store.values[piece.value].last_read = Some(time));
+            let undo = self.activities.watch(&view, gradients.clone());
+            self.steps.push(Step { spans: vec![span], undo, ..Step::default() });
+        }
+    }
+
+    pub fn detach(&mut self, buffer: &Buffer) {
+        let view = self.stand_in(buffer);
+        let (undo, time) = (self.activities.cut(&view), self.steps.len());
+        let span = self.read_span(&view);
+        // Finite differences must hold these values still.
+        span.before.iter().for_each(|piece| self.store.values[piece.value].last_read = Some(time));
+        self.steps.push(Step { spans: vec![span], undo, ..Step::default() });
+    }
+
+    pub fn read_span(&mut self, view: &Buffer) -> Span {
+        let (allocation, bytes) = (self.stand_in(view).identity(), view.bytes());
+        Span { before: self.pieces(allocation, &bytes), allocation, bytes, after: None, is_saved: false }
+    }
+
+    fn stand_in(&mut self, view: &Buffer) -> Buffer {
+        let allocation = self.allocations.entry(view.identity()).or_insert_with(|| {
+            let [home, stand_in] = view.for_tape();
+            self.store.homes.insert(view.identity(), home);
+            Allocation { stand_in, contents: Ranges::default(), scattered: 0 }
+        });
+        view.moved(&allocation.stand_in, view.bytes().start)
+    }
+
+    fn allocation(&mut self, identity: u64) -> &mut Allocation {
+        self.allocations.get_mut(&identity).expect("it has a stand-in")
+    }
+
+    /// The program has dropped or destroyed it.
+    fn release(&mut self, identity: u64) -> Result<(), GpuError> {
+        if self.allocations.contains_key(&identity) {
+            let mut overwritten = Vec::new();
+            self.retire(identity, &(0..u64::MAX), &mut overwritten);
+            self.save(overwritten)?;
+            self.allocations.remove(&identity);
+            self.store.homes.remove(&identity);
+            self.activities.forget(identity);
+        }
+        Ok(())
+    }
+
+    fn save(&mut self, values: Vec<Id>) -> Result<(), GpuError> {
+        // The sweep will need room for gradients, and for running a step again.
+        let reserve = (self.activities.bytes + 2 * self.largest_step).min(self.store.bound / 2);
+        values.into_iter().try_for_each(|id| {
+            let budget = self.store.bound.saturating_sub(reserve);
+            self.saving.save(&mut self.store, id, budget)
+        })
+    }
+
+    /// Takes in `work`. Gives the values to save before it runs, and whether its reverse needs a log.
+    fn note(&mut self, work: &Work) -> Result<(Vec<Id>, bool), GpuError> {
+        let device = self.store.device.clone();
+        let work = match work {
+            Work::Clear { buffer, offset, count } => {
+                return Ok((self.overwrite(&buffer.slice(*offset, *count)?, Place::Zero), false));
+            }
+            Work::Launch(launch) if matches!(launch.grid, Grid::Groups(groups) if groups.contains(&0)) => {
+                return Ok((Vec::new(), false));
+            }
+            Work::Launch(launch) => {
+                let report = launch.buffers.get(device.facts(launch)?.flows.buffers.len());
+                let is_report = |view: &Buffer| report.is_some_and(|report| report.is_same_view(view));
+                moved(work, &mut |view| if is_report(view) { view.clone() } else { self.stand_in(view) })?
+            }
+            _ => moved(work, &mut |view| self.stand_in(view))?,
+        };
+        let undo = self.activities.follow(&device, &work, self.steps.len())?;
+        let (saved, log) = match (&undo.rule, &work) {
+            (Rule::Shader(reversed, _), Work::Launch(launch)) => {
+                // A log that is made later is made by running the shader again.
+                let is_rerun = reversed.log.is_some_and(|log| log.is_repeatable && log.words.is_some());
+                let usages = device.facts(launch)?;
+                let is_saved = |k: usize| match usages.flows.buffers.get(k) {
+                    Some(access) => reversed.saved[k] || is_rerun && access.reads,
+                    None => false,
+                };
+                let views = (0..launch.buffers.len()).filter(|&k| is_saved(k)).map(|k| &launch.buffers[k]);
+                (views.chain(launch.grid.buffer()).cloned().collect(), reversed.log)
+            }
+            (Rule::Operation(wanted), Work::Operation(operation)) => {
+                (operation.reverse(wanted).saved(), None)
+            }
+            _ => (Vec::new(), None),
+        };
+        let (spans, is_repeatable) = touched(&device, &work, &saved)?;
+        let overwritten = self.add_step(work, undo, spans, is_repeatable);
+        if log.is_some_and(|log| !log.is_repeatable) {
+            // The log fits only the very values that the shader saw, and sums that are made again may differ.
+            let step = self.steps.last().expect("it was just added");
+            let pieces = step.saved().flat_map(|span| &span.before);
+            pieces.for_each(|piece| self.store.values[piece.value].is_pinned = true);
+        }
+        Ok((self.keep_wanted(overwritten), log.is_some()))
+    }
+
+    /// Gives the values that it overwrites.
+    fn add_step(&mut self, work: Work, undo: Undo, touched: Vec<Touched>, is_repeatable: bool) -> Vec<Id> {
+        let (time, mut overwritten, mut needed, mut written) = (self.steps.len(), Vec::new(), 0, 0);
+        let mut spans = Vec::with_capacity(touched.len());
+        for Touched { allocation, bytes, is_whole, is_saved, .. } in touched.iter().cloned() {
+            let before = if is_whole { Vec::new() } else { self.pieces(allocation, &bytes) };
+            for piece in &before {
+                let value = &mut self.store.values[piece.value];
+                value.last_read = Some(time);
+                if is_saved && !std::mem::replace(&mut value.is_needed, true) {
+                    needed += size(&value.bytes);
+                }
+            }
+            spans.push(Span { allocation, bytes, before, after: None, is_saved });
+        }
+        self.saving.note_need(time, needed);
+        for (span, touched) in spans.iter_mut().zip(touched) {
+            if touched.is_written || self.is_scattered(span) {
+                self.retire(span.allocation, &span.bytes, &mut overwritten);
+                let id = self.define(span.allocation, span.bytes.clone(), Some(time), Place::Home);
+                self.store.values[id].is_pinned = !is_repeatable;
+                span.after = Some(id);
+                written += size(&span.bytes);
+            }
+        }
+        self.largest_step = self.largest_step.max(written);
+        let site = self.store.device.info().profile.checked.then(crate::host::call_site).flatten();
+        self.steps.push(Step { work: Some(work), spans, undo, site });
+        overwritten
+    }
+
+    /// Whether a step should count as writing what it only reads, so that time stays linear in the steps.
+    fn is_scattered(&mut self, span: &Span) -> bool {
+        if span.before.len() <= MOST_PIECES {
+            return false;
+        }
+        let scattered = &mut self.allocation(span.allocation).scattered;
+        *scattered += span.before.len();
+        let is_often = *scattered > SCATTERED_READS * span.before.len();
+        *scattered = if is_often { 0 } else { *scattered };
+        is_often
+    }
+
+    /// `view` gets constants. Gives the values to save first.
+    fn overwrite(&mut self, view: &Buffer, place: Place) -> Vec<Id> {
+        let mut overwritten = Vec::new();
+        if !view.is_empty() {
+            let view = self.stand_in(view);
+            let undo = self.activities.cut(&view);
+            self.steps.extend((!undo.cuts.is_empty()).then(|| Step { undo, ..Step::default() }));
+            self.retire(view.identity(), &view.bytes(), &mut overwritten);
+            self.define(view.identity(), view.bytes(), None, place);
+        }
+        self.keep_wanted(overwritten)
+    }
+
+    /// Those of `overwritten` that may be saved. The others are gone.
+    fn keep_wanted(&mut self, mut overwritten: Vec<Id>) -> Vec<Id> {
+        overwritten.retain(|&id| {
+            let is_wanted = self.saving.wants(&self.store, id);
+            if !is_wanted {
+                self.store.values[id].place = Place::Gone;
+            }
+            is_wanted
+        });
+        overwritten
+    }
+
+    fn define(&mut self, allocation: u64, bytes: Bytes, producer: Option<usize>, place: Place) -> Id {
+        let id = self.store.add(allocation, bytes.clone(), producer, place);
+        self.allocation(allocation).contents.set(bytes, Some(id));
+        id
+    }
+
+    fn pieces(&mut self, allocation: u64, bytes: &Bytes) -> Vec<Piece> {
+        for gap in self.allocation(allocation).contents.gaps(bytes, |_| true) {
+            self.define(allocation, gap, None, Place::Home);
+        }
+        let runs = self.allocation(allocation).contents.overlapping(bytes);
+        runs.iter().map(|(run, value)| Piece { value: *value, bytes: overlap(run, bytes) }).collect()
+    }
+
+    /// Adds the values that `bytes` overlap to `overwritten`. What is left of each becomes a value of its own.
+    fn retire(&mut self, allocation: u64, bytes: &Bytes, overwritten: &mut Vec<Id>) {
+        let (mut rests, runs) = (Vec::new(), self.allocations[&allocation].contents.overlapping(bytes));
+        for (run, id) in runs {
+            let sides = [run.start..bytes.start, bytes.end..run.end];
+            rests.extend(sides.into_iter().filter(|side| !side.is_empty()).map(|side| (side, *id)));
+            overwritten.extend(matches!(self.store.values[*id].place, Place::Home).then_some(*id));
+        }
+        for (rest, whole) in rests {
+            let Value { root, producer, is_pinned, ref place, .. } = self.store.values[whole];
+            let place = if matches!(place, Place::Zero) { Place::Zero } else { Place::Home };
+            let id = self.define(allocation, rest, producer, place);
+            (self.store.values[id].root, self.store.values[id].is_pinned) = (root, is_pinned);
+        }
+    }
+
+    pub(super) fn set_log(&mut self, log: Log) {
+        if let Some(Rule::Shader(_, known)) = self.steps.last_mut().map(|step| &mut step.undo.rule) {
+            *known = log;
+        }
+    }
+}

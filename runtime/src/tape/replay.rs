@@ -1,0 +1,206 @@
+//! Computes again the values that a reverse reads and the tape did not keep, in the tape's own memory.
+
+use super::binomial::{first_stretch, least_slots};
+use super::ranges::size;
+use super::route::written_bytes;
+use super::step::{Piece, Placed, Step, moved};
+use super::store::{Id, Store, lost_value};
+use crate::device::GpuError;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+/// A value that is gone, and that the steps up to the target read.
+struct Want {
+    written: usize,
+    last_read: usize,
+    /// The last step whose reverse reads it.
+    last_need: Option<usize>,
+}
+
+/// The steps from the latest checkpoint to the one whose reverse is next.
+struct Stretch {
+    start: usize,
+    target: usize,
+    wants: FxHashMap<Id, Want>,
+}
+
+/// Brings back what the reverse of step `target` reads, and with it what best serves the reverses before that.
+/// `gradient_bytes` and `scratch_bytes` of the store's bound are not free for that.
+pub(super) fn restore(
+    steps: &[Step],
+    store: &mut Store,
+    target: usize,
+    (gradient_bytes, scratch_bytes): (u64, u64),
+) -> Result<(), GpuError> {
+    if !steps[target].saved().flat_map(|span| &span.before).any(|piece| store.is_gone(store.source(piece))) {
+        return Ok(());
+    }
+    let stretch = Stretch::find(steps, store, target)?;
+    let kept = stretch.choose(steps, store, gradient_bytes, scratch_bytes);
+
+    // Only what leads to the kept values is run. The others are counted, to be dropped after their last use.
+    let (mut uses, mut replayed) = (FxHashMap::<Id, usize>::default(), Vec::new());
+    for step in steps[stretch.start..target].iter().rev() {
+        if outputs(step).any(|id| kept.contains(&id) || uses.contains_key(&id)) {
+            let sources = step.inputs().map(|piece| store.source(piece));
+            for id in sources.filter(|&id| store.is_gone(id) && !kept.contains(&id)) {
+                *uses.entry(id).or_default() += 1;
+            }
+            replayed.push(step);
+        }
+    }
+    replayed.into_iter().rev().try_for_each(|step| replay(step, store, &kept, &mut uses))
+}
+
+fn outputs(step: &Step) -> impl Iterator<Item = Id> {
+    step.spans.iter().filter_map(|span| span.after)
+}
+
+impl Stretch {
+    /// What it starts from is made firm.
+    fn find(steps: &[Step], store: &mut Store, target: usize) -> Result<Self, GpuError> {
+        let (mut this, mut open) = (Self { start: target, target, wants: FxHashMap::default() }, 0);
+        loop {
+            let step = &steps[this.start];
+            let made = outputs(step).filter(|id| this.wants.contains_key(id)).count();
+            open -= made;
+            for span in step.spans.iter().filter(|span| span.is_saved || made > 0) {
+                for piece in &span.before {
+                    open += usize::from(this.want(store, piece, span.is_saved, made > 0)?);
+                }
+            }
+            if open == 0 {
+                return Ok(this);
+            }
+            this.start = this.start.checked_sub(1).ok_or_else(lost_value)?;
+        }
+    }
+
+    /// The step at `start` reads `piece`. Gives whether that is one more value to compute.
+    fn want(
+        &mut self,
+        store: &mut Store,
+        piece: &Piece,
+        is_need: bool,
+        is_run: bool,
+    ) -> Result<bool, GpuError> {
+        let (id, time, count) = (store.source(piece), self.start, self.wants.len());
+        if !store.is_gone(id) {
+            if is_run || time == self.target {
+                store.set_firm(id, true);
+            }
+            return Ok(false);
+        }
+        let value = &store.values[id];
+        let written = value.producer.filter(|_| !value.is_pinned).ok_or_else(lost_value)?;
+        let want = self.wants.entry(id).or_insert(Want { written, last_read: time, last_need: None });
+        want.last_need = want.last_need.or(is_need.then_some(time));
+        Ok(self.wants.len() > count)
+    }
+
+    /// The values to keep: some checkpoints, and what the last reverses read.
+    fn choose(
+        &self,
+        steps: &[Step],
+        store: &Store,
+        gradient_bytes: u64,
+        scratch_bytes: u64,
+    ) -> FxHashSet<Id> {
+        // From `start` on: the bytes of a checkpoint before each step, and what the reverses from there on read.
+        let end = self.target - self.start;
+        let (mut cuts, mut tails) = (vec![0u64; end + 2], vec![0u64; end + 2]);
+        for (&id, want) in &self.wants {
+            let (bytes, first, past) =
+                (store.bytes_of(id), want.written + 1 - self.start, want.last_read + 1 - self.start);
+            (cuts[first], cuts[past]) = (cuts[first].wrapping_add(bytes), cuts[past].wrapping_sub(bytes));
+            want.last_need.into_iter().for_each(|time| tails[time - self.start] += bytes);
+        }
+        for at in 0..=end {
+            cuts[at + 1] = cuts[at + 1].wrapping_add(cuts[at]);
+        }
+        let mut typical: Vec<u64> = (0..=end).filter(|&at| tails[at] > 0).map(|at| cuts[at]).collect();
+        let middle = typical.len() / 2;
+        let unit = (*typical.select_nth_unstable(middle).1).max(1);
+        for at in (0..=end).rev() {
+            tails[at] += tails[at + 1];
+        }
+
+        let running = (0..end).map(|at| cuts[at] + written_bytes(&steps[self.start + at])).max().unwrap_or(0);
+        let taken = store.firm_bytes() + gradient_bytes + running.max(scratch_bytes);
+        let units = |bytes: u64| bytes as f64 / unit as f64;
+        let mut free = store.bound.saturating_sub(taken).max(least_slots(units(tails[0])) * unit);
+        let first_with_at_most = |bytes: u64| tails.partition_point(|&tail| tail > bytes);
+        let (mut checkpoints, mut last) = (Vec::new(), 0);
+        while tails[last] > free {
+            let stretch = first_stretch(units(tails[last]), free / unit) * unit as f64;
+            let rest = tails[last].saturating_sub(stretch as u64);
+            // Nearby, a checkpoint may be much smaller: between two steps of a simulation, rather than within one.
+            let best = first_with_at_most(rest);
+            let nearby = first_with_at_most(rest + unit).max(last + 1)
+                ..=first_with_at_most(rest.saturating_sub(unit)).min(end);
+            let Some(at) = nearby.min_by_key(|&at| ((8 * cuts[at] + unit / 2) / unit, at.abs_diff(best)))
+            else {
+                break;
+            };
+            if tails[at] <= free || cuts[at] > free {
+                break;
+            }
+            checkpoints.push(self.start + at);
+            (free, last) = (free - cuts[at], at);
+        }
+        let tail = self.start + first_with_at_most(free).clamp(last, end);
+        let is_kept = |want: &Want| {
+            let next = checkpoints.get(checkpoints.partition_point(|&time| time <= want.written));
+            want.last_need.is_some_and(|time| time >= tail)
+                || next.is_some_and(|&time| time <= want.last_read)
+        };
+        self.wants.iter().filter(|(_, want)| is_kept(want)).map(|(&id, _)| id).collect()
+    }
+}
+
+fn replay(
+    step: &Step,
+    store: &mut Store,
+    kept: &FxHashSet<Id>,
+    uses: &mut FxHashMap<Id, usize>,
+) -> Result<(), GpuError> {
+    store.begin_command(step.inputs());
+    let sources: Vec<Id> = step.inputs().map(|piece| store.source(piece)).collect();
+    let (mut places, mut made) = (Vec::with_capacity(step.spans.len()), Vec::new());
+    for span in &step.spans {
+        let Some(after) = span.after else {
+            places.push(Some(store.old(span)?));
+            continue;
+        };
+        // A value that nothing else will read is changed where it lies.
+        let spent = match &span.before[..] {
+            [only] => Some(store.source(only))
+                .filter(|id| uses.get(id) == Some(&1) && store.values[*id].bytes == span.bytes),
+            _ => None,
+        };
+        let memory = match spent {
+            Some(id) => store.locate(&span.before[0]).map(|_| store.vacate(id))?.ok_or_else(lost_value)?,
+            None => {
+                let memory = store.take(size(&span.bytes))?;
+                store.fill(span, &memory).map(|()| memory)?
+            }
+        };
+        places.push(Some(Placed::of(&memory)));
+        made.push((after, memory));
+    }
+    let nothing = store.nothing.clone();
+    for part in step.work.iter().flat_map(|work| work.parts()) {
+        store.run(&moved(part, &mut |view| step.relocate(view, &places, &nothing))?)?;
+    }
+    for id in sources {
+        if uses.get_mut(&id).is_some_and(|count| std::mem::replace(count, *count - 1) == 1) {
+            store.release(id);
+        }
+    }
+    for (id, memory) in made {
+        match store.is_gone(id) && (kept.contains(&id) || uses.contains_key(&id)) {
+            true => store.hold(id, memory, true),
+            false => store.give_back(memory),
+        }
+    }
+    store.end_command()
+}

@@ -1,0 +1,279 @@
+//! Runs the reverses of a tape's steps, from the last to the first.
+
+use super::floats;
+use super::kernels::Kernel;
+use super::ranges::size;
+use super::replay::restore;
+use super::route::{FLAG_BYTES, Route};
+use super::shaders::Reversed;
+use super::step::{Cause, Log, Loss, Piece, Placed, Rule, Step, moved};
+use super::store::{Id, Store, lost_value};
+use crate::device::{Buffer, GpuError, Launch, Work};
+use crate::host::Stop;
+use dreamc_ir::{Scalar, Shape};
+
+pub(super) struct Sweep<'a> {
+    steps: &'a [Step],
+    store: &'a mut Store,
+    route: Route,
+    /// The gradients of each `watch` that the sweep has not added directly, by its step.
+    results: Vec<(usize, Id)>,
+    /// The losses so far with their steps, and one more than the position of the earliest that took a gradient.
+    losses: Vec<(usize, &'a Loss)>,
+    found: Option<Buffer>,
+    /// Under `--checked`, unless the seeds have one.
+    seeks_nan: bool,
+}
+
+/// Gives the gradients of each `watch` that the route does not add directly, as values of `store`.
+pub(super) fn sweep(
+    steps: &[Step],
+    store: &mut Store,
+    route: Route,
+    output: &Buffer,
+    seeds: Option<&Buffer>,
+) -> Result<Vec<(usize, Id)>, GpuError> {
+    let seeks_nan = store.device.info().profile.checked;
+    let mut sweep =
+        Sweep { steps, store, route, results: Vec::new(), losses: Vec::new(), found: None, seeks_nan };
+    let sums = sweep.gradients(output)?;
+    match seeds {
+        Some(seeds) => sweep.kernel(Kernel::Add, vec![sums, seeds.clone()])?,
+        None => sweep.kernel(Kernel::Seed, vec![sums])?,
+    }
+    sweep.seeks_nan = sweep.seeks_nan && !sweep.has_nan(std::slice::from_ref(output))?;
+    (0..steps.len()).rev().try_for_each(|time| sweep.pass(time))?;
+    sweep.report_loss()?;
+    Ok(sweep.results)
+}
+
+impl<'a> Sweep<'a> {
+    fn gradients(&mut self, view: &Buffer) -> Result<Buffer, GpuError> {
+        self.route.gradients.of(self.store, view)
+    }
+
+    fn kernel(&mut self, kernel: Kernel, buffers: Vec<Buffer>) -> Result<(), GpuError> {
+        let launch = self.store.device.tape_kernel(kernel, buffers, 0)?;
+        self.store.run(&Work::Launch(launch))
+    }
+
+    fn pass(&mut self, time: usize) -> Result<(), GpuError> {
+        let step = &self.steps[time];
+        restore(self.steps, self.store, time, (self.route.gradient_bytes, self.route.scratch_bytes))?;
+        if self.store.device.info().profile.checked {
+            self.store.flush()?;
+            self.undo_checked(time, step).map_err(|error| match error {
+                GpuError::Stopped(stop) => GpuError::Stopped(stop.note(self.describe(time))),
+                other => other,
+            })?;
+        } else {
+            self.undo(time, step)?;
+        }
+        while let Some((_, id)) = self.route.values.pop_if(|(first, _)| *first >= time) {
+            self.store.release(id);
+        }
+        while let Some((_, allocation)) = self.route.allocations.pop_if(|(first, _)| *first >= time) {
+            self.route.gradients.free(self.store, allocation);
+        }
+        Ok(())
+    }
+
+    fn undo(&mut self, time: usize, step: &'a Step) -> Result<(), GpuError> {
+        let undo = &step.undo;
+        let log = match undo.rule {
+            Rule::Shader(_, Log::Kept(value)) => {
+                Some(Piece { value, bytes: self.store.values[value].bytes.clone() })
+            }
+            _ => None,
+        };
+        self.store.begin_command(step.saved().flat_map(|span| &span.before).chain(&log));
+        let mut compared = Vec::new();
+        for loss in &undo.losses {
+            let gradients = self.gradients(&loss.view)?;
+            if loss.is_exact {
+                let copy = self.store.lend(size(&gradients.bytes()))?;
+                self.store.copy(&Placed::of(&gradients), &Placed::of(&copy), size(&gradients.bytes()))?;
+                compared.push((loss, gradients.moved(&copy, 0), gradients));
+            } else {
+                self.find_taken(time, loss, gradients.clone(), gradients.slice(0, 0)?)?;
+            }
+        }
+        let old = step.spans.iter().map(|span| span.is_saved.then(|| self.store.old(span)).transpose());
+        let old = old.collect::<Result<Vec<_>, _>>()?;
+        match (&undo.rule, &step.work) {
+            (Rule::Shader(reversed, _), Some(Work::Launch(launch))) => {
+                self.shader(step, launch, reversed, &old, log)?
+            }
+            (Rule::Operation(wanted), Some(Work::Operation(operation))) => {
+                for view in undo.results.iter().chain(&undo.sources) {
+                    self.gradients(view)?;
+                }
+                let (reversal, gradients) = (operation.reverse(wanted), &mut self.route.gradients);
+                self.store.with_room(reversal.temporary_bytes(), |store| {
+                    let nothing = store.nothing.clone();
+                    let old = &mut |view: &Buffer| Ok(step.relocate(view, &old, &nothing));
+                    let work = reversal.work(old, &mut |view| gradients.of(store, view).map(Some))?;
+                    work.iter().try_for_each(|work| store.run(work))
+                })?;
+            }
+            (Rule::Copy, _) => {
+                let buffers = vec![self.gradients(&undo.sources[0])?, self.gradients(&undo.results[0])?];
+                self.kernel(Kernel::Add, buffers)?;
+            }
+            (Rule::Watch(_), _) if !self.route.gradients.is_direct(&undo.results[0]) => {
+                let gradients = self.gradients(&undo.results[0])?;
+                let copy = self.store.take(size(&gradients.bytes()))?;
+                self.store.copy(&Placed::of(&gradients), &Placed::of(&copy), size(&gradients.bytes()))?;
+                self.results.push((time, self.store.adopt(copy)));
+            }
+            _ => {}
+        }
+        for (loss, before, after) in compared {
+            self.find_taken(time, loss, before, after)?;
+        }
+        for cut in undo.cuts.iter().filter(|cut| cut.clears) {
+            let gradients = self.gradients(&cut.view)?;
+            self.store.clear(&Placed::of(&gradients), size(&gradients.bytes()))?;
+        }
+        self.store.end_command()
+    }
+
+    fn shader(
+        &mut self,
+        step: &Step,
+        launch: &Launch,
+        reversed: &Reversed,
+        old: &[Option<Placed>],
+        kept_log: Option<Piece>,
+    ) -> Result<(), GpuError> {
+        let nothing = self.store.nothing.clone();
+        let on =
+            |places: &[Option<Placed>]| match moved(step.work.as_ref().expect("a launch"), &mut |view| {
+                step.relocate(view, places, &nothing)
+            })? {
+                Work::Launch(launch) => Ok::<_, GpuError>(launch),
+                _ => unreachable!("it is still a launch"),
+            };
+        let mut added = Vec::with_capacity(reversed.gradients.len() + 1);
+        let layers = launch.module.shaders[launch.shader].params.iter().filter_map(|param| {
+            matches!(param.kind, dreamc_ir::ShaderParamKind::Buffer { .. }).then_some(param.layer)
+        });
+        for parts in reversed.gradients.chunk_by(|a, b| a == b) {
+            let gradients = self.gradients(&launch.buffers[parts[0]])?;
+            match layers.clone().nth(parts[0]).flatten() {
+                Some(layer) => {
+                    let (weights, biases) = (i64::from(layer.inputs * layer.outputs), layer.outputs.into());
+                    added.extend([gradients.slice(0, weights)?, gradients.slice(weights, biases)?]);
+                }
+                None => added.push(gradients),
+            }
+        }
+        if let Some(log) = kept_log {
+            added.push(self.store.locate(&log)?.ok_or_else(lost_value)?.memory);
+        } else if let Rule::Shader(_, Log::Later(bytes)) = step.undo.rule {
+            let (log, mut places) = (self.store.lend(bytes)?, old.to_vec());
+            self.store.clear(&Placed::of(&log), bytes)?;
+            for (span, place) in step.spans.iter().zip(&mut places).filter(|(span, _)| span.after.is_some()) {
+                let copy = Placed::of(&self.store.lend(size(&span.bytes))?);
+                if let Some(old) = place.replace(copy.clone()) {
+                    self.store.copy(&old, &copy, size(&span.bytes))?;
+                }
+            }
+            self.store.run(&Work::Launch(reversed.logging(on(&places)?, log.clone())))?;
+            added.push(log);
+        }
+        self.store.run(&Work::Launch(reversed.launch(on(old)?, added)))
+    }
+
+    fn find_taken(
+        &mut self,
+        time: usize,
+        loss: &'a Loss,
+        before: Buffer,
+        after: Buffer,
+    ) -> Result<(), GpuError> {
+        if self.found.is_none() {
+            let memory = self.store.take(FLAG_BYTES)?;
+            self.store.clear(&Placed::of(&memory), FLAG_BYTES)?;
+            self.found = Some(memory.view(&Shape::Scalar(Scalar::I32), 0, 1));
+        }
+        self.losses.push((time, loss));
+        let buffers = [before, after].into_iter().chain(self.found.clone()).collect();
+        let launch = self.store.device.tape_kernel(Kernel::FindTaken, buffers, self.losses.len() as i32)?;
+        self.store.run(&Work::Launch(launch))
+    }
+
+    fn report_loss(&mut self) -> Result<(), GpuError> {
+        let Some(found) = &self.found else { return Ok(()) };
+        let number: u32 = bytemuck::pod_read_unaligned(&self.store.read(&Placed::of(found), FLAG_BYTES)?);
+        let Some(&(time, loss)) = self.losses[..number as usize].last() else { return Ok(()) };
+        let (step, name) = (&self.steps[time], self.steps[time].name());
+        let detach = "call `tape.detach` on that buffer if it is meant as a constant";
+        Err(GpuError::Validation(match (&loss.cause, &step.work) {
+            (Cause::Irreversible(error), _) => return Err(error.clone()),
+            (Cause::Integers(culprit), _) => format!(
+                "the output depends on floats that `{name}` made of integers, in which `{}` had put watched values; \
+                 no gradient passes through a buffer of integers, so keep those values as floats, or {detach}",
+                self.steps[*culprit].name()
+            ),
+            (_, Some(Work::Launch(launch)))
+                if launch.module.is_users(&launch.module.shaders[launch.shader]) =>
+            {
+                format!(
+                    "the output depends on floats that `{name}` wrote from watched values, but that shader is not \
+                 differentiable; mark it `@differentiable`, or {detach}"
+                )
+            }
+            _ => format!(
+                "the output depends on floats that `{name}` wrote from watched values, which have no gradient; {detach}"
+            ),
+        }))
+    }
+
+    /// A checked shader stops by itself at the NaN that it makes. The library's, and sums, show it only afterwards.
+    fn undo_checked(&mut self, time: usize, step: &'a Step) -> Result<(), GpuError> {
+        self.undo(time, step)?;
+        self.store.flush()?;
+        if self.seeks_nan && self.has_nan(&step.undo.sources)? {
+            let message = format!("the reverse of `{}` made a gradient NaN", step.name());
+            return Err(GpuError::Stopped(Stop::Panic { message, span: step.site, notes: Vec::new() }));
+        }
+        Ok(())
+    }
+
+    fn has_nan(&mut self, views: &[Buffer]) -> Result<bool, GpuError> {
+        for view in views {
+            let gradients = self.gradients(view)?;
+            let bytes = self.store.read(&Placed::of(&gradients), size(&gradients.bytes()))?;
+            if floats::decode(gradients.element(), &bytes).iter().any(|number| number.is_nan()) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    fn describe(&self, time: usize) -> String {
+        let step = &self.steps[time];
+        let runs =
+            |steps: &[Step]| steps.iter().filter(|it| it.work.is_some() && it.name() == step.name()).count();
+        let place = step.site.and_then(crate::host::describe_site).map(|place| format!(", at {place}"));
+        let (number, count) = (runs(&self.steps[..=time]), runs(self.steps));
+        format!(
+            "in the reverse of dispatch {number} of {count} of `{}` on the tape{}",
+            step.name(),
+            place.unwrap_or_default()
+        )
+    }
+}
+
+/// Adds `results` to the buffers that `watch` was given.
+pub(super) fn deliver(steps: &[Step], store: &mut Store, results: Vec<(usize, Id)>) -> Result<(), GpuError> {
+    for (time, value) in results {
+        let Rule::Watch(sums) = &steps[time].undo.rule else { return Err(lost_value()) };
+        let piece = Piece { value, bytes: store.values[value].bytes.clone() };
+        let terms = sums.moved(&store.locate(&piece)?.ok_or_else(lost_value)?.memory, 0);
+        store.run(&Work::Launch(store.device.tape_kernel(Kernel::Add, vec![sums.clone(), terms], 0)?))?;
+        store.release(value);
+    }
+    store.flush()
+}
