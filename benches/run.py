@@ -24,11 +24,12 @@ from harness import table
 from harness.fitter import measure_fitter
 from harness.measure import Run
 from harness.model import BENCHES, Case, Framework, Program, Spirv
+from harness.overhead import build_bare_wgpu, measure_overhead
 from harness.sweep import measure_sweep, show_sweep
 from harness.vulkan import Shelf
 from workloads import WORKLOADS, networks
 
-NAMES = [*WORKLOADS, "networks", "fitter", *cpu.SUITES]
+NAMES = [*WORKLOADS, "networks", "fitter", "overhead", *cpu.SUITES]
 PEERS = ["slang", "glsl", "torch", "torch.compile", "jax"]
 # Each process of the sweep holds the device, and some of its memory.
 MOST_AT_ONCE = 16
@@ -127,6 +128,8 @@ def measure_devices(args: argparse.Namespace, programs: list[Program], cases: li
     show_sweep(swept, run.measurements)
     if "fitter" in args.workloads:
         run.measurements += measure_fitter(args.dreamc, devices, with_peer="torch" not in args.without)
+    if "overhead" in args.workloads:
+        run.measurements += measure_overhead(args.dreamc, devices, args.peers)
     print(*sorted(run.about), *shelf.versions(), sep="\n")
     table.show_notes(run.measurements)
     print(flush=True)
@@ -147,6 +150,8 @@ def main() -> int:
     cases = [case for program in programs for case in program.cases]
     if args.build_only:
         missing = build_peers(args, cases).missing
+        if "overhead" in args.workloads and not (bare := build_bare_wgpu(args.peers)).exists():
+            missing[bare] = "cargo is not installed"
         for path, reason in missing.items():
             print(f"{path.name}: {reason}")
         return int(bool(missing))

@@ -1,7 +1,7 @@
 //! Opening a device, or adopting an application's, and giving it work.
 
 use super::{Call, Commands, GpuError};
-use dreamc_runtime::device::{self as inner, BackendKind, Request};
+use dreamc_runtime::device::{self as inner, BackendKind, Closing, Request};
 use std::fmt;
 use std::sync::Arc;
 
@@ -40,20 +40,6 @@ pub struct Device {
     pub(super) inner: inner::Device,
     notices: Arc<[String]>,
     _closing: Arc<Closing>,
-}
-
-/// Keeps a fault that no wait has reported from going unnoticed.
-struct Closing(inner::Device);
-
-impl Drop for Closing {
-    fn drop(&mut self) {
-        if self.0.is_busy()
-            && let Err(error) = self.0.wait()
-            && !std::thread::panicking()
-        {
-            panic!("work that was enqueued failed, and the device was dropped without a wait: {error}");
-        }
-    }
 }
 
 impl Device {

@@ -1,8 +1,7 @@
-//! Times the runtime's own costs against bare wgpu doing the same work: `cargo bench --bench overhead`.
+//! The peer of `overhead.dream`: prints what bare wgpu takes for the same work. `benches/run.py overhead` runs both.
 
 use dreamc::wgpu::{self, BufferUsages};
 use dreamc::{Device, DeviceOptions};
-use dreamc_runtime::RunOptions;
 use std::hint::black_box;
 use std::time::Instant;
 
@@ -25,7 +24,7 @@ fn median(rounds: usize, work: impl Fn()) -> f64 {
     times[rounds / 2]
 }
 
-/// The tasks of `overhead.dream`, in its order.
+/// For a round trip, 1,000 dispatches, an upload and a read.
 fn bare_times(device: &wgpu::Device, queue: &wgpu::Queue) -> [f64; 4] {
     let buffer = |floats: usize, usage| {
         device.create_buffer(&wgpu::BufferDescriptor {
@@ -100,13 +99,5 @@ fn main() {
     let wish = std::env::var("DREAM_DEVICE").ok();
     let device = Device::open(&DeviceOptions::default().device(wish.as_deref().unwrap_or("auto"))).unwrap();
     let (gpu, queue) = device.as_wgpu().expect("this benchmark needs a GPU");
-    let args = bare_times(gpu, queue).map(|time| time.to_string()).into();
-    drop(device);
-
-    let compilation =
-        dreamc_driver::compile_text("overhead.dream", include_str!("overhead.dream"), &Default::default());
-    eprint!("{}", compilation.render_diagnostics(false));
-    let program = compilation.into_program().expect("it compiles");
-    let options = RunOptions { args, device: wish, ..RunOptions::default() };
-    std::process::exit(dreamc_runtime::run_main(program.module.into(), program.sources.into(), options));
+    bare_times(gpu, queue).iter().for_each(|time| println!("{time}"));
 }

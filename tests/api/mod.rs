@@ -2,6 +2,7 @@
 
 mod compiling;
 mod exact;
+mod queue;
 mod running;
 mod sharing;
 

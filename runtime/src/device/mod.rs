@@ -4,6 +4,7 @@ mod aliasing;
 mod backend;
 mod buffer;
 mod choice;
+mod closing;
 mod convert;
 mod dispatch;
 mod error;
@@ -25,6 +26,7 @@ pub(crate) use backend::host_memory_bytes;
 pub use backend::{Allocated, Backend, BindingRules, Command, Compiled, Fault, Sequence, Then};
 pub use buffer::Buffer;
 pub use choice::{Request, devices, targeted_backends};
+pub use closing::Closing;
 pub use dispatch::{BoundBuffer, CompiledPlan, Dispatch, IndirectGrid};
 pub use dreamc_plan::Access;
 pub use error::GpuError;
@@ -96,7 +98,7 @@ impl Device {
 
     /// `DeviceLost` once the device is.
     pub fn check(&self) -> Result<(), GpuError> {
-        self.backend().check()
+        self.0.queue.check()
     }
 
     pub(crate) fn tapes(&self) -> &Tapes {
@@ -105,6 +107,11 @@ impl Device {
 
     pub(crate) fn backend(&self) -> &dyn Backend {
         self.0.queue.backend()
+    }
+
+    /// Leaves the fault that a wait of the runtime's own has found for the program's next one.
+    pub(crate) fn keep_fault(&self, fault: GpuError) {
+        self.0.queue.keep_fault(fault);
     }
 
     /// Has commands reach the back end as they come, ahead of any that an application then gives it.

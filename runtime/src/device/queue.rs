@@ -6,6 +6,7 @@
 use super::pool::Pool;
 use super::turns::ClosedInTurn;
 use super::{Backend, Command, CompiledPlan, Fault, GpuError, Memory, Then, lock};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
@@ -102,6 +103,15 @@ impl Queue {
         lock(&self.pending).is_busy
     }
 
+    pub fn is_eager(&self) -> bool {
+        self.is_eager.load(Ordering::Relaxed)
+    }
+
+    /// `DeviceLost` once the device is. A wait has nothing to add to that.
+    pub fn check(&self) -> Result<(), GpuError> {
+        self.backend.check().inspect_err(|_| lock(&self.pending).is_busy = false)
+    }
+
     pub fn push(self: &Arc<Self>, commands: impl IntoIterator<Item = Command>) -> Result<(), GpuError> {
         let (mut pending, mut has_work) = (lock(&self.pending), false);
         for command in commands {
@@ -115,7 +125,7 @@ impl Queue {
             pending.commands.push(command);
         }
         pending.is_busy |= has_work;
-        let is_eager = self.is_eager.load(Ordering::Relaxed);
+        let is_eager = self.is_eager();
         let is_full = pending.count > MOST_PENDING_COMMANDS && pending.commands.len() > 1
             || pending.written_bytes > MOST_PENDING_BYTES;
         if !is_eager && !is_full && (!has_work || self.watch(&mut pending)) {
@@ -136,9 +146,21 @@ impl Queue {
         runner.fault.take().map_or(Ok(()), Err)
     }
 
+    pub fn keep_fault(&self, fault: GpuError) {
+        lock(&self.runner).fault = Some(fault);
+        lock(&self.pending).is_busy = true;
+    }
+
     pub fn write(self: &Arc<Self>, memory: Memory, offset: u64, bytes: &[u8]) -> Result<(), GpuError> {
+        let mut pending = lock(&self.pending);
+        // A new buffer that is filled at once needs no zeros.
+        pending.commands.pop_if(|last| {
+            matches!(last, Command::Clear { memory: new, size, is_allocation: true, .. }
+                if Arc::ptr_eq(new, &memory) && *size == bytes.len() as u64)
+        });
         // A back end may wait for the device before it writes.
-        let is_direct = bytes.len() > SMALL_WRITE_BYTES && !self.is_busy();
+        let is_direct = bytes.len() > SMALL_WRITE_BYTES && !pending.is_busy;
+        drop(pending);
         if !is_direct && bytes.len() <= MOST_PENDING_BYTES {
             return self.push([Command::Write { memory, offset, bytes: bytes.into() }]);
         }
@@ -149,7 +171,7 @@ impl Queue {
 
     /// `size` is a positive multiple of 4. Unless it is to be `zeroed`, the memory may hold anything.
     pub fn allocate(self: &Arc<Self>, size: u64, zeroed: bool) -> Result<Memory, GpuError> {
-        self.backend.check()?;
+        self.check()?;
         let drain = || self.flush(&mut lock(&self.runner), Vec::new(), &mut Then::Wait);
         let mut reused = self.pool.take(size);
         if reused.is_none() && self.new_bytes.load(Ordering::Relaxed) > MOST_NEW_BYTES {
@@ -213,7 +235,7 @@ impl Queue {
                 drop(pending);
                 idle_pauses = 0;
                 if is_left_alone {
-                    self.flush(&mut lock(&self.runner), Vec::new(), &mut Then::Return);
+                    self.flush_unattended();
                 }
             } else if idle_pauses < IDLE_PAUSES {
                 idle_pauses += 1;
@@ -222,6 +244,16 @@ impl Queue {
                 drop(pending);
                 thread::park();
             }
+        }
+    }
+
+    /// A panic here would otherwise lose commands, and tell no one who waits for them.
+    fn flush_unattended(&self) {
+        let mut runner = lock(&self.runner);
+        if catch_unwind(AssertUnwindSafe(|| self.flush(&mut runner, Vec::new(), &mut Then::Return))).is_err()
+        {
+            let reason = "internal error while running enqueued work: this is a fault in dreamc";
+            runner.fault.get_or_insert(GpuError::Validation(reason.into()));
         }
     }
 

@@ -137,14 +137,10 @@ impl Watch {
         if !self.has_stepped.take() {
             return;
         }
-        let was_busy = self.tallies.device().is_busy();
+        let (device, was_busy) = (self.tallies.device(), self.tallies.device().is_busy());
         let tally = match self.read() {
             Ok(tally) => tally,
-            // This wait has taken a fault of enqueued work, which no other will see.
-            Err(error) if was_busy => {
-                self.endings.first_fault.borrow_mut().get_or_insert_with(|| error.to_string());
-                return;
-            }
+            Err(error) if was_busy => return device.keep_fault(error),
             // A device that was lost has given its own error.
             Err(_) => return,
         };
