@@ -2,7 +2,7 @@
 
 use super::replay::instantiate;
 use super::sweep::{Adjoints, Sweep};
-use crate::linear::{derivative_type, widen};
+use crate::linear::derivative_type;
 use crate::shaders::Threads;
 use crate::subject::leaf_type;
 use dreamc_ir::{
@@ -198,10 +198,23 @@ fn transpose_subgroup(
             let (total, is_source) = (sum(b, adjoint), b.compare(Compare::Equal, own, inst.args[1]));
             kept_if(b, is_source, total)
         }
-        SubgroupOp::Shuffle => from_readers(b, adjoint, |b, reader| {
-            let source = b.value(Op::Subgroup(SubgroupOp::Shuffle), &[inst.args[1], reader], Type::U32);
-            b.compare(Compare::Equal, source, own)
-        }),
+        SubgroupOp::Shuffle => {
+            let source_of = |b: &mut Builder, lane: Value| shuffle(b, inst.args[1], lane);
+            let (is_active, partner) = (is_active(b, inst.args[1]), source_of(b, inst.args[1]));
+            let is_mutual = b.compare(Compare::Equal, partner, own);
+            let is_paired = b.binary(Binary::And, is_active, is_mutual);
+            // Lanes that swap in pairs, as in a butterfly, swap their gradients.
+            let are_paired = b.value(Op::Subgroup(SubgroupOp::All), &[is_paired], Type::BOOL);
+            let reads = |b: &mut Builder, reader: Value| {
+                let source = source_of(b, reader);
+                b.compare(Compare::Equal, source, own)
+            };
+            b.if_else(
+                are_paired,
+                |b| vec![shuffle(b, adjoint, inst.args[1])],
+                |b| vec![from_readers(b, adjoint, reads)],
+            )[0]
+        }
         // The total less a prefix would lose a small sum after a large one.
         SubgroupOp::PrefixAdd => {
             from_readers(b, adjoint, |b, reader| b.compare(Compare::Greater, reader, own))
@@ -215,25 +228,32 @@ fn transpose_subgroup(
     }
 }
 
+fn shuffle(b: &mut Builder, value: Value, lane: Value) -> Value {
+    b.value(Op::Subgroup(SubgroupOp::Shuffle), &[value, lane], b.ty(value))
+}
+
+/// Whether the lane exists, and has come here with this one.
+fn is_active(b: &mut Builder, lane: Value) -> Value {
+    let (always, none) = (b.bool(true), b.u32(0));
+    let words = b.emit(Op::Subgroup(SubgroupOp::Ballot), &[always], &[Type::U32; 4]);
+    let (position, bit) =
+        (b.binary_with(Binary::ShiftRight, lane, 5.0), b.binary_with(Binary::And, lane, 31.0));
+    let word = (0..4).zip(words).fold(none, |found, (k, word)| {
+        let is_it = b.compare_with(Compare::Equal, position, k.into());
+        b.select(is_it, word, found)
+    });
+    let shifted = b.binary(Binary::ShiftRight, word, bit);
+    let lowest = b.binary_with(Binary::And, shifted, 1.0);
+    b.compare(Compare::NotEqual, lowest, none)
+}
+
 /// The sum of the adjoints of the active lanes that read this lane's value, which `reads` says of each.
 fn from_readers(b: &mut Builder, adjoint: Value, reads: impl FnOnce(&mut Builder, Value) -> Value) -> Value {
-    let (adjoint, always) = (widen(b, adjoint), b.bool(true));
-    let active = b.emit(Op::Subgroup(SubgroupOp::Ballot), &[always], &[Type::U32; 4]);
     let (lanes, zero) = (signed(b, Builtin::SubgroupSize), b.number_like(adjoint, 0.0));
     b.repeat(lanes, &[zero], |b, lane, sum| {
         let reader = b.bitcast(lane, Scalar::U32);
-        let word = (1..4).fold(active[0], |word, k| {
-            let is_later = b.compare_with(Compare::GreaterEqual, lane, f64::from(32 * k));
-            b.select(is_later, active[k as usize], word)
-        });
-        let bit = b.binary_with(Binary::And, reader, 31.0);
-        let shifted = b.binary(Binary::ShiftRight, word, bit);
-        let lowest = b.binary_with(Binary::And, shifted, 1.0);
-        let (is_active, reads) = (b.compare_with(Compare::NotEqual, lowest, 0.0), reads(b, reader));
-        let (counts, term) = (
-            b.binary(Binary::And, is_active, reads),
-            b.value(Op::Subgroup(SubgroupOp::Shuffle), &[adjoint, reader], b.ty(adjoint)),
-        );
+        let (is_active, reads) = (is_active(b, reader), reads(b, reader));
+        let (counts, term) = (b.binary(Binary::And, is_active, reads), shuffle(b, adjoint, reader));
         let term = kept_if(b, counts, term);
         vec![b.add_floats(sum[0], term)]
     })[0]
