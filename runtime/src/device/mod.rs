@@ -32,6 +32,7 @@ pub use dreamc_plan::Access;
 pub use error::GpuError;
 pub use info::{BackendKind, DeviceInfo, DeviceKind};
 pub(crate) use kernels::on_large_stack;
+pub(crate) use layers::layer_gradients;
 pub use list::List;
 pub use lower::holds;
 pub use operation::{Operands, Operation, Reversal};

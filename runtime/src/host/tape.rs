@@ -5,6 +5,7 @@ use super::{Host, Object, Registry, Session, queue};
 use crate::device::GpuError;
 use crate::tape::Tape;
 use dreamc_diagnostics::{Location, Span};
+use dreamc_ir::LayerShape;
 
 pub(super) fn register(registry: &mut Registry) {
     // One that could not be started is the error that each use of it gives.
@@ -20,6 +21,21 @@ pub(super) fn register(registry: &mut Registry) {
     registry.add("gpu_tape_watch_anew", |host: &Host, handle: Object, values: Object| {
         outcome(host, tape(&handle).and_then(|tape| tape.watch_anew(buffer(&values)?)).map(buffer_object))
     });
+    registry.add(
+        "gpu_tape_watch_layer",
+        |host: &Host,
+         handle: Object,
+         layer: Object,
+         inputs: i32,
+         outputs: i32,
+         weights: Object,
+         biases: Object| {
+            let shape = LayerShape { inputs: inputs as u32, outputs: outputs as u32, packed: true };
+            let watch =
+                |tape: &Tape| tape.watch_layer(buffer(&layer)?, shape, [buffer(&weights)?, buffer(&biases)?]);
+            status(host, tape(&handle).and_then(watch))
+        },
+    );
     registry.add("gpu_tape_detach", |host: &Host, handle: Object, values: Object| {
         status(host, tape(&handle).and_then(|tape| tape.detach(buffer(&values)?)))
     });

@@ -7,7 +7,7 @@ use super::step::{Placed, Rule, Span, Step, moved};
 use super::store::{Id, Store};
 use crate::device::{Buffer, GpuError};
 use dreamc_autodiff::gradient_shape;
-use dreamc_ir::{Scalar, Shape};
+use dreamc_ir::{LayerShape, Scalar, Shape};
 use rustc_hash::FxHashMap;
 
 /// The steps that are tried in turn, as parts of the size of the watched numbers.
@@ -24,6 +24,7 @@ pub(super) struct Differences {
     weights: Vec<f64>,
     /// The steps of `watch`, with what each watched.
     watches: Vec<(usize, Buffer)>,
+    layers: FxHashMap<usize, LayerShape>,
     /// The values that no step made, and those of the steps of `detach`.
     given: FxHashMap<Id, Vec<u8>>,
     detached: FxHashMap<usize, Vec<u8>>,
@@ -53,7 +54,7 @@ impl Differences {
     /// Takes what it needs before the sweep drops it. Also gives the seeds for that sweep.
     pub fn new(recorder: &mut Recorder, output: &Buffer) -> Result<(Self, Buffer), GpuError> {
         let span = recorder.read_span(output);
-        let Recorder { steps, store, .. } = recorder;
+        let Recorder { steps, store, layers, .. } = recorder;
         let (mut given, mut sizes) = (FxHashMap::default(), FxHashMap::<u64, u64>::default());
         for span in steps.iter().flat_map(|step| &step.spans).chain([&span]) {
             sizes
@@ -85,6 +86,7 @@ impl Differences {
             output: (output.clone(), span),
             weights: decode(&element, &bytes),
             watches: watches.map(|(time, step)| (time, step.undo.results[0].clone())).collect(),
+            layers: layers.clone(),
             given,
             detached: FxHashMap::default(),
             sizes,
@@ -185,7 +187,10 @@ impl Differences {
             let len = size(&step.spans[0].bytes);
             if let Some(nudge) = nudge.as_ref().filter(|nudge| nudge.time == time) {
                 let mut bytes = store.read(place, len)?;
-                nudged = nudge.apply(&mut bytes);
+                nudged = match self.layers.get(&time) {
+                    Some(&shape) => nudge.apply_to_layer(shape, step.spans[0].bytes.start, &mut bytes),
+                    None => nudge.apply(&mut bytes),
+                };
                 store.write(place, bytes)?;
             } else if let Some(bytes) = self.detached.get(&time) {
                 store.write(place, bytes.clone())?;
@@ -202,6 +207,19 @@ impl Differences {
 }
 
 impl Nudge<'_> {
+    /// The same as `apply`, for the weights or the biases in a packed layer that lies at `start`.
+    fn apply_to_layer(&self, shape: LayerShape, start: u64, packed: &mut [u8]) -> Vec<f64> {
+        let (width, are_weights) = (self.view.device_bytes(1) as usize, self.view.bytes().start == start);
+        let columns = if are_weights { 0..shape.inputs } else { shape.inputs..shape.inputs + 1 };
+        let cells =
+            (0..shape.outputs).flat_map(|row| columns.clone().map(move |column| shape.index(row, column)));
+        let places = cells.map(|cell| cell as usize * width..(cell as usize + 1) * width);
+        let mut bytes: Vec<u8> = places.clone().flat_map(|place| &packed[place]).copied().collect();
+        let nudged = self.apply(&mut bytes);
+        places.zip(bytes.chunks(width)).for_each(|(place, number)| packed[place].copy_from_slice(number));
+        nudged
+    }
+
     /// Moves each float by a part of the size that its leaf has in this buffer. Gives the floats as they then are.
     fn apply(&self, bytes: &mut [u8]) -> Vec<f64> {
         let element = self.view.element();

@@ -24,7 +24,7 @@ mod step;
 mod store;
 mod sweep;
 
-use crate::device::{Buffer, Command, Device, GpuError, Work, holds, lock};
+use crate::device::{Buffer, Command, Device, GpuError, Work, holds, layer_gradients, lock};
 use differences::Differences;
 use dreamc_autodiff::gradient_shape;
 use dreamc_ir::LayerShape;
@@ -157,7 +157,7 @@ impl Tape {
                 return Err(GpuError::InvalidResource("a buffer cannot take its own gradients".into()));
             }
             if !buffer.is_empty() {
-                recorder.watch(buffer, gradients);
+                recorder.watch(buffer, gradients, None);
             }
             Ok(())
         })
@@ -176,10 +176,17 @@ impl Tape {
         shape: LayerShape,
         gradients: [&Buffer; 2],
     ) -> Result<(), GpuError> {
-        let (weights, biases) = (i64::from(shape.inputs * shape.outputs), shape.outputs.into());
-        let parts = [packed.slice(0, weights)?, packed.slice(weights, biases)?];
-        self.require_gradients(gradients[1], "the buffer for the gradients", &parts[1])?;
-        parts.iter().zip(gradients).try_for_each(|(part, gradients)| self.watch(part, gradients))
+        self.while_open("watch", |recorder| {
+            self.require_usable(packed, "the layer to watch")?;
+            let parts = layer_gradients(packed, shape)?;
+            for (part, gradients) in parts.iter().zip(gradients) {
+                self.require_gradients(gradients, "the buffer for the gradients", part)?;
+            }
+            for (part, gradients) in parts.iter().zip(gradients) {
+                recorder.watch(part, gradients, Some((packed, shape)));
+            }
+            Ok(())
+        })
     }
 
     /// Makes constants of the present values of `buffer`.

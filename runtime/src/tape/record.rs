@@ -7,6 +7,7 @@ use super::spans::{Touched, touched};
 use super::step::{Log, Piece, Rule, Span, Step, Undo, moved};
 use super::store::{Id, Place, Store, Value};
 use crate::device::{Buffer, Command, Device, GpuError, Grid, Work, lock};
+use dreamc_ir::LayerShape;
 use rustc_hash::FxHashMap;
 
 /// A view that is read again and again in more pieces than this becomes one value.
@@ -27,6 +28,8 @@ pub(super) struct Recorder {
     largest_step: u64,
     /// For each buffer of gradients that `watch` was given, the latest such step.
     watches: FxHashMap<(u64, Bytes), usize>,
+    /// The steps of `watch` that are for a layer.
+    pub layers: FxHashMap<usize, LayerShape>,
 }
 
 /// One that the program still has.
@@ -50,6 +53,7 @@ impl Recorder {
             allocations: FxHashMap::default(),
             largest_step: 0,
             watches: FxHashMap::default(),
+            layers: FxHashMap::default(),
         })
     }
 
@@ -105,15 +109,17 @@ impl Recorder {
         self.save(overwritten)
     }
 
-    pub fn watch(&mut self, buffer: &Buffer, gradients: &Buffer) {
+    /// For a part of a `layer`'s gradients, `buffer` says only where those lie: its values are all over the packed buffer.
+    pub fn watch(&mut self, buffer: &Buffer, gradients: &Buffer, layer: Option<(&Buffer, LayerShape)>) {
         let view = self.stand_in(buffer);
         let (key, time) = ((gradients.identity(), gradients.bytes()), self.steps.len());
-        let span = self.read_span(&view);
+        let span = self.read_span(layer.map_or(&view, |layer| layer.0));
         let is_repeated = self.watches.get(&key).is_some_and(|&earlier| {
             self.steps[earlier].spans[0].before == span.before && self.activities.is_all_watched(&view)
         });
         if !is_repeated {
             self.watches.insert(key, time);
+            self.layers.extend(layer.map(|layer| (time, layer.1)));
             span.before.iter().for_each(|piece| self.store.values[piece.value].last_read = Some(time));
             let undo = self.activities.watch(&view, gradients.clone());
             self.steps.push(Step { spans: vec![span], undo, ..Step::default() });

@@ -8,7 +8,7 @@ use super::route::{FLAG_BYTES, Route};
 use super::shaders::Reversed;
 use super::step::{Cause, Log, Loss, Piece, Placed, Rule, Step, moved};
 use super::store::{Id, Store, lost_value};
-use crate::device::{Buffer, GpuError, Launch, Work};
+use crate::device::{Buffer, GpuError, Launch, Work, layer_gradients};
 use crate::host::Stop;
 use dreamc_ir::{Scalar, Shape};
 
@@ -161,10 +161,7 @@ impl<'a> Sweep<'a> {
         for parts in reversed.gradients.chunk_by(|a, b| a == b) {
             let gradients = self.gradients(&launch.buffers[parts[0]])?;
             match layers.clone().nth(parts[0]).flatten() {
-                Some(layer) => {
-                    let (weights, biases) = (i64::from(layer.inputs * layer.outputs), layer.outputs.into());
-                    added.extend([gradients.slice(0, weights)?, gradients.slice(weights, biases)?]);
-                }
+                Some(layer) => added.extend(layer_gradients(&gradients, layer)?),
                 None => added.push(gradients),
             }
         }
