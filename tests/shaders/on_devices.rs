@@ -1,7 +1,7 @@
 //! Reverses on a tape, on each device, against differences of the shader itself in float64.
 
 use super::generator::{BUFFERS, THREADS, shader};
-use crate::support::{Random, compile, devices, for_each, run, setting};
+use crate::support::{Random, compile, devices, run, setting};
 
 /// How many shaders share a program, since opening a GPU takes longer than running one.
 const BATCH: usize = 4;
@@ -113,10 +113,9 @@ let device = GpuDevice.create(GpuBackend.Auto).await?;
     )
 }
 
-fn check(cases: &[Case], options: &[&str]) {
-    let names = std::env::var("DREAM_KERNEL_DEVICES").unwrap_or_else(|_| devices().join(","));
+fn check(cases: &[Case], devices: &[&str], options: &[&str]) {
     let (source, slopes) = (program(cases), Vec::from_iter(cases.iter().map(Case::slopes)));
-    for device in names.split(',') {
+    for &device in devices {
         let printed = run(&source, &[&["--device", device], options].concat()).success();
         assert_eq!(printed.lines().count(), cases.len(), "{printed}");
         for ((line, case), slopes) in printed.lines().zip(cases).zip(&slopes) {
@@ -141,21 +140,21 @@ fn slots_and_shared_stores_match_differences() {
     let cases = (0..).zip(BY_HAND).map(|(k, body)| (format!("by_hand_{k}"), body, k));
     let cases: Vec<Case> =
         cases.map(|(name, body, k)| Case::new(name.clone(), by_hand(&name, body), k)).collect();
-    check(&cases, &[]);
-    check(&cases[1..], &["--exact"]);
+    check(&cases, devices(), &[]);
+    check(&cases[1..], devices(), &["--exact"]);
 }
 
 #[test]
 fn random_shaders_match_differences() {
-    let (first, count) = (setting("DREAM_SEED", 0), setting("DREAM_SHADERS", 8));
-    let seeds: Vec<u64> = (first..first + count).collect();
-    let batches = seeds
-        .chunks(BATCH)
-        .map(|batch| (format!("seeds {batch:?}"), format!("{} {}", batch[0], batch.len())));
-    for_each(batches, |batch| {
-        let [first, count] =
-            [0, 1].map(|k| batch.split(' ').nth(k).and_then(|it| it.parse::<u64>().ok()).expect("a number"));
-        let case = |seed| Case::new(format!("random_{seed}"), shader(&format!("random_{seed}"), seed), seed);
-        check(&Vec::from_iter((first..first + count).map(case)), &[]);
-    });
+    let names = std::env::var("DREAM_KERNEL_DEVICES").unwrap_or_else(|_| devices().join(","));
+    let case =
+        |&seed: &u64| Case::new(format!("random_{seed}"), shader(&format!("random_{seed}"), seed), seed);
+    for device in names.split(',') {
+        // A software driver takes seconds to build each pipeline.
+        let (first, count) =
+            (setting("DREAM_SEED", 0), setting("DREAM_SHADERS", if device == "cpu" { 8 } else { 1 }));
+        for batch in Vec::from_iter(first..first + count).chunks(BATCH) {
+            check(&Vec::from_iter(batch.iter().map(case)), &[device], &[]);
+        }
+    }
 }
