@@ -32,11 +32,12 @@ async fun main(): Result<Unit, GpuError> {{
             return Result.Ok(Unit());
         }}
         let (job, milliseconds) = (int.parse(words[0]).unwrap(), int.parse(words[1]).unwrap());
-        let watch = Stopwatch();
-        for (let round = 0; round < 3 || watch.elapsed_ms < milliseconds; round++) {{
+        let (watch, laps) = (Stopwatch(), Laps());
+        for (let round = 0; round < {least_rounds} || watch.elapsed_ms < milliseconds; round++) {{
 {dispatch}
+            laps.mark(watch);
         }}
-        System.println("time");
+        System.println($"time {{laps.median_ms()}}");
     }}
 }}
 """
@@ -63,7 +64,7 @@ def expression(argument: Argument) -> str:
 def dispatch(case: Case) -> str:
     arguments = ", ".join(map(expression, case.arguments))
     if not case.threads:
-        return f"{case.shader}(device, {arguments}).await?;"
+        return f"{case.shader}(device, {arguments}).await?; device.wait().await?;"
     grid = f"GpuDispatch.threads_{len(case.threads)}d({', '.join(map(str, case.threads))})"
     return f"GpuShaders.{case.shader}.dispatch(device, {grid}, {arguments}).await?;"
 
@@ -79,6 +80,7 @@ def source(program: Program, device: str) -> str:
             prepare.append(f'save({numbers(output)}, "{job}.{number}", {offsets}, {length * output.width}).await?;')
     main = MAIN.format(
         device=device,
+        least_rounds=1 if program.cases[0].by_wall_clock else 3,
         prepare="\n".join(f"    {line}" for line in prepare),
         dispatch="\n".join(f"            if job == {job} {{ {dispatch(case)} }}" for job, case in enumerate(program.cases)),
     )
@@ -96,12 +98,13 @@ class DreamRunner(Runner):
         (folder / "main.dream").write_text(source(program, device))
         (folder / "transfer.dream").write_text((BENCHES / "harness" / "transfer.dream").read_text())
         jobs = [Job(case, Measurement(case.name, f"dreamc, {device}", device), case.tolerance) for case in program.cases]
-        super().__init__([dreamc, "run", "--device", device, "--profile", "times.json", "main.dream"], folder, jobs, environment)
+        profile = [] if program.cases[0].by_wall_clock else ["--profile", "times.json"]
+        super().__init__([dreamc, "run", "--device", device, *profile, "main.dream"], folder, jobs, environment)
 
     def finish(self) -> None:
         super().finish()
         for job in self.jobs:
-            if job.alive:
+            if job.alive and not job.case.by_wall_clock:
                 shaders = json.loads((self.folder / "times.json").read_text())["shaders"]
                 used = [shaders[job.case.shader]] if job.case.threads else list(shaders.values())
                 rounds = min(shader["dispatches"] for shader in used)

@@ -119,7 +119,7 @@ class Framework:
 
 @dataclasses.dataclass
 class Bar:
-    """At most `limit` times the fastest peer whose label starts with `peer`, or dreamc's own time on `case`."""
+    """At most `limit` times the fastest peer whose label starts with `peer`, or dreamc's own time on `case`, which `peer` may name."""
 
     limit: float | None
     peer: str = ""
@@ -145,6 +145,8 @@ class Case:
     work: Mapping[str, float]
     """The least that it must do, in the units of `table.CEILINGS`."""
     bars: Sequence[Bar] = ()
+    by_wall_clock: bool = False
+    """For a host function whose own work counts too. All the cases of a program agree in this."""
 
     def inputs(self) -> list[Input]:
         parts = [[it.weights, it.biases] if isinstance(it, Layer) else [it] for it in self.arguments]

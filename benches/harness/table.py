@@ -23,7 +23,7 @@ def rates(cases: Sequence[Case], measurements: Sequence[Measurement]) -> dict[st
 
 def share(case: Case, ms: float, rate: dict[str, float]) -> str:
     """Empty unless each ceiling that could bind was measured."""
-    if not case.work.keys() <= rate.keys():
+    if not case.work or not case.work.keys() <= rate.keys():
         return ""
     floor, kind = max((amount / rate[kind], kind) for kind, amount in case.work.items())
     return f"{floor / ms:.0%} {kind}"
@@ -36,7 +36,7 @@ def against(bar: Bar, ours: Measurement, measurements: Sequence[Measurement]) ->
         best = fastest(it for it in measurements if it.case == ours.case and it.label.startswith(bar.peer))
     if not best or not ours.ms:
         return ["", ""]
-    return verdict(ours.ms, best[0], "the primal" if bar.case else best[1], bar.limit)
+    return verdict(ours.ms, best[0], (bar.peer or "the primal") if bar.case else best[1], bar.limit)
 
 
 def rows(cases: Sequence[Case], measurements: Sequence[Measurement]) -> list[list[str]]:
@@ -52,6 +52,9 @@ def rows(cases: Sequence[Case], measurements: Sequence[Measurement]) -> list[lis
             error = "" if it.error is None else f"{it.error:.0e}"
             time, ceiling = (f"{it.ms:.4f}", share(case, it.ms, rate)) if it.ms else ("", "")
             result.append(["" if number else case.name, it.label, time, *cells, ceiling, error])
+            # A bar for one device replaces the others. Those for every device all count.
+            further = [against(bar, it, measurements) for bar in bars[1:] if not bars[0].device and not it.failure]
+            result += [["", "", "", *more, "", ""] for more in further if more[0]]
     return result
 
 

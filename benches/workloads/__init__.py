@@ -2,9 +2,23 @@
 
 `networks` is a sweep, and has `program` for each of its points instead.
 """
-from . import brdf, ceilings, curve, dense, fit, gemm, hashgrid, mlp, pendulum, splats
+from . import (
+    brdf,
+    ceilings,
+    curve,
+    dense,
+    fit,
+    gemm,
+    hashgrid,
+    mlp,
+    particles,
+    pendulum,
+    smoke,
+    splats,
+    tiny,
+)
 
 WORKLOADS = {
     module.__name__.removeprefix("workloads."): module.programs
-    for module in (ceilings, fit, pendulum, mlp, gemm, brdf, curve, splats, hashgrid, dense)
+    for module in (ceilings, fit, pendulum, mlp, gemm, brdf, curve, splats, hashgrid, dense, smoke, particles, tiny)
 }

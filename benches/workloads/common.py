@@ -3,7 +3,7 @@ import itertools
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from harness.model import Bar, Input, Layer, Spirv
+from harness.model import Argument, Bar, Case, Framework, Input, Layer, Spirv
 
 ATOMICS = "VK_EXT_shader_atomic_float"
 NO_SLOWER_THAN_SLANG = [Bar(1.0, "Slang")]
@@ -66,3 +66,24 @@ def random_layers(random: np.random.Generator, sizes: Sequence[int]) -> Layers:
         return random.uniform(-0.25, 0.25, shape).astype(np.float16).astype(np.float64)
 
     return [(draw(outputs, inputs), draw(outputs)) for inputs, outputs in itertools.pairwise(sizes)]
+
+
+def slopes_along(function: Callable[[np.ndarray], complex], point: np.ndarray, directions: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """The value of a function, and then its slopes along the directions if there are any, by complex steps."""
+    if not directions:
+        return [np.array([function(point).real])]
+    values = np.array([function(point + 1e-30j * direction) for direction in directions])
+    return [values[:1].real, values.imag / 1e-30]
+
+
+def whole_run(
+    name: str,
+    function: str,
+    arguments: Sequence[Argument],
+    reference: Callable[[], list[np.ndarray]],
+    tolerance: float,
+    bars: Sequence[Bar] = (),
+    peers: Sequence[Framework] = (),
+) -> Case:
+    """A host function of many dispatches, timed until the device has finished them."""
+    return Case(name, function, (), arguments, reference, tolerance, peers, {}, bars, by_wall_clock=True)
