@@ -1,8 +1,79 @@
 //! Gradients across dispatches.
 
-use crate::support::{assert_prints_everywhere, dream_files, for_each};
+mod chains;
+mod from_rust;
+
+use crate::support::{
+    Scratch, assert_prints, assert_prints_everywhere, directives, dream_files, for_each, run,
+};
+use dreamc::GpuError;
+
+/// The size that an `OutOfMemory` of a tape says would do.
+fn bytes_needed(error: &GpuError) -> u64 {
+    error.to_string().split(' ').find_map(|word| word.parse().ok()).expect("the message has a size")
+}
 
 #[test]
 fn programs_print_their_gradients() {
     for_each(dream_files("tests/tape/programs"), assert_prints_everywhere);
+}
+
+#[test]
+fn programs_print_the_same_when_exact() {
+    let programs = dream_files("tests/tape/programs").into_iter();
+    for_each(programs.filter(|(_, source)| directives(source, "not exact").is_empty()), |source| {
+        assert_prints(&format!("{source}// flags: --exact"), "cpu")
+    });
+}
+
+/// How often each step of `solver.dream` runs forward, on average, and the states that the tape held.
+fn passes(steps: usize, states: usize) -> (f64, usize) {
+    let scratch = Scratch::with_main(include_str!("solver.dream"));
+    let [steps_text, states] = [steps, states].map(|number| number.to_string());
+    let arguments =
+        ["run", "main.dream", "--device", "cpu", "--profile", "times.json", "--", &steps_text, &states];
+    let printed = scratch.dreamc(&arguments).success();
+    let times: serde_json::Value =
+        serde_json::from_slice(&std::fs::read(scratch.path("times.json")).unwrap()).unwrap();
+    let held = printed.trim().strip_prefix("true ").expect("the gradient is right").parse().unwrap();
+    (times["shaders"]["stir"]["dispatches"].as_f64().unwrap() / steps as f64, held)
+}
+
+/// With `s` checkpoints, the best schedule for `n` steps takes `t - C(s + t, t - 1) / n` passes, where `t` is the least
+/// number for which `C(s + t, t)` reaches `n`. Gradients and the running step leave `s` about 7 fewer than the states.
+#[test]
+fn steps_are_replayed_about_as_seldom_as_can_be() {
+    // Of 100 steps, only what `stir` read is saved.
+    let (forward, held) = passes(100, 1000);
+    assert!(forward == 1.0 && held <= 103, "{forward} passes, {held} states");
+    for (steps, states, best) in [(120, 100, 1.21), (600, 32, 2.37), (600, 12, 5.46)] {
+        let (forward, held) = passes(steps, states);
+        assert!(
+            forward < best + 0.75 && held <= states,
+            "{steps} steps in {states}: {forward} passes, {held} states"
+        );
+    }
+}
+
+#[test]
+fn checked_runs_name_the_dispatch_whose_reverse_made_a_nan() {
+    let source = "import system.gpu;
+
+        @differentiable
+        @compute(1)
+        fun roots(u: GpuBuffer<float>): void {
+            u[0] = GpuMath.sqrt(u[0]) - GpuMath.sqrt(u[0] * 2.0) + 1.0;
+        }
+
+        async fun main(): Result<Unit, GpuError> {
+            let (device, grid) = (GpuDevice.create(GpuBackend.Auto).await?, GpuDispatch.threads_1d(1));
+            let (u, tape) = (device.buffer_from([0.0])?, device.tape());
+            tape.watch(u)?;
+            GpuShaders.roots.dispatch(device, grid, u).await?;
+            GpuShaders.roots.dispatch(device, grid, u).await?;
+            return tape.backward(u).await;
+        }";
+    let said = run(source, &["--checked"]).failure();
+    let note = "in the reverse of dispatch 1 of 2 of `roots` on the tape, at line 13 of main.dream";
+    assert!(said.contains("NaN") && said.contains("main.dream:6") && said.contains(note), "{said}");
 }

@@ -27,6 +27,7 @@ mod sums;
 mod tables;
 mod unroll;
 mod vector_accesses;
+mod word_bindings;
 
 pub use contract::{Access, BufferUse, Contract};
 pub use cooperative::{CellOrder, Choice, Path};

@@ -1,4 +1,4 @@
-//! Fits a shader whose bundles hold more buffers than the device can bind.
+//! Fits a shader whose bundles hold more buffers than the device can bind, or a reverse whose gradients make it so.
 //!
 //! Buffers of one kind get a room each in one scratch buffer, and every access to them gains an offset. Passes
 //! of their own copy them there beforehand, and copy back those that may have changed. So a host needs to know
@@ -6,7 +6,7 @@
 
 use crate::emit::Emit;
 use crate::pass_builder::{Context, PassBuilder};
-use crate::{GridRule, Input, Pass, Scratch, interface};
+use crate::{GridRule, Input, Pass, Scratch, interface, word_bindings};
 use dreamc_diagnostics::{Origin, Span};
 use dreamc_ir::{
     Axis, Builder, Builtin, Function, Inst, Item, Op, Scalar, Shader, ShaderParamKind, ShapeId, TileOp, Type,
@@ -39,6 +39,9 @@ pub(crate) fn fit(context: &mut Context, shader: &Shader, mut passes: Vec<Pass>)
     if passes.iter().all(|pass| interface::storage_buffers(pass) <= limit) {
         return passes;
     }
+    if shader.is_reverse && !fits_by_kind(context, shader, &passes) {
+        passes = passes.into_iter().map(|pass| word_bindings::retype(context, pass)).collect();
+    }
     let (mut before, mut after) = (Vec::new(), Vec::new());
     let span = passes[0].function.span;
     for group in groups(context, shader, &passes) {
@@ -63,6 +66,16 @@ pub(crate) fn fit(context: &mut Context, shader: &Shader, mut passes: Vec<Pass>)
     passes
 }
 
+fn fits_by_kind(context: &Context, shader: &Shader, passes: &[Pass]) -> bool {
+    let groups = groups(context, shader, passes);
+    passes.iter().all(|pass| {
+        let spared =
+            |group: &Group| group.members.iter().filter(|it| pass.inputs.contains(it)).skip(1).count() as u32;
+        interface::storage_buffers(pass) - groups.iter().map(spared).sum::<u32>()
+            <= context.profile.limits.storage_buffers
+    })
+}
+
 /// Whether its first two operands are a buffer and a position among that buffer's elements.
 fn has_address(inst: &Inst) -> bool {
     matches!(
@@ -74,8 +87,8 @@ fn has_address(inst: &Inst) -> bool {
     )
 }
 
-/// The buffers of bundles, and all exact sums, by kind, in the order in which they should be joined: first those
-/// with layers, which are small, and then the most numerous.
+/// The buffers of bundles or of a reverse, and all exact sums, by kind, in the order in which they should be joined:
+/// first those with layers, which are small, and then the most numerous.
 fn groups(context: &Context, shader: &Shader, passes: &[Pass]) -> Vec<Group> {
     let parts: FxHashSet<usize> = shader.bundles.iter().flat_map(|(_, bundle)| bundle.parts()).collect();
     let params = shader
@@ -83,7 +96,9 @@ fn groups(context: &Context, shader: &Shader, passes: &[Pass]) -> Vec<Group> {
         .iter()
         .enumerate()
         .filter(|(_, param)| matches!(param.kind, ShaderParamKind::Buffer { .. }));
-    let bundled = params.zip(&context.contract.buffers).filter(|((position, _), _)| parts.contains(position));
+    let bundled = params
+        .zip(&context.contract.buffers)
+        .filter(|((position, _), _)| shader.is_reverse || parts.contains(position));
     let is_layer: FxHashMap<usize, bool> =
         bundled.map(|((_, param), usage)| (usage.parameter, param.layer.is_some())).collect();
 

@@ -3,13 +3,13 @@
 use super::flows::{Access, Sources};
 use super::ranges::Ranges;
 use super::shaders::Facts;
-use super::step::{Cause, Cut, Log, Loss, Rule, Undo};
+use super::step::{Cause, Cut, Loss, Rule, Undo};
 use crate::device::{Buffer, Device, GpuError, Grid, Launch, Operation, Work};
 use dreamc_autodiff::{Gradients, Wanted};
 use rustc_hash::FxHashMap;
 
 #[derive(Clone, Copy, Default, PartialEq)]
-struct Activity {
+pub(super) struct Activity {
     /// Whether its floats have gradients.
     floats: bool,
     /// The step that put watched values in its integers, which have none.
@@ -18,6 +18,10 @@ struct Activity {
 
 impl Activity {
     const NONE: Self = Self { floats: false, integers: None };
+
+    pub fn to_bits(self) -> u64 {
+        self.integers.map_or(0, |step| step as u64 + 1) << 1 | u64::from(self.floats)
+    }
 
     fn or(self, other: Self) -> Self {
         Self { floats: self.floats || other.floats, integers: self.integers.or(other.integers) }
@@ -30,6 +34,8 @@ pub(super) struct Activities {
     known: FxHashMap<u64, (Ranges<Activity>, u64)>,
     /// The sum of those sizes: about what their gradients will take.
     pub bytes: u64,
+    /// What has been set, while a command is followed.
+    changes: Option<Vec<(Buffer, Activity)>>,
 }
 
 /// What one launch does to one of its buffers.
@@ -47,7 +53,7 @@ struct Change {
 }
 
 impl Activities {
-    fn of(&self, view: &Buffer) -> Activity {
+    pub fn of(&self, view: &Buffer) -> Activity {
         let runs = self.known.get(&view.identity()).map(|(runs, _)| runs.overlapping(&view.bytes()));
         runs.into_iter().flatten().fold(Activity::NONE, |all, (_, activity)| all.or(*activity))
     }
@@ -62,7 +68,8 @@ impl Activities {
         runs.is_some_and(|(runs, _)| runs.gaps(&view.bytes(), |activity| activity.floats).is_empty())
     }
 
-    fn set(&mut self, view: &Buffer, activity: Activity) {
+    pub fn set(&mut self, view: &Buffer, activity: Activity) {
+        self.changes.iter_mut().for_each(|changes| changes.push((view.clone(), activity)));
         let activity = Some(activity).filter(|&activity| activity != Activity::NONE);
         if activity.is_some() {
             self.known.entry(view.identity()).or_insert_with(|| {
@@ -91,8 +98,19 @@ impl Activities {
         Undo { cuts: cuts.into_iter().collect(), ..Undo::default() }
     }
 
-    /// Follows `work`, which is step number `step`.
-    pub fn follow(&mut self, device: &Device, work: &Work, step: usize) -> Result<Undo, GpuError> {
+    /// Follows `work`, which is step number `step`. Also gives what that has `set`.
+    pub fn follow(
+        &mut self,
+        device: &Device,
+        work: &Work,
+        step: usize,
+    ) -> Result<(Undo, Vec<(Buffer, Activity)>), GpuError> {
+        self.changes = Some(Vec::new());
+        let (undo, changes) = (self.command(device, work, step), self.changes.take());
+        Ok((undo?, changes.unwrap_or_default()))
+    }
+
+    fn command(&mut self, device: &Device, work: &Work, step: usize) -> Result<Undo, GpuError> {
         if self.known.is_empty() {
             return Ok(Undo::default());
         }
@@ -197,7 +215,7 @@ impl Activities {
             return Ok(undo);
         }
         match facts.reverse(device, wanted(launch, &facts, has_gradients)) {
-            Ok(reversed) => undo.rule = Rule::Shader(reversed, Log::None),
+            Ok(reversed) => undo.rule = Rule::Shader(reversed),
             Err(error) => {
                 undo.losses.iter_mut().for_each(|loss| loss.is_exact = false);
                 let loss = |view| Loss { view, cause: Cause::Irreversible(error.clone()), is_exact: false };
@@ -228,7 +246,7 @@ impl Activities {
         for part in work {
             let Undo { results, cuts, losses, .. } = match part {
                 Work::Launch(launch) => self.launch(device, launch, step, false)?,
-                _ => self.follow(device, part, step)?,
+                _ => self.command(device, part, step)?,
             };
             let copied = results.into_iter().map(|view| Loss {
                 view,

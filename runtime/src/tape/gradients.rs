@@ -23,6 +23,8 @@ pub(super) struct Extent {
     /// How many times they are read or cleared, rather than added to.
     pub takers: usize,
     memory: Option<Buffer>,
+    /// The view that was asked for last, and its gradients.
+    latest: Option<[Buffer; 2]>,
     /// Whether `memory` is the very buffer that `watch` was given.
     is_direct: bool,
 }
@@ -51,7 +53,16 @@ impl Gradients {
     pub fn note_use(&mut self, view: &Buffer, step: usize, takes: bool) -> Result<(), GpuError> {
         let extent = self.0.entry(view.identity()).or_insert_with(|| {
             let (bytes, strides) = (view.bytes(), strides(view));
-            Extent { bytes, strides, first: step, last: step, takers: 0, memory: None, is_direct: false }
+            Extent {
+                bytes,
+                strides,
+                first: step,
+                last: step,
+                takers: 0,
+                memory: None,
+                latest: None,
+                is_direct: false,
+            }
         });
         let (own, theirs) = (extent.strides, view.device_bytes(1));
         if theirs != own.0 && own.1 * theirs != strides(view).1 * own.0 {
@@ -83,6 +94,12 @@ impl Gradients {
     /// They start as zeros.
     pub fn of(&mut self, store: &mut Store, view: &Buffer) -> Result<Buffer, GpuError> {
         let extent = self.extent(view);
+        if let Some([known, gradients]) = &extent.latest
+            && known.bytes() == view.bytes()
+            && std::ptr::eq(known.element(), view.element())
+        {
+            return Ok(gradients.clone());
+        }
         let memory = match &extent.memory {
             Some(memory) => memory.clone(),
             None => {
@@ -92,7 +109,9 @@ impl Gradients {
             }
         };
         let offset = memory.bytes().start + extent.scaled(view.bytes().start - extent.bytes.start);
-        Ok(memory.view(&gradient_shape(view.element()), offset, view.len()))
+        let gradients = memory.view(&gradient_shape(view.element()), offset, view.len());
+        extent.latest = Some([view.clone(), gradients.clone()]);
+        Ok(gradients)
     }
 
     /// The sweep has passed the first step that uses them.

@@ -11,7 +11,7 @@ use std::sync::atomic::Ordering;
 impl Recorder {
     /// Sees to the log of the latest step, which is `work` and has not yet run. Gives whether it now has.
     pub fn log(&mut self, work: &Work) -> Result<bool, GpuError> {
-        let (Work::Launch(launch), Some(Rule::Shader(reversed, _))) =
+        let (Work::Launch(launch), Some(Rule::Shader(reversed))) =
             (work, self.steps.last().map(|step| &step.undo.rule))
         else {
             return Ok(false);
@@ -26,7 +26,7 @@ impl Recorder {
             .into_iter()
             .chain(shader.workgroup_size)
             .fold(1, |all, count| u64::saturating_mul(all, count.into()));
-        if reversed.log.is_some_and(|log| log.is_repeatable && log.words.is_some()) {
+        if reversed.logs_later() {
             self.set_log(Log::Later(log_bytes(&reversed, threads, &shader.name)?));
             return Ok(false);
         }
@@ -34,7 +34,11 @@ impl Recorder {
         let id = self.store.adopt(memory);
         self.saving.note_pinned(&self.store, id);
         self.set_log(Log::Kept(id));
-        self.store.end_command().map(|()| true)
+        Ok(true)
+    }
+
+    fn set_log(&mut self, log: Log) {
+        self.steps.last_mut().expect("the launch is a step").log = Some(log);
     }
 
     /// Runs the shader that logs in place of `launch`, and gives the log.

@@ -2,13 +2,15 @@
 
 use super::activity::Activities;
 use super::ranges::{Bytes, Ranges, overlap, size};
+use super::recipes::{Recipe, Recipes};
 use super::saving::Saving;
-use super::spans::{Touched, touched};
-use super::step::{Log, Piece, Rule, Span, Step, Undo, moved};
+use super::spans::Touched;
+use super::step::{Piece, Pieces, Span, Step};
 use super::store::{Id, Place, Store, Value};
-use crate::device::{Buffer, Command, Device, GpuError, Grid, Work, lock};
+use crate::device::{Buffer, Command, Device, GpuError, Grid, Launch, Work, lock};
 use dreamc_ir::LayerShape;
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 /// A view that is read again and again in more pieces than this becomes one value.
 const MOST_PIECES: usize = 16;
@@ -23,6 +25,7 @@ pub(super) struct Recorder {
     pub least_bytes: u64,
     pub(super) saving: Saving,
     activities: Activities,
+    recipes: Recipes,
     allocations: FxHashMap<u64, Allocation>,
     /// The most bytes that one step wrote.
     largest_step: u64,
@@ -41,6 +44,22 @@ struct Allocation {
     scattered: usize,
 }
 
+type Ids = SmallVec<[Id; 4]>;
+
+/// `view` with no memory. An allocation that is new to the tape is added to the two maps.
+fn stand_in(
+    allocations: &mut FxHashMap<u64, Allocation>,
+    homes: &mut FxHashMap<u64, Buffer>,
+    view: &Buffer,
+) -> Buffer {
+    let allocation = allocations.entry(view.identity()).or_insert_with(|| {
+        let [home, stand_in] = view.for_tape();
+        homes.insert(view.identity(), home);
+        Allocation { stand_in, contents: Ranges::default(), scattered: 0 }
+    });
+    view.moved(&allocation.stand_in, view.bytes().start)
+}
+
 impl Recorder {
     pub fn new(device: &Device, bound: u64) -> Result<Self, GpuError> {
         Ok(Self {
@@ -50,6 +69,7 @@ impl Recorder {
             least_bytes: 0,
             saving: Saving::default(),
             activities: Activities::default(),
+            recipes: Recipes::default(),
             allocations: FxHashMap::default(),
             largest_step: 0,
             watches: FxHashMap::default(),
@@ -77,22 +97,26 @@ impl Recorder {
     pub fn admit(&mut self, work: &[Work], validated: Vec<Command>) -> Result<Vec<Command>, GpuError> {
         let mut done = 0;
         let mut commands = self.attempt(|this| {
+            let catch_up = |store: &mut Store, done: &mut usize, end: usize| {
+                work[*done..end].iter().try_for_each(|part| store.run(part).map(|()| *done += 1))
+            };
             for (position, part) in work.iter().enumerate() {
                 let (overwritten, is_logged) = this.note(part)?;
                 if !overwritten.is_empty() || is_logged {
-                    while done < position {
-                        this.store.run(&work[done])?;
-                        done += 1;
-                    }
+                    catch_up(&mut this.store, &mut done, position)?;
                     this.save(overwritten)?;
                     done += usize::from(is_logged && this.log(part)?);
+                    this.store.end_command()?;
                 }
             }
-            Ok(())
+            if done > 0 { catch_up(&mut this.store, &mut done, work.len()) } else { Ok(()) }
         })?;
-        if done == 0 {
+        if done == 0 && commands.is_empty() {
+            return Ok(validated);
+        } else if done == 0 {
             commands.extend(validated);
         } else {
+            // Only if the tape has failed is any left.
             work[done..].iter().try_for_each(|part| self.store.device.lower(part, &mut commands))?;
         }
         Ok(commands)
@@ -122,7 +146,7 @@ impl Recorder {
             self.layers.extend(layer.map(|layer| (time, layer.1)));
             span.before.iter().for_each(|piece| self.store.values[piece.value].last_read = Some(time));
             let undo = self.activities.watch(&view, gradients.clone());
-            self.steps.push(Step { spans: vec![span], undo, ..Step::default() });
+            self.steps.push(Step { spans: vec![span], undo: undo.into(), ..Step::default() });
         }
     }
 
@@ -132,7 +156,7 @@ impl Recorder {
         let span = self.read_span(&view);
         // Finite differences must hold these values still.
         span.before.iter().for_each(|piece| self.store.values[piece.value].last_read = Some(time));
-        self.steps.push(Step { spans: vec![span], undo, ..Step::default() });
+        self.steps.push(Step { spans: vec![span], undo: undo.into(), ..Step::default() });
     }
 
     pub fn read_span(&mut self, view: &Buffer) -> Span {
@@ -141,12 +165,7 @@ impl Recorder {
     }
 
     fn stand_in(&mut self, view: &Buffer) -> Buffer {
-        let allocation = self.allocations.entry(view.identity()).or_insert_with(|| {
-            let [home, stand_in] = view.for_tape();
-            self.store.homes.insert(view.identity(), home);
-            Allocation { stand_in, contents: Ranges::default(), scattered: 0 }
-        });
-        view.moved(&allocation.stand_in, view.bytes().start)
+        stand_in(&mut self.allocations, &mut self.store.homes, view)
     }
 
     fn allocation(&mut self, identity: u64) -> &mut Allocation {
@@ -156,17 +175,17 @@ impl Recorder {
     /// The program has dropped or destroyed it.
     fn release(&mut self, identity: u64) -> Result<(), GpuError> {
         if self.allocations.contains_key(&identity) {
-            let mut overwritten = Vec::new();
+            let mut overwritten = Ids::new();
             self.retire(identity, &(0..u64::MAX), &mut overwritten);
             self.save(overwritten)?;
             self.allocations.remove(&identity);
-            self.store.homes.remove(&identity);
+            self.store.forget_home(identity);
             self.activities.forget(identity);
         }
         Ok(())
     }
 
-    fn save(&mut self, values: Vec<Id>) -> Result<(), GpuError> {
+    fn save(&mut self, values: Ids) -> Result<(), GpuError> {
         // The sweep will need room for gradients, and for running a step again.
         let reserve = (self.activities.bytes + 2 * self.largest_step).min(self.store.bound / 2);
         values.into_iter().try_for_each(|id| {
@@ -176,79 +195,60 @@ impl Recorder {
     }
 
     /// Takes in `work`. Gives the values to save before it runs, and whether its reverse needs a log.
-    fn note(&mut self, work: &Work) -> Result<(Vec<Id>, bool), GpuError> {
-        let device = self.store.device.clone();
-        let work = match work {
+    fn note(&mut self, work: &Work) -> Result<(Ids, bool), GpuError> {
+        match work {
             Work::Clear { buffer, offset, count } => {
                 return Ok((self.overwrite(&buffer.slice(*offset, *count)?, Place::Zero), false));
             }
-            Work::Launch(launch) if matches!(launch.grid, Grid::Groups(groups) if groups.contains(&0)) => {
-                return Ok((Vec::new(), false));
+            Work::Launch(Launch { grid: Grid::Groups(groups), .. }) if groups.contains(&0) => {
+                return Ok((Ids::new(), false));
             }
-            Work::Launch(launch) => {
-                let report = launch.buffers.get(device.facts(launch)?.flows.buffers.len());
-                let is_report = |view: &Buffer| report.is_some_and(|report| report.is_same_view(view));
-                moved(work, &mut |view| if is_report(view) { view.clone() } else { self.stand_in(view) })?
-            }
-            _ => moved(work, &mut |view| self.stand_in(view))?,
-        };
-        let undo = self.activities.follow(&device, &work, self.steps.len())?;
-        let (saved, log) = match (&undo.rule, &work) {
-            (Rule::Shader(reversed, _), Work::Launch(launch)) => {
-                // A log that is made later is made by running the shader again.
-                let is_rerun = reversed.log.is_some_and(|log| log.is_repeatable && log.words.is_some());
-                let usages = device.facts(launch)?;
-                let is_saved = |k: usize| match usages.flows.buffers.get(k) {
-                    Some(access) => reversed.saved[k] || is_rerun && access.reads,
-                    None => false,
-                };
-                let views = (0..launch.buffers.len()).filter(|&k| is_saved(k)).map(|k| &launch.buffers[k]);
-                (views.chain(launch.grid.buffer()).cloned().collect(), reversed.log)
-            }
-            (Rule::Operation(wanted), Work::Operation(operation)) => {
-                (operation.reverse(wanted).saved(), None)
-            }
-            _ => (Vec::new(), None),
-        };
-        let (spans, is_repeatable) = touched(&device, &work, &saved)?;
-        let overwritten = self.add_step(work, undo, spans, is_repeatable);
-        if log.is_some_and(|log| !log.is_repeatable) {
-            // The log fits only the very values that the shader saw, and sums that are made again may differ.
-            let step = self.steps.last().expect("it was just added");
-            let pieces = step.saved().flat_map(|span| &span.before);
-            pieces.for_each(|piece| self.store.values[piece.value].is_pinned = true);
+            _ => {}
         }
-        Ok((self.keep_wanted(overwritten), log.is_some()))
+        let Self { recipes, activities, allocations, store: Store { device, homes, .. }, steps, .. } = self;
+        let stand_in = &mut |view: &Buffer| stand_in(allocations, homes, view);
+        let recipe = recipes.follow(work, steps.len(), (device, activities), stand_in)?;
+        let overwritten = self.add_step(&recipe);
+        Ok((self.keep_wanted(overwritten), recipe.log.is_some()))
     }
 
     /// Gives the values that it overwrites.
-    fn add_step(&mut self, work: Work, undo: Undo, touched: Vec<Touched>, is_repeatable: bool) -> Vec<Id> {
-        let (time, mut overwritten, mut needed, mut written) = (self.steps.len(), Vec::new(), 0, 0);
-        let mut spans = Vec::with_capacity(touched.len());
-        for Touched { allocation, bytes, is_whole, is_saved, .. } in touched.iter().cloned() {
-            let before = if is_whole { Vec::new() } else { self.pieces(allocation, &bytes) };
+    fn add_step(&mut self, recipe: &Recipe) -> Ids {
+        let (time, mut overwritten, mut needed, mut written) = (self.steps.len(), Ids::new(), 0, 0);
+        // Such a log fits only the very values that the shader saw, and sums that are made again may differ.
+        let pins = recipe.log.is_some_and(|log| !log.is_repeatable);
+        let mut spans = Vec::with_capacity(recipe.spans.len());
+        for &Touched { allocation, ref bytes, is_whole, is_saved, .. } in &recipe.spans {
+            let before = if is_whole { Pieces::new() } else { self.pieces(allocation, bytes) };
             for piece in &before {
                 let value = &mut self.store.values[piece.value];
                 value.last_read = Some(time);
+                value.is_pinned |= is_saved && pins;
                 if is_saved && !std::mem::replace(&mut value.is_needed, true) {
                     needed += size(&value.bytes);
                 }
             }
-            spans.push(Span { allocation, bytes, before, after: None, is_saved });
+            spans.push(Span { allocation, bytes: bytes.clone(), before, after: None, is_saved });
         }
-        self.saving.note_need(time, needed);
-        for (span, touched) in spans.iter_mut().zip(touched) {
+        let is_cheap = self.saving.note_step(time, spans.iter().map(|span| size(&span.bytes)).sum(), needed);
+        for (span, touched) in spans.iter_mut().zip(&recipe.spans) {
             if touched.is_written || self.is_scattered(span) {
                 self.retire(span.allocation, &span.bytes, &mut overwritten);
                 let id = self.define(span.allocation, span.bytes.clone(), Some(time), Place::Home);
-                self.store.values[id].is_pinned = !is_repeatable;
-                span.after = Some(id);
+                let value = &mut self.store.values[id];
+                (value.is_pinned, value.is_cheap, span.after) = (!recipe.is_repeatable, is_cheap, Some(id));
                 written += size(&span.bytes);
             }
         }
         self.largest_step = self.largest_step.max(written);
         let site = self.store.device.info().profile.checked.then(crate::host::call_site).flatten();
-        self.steps.push(Step { work: Some(work), spans, undo, site });
+        self.steps.push(Step {
+            work: Some(recipe.work.clone()),
+            spans,
+            undo: recipe.undo.clone(),
+            log: None,
+            site,
+        });
         overwritten
     }
 
@@ -265,12 +265,12 @@ impl Recorder {
     }
 
     /// `view` gets constants. Gives the values to save first.
-    fn overwrite(&mut self, view: &Buffer, place: Place) -> Vec<Id> {
-        let mut overwritten = Vec::new();
+    fn overwrite(&mut self, view: &Buffer, place: Place) -> Ids {
+        let mut overwritten = Ids::new();
         if !view.is_empty() {
             let view = self.stand_in(view);
             let undo = self.activities.cut(&view);
-            self.steps.extend((!undo.cuts.is_empty()).then(|| Step { undo, ..Step::default() }));
+            self.steps.extend((!undo.cuts.is_empty()).then(|| Step { undo: undo.into(), ..Step::default() }));
             self.retire(view.identity(), &view.bytes(), &mut overwritten);
             self.define(view.identity(), view.bytes(), None, place);
         }
@@ -278,8 +278,8 @@ impl Recorder {
     }
 
     /// Those of `overwritten` that may be saved. The others are gone.
-    fn keep_wanted(&mut self, mut overwritten: Vec<Id>) -> Vec<Id> {
-        overwritten.retain(|&id| {
+    fn keep_wanted(&mut self, mut overwritten: Ids) -> Ids {
+        overwritten.retain(|&mut id| {
             let is_wanted = self.saving.wants(&self.store, id);
             if !is_wanted {
                 self.store.values[id].place = Place::Gone;
@@ -295,7 +295,7 @@ impl Recorder {
         id
     }
 
-    fn pieces(&mut self, allocation: u64, bytes: &Bytes) -> Vec<Piece> {
+    fn pieces(&mut self, allocation: u64, bytes: &Bytes) -> Pieces {
         for gap in self.allocation(allocation).contents.gaps(bytes, |_| true) {
             self.define(allocation, gap, None, Place::Home);
         }
@@ -304,7 +304,7 @@ impl Recorder {
     }
 
     /// Adds the values that `bytes` overlap to `overwritten`. What is left of each becomes a value of its own.
-    fn retire(&mut self, allocation: u64, bytes: &Bytes, overwritten: &mut Vec<Id>) {
+    fn retire(&mut self, allocation: u64, bytes: &Bytes, overwritten: &mut Ids) {
         let (mut rests, runs) = (Vec::new(), self.allocations[&allocation].contents.overlapping(bytes));
         for (run, id) in runs {
             let sides = [run.start..bytes.start, bytes.end..run.end];
@@ -316,12 +316,6 @@ impl Recorder {
             let place = if matches!(place, Place::Zero) { Place::Zero } else { Place::Home };
             let id = self.define(allocation, rest, producer, place);
             (self.store.values[id].root, self.store.values[id].is_pinned) = (root, is_pinned);
-        }
-    }
-
-    pub(super) fn set_log(&mut self, log: Log) {
-        if let Some(Rule::Shader(_, known)) = self.steps.last_mut().map(|step| &mut step.undo.rule) {
-            *known = log;
         }
     }
 }

@@ -180,7 +180,7 @@ fn replay(
         let memory = match spent {
             Some(id) => store.locate(&span.before[0]).map(|_| store.vacate(id))?.ok_or_else(lost_value)?,
             None => {
-                let memory = store.take(size(&span.bytes))?;
+                let memory = store.take_for(size(&span.bytes), !kept.contains(&after))?;
                 store.fill(span, &memory).map(|()| memory)?
             }
         };
@@ -198,7 +198,7 @@ fn replay(
     }
     for (id, memory) in made {
         match store.is_gone(id) && (kept.contains(&id) || uses.contains_key(&id)) {
-            true => store.hold(id, memory, true),
+            true => store.hold(id, memory),
             false => store.give_back(memory),
         }
     }

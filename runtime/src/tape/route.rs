@@ -6,6 +6,7 @@ use super::step::{Log, Piece, Rule, Span, Step, Undo};
 use super::store::{Id, Place, Store, room};
 use crate::device::{Buffer, GpuError, Work};
 use rustc_hash::{FxHashMap, FxHashSet};
+use std::sync::Arc;
 
 pub(super) struct Route {
     pub gradients: Gradients,
@@ -72,10 +73,8 @@ impl Route {
                     replaying = replaying.max(replay_bytes(step, store));
                 }
             }
-            if held + working > route.least.0 {
-                route.least =
-                    (held + working, steps.get(time).and_then(|step| step.work.as_ref()).map(|_| time));
-            }
+            let command = steps.get(time).and_then(|step| step.work.as_ref()).map(|_| time);
+            route.least = route.least.max((held + working, command));
         }
         Ok(route)
     }
@@ -90,14 +89,19 @@ fn prune(steps: &mut [Step], output: &Buffer) -> Result<Gradients, GpuError> {
         let is_reached = |view: &Buffer| {
             reached.get(&view.identity()).is_some_and(|runs| !runs.overlapping(&view.bytes()).is_empty())
         };
-        let undo = &mut step.undo;
-        undo.losses.retain(|loss| is_reached(&loss.view));
-        undo.cuts.retain(|cut| is_reached(&cut.view));
-        if !undo.results.iter().any(is_reached) {
-            (undo.rule, undo.results, undo.sources) = Default::default();
-            step.spans.iter_mut().for_each(|span| span.is_saved = false);
+        let Undo { results, cuts, losses, .. } = &*step.undo;
+        let is_idle = !results.is_empty() && !results.iter().any(is_reached);
+        if is_idle || !cuts.iter().map(|it| &it.view).chain(losses.iter().map(|it| &it.view)).all(is_reached)
+        {
+            let undo = Arc::make_mut(&mut step.undo);
+            undo.losses.retain(|loss| is_reached(&loss.view));
+            undo.cuts.retain(|cut| is_reached(&cut.view));
+            if is_idle {
+                (undo.rule, undo.results, undo.sources, step.log) = Default::default();
+                step.spans.iter_mut().for_each(|span| span.is_saved = false);
+            }
         }
-        let Undo { results, sources, cuts, losses, .. } = undo;
+        let Undo { results, sources, cuts, losses, .. } = &*step.undo;
         for view in
             results.iter().chain(cuts.iter().map(|it| &it.view)).chain(losses.iter().map(|it| &it.view))
         {
@@ -145,13 +149,8 @@ fn may_be_replayed(store: &Store, piece: &Piece) -> bool {
 fn uses(steps: &[Step], store: &Store) -> (Vec<Option<usize>>, Vec<bool>) {
     let (mut first_uses, mut is_replayed) = (vec![None; store.values.len()], vec![false; steps.len()]);
     for (time, step) in steps.iter().enumerate().rev() {
-        for piece in step
-            .spans
-            .iter()
-            .filter(|span| span.is_saved || is_replayed[time])
-            .flat_map(|span| &span.before)
-            .collect::<Vec<_>>()
-        {
+        let is_run = is_replayed[time];
+        for piece in step.spans.iter().filter(|span| span.is_saved || is_run).flat_map(|span| &span.before) {
             first_uses[piece.value] = Some(time);
             if may_be_replayed(store, piece) {
                 let root = store.values[piece.value].root;
@@ -162,7 +161,7 @@ fn uses(steps: &[Step], store: &Store) -> (Vec<Option<usize>>, Vec<bool>) {
                 }
             }
         }
-        if let Rule::Shader(_, Log::Kept(log)) = step.undo.rule {
+        if let Some(Log::Kept(log)) = step.log {
             first_uses[log] = Some(time);
         }
     }
@@ -195,13 +194,15 @@ fn replay_bytes(step: &Step, store: &Store) -> u64 {
 
 fn scratch_bytes(step: &Step, store: &Store, gradients: &Gradients) -> u64 {
     let undo = &step.undo;
-    let own = match (&undo.rule, &step.work) {
-        (Rule::Shader(_, Log::Kept(log)), _) => store.bytes_of(*log),
-        (Rule::Shader(_, Log::Later(bytes)), _) => bytes + written_bytes(step),
-        (Rule::Operation(wanted), Some(Work::Operation(operation))) => {
+    let own = match (&undo.rule, step.work.as_deref(), step.log) {
+        (.., Some(Log::Kept(log))) => store.bytes_of(log),
+        (.., Some(Log::Later(bytes))) => bytes + written_bytes(step),
+        (Rule::Operation(wanted), Some(Work::Operation(operation)), _) => {
             operation.reverse(wanted).temporary_bytes()
         }
-        (Rule::Watch(_), _) if !gradients.is_direct(&undo.results[0]) => gradients.bytes_of(&undo.results[0]),
+        (Rule::Watch(_), ..) if !gradients.is_direct(&undo.results[0]) => {
+            gradients.bytes_of(&undo.results[0])
+        }
         _ => 0,
     };
     let compared = undo.losses.iter().filter(|loss| loss.is_exact).map(|loss| gradients.bytes_of(&loss.view));

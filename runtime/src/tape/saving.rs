@@ -10,9 +10,16 @@ use super::store::{Id, Place, Store};
 use crate::device::GpuError;
 use std::collections::{BTreeMap, VecDeque};
 
+/// The time of a step that touches no more than this is that of launching it, and a copy would double that.
+const SMALL_BYTES: u64 = 32 << 10;
+/// So in a long run of such steps, only a checkpoint is saved for each stretch of this many.
+const SMALL_STRETCH: usize = 256;
+
 #[derive(Default)]
 pub(super) struct Saving {
     is_full: bool,
+    /// Those whose reverses read old values, since the last step that was not small.
+    small_steps: usize,
     schedule: Online,
     checkpoints: BTreeMap<usize, Checkpoint>,
     /// What reverses read of the steps since the latest checkpoint, in bytes.
@@ -29,18 +36,24 @@ struct Checkpoint {
 }
 
 impl Saving {
-    /// Step number `time` is next, and its reverse reads so many bytes that no other does.
-    pub fn note_need(&mut self, time: usize, bytes: u64) {
-        if self.is_full && bytes > 0 {
+    /// Step number `time` is next. It touches so many bytes, of which its reverse is the first to read `needed`.
+    /// Gives whether what it writes is cheaper to compute again than to save.
+    pub fn note_step(&mut self, time: usize, touched: u64, needed: u64) -> bool {
+        self.small_steps =
+            if touched <= SMALL_BYTES { self.small_steps + usize::from(needed > 0) } else { 0 };
+        if needed > 0 {
             // The latest are not complete, since not all of their values have been overwritten yet.
-            let unit = self.checkpoints.values().rev().take(3).map(|it| it.bytes).max();
-            if self.needed_since >= unit.unwrap_or(0) {
+            let unit = || self.checkpoints.values().rev().take(3).map(|it| it.bytes).max().unwrap_or(0);
+            if self.is_full && self.needed_since >= unit()
+                || self.small_steps > 0 && self.small_steps.is_multiple_of(SMALL_STRETCH)
+            {
                 self.checkpoints.insert(time, Checkpoint::default());
                 self.schedule.add(time);
                 self.needed_since = 0;
             }
-            self.needed_since += bytes;
+            self.needed_since += needed;
         }
+        self.small_steps >= SMALL_STRETCH
     }
 
     fn checkpoint_of(&mut self, store: &Store, id: Id) -> Option<&mut Checkpoint> {
@@ -52,7 +65,7 @@ impl Saving {
         let value = &store.values[id];
         value.last_read.is_some()
             && (value.is_pinned
-                || value.is_needed && !self.is_full
+                || value.is_needed && !value.is_cheap && !self.is_full
                 || self.checkpoint_of(store, id).is_some())
     }
 
@@ -77,7 +90,7 @@ impl Saving {
         let (memory, value) = (store.take(bytes)?, &store.values[id]);
         let home = Placed { memory: store.homes[&value.allocation].clone(), offset: value.bytes.start };
         store.copy(&home, &Placed::of(&memory), size(&value.bytes))?;
-        store.hold(id, memory, true);
+        store.hold(id, memory);
         if is_pinned {
             self.note_pinned(store, id)
         } else {

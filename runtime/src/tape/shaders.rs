@@ -143,6 +143,11 @@ impl Facts {
 }
 
 impl Reversed {
+    /// Whether it has a log that can wait until just before the reverse runs.
+    pub fn logs_later(&self) -> bool {
+        self.log.is_some_and(|log| log.is_repeatable && log.words.is_some())
+    }
+
     /// The reverse of `original`, which already has the buffers that the reverse should read.
     pub fn launch(&self, original: Launch, added: Vec<Buffer>) -> Launch {
         self.in_place_of(original, 0, added)

@@ -4,7 +4,6 @@ use super::ranges::{Bytes, hull};
 use crate::device::{Access, Buffer, Device, GpuError, Work};
 
 /// Views of one command that overlap.
-#[derive(Clone)]
 pub(super) struct Touched {
     pub allocation: u64,
     pub bytes: Bytes,

@@ -4,14 +4,16 @@ use super::ranges::Bytes;
 use super::shaders::Reversed;
 use super::store::Id;
 use crate::device::{Buffer, GpuError, Work};
+use smallvec::SmallVec;
 use std::sync::Arc;
 
 #[derive(Default)]
 pub(super) struct Step {
     /// None where nothing is to be run again: for a clear, a write of the host's, `watch` and `detach`.
-    pub work: Option<Work>,
+    pub work: Option<Arc<Work>>,
     pub spans: Vec<Span>,
-    pub undo: Undo,
+    pub undo: Arc<Undo>,
+    pub log: Option<Log>,
     /// Under `--checked`, the call that ran it.
     pub site: Option<dreamc_diagnostics::Span>,
 }
@@ -21,12 +23,14 @@ pub(super) struct Span {
     pub allocation: u64,
     pub bytes: Bytes,
     /// What it held before, unless the step overwrites all of it unread.
-    pub before: Vec<Piece>,
+    pub before: Pieces,
     /// What it holds afterwards, if the step writes to it.
     pub after: Option<Id>,
     /// Whether the step's reverse reads `before`.
     pub is_saved: bool,
 }
+
+pub(super) type Pieces = SmallVec<[Piece; 1]>;
 
 /// Some of the bytes of a value.
 #[derive(Clone, PartialEq)]
@@ -36,7 +40,7 @@ pub(super) struct Piece {
 }
 
 /// What becomes of the gradients when the sweep passes back over a step.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Undo {
     pub rule: Rule,
     /// The views whose gradients the rule takes, and those that it adds to.
@@ -46,11 +50,11 @@ pub(super) struct Undo {
     pub losses: Vec<Loss>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) enum Rule {
     #[default]
     Nothing,
-    Shader(Arc<Reversed>, Log),
+    Shader(Arc<Reversed>),
     Copy,
     /// For each of its inputs, whether that has gradients.
     Operation(Vec<bool>),
@@ -60,13 +64,13 @@ pub(super) enum Rule {
 
 #[derive(Clone, Copy)]
 pub(super) enum Log {
-    None,
     Kept(Id),
     /// It has so many bytes, and is made just before the reverse.
     Later(u64),
 }
 
 /// A view whose earlier values have no effect past the step.
+#[derive(Clone)]
 pub(super) struct Cut {
     pub view: Buffer,
     /// False if the rule clears its gradients anyway.
@@ -74,6 +78,7 @@ pub(super) struct Cut {
 }
 
 /// A view that the step wrote from watched values, in a way that no gradient can follow.
+#[derive(Clone)]
 pub(super) struct Loss {
     pub view: Buffer,
     pub cause: Cause,
@@ -81,6 +86,7 @@ pub(super) struct Loss {
     pub is_exact: bool,
 }
 
+#[derive(Clone)]
 pub(super) enum Cause {
     NotDifferentiable,
     /// It made floats of integers, in which this earlier step had put watched values.
@@ -116,7 +122,7 @@ impl Step {
     }
 
     pub fn name(&self) -> &str {
-        match &self.work {
+        match self.work.as_deref() {
             Some(Work::Launch(launch)) => &launch.module.shaders[launch.shader].name,
             Some(Work::Operation(operation)) => &operation.name,
             _ => "copy_buffer",

@@ -4,16 +4,18 @@
 //! values to host memory. So a poor schedule costs only time.
 
 use super::ranges::{Bytes, size};
+use super::repeats::{Repeats, may_go_on};
 use super::step::{Piece, Placed, Span};
 use crate::device::{Buffer, Command, Device, GpuError, Work};
 use dreamc_ir::{Scalar, Shape};
 use rustc_hash::FxHashMap;
 use std::collections::{BTreeMap, BTreeSet};
 
-/// Commands are handed to the queue in batches of this many.
+/// Commands are handed to the queue in batches of this many, or up to the second number within a loop.
 const BATCH: usize = 64;
-/// Spare buffers of more sizes than this are not kept.
-const MOST_SPARE_SIZES: usize = 64;
+const LONGEST_BATCH: usize = 1024;
+/// Spare buffers may always take this much, within the bound.
+const SPARE_BYTES: u64 = 64 << 20;
 
 /// Later values have larger ones.
 pub(super) type Id = usize;
@@ -29,6 +31,8 @@ pub(super) struct Value {
     pub last_read: Option<usize>,
     /// Whether a reverse reads it.
     pub is_needed: bool,
+    /// Whether it is saved only for a checkpoint, even while there is room.
+    pub is_cheap: bool,
     /// Whether it must not be computed again.
     pub is_pinned: bool,
     pub place: Place,
@@ -57,7 +61,8 @@ pub(super) struct Store {
     /// The bytes in use, and those of `spare`.
     used: u64,
     spare_bytes: u64,
-    spare: BTreeMap<u64, Vec<Buffer>>,
+    /// By size and identity.
+    spare: BTreeMap<(u64, u64), Buffer>,
     /// The held values that may be dropped, and those that may only be moved.
     loose: BTreeSet<Id>,
     firm: BTreeSet<Id>,
@@ -66,6 +71,7 @@ pub(super) struct Store {
     busy: Vec<Id>,
     lent: Vec<Buffer>,
     commands: Vec<Command>,
+    repeats: Repeats,
 }
 
 /// The memory that so many bytes take.
@@ -92,6 +98,7 @@ impl Store {
             busy: Vec::new(),
             lent: Vec::new(),
             commands: Vec::new(),
+            repeats: Repeats::default(),
         })
     }
 
@@ -104,6 +111,7 @@ impl Store {
             producer,
             last_read: None,
             is_needed: false,
+            is_cheap: false,
             is_pinned,
             place,
         });
@@ -113,7 +121,7 @@ impl Store {
     /// A value that is in none of the program's buffers, on memory from [`Self::take`].
     pub fn adopt(&mut self, memory: Buffer) -> Id {
         let id = self.add(0, memory.bytes(), None, Place::Gone);
-        self.hold(id, memory, true);
+        self.hold(id, memory);
         id
     }
 
@@ -140,13 +148,23 @@ impl Store {
 
     /// Memory that may hold anything. It counts until it is given back.
     pub fn take(&mut self, bytes: u64) -> Result<Buffer, GpuError> {
+        self.take_for(bytes, false)
+    }
+
+    /// A value that `is_passing` gets the oldest spare, so that the commands of a replay repeat.
+    pub fn take_for(&mut self, bytes: u64, is_passing: bool) -> Result<Buffer, GpuError> {
         let bytes = room(bytes);
         loop {
-            if let Some(memory) = self.take_spare(bytes) {
+            let mut spares = self.spare.range((bytes, 0)..=(bytes, u64::MAX)).map(|(&key, _)| key);
+            let key = if is_passing { spares.next() } else { spares.next_back() };
+            if let Some(memory) = key.and_then(|key| self.spare.remove(&key)) {
+                self.spare_bytes -= bytes;
                 self.used += bytes;
                 return Ok(memory);
             }
-            if self.used + self.spare_bytes + bytes > self.bound && self.shrink()? {
+            // Spares of other sizes may never be wanted again.
+            let has_surplus = self.spare_bytes > self.used.max(SPARE_BYTES);
+            if (has_surplus || self.used + self.spare_bytes + bytes > self.bound) && self.shrink()? {
                 continue;
             }
             match self.device.allocate_dirty(&Shape::Scalar(Scalar::U32), (bytes / 4) as usize) {
@@ -192,26 +210,21 @@ impl Store {
     pub fn give_back(&mut self, memory: Buffer) {
         let bytes = memory.allocation_bytes();
         self.used -= bytes;
-        if self.spare.len() < MOST_SPARE_SIZES || self.spare.contains_key(&bytes) {
-            self.spare_bytes += bytes;
-            self.spare.entry(bytes).or_default().push(memory);
-        }
+        self.spare_bytes += bytes;
+        self.spare.insert((bytes, memory.identity()), memory);
     }
 
-    fn take_spare(&mut self, bytes: u64) -> Option<Buffer> {
-        let spares = self.spare.get_mut(&bytes)?;
-        let memory = spares.pop();
-        if spares.is_empty() {
-            self.spare.remove(&bytes);
-        }
-        self.spare_bytes -= bytes;
-        memory
+    pub fn forget_home(&mut self, allocation: u64) {
+        self.homes.remove(&allocation);
+        self.repeats.forget(allocation);
     }
 
     /// Lets go of whatever is missed least. False if there is nothing.
     fn shrink(&mut self) -> Result<bool, GpuError> {
-        if let Some(&bytes) = self.spare.keys().next_back() {
-            return Ok(self.take_spare(bytes).is_some());
+        if let Some(((bytes, identity), _)) = self.spare.pop_last() {
+            self.spare_bytes -= bytes;
+            self.repeats.forget(identity);
+            return Ok(true);
         }
         if self.drop_oldest() {
             return Ok(true);
@@ -225,11 +238,11 @@ impl Store {
         self.loose.first().copied().map(|id| self.release(id)).is_some()
     }
 
-    /// `memory` is from [`Self::take`].
-    pub fn hold(&mut self, id: Id, memory: Buffer, is_firm: bool) {
+    /// `memory` is from [`Self::take`]. The value is firm.
+    pub fn hold(&mut self, id: Id, memory: Buffer) {
         self.values[id].place = Place::Held(memory);
-        self.loose.insert(id);
-        self.set_firm(id, is_firm);
+        self.firm.insert(id);
+        self.firm_bytes += self.bytes_of(id);
     }
 
     pub fn set_firm(&mut self, id: Id, is_firm: bool) {
@@ -244,7 +257,9 @@ impl Store {
 
     /// Leaves the value gone, and gives the memory that held it, if any.
     pub fn vacate(&mut self, id: Id) -> Option<Buffer> {
-        self.set_firm(id, false);
+        if self.firm.remove(&id) {
+            self.firm_bytes -= self.bytes_of(id);
+        }
         self.loose.remove(&id);
         match std::mem::replace(&mut self.values[id].place, Place::Gone) {
             Place::Held(memory) => Some(memory),
@@ -288,7 +303,7 @@ impl Store {
             let bytes = std::mem::take(bytes);
             let memory = self.take(bytes.len() as u64)?;
             self.write(&Placed { memory: memory.clone(), offset: 0 }, bytes)?;
-            self.hold(id, memory, true);
+            self.hold(id, memory);
         }
         let value = &self.values[id];
         Ok(match &value.place {
@@ -315,7 +330,12 @@ impl Store {
         while let Some(memory) = self.lent.pop() {
             self.give_back(memory);
         }
-        if self.commands.len() < BATCH { Ok(()) } else { self.flush() }
+        let count = self.commands.len();
+        if count < BATCH || count < LONGEST_BATCH && may_go_on(&self.commands) {
+            Ok(())
+        } else {
+            self.flush()
+        }
     }
 
     /// Whether the old values of `span` can be read where they are, and need not be put together.
@@ -387,7 +407,7 @@ impl Store {
     }
 
     pub fn take_commands(&mut self) -> Vec<Command> {
-        std::mem::take(&mut self.commands)
+        self.repeats.fold(&self.device, std::mem::take(&mut self.commands))
     }
 }
 

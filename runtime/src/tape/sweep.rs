@@ -6,11 +6,11 @@ use super::ranges::size;
 use super::replay::restore;
 use super::route::{FLAG_BYTES, Route};
 use super::shaders::Reversed;
-use super::step::{Cause, Log, Loss, Piece, Placed, Rule, Step, moved};
+use super::step::{Cause, Log, Loss, Piece, Placed, Rule, Step};
 use super::store::{Id, Store, lost_value};
-use crate::device::{Buffer, GpuError, Launch, Work, layer_gradients};
+use crate::device::{Buffer, GpuError, Grid, Launch, Work, layer_gradients};
 use crate::host::Stop;
-use dreamc_ir::{Scalar, Shape};
+use dreamc_ir::{Scalar, ShaderParamKind, Shape};
 
 pub(super) struct Sweep<'a> {
     steps: &'a [Step],
@@ -80,10 +80,8 @@ impl<'a> Sweep<'a> {
 
     fn undo(&mut self, time: usize, step: &'a Step) -> Result<(), GpuError> {
         let undo = &step.undo;
-        let log = match undo.rule {
-            Rule::Shader(_, Log::Kept(value)) => {
-                Some(Piece { value, bytes: self.store.values[value].bytes.clone() })
-            }
+        let log = match step.log {
+            Some(Log::Kept(value)) => Some(Piece { value, bytes: self.store.values[value].bytes.clone() }),
             _ => None,
         };
         self.store.begin_command(step.saved().flat_map(|span| &span.before).chain(&log));
@@ -100,8 +98,8 @@ impl<'a> Sweep<'a> {
         }
         let old = step.spans.iter().map(|span| span.is_saved.then(|| self.store.old(span)).transpose());
         let old = old.collect::<Result<Vec<_>, _>>()?;
-        match (&undo.rule, &step.work) {
-            (Rule::Shader(reversed, _), Some(Work::Launch(launch))) => {
+        match (&undo.rule, step.work.as_deref()) {
+            (Rule::Shader(reversed), Some(Work::Launch(launch))) => {
                 self.shader(step, launch, reversed, &old, log)?
             }
             (Rule::Operation(wanted), Some(Work::Operation(operation))) => {
@@ -147,17 +145,23 @@ impl<'a> Sweep<'a> {
         kept_log: Option<Piece>,
     ) -> Result<(), GpuError> {
         let nothing = self.store.nothing.clone();
-        let on =
-            |places: &[Option<Placed>]| match moved(step.work.as_ref().expect("a launch"), &mut |view| {
-                step.relocate(view, places, &nothing)
-            })? {
-                Work::Launch(launch) => Ok::<_, GpuError>(launch),
-                _ => unreachable!("it is still a launch"),
-            };
+        let on = |places: &[Option<Placed>]| {
+            let relocate = |view| step.relocate(view, places, &nothing);
+            let grid = launch.grid.buffer().map(relocate).map_or_else(|| launch.grid.clone(), Grid::Threads);
+            let (module, values) = (launch.module.clone(), launch.values.clone());
+            Launch {
+                module,
+                shader: launch.shader,
+                grid,
+                buffers: launch.buffers.iter().map(relocate).collect(),
+                values,
+            }
+        };
         let mut added = Vec::with_capacity(reversed.gradients.len() + 1);
-        let layers = launch.module.shaders[launch.shader].params.iter().filter_map(|param| {
-            matches!(param.kind, dreamc_ir::ShaderParamKind::Buffer { .. }).then_some(param.layer)
-        });
+        let layers = launch.module.shaders[launch.shader]
+            .params
+            .iter()
+            .filter_map(|param| matches!(param.kind, ShaderParamKind::Buffer { .. }).then_some(param.layer));
         for parts in reversed.gradients.chunk_by(|a, b| a == b) {
             let gradients = self.gradients(&launch.buffers[parts[0]])?;
             match layers.clone().nth(parts[0]).flatten() {
@@ -167,7 +171,7 @@ impl<'a> Sweep<'a> {
         }
         if let Some(log) = kept_log {
             added.push(self.store.locate(&log)?.ok_or_else(lost_value)?.memory);
-        } else if let Rule::Shader(_, Log::Later(bytes)) = step.undo.rule {
+        } else if let Some(Log::Later(bytes)) = step.log {
             let (log, mut places) = (self.store.lend(bytes)?, old.to_vec());
             self.store.clear(&Placed::of(&log), bytes)?;
             for (span, place) in step.spans.iter().zip(&mut places).filter(|(span, _)| span.after.is_some()) {
@@ -176,10 +180,10 @@ impl<'a> Sweep<'a> {
                     self.store.copy(&old, &copy, size(&span.bytes))?;
                 }
             }
-            self.store.run(&Work::Launch(reversed.logging(on(&places)?, log.clone())))?;
+            self.store.run(&Work::Launch(reversed.logging(on(&places), log.clone())))?;
             added.push(log);
         }
-        self.store.run(&Work::Launch(reversed.launch(on(old)?, added)))
+        self.store.run(&Work::Launch(reversed.launch(on(old), added)))
     }
 
     fn find_taken(
@@ -206,7 +210,7 @@ impl<'a> Sweep<'a> {
         let Some(&(time, loss)) = self.losses[..number as usize].last() else { return Ok(()) };
         let (step, name) = (&self.steps[time], self.steps[time].name());
         let detach = "call `tape.detach` on that buffer if it is meant as a constant";
-        Err(GpuError::Validation(match (&loss.cause, &step.work) {
+        Err(GpuError::Validation(match (&loss.cause, step.work.as_deref()) {
             (Cause::Irreversible(error), _) => return Err(error.clone()),
             (Cause::Integers(culprit), _) => format!(
                 "the output depends on floats that `{name}` made of integers, in which `{}` had put watched values; \
