@@ -2,6 +2,7 @@
 
 mod examples;
 mod skipping;
+mod tape;
 
 use crate::support::{
     Output, Scratch, assert_prints_everywhere, assert_refused, devices, diagnostics, dream_files, dreamc,
