@@ -223,26 +223,24 @@ impl Queue {
     }
 
     fn serve(&self) {
-        let mut idle_pauses = 0;
+        // The batch that was waiting at the last look, if any.
+        let (mut seen, mut idle_pauses) = (None, 0);
         loop {
-            let batches = lock(&self.pending).batches;
-            thread::sleep(GATHERING);
             let mut pending = lock(&self.pending);
             if pending.is_closed {
                 return;
-            } else if pending.is_busy && !pending.commands.is_empty() {
-                let is_left_alone = pending.batches == batches;
-                drop(pending);
-                idle_pauses = 0;
-                if is_left_alone {
-                    self.flush_unattended();
-                }
-            } else if idle_pauses < IDLE_PAUSES {
-                idle_pauses += 1;
+            }
+            let waiting = (pending.is_busy && !pending.commands.is_empty()).then_some(pending.batches);
+            idle_pauses = if waiting.is_some() { 0 } else { idle_pauses + 1 };
+            pending.is_watched = idle_pauses <= IDLE_PAUSES;
+            drop(pending);
+            if std::mem::replace(&mut seen, waiting) == waiting && waiting.is_some() {
+                self.flush_unattended();
+            } else if idle_pauses <= IDLE_PAUSES {
+                thread::sleep(GATHERING);
             } else {
-                (pending.is_watched, idle_pauses) = (false, 0);
-                drop(pending);
                 thread::park();
+                idle_pauses = 0;
             }
         }
     }
