@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use wgpu::BufferUsages;
 
 /// A longer list goes in several submissions, so that the device runs one while the host records the next.
-const BATCH_COMMANDS: usize = 128;
+const BATCH_COMMANDS: usize = 256;
 /// Where each submission is waited for, they are longer. On Metal, wgpu makes up to three command buffers of two
 /// commands, and loses the device at 4096.
 pub(super) const MOST_COMMANDS: usize = 2048;
