@@ -5,10 +5,12 @@ use super::launch::Arguments;
 use super::memory::Block;
 use crate::device::GpuError;
 use crate::host::{Races, Session};
+use dreamc_ir::Module;
 use dreamc_plan::{Pass, Plan};
 
 /// `key` is the number of the plan and the position of the pass.
 pub(super) fn run(
+    module: &Module,
     plan: &Plan,
     key: (u64, usize),
     pass: &Pass,
@@ -16,7 +18,7 @@ pub(super) fn run(
 ) -> Result<(), GpuError> {
     let outcome = Session::with_running(|session| {
         let (entry, scratch_bytes) =
-            session.checked_kernel(key, super::source(pass, false)).map_err(GpuError::Stopped)?;
+            session.checked_kernel(module, key, super::source(pass, false)).map_err(GpuError::Stopped)?;
         let scratch = Block::zeroed(scratch_bytes)?;
         session.races.replace(plan.is_differentiable.then(|| races(pass, arguments, &scratch)));
         // SAFETY: the arguments are those of this pass, and the scratch memory is of the size it needs.

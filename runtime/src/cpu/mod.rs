@@ -42,7 +42,7 @@ enum CompiledPlan {
         _code: Box<Mutex<Jit>>,
     },
     /// The running program compiles it, and knows it by this number.
-    Checked(u64),
+    Checked(u64, Arc<Module>),
 }
 
 impl CpuDevice {
@@ -96,7 +96,9 @@ impl CpuDevice {
                     passes[position].run_repeatably(&arguments)?
                 }
                 CompiledPlan::Ready { passes, .. } => passes[position].run(&arguments)?,
-                CompiledPlan::Checked(number) => checked::run(plan, (*number, position), pass, &arguments)?,
+                CompiledPlan::Checked(number, module) => {
+                    checked::run(module, plan, (*number, position), pass, &arguments)?
+                }
             }
         }
         Ok(())
@@ -129,7 +131,8 @@ impl Backend for CpuDevice {
         static CHECKED_PLANS: AtomicU64 = AtomicU64::new(0);
         // The runtime's own shaders are not part of the program.
         if self.info.profile.checked && plan.passes[0].function.origin == Origin::User {
-            return Ok(Box::new(CompiledPlan::Checked(CHECKED_PLANS.fetch_add(1, Ordering::Relaxed))));
+            let number = CHECKED_PLANS.fetch_add(1, Ordering::Relaxed);
+            return Ok(Box::new(CompiledPlan::Checked(number, module.clone())));
         }
         let interruptible = module.tests.iter().any(|(_, timeout)| timeout.is_some());
         let (mut jit, mut passes) = (Jit::default(), Vec::new());

@@ -12,7 +12,7 @@ use crate::jit::Jit;
 use dreamc_cranelift::KernelSource;
 use dreamc_cranelift::abi::{Control, Launch, Linker, Site};
 use dreamc_diagnostics::{Origin, Span};
-use dreamc_ir::{FunctionId, GlobalId, HeapLayout, HeapLayoutId, Type};
+use dreamc_ir::{FunctionId, GlobalId, HeapLayout, HeapLayoutId, Module, Type};
 use rustc_hash::FxHashMap;
 use std::cell::{Cell, RefCell};
 use std::collections::hash_map::Entry;
@@ -143,11 +143,17 @@ impl Session {
     }
 
     /// Compiles `source`, unless that has been done under this key.
-    pub fn checked_kernel(&self, key: (u64, usize), source: KernelSource) -> Result<CheckedKernel, Stop> {
+    /// `module` is the program's, or that of a reverse shader, which has more shapes and calls nothing.
+    pub fn checked_kernel(
+        &self,
+        module: &Module,
+        key: (u64, usize),
+        source: KernelSource,
+    ) -> Result<CheckedKernel, Stop> {
         if let Some(&known) = self.kernels.borrow().get(&key) {
             return Ok(known);
         }
-        let (entry, code) = self.jit.borrow_mut().kernel(&self.host.module, Some(self), source)?;
+        let (entry, code) = self.jit.borrow_mut().kernel(module, Some(self), source)?;
         self.kernels.borrow_mut().insert(key, (entry, code.scratch_bytes));
         Ok((entry, code.scratch_bytes))
     }

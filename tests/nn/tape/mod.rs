@@ -45,6 +45,15 @@ fn layers() {
     check(include_str!("layers.dream"));
 }
 
+/// The gradients of `float16` vectors have a shape that the program itself lacks.
+#[test]
+fn layers_under_checked() {
+    assert_prints(
+        concat!("// flags: --checked\n", include_str!("case.dream"), include_str!("layers.dream")),
+        "cpu",
+    );
+}
+
 #[test]
 fn chains() {
     check(include_str!("chains.dream"));
