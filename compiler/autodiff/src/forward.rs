@@ -7,8 +7,8 @@ use crate::linear::{
     clear, convert, convert_like, copy_converting, derivative_type, load_widened, widen, zero_derivative,
 };
 use crate::opaque::{Opaque, is_repeatable};
-use crate::rules;
 use crate::subject::{Subject, leaf_type, local_like};
+use crate::{rules, subgroups};
 use dreamc_diagnostics::Diagnostic;
 use dreamc_ir::{
     Builder, Compare, Differentiation, Function, FunctionId, Inst, Item, LayerOp, LayerShape, Mode, Module,
@@ -54,6 +54,30 @@ pub(crate) fn derive(
             let tangent = pass.tangent(result);
             yields.push(convert_like(pass.builder, tangent, result));
         }
+        yields
+    });
+    Ok(())
+}
+
+/// Makes a shader carry tangents. Each of `shadowed` is a buffer, with the type of a new parameter for them.
+/// `arrays` has that type for each workgroup array.
+pub(crate) fn derive_shader(
+    module: &Module,
+    function: &mut Function,
+    shadowed: &[(Value, Type)],
+    arrays: &[(Value, u32, Type)],
+    plain_twins: &FxHashMap<FunctionId, FunctionId>,
+) -> Result<(), Diagnostic> {
+    let buffers = || shadowed.iter().map(|&(buffer, _)| buffer);
+    let subject = Subject::within(module, function, buffers(), buffers(), true)?;
+    Builder::rewrite(function, |builder, insts, yields| {
+        let mut tangents: Substitution =
+            shadowed.iter().map(|&(buffer, ty)| (buffer, builder.param(ty))).collect();
+        for &(array, len, ty) in arrays.iter().filter(|array| subject.is_active(array.0)) {
+            tangents.insert(array, builder.value(Op::WorkgroupArray { len }, &[], ty));
+        }
+        let mut pass = Forward { builder, subject, tangents, plain_twins, nested: true, sides: None };
+        insts.into_iter().for_each(|inst| pass.inst(inst));
         yields
     });
     Ok(())
@@ -124,12 +148,27 @@ impl Forward<'_> {
                 let tangent = convert_like(self.builder, tangent, shadow);
                 self.builder.store(shadow, inst.args[1], tangent);
             }
+        } else if matches!(
+            inst.op,
+            Op::BufferStore { .. } | Op::Atomic { .. } | Op::Tile(TileOp::Store(_) | TileOp::AddTo(_))
+        ) {
+            self.write_tangent(&inst);
         } else if let [result] = inst.results[..]
             && self.subject.is_active(result)
             && let Some(tangent) = self.result_tangent(&inst, result)
         {
             self.tangents.insert(result, tangent);
         }
+    }
+
+    /// Only a whole shader writes to a buffer that has tangents.
+    fn write_tangent(&mut self, inst: &Inst) {
+        let (mut args, last) = (inst.args.clone(), inst.args.len() - 1);
+        let is_written = |_: &&Value| self.subject.in_shader && self.builder.ty(args[last]).is_float();
+        let Some(&shadow) = self.tangents.get(&args[0]).filter(is_written) else { return };
+        (args[0], args[last]) = (shadow, self.tangent(args[last]));
+        let ty = self.builder.ty(args[last]);
+        self.builder.emit(inst.op.clone(), &args, &[ty][..inst.results.len()]);
     }
 
     fn result_tangent(&mut self, inst: &Inst, result: Value) -> Option<Value> {
@@ -149,6 +188,10 @@ impl Forward<'_> {
                 let scalar = leaf_type(self.subject.module, builder, shadow, 0);
                 let stored = Tile { scalar, ..builder.ty(result).as_tile()? };
                 Some(self.load_tangent(inst, shadow, stored.into(), ty))
+            }
+            Op::Subgroup(op) => {
+                let tangent = *self.tangents.get(&inst.args[0])?;
+                Some(subgroups::forward(builder, op, inst, tangent))
             }
             _ => rules::tangent(builder, inst, &self.tangents),
         }

@@ -25,6 +25,7 @@ mod prepare;
 mod report;
 mod rules;
 mod shaders;
+mod subgroups;
 mod subject;
 mod tiles;
 
@@ -33,4 +34,4 @@ pub use derive::Differentiator;
 pub use detach::{lower_remnants, seal};
 pub use opaque::has_custom_derivative;
 pub use report::{Kept, LoopReport, Report, ShaderReport, Strategy};
-pub use shaders::{Gradients, Log, Reverse, Wanted, gradient_shape, reverse_shader};
+pub use shaders::{Gradients, Log, Reverse, Wanted, forward_shader, gradient_shape, reverse_shader};

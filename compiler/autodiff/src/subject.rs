@@ -18,7 +18,8 @@ pub(crate) struct Subject<'a> {
     pub is_host_only: bool,
     /// The object that holds what its loops cannot compute twice.
     pub log: Option<Value>,
-    /// If it is a whole shader.
+    pub in_shader: bool,
+    /// If it is a whole shader that is being reversed.
     pub threads: Option<&'a Threads>,
 }
 
@@ -29,21 +30,21 @@ impl<'a> Subject<'a> {
         inputs: impl IntoIterator<Item = Value>,
         outputs: impl IntoIterator<Item = Value>,
     ) -> Result<Self, Diagnostic> {
-        Self::with_threads(module, function, inputs, outputs, None)
+        Self::within(module, function, inputs, outputs, false)
     }
 
-    pub(crate) fn with_threads(
+    /// A whole shader, which is `in_shader`, passes derivatives through memory and between threads.
+    pub(crate) fn within(
         module: &'a Module,
         function: &Function,
         inputs: impl IntoIterator<Item = Value>,
         outputs: impl IntoIterator<Item = Value>,
-        threads: Option<&'a Threads>,
+        in_shader: bool,
     ) -> Result<Self, Diagnostic> {
         let places = Places::of(function, &function.body.insts);
         let flow = Flow::of(module, function, &places);
         let varied = flow.varied(inputs);
-        let losses =
-            Losses { module, function, places: &places, varied: &varied, in_shader: threads.is_some() };
+        let losses = Losses { module, function, places: &places, varied: &varied, in_shader };
         let (mut loss, mut is_host_only) = (None, false);
         for_each_differentiated(&function.body.insts, &mut |inst| {
             loss = loss.take().or_else(|| losses.when_inlined(inst));
@@ -58,7 +59,10 @@ impl<'a> Subject<'a> {
         walk(&function.body.insts, &mut |inst| {
             debugging.extend(inst.results.iter().filter(|_| inst.op == Op::Debugging))
         });
-        loss.map_or(Ok(Self { module, places, active, debugging, is_host_only, log: None, threads }), Err)
+        loss.map_or(
+            Ok(Self { module, places, active, debugging, is_host_only, log: None, in_shader, threads: None }),
+            Err,
+        )
     }
 
     /// Whether `inst`, or anything in it, uses or defines an active value.

@@ -7,6 +7,7 @@ mod assertions;
 mod closeness;
 mod decode;
 mod explain;
+pub mod exports;
 mod homes;
 mod imports;
 mod parallel;
@@ -47,6 +48,8 @@ pub struct Compilation {
     pub module: Option<Module>,
     /// If the options ask for it, and there is a module: the same before any pass.
     pub lowered: Option<Module>,
+    /// Beside `lowered`: its public functions.
+    pub exports: Vec<exports::Export>,
     /// What each backward pass stores and recomputes.
     pub reports: Vec<dreamc_autodiff::Report>,
 }
@@ -101,6 +104,10 @@ fn stages(root: Input, loader: &dyn Loader, options: &Options, compilation: &mut
         Err(error) => return diagnostics.push(error),
     };
     let lowered = options.keep_lowered.then(|| module.clone());
+    compilation.exports = lowered
+        .as_ref()
+        .map(|module| exports::exports(&files, sources, &program, module))
+        .unwrap_or_default();
     let outcome = pipeline::finish(&mut module, options);
     diagnostics.extend(outcome.diagnostics);
     if has_errors(diagnostics) {

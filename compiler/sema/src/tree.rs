@@ -19,6 +19,8 @@ pub struct Program {
     /// The globals, in the order in which they are set.
     pub initialization: Vec<GlobalId>,
     pub shaders: Vec<Shader>,
+    /// The names of the user's functions that are not generic, and so have one instance.
+    pub concrete: Vec<Span>,
     /// Returns the exit status.
     pub main: Option<FunctionId>,
     /// Each with its timeout in milliseconds.

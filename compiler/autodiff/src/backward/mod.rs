@@ -72,7 +72,8 @@ pub(crate) fn derive_shader(
 ) -> Result<Report, Diagnostic> {
     let buffers = || shadowed.iter().map(|&(param, _)| param);
     let written = buffers().filter(|&buffer| threads.is_written(buffer));
-    let subject = Subject::with_threads(module, function, buffers(), written, Some(threads))?;
+    let subject =
+        Subject { threads: Some(threads), ..Subject::within(module, function, buffers(), written, true)? };
     let sums = threads.recalled.values().filter(|site| site.is_atomic && subject.is_active(site.value));
     if let Some(span) = sums.map(|site| site.span).min() {
         return Err(Diagnostic::error(

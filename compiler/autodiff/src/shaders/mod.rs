@@ -11,9 +11,11 @@ mod log;
 mod ownership;
 mod snapshots;
 mod stale;
+mod tangents;
 mod threads;
 
 pub(crate) use accesses::has_barriers;
+pub use tangents::forward_shader;
 pub(crate) use threads::Threads;
 
 use crate::opaque::{has_custom_derivative, is_repeatable};
@@ -104,7 +106,7 @@ pub fn gradient_shape(element: &Shape) -> Shape {
 pub fn reverse_shader(module: &Module, shader: usize, wanted: &Wanted) -> Result<Reverse, Diagnostic> {
     let (mut module, shader, source) = source(module, shader);
     let mut differentiator = Differentiator::default();
-    let mut function = flattened(&mut module, source, &shader, wanted, &mut differentiator)?;
+    let mut function = flattened(&mut module, source, &shader, &wanted.aliases, &mut differentiator)?;
     forwarding::forward_stores(&mut function);
     lockstep::align_loops(&mut function, shader.workgroup_size);
     optimize(&module, &mut function);
@@ -195,16 +197,13 @@ fn flattened(
     module: &mut Module,
     mut function: Function,
     shader: &Shader,
-    wanted: &Wanted,
+    aliases: &[(usize, usize)],
     differentiator: &mut Differentiator,
 ) -> Result<Function, Diagnostic> {
     function.differentiability = Differentiability::Inferred;
     dreamc_passes::scalarize_parameters(&mut function);
     let buffers = buffer_values(&function);
-    replace(
-        &mut function,
-        wanted.aliases.iter().map(|&(first, again)| (buffers[again], buffers[first])).collect(),
-    );
+    replace(&mut function, aliases.iter().map(|&(first, again)| (buffers[again], buffers[first])).collect());
     inline_calls(module, &mut function, |callee| !has_custom_derivative(&module.functions[callee]))?;
     dreamc_passes::clear_workgroup_arrays(module, &mut function, shader.workgroup_size.iter().product())?;
     settle_for_shader(&mut function);
@@ -336,6 +335,13 @@ impl Subject<'_> {
 
 fn shadow_type(module: &mut Module, element: ShapeId) -> Type {
     Item::Buffer(module.intern_shape(gradient_shape(module.shape(element)))).into()
+}
+
+/// Each workgroup array, with its length and the type of its shadow.
+fn shadowed_arrays(module: &mut Module, function: &Function) -> Vec<(Value, u32, Type)> {
+    let shadowed =
+        |(array, len)| (array, len, shadow_type(module, function.ty(array).as_buffer().expect("an array")));
+    accesses::workgroup_arrays(function).into_iter().map(shadowed).collect()
 }
 
 /// Gives a packed layer's biases a parameter of their own, so that they can have their own shadow.

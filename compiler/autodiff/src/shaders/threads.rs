@@ -1,6 +1,6 @@
 //! What the reverse sweep knows about a shader's threads, and the memory that they share.
 
-use super::accesses::{Access, Kind, accesses, all_accesses, workgroup_arrays};
+use super::accesses::{Access, Kind, accesses, all_accesses};
 use super::log::Site;
 use super::ownership::Owners;
 use super::snapshots::Copies;
@@ -38,9 +38,6 @@ impl Threads {
         let insts = &function.body.insts;
         let (places, uniformity) = (Places::of(function, insts), Uniformity::of(function, workgroup_size));
         let differs = |&arg: &Value| function.ty(arg).as_scalar().is_some() && !uniformity.is_uniform(arg);
-        let arrays = workgroup_arrays(function).into_iter().map(|(array, len)| {
-            (array, len, super::shadow_type(module, function.ty(array).as_buffer().expect("an array")))
-        });
         let accesses = all_accesses(function, &places, insts);
         let meets_in_buffers = accesses.iter().any(|write| {
             let meets = |other: &Access| other.kind != write.kind && other.overlaps(write);
@@ -51,7 +48,7 @@ impl Threads {
         });
         Self {
             count: workgroup_size.iter().product(),
-            arrays: arrays.collect(),
+            arrays: super::shadowed_arrays(module, function),
             copies,
             recalled: sites.iter().map(|&site| (site.value, site)).collect(),
             has_tiles_per_subgroup: any_inst(insts, |inst| {

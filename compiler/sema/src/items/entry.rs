@@ -146,6 +146,7 @@ impl<'a> Checker<'a> {
         }
         let instance = self.instance(callable, Vec::new(), span);
         let Some(function) = instance.function else { return };
+        self.program.concrete.push(span);
         if is_main {
             self.program.main = self.wrap_main(function, span);
         } else if test.is_some() {

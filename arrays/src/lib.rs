@@ -1,0 +1,39 @@
+//! A program's public functions and shaders as operations on strided arrays. Internal to dreamc, with no stable API.
+//!
+//! An [`Operation`] takes a flat list of arrays and fills another. A function is mapped over its arguments' leading axes,
+//! which broadcast. A shader runs on a grid, and writes in place. The derivatives of an operation are operations too, so
+//! a framework needs to know nothing of Dream. Each is compiled when it first meets arrays that are laid out in a new way.
+
+mod adapter;
+mod batch;
+mod derivatives;
+mod kernel;
+mod library;
+mod operation;
+mod ports;
+mod run;
+mod split;
+mod wrapper;
+
+pub use dreamc_driver::exports::{Export, Form};
+pub use library::Library;
+pub use operation::{Entry, Operation};
+pub use ports::{Kind, Port, Role, Tree};
+pub use run::{Array, Threads, Value};
+
+/// Each message names the parameter or the line that it is about.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Error {
+    /// Diagnostics, as a terminal shows them.
+    #[error("{0}")]
+    Compile(String),
+    #[error("{0}")]
+    Type(String),
+    #[error("{0}")]
+    Value(String),
+    #[error(transparent)]
+    Gpu(#[from] dreamc_runtime::device::GpuError),
+}
+
+#[cfg(test)]
+mod tests;

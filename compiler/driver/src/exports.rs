@@ -1,0 +1,205 @@
+//! A program's public functions, described for a host that calls them on arrays.
+
+use crate::imports::Parsed;
+use dreamc_diagnostics::{Origin, Sources, Span};
+use dreamc_ir::{FunctionId, LayerShape, Module, Scalar, Shape};
+use dreamc_sema::Program;
+use dreamc_sema::types::{Head, Kind, Type, Types};
+use dreamc_syntax::ast;
+
+#[derive(Clone, Debug)]
+pub struct Export {
+    pub name: String,
+    /// Its declaration without the body, as it is written.
+    pub heading: String,
+    /// The `///` lines above it.
+    pub documentation: String,
+    pub is_async: bool,
+    /// Or why no host can call it, as the end of a sentence.
+    pub signature: Result<Signature, String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Signature {
+    /// In the module as it was lowered.
+    pub function: FunctionId,
+    pub parameters: Vec<Parameter>,
+    /// `None` for `void`.
+    pub result: Option<Form>,
+    /// Whether it may write to a buffer.
+    pub changes_buffers: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Parameter {
+    pub name: String,
+    pub form: Form,
+    /// As it is written.
+    pub default: Option<String>,
+    pub is_no_diff: bool,
+    pub is_readonly: bool,
+}
+
+/// A type, as arrays of numbers. Its leaves come in the IR's order.
+#[derive(Clone, Debug)]
+pub enum Form {
+    Numbers(Numbers),
+    /// Each field of a fixed array of structs has the array's length as its first axis.
+    Struct {
+        name: String,
+        fields: Vec<(String, Form)>,
+    },
+    Tuple(Vec<Form>),
+    /// A fixed array that holds buffers or layers.
+    List(Box<Form>, u32),
+    Buffer(Box<Form>, Shape),
+    Layer(Scalar, LayerShape),
+    /// Anything else, by its name.
+    Other(String),
+}
+
+/// A scalar, a vector, a matrix as `[row, column]`, or fixed arrays of one.
+#[derive(Clone, Debug)]
+pub struct Numbers {
+    pub scalar: Scalar,
+    pub dimensions: Vec<u32>,
+    /// One for each leaf. Cell `c` of leaf `k` is number `c * offsets.len() + offsets[k]`, in row-major order.
+    pub offsets: Vec<u32>,
+    /// Whether it is or lies in a fixed array, which makes its leaves places.
+    pub is_in_array: bool,
+}
+
+pub(crate) fn exports(
+    files: &[Parsed],
+    sources: &Sources,
+    program: &Program,
+    module: &Module,
+) -> Vec<Export> {
+    let own = files.iter().filter(|file| file.unit().origin == Origin::User);
+    let public = own
+        .flat_map(|file| &file.ast.items)
+        .filter(|item| item.modifiers.visibility == ast::Visibility::Public);
+    let export = |item: &ast::Item| {
+        let ast::ItemKind::Function(function) = &item.kind else { return None };
+        let start = item.attributes.first().map_or(item.span, |first| first.span.min(item.span));
+        let heading = Span { end: function.body.as_ref()?.span.start, ..start };
+        Some(Export {
+            name: function.name.text.to_string(),
+            heading: sources.text(heading).trim_end().to_owned(),
+            documentation: documentation(sources, start),
+            is_async: item.modifiers.is_async,
+            signature: signature(function, sources, program, module),
+        })
+    };
+    public.filter_map(export).collect()
+}
+
+fn documentation(sources: &Sources, start: Span) -> String {
+    let above = sources
+        .text(Span { start: 0, end: start.start, ..start })
+        .trim_end_matches([' ', '\t'])
+        .lines()
+        .rev();
+    let comments = above.map_while(|line| line.trim().strip_prefix("///"));
+    let mut lines: Vec<&str> = comments.map(|line| line.strip_prefix(' ').unwrap_or(line)).collect();
+    lines.reverse();
+    lines.join("\n")
+}
+
+fn signature(
+    written: &ast::Function,
+    sources: &Sources,
+    program: &Program,
+    module: &Module,
+) -> Result<Signature, String> {
+    let span = written.name.span;
+    if let Some(parameter) = written.parameters.iter().find(|parameter| parameter.by_ref) {
+        return Err(format!(
+            "its parameter `{}` is a `ref`; return the new value instead",
+            parameter.name.text
+        ));
+    }
+    let function = program.functions.values().find(|function| function.span == span);
+    let lowered = module.functions.iter().find(|(_, function)| function.span == span);
+    let (Some(function), Some((id, _)), true) = (function, lowered, program.concrete.contains(&span)) else {
+        return Err("it is generic, or leaves out the sizes that `@coop_shape` gives".to_owned());
+    };
+    let parameters = function.parameters.iter().zip(&written.parameters).map(|(&local, written)| {
+        let local = &program.locals[local];
+        Parameter {
+            name: local.name.clone(),
+            form: form(&program.types, local.ty, &[]),
+            default: written.default.as_ref().map(|default| sources.text(default.span).to_owned()),
+            is_no_diff: local.is_no_diff,
+            is_readonly: local.is_readonly,
+        }
+    });
+    Ok(Signature {
+        function: id,
+        parameters: parameters.collect(),
+        result: (function.result != Type::VOID).then(|| form(&program.types, function.result, &[])),
+        changes_buffers: function.changes_buffers,
+    })
+}
+
+/// `outer` are the lengths of the fixed arrays around it.
+fn form(types: &Types, ty: Type, outer: &[u32]) -> Form {
+    let layout = types.layout(ty);
+    let numbers = |scalar, own: &[u32], offsets| {
+        Form::Numbers(Numbers {
+            scalar,
+            dimensions: [outer, own].concat(),
+            offsets,
+            is_in_array: !outer.is_empty(),
+        })
+    };
+    let fields = || types.parts(ty).into_iter().map(|part| form(types, part, outer));
+    match (types.head(ty), &layout.leaves[..]) {
+        (Head::Scalar(_) | Head::Declared(Kind::Enum, _), _) => match types.scalar(ty) {
+            Some(scalar) if scalar.bytes() > 1 || scalar == Scalar::Bool => numbers(scalar, &[], vec![0]),
+            _ => Form::Other(types.name(ty).into()),
+        },
+        (Head::Buffer, _) => {
+            Form::Buffer(Box::new(form(types, types.element(ty), &[])), types.shape(types.element(ty)))
+        }
+        _ if let (Some(shape), Some(scalar)) =
+            (layout.layer, types.arguments(ty).first().and_then(|&it| types.scalar(it))) =>
+        {
+            Form::Layer(scalar, shape)
+        }
+        (Head::FixedArray, _) => match types.fixed_length(ty).unwrap_or(1) {
+            len if layout.is_plain => form(types, types.element(ty), &[outer, &[len]].concat()),
+            len => Form::List(Box::new(form(types, types.element(ty), &[])), len),
+        },
+        (Head::Tuple, _) => Form::Tuple(fields().collect()),
+        (Head::Declared(Kind::Struct | Kind::Vector, _), leaves) => {
+            match layout.is_plain.then(|| types.shape(ty)) {
+                Some(Shape::Vector(scalar, len)) => numbers(scalar, &[len], (0..len).collect()),
+                Some(Shape::Struct { ref name, ref fields })
+                    if let (true, Shape::Vector(scalar, rows)) = (is_matrix(name), &fields[0].1) =>
+                {
+                    let columns = fields.len() as u32;
+                    numbers(
+                        *scalar,
+                        &[*rows, columns],
+                        (0..rows * columns).map(|leaf| leaf % rows * columns + leaf / rows).collect(),
+                    )
+                }
+                _ if let ([leaf], true) = (leaves, types.name(ty).starts_with("GpuCoopVec<"))
+                    && let Some(vector) = leaf.as_vector() =>
+                {
+                    numbers(vector.scalar, &[vector.len], vec![0])
+                }
+                _ => Form::Struct {
+                    name: types.name(ty).into(),
+                    fields: fields().enumerate().map(|(k, form)| (types.field_name(ty, k), form)).collect(),
+                },
+            }
+        }
+        _ => Form::Other(types.name(ty).into()),
+    }
+}
+
+fn is_matrix(name: &str) -> bool {
+    name.strip_prefix("GpuMat").is_some_and(|size| size.starts_with(|first: char| first.is_ascii_digit()))
+}
