@@ -32,6 +32,8 @@ struct Generator {
     /// The counters of the loops around the code at hand.
     counters: Vec<String>,
     names: usize,
+    /// Whether the compiler can tell the cells of a row apart.
+    has_fixed_columns: bool,
 }
 
 pub fn shader(name: &str, seed: u64) -> String {
@@ -41,6 +43,7 @@ pub fn shader(name: &str, seed: u64) -> String {
         uses: [Use::Read; 3],
         counters: Vec::new(),
         names: 0,
+        has_fixed_columns: seed % 2 == 1,
     };
     it.together(2);
     it.phase(true);
@@ -93,7 +96,10 @@ impl Generator {
     }
 
     fn row(&mut self) -> String {
-        format!("rows[3 * i + {} % 3]", self.integer(true))
+        format!(
+            "rows[3 * i + {} % 3]",
+            if self.has_fixed_columns { self.random.below(3).to_string() } else { self.integer(true) }
+        )
     }
 
     fn value(&mut self, depth: usize) -> String {

@@ -55,6 +55,11 @@ fun summed_on_chip(@readonly u: GpuBuffer<float>, total: GpuBuffer<float>): void
     if lane == 0 { GpuAtomic.add_float(total, 0, cells[0]); }
 }
 @differentiable @compute(64)
+fun interleaved(nodes: GpuBuffer<float>): void {
+    let i = global_id().x;
+    for (let k in 0..2) { nodes[3 * i + k] /= nodes[3 * i + 2]; }
+}
+@differentiable @compute(64)
 fun appends(@readonly u: GpuBuffer<float>, count: GpuBuffer<int>, list: GpuBuffer<float>): void {
     let slot = GpuAtomic.add(count, 0, 1);
     list[slot] = 2 * u[global_id().x];

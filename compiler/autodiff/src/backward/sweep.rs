@@ -180,7 +180,7 @@ impl<'a> Sweep<'a> {
                     let stored = leaf_type(self.subject.module, self.builder, shadow, leaf);
                     let change = self.builder.convert(adjoint, stored);
                     let ([_, element, cell], ty) = ([0, 1, 2].map(|k| inst.args[k]), self.builder.ty(change));
-                    if self.subject.threads.is_some_and(|threads| threads.is_owned(inst.args[0], leaf)) {
+                    if self.subject.threads.is_some_and(|threads| threads.is_owned(self.builder, inst)) {
                         let known = self.builder.value(inst.op.clone(), &[shadow, element, cell], ty);
                         let sum = self.builder.add_floats(known, change);
                         self.builder.emit(

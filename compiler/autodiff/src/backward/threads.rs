@@ -84,7 +84,7 @@ impl Sweep<'_> {
         let ty = b.ty(value).with_lane(leaf_type(self.subject.module, b, shadow, leaf));
         let is_store = matches!(inst.op, Op::BufferStore { .. });
         // Several threads may store one value to a cell, and only one of them must get its gradient.
-        if is_store && self.subject.is_active(value) && !threads.has_one_writer(inst.args[0], leaf) {
+        if is_store && self.subject.is_active(value) && !threads.has_one_writer(b, inst) {
             let exchange = |b: &mut Builder, cell: Value, scalar: Scalar| {
                 let zero = b.zero(scalar);
                 b.value(

@@ -1,9 +1,10 @@
 //! What each instruction does to buffers and workgroup arrays.
 
 use dreamc_ir::{
-    Builder, Function, Inst, LayerOp, Op, TileOp, Unary, Value, any_inst, rewrite_function, walk,
+    Binary, Builder, Function, Inst, LayerOp, Op, TileOp, Unary, Value, any_inst, rewrite_function, walk,
 };
 use dreamc_passes::{Places, prune, written_buffers};
+use rustc_hash::FxHashMap;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Kind {
@@ -18,12 +19,54 @@ pub(super) struct Access {
     pub buffer: Value,
     /// Unless it may touch any.
     pub leaf: Option<u32>,
+    /// The cell within the leaf, if that is one known number.
+    pub cell: Option<i128>,
+    pub column: Option<Column>,
     pub kind: Kind,
+}
+
+/// An element that is `offset` more than a multiple of `width`, as `3 * i + 1` is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Column {
+    width: i128,
+    offset: i128,
+}
+
+/// What is known of a function's buffers and indices.
+#[derive(Default)]
+pub(super) struct Addresses {
+    pub places: Places,
+    columns: FxHashMap<Value, Column>,
+}
+
+impl Addresses {
+    pub fn of(function: &Function) -> Self {
+        let mut columns = FxHashMap::<Value, Column>::default();
+        walk(&function.body.insts, &mut |inst| {
+            let Some(number) = inst.args.get(1).and_then(|&arg| function.integer(arg)) else { return };
+            let column = match (&inst.op, columns.get(&inst.args[0])) {
+                (Op::Binary(Binary::Multiply), _) if number > 1 => Column { width: number, offset: 0 },
+                (Op::Binary(Binary::Add), Some(&Column { width, offset })) => {
+                    Column { width, offset: (offset + number).rem_euclid(width) }
+                }
+                _ => return,
+            };
+            columns.insert(inst.results[0], column);
+        });
+        Self { places: Places::of(function, &function.body.insts), columns }
+    }
 }
 
 impl Access {
     pub fn overlaps(&self, other: &Self) -> bool {
-        self.buffer == other.buffer && self.leaf.zip(other.leaf).is_none_or(|(own, other)| own == other)
+        let may_agree = |own: Option<i128>, other| own.zip(other).is_none_or(|(own, other)| own == other);
+        self.buffer == other.buffer
+            && may_agree(self.leaf.map(Into::into), other.leaf.map(Into::into))
+            && may_agree(self.cell, other.cell)
+            && self
+                .column
+                .zip(other.column)
+                .is_none_or(|(own, other)| own.width != other.width || own == other)
     }
 
     pub fn writes(&self) -> bool {
@@ -32,7 +75,7 @@ impl Access {
 }
 
 /// Those of `inst` itself. A call only reads: the shader is refused otherwise.
-pub(super) fn accesses(function: &Function, places: &Places, inst: &Inst) -> Vec<Access> {
+pub(super) fn accesses(function: &Function, addresses: &Addresses, inst: &Inst) -> Vec<Access> {
     let (kind, leaf) = match inst.op {
         Op::BufferLoad { leaf, .. } => (Kind::Load, Some(leaf)),
         Op::BufferStore { leaf, .. } => (Kind::Store, Some(leaf)),
@@ -42,20 +85,25 @@ pub(super) fn accesses(function: &Function, places: &Places, inst: &Inst) -> Vec
         Op::Tile(TileOp::Load(_)) | Op::Layer(..) | Op::Call(_) | Op::Differentiate(_) => (Kind::Load, None),
         _ => return Vec::new(),
     };
+    // A whole vector's cell counts rows.
+    let is_scalar =
+        |_: &u32| function.ty(*inst.args.get(3).unwrap_or_else(|| &inst.results[0])).as_scalar().is_some();
+    let cell = leaf.filter(is_scalar).and_then(|_| function.integer(inst.args[2]));
+    let column = leaf.and_then(|_| addresses.columns.get(&inst.args[1]).copied());
     let is_buffer =
         |&&arg: &&Value| function.ty(arg).as_buffer().is_some() && function.constant(arg).is_none();
     inst.args
         .iter()
         .filter(is_buffer)
-        .map(|&buffer| Access { buffer: places.root(buffer), leaf, kind })
+        .map(|&buffer| Access { buffer: addresses.places.root(buffer), leaf, cell, column, kind })
         .collect()
 }
 
 /// Each kind of access in `insts` once, nested ones included.
-pub(super) fn all_accesses(function: &Function, places: &Places, insts: &[Inst]) -> Vec<Access> {
+pub(super) fn all_accesses(function: &Function, addresses: &Addresses, insts: &[Inst]) -> Vec<Access> {
     let mut all = Vec::new();
     walk(insts, &mut |inst| {
-        accesses(function, places, inst).into_iter().for_each(|it| include(&mut all, it))
+        accesses(function, addresses, inst).into_iter().for_each(|it| include(&mut all, it))
     });
     all
 }

@@ -1,31 +1,30 @@
 //! Store-to-load forwarding: a thread that reads what it has just stored uses the value, and so need not log it.
 
-use super::accesses::{Access, Kind, all_accesses, has_barriers};
+use super::accesses::{Access, Addresses, Kind, all_accesses, has_barriers};
 use dreamc_ir::{Binary, Builder, Compare, Function, Inst, Op, Scalar, Type, Value};
-use dreamc_passes::Places;
 
 /// A store that nothing has overwritten: its access, its element and cell, and its value.
 type Stored = (Access, [Value; 2], Value);
 
 pub(super) fn forward_stores(function: &mut Function) {
-    let places = Places::of(function, &function.body.insts);
+    let addresses = Addresses::of(function);
     Builder::rewrite(function, |b, insts, yields| {
-        forward(b, &places, insts, Vec::new());
+        forward(b, &addresses, insts, Vec::new());
         yields
     });
 }
 
-fn forward(b: &mut Builder, places: &Places, insts: Vec<Inst>, mut known: Vec<Stored>) {
+fn forward(b: &mut Builder, addresses: &Addresses, insts: Vec<Inst>, mut known: Vec<Stored>) {
     for mut inst in insts {
         b.span = inst.span;
-        let own = all_accesses(b, places, std::slice::from_ref(&inst));
+        let own = all_accesses(b, addresses, std::slice::from_ref(&inst));
         let before = if inst.op == Op::If { known.clone() } else { Vec::new() };
         let waits = has_barriers(std::slice::from_ref(&inst));
         known.retain(|(stored, ..)| !waits && !own.iter().any(|it| it.writes() && it.overlaps(stored)));
         for region in &mut inst.regions {
             b.open();
             let known = if inst.op == Op::If { before.clone() } else { known.clone() };
-            forward(b, places, std::mem::take(&mut region.insts), known);
+            forward(b, addresses, std::mem::take(&mut region.insts), known);
             region.insts = b.close(Vec::new(), Vec::new()).insts;
         }
         match (&inst.op, &own[..]) {

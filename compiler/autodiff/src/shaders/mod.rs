@@ -21,14 +21,14 @@ pub(crate) use threads::Threads;
 use crate::opaque::{has_custom_derivative, is_repeatable};
 use crate::report::{Kept, Report, ShaderReport};
 use crate::{Differentiator, backward, codes, lower_remnants};
-use accesses::{Kind, all_accesses};
+use accesses::{Addresses, Kind, all_accesses};
 use dreamc_diagnostics::Diagnostic;
 use dreamc_ir::{
     AtomicOp, Builder, Differentiability, Differentiation, Function, Inst, Item, Mode, Module, Op, Role,
     Scalar, Shader, ShaderParam, ShaderParamKind, Shape, ShapeId, Substitution, Type, Value, any_inst,
     rewrite, rewrite_function, settle, used_values, walk,
 };
-use dreamc_passes::{Places, inline_calls, optimize, written_buffers};
+use dreamc_passes::{inline_calls, optimize, written_buffers};
 use log::Site;
 
 /// Which reverse of a shader a tape needs. Buffers are numbered in the order of the shader's parameters.
@@ -127,7 +127,7 @@ pub fn reverse_shader(module: &Module, shader: usize, wanted: &Wanted) -> Result
     };
 
     let buffers = buffer_values(&reverse);
-    let accesses = all_accesses(&reverse, &Places::default(), &reverse.body.insts);
+    let accesses = all_accesses(&reverse, &Addresses::default(), &reverse.body.insts);
     let is_used = |buffer: Value, kind| accesses.iter().any(|it| it.buffer == buffer && it.kind == kind);
     let names: Vec<&String> = buffer_params(&shader).map(|(param, _)| &param.name).collect();
     let saved: Vec<bool> = buffers[..names.len()].iter().map(|&buffer| is_used(buffer, Kind::Load)).collect();

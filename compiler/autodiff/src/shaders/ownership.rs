@@ -3,9 +3,9 @@
 //! An index *determines* a part of a thread's position, or the step of a loop, if equal indices mean equal parts.
 //! `y * width + x` determines both `x` and `y` wherever `x` is known to be below `width`.
 
-use super::accesses::{Access, Kind, accesses, workgroup_arrays};
+use super::accesses::{Access, Addresses, Kind, accesses, workgroup_arrays};
 use dreamc_ir::{Axis, Binary, Builtin, Compare, Function, Inst, Op, Unary, Value, walk};
-use dreamc_passes::{Places, Range, Ranges};
+use dreamc_passes::{Range, Ranges};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// How many operations of one index or condition are looked through.
@@ -44,7 +44,7 @@ impl Owners {
         });
         let mut search = Search {
             function,
-            places: Places::of(function, &function.body.insts),
+            addresses: Addresses::of(function),
             ranges,
             definitions: FxHashMap::default(),
             invariant: function.body.params.iter().copied().collect(),
@@ -102,7 +102,7 @@ impl Owners {
 
 struct Search<'a> {
     function: &'a Function,
-    places: Places,
+    addresses: Addresses,
     ranges: Ranges,
     definitions: FxHashMap<Value, &'a Inst>,
     /// The same in every thread at every step.
@@ -141,7 +141,7 @@ impl<'a> Search<'a> {
                     self.invariant.insert(result);
                 }
             }
-            accesses(self.function, &self.places, inst)
+            accesses(self.function, &self.addresses, inst)
                 .into_iter()
                 .for_each(|access| self.note(access, inst));
         }

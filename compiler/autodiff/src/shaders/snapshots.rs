@@ -4,10 +4,9 @@
 //! it, if later code writes it, and the reverse sweep puts the copy back there. A loop with barriers in it also passes
 //! the arrays that it writes from step to step as such shares, which makes them part of its checkpoints.
 
-use super::accesses::{Access, all_accesses, has_barriers, include, workgroup_arrays};
+use super::accesses::{Access, Addresses, all_accesses, has_barriers, include, workgroup_arrays};
 use super::stale::reads_in_reverse;
 use dreamc_ir::{Barrier, Binary, Builder, Builtin, Compare, Function, Inst, Leaf, Module, Op, Unary, Value};
-use dreamc_passes::Places;
 use rustc_hash::FxHashMap;
 
 /// The loops that copy arrays, by their steps. The reverse sweep runs those that map to `true`, and skips the others.
@@ -16,7 +15,7 @@ pub(super) type Copies = FxHashMap<Value, bool>;
 pub(super) fn insert(module: &Module, function: &mut Function, workgroup_size: [u32; 3]) -> Copies {
     let mut pass = Snapshots {
         module,
-        places: Places::of(function, &function.body.insts),
+        addresses: Addresses::of(function),
         lengths: workgroup_arrays(function).into_iter().collect(),
         threads: workgroup_size.iter().product(),
         copies: Copies::default(),
@@ -32,7 +31,7 @@ pub(super) fn insert(module: &Module, function: &mut Function, workgroup_size: [
 
 struct Snapshots<'a> {
     module: &'a Module,
-    places: Places,
+    addresses: Addresses,
     lengths: FxHashMap<Value, u32>,
     threads: u32,
     copies: Copies,
@@ -60,7 +59,7 @@ impl Snapshots<'_> {
     /// The arrays that `inst` reads, and those that it writes.
     fn touched(&self, function: &Function, inst: &Inst) -> [Vec<Value>; 2] {
         let mut touched = [Vec::new(), Vec::new()];
-        let all = all_accesses(function, &self.places, std::slice::from_ref(inst)).into_iter();
+        let all = all_accesses(function, &self.addresses, std::slice::from_ref(inst)).into_iter();
         for access in all.filter(|access: &Access| self.lengths.contains_key(&access.buffer)) {
             include(&mut touched[usize::from(access.writes())], access.buffer);
         }

@@ -3,21 +3,20 @@
 //! It has the buffers as they were before the dispatch, so a load that may follow a write is stale. It has each workgroup
 //! array as it was at the next barrier, so a load that it repeats is stale if a write may follow before then.
 
-use super::accesses::{Access, accesses, all_accesses, has_barriers, include};
+use super::accesses::{Access, Addresses, accesses, all_accesses, has_barriers, include};
 use super::log::Site;
 use super::ownership::Owners;
 use crate::codes;
 use dreamc_diagnostics::Diagnostic;
 use dreamc_ir::{Function, Inst, Op, Value, used_values};
-use dreamc_passes::Places;
 use indexmap::IndexMap;
 use rustc_hash::FxHashSet;
 
 /// The stale loads, and the atomics whose results are used.
 pub(super) fn sites(function: &Function, owners: &Owners) -> Result<Vec<Site>, Diagnostic> {
     let insts = &function.body.insts;
-    let (places, used) = (Places::of(function, insts), used_values(insts));
-    let mut search = Search { function, owners, places, used, found: IndexMap::new() };
+    let (addresses, used) = (Addresses::of(function), used_values(insts));
+    let mut search = Search { function, owners, addresses, used, found: IndexMap::new() };
     search.insts(insts, &mut Past::default(), false);
     let site = |inst: &Inst| match inst.op {
         Op::BufferLoad { .. } | Op::Atomic { .. } => Ok(Site {
@@ -52,7 +51,7 @@ struct Past<'a> {
 struct Search<'a> {
     function: &'a Function,
     owners: &'a Owners,
-    places: Places,
+    addresses: Addresses,
     used: FxHashSet<Value>,
     /// By their addresses.
     found: IndexMap<*const Inst, &'a Inst>,
@@ -86,7 +85,7 @@ impl<'a> Search<'a> {
                 Op::Atomic { .. } if self.used.contains(&inst.results[0]) => self.note(inst),
                 _ => {}
             }
-            for access in accesses(self.function, &self.places, inst) {
+            for access in accesses(self.function, &self.addresses, inst) {
                 match (self.is_buffer(&access), access.writes()) {
                     (true, true) => include(&mut past.written, access),
                     (true, false) if past.written.iter().any(|write| write.overlaps(&access)) => {
@@ -108,7 +107,7 @@ impl<'a> Search<'a> {
 
     fn looping(&mut self, inst: &'a Inst, past: &mut Past<'a>) {
         let body = &inst.regions[0].insts;
-        let writes = all_accesses(self.function, &self.places, body).into_iter().filter(Access::writes);
+        let writes = all_accesses(self.function, &self.addresses, body).into_iter().filter(Access::writes);
         let (to_buffers, to_arrays): (Vec<_>, Vec<_>) = writes.partition(|write| self.is_buffer(write));
         for write in to_buffers.into_iter().filter(|&write| !self.owners.is_per_step(write, inst)) {
             include(&mut past.written, write);

@@ -1,6 +1,6 @@
 //! What the reverse sweep knows about a shader's threads, and the memory that they share.
 
-use super::accesses::{Access, Kind, accesses, all_accesses};
+use super::accesses::{Access, Addresses, Kind, accesses, all_accesses};
 use super::log::Site;
 use super::ownership::Owners;
 use super::snapshots::Copies;
@@ -22,7 +22,7 @@ pub(crate) struct Threads {
     pub barrier: Barrier,
     pub in_subgroup: Uniformity,
     owners: Owners,
-    places: Places,
+    addresses: Addresses,
     accesses: Vec<Access>,
 }
 
@@ -36,9 +36,9 @@ impl Threads {
         sites: &[Site],
     ) -> Self {
         let insts = &function.body.insts;
-        let (places, uniformity) = (Places::of(function, insts), Uniformity::of(function, workgroup_size));
+        let (addresses, uniformity) = (Addresses::of(function), Uniformity::of(function, workgroup_size));
         let differs = |&arg: &Value| function.ty(arg).as_scalar().is_some() && !uniformity.is_uniform(arg);
-        let accesses = all_accesses(function, &places, insts);
+        let accesses = all_accesses(function, &addresses, insts);
         let meets_in_buffers = accesses.iter().any(|write| {
             let meets = |other: &Access| other.kind != write.kind && other.overlaps(write);
             write.writes()
@@ -57,7 +57,7 @@ impl Threads {
             barrier: if meets_in_buffers { Barrier::Storage } else { Barrier::Workgroup },
             in_subgroup: Uniformity::within(Scope::Subgroup, function, insts),
             owners,
-            places,
+            addresses,
             accesses,
         }
     }
@@ -66,13 +66,15 @@ impl Threads {
         self.accesses.iter().any(|access| access.buffer == buffer && access.writes())
     }
 
-    /// Whether each cell of a leaf belongs to one thread.
-    pub fn is_owned(&self, buffer: Value, leaf: u32) -> bool {
-        self.owners.is_owned(Access { buffer, leaf: Some(leaf), kind: Kind::Load })
+    /// Whether each cell that `load` may read belongs to one thread.
+    pub fn is_owned(&self, function: &Function, load: &Inst) -> bool {
+        accesses(function, &self.addresses, load).into_iter().all(|access| self.owners.is_owned(access))
     }
 
-    pub fn has_one_writer(&self, buffer: Value, leaf: u32) -> bool {
-        self.owners.has_one_writer(Access { buffer, leaf: Some(leaf), kind: Kind::Store })
+    pub fn has_one_writer(&self, function: &Function, store: &Inst) -> bool {
+        accesses(function, &self.addresses, store)
+            .into_iter()
+            .all(|access| self.owners.has_one_writer(access))
     }
 
     fn is_array(&self, buffer: Value) -> bool {
@@ -90,20 +92,22 @@ impl Threads {
         essential: impl Fn(&Inst) -> bool,
     ) -> Liveness {
         let own = |all: Vec<Access>| {
-            let rooted = all.into_iter().map(|it| Access { buffer: self.places.root(it.buffer), ..it });
+            let rooted = all
+                .into_iter()
+                .map(|it| Access { buffer: self.addresses.places.root(places.root(it.buffer)), ..it });
             rooted.filter(|it| self.is_written(it.buffer))
         };
         let mut read: Vec<Access> = Vec::new();
         loop {
             let mut kept = code.clone();
             let live = prune(function, &mut kept, places, |inst| {
-                match own(accesses(function, places, inst)).find(Access::writes) {
+                match own(accesses(function, &self.addresses, inst)).find(Access::writes) {
                     Some(write) => read.iter().any(|load| load.overlaps(&write)),
                     None => essential(inst) || matches!(inst.op, Op::Barrier(_)) && !read.is_empty(),
                 }
             });
             let known = read.len();
-            let loads = own(all_accesses(function, places, &kept.insts)).filter(|it| !it.writes());
+            let loads = own(all_accesses(function, &self.addresses, &kept.insts)).filter(|it| !it.writes());
             for load in loads.filter(|it| restores && self.is_array(it.buffer)) {
                 super::accesses::include(&mut read, load);
             }
