@@ -162,23 +162,28 @@ __device__ __forceinline__ void store_float_tile(T* corner, int stride, dream::f
     }
 }
 
+//: float_side_multiply_add
+// One side of a tile, eight columns wide. A loop over the two would double the time that a network takes to compile.
+template <int side>
+__device__ __forceinline__ void float_side_multiply_add(dream::half_tile left, dream::half_tile right, dream::float_tile& sum) {
+    const unsigned *a = left.pairs, *b = right.pairs + 2 * side;
+    float* const c = sum.cells + 4 * side;
+    asm volatile(
+#if __CUDA_ARCH__ >= 800
+        "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
+#else
+        "mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5}, {%8}, {%0,%1,%2,%3};"
+        "mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%6,%7}, {%9}, {%0,%1,%2,%3};"
+#endif
+        : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
+        : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
+}
+
 //: float_tile_multiply_add
 __device__ __forceinline__ dream::float_tile float_tile_multiply_add(
     dream::half_tile left, dream::half_tile right, dream::float_tile sum) {
-#pragma unroll
-    for (int side = 0; side < 2; ++side) {
-        const unsigned *a = left.pairs, *b = right.pairs + 2 * side;
-        float* const c = sum.cells + 4 * side;
-        asm volatile(
-#if __CUDA_ARCH__ >= 800
-            "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
-#else
-            "mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5}, {%8}, {%0,%1,%2,%3};"
-            "mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%6,%7}, {%9}, {%0,%1,%2,%3};"
-#endif
-            : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
-            : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
-    }
+    dream::float_side_multiply_add<0>(left, right, sum);
+    dream::float_side_multiply_add<1>(left, right, sum);
     return sum;
 }
 
