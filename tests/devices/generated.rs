@@ -210,6 +210,17 @@ fn all_spirv_is_valid() {
     let words = dreamc_naga::translate(&probe, &probe.passes[0]).unwrap().spirv(&Default::default()).unwrap();
     assert_valid(&probe.name, bytemuck::cast_slice(&words));
 
+    let module = compile(include_str!("../../benches/mlp.dream")).module;
+    let shader = module.shaders.iter().find(|shader| shader.name == "train").unwrap();
+    let contract = dreamc_plan::Contract::of(&module, shader).unwrap();
+    let plan =
+        dreamc_plan::plan(&module, shader, &contract, &tensor_hardware(), &Default::default()).unwrap();
+    let modes = dreamc_naga::ExecutionModes { has_raw_access: true, ..Default::default() };
+    let words = dreamc_naga::translate(&plan, plan.passes.last().unwrap()).unwrap().spirv(&modes).unwrap();
+    // `OpRawAccessChainNV`, of seven words.
+    assert!(words.contains(&(7 << 16 | 5398)));
+    assert_valid("raw access", bytemuck::cast_slice(&words));
+
     let profiles = [Profile::portable_vulkan(), tensor_hardware(), with_half_sums()];
     let folders =
         ["tests/devices/sums", "tests/devices/programs", "tests/conformance/programs", "benches", "examples"];

@@ -11,6 +11,7 @@ mod memory;
 mod memory_model;
 mod modes;
 mod msl;
+mod raw_access;
 mod spirv;
 mod stubs;
 mod tile;

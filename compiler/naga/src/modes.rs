@@ -13,6 +13,8 @@ pub struct ExecutionModes {
     pub keeps_subnormal_halves: bool,
     /// Whether threads that part can be made to meet again where their paths do.
     pub reconverges: bool,
+    /// Whether an access to a buffer can do without the driver's bounds check, by `SPV_NV_raw_access_chains`.
+    pub has_raw_access: bool,
 }
 
 pub(crate) fn declare(module: Module, modes: &ExecutionModes) -> Module {

@@ -44,6 +44,9 @@ pub(crate) fn write(
     } else {
         memory_model::make_coherent(&mut module);
     }
+    if has_tiles && modes.has_raw_access {
+        module = crate::raw_access::adopt(module);
+    }
     modes::forbid_regrouping(&mut module);
     Ok(modes::declare(module, modes).assemble())
 }

@@ -10,6 +10,7 @@ use wgpu::Features;
 use wgpu::hal::api::Vulkan;
 
 const RECONVERGENCE: &CStr = ash::khr::shader_maximal_reconvergence::NAME;
+const RAW_ACCESS: &CStr = ash::nv::raw_access_chains::NAME;
 const VECTORS: &CStr = c"VK_NV_cooperative_vector";
 const FLOAT16: i32 = 0;
 const ROW_MAJOR: i32 = 0;
@@ -74,6 +75,7 @@ pub(super) struct Extensions {
     /// With cooperative vectors.
     pub converter: Option<Converter>,
     reconverges: bool,
+    has_raw_access: bool,
 }
 
 impl Extensions {
@@ -99,6 +101,7 @@ impl Extensions {
                 controls.denorm_behavior_independence,
             ),
             reconverges: self.reconverges,
+            has_raw_access: self.has_raw_access,
         }
     }
 }
@@ -202,8 +205,10 @@ pub(super) fn open(
     let mut vectors = VectorFeatures::new(vk::TRUE);
     let mut reconvergence = query(adapter, RECONVERGENCE, Reconvergence::default())
         .filter(|found| found.shader_maximal_reconvergence == vk::TRUE);
-    let reconverges = reconvergence.is_some();
-    let wanted = (with_vectors.then_some(&mut vectors), reconvergence.as_mut());
+    let mut raw = query(adapter, RAW_ACCESS, vk::PhysicalDeviceRawAccessChainsFeaturesNV::default())
+        .filter(|found| found.shader_raw_access_chains == vk::TRUE);
+    let (reconverges, has_raw_access) = (reconvergence.is_some(), raw.is_some());
+    let wanted = (with_vectors.then_some(&mut vectors), reconvergence.as_mut(), raw.as_mut());
     // SAFETY: the extensions and their features are supported, and nothing that wgpu asks for is taken away.
     // The device is handed to the adapter that opened it, with the same features and limits.
     unsafe {
@@ -216,6 +221,10 @@ pub(super) fn open(
                 if let Some(vectors) = wanted.0 {
                     request.extensions.push(VECTORS);
                     *request.create_info = request.create_info.push_next(vectors);
+                }
+                if let Some(raw) = wanted.2 {
+                    request.extensions.push(RAW_ACCESS);
+                    *request.create_info = request.create_info.push_next(raw);
                 }
                 if let Some(reconvergence) = wanted.1 {
                     request.extensions.push(RECONVERGENCE);
@@ -231,7 +240,7 @@ pub(super) fn open(
             let convert = convert.ok_or("its driver cannot convert layers")?;
             Ok::<_, &str>(Converter(std::mem::transmute::<unsafe extern "system" fn(), Convert>(convert)))
         });
-        let extensions = Extensions { converter: converter.transpose()?, reconverges };
+        let extensions = Extensions { converter: converter.transpose()?, reconverges, has_raw_access };
         Ok((
             adapter.create_device_from_hal(opened, descriptor).map_err(|error| error.to_string())?,
             extensions,
