@@ -47,6 +47,9 @@ pub(crate) fn arithmetic(b: &mut Builder, profile: &Profile) {
     });
     if profile.cell_order.is_some() {
         narrow_in_pairs(b);
+        if profile.optimizer != Optimizer::Faithful {
+            reciprocals_by_roots(b);
+        }
     }
     if !profile.dialect().compares_non_finite {
         fast_math::compare_by_bits(b);
@@ -65,6 +68,16 @@ fn narrow_in_pairs(b: &mut Builder) {
             one(b.value(Op::Pair(PairOp::Narrow), &[*wide.get(low)?, *wide.get(high)?], Scalar::U32))
         }
         _ => None,
+    });
+}
+
+/// NVIDIA's Vulkan driver takes six instructions for a reciprocal, and one for that of a root. Each here is of a
+/// number from 1 up, and may be zero where the square overflows.
+fn reciprocals_by_roots(b: &mut Builder) {
+    rewrite_all(b, |b, inst| {
+        let &x = inst.args.first().filter(|_| inst.op == Op::Unary(Unary::FastReciprocal))?;
+        let square = b.mul(x, x);
+        one(b.unary(Unary::Rsqrt, square))
     });
 }
 
