@@ -6,6 +6,7 @@ use super::reference::{Activation, Dual, Layer, Pass, Step};
 use super::simulated;
 use crate::support::{Random, devices, setting};
 use dreamc_ir::{Constant, LayerShape, Scalar, Shape};
+use dreamc_plan::{Optimizer, Profile};
 use dreamc_runtime::device::{BackendKind, Buffer, Device, Grid, Launch, Request, Work};
 use std::sync::Arc;
 
@@ -43,14 +44,20 @@ fn sits_out(sample: usize) -> bool {
 }
 
 impl Network {
-    fn random(seed: u64, widest: usize, order: u32, samples: usize) -> Self {
-        let random = &mut Random::new(seed);
+    /// One with no parts yet.
+    fn of_inputs(random: &mut Random, widest: usize, order: u32, samples: usize) -> Self {
         let (inputs, outputs, group) =
             (1 + random.below(widest.min(40)), 1 + random.below(20), random.pick(&[20, 32, 64, 128]));
         let xs = (0..samples)
             .map(|_| (0..inputs).map(|_| (random.below(5) as f64 - 2.0) / 2.0).collect())
             .collect();
-        let mut network = Self { parts: Vec::new(), layers: Vec::new(), inputs, outputs, group, order, xs };
+        Self { parts: Vec::new(), layers: Vec::new(), inputs, outputs, group, order, xs }
+    }
+
+    fn random(seed: u64, widest: usize, order: u32, samples: usize) -> Self {
+        let random = &mut Random::new(seed);
+        let mut network = Self::of_inputs(random, widest, order, samples);
+        let Self { inputs, outputs, .. } = network;
         let (mut width, mut is_first) = (inputs, true);
         for _ in 0..1 + random.below(3) {
             let wide = widest - random.below(widest / 2);
@@ -324,6 +331,21 @@ fn values() {
 #[test]
 fn gradients() {
     check(1);
+}
+
+/// In so little workgroup memory the widest matrix passes through a window, and the others through registers.
+#[test]
+fn gradients_of_wide_layers_with_a_graphics_driver() {
+    let random = &mut Random::new(0);
+    let mut network = Network::of_inputs(random, 40, 1, 300);
+    let mut width = network.inputs;
+    for next in [203, 40, network.outputs] {
+        let steps = [network.layer(random, width, next), Step::Activate(smooth(random))];
+        network.parts.extend(steps.map(|step| (Part::Step(step), next)));
+        width = next;
+    }
+    let profile = Profile { optimizer: Optimizer::Restrained, ..dreamc_cuda::device_profile(80, 16 << 10) };
+    network.check(0, &[("a simulated GPU".into(), simulated::device(profile, false))]);
 }
 
 #[test]

@@ -23,6 +23,8 @@ pub(super) struct Share {
     pub cells: u32,
     /// Whether any position may be other than a weight's.
     pub is_ragged: bool,
+    /// The cells come in runs of this many. In a longer run than 1, none is a bias, and the first exists if any does.
+    pub run: usize,
     /// It may use only values from the start of the shader. Shares of one shape and the same buffers agree in it.
     pub positions: Rc<Positions>,
 }
@@ -47,25 +49,40 @@ impl Share {
             b.and(fit, fits)
         });
         b.when(fit, |b| {
-            for (position, &amount) in (self.positions)(b, step).into_iter().zip(amounts) {
-                self.add_to_memory(b, position, amount);
+            let positions = (self.positions)(b, step);
+            for (positions, amounts) in positions.chunks(self.run).zip(amounts.chunks(self.run)) {
+                self.add_to_memory(b, positions, amounts);
             }
         });
     }
 
-    fn add_to_memory(&self, b: &mut Builder, [output, input]: [Value; 2], amount: Value) {
-        let (exists, start) = (b.less(output, self.shape.outputs), b.mul(output, self.shape.inputs));
-        let targets = [
-            (b.less(input, self.shape.inputs), b.add(start, input)),
-            (b.equal(input, self.shape.inputs), output),
-        ];
-        for (buffer, (is_target, element)) in self.buffers.into_iter().zip(targets) {
-            if b.constant(buffer).is_none() {
-                let here = if self.is_ragged { b.and(exists, is_target) } else { b.bool(true) };
-                let at = b.word(buffer, element);
-                b.when(here, |b| b.atomic_add(Address { in_range: true, ..at }, amount));
+    /// A run has one branch, since branches are slow to compile. A cell that does not exist adds zero to the first.
+    fn add_to_memory(&self, b: &mut Builder, positions: &[[Value; 2]], amounts: &[Value]) {
+        for (buffer, is_bias) in self.buffers.into_iter().zip([false, true]) {
+            if b.constant(buffer).is_some() {
+                continue;
             }
+            let cells: Vec<_> = positions.iter().map(|&position| self.locate(b, position, is_bias)).collect();
+            let (any_exists, first) = cells[0];
+            b.when(any_exists, |b| {
+                for (&(exists, element), &amount) in cells.iter().zip(amounts) {
+                    let exists = if exists == any_exists { b.bool(true) } else { exists };
+                    let (element, amount) = (b.select(exists, element, first), b.keep_if(exists, amount, 0));
+                    let at = b.word(buffer, element);
+                    b.atomic_add(Address { in_range: true, ..at }, amount);
+                }
+            });
         }
+    }
+
+    /// Whether a position is among the biases, or else the weights; and its element there.
+    fn locate(&self, b: &mut Builder, [output, input]: [Value; 2], is_bias: bool) -> (Value, Value) {
+        let (has_output, start) = (b.less(output, self.shape.outputs), b.mul(output, self.shape.inputs));
+        let (has_input, element) = match is_bias {
+            true => (b.equal(input, self.shape.inputs), output),
+            false => (b.less(input, self.shape.inputs), b.add(start, input)),
+        };
+        (if self.is_ragged { b.and(has_output, has_input) } else { b.bool(true) }, element)
     }
 }
 

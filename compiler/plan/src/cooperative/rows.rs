@@ -218,6 +218,7 @@ impl Staged {
             steps: count * blocks.rounds(),
             cells: blocks.cells(),
             is_ragged: true,
+            run: 1,
             positions: Rc::new(move |b, step| blocks.positions(b, row, step)),
         };
         let (count, rounds) = (b.i32(count as i32), b.i32(blocks.rounds() as i32));

@@ -13,6 +13,8 @@ pub(super) const THREADS: u32 = 32;
 pub(super) const BANDS: usize = 2;
 
 pub(super) type Fragment = Vec<Value>;
+/// From what has been reduced so far, and one more cell.
+pub(super) type Reduction = fn(&mut Builder, Value, Value) -> Value;
 
 pub(super) fn tile(scalar: Scalar, role: TileRole) -> Tile {
     Tile { scalar, rows: SIDE as u16, columns: SIDE as u16, role: Some(role) }
@@ -126,18 +128,12 @@ pub(super) fn times_rows(b: &mut Builder, cells: &[Value], factors: [Value; 4]) 
     cells.iter().enumerate().map(|(cell, &value)| b.mul(value, factors[row_of(cell)])).collect()
 }
 
-/// `cells`, with zeros from column `columns` on. Until then those may hold anything.
-pub(super) fn padded(b: &mut Builder, cells: Fragment, columns: u32) -> Fragment {
-    let [_, first] = quad_and_column(b);
-    let each = |(cell, value): (u32, Value)| match columns as i32 - 8 * (cell / 8) as i32 {
-        8.. => value,
-        ..=0 => b.number_like(value, 0.0),
-        left => {
-            let exists = b.less(first, left - (cell % 2) as i32);
-            b.keep_if(exists, value, 0)
-        }
-    };
-    (0..).zip(cells).map(each).collect()
+/// `rows`, each with its `cells` taken in by `step`.
+pub(super) fn reduced(b: &mut Builder, mut rows: [Value; 4], cells: &[Value], step: Reduction) -> [Value; 4] {
+    for (cell, &value) in cells.iter().enumerate() {
+        rows[row_of(cell)] = step(b, rows[row_of(cell)], value);
+    }
+    rows
 }
 
 /// An F16 tile from the four words that a thread has of it.

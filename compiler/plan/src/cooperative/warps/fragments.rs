@@ -5,11 +5,12 @@
 //! again for each use: the backward pass then keeps each layer's sums, and not their activations as well.
 
 use super::Warps;
-use super::array::{Array, Part, each_group};
+use super::array::{Array, Part, Reader, each_group, set_all};
 use super::operands::Operand;
+use super::outer::Staging;
 use super::product::Product;
 use crate::cooperative::pairs::{halves, pack_pairs};
-use crate::cooperative::warp::{self, Fragment, SIDE, row_of};
+use crate::cooperative::warp::{self, Fragment, Reduction, SIDE, row_of};
 use crate::emit::Emit;
 use dreamc_ir::{Binary, Builder, Constant, Inst, Op, PairOp, Scalar, Value, Values};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -18,6 +19,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 /// instructions for one cell of each, and the registers that it loads.
 const MOST_GROUP_WORK: u32 = 16;
 const MOST_GROUP_WORDS: u32 = 64;
+/// A loop that takes one loads it a step ahead, if that needs no more registers than this.
+const MOST_PREFETCHED_WORDS: u32 = 48;
 /// A longer chain of arithmetic is stored on its way.
 const MOST_DEPTH: u32 = 200;
 
@@ -44,12 +47,14 @@ pub(super) struct Fragments<'a> {
     pub operands: FxHashMap<Value, Operand>,
     /// The result of the product that has yet to run. Its form is the array that will hold it.
     waiting: Option<(Value, Product)>,
+    /// The next loop that reads all of its sources stages it too.
+    pub unstaged: Option<Staging>,
 }
 
 impl<'a> Fragments<'a> {
     pub fn new(warps: &'a Warps) -> Self {
         let (forms, own, splats, operands) = Default::default();
-        Self { warps, forms, own, splats, operands, waiting: None }
+        Self { warps, forms, own, splats, operands, waiting: None, unstaged: None }
     }
 
     pub fn is_only_distributed(&self, vector: Value) -> bool {
@@ -172,23 +177,33 @@ impl<'a> Fragments<'a> {
     ) {
         self.distribute(b, vector);
         let ((sources, work), ty) = (self.sources(vector), b.vector_type(vector));
-        let product = self.waiting.take_if(|(result, _)| sources.iter().any(|(source, _)| source == result));
+        let is_read = |wanted: Value| sources.iter().any(|&(source, _)| source == wanted);
+        let staging_work = self.unstaged.as_ref().and_then(|staging| {
+            let (wanted, work) = self.sources(staging.vector);
+            let is_as_long = b.vector_type(staging.vector).len == ty.len;
+            (is_as_long && wanted.iter().all(|&(source, _)| is_read(source))).then_some(work)
+        });
+        let staging = self.unstaged.take_if(|_| staging_work.is_some());
+        let product = self.waiting.take_if(|(result, _)| is_read(*result));
         let is_looped = self.warps.is_looped(ty);
         let running = product.map(|(result, product)| (result, product.start(b, self.warps, is_looped)));
         let words: u32 = sources.iter().map(|(_, array)| array.vector.scalar.bytes() * SIDE / 4).sum();
         let group = match &running {
             Some((_, running)) => running.group(),
             None if is_looped => {
-                (MOST_GROUP_WORK / (work + own_work + 1)).min(MOST_GROUP_WORDS / words.max(1))
+                let work = work + own_work + staging_work.unwrap_or(0);
+                (MOST_GROUP_WORK / (work + 1)).min(MOST_GROUP_WORDS / words.max(1))
             }
             None => 1,
         };
+        let prefetches = is_looped && group <= 1 && words <= MOST_PREFETCHED_WORDS;
+        let stored =
+            sources.iter().filter(|(source, _)| running.as_ref().is_none_or(|(result, _)| result != source));
+        let readers: Vec<_> =
+            stored.map(|&(source, array)| (source, Reader::new(b, array, prefetches))).collect();
         each_group(b, ty.len, 1 << group.max(1).ilog2(), is_looped, |b, parts| {
-            let stored = sources
-                .iter()
-                .filter(|(source, _)| running.as_ref().is_none_or(|(result, _)| result != source));
             let load = |part: &Part| {
-                stored.clone().map(|&(source, array)| (source, array.load(b, part.number))).collect()
+                readers.iter().map(|(source, reader)| (*source, reader.load(b, part.number))).collect()
             };
             let mut known: Vec<FxHashMap<Value, Fragment>> = parts.iter().map(load).collect();
             if let Some((result, running)) = &running {
@@ -203,6 +218,10 @@ impl<'a> Fragments<'a> {
                 for &(source, array) in sources.iter().filter(|&&(source, _)| !is_looped && source != vector)
                 {
                     self.disguise(b, array, part.number, &known[&source]);
+                }
+                if let Some(staging) = &staging {
+                    let cells = self.fragment(b, staging.vector, &mut known);
+                    self.warps.factors.stage(b, staging, part, cells);
                 }
                 let cells = self.fragment(b, vector, &mut known);
                 body(b, part, cells);
@@ -248,31 +267,27 @@ impl<'a> Fragments<'a> {
         vector
     }
 
-    /// For each row, reduces with `step` this thread's cells. `then` sees each padded fragment, and the rows so far.
+    /// For each row, reduces with `step` this thread's cells. `then` sees each padded fragment.
     pub fn reduce_rows(
         &mut self,
         b: &mut Builder,
         vector: Value,
-        step: fn(&mut Builder, Value, Value) -> Value,
-        own_work: u32,
-        mut then: impl FnMut(&mut Builder, Part, &[Value], [Value; 4]),
+        step: Reduction,
+        mut then: impl FnMut(&mut Builder, Part, &[Value]),
     ) -> [Value; 4] {
         let zero = b.zero(b.vector_type(vector).scalar);
         let variables = [(); 4].map(|()| b.variable(zero));
-        self.each_part(b, vector, own_work + 1, |b, part, cells| {
-            let (cells, mut rows) =
-                (warp::padded(b, cells, part.columns), variables.map(|variable| b.get(variable)));
-            for (cell, &value) in cells.iter().enumerate() {
-                rows[row_of(cell)] = step(b, rows[row_of(cell)], value);
-            }
-            variables.into_iter().zip(rows).for_each(|(variable, value)| b.set(variable, value));
-            then(b, part, &cells, rows);
+        self.each_part(b, vector, 1, |b, part, cells| {
+            let (cells, rows) = (part.padded(b, cells), variables.map(|variable| b.get(variable)));
+            let rows = warp::reduced(b, rows, &cells, step);
+            set_all(b, &variables, rows);
+            then(b, part, &cells);
         });
         variables.map(|variable| b.get(variable))
     }
 
     pub fn sum(&mut self, b: &mut Builder, vector: Value) -> Value {
-        let rows = self.reduce_rows(b, vector, |b, sum, term| b.add(sum, term), 0, |_, _, _, _| {});
+        let rows = self.reduce_rows(b, vector, |b, sum, term| b.add(sum, term), |_, _, _| {});
         let [first, rest @ ..] = warp::transposed(b, rows);
         rest.into_iter().fold(first, |sum, part| b.add(sum, part))
     }

@@ -14,8 +14,8 @@ use dreamc_ir::{
 };
 
 const ELEMENT_BYTES: u64 = 16;
-/// Workgroup memory is taken from the cache, which holds the vectors and weights that do not fit.
-const MOST_BYTES: u64 = 160 << 10;
+/// Weights get no workgroup memory past this much. It is taken from the cache, which holds the vectors that do not fit.
+const MOST_BYTES: u64 = 192 << 10;
 /// Few, where nothing needs more: a small grid then still fills the device.
 const FEW_WARPS: u32 = 4;
 /// More would leave each thread fewer registers than wide vectors need.
@@ -30,6 +30,8 @@ pub(in crate::cooperative) struct Layout {
     pub team: Team,
     pub(super) on_chip: Vec<Matrix>,
     pub(super) off_chip: Vec<Matrix>,
+    /// The elements that the widest of those pass through.
+    pub(super) window: u32,
     /// For each factor of the gradients, if there are any: its elements, and whether they are on chip.
     pub(super) factors: Vec<(u32, bool)>,
     /// A vector of more tiles than this is in memory, and a loop works on it.
@@ -73,15 +75,22 @@ impl Layout {
         };
         let team = Team::near(profile, shader, body, warps * THREADS)?;
 
-        let mut room = room.min(MOST_BYTES).checked_sub(team.bytes())?;
-        let mut takes = |bytes: u64| room.checked_sub(bytes).map(|left| room = left).is_some();
+        let mut taken = Some(team.bytes()).filter(|&taken| taken <= room)?;
+        let mut takes = |bytes: u64, most: u64| (taken + bytes <= most).then(|| taken += bytes).is_some();
+        let window_for =
+            |matrices: &[Matrix]| matrices.iter().map(|matrix| matrix.window()).max().unwrap_or(0);
+        let has_window = trains && takes(u64::from(window_for(&matrices)) * ELEMENT_BYTES, room);
         let factors = factor_tiles.into_iter().map(|tiles| tiles * team.threads / SIDE * THREADS);
-        let factors = factors.map(|len| (len, takes(u64::from(len) * ELEMENT_BYTES))).collect();
-        let (on_chip, off_chip) = matrices.into_iter().partition(|&matrix| takes(bytes_of(matrix)));
+        let factors = factors.map(|len| (len, takes(u64::from(len) * ELEMENT_BYTES, room))).collect();
+        // The product with a small matrix is too brief to hide the wait for it.
+        matrices.sort_by_key(|&matrix| bytes_of(matrix));
+        let (on_chip, off_chip): (_, Vec<_>) =
+            matrices.into_iter().partition(|&matrix| takes(bytes_of(matrix), room.min(MOST_BYTES)));
+        let window = if has_window { window_for(&off_chip) } else { 0 };
         // Training has no registers to spare for what four warps hold at once.
         let has_warpgroups = !trains && warpgroups::are_usable(profile, team.threads);
         let written_tiles = written_tiles(function, body, trains);
-        Some(Self { team, on_chip, off_chip, factors, written_tiles, has_warpgroups })
+        Some(Self { team, on_chip, off_chip, window, factors, written_tiles, has_warpgroups })
     }
 
     /// Whether a matrix is large enough to repay keeping four warps in step, and small enough for their registers.
@@ -103,7 +112,9 @@ impl Layout {
     pub fn bytes(&self) -> u64 {
         let factors = self.factors.iter().filter(|(_, is_on_chip)| *is_on_chip);
         let factors: u64 = factors.map(|&(len, _)| u64::from(len) * ELEMENT_BYTES).sum();
-        factors + self.on_chip.iter().map(|&matrix| bytes_of(matrix)).sum::<u64>()
+        factors
+            + u64::from(self.window) * ELEMENT_BYTES
+            + self.on_chip.iter().map(|&matrix| bytes_of(matrix)).sum::<u64>()
     }
 
     /// The most threads to launch, so that what each workgroup does once is a small part of its work.

@@ -8,6 +8,7 @@ mod fragments;
 mod memory;
 mod operands;
 mod outer;
+mod prefetch;
 mod product;
 mod weights;
 
@@ -15,12 +16,13 @@ pub(super) use memory::Layout;
 
 use super::gradients::Gradients;
 use super::team::Member;
+use crate::Optimizer;
 use crate::emit::{any_inst, aside, substitute};
 use crate::pass_builder::{Context, PassBuilder};
 use array::Array;
-use dreamc_ir::{Builder, Inst, LaneOp, LayerOp, Op, Region, Substitution, Value, Vector};
+use dreamc_ir::{Builder, Effects, Inst, LaneOp, LayerOp, Op, Region, Substitution, Value, Vector};
 use fragments::Fragments;
-use outer::Factors;
+use outer::{Begun, Factors};
 use product::Product;
 use weights::Weights;
 
@@ -32,6 +34,8 @@ pub(super) struct Warps {
     written_tiles: u32,
     /// A zero that no compiler knows of.
     unknown_zero: Value,
+    /// Whether the next compiler moves each load down to where it is used, to save registers.
+    sinks_loads: bool,
 }
 
 impl Warps {
@@ -45,7 +49,11 @@ impl Warps {
         let (weights, arranging) = Weights::declare(kernel, context, member, layout);
         let (factors, [groups, ..]) = (Factors::declare(kernel, context, member, layout), kernel.groups());
         let unknown_zero = crate::legalize::unknown_zero(&mut kernel.b, groups);
-        (Self { member, weights, factors, written_tiles: layout.written_tiles, unknown_zero }, arranging)
+        let sinks_loads = context.profile.optimizer != Optimizer::Faithful;
+        (
+            Self { member, weights, factors, written_tiles: layout.written_tiles, unknown_zero, sinks_loads },
+            arranging,
+        )
     }
 
     fn is_looped(&self, vector: Vector) -> bool {
@@ -55,8 +63,10 @@ impl Warps {
     /// Lowers every `Layer`. All threads must reach each of them together.
     pub fn lower(&self, b: &mut Builder, gradients: &mut Gradients) {
         let insts = std::mem::take(b.insts());
-        Lowering { warps: self, gradients, fragments: Fragments::new(self), map: Substitution::default() }
-            .insts(b, insts);
+        let (fragments, map) = (Fragments::new(self), Substitution::default());
+        let mut lowering = Lowering { warps: self, gradients, fragments, map, begun: None };
+        lowering.insts(b, insts);
+        lowering.finish_gradient(b);
     }
 }
 
@@ -66,9 +76,16 @@ struct Lowering<'a> {
     fragments: Fragments<'a>,
     /// For the results of sums.
     map: Substitution,
+    begun: Option<Begun>,
 }
 
 impl Lowering<'_> {
+    fn finish_gradient(&mut self, b: &mut Builder) {
+        if let Some(begun) = self.begun.take() {
+            self.warps.factors.finish(b, &mut self.fragments, self.gradients, begun);
+        }
+    }
+
     fn insts(&mut self, b: &mut Builder, insts: Vec<Inst>) {
         for mut inst in insts {
             b.span = inst.span;
@@ -76,7 +93,12 @@ impl Lowering<'_> {
             let takes_fragments = inst.args.iter().any(|&arg| self.fragments.is_only_distributed(arg));
             match inst.op {
                 Op::Layer(LayerOp::Accumulate, shape) => {
-                    self.warps.factors.accumulate(b, &mut self.fragments, self.gradients, shape, &inst)
+                    let (factors, last) = (&self.warps.factors, self.begun.take());
+                    self.begun =
+                        Some(factors.begin(b, &mut self.fragments, self.gradients, last, (shape, &inst)));
+                    if !self.warps.is_looped(b.vector_type(inst.args[3])) {
+                        self.finish_gradient(b);
+                    }
                 }
                 Op::Layer(op, shape) => {
                     let operand = self.fragments.operand(b, inst.args[2]);
@@ -98,6 +120,9 @@ impl Lowering<'_> {
 
     /// Anything else works on each thread's own vectors, and need not be reached by the whole warp.
     fn on_own_vectors(&mut self, b: &mut Builder, inst: Inst) {
+        if !inst.regions.is_empty() || !Effects::FAULTS.contains(b.effects(&inst)) {
+            self.finish_gradient(b);
+        }
         let mut own = Substitution::default();
         inst.for_each_use(&mut |value| {
             let found = self.map.get(&value).copied().or_else(|| self.fragments.own(b, value));
@@ -111,6 +136,7 @@ impl Lowering<'_> {
 
     /// A branch or loop that all threads take together. It hands vectors on in arrays of fragments.
     fn around_layers(&mut self, b: &mut Builder, mut inst: Inst) {
+        self.finish_gradient(b);
         self.fragments.finish_product(b);
         let kept: Vec<bool> = inst.results.iter().map(|&result| !b.holds_vectors(result)).collect();
         let positions: Vec<usize> = (0..kept.len()).filter(|&position| !kept[position]).collect();
@@ -152,6 +178,7 @@ impl Lowering<'_> {
             copy
         };
         let copies: Vec<Array> = positions.iter().map(copy).collect();
+        self.finish_gradient(b);
         for (copy, &array) in copies.into_iter().zip(arrays) {
             let copy = self.fragments.view(b, copy);
             self.fragments.write(b, array, copy);

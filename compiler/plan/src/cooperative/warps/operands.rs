@@ -2,20 +2,20 @@
 //!
 //! Only derivatives are F32s. Rows are independent, so each is scaled into range by its own power of two.
 
-use super::array::{Array, Part};
+use super::array::{Array, set_all};
 use super::fragments::Fragments;
 use crate::cooperative::pairs::halves;
 use crate::cooperative::scaling::Scaling;
 use crate::cooperative::team::any_in_warp;
 use crate::cooperative::warp;
 use crate::emit::Emit;
-use dreamc_ir::{Builder, Scalar, Value, Vector};
+use dreamc_ir::{Builder, Scalar, Unary, Value, Vector};
 
 /// A scale that is chosen before all of a row is known leaves room for it to grow by this many bits.
 const SPARE_BITS: u32 = 4;
 const LARGEST_HALF: f64 = 65504.0;
 /// Roughly the instructions for each cell that narrowing a part of a row adds.
-const NARROWING_WORK: u32 = 12;
+const NARROWING_WORK: u32 = 13;
 
 #[derive(Clone, Copy)]
 pub(super) struct Operand {
@@ -40,7 +40,7 @@ impl Fragments<'_> {
         let array = Array::new(b, Vector { scalar: Scalar::F16, ..ty });
         let (scaled, whole) = if ty.scalar == Scalar::F16 {
             self.each_part(b, vector, 0, |b, part, cells| {
-                let cells = warp::padded(b, cells, part.columns);
+                let cells = part.padded(b, cells);
                 array.store(b, part.number, &cells);
             });
             (None, array)
@@ -61,9 +61,8 @@ impl Fragments<'_> {
 
     /// Writes `vector` to `whole`, and then scaled to `narrow`.
     fn narrow_at_the_end(&mut self, b: &mut Builder, vector: Value, whole: Array, narrow: Array) -> Scaled {
-        let widest = self.reduce_rows(b, vector, Scaling::widest, 0, |b, part, cells, _| {
-            whole.store(b, part.number, cells)
-        });
+        let widest =
+            self.reduce_rows(b, vector, Scaling::widest, |b, part, cells| whole.store(b, part.number, cells));
         let peaks = widest.map(|widest| Scaling::peak(b, widest));
         let scalings = peaks.map(|own| {
             let peak = self.warps.member.greatest_among(b, own, 4);
@@ -89,19 +88,28 @@ impl Fragments<'_> {
             })
         };
         let factors = scalings(b).map(|scaling| b.variable(scaling.factor));
-        let store = |b: &mut Builder, part: Part, cells: &[Value], widest: [Value; 4]| {
-            whole.store(b, part.number, cells);
-            let largest =
-                widest.into_iter().zip(factors).fold(b.zero(Scalar::F32), |largest, (widest, factor)| {
-                    let factor = b.get(factor);
-                    let scaled = b.mul(widest, factor);
-                    b.greatest(largest, scaled)
-                });
+        let nothing = b.zero(Scalar::F32);
+        let widest = [(); 4].map(|()| b.variable(nothing));
+        self.each_part(b, vector, NARROWING_WORK, |b, part, cells| {
+            let (cells, before) = (part.padded(b, cells), widest.map(|variable| b.get(variable)));
+            whole.store(b, part.number, &cells);
+            // An infinity overflows too, so only that branch has to pass over them.
+            let rough = warp::reduced(b, before, &cells, |b, so_far, cell| {
+                let magnitude = b.unary(Unary::Abs, cell);
+                b.greatest(so_far, magnitude)
+            });
+            set_all(b, &widest, rough);
+            let largest = rough.into_iter().zip(factors).fold(nothing, |largest, (widest, factor)| {
+                let factor = b.get(factor);
+                let scaled = b.mul(widest, factor);
+                b.greatest(largest, scaled)
+            });
             let overflows = b.greater(largest, LARGEST_HALF);
             let must_shrink = any_in_warp(b, overflows);
             b.when(must_shrink, |b| {
-                let old = scalings(b);
-                for (variable, widest) in allowed.into_iter().zip(widest) {
+                let (old, finite) = (scalings(b), warp::reduced(b, before, &cells, Scaling::widest));
+                set_all(b, &widest, finite);
+                for (variable, widest) in allowed.into_iter().zip(finite) {
                     let (known, own) = (b.get(variable), Scaling::peak(b, widest));
                     let peak = member.greatest_among(b, own, 4);
                     let peak = b.add(peak, SPARE_BITS << 23);
@@ -109,7 +117,7 @@ impl Fragments<'_> {
                     b.set(variable, peak);
                 }
                 let new = scalings(b);
-                factors.into_iter().zip(new).for_each(|(variable, new)| b.set(variable, new.factor));
+                set_all(b, &factors, new.map(|scaling| scaling.factor));
                 let ratios = [0, 1, 2, 3].map(|row| b.mul(new[row].factor, old[row].inverse));
                 b.repeat(part.number, &[], |b, earlier, _| {
                     let cells: Vec<Value> = narrow
@@ -122,9 +130,9 @@ impl Fragments<'_> {
                 });
             });
             let factors = factors.map(|variable| b.get(variable));
-            store_scaled(b, narrow, part.number, cells, factors);
-        };
-        let widest = self.reduce_rows(b, vector, Scaling::widest, NARROWING_WORK, store);
+            store_scaled(b, narrow, part.number, &cells, factors);
+        });
+        let widest = widest.map(|variable| b.get(variable));
         Scaled { scalings: scalings(b), peaks: widest.map(|widest| Scaling::peak(b, widest)) }
     }
 }

@@ -19,8 +19,9 @@ use crate::pass_builder::{Context, PassBuilder, launched_group};
 use dreamc_ir::{Barrier, Binary, Builder, Inst, LayerShape, Op, PairOp, Scalar, TileRole, Value};
 use std::rc::Rc;
 
-/// The most tiles along either side of the block that a warp sums at a time.
+/// The most tiles along either side of the block that a warp sums at a time, and in all of it.
 const MOST_BLOCK_SIDE: u32 = 4;
+const MOST_BLOCK_TILES: u32 = 8;
 /// A warp loads as many steps at a time as fit in this many registers, along with its sums.
 const MOST_REGISTERS: u32 = 192;
 /// Roughly the instructions that staging a cell takes.
@@ -35,6 +36,24 @@ pub(super) struct Factors {
     member: Member,
     memories: Vec<(Words, Value)>,
     barrier: Barrier,
+}
+
+/// A gradient whose inputs may have yet to be staged. The next product of a backward pass reads what they are
+/// computed from, so its loop can stage them at little cost.
+pub(super) struct Begun {
+    shape: LayerShape,
+    buffers: [Value; 2],
+    scalings: [Option<Scaling>; 2],
+}
+
+/// A vector that is to be one of the factors.
+#[derive(Clone)]
+pub(super) struct Staging {
+    pub vector: Value,
+    factor: usize,
+    ratios: Vec<Vec<Value>>,
+    /// For either pair of rows, the bits of those that count.
+    masks: [Value; 2],
 }
 
 impl Factors {
@@ -52,18 +71,20 @@ impl Factors {
         Self { member, memories, barrier: if is_on_chip { Barrier::Workgroup } else { Barrier::Storage } }
     }
 
-    pub fn accumulate(
+    /// Finishes the `last` gradient, and stages the changes of the next.
+    pub fn begin(
         &self,
         b: &mut Builder,
         fragments: &mut Fragments,
         gradients: &mut Gradients,
-        shape: LayerShape,
-        inst: &Inst,
-    ) {
+        last: Option<Begun>,
+        (shape, inst): (LayerShape, &Inst),
+    ) -> Begun {
         let (vectors, counts) = ([inst.args[2], inst.args[3]], warp::of_rows(b, inst.args[4]));
         let narrowed = vectors.map(|vector| {
             (b.vector_type(vector).scalar == Scalar::F32).then(|| fragments.operand(b, vector))
         });
+        last.into_iter().for_each(|last| self.finish(b, fragments, gradients, last));
         let peaks = narrowed.map(|operand| {
             let rows = operand?.scaled?.peaks.into_iter().zip(counts);
             Some(rows.fold(b.u32(0), |peak, (own, counts)| {
@@ -88,14 +109,35 @@ impl Factors {
             {
                 (vector, ratios) = (fragments.view(b, array), rescalings(b, own.scalings, shared));
             }
-            fragments.each_part(b, vector, STAGING_WORK, |b, part, cells| {
-                self.stage(b, factor, part, cells, &ratios, masks)
+            fragments.distribute(b, vector);
+            fragments.unstaged = Some(Staging { vector, factor, ratios, masks });
+            if factor == 0 {
+                self.stage_now(b, fragments);
+            }
+        }
+        Begun { shape, buffers: [inst.args[0], inst.args[1]], scalings }
+    }
+
+    fn stage_now(&self, b: &mut Builder, fragments: &mut Fragments) {
+        if let Some(staging) = fragments.unstaged.take() {
+            fragments.each_part(b, staging.vector, STAGING_WORK, |b, part, cells| {
+                self.stage(b, &staging, part, cells)
             });
         }
-        b.emit(Op::Barrier(self.barrier), &[], &[]);
+    }
 
-        let empty = b.zero(b.ty(inst.args[0]).item());
-        for (is_bias, buffers) in [(false, [inst.args[0], empty]), (true, [empty, inst.args[1]])] {
+    pub fn finish(
+        &self,
+        b: &mut Builder,
+        fragments: &mut Fragments,
+        gradients: &mut Gradients,
+        begun: Begun,
+    ) {
+        self.stage_now(b, fragments);
+        b.emit(Op::Barrier(self.barrier), &[], &[]);
+        let Begun { shape, buffers: [weights, biases], scalings } = begun;
+        let empty = b.zero(b.ty(weights).item());
+        for (is_bias, buffers) in [(false, [weights, empty]), (true, [empty, biases])] {
             if b.constant(buffers[usize::from(is_bias)]).is_none() {
                 let inverses = Scaling::inverses([scalings[0], scalings[1].filter(|_| !is_bias)]);
                 self.multiply(b, gradients, Blocks::choose(self.member, shape, is_bias), buffers, &inverses);
@@ -111,15 +153,8 @@ impl Factors {
     }
 
     /// Writes what two readers will load: for each, the quad's four samples in two of this thread's columns.
-    fn stage(
-        &self,
-        b: &mut Builder,
-        factor: usize,
-        part: Part,
-        cells: Fragment,
-        ratios: &[Vec<Value>],
-        masks: [Value; 2],
-    ) {
+    pub fn stage(&self, b: &mut Builder, staging: &Staging, part: Part, cells: Fragment) {
+        let &Staging { factor, ref ratios, masks, .. } = staging;
         let [quad, column] = warp::quad_and_column(b);
         let (first_step, (step, place)) = (b.mul(self.member.owner, THREADS / SIDE), b.split(quad, 4));
         let step = b.add(first_step, step);
@@ -167,6 +202,7 @@ impl Factors {
             steps: blocks.rounds(),
             cells: tiles * if blocks.is_bias { 1 } else { 8 },
             is_ragged: blocks.is_ragged(),
+            run: if blocks.is_bias { 1 } else { 8 },
             positions: Rc::new(move |b, step| blocks.positions(b, step)),
         };
         b.for_each_cell(blocks.rounds(), |b, round| {
@@ -271,6 +307,7 @@ impl Blocks {
         let sides = |side: usize| 1..=tiles[side].min(MOST_BLOCK_SIDE);
         let steps = member.team.threads / SIDE;
         let blocks = sides(0).flat_map(|down| sides(1).map(move |across| [down, across]));
+        let blocks = blocks.filter(|[down, across]| down * across <= MOST_BLOCK_TILES);
         let all = blocks.flat_map(|block| {
             let splits = (1..=steps).filter(|&splits| steps.is_multiple_of(splits));
             splits.map(move |splits| Self { member, shape, is_bias, tiles, block, splits })

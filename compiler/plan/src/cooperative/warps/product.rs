@@ -3,11 +3,11 @@
 use super::Warps;
 use super::array::Part;
 use super::operands::Operand;
+use super::prefetch::Prefetch;
 use super::weights::{Home, Matrix};
 use crate::cooperative::pairs::{halves, pack_pairs};
 use crate::cooperative::rows::multiply_add;
-use crate::cooperative::warp::{self, BANDS, Fragment, SIDE};
-use crate::emit::Emit;
+use crate::cooperative::warp::{self, BANDS, Fragment};
 use dreamc_ir::{Builder, Op, Scalar, TileRole, Value, WarpOp};
 
 /// The operand stays in registers if it has no more tiles than this. Otherwise a loop reads it for each result.
@@ -26,23 +26,19 @@ pub(super) struct Running {
     product: Product,
     home: Home,
     held: Option<Vec<[Value; BANDS]>>,
-    /// For each tile of terms, variables with the weights of the next result. They hide the wait for memory.
-    ahead: Vec<[Value; 4]>,
+    prefetch: Option<Prefetch>,
 }
 
 impl Product {
     pub fn start(self, b: &mut Builder, warps: &Warps, is_looped: bool) -> Running {
         let home = warps.weights.home(self.matrix);
-        let mut running = Running { product: self, home, held: None, ahead: Vec::new() };
+        let mut running = Running { product: self, home, held: None, prefetch: None };
         let [terms, _] = self.matrix.tiles();
         if terms <= MOST_HELD_TILES {
-            let (terms, first): (Vec<Value>, _) =
-                ((0..terms as i32).map(|term| b.i32(term)).collect(), b.i32(0));
+            let terms: Vec<Value> = (0..terms as i32).map(|term| b.i32(term)).collect();
             running.held = Some(terms.iter().map(|&term| running.left(b, term)).collect());
-            if is_looped && !home.is_on_chip {
-                let ahead = |&term: &Value| home.words(b, [term, first]).map(|word| b.variable(word));
-                running.ahead = terms.iter().map(ahead).collect();
-            }
+            running.prefetch =
+                (is_looped && !home.is_on_chip).then(|| Prefetch::start(b, warps, home, self.has_bias));
         }
         running
     }
@@ -66,17 +62,23 @@ impl Running {
         let starts: Vec<Value> = results.iter().map(|&result| self.start_of_sum(b, result)).collect();
         // Band after band.
         let starts = starts.repeat(BANDS);
-        let sums = match &self.held {
-            Some(held) if self.home.is_for_warpgroups() => {
+        let sums = match (&self.held, &self.prefetch) {
+            (Some(held), Some(prefetch)) => {
+                let mut sums = starts;
+                prefetch
+                    .step(b, results[0], |b, term, words| add_tile(b, held[term], words, sums.iter_mut()));
+                sums
+            }
+            (Some(held), None) if self.home.is_for_warpgroups() => {
                 let left: Vec<Value> =
                     (0..BANDS).flat_map(|band| held.iter().map(move |tiles| tiles[band])).collect();
                 self.home.group_product(b, results[0], &left, &starts)
             }
-            Some(held) => (0..).zip(held).fold(starts, |sums, (term, &left)| {
+            (Some(held), None) => (0..).zip(held).fold(starts, |sums, (term, &left)| {
                 let term = b.i32(term);
                 self.add_term(b, term, left, &results, &sums)
             }),
-            None => {
+            (None, _) => {
                 let terms = b.i32(self.product.matrix.tiles()[0] as i32);
                 let step = |b: &mut Builder, term: Value, sums: &[Value]| {
                     let left = self.left(b, term);
@@ -103,7 +105,10 @@ impl Running {
         if !self.product.has_bias {
             return b.zero(ty);
         }
-        let biases = self.home.biases(b, result);
+        let biases = match &self.prefetch {
+            Some(prefetch) => prefetch.biases(b),
+            None => self.home.biases(b, result),
+        };
         b.value(Op::Warp(WarpOp::Pack), &[0, 1, 0, 1, 2, 3, 2, 3].map(|k| biases[k]), ty)
     }
 
@@ -117,24 +122,20 @@ impl Running {
     ) -> Vec<Value> {
         let mut sums = sums.to_vec();
         for (k, &result) in results.iter().enumerate() {
-            let ahead = b.integer(term).and_then(|term| self.ahead.get(term as usize));
-            let words = match ahead {
-                Some(variables) => variables.map(|variable| b.get(variable)),
-                None => self.home.words(b, [term, result]),
-            };
-            let right = warp::pack(b, &words, TileRole::Right);
-            for (sum, left) in sums[k..].iter_mut().step_by(results.len()).zip(left) {
-                *sum = multiply_add(b, left, right, *sum);
-            }
-            if let Some(variables) = ahead {
-                let next = b.add(result, 1);
-                let next = b.least(next, self.product.matrix.lengths()[1].div_ceil(SIDE) - 1);
-                variables
-                    .iter()
-                    .zip(self.home.words(b, [term, next]))
-                    .for_each(|(&variable, word)| b.set(variable, word));
-            }
+            let words = self.home.words(b, [term, result]);
+            add_tile(b, left, words, sums[k..].iter_mut().step_by(results.len()));
         }
         sums
     }
+}
+
+/// Adds to the sum of each band its operand times the tile of weights of which this thread has `words`.
+fn add_tile<'a>(
+    b: &mut Builder,
+    left: [Value; BANDS],
+    words: [Value; 4],
+    sums: impl Iterator<Item = &'a mut Value>,
+) {
+    let right = warp::pack(b, &words, TileRole::Right);
+    sums.zip(left).for_each(|(sum, left)| *sum = multiply_add(b, left, right, *sum));
 }

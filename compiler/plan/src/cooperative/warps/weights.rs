@@ -3,6 +3,7 @@
 //! A workgroup copies those that fit to its own memory as it starts. A pass before the shader writes the others to scratch.
 
 use super::memory::{Layout, Words};
+use super::product::MOST_HELD_TILES;
 use crate::Input;
 use crate::cooperative::pairs::pack_pairs;
 use crate::cooperative::team::{Member, declare_array};
@@ -13,6 +14,9 @@ use crate::pass_builder::{Context, PassBuilder, launched_group};
 use dreamc_diagnostics::{Origin, Span};
 use dreamc_ir::{Axis, Builder, Builtin, Function, LayerOp, LayerShape, Order, Scalar, Shape, Value};
 use rustc_hash::FxHashMap;
+
+/// With more tiles of terms, training has no registers for both an operand and the next weights.
+const MOST_PREFETCHED_TILES: u32 = 12;
 
 /// A packed layer, as the right operand of `Apply` or `Transposed`.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -36,6 +40,16 @@ impl Matrix {
     pub fn elements(self) -> [u32; 2] {
         let [terms, results] = self.tiles();
         [terms * results * THREADS, if self.op == LayerOp::Apply { 4 * results } else { 0 }]
+    }
+
+    /// The elements of the [window](super::prefetch) that it passes through, if it is off chip and trained. Most need none.
+    pub fn window(self) -> u32 {
+        let [terms, results] = self.tiles();
+        if (MOST_PREFETCHED_TILES + 1..=MOST_HELD_TILES).contains(&terms) && results > 2 {
+            2 * terms * THREADS
+        } else {
+            0
+        }
     }
 
     fn read(self, b: &mut Builder, term: Value, result: Value) -> Value {
@@ -64,7 +78,7 @@ impl Matrix {
 /// Where one matrix lies.
 #[derive(Clone, Copy)]
 pub(super) struct Home {
-    matrix: Matrix,
+    pub matrix: Matrix,
     pub is_on_chip: bool,
     memory: Words,
     /// The element of its first tile of weights, and of its first biases.
@@ -174,6 +188,7 @@ impl Home {
 
 pub(super) struct Weights {
     homes: FxHashMap<Matrix, Home>,
+    pub window: Option<Words>,
 }
 
 impl Weights {
@@ -219,7 +234,9 @@ impl Weights {
             homes.extend(off_chip.iter().map(|&home| (home.matrix, home)));
             arranging(kernel, context, member.team.owners(), scratch, &off_chip)
         });
-        (Self { homes }, arranging)
+        let window =
+            (layout.window > 0).then(|| Words::on_chip(kernel, context, "passing_weights", layout.window));
+        (Self { homes, window }, arranging)
     }
 
     pub fn home(&self, matrix: Matrix) -> Home {
