@@ -202,7 +202,8 @@ impl Factors {
             steps: blocks.rounds(),
             cells: tiles * if blocks.is_bias { 1 } else { 8 },
             is_ragged: blocks.is_ragged(),
-            run: if blocks.is_bias { 1 } else { 8 },
+            // In a narrow gradient, many of a run would be zeros.
+            run: if blocks.tiles.iter().all(|&tiles| tiles > MOST_BLOCK_SIDE) { 8 } else { 1 },
             positions: Rc::new(move |b, step| blocks.positions(b, step)),
         };
         b.for_each_cell(blocks.rounds(), |b, round| {

@@ -48,15 +48,22 @@ impl Prefetch {
         result: Value,
         mut multiply: impl FnMut(&mut Builder, usize, [Value; 4]),
     ) {
-        let ([terms, results], next) = (self.home.matrix.tiles(), b.add(result, 1));
+        let ([terms, results], after) = (self.home.matrix.tiles(), b.add(result, 1));
+        let next = b.least(after, results - 1);
         let Some(window) = self.window else {
-            for (term, (_, variables)) in self.weights.iter().enumerate() {
-                let words = variables.map(|variable| b.get(variable));
+            for (term, tile) in self.weights.iter().enumerate() {
+                let words = tile.1.map(|variable| b.get(variable));
                 multiply(b, term, words);
+                if !self.sinks_loads {
+                    self.load(b, next, std::slice::from_ref(tile));
+                }
             }
-            // A load stays in its branch.
-            let is_needed = if self.sinks_loads { b.less(next, results) } else { b.bool(true) };
-            return b.when(is_needed, |b| self.load(b, next));
+            if self.sinks_loads {
+                // A load stays in its branch.
+                let is_needed = b.less(after, results);
+                b.when(is_needed, |b| self.load(b, next, &self.weights));
+            }
+            return;
         };
         let (half, lane) = (b.and(result, 1), warp::lane(b));
         let start = b.mul(half, terms * THREADS);
@@ -66,7 +73,7 @@ impl Prefetch {
             let (element, words) = (b.add(start, offset), variables.map(|variable| b.get(variable)));
             b.when(exists, |b| window.write(b, element, words));
         }
-        self.load(b, next);
+        self.load(b, next, &self.weights);
         b.barrier();
         for term in 0..terms {
             let element = b.add(start, term * THREADS);
@@ -75,13 +82,13 @@ impl Prefetch {
         }
     }
 
-    fn load(&self, b: &mut Builder, result: Value) {
-        let result = b.least(result, self.home.matrix.tiles()[1] - 1);
-        for (term, variables) in &self.weights {
+    /// The biases come with the first tile.
+    fn load(&self, b: &mut Builder, result: Value, tiles: &[(Value, [Value; 4])]) {
+        for (term, variables) in tiles {
             let words = fetch(b, self.home, [*term, result]);
             set_all(b, variables, words);
         }
-        if let Some(variables) = &self.biases {
+        if let Some(variables) = self.biases.as_ref().filter(|_| tiles[0] == self.weights[0]) {
             let biases = self.home.biases(b, result);
             set_all(b, variables, biases);
         }
