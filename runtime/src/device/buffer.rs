@@ -45,13 +45,13 @@ impl Allocation {
         })
     }
 
-    fn release(&self) -> Option<Memory> {
+    fn release(&self, is_destroyed: bool) -> Option<Memory> {
         let memory = lock(&self.memory).take();
         // An application that shares the memory may bring it back.
         if self.is_taped.load(Ordering::Relaxed)
             && memory.as_ref().is_some_and(|memory| !memory.is_withheld())
         {
-            self.device.tapes().note_release(self.identity);
+            self.device.tapes().note_release(self.identity, is_destroyed);
         }
         memory
     }
@@ -59,7 +59,7 @@ impl Allocation {
 
 impl Drop for Allocation {
     fn drop(&mut self) {
-        self.release();
+        self.release(false);
     }
 }
 
@@ -156,7 +156,7 @@ impl Buffer {
 
     /// Frees the memory, after the work that has been enqueued. Every later use of it, through any view, is an error.
     pub fn destroy(&self) {
-        if let Some(memory) = self.0.allocation.release() {
+        if let Some(memory) = self.0.allocation.release(true) {
             memory.withhold();
             self.device().0.lists.forget(self.identity());
         }

@@ -46,8 +46,8 @@ pub(crate) struct Tapes {
     is_recording: AtomicBool,
     /// That of the open tape. It is held until the commands that it has seen are in the queue.
     recorder: Mutex<Option<Recorder>>,
-    /// The allocations that the program has dropped or destroyed since the recorder last looked.
-    released: Mutex<Vec<u64>>,
+    /// The allocations that the program has let go of since the recorder last looked, and whether it destroyed them.
+    released: Mutex<Vec<(u64, bool)>>,
     /// A fault of the device's while the tape was open, after which some of what it recorded never ran.
     fault: Mutex<Option<GpuError>>,
     shaders: shaders::Shaders,
@@ -110,9 +110,9 @@ impl Tapes {
         }
     }
 
-    pub fn note_release(&self, allocation: u64) {
+    pub fn note_release(&self, allocation: u64, is_destroyed: bool) {
         if self.is_recording() {
-            lock(&self.released).push(allocation);
+            lock(&self.released).push((allocation, is_destroyed));
         }
     }
 }

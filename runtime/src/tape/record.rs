@@ -42,6 +42,8 @@ struct Allocation {
     contents: Ranges<Id>,
     /// How many pieces have been read of it in views that had too many.
     scattered: usize,
+    /// Whether it was made while the tape was open.
+    is_new: bool,
 }
 
 type Ids = SmallVec<[Id; 4]>;
@@ -55,7 +57,7 @@ fn stand_in(
     let allocation = allocations.entry(view.identity()).or_insert_with(|| {
         let [home, stand_in] = view.for_tape();
         homes.insert(view.identity(), home);
-        Allocation { stand_in, contents: Ranges::default(), scattered: 0 }
+        Allocation { stand_in, contents: Ranges::default(), scattered: 0, is_new: false }
     });
     view.moved(&allocation.stand_in, view.bytes().start)
 }
@@ -123,6 +125,8 @@ impl Recorder {
     }
 
     pub fn note_allocation(&mut self, buffer: &Buffer) -> Result<(), GpuError> {
+        self.stand_in(buffer);
+        self.allocation(buffer.identity()).is_new = true;
         let overwritten = self.overwrite(buffer, Place::Zero);
         self.save(overwritten)
     }
@@ -172,12 +176,13 @@ impl Recorder {
         self.allocations.get_mut(&identity).expect("it has a stand-in")
     }
 
-    /// The program has dropped or destroyed it.
-    fn release(&mut self, identity: u64) -> Result<(), GpuError> {
-        if self.allocations.contains_key(&identity) {
+    /// The program has let go of it. One that is older than the tape may stay, since those cannot pile up.
+    fn release(&mut self, (identity, is_destroyed): (u64, bool)) -> Result<(), GpuError> {
+        if self.allocations.get(&identity).is_some_and(|allocation| allocation.is_new || is_destroyed) {
             let mut overwritten = Ids::new();
             self.retire(identity, &(0..u64::MAX), &mut overwritten);
-            self.save(overwritten)?;
+            let budget = self.budget();
+            overwritten.into_iter().try_for_each(|id| self.saving.save(&mut self.store, id, budget, true))?;
             self.allocations.remove(&identity);
             self.store.forget_home(identity);
             self.activities.forget(identity);
@@ -186,12 +191,13 @@ impl Recorder {
     }
 
     fn save(&mut self, values: Ids) -> Result<(), GpuError> {
-        // The sweep will need room for gradients, and for running a step again.
-        let reserve = (self.activities.bytes + 2 * self.largest_step).min(self.store.bound / 2);
-        values.into_iter().try_for_each(|id| {
-            let budget = self.store.bound.saturating_sub(reserve);
-            self.saving.save(&mut self.store, id, budget)
-        })
+        let budget = self.budget();
+        values.into_iter().try_for_each(|id| self.saving.save(&mut self.store, id, budget, false))
+    }
+
+    /// The sweep will need room for gradients, and for running a step again.
+    fn budget(&self) -> u64 {
+        self.store.bound - (self.activities.bytes + 2 * self.largest_step).min(self.store.bound / 2)
     }
 
     /// Takes in `work`. Gives the values to save before it runs, and whether its reverse needs a log.

@@ -6,6 +6,7 @@ use super::step::{Log, Piece, Rule, Span, Step, Undo};
 use super::store::{Id, Place, Store, room};
 use crate::device::{Buffer, GpuError, Work};
 use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::SmallVec;
 use std::sync::Arc;
 
 pub(super) struct Route {
@@ -168,14 +169,17 @@ fn uses(steps: &[Step], store: &Store) -> (Vec<Option<usize>>, Vec<bool>) {
     (first_uses, is_replayed)
 }
 
-/// The memory of the values that `span` held.
+/// The memory of the values that `span` held, and of those that they may have to be cut from.
 fn loaded_bytes(store: &Store, span: &Span) -> u64 {
-    let bytes = |piece: &Piece| match store.values[piece.value].place {
-        Place::Home | Place::Zero => 0,
-        _ if may_be_replayed(store, piece) => store.bytes_of(store.values[piece.value].root),
-        _ => store.bytes_of(piece.value),
-    };
-    span.before.iter().map(bytes).sum()
+    let mut values = SmallVec::<[Id; 2]>::new();
+    for piece in &span.before {
+        let value = &store.values[piece.value];
+        values.extend((!matches!(value.place, Place::Home | Place::Zero)).then_some(piece.value));
+        values.extend(may_be_replayed(store, piece).then_some(value.root));
+    }
+    values.sort_unstable();
+    values.dedup();
+    values.into_iter().map(|id| store.bytes_of(id)).sum()
 }
 
 /// The memory in which the values of `span` are put together, if they must be.

@@ -4,8 +4,6 @@
 //! only a time: a value is saved for it if it was written before that time, and read at it or later.
 
 use super::binomial::Online;
-use super::ranges::size;
-use super::step::Placed;
 use super::store::{Id, Place, Store};
 use crate::device::GpuError;
 use std::collections::{BTreeMap, VecDeque};
@@ -69,8 +67,8 @@ impl Saving {
                 || self.checkpoint_of(store, id).is_some())
     }
 
-    /// Copies a value from its home, if it is wanted and there is room for it within `budget`.
-    pub fn save(&mut self, store: &mut Store, id: Id, budget: u64) -> Result<(), GpuError> {
+    /// Takes a value from its home, if it is wanted and there is room for it within `budget`.
+    pub fn save(&mut self, store: &mut Store, id: Id, budget: u64, is_dropped: bool) -> Result<(), GpuError> {
         let (bytes, is_pinned) = (store.bytes_of(id), store.values[id].is_pinned);
         let mut fits = true;
         while store.used_bytes() + bytes > budget && self.wants(store, id) {
@@ -87,10 +85,7 @@ impl Saving {
             store.values[id].place = Place::Gone;
             return Ok(());
         }
-        let (memory, value) = (store.take(bytes)?, &store.values[id]);
-        let home = Placed { memory: store.homes[&value.allocation].clone(), offset: value.bytes.start };
-        store.copy(&home, &Placed::of(&memory), size(&value.bytes))?;
-        store.hold(id, memory);
+        store.save(id, is_dropped)?;
         if is_pinned {
             self.note_pinned(store, id)
         } else {

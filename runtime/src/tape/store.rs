@@ -188,11 +188,17 @@ impl Store {
         bytes: u64,
         work: impl FnOnce(&mut Self) -> Result<T, GpuError>,
     ) -> Result<T, GpuError> {
-        while self.used + self.spare_bytes + bytes > self.bound && self.shrink()? {}
-        self.count(bytes);
+        self.claim(bytes)?;
         let outcome = work(self);
         self.used -= bytes;
         outcome
+    }
+
+    /// Makes room for memory that comes from elsewhere.
+    fn claim(&mut self, bytes: u64) -> Result<(), GpuError> {
+        while self.used + self.spare_bytes + bytes > self.bound && self.shrink()? {}
+        self.count(bytes);
+        Ok(())
     }
 
     fn count(&mut self, bytes: u64) {
@@ -236,6 +242,24 @@ impl Store {
     /// Drops the loose value that the sweep will reach last. False if there is none.
     pub fn drop_oldest(&mut self) -> bool {
         self.loose.first().copied().map(|id| self.release(id)).is_some()
+    }
+
+    /// Holds a value that is at home. If its allocation `is_dropped` and holds nothing else, that needs no copy.
+    pub fn save(&mut self, id: Id, is_dropped: bool) -> Result<(), GpuError> {
+        let (value, bytes) = (&self.values[id], self.bytes_of(id));
+        let (home, len) = (
+            Placed { memory: self.homes[&value.allocation].clone(), offset: value.bytes.start },
+            size(&value.bytes),
+        );
+        let memory = if is_dropped && len == bytes && len == home.memory.allocation_bytes() {
+            self.claim(bytes)?;
+            home.memory.view(&Shape::Scalar(Scalar::U32), 0, (bytes / 4) as usize)
+        } else {
+            let memory = self.take(bytes)?;
+            self.copy(&home, &Placed::of(&memory), len).map(|()| memory)?
+        };
+        self.hold(id, memory);
+        Ok(())
     }
 
     /// `memory` is from [`Self::take`]. The value is firm.
