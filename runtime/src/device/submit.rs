@@ -37,16 +37,6 @@ impl Device {
         self.0.queue.profile(profiler);
     }
 
-    /// Checks all of `work`, and compiles its shaders.
-    pub fn validate(&self, work: &[Work]) -> Result<(), GpuError> {
-        self.commands(work, &self.0.staging).map(drop)
-    }
-
-    /// Enqueues work of the runtime's own.
-    pub fn issue(&self, work: &[Work]) -> Result<(), GpuError> {
-        self.push(self.commands(work, &self.0.staging)?)
-    }
-
     /// Appends the commands for `work`, if it is valid. Nothing may come between them.
     pub fn lower(&self, work: &Work, commands: &mut Vec<Command>) -> Result<(), GpuError> {
         self.lower_with(work, &self.0.staging, commands)
