@@ -14,17 +14,35 @@ fn encoders_clear_buffers_and_refresh_layers() {
     assert_prints(&format!("{source}// flags: --checked\n"), "cpu");
 }
 
+/// What a program prints in exact mode, which must be the same on one core and on three.
+fn repeated(source: &str, device: &str) -> String {
+    let scratch = Scratch::with_main(source);
+    let [first, second] = ["1", "3"].map(|threads| {
+        let mut command = scratch.command();
+        command.args(["run", "main.dream", "--exact", "--device", device]);
+        Output::of(command.env("RAYON_NUM_THREADS", threads).env("LP_NUM_THREADS", threads)).success()
+    });
+    assert_eq!(first, second, "on {device}");
+    first
+}
+
 #[test]
 fn a_whole_training_run_repeats_to_the_bit_on_any_number_of_threads() {
-    let scratch = Scratch::with_main(TRAINING);
     for device in devices() {
-        let [first, second] = ["1", "3"].map(|threads| {
-            let mut command = scratch.command();
-            command.args(["run", "main.dream", "--exact", "--device", device]);
-            Output::of(command.env("RAYON_NUM_THREADS", threads).env("LP_NUM_THREADS", threads)).success()
-        });
-        assert_eq!(first, second, "on {device}");
-        assert!(first.starts_with("learned: true\n"), "on {device}: {first}");
+        let printed = repeated(TRAINING, device);
+        assert!(printed.starts_with("learned: true\n"), "on {device}: {printed}");
+    }
+}
+
+#[test]
+fn reverse_shaders_repeat_to_the_bit_and_count_each_gradient_once() {
+    // At x = 1.5 the outputs sum to 5x², to threads * x³ + x, and to threads * 2x.
+    let expected =
+        [4096.0, 256.0].map(|threads| format!("15.0 {:.1} {:.1}", threads * 6.75 + 1.0, threads * 2.0));
+    for device in devices() {
+        let printed = repeated(include_str!("exact_reverses.dream"), device);
+        let sums: Vec<_> = printed.lines().filter_map(|line| line.split(" digest").next()).collect();
+        assert_eq!(sums, expected, "on {device}");
     }
 }
 
