@@ -1,6 +1,7 @@
 //! Each example reaches its loss on every device.
 
 mod fitting;
+mod simulations;
 
 use crate::support::{Scratch, repository};
 
@@ -12,6 +13,8 @@ fn a_bad_count_is_named() {
         ("pendulum", &["-1"][..]),
         ("inverse_rendering", &["x"]),
         ("lstm", &["0"]),
+        ("smoke", &["0"]),
+        ("soft_body", &["1", "x"]),
         ("splats", &[photo, "1.5"]),
         ("neural_texture", &[photo, "x"]),
     ] {
