@@ -4,6 +4,7 @@
 use super::Queue;
 use super::memory::Block;
 use super::sums::Sums;
+use super::threads::Threads;
 use crate::device::{BoundBuffer, Dispatch, GpuError, lock};
 use crate::host::Stop;
 use dreamc_cranelift::KernelCode;
@@ -168,7 +169,8 @@ impl CompiledPass {
 
     pub fn run(&self, arguments: &Arguments) -> Result<(), GpuError> {
         let total = product(arguments.groups);
-        let cores = total.min(rayon::current_num_threads() as u64);
+        let threads = Threads::of_process();
+        let cores = total.min(threads.count() as u64);
         let run_length = total.div_ceil(cores * RUNS_PER_WORKER);
         let next = AtomicU64::new(0);
         let take = || {
@@ -192,7 +194,7 @@ impl CompiledPass {
                 std::iter::from_fn(take).for_each(|groups| self.run_groups(arguments, worker, groups));
                 start.elapsed()
             };
-            rayon::in_place_scope(|scope| {
+            threads.scope(|scope| {
                 for _ in 1..cores {
                     // A helper that comes late, or finds no memory, leaves the work to the others.
                     scope.spawn(|_| {

@@ -11,10 +11,13 @@ const ALIGNMENT: usize = 16;
 
 pub(super) struct Block {
     start: NonNull<u8>,
-    layout: Layout,
+    size: usize,
+    /// `None` if the memory is another's.
+    layout: Option<Layout>,
 }
 
-// SAFETY: a block owns its memory, and gives access to it only to the holder of the device's queue.
+// SAFETY: a block gives access to its memory only to the holder of the device's queue. On a guest, whoever lends
+// the memory or allocates it keeps it to one call.
 unsafe impl Send for Block {}
 // SAFETY: as above.
 unsafe impl Sync for Block {}
@@ -25,8 +28,17 @@ impl Block {
             usize::try_from(size).ok().and_then(|size| Layout::from_size_align(size.max(1), ALIGNMENT).ok());
         // SAFETY: the size is not zero.
         let start = layout.and_then(|layout| NonNull::new(unsafe { alloc::alloc_zeroed(layout) }));
-        let block = start.zip(layout).map(|(start, layout)| Self { start, layout });
+        let block = start.zip(layout).map(|(start, layout)| Self {
+            start,
+            size: layout.size(),
+            layout: Some(layout),
+        });
         block.ok_or_else(|| GpuError::OutOfMemory(format!("the CPU device has no room for {size} bytes")))
+    }
+
+    pub fn borrowed(address: u64, size: u64) -> Self {
+        let start = NonNull::new(std::ptr::with_exposed_provenance_mut(address as usize));
+        Self { start: start.unwrap_or(NonNull::dangling()), size: size as usize, layout: None }
     }
 
     pub fn of(memory: &Memory) -> &Self {
@@ -39,7 +51,7 @@ impl Block {
     }
 
     pub fn size(&self) -> usize {
-        self.layout.size()
+        self.size
     }
 
     pub fn start(&self) -> *mut u8 {
@@ -75,7 +87,9 @@ impl Block {
 
 impl Drop for Block {
     fn drop(&mut self) {
-        // SAFETY: it was allocated with this layout.
-        unsafe { alloc::dealloc(self.start(), self.layout) };
+        if let Some(layout) = self.layout {
+            // SAFETY: it was allocated with this layout.
+            unsafe { alloc::dealloc(self.start(), layout) };
+        }
     }
 }

@@ -5,12 +5,13 @@ mod launch;
 mod memory;
 mod subgroup;
 mod sums;
+mod threads;
 
 pub(crate) use subgroup::subgroup_operation;
 
 use crate::device::{
-    Allocated, Backend, BackendKind, BindingRules, Command, Compiled, DeviceInfo, DeviceKind, Dispatch,
-    Fault, GpuError, Memory, Then, groups_for, lock,
+    Allocated, Backend, BackendKind, BindingRules, Caller, Command, Compiled, DeviceInfo, DeviceKind,
+    Dispatch, Fault, GpuError, Memory, Then, groups_for, lock,
 };
 use crate::host::Session;
 use crate::jit::Jit;
@@ -21,18 +22,18 @@ use dreamc_plan::{Pass, Plan, Profile};
 use launch::{Arguments, CompiledPass};
 use memory::Block;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 pub(crate) struct CpuDevice {
     info: DeviceInfo,
-    /// Held while anything touches this device's memory.
-    queue: Mutex<Queue>,
+    /// Held while anything touches this device's memory. A guest has none, since its calls share no memory.
+    queue: Option<Mutex<Queue>>,
 }
 
 /// Stands for the sole right to read and write a device's memory.
 pub(super) struct Queue {
-    /// Set when the test that is running on this device runs out of time.
+    /// Set when the test that is running on this device runs out of time, or a guest's caller is interrupted.
     interrupt: Option<Arc<AtomicBool>>,
 }
 
@@ -56,11 +57,18 @@ impl CpuDevice {
             profile: Profile::cpu(checked),
         };
         let interrupt = Session::with_running(Session::interrupt_flag).flatten();
-        Self { info, queue: Mutex::new(Queue { interrupt }) }
+        Self { info, queue: Some(Mutex::new(Queue { interrupt })) }
     }
 
-    fn queue(&self) -> MutexGuard<'_, Queue> {
-        lock(&self.queue)
+    pub fn guest() -> Self {
+        Self { queue: None, ..Self::new(false) }
+    }
+
+    fn with_queue<T>(&self, work: impl FnOnce(&mut Queue) -> T) -> T {
+        match &self.queue {
+            Some(queue) => work(&mut lock(queue)),
+            None => work(&mut Queue { interrupt: Caller::with(|caller| caller.interrupt.cloned()) }),
+        }
     }
 
     fn execute(&self, queue: &mut Queue, command: &Command) -> Result<(), GpuError> {
@@ -122,8 +130,16 @@ impl Backend for CpuDevice {
         Ok(Box::new(Block::zeroed(size)?))
     }
 
+    fn is_guest(&self) -> bool {
+        self.queue.is_none()
+    }
+
+    fn borrow(&self, address: u64, size: u64) -> Option<Allocated> {
+        self.is_guest().then(|| Box::new(Block::borrowed(address, size)) as _)
+    }
+
     fn write(&self, memory: &Memory, offset: u64, bytes: &[u8]) -> Result<(), GpuError> {
-        Block::of(memory).write(&mut self.queue(), offset, bytes);
+        self.with_queue(|queue| Block::of(memory).write(queue, offset, bytes));
         Ok(())
     }
 
@@ -134,7 +150,7 @@ impl Backend for CpuDevice {
             let number = CHECKED_PLANS.fetch_add(1, Ordering::Relaxed);
             return Ok(Box::new(CompiledPlan::Checked(number, module.clone())));
         }
-        let interruptible = module.tests.iter().any(|(_, timeout)| timeout.is_some());
+        let interruptible = self.is_guest() || module.tests.iter().any(|(_, timeout)| timeout.is_some());
         let (mut jit, mut passes) = (Jit::default(), Vec::new());
         for pass in &plan.passes {
             let (entry, code) = jit.kernel(&plan.shapes, None, source(pass, interruptible))?;
@@ -144,19 +160,20 @@ impl Backend for CpuDevice {
     }
 
     fn run(&self, commands: &[&Command], then: &mut Then) -> Result<(), Fault> {
-        let mut queue = self.queue();
-        for (position, command) in commands.iter().enumerate() {
-            self.execute(&mut queue, command).map_err(|error| Fault { position, error, can_retry: false })?;
-        }
-        if let Then::Read { memory, offset, bytes } = then {
-            Block::of(memory).read(&queue, *offset, bytes);
-        }
-        Ok(())
+        self.with_queue(|queue| {
+            for (position, command) in commands.iter().enumerate() {
+                self.execute(queue, command).map_err(|error| Fault { position, error, can_retry: false })?;
+            }
+            if let Then::Read { memory, offset, bytes } = then {
+                Block::of(memory).read(queue, *offset, bytes);
+            }
+            Ok(())
+        })
     }
 
     fn time(&self, dispatch: &Command) -> Result<Duration, GpuError> {
         let start = Instant::now();
-        self.execute(&mut self.queue(), dispatch).map(|()| start.elapsed())
+        self.with_queue(|queue| self.execute(queue, dispatch)).map(|()| start.elapsed())
     }
 
     fn check(&self) -> Result<(), GpuError> {

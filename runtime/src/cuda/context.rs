@@ -1,7 +1,7 @@
 //! A GPU's context, the one stream that all work goes through, and device memory.
 #![allow(unsafe_code)]
 
-use crate::device::GpuError;
+use crate::device::{Allocated, Caller, GpuError};
 use cudarc::driver::result::{self, DriverError};
 use cudarc::driver::sys::{self, CUresult};
 use std::sync::{Arc, OnceLock};
@@ -14,7 +14,8 @@ pub(super) type Stream = sys::CUstream;
 pub(super) struct Context {
     device: sys::CUdevice,
     handle: sys::CUcontext,
-    pub stream: Stream,
+    /// A guest has none, and uses its caller's.
+    own_stream: Option<Stream>,
     /// Whether memory can be allocated and freed in the stream's order, without waiting for it.
     orders_memory: bool,
     /// Why the device is lost, once it is.
@@ -35,18 +36,53 @@ pub(super) fn describe(error: DriverError) -> String {
 
 impl Context {
     /// The GPU's primary context, which other libraries in the process share.
-    pub fn open(device: sys::CUdevice) -> Result<Arc<Self>, String> {
+    pub fn open(device: sys::CUdevice, is_guest: bool) -> Result<Arc<Self>, String> {
         // SAFETY: `device` comes from the driver, and `drop` releases the context.
         let handle = unsafe { result::primary_ctx::retain(device) }.map_err(describe)?;
         let has_pools = sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED;
         // SAFETY: as above.
         let orders_memory =
             unsafe { result::device::get_attribute(device, has_pools) }.is_ok_and(|has| has != 0);
-        let mut context =
-            Self { device, handle, stream: std::ptr::null_mut(), orders_memory, lost: OnceLock::new() };
-        let stream = context.current(|_| result::stream::create(result::stream::StreamKind::NonBlocking));
-        context.stream = stream.map_err(describe)?;
+        let mut context = Self { device, handle, own_stream: None, orders_memory, lost: OnceLock::new() };
+        if !is_guest {
+            let stream = context.current(|_| result::stream::create(result::stream::StreamKind::NonBlocking));
+            context.own_stream = Some(stream.map_err(describe)?);
+        }
         Ok(Arc::new(context))
+    }
+
+    pub fn is_guest(&self) -> bool {
+        self.own_stream.is_none()
+    }
+
+    pub fn stream(&self) -> Stream {
+        self.own_stream
+            .unwrap_or_else(|| Caller::with(|caller| std::ptr::with_exposed_provenance_mut(caller.stream)))
+    }
+
+    /// [`Self::call`], for work that is no part of any graph that the process may be capturing.
+    pub fn call_aside<T>(&self, work: impl FnOnce() -> Result<T, DriverError>) -> Result<T, GpuError> {
+        let mut mode = sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
+        // SAFETY: it swaps this thread's mode with the one given.
+        let mut swap = || unsafe { sys::cuThreadExchangeStreamCaptureMode(&mut mode) }.result();
+        self.call(|_| {
+            swap()?;
+            let outcome = work();
+            swap().and(outcome)
+        })
+    }
+
+    /// A graph cannot wait, and would use the host's memory long after this call.
+    fn refuse_capture(&self) -> Result<(), GpuError> {
+        let none = sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE;
+        let mut status = none;
+        if self.is_guest() {
+            // SAFETY: the caller vouches for its stream, and this writes one status.
+            self.call(|stream| unsafe { sys::cuStreamIsCapturing(stream, &mut status) }.result())?;
+        }
+        let reason = "a CUDA graph cannot capture a call that waits for the device or copies from the host, \
+                      as one with an assertion does";
+        if status == none { Ok(()) } else { Err(GpuError::Validation(reason.into())) }
     }
 
     /// 0 if the driver does not say.
@@ -62,7 +98,7 @@ impl Context {
     ) -> Result<T, DriverError> {
         // SAFETY: the context is retained while `self` lives.
         unsafe { sys::cuCtxPushCurrent_v2(self.handle) }.result()?;
-        let outcome = work(self.stream);
+        let outcome = work(self.stream());
         // SAFETY: it pops what was pushed above, and writes one handle.
         unsafe { sys::cuCtxPopCurrent_v2(&mut std::ptr::null_mut()) };
         outcome
@@ -72,8 +108,10 @@ impl Context {
     pub fn call<T>(&self, work: impl FnOnce(sys::CUstream) -> Result<T, DriverError>) -> Result<T, GpuError> {
         self.check()?;
         self.current(work).or_else(|error| {
-            // A fault in a kernel spoils the context, and every later call repeats it.
-            if let Err(lasting) = self.current(wait) {
+            // A fault in a kernel spoils the context, and every later call repeats it. A guest may not wait to ask.
+            if !self.is_guest()
+                && let Err(lasting) = self.current(wait)
+            {
                 self.lost.get_or_init(|| match lasting.0 {
                     CUresult::CUDA_ERROR_LAUNCH_TIMEOUT => {
                         "the driver's watchdog stopped a long dispatch".into()
@@ -100,6 +138,7 @@ impl Context {
     }
 
     pub fn wait(&self) -> Result<(), GpuError> {
+        self.refuse_capture()?;
         self.call(wait)
     }
 
@@ -111,7 +150,17 @@ impl Context {
 
     /// Zeroed.
     pub fn allocate(self: &Arc<Self>, size: u64) -> Result<Allocation, GpuError> {
-        // SAFETY: the memory is cleared below, before anything reads it.
+        let allocation = self.allocate_dirty(size)?;
+        allocation.clear(self.stream(), 0, size).map(|()| allocation)
+    }
+
+    pub fn allocate_dirty(self: &Arc<Self>, size: u64) -> Result<Allocation, GpuError> {
+        if self.is_guest()
+            && let Some(lent) = Caller::with(|caller| Some(caller.allocate?(size)))
+        {
+            return lent.map(|(owner, address)| self.borrow(owner, address, size));
+        }
+        // SAFETY: any bits are numbers.
         let allocated = self.call(|stream| unsafe {
             match self.orders_memory {
                 true => result::malloc_async(stream, size as usize),
@@ -124,8 +173,11 @@ impl Context {
             }
             other => other,
         })?;
-        let allocation = Allocation { context: self.clone(), address, size };
-        allocation.clear(self.stream, 0, size).map(|()| allocation)
+        Ok(Allocation { context: self.clone(), address, size, owner: None })
+    }
+
+    pub fn borrow(self: &Arc<Self>, owner: Allocated, address: u64, size: u64) -> Allocation {
+        Allocation { context: self.clone(), address, size, owner: Some(owner) }
     }
 }
 
@@ -136,9 +188,9 @@ fn wait(stream: sys::CUstream) -> Result<(), DriverError> {
 
 impl Drop for Context {
     fn drop(&mut self) {
-        if !self.stream.is_null() {
+        if let Some(stream) = self.own_stream {
             // SAFETY: nothing is left that could use the stream.
-            self.release(|| unsafe { result::stream::destroy(self.stream) });
+            self.release(|| unsafe { result::stream::destroy(stream) });
         }
         // SAFETY: it was retained once, in `open`.
         _ = unsafe { result::primary_ctx::release(self.device) };
@@ -149,6 +201,8 @@ pub(super) struct Allocation {
     context: Arc<Context>,
     pub address: sys::CUdeviceptr,
     pub size: u64,
+    /// What frees it, if that is not for us to do.
+    owner: Option<Allocated>,
 }
 
 impl Allocation {
@@ -161,6 +215,7 @@ impl Allocation {
     }
 
     pub fn write(&self, offset: u64, bytes: &[u8]) -> Result<(), GpuError> {
+        self.context.refuse_capture()?;
         let to = self.range(offset, bytes.len() as u64);
         // The caller's memory might be page-locked, and the driver would then read it later.
         let pageable = (bytes.len() <= MOST_QUEUED_BYTES).then(|| bytes.to_vec());
@@ -173,6 +228,7 @@ impl Allocation {
     }
 
     pub fn read(&self, offset: u64, bytes: &mut [u8]) -> Result<(), GpuError> {
+        self.context.refuse_capture()?;
         let from = self.range(offset, bytes.len() as u64);
         self.context.call(|stream| {
             // SAFETY: the range is checked, and `bytes` outlives the wait.
@@ -201,6 +257,9 @@ impl Allocation {
 
 impl Drop for Allocation {
     fn drop(&mut self) {
+        if self.owner.is_some() {
+            return;
+        }
         if self.context.orders_memory {
             // SAFETY: this is the memory's only owner, and all work that uses it is on the stream already.
             _ = self.context.current(|stream| unsafe { result::free_async(self.address, stream) });

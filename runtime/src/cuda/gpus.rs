@@ -22,7 +22,8 @@ const FUNCTIONS: &str = "\
     cuGraphInstantiateWithFlags cuGraphLaunch cuInit cuLaunchKernel cuMemAllocAsync cuMemAlloc_v2 cuMemFreeAsync \
     cuMemFree_v2 cuMemcpyDtoDAsync_v2 cuMemcpyDtoHAsync_v2 cuMemcpyHtoDAsync_v2 cuMemsetD8Async \
     cuModuleGetFunction cuModuleLoadData cuModuleUnload cuStreamBeginCapture_v2 cuStreamCreate \
-    cuStreamDestroy_v2 cuStreamEndCapture cuStreamSynchronize";
+    cuStreamDestroy_v2 cuStreamEndCapture cuStreamIsCapturing cuStreamSynchronize \
+    cuThreadExchangeStreamCaptureMode";
 
 /// Starting the driver can take half a second.
 static GPUS: LazyLock<Result<Vec<Candidate>, String>> = LazyLock::new(|| {
@@ -38,6 +39,7 @@ static GPUS: LazyLock<Result<Vec<Candidate>, String>> = LazyLock::new(|| {
 #[derive(Clone)]
 pub(crate) struct Candidate {
     pub info: DeviceInfo,
+    ordinal: u32,
     device: sys::CUdevice,
     architecture: u32,
     nvrtc: Result<&'static Nvrtc, String>,
@@ -50,6 +52,11 @@ pub(crate) fn candidates() -> Result<Vec<Candidate>, GpuError> {
         Ok(found) => Ok(found.clone()),
         Err(reason) => Err(unavailable(reason)),
     }
+}
+
+pub(crate) fn open_guest(ordinal: u32) -> Result<CudaDevice, GpuError> {
+    let found = candidates()?.into_iter().find(|candidate| candidate.ordinal == ordinal);
+    found.ok_or_else(|| GpuError::NoDevice(format!("CUDA has no GPU numbered {ordinal}")))?.open_as(true)
 }
 
 fn unavailable(reason: &str) -> GpuError {
@@ -106,14 +113,18 @@ impl Candidate {
             driver: format!("CUDA {major}.{minor}, {compiler}"),
             profile: dreamc_cuda::device_profile(architecture, shared_bytes.into()),
         };
-        Ok(Self { info, device, architecture, nvrtc })
+        Ok(Self { info, ordinal: ordinal as u32, device, architecture, nvrtc })
     }
 
     pub fn open(&self) -> Result<CudaDevice, GpuError> {
+        self.open_as(false)
+    }
+
+    fn open_as(&self, is_guest: bool) -> Result<CudaDevice, GpuError> {
         let nvrtc = self.nvrtc.clone().map_err(|reason| unavailable(&reason))?;
         let mut info = self.info.clone();
         crate::gpu::force_cooperative_path(&mut info)?;
-        let context = in_turn(|| Context::open(self.device))
+        let context = in_turn(|| Context::open(self.device, is_guest))
             .map_err(|error| GpuError::NoDevice(format!("{} did not open: {error}", info.name)))?;
         let compiler = Compiler { nvrtc, architecture: self.architecture, cache: Cache::of_user() };
         Ok(CudaDevice { info, compiler, state: Mutex::default(), context })

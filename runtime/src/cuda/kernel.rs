@@ -53,7 +53,8 @@ impl CudaDevice {
             GpuError::Validation(format!("{} could not compile `{name}`: {log}", self.compiler.nvrtc))
         })?;
         // SAFETY: the image is whole, as NVRTC made it.
-        let module = self.context.call(|_| unsafe { result::module::load_data(image.as_ptr().cast()) })?;
+        let module =
+            self.context.call_aside(|| unsafe { result::module::load_data(image.as_ptr().cast()) })?;
         let mut kernel = LoadedPass {
             context: self.context.clone(),
             module,
@@ -62,7 +63,7 @@ impl CudaDevice {
         };
         let name = CString::new(name).expect("an identifier has no NUL");
         // SAFETY: the module is loaded until the kernel is dropped.
-        kernel.function = self.context.call(|_| unsafe {
+        kernel.function = self.context.call_aside(|| unsafe {
             let function = result::module::get_function(module, name)?;
             let limit = CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
             sys::cuFuncSetAttribute(function, limit, shared_bytes as i32).result().map(|()| function)
@@ -134,7 +135,7 @@ impl Timer {
         let record = |event| context.call(|stream| unsafe { result::event::record(event, stream) });
         // An idle GPU would note the start at once, and so count the host's work for the launch.
         // SAFETY: this kernel has no parameters.
-        unsafe { self.pause.launch(context.stream, [1; 3], [1; 3], &[], &[]) }?;
+        unsafe { self.pause.launch(context.stream(), [1; 3], [1; 3], &[], &[]) }?;
         record(self.events[0])?;
         queue()?;
         record(self.events[1])?;

@@ -9,7 +9,7 @@ mod nvrtc;
 mod places;
 mod submit;
 
-pub(crate) use gpus::{Candidate, candidates};
+pub(crate) use gpus::{Candidate, candidates, open_guest};
 pub use nvrtc::Nvrtc;
 
 use crate::device::{
@@ -50,6 +50,18 @@ impl Backend for CudaDevice {
         Ok(Box::new(self.context.allocate(size)?))
     }
 
+    fn is_guest(&self) -> bool {
+        self.context.is_guest()
+    }
+
+    fn allocate_dirty(&self, size: u64) -> Result<Allocated, GpuError> {
+        Ok(Box::new(self.context.allocate_dirty(size)?))
+    }
+
+    fn borrow(&self, address: u64, size: u64) -> Option<Allocated> {
+        self.is_guest().then(|| Box::new(self.context.borrow(Box::new(()), address, size)) as _)
+    }
+
     fn write(&self, memory: &Memory, offset: u64, bytes: &[u8]) -> Result<(), GpuError> {
         allocation(memory).write(offset, bytes)
     }
@@ -63,12 +75,13 @@ impl Backend for CudaDevice {
     }
 
     fn capture(&self, commands: &[Command]) -> Option<Compiled> {
-        Some(Box::new(self.graph(commands)?))
+        if self.is_guest() { None } else { Some(Box::new(self.graph(commands)?)) }
     }
 
     fn run(&self, commands: &[&Command], then: &mut Then) -> Result<(), Fault> {
         for (position, command) in commands.iter().enumerate() {
-            let state = &mut lock(&self.state);
+            // A guest's scratch is its caller's, and goes back once the command is on the stream.
+            let state = if self.is_guest() { &mut submit::State::default() } else { &mut *lock(&self.state) };
             self.reserve(state, command).map_err(|error| Fault { position, error, can_retry: true })?;
             self.start(state, command).map_err(|error| Fault { position, error, can_retry: false })?;
         }

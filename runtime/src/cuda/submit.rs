@@ -49,7 +49,11 @@ impl CudaDevice {
         for (slot, size) in scratch.chain(blocks.map(|pass| (Slot::Arguments, pass.arguments.size))) {
             if state.kept.get(&slot).is_none_or(|kept| kept.size < size) {
                 state.kept.remove(&slot);
-                state.kept.insert(slot, Arc::new(self.context.allocate(size.max(4))?));
+                let allocated = match slot {
+                    Slot::Scratch(_) if self.context.is_guest() => self.context.allocate_dirty(size.max(4)),
+                    _ => self.context.allocate(size.max(4)),
+                };
+                state.kept.insert(slot, Arc::new(allocated?));
             }
         }
         Ok(())
@@ -57,10 +61,10 @@ impl CudaDevice {
 
     /// For a command whose memory has been reserved.
     pub(super) fn start(&self, state: &mut State, command: &Command) -> Result<(), GpuError> {
-        put(self.context.stream, &state.kept, command).inspect_err(|_| {
+        put(self.context.stream(), &state.kept, command).inspect_err(|_| {
             // The pass that leaves scratch zero may not have run, and graphs go on using it.
             for (_, kept) in state.kept.drain() {
-                _ = kept.clear(self.context.stream, 0, kept.size);
+                _ = kept.clear(self.context.stream(), 0, kept.size);
             }
         })
     }

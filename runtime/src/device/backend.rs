@@ -100,6 +100,21 @@ pub trait Backend: Any + Send + Sync {
     /// Zeroed. `size` is a positive multiple of 4.
     fn allocate(&self, size: u64) -> Result<Allocated, GpuError>;
 
+    /// See [`super::Caller`]. Any number of threads may call a guest's `write` and `run` at once.
+    fn is_guest(&self) -> bool {
+        false
+    }
+
+    /// For a guest: memory that may hold anything.
+    fn allocate_dirty(&self, size: u64) -> Result<Allocated, GpuError> {
+        self.allocate(size)
+    }
+
+    /// For a guest: memory that is another's, and as aligned as bindings must be.
+    fn borrow(&self, _address: u64, _size: u64) -> Option<Allocated> {
+        None
+    }
+
     /// Whether the program may copy to `memory`, or else from it.
     fn permit(&self, _memory: &Memory, _is_destination: bool) -> Result<(), GpuError> {
         Ok(())

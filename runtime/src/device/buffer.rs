@@ -90,6 +90,13 @@ impl Device {
         Buffer(Arc::new(View { allocation, conversion, offset: 0, len }))
     }
 
+    /// A buffer that starts `offset` bytes into `memory`.
+    pub(super) fn buffer_in(&self, memory: Memory, element: &Shape, offset: u64, len: usize) -> Buffer {
+        let (identity, bytes) = (memory.identity(), memory.size());
+        let allocation = Allocation::new(self, Some(memory), identity, bytes);
+        Buffer(Arc::new(View { allocation, conversion: self.conversion(element), offset, len }))
+    }
+
     /// A buffer on the memory that `provide` gives, which is told how many bytes it must hold.
     pub(crate) fn buffer_on(
         &self,

@@ -5,7 +5,7 @@
 
 use super::pool::Pool;
 use super::turns::ClosedInTurn;
-use super::{Backend, Command, CompiledPlan, Fault, GpuError, Memory, Then, lock};
+use super::{Backend, Block, Command, CompiledPlan, Fault, GpuError, Memory, Recording, Then, lock};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
@@ -113,6 +113,10 @@ impl Queue {
     }
 
     pub fn push(self: &Arc<Self>, commands: impl IntoIterator<Item = Command>) -> Result<(), GpuError> {
+        if self.backend.is_guest() {
+            let commands = Vec::from_iter(commands);
+            return self.run_at_once(&commands, Then::Return).map(|()| Recording::add(commands));
+        }
         let (mut pending, mut has_work) = (lock(&self.pending), false);
         for command in commands {
             has_work |= !is_from_host(&command);
@@ -137,10 +141,27 @@ impl Queue {
         runner.fault.take_if(|_| is_eager).map_or(Ok(()), Err)
     }
 
+    /// All that a guest's queue does.
+    pub fn run_at_once(&self, commands: &[Command], mut then: Then) -> Result<(), GpuError> {
+        let parts = commands.iter().flat_map(|command| match command {
+            Command::Repeat(sequence) => &sequence.commands[..],
+            _ => std::slice::from_ref(command),
+        });
+        let parts = smallvec::SmallVec::<[_; 8]>::from_iter(parts);
+        let blame = |fault: Fault| Runner::default().blame(fault.error, parts.get(fault.position).copied());
+        self.backend.run(&parts, &mut then).map_err(blame)
+    }
+
     /// Runs `commands` after all before them, waits, and reports the first fault since the last wait.
     pub fn finish(&self, commands: Vec<Command>, mut then: Then) -> Result<(), GpuError> {
         let mut runner = lock(&self.runner);
         lock(&self.pending).is_busy = false;
+        if self.backend.is_guest() {
+            Recording::abandon();
+            let kept = runner.fault.take();
+            drop(runner);
+            return kept.map_or_else(|| self.run_at_once(&commands, then), Err);
+        }
         self.flush(&mut runner, commands, &mut then);
         self.pool.trim(0);
         runner.fault.take().map_or(Ok(()), Err)
@@ -152,6 +173,10 @@ impl Queue {
     }
 
     pub fn write(self: &Arc<Self>, memory: Memory, offset: u64, bytes: &[u8]) -> Result<(), GpuError> {
+        if self.backend.is_guest() {
+            Recording::abandon();
+            return self.backend.write(&memory, offset, bytes);
+        }
         let mut pending = lock(&self.pending);
         // A new buffer that is filled at once needs no zeros.
         pending.commands.pop_if(|last| {
@@ -172,6 +197,12 @@ impl Queue {
     /// `size` is a positive multiple of 4. Unless it is to be `zeroed`, the memory may hold anything.
     pub fn allocate(self: &Arc<Self>, size: u64, zeroed: bool) -> Result<Memory, GpuError> {
         self.check()?;
+        if self.backend.is_guest() {
+            Recording::abandon();
+            let allocated =
+                if zeroed { self.backend.allocate(size) } else { self.backend.allocate_dirty(size) };
+            return Ok(Block::foreign(allocated?, size));
+        }
         let drain = || self.flush(&mut lock(&self.runner), Vec::new(), &mut Then::Wait);
         let mut reused = self.pool.take(size);
         if reused.is_none() && self.new_bytes.load(Ordering::Relaxed) > MOST_NEW_BYTES {

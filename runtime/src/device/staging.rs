@@ -91,6 +91,10 @@ impl Staging {
     }
 
     fn slot(&self, device: &Device, position: usize, size: u64) -> Result<Memory, GpuError> {
+        // Another thread may be using those of a guest, on another stream.
+        if device.backend().is_guest() {
+            return device.0.queue.allocate(size, false);
+        }
         let mut slots = lock(&self.0);
         if slots.len() <= position {
             slots.resize(position + 1, Weak::new());

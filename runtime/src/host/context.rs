@@ -10,7 +10,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 /// The code with which a panic is shown.
-const PANIC: Code = Code(900);
+pub const PANIC: Code = Code(900);
 
 /// Why a program ends before it returns.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -25,7 +25,7 @@ mod testing;
 #[cfg(test)]
 mod tests;
 
-pub use context::{Host, Stop};
+pub use context::{Host, PANIC, Stop};
 pub use object::Object;
 pub use output::print_error;
 pub(crate) use races::Races;
