@@ -5,10 +5,11 @@ use crate::batch::Reach;
 use crate::derivatives::Derivation;
 use crate::operation::lock;
 use crate::ports::{At, Field, Slot};
-use crate::{Error, Operation, library, split, wrapper};
+use crate::{Error, Operation, split, wrapper};
 use dreamc_autodiff::{Gradients, Log, Wanted, forward_shader, reverse_shader};
 use dreamc_diagnostics::{Diagnostic, Origin, has_errors};
-use dreamc_ir::{Differentiability, Function, LayerShape, Module, Role, Scalar, Shape};
+use dreamc_driver::Options;
+use dreamc_ir::{Differentiability, Function, LayerShape, Module, Role, Scalar, Shape, any_inst};
 use dreamc_plan::Contract;
 use rustc_hash::FxHashSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -51,6 +52,8 @@ pub(crate) enum Argument {
     Size(usize),
     Stride(At, usize),
     Log,
+    /// Where a thread tells of a false assertion.
+    Report,
 }
 
 impl Argument {
@@ -134,12 +137,19 @@ impl Operation {
         self.vary_plain_arguments(&mut module, of_shader);
         let (shader, mut arguments) = wrapper::wrapper(&mut module, self, function, variant);
         keep_only(&mut module, shader);
-        let mut diagnostics = dreamc_driver::pipeline::finish(&mut module, &library::options()).diagnostics;
+        // The call that a backward pass reverses has tested them already.
+        if of_shader.is_empty() && !of_function.iter().any(|it| it.is_backward) && asserts(&module) {
+            let wrapper = module.shaders[0].function;
+            module.functions[wrapper].origin = Origin::User;
+        }
+        let mut diagnostics =
+            dreamc_driver::pipeline::finish(&mut module, &Options::for_shaders()).diagnostics;
         if has_errors(&diagnostics) {
             diagnostics.retain(|diagnostic| has_errors(std::slice::from_ref(diagnostic)));
             return Err(diagnostics);
         }
 
+        arguments.extend(module.has_report(&module.shaders[0]).then_some(Argument::Report));
         let (mut log, mut logging) = (None, None);
         for derivation in of_shader {
             let shadows: Vec<Vec<Argument>> =
@@ -169,6 +179,10 @@ impl Operation {
         let passes = passes.collect::<Result<_, Vec<Diagnostic>>>()?;
         Ok(Kernel { module: Arc::new(module), passes, log })
     }
+}
+
+fn asserts(module: &Module) -> bool {
+    module.functions.values().any(|it| any_inst(&it.body.insts, |inst| module.assertion(inst).is_some()))
 }
 
 /// Leaves nothing in `module` but `shader` and what it reaches.

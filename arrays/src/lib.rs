@@ -31,6 +31,8 @@ pub enum Error {
     Type(String),
     #[error("{0}")]
     Value(String),
+    #[error("{0}")]
+    Assertion(String),
     #[error(transparent)]
     Gpu(#[from] dreamc_runtime::device::GpuError),
 }

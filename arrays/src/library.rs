@@ -17,13 +17,10 @@ pub struct Library {
     pub(crate) finished: Module,
 }
 
-pub(crate) fn options() -> Options {
-    Options { exported: true, ..Options::for_shaders() }
-}
-
 impl Library {
     pub fn compile(root: Input, loader: &dyn Loader) -> Result<Arc<Self>, Error> {
-        let compilation = dreamc_driver::compile(root, loader, &Options { keep_lowered: true, ..options() });
+        let compilation =
+            dreamc_driver::compile(root, loader, &Options { keep_lowered: true, ..Options::for_shaders() });
         let warnings = compilation.render_diagnostics(false);
         let Some((finished, lowered)) = compilation.module.zip(compilation.lowered) else {
             return Err(Error::Compile(warnings));

@@ -5,9 +5,11 @@ use crate::kernel::{Argument, Kernel, Variant};
 use crate::ports::At;
 use crate::wrapper::THREADS;
 use crate::{Error, Kind, Operation, Port, Role};
-use dreamc_ir::{Scalar, Shape};
+use dreamc_diagnostics::Diagnostic;
+use dreamc_ir::{Assertion, Scalar, Shape};
 use dreamc_plan::Access;
 use dreamc_runtime::device::{Buffer, Device, Grid, Launch, Work};
+use dreamc_runtime::host::PANIC;
 
 /// The first guess at the words that a thread logs.
 const GUESSED_LOG_WORDS: u32 = 16;
@@ -96,6 +98,7 @@ struct Call<'a> {
     /// Its arrays are the inputs, and then the outputs.
     axes: Axes,
     work: Vec<Work>,
+    report: Option<Buffer>,
 }
 
 impl Operation {
@@ -157,14 +160,38 @@ impl Operation {
             variant.spans = [0, 1, 2].map(|axis| groups[axis] > 1 || size[axis] > 1);
         }
 
-        let mut call =
-            Call { operation: self, device, inputs, outputs, groups, count, axes, work: Vec::new() };
+        let mut call = Call {
+            operation: self,
+            device,
+            inputs,
+            outputs,
+            groups,
+            count,
+            axes,
+            work: Vec::new(),
+            report: None,
+        };
         call.start_gradients(&variant);
         let kernel = self.kernel(variant);
         let kernel = kernel.get().expect("it has been compiled").as_ref().map_err(Clone::clone)?;
         let log = kernel.log.map(|log| call.fill_log(kernel, log)).transpose()?;
         call.launch(kernel, 0, log.as_ref(), &[])?;
-        Ok(device.enqueue(&call.work)?)
+        device.enqueue(&call.work)?;
+        call.report.map_or(Ok(()), |report| self.check_assertions(kernel, &report))
+    }
+
+    /// It waits for the device.
+    fn check_assertions(&self, kernel: &Kernel, report: &Buffer) -> Result<(), Error> {
+        let mut words = [0i32; Assertion::FIRST_VALUE as usize];
+        report.read_raw(0, words.len(), bytemuck::cast_slice_mut(&mut words))?;
+        let [1, number, x, y, z] = words else { return Ok(()) };
+        let place = match self.workgroup_size() {
+            Some(_) => format!("in thread ({x}, {y}, {z}) of shader"),
+            None => format!("for element {x} of a call of"),
+        };
+        let failure = Diagnostic::error(PANIC, format!("assertion failed {place} `{}`", self.name()))
+            .label(kernel.module.assertions[number as usize].span, "");
+        Err(Error::Assertion(failure.render(&self.source.library.sources, false)))
     }
 
     /// For each input: whether it reads the numbers. For a backward pass, that is what its caller must keep. An input that is not
@@ -327,6 +354,11 @@ impl Call<'_> {
                     buffers.push(layer);
                 }
                 Argument::Log => buffers.extend(log.cloned()),
+                Argument::Report => {
+                    let report =
+                        self.device.allocate(&Shape::Scalar(Scalar::I32), Assertion::WORDS as usize)?;
+                    buffers.push(self.report.insert(report).clone());
+                }
                 Argument::Numbers(input) if let Value::Numbers(bytes) = self.inputs[input] => set(bytes),
                 Argument::Numbers(_) => unreachable!("the kernel was chosen for these values"),
                 Argument::Count => set(&(self.count as u32).to_le_bytes()),

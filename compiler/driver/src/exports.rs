@@ -34,7 +34,8 @@ pub struct Signature {
 pub struct Parameter {
     pub name: String,
     pub form: Form,
-    /// As it is written.
+    /// These two are as they are written.
+    pub ty: String,
     pub default: Option<String>,
     pub is_no_diff: bool,
     pub is_readonly: bool,
@@ -129,6 +130,7 @@ fn signature(
         Parameter {
             name: local.name.clone(),
             form: form(&program.types, local.ty, &[]),
+            ty: sources.text(written.ty.span).to_owned(),
             default: written.default.as_ref().map(|default| sources.text(default.span).to_owned()),
             is_no_diff: local.is_no_diff,
             is_readonly: local.is_readonly,
