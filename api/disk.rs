@@ -1,10 +1,12 @@
-//! Reads source files for the compiler. The command has this module too.
+//! Reads source files for the compiler.
 
 use dreamc_driver::{Input, Loader, MAX_FILE_BYTES};
 use std::fs::File;
 use std::io::{self, ErrorKind, Read};
 use std::path::Path;
 
+/// Reads imports from beside the files that name them.
+#[derive(Debug)]
 pub struct Disk;
 
 impl Loader for Disk {

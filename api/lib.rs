@@ -43,6 +43,10 @@
 #![warn(missing_docs, missing_debug_implementations)]
 
 pub mod build;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+#[path = "../cli/mod.rs"]
+pub mod cli;
 mod diagnostic;
 mod disk;
 mod element;

@@ -1,4 +1,4 @@
-use crate::{FAILURE, Outcome, source};
+use super::{FAILURE, Outcome, source};
 use dreamc_diagnostics::{Diagnostic, Severity, has_errors};
 use dreamc_driver::Options;
 use dreamc_ir::Module;

@@ -1,4 +1,4 @@
-use crate::{FAILURE, Outcome, source};
+use super::{FAILURE, Outcome, source};
 use dreamc_driver::Options;
 use std::path::PathBuf;
 

@@ -1,4 +1,4 @@
-use crate::{Arguments, Outcome, source};
+use super::{Arguments, Outcome, source};
 use clap::CommandFactory;
 
 /// Print the script with which a shell completes dreamc's commands and options

@@ -1,4 +1,4 @@
-use crate::{Outcome, source};
+use super::{Outcome, source};
 
 /// List the devices that programs can run on, best first, with their features and limits
 #[derive(clap::Args)]

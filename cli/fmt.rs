@@ -1,4 +1,4 @@
-use crate::{FAILURE, Outcome, source};
+use super::{FAILURE, Outcome, source};
 use dreamc_diagnostics::Sources;
 use dreamc_driver::MAX_FILE_BYTES;
 use std::fs;

@@ -1,4 +1,4 @@
-use crate::{FAILURE, Outcome, source};
+use super::{FAILURE, Outcome, source};
 use std::io;
 
 /// Serve an editor over standard input and output, by the Language Server Protocol

@@ -15,6 +15,8 @@ mod run;
 mod source;
 mod test;
 
+pub use source::Disk;
+
 use clap::{Parser, Subcommand};
 use std::panic::catch_unwind;
 
@@ -70,8 +72,9 @@ impl Command {
     }
 }
 
-fn main() {
-    let command = Arguments::parse().command;
+/// Runs the command, of which the Python package has no second copy. `arguments` start with its name.
+pub fn main(arguments: impl IntoIterator<Item = std::ffi::OsString>) -> ! {
+    let command = Arguments::parse_from(arguments).command;
     interrupts::defer_during_writes();
     // A panic is reported below, or by the compiler, in the user's terms.
     if std::env::var_os("RUST_BACKTRACE").is_none() {

@@ -1,4 +1,4 @@
-use crate::{Outcome, source};
+use super::{Outcome, source};
 use std::fs;
 use std::path::PathBuf;
 

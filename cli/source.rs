@@ -1,10 +1,8 @@
 //! Compiles source files, and shows what the compiler has to say.
 
-#[path = "../api/disk.rs"]
-mod disk;
+pub use crate::disk::{Disk, reason};
 
-pub use disk::{Disk, reason};
-
+use crate::disk;
 use dreamc_driver::{Compilation, Options, Program};
 use std::io::{self, ErrorKind, IsTerminal, Write};
 use std::path::Path;

@@ -1,5 +1,5 @@
-use crate::options::DeviceOptions;
-use crate::{FAILURE, Outcome, source};
+use super::options::DeviceOptions;
+use super::{FAILURE, Outcome, source};
 use dreamc_runtime::TestSummary;
 use std::path::PathBuf;
 

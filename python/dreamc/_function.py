@@ -1,0 +1,220 @@
+"""A public function or shader, called as Python's own are."""
+
+from __future__ import annotations
+
+import operator
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from . import _frameworks
+from ._errors import CompileError
+from ._operation import Groups, Operation
+from ._trees import Tree, flatten, ports_of, unflatten
+
+if TYPE_CHECKING:
+    import inspect
+
+    from ._module import Program
+
+_LARGEST_INT = 2**31 - 1
+
+
+class Entry:
+    """An operation, and how a call's arguments and result stand for its ports."""
+
+    def __init__(self, parameters: list[Tree], result: Tree | None, operation: Operation) -> None:
+        self.parameters, self.result, self.operation = parameters, result, operation
+        self.is_flat = all(form == "port" for form, _ in parameters)
+        written = {port.source for port in operation.outputs if port.kind == "in_place"}
+        self.written = [tree for tree in parameters if written.intersection(ports_of(tree))]
+
+    def rebuild(self, outputs: Sequence[Any]) -> Any:
+        """A function's result, or else what was written: nothing, one buffer, or a tuple of them."""
+        if self.result is not None:
+            return unflatten(self.result, outputs)
+        leaves = [None] * len(self.operation.inputs)
+        for port, output in zip(self.operation.outputs, outputs):
+            leaves[port.source] = output
+        buffers = tuple(unflatten(tree, leaves) for tree in self.written)
+        return buffers[0] if len(buffers) == 1 else buffers or None
+
+    def seeds(self, seed: Any) -> list[Any]:
+        """One for each output, from a value that is built as a result is."""
+        leaves: list[Any] = []
+        if self.result is not None:
+            flatten(self.result, seed, "seed", self.operation.outputs, leaves)
+            return leaves
+        tree = self.written[0] if len(self.written) == 1 else ("sequence", self.written)
+        flatten(tree, seed, "seed", self.operation.inputs, leaves)
+        by_input = dict(zip(ports_of(tree), leaves))
+        return [by_input[port.source] for port in self.operation.outputs]
+
+
+class Function:
+    """A public function or shader of a `Module`."""
+
+    def __init__(
+        self,
+        program: Program,
+        number: int,
+        name: str,
+        heading: str,
+        comment: str,
+        parameters: list[tuple[str, str, str | None]],
+        is_overloaded: bool,
+    ) -> None:
+        self.__name__ = self.__qualname__ = name
+        self.__doc__ = f"{heading}\n\n{comment}".strip()
+        self._program, self._number, self._heading = program, number, heading
+        self._parameters, self._is_overloaded = parameters, is_overloaded
+        self._names = [name for name, _, _ in parameters]
+        self._defaults: dict[str, Any] = {}
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        torch = sys.modules.get("torch")
+        if torch is not None and torch.compiler.is_dynamo_compiling():
+            from . import _torch
+
+            return _torch.trace(self, args, kwargs)
+        entry = self._entry
+        leaves, groups = self._bind(args, kwargs)
+        return entry.rebuild(_frameworks.call(entry.operation, leaves, groups))
+
+    def vjp(self, /, *args: Any, **kwargs: Any) -> tuple[Any, Callable[..., dict[str, Any]]]:
+        """Makes the call on NumPy's or CuPy's arrays, and also gives a function for its gradients.
+
+        That is `backward(seed=None, wrt=None)`. The seed is the gradient of the result, and is ones unless given. It returns
+        a dict with the gradient of each parameter that `wrt` names, or else of each that has one.
+        """
+        from ._gradients import Pullback
+
+        entry = self._entry
+        leaves, groups = self._bind(args, kwargs)
+        pullback = Pullback(entry.operation, leaves, groups)
+        trees = dict(zip(self._names, entry.parameters))
+        varying = [name for name, tree in trees.items() if any(entry.operation.inputs[k].varies for k in ports_of(tree))]
+
+        def backward(seed: Any = None, wrt: str | Iterable[str] | None = None) -> dict[str, Any]:
+            names = varying if wrt is None else [wrt] if isinstance(wrt, str) else list(wrt)
+            if others := [name for name in names if name not in varying]:
+                raise ValueError(f"`{self.__name__}` has no parameter `{others[0]}` with a gradient")
+            wanted = {port for name in names for port in ports_of(trees[name])}
+            gradients = pullback.gradients(wanted, None if seed is None else entry.seeds(seed))
+            return {name: unflatten(trees[name], gradients) for name in names}
+
+        return entry.rebuild(pullback.outputs), backward
+
+    @cached_property
+    def _entry(self) -> Entry:
+        if self._is_overloaded:
+            raise TypeError(f"several public functions are called `{self.__name__}`; give each a name of its own")
+        parameters, result, core = self._program.library.entry(self._number)
+        return Entry(parameters, result, Operation(core, f"{self._program.key}.{self.__name__}"))
+
+    def _bind(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[list[Any], Groups | None]:
+        """One leaf for each input, as it was given, and a shader's workgroups."""
+        entry, groups = self._entry, None
+        if (size := entry.operation.workgroup_size) is not None:
+            kwargs = dict(kwargs)
+            groups = self._groups(size, len(args), kwargs)
+        if kwargs or len(args) != len(self._names):
+            args = self._positional(args, kwargs)
+        if entry.is_flat:
+            return list(args), groups
+        leaves: list[Any] = []
+        for name, tree, value in zip(self._names, entry.parameters, args):
+            flatten(tree, value, name, entry.operation.inputs, leaves)
+        return leaves, groups
+
+    def _positional(self, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
+        function, names = self.__name__, self._names
+        if len(args) > len(names):
+            raise TypeError(f"`{function}` takes {len(names)} arguments ({', '.join(names)}), but was given {len(args)}")
+        for name in kwargs:
+            if name not in names:
+                raise TypeError(f"`{function}` has no parameter `{name}`; it has {', '.join(names) or 'none'}")
+            if name in names[: len(args)]:
+                raise TypeError(f"`{function}` was given `{name}` twice")
+        rest = self._parameters[len(args) :]
+        return [*args, *(kwargs[name] if name in kwargs else self._default(name, *more) for name, *more in rest)]
+
+    def _default(self, name: str, ty: str | None, written: str | None) -> Any:
+        if ty is None or written is None:
+            raise TypeError(f"`{self.__name__}` needs the argument `{name}`")
+        if name not in self._defaults:
+            try:
+                self._defaults[name] = _plain(self._program.evaluate(self._heading, ty, written))
+            except (CompileError, TypeError, AttributeError) as error:
+                raise TypeError(f"`{name}` must be given, since only Dream can compute its default") from error
+        return self._defaults[name]
+
+    def _groups(self, size: Sequence[int], given: int, kwargs: dict[str, Any]) -> Groups:
+        """Takes the grid out of `kwargs`. A parameter with one of its names comes first, unless it is passed by position."""
+        words = [word for word in ("threads", "groups") if word in kwargs and word not in self._names[given:]]
+        if len(words) != 1:
+            raise TypeError(f"the shader `{self.__name__}` needs either `threads=` or `groups=`")
+        word = words[0]
+        grid = kwargs.pop(word)
+        counts = [_count(word, count) for count in (grid if isinstance(grid, (tuple, list)) else (grid,))]
+        if not 1 <= len(counts) <= 3:
+            raise ValueError(f"`{word}` must have one to three axes, but has {len(counts)}")
+        x, y, z = *counts, *[1] * (3 - len(counts))
+        if word == "groups":
+            return x, y, z
+        return (x + size[0] - 1) // size[0], (y + size[1] - 1) // size[1], (z + size[2] - 1) // size[2]
+
+    def __get__(self, instance: object, owner: type | None = None) -> Function:
+        # It binds to no instance, and `help` takes whatever has this method for a function.
+        return self
+
+    @property
+    def __signature__(self) -> inspect.Signature | None:
+        import inspect
+        import keyword
+
+        if any(keyword.iskeyword(name) or not name.isidentifier() for name in self._names):
+            return None
+        new, empty = inspect.Parameter, inspect.Parameter.empty
+        parameters = [
+            new(name, new.POSITIONAL_OR_KEYWORD, annotation=_Written(ty), default=_Written(default) if default else empty)
+            for name, ty, default in self._parameters
+        ]
+        if "@compute" in self._heading:
+            words = [word for word in ("threads", "groups") if word not in self._names]
+            parameters += [new(word, new.KEYWORD_ONLY, default=None) for word in words]
+        return inspect.Signature(parameters)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._program.function, (self.__name__,)
+
+    def __repr__(self) -> str:
+        return f"<Dream function {self.__name__}>"
+
+
+class _Written(str):
+    """Dream text, shown without quotes."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def _count(word: str, count: Any) -> Any:
+    # A size that a framework is tracing stays a symbol.
+    if hasattr(count, "node") or hasattr(count, "dimension_as_value"):
+        return count
+    try:
+        count = operator.index(count)
+    except TypeError:
+        raise TypeError(f"`{word}` must be one to three integers, not {type(count).__name__}") from None
+    if not 0 <= count <= _LARGEST_INT:
+        raise ValueError(f"`{word}` must be between 0 and {_LARGEST_INT}")
+    return count
+
+
+def _plain(value: Any) -> Any:
+    """A result with Python's own numbers in place of NumPy's."""
+    if isinstance(value, dict):
+        return {field: _plain(part) for field, part in value.items()}
+    return tuple(_plain(part) for part in value) if isinstance(value, tuple) else value.tolist()

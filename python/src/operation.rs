@@ -1,0 +1,136 @@
+//! An operation, as Python sees it.
+#![allow(unsafe_code)]
+
+use crate::arguments::{axes, dtype, each, given, view};
+use crate::call::{self, Given, Place, Recordings, View};
+use crate::devices::Named;
+use crate::{exception, interrupts, lock};
+use dreamc_arrays::{Kind, Port, Role};
+use dreamc_runtime::device::{Allocated, GpuError};
+use pyo3::exceptions::PyTypeError;
+use pyo3::prelude::*;
+use pyo3::types::PyTuple;
+use smallvec::SmallVec;
+use std::sync::{Arc, Mutex};
+
+/// The fields of Python's `Port`.
+type Fields<'a> = (&'a str, &'a str, &'a [u32], &'a str, usize, &'a str, usize, bool, bool);
+
+#[pyclass(frozen, module = "dreamc._core")]
+pub struct Operation {
+    pub inner: Arc<dreamc_arrays::Operation>,
+    /// Where it runs on host arrays, unless that is the CPU.
+    pub device: Option<&'static Named>,
+    pub recordings: Recordings,
+}
+
+impl Operation {
+    pub fn new(inner: Arc<dreamc_arrays::Operation>, device: Option<&'static Named>) -> Self {
+        Self { inner, device, recordings: Recordings::default() }
+    }
+}
+
+fn fields(port: &Port, takes_numbers: bool) -> Fields<'_> {
+    let (kind, source) = match port.kind {
+        Kind::Mapped => ("mapped", 0),
+        Kind::Uniform => ("uniform", 0),
+        Kind::Whole => ("whole", 0),
+        Kind::Written => ("written", 0),
+        Kind::InPlace(input) => ("in_place", input),
+        Kind::Like(input) => ("like", input),
+    };
+    let (role, of) = match port.role {
+        Role::Same => ("same", 0),
+        Role::TangentOfInput(of) => ("tangent_of_input", of),
+        Role::TangentOfOutput(of) => ("tangent_of_output", of),
+        Role::SeedOfOutput(of) => ("seed_of_output", of),
+        Role::GradientOfInput(of) => ("gradient_of_input", of),
+    };
+    (&port.name, dtype(port.scalar), &port.dimensions, kind, source, role, of, port.varies, takes_numbers)
+}
+
+#[pymethods]
+impl Operation {
+    #[getter]
+    fn name(&self) -> &str {
+        self.inner.name()
+    }
+
+    #[getter]
+    fn workgroup_size(&self) -> Option<[u32; 3]> {
+        self.inner.workgroup_size()
+    }
+
+    #[getter]
+    fn is_differentiable(&self) -> bool {
+        self.inner.is_differentiable()
+    }
+
+    fn ports(&self) -> (Vec<Fields<'_>>, Vec<Fields<'_>>) {
+        let inputs =
+            self.inner.inputs.iter().enumerate().map(|(k, port)| fields(port, self.inner.takes_numbers(k)));
+        (inputs.collect(), self.inner.outputs.iter().map(|port| fields(port, false)).collect())
+    }
+
+    fn forward(&self, varied: Vec<bool>) -> PyResult<Self> {
+        Ok(Self::new(self.inner.forward(&varied).map_err(exception)?, self.device))
+    }
+
+    fn backward(&self, varied: Vec<bool>, seeded: Vec<bool>) -> PyResult<Self> {
+        Ok(Self::new(self.inner.backward(&varied, &seeded).map_err(exception)?, self.device))
+    }
+
+    fn reads(&self, py: Python) -> PyResult<Vec<bool>> {
+        py.detach(|| self.inner.reads()).map_err(exception)
+    }
+
+    fn output_shapes<'py>(&self, shapes: &Bound<'py, PyAny>) -> PyResult<Vec<Bound<'py, PyTuple>>> {
+        let mut all = SmallVec::<[_; 8]>::new();
+        each(shapes, |shape| axes(shape).map(|shape| all.push(shape)))?;
+        let found = self.inner.output_shapes(&SmallVec::<[_; 8]>::from_iter(all.iter().map(|it| &it[..])));
+        found.map_err(exception)?.into_iter().map(|shape| PyTuple::new(shapes.py(), shape)).collect()
+    }
+
+    #[pyo3(signature = (inputs, outputs, groups=None, cuda=-1, stream=0, allocate=None, /))]
+    fn run(
+        &self,
+        inputs: &Bound<PyAny>,
+        outputs: &Bound<PyAny>,
+        groups: Option<[u32; 3]>,
+        cuda: i32,
+        stream: usize,
+        allocate: Option<Py<PyAny>>,
+    ) -> PyResult<()> {
+        let (py, mut values, mut views) =
+            (inputs.py(), SmallVec::<[Given; 8]>::new(), SmallVec::<[View; 4]>::new());
+        each(inputs, |input| {
+            let port =
+                self.inner.inputs.get(values.len()).ok_or_else(|| PyTypeError::new_err("too many inputs"))?;
+            given(port, input).map(|value| values.push(value))
+        })?;
+        each(outputs, |output| view(output).map(|view| views.push(view)))?;
+        // SAFETY: the package passes only the views of arrays that it keeps alive, and has checked their types.
+        let run = |place: Place| unsafe { call::run(self, place, &values, &views, groups) };
+        let Ok(ordinal) = u32::try_from(cuda) else {
+            return interrupts::watching(py, |interrupt| run(Place::Host(interrupt)))?.map_err(exception);
+        };
+
+        // What the allocator raises reaches the user as it is.
+        let raised = Mutex::new(None);
+        let outcome = py.detach(|| {
+            let lend = allocate.as_ref().map(|allocate| {
+                |size: u64| -> Result<(Allocated, u64), GpuError> {
+                    let lent =
+                        Python::attach(|py| allocate.call1(py, (size,))?.extract::<(Py<PyAny>, u64)>(py));
+                    let (owner, address) = lent.map_err(|error| {
+                        *lock(&raised) = Some(error);
+                        GpuError::OutOfMemory(format!("the device has no room for {size} bytes"))
+                    })?;
+                    Ok((Box::new(owner), address))
+                }
+            });
+            run(Place::Cuda { ordinal, stream, allocate: lend.as_ref().map(|lend| lend as _) })
+        });
+        outcome.map_err(|error| lock(&raised).take().unwrap_or_else(|| exception(error)))
+    }
+}
