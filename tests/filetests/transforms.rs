@@ -99,6 +99,7 @@ fn profile(source: &str) -> Profile {
 fn variant(source: &str) -> Variant {
     let positions = |mark| words(source, mark).into_iter().map(|word| word.parse().expect("a position"));
     let mut variant = Variant { in_range: positions("in_range:").collect(), ..Variant::default() };
+    variant.uncrowded = positions("uncrowded:").collect();
     variant.aliases =
         positions("aliases:").step_by(2).zip(positions("aliases:").skip(1).step_by(2)).collect();
     for word in words(source, "variant:") {

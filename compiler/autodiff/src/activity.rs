@@ -99,6 +99,12 @@ impl Flow {
         closure(self.edges.iter().copied(), inputs.into_iter().chain(self.always_varied.iter().copied()))
     }
 
+    /// Whether what is written to `buffer` depends on what it held.
+    pub(crate) fn returns_to(&self, buffer: Value) -> bool {
+        let read = self.edges.iter().filter(|edge| edge.0 == buffer).map(|edge| edge.1);
+        closure(self.edges.iter().copied(), read).contains(&buffer)
+    }
+
     /// What `outputs` depend on.
     pub(crate) fn useful(&self, outputs: impl IntoIterator<Item = Value>) -> ValueSet {
         closure(self.edges.iter().map(|&(from, to)| (to, from)), outputs)

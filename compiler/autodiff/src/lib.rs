@@ -34,4 +34,6 @@ pub use derive::Differentiator;
 pub use detach::{lower_remnants, seal};
 pub use opaque::has_custom_derivative;
 pub use report::{Kept, LoopReport, Report, ShaderReport, Strategy};
-pub use shaders::{Gradients, Log, Reverse, Wanted, forward_shader, gradient_shape, reverse_shader};
+pub use shaders::{
+    Gradients, Log, Reverse, Wanted, custom_flows, forward_shader, gradient_shape, reverse_shader,
+};

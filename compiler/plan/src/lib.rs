@@ -41,6 +41,7 @@ pub use profile::{Feature, Features, Limits, Optimizer, Profile, with_emulated};
 
 pub use coarsen::GridKind;
 pub use steps::run_steps;
+pub use sums::is_uncrowded;
 pub use vector_accesses::{Joined, join_accesses};
 
 use coarsen::Coarsening;
@@ -70,6 +71,8 @@ pub struct Variant {
     pub grid: GridKind,
     /// The buffer parameters that need no bounds checks, as [`Indexing::in_range`] gives them.
     pub in_range: Vec<usize>,
+    /// The buffer parameters that receive sums and are [`is_uncrowded`].
+    pub uncrowded: Vec<usize>,
 }
 
 /// The plan may need features and limits that `profile` lacks; the caller compares them.

@@ -84,6 +84,8 @@ pub(crate) struct PassBuilder {
     pub trusted: FxHashSet<Value>,
     /// The buffer parameters that are now addressed by words, and how many an element has.
     pub words_per_element: FxHashMap<Value, u32>,
+    /// See [`Variant::uncrowded`].
+    pub uncrowded: Vec<usize>,
 }
 
 impl PassBuilder {
@@ -102,13 +104,14 @@ impl PassBuilder {
         rewrite_all(&mut b, |_, inst| if inst.op == Op::PairBuffers { removed() } else { None });
         let inputs = (0..function.body.params.len()).map(Input::Parameter).collect();
         let mut kernel = Self::with(b, inputs);
+        kernel.uncrowded = variant.uncrowded.clone();
         kernel.merge(&variant.aliases);
         kernel
     }
 
     pub fn with(b: Builder, inputs: Vec<Input>) -> Self {
         let (trusted, words_per_element) = Default::default();
-        Self { b, inputs, trusted, words_per_element }
+        Self { b, inputs, trusted, words_per_element, uncrowded: Vec::new() }
     }
 
     /// The parameter that receives `input`, which is added if there is none.

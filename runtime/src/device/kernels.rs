@@ -2,7 +2,9 @@
 
 use super::{CompiledPlan, Device, GpuError, Grid, Launch, lock};
 use dreamc_ir::{Module, Shader};
-use dreamc_plan::{Contract, Extents, GridKind, Indexing, Input, Plan, Profile, Variant};
+use dreamc_plan::{
+    Access, Contract, Extents, GridKind, Indexing, Input, Plan, Profile, Variant, is_uncrowded,
+};
 use rustc_hash::FxHashMap;
 use std::collections::hash_map::Entry;
 use std::sync::{Arc, Mutex, OnceLock};
@@ -71,6 +73,15 @@ impl Kernels {
         let mut variant = Variant { aliases, exact: device.is_exact(), ..Variant::default() };
         if let Some((groups, indexing)) = indexing {
             variant.grid = GridKind::of(groups, shader.workgroup_size, &profile.limits);
+            let threads = groups
+                .into_iter()
+                .chain(shader.workgroup_size)
+                .fold(1, |all: u64, len| all.saturating_mul(len.into()));
+            let summed = self.contract.buffers.iter().zip(&launch.buffers).filter(|(usage, buffer)| {
+                usage.access == Access::Add
+                    && is_uncrowded(buffer.device_bytes(buffer.len()), buffer.len() as u64, threads)
+            });
+            variant.uncrowded = summed.map(|(usage, _)| usage.parameter).collect();
             variant.in_range = indexing.in_range(&Extents {
                 groups: groups.map(|count| count.max(1)),
                 lengths: lengths().collect(),

@@ -82,7 +82,8 @@ impl Flows {
         if let Some(report) = module.has_report(shader).then(|| buffers.pop()).flatten() {
             graph.ordered.remove(&report);
         }
-        let access = |&buffer: &Value| {
+        let slopes = dreamc_autodiff::custom_flows(module, shader);
+        let access = |(number, &buffer): (usize, &Value)| {
             let sources = |is_float, weakest| {
                 let found = graph.ancestors(Node::Memory(buffer, is_float), weakest);
                 let [floats, integers] = [true, false].map(|is_float| {
@@ -98,10 +99,16 @@ impl Flows {
                 true => (Edge::Data, Edge::Data),
                 false => (Edge::Choice, Edge::Rounding),
             };
-            let (floats, integers) = (sources(true, floats), sources(false, integers));
+            let (mut floats, integers) = (sources(true, floats), sources(false, integers));
+            // A custom derivative may have a slope where the value has none, and only the shader's source shows that.
+            if let Some(sources) = slopes.as_ref().and_then(|slopes| slopes.get(number)) {
+                floats.floats.extend(
+                    sources.iter().filter(|source| !floats.floats.contains(source)).collect::<Vec<_>>(),
+                );
+            }
             Access { floats, integers, ..graph.accesses.remove(&buffer).unwrap_or_default() }
         };
-        let accesses = buffers.iter().map(access).collect();
+        let accesses = buffers.iter().enumerate().map(access).collect();
         let addresses = graph.ancestors(Node::Addresses, Edge::Choice);
         Self {
             buffers: accesses,

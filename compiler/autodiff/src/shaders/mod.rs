@@ -5,6 +5,7 @@
 //! that make sure that running it again gives the same values: [`reverse_shader`] lists them.
 
 mod accesses;
+mod flatten;
 mod forwarding;
 mod lockstep;
 mod log;
@@ -15,20 +16,20 @@ mod tangents;
 mod threads;
 
 pub(crate) use accesses::has_barriers;
+pub use flatten::custom_flows;
 pub use tangents::forward_shader;
 pub(crate) use threads::Threads;
 
-use crate::opaque::{has_custom_derivative, is_repeatable};
 use crate::report::{Kept, Report, ShaderReport};
-use crate::{Differentiator, backward, codes, lower_remnants};
+use crate::{Differentiator, backward};
 use accesses::{Addresses, Kind, all_accesses};
 use dreamc_diagnostics::Diagnostic;
 use dreamc_ir::{
-    AtomicOp, Builder, Differentiability, Differentiation, Function, Inst, Item, Mode, Module, Op, Role,
-    Scalar, Shader, ShaderParam, ShaderParamKind, Shape, ShapeId, Substitution, Type, Value, any_inst,
-    rewrite, rewrite_function, settle, used_values, walk,
+    AtomicOp, Function, Item, Module, Op, Scalar, Shader, ShaderParam, ShaderParamKind, Shape, ShapeId,
+    Substitution, Type, Value, any_inst, rewrite_function, used_values, walk,
 };
-use dreamc_passes::{inline_calls, optimize, written_buffers};
+use dreamc_passes::{optimize, written_buffers};
+use flatten::{custom_with_effects, finish, flattened, replace, source};
 use log::Site;
 
 /// Which reverse of a shader a tape needs. Buffers are numbered in the order of the shader's parameters.
@@ -104,7 +105,7 @@ pub fn gradient_shape(element: &Shape) -> Shape {
 /// `shader` is a position in `module`. One that is not differentiable is taken to write constants, so its reverse only
 /// clears the gradients of the cells that it stores.
 pub fn reverse_shader(module: &Module, shader: usize, wanted: &Wanted) -> Result<Reverse, Diagnostic> {
-    let (mut module, shader, source) = source(module, shader);
+    let (mut module, shader, source) = source(module, &module.shaders[shader]);
     let mut differentiator = Differentiator::default();
     let mut function = flattened(&mut module, source, &shader, &wanted.aliases, &mut differentiator)?;
     forwarding::forward_stores(&mut function);
@@ -171,84 +172,6 @@ fn buffer_params(shader: &Shader) -> impl Iterator<Item = (&ShaderParam, ShapeId
 
 fn buffer_values(function: &Function) -> Vec<Value> {
     function.body.params.iter().copied().filter(|&param| function.ty(param).as_buffer().is_some()).collect()
-}
-
-/// A module to work in, the shader in it, and the function to reverse.
-fn source(module: &Module, number: usize) -> (Module, Shader, Function) {
-    let mut shader = module.shaders[number].clone();
-    let Some(source) = module.undifferentiated.as_deref().filter(|_| shader.is_differentiable) else {
-        let mut own = module.shapes_only();
-        own.is_checked = module.is_checked;
-        return (own, shader.clone(), accesses::writing_constants(&module.functions[shader.function]));
-    };
-    let (mut source, mut function) = (source.clone(), source.functions[shader.function].clone());
-    if module.has_report(&shader) {
-        let element = source.intern_shape(Shape::Scalar(Scalar::I32));
-        let report = function.new_value(Item::Buffer(element));
-        function.body.params.push(report);
-        shader.params.last_mut().expect("it has a report").kind =
-            ShaderParamKind::Buffer { element, readonly: false };
-    }
-    (source, shader, function)
-}
-
-/// The shader with no calls but those that have custom derivatives, and with each write made to a buffer itself.
-fn flattened(
-    module: &mut Module,
-    mut function: Function,
-    shader: &Shader,
-    aliases: &[(usize, usize)],
-    differentiator: &mut Differentiator,
-) -> Result<Function, Diagnostic> {
-    function.differentiability = Differentiability::Inferred;
-    dreamc_passes::scalarize_parameters(&mut function);
-    let buffers = buffer_values(&function);
-    replace(&mut function, aliases.iter().map(|&(first, again)| (buffers[again], buffers[first])).collect());
-    inline_calls(module, &mut function, |callee| !has_custom_derivative(&module.functions[callee]))?;
-    dreamc_passes::clear_workgroup_arrays(module, &mut function, shader.workgroup_size.iter().product())?;
-    settle_for_shader(&mut function);
-
-    let (roles, span) = (vec![Role::Constant; function.body.params.len()], function.span);
-    let whole = Differentiation { function: module.functions.alloc(function), mode: Mode::Backward, roles };
-    let site = Inst {
-        op: Op::Call(whole.function),
-        args: [][..].into(),
-        results: [][..].into(),
-        regions: Vec::new(),
-        span,
-    };
-    let mut function = differentiator.prepared(module, &whole, &site, &[])?;
-    settle_for_shader(&mut function);
-    accesses::write_to_roots(&mut function);
-    optimize(module, &mut function);
-    dreamc_passes::resolve_buffer_choices(module, &mut function, dreamc_passes::Settings::SHADER);
-
-    let mut acting = None;
-    walk(&function.body.insts, &mut |inst| {
-        acting = acting
-            .or(matches!(inst.op, Op::Call(callee) if !is_repeatable(module, callee)).then_some(inst.span));
-    });
-    acting.map_or(Ok(function), |span| Err(custom_with_effects(span)))
-}
-
-fn custom_with_effects(span: dreamc_diagnostics::Span) -> Diagnostic {
-    Diagnostic::error(codes::IRREVERSIBLE, "a shader cannot be reversed through this custom derivative")
-        .label(span, "this writes to memory, or works with other threads")
-        .help(
-            "do that outside the function; its `@custom_derivative` may add to the derivatives of its pairs",
-        )
-}
-
-fn settle_for_shader(function: &mut Function) {
-    settle(function, Op::OnHost, false);
-    settle(function, Op::Debugging, false);
-}
-
-fn replace(function: &mut Function, mut map: Substitution) {
-    Builder::rewrite(function, |b, insts, yields| {
-        rewrite(b, insts, &mut map, &mut |_, _| None);
-        yields
-    });
 }
 
 /// Whether nothing in it depends on the order in which threads reach an atomic.
@@ -356,41 +279,18 @@ fn part_biases(function: &mut Function, layer: Value) -> Value {
     biases
 }
 
-/// Leaves what the compiler leaves of any shader.
-fn finish(
-    module: &mut Module,
-    function: &mut Function,
-    differentiator: &mut Differentiator,
-) -> Result<(), Diagnostic> {
-    loop {
-        inline_calls(module, function, |_| true)?;
-        settle_for_shader(function);
-        optimize(module, function);
-        if !differentiator.expand(module, function)? {
-            break;
-        }
-    }
-    lower_remnants(function);
-    dreamc_passes::hoist_workgroup_arrays(function);
-    optimize(module, function);
-    dreamc_passes::resolve_buffer_choices(module, function, dreamc_passes::Settings::SHADER);
-    Ok(())
-}
-
 /// `function` takes the parameters of `original`, and then buffers with the last of the names in `extra`.
 fn add_shader(module: &mut Module, original: &Shader, part: &str, function: Function, extra: &[String]) {
     let (buffers, mut written) = (buffer_values(&function), Vec::new());
     walk(&function.body.insts, &mut |inst| written.extend(written_buffers(&function, inst)));
     let (own, added) = buffers.split_at(buffer_params(original).count());
     let mut params = original.params.clone();
-    if part == "reverse" {
-        for param in &mut params {
-            if let ShaderParamKind::Buffer { readonly, .. } = &mut param.kind {
-                *readonly = true;
-            }
-        }
-        debug_assert!(own.iter().all(|buffer| !written.contains(buffer)));
-    }
+    let kinds = params.iter_mut().filter_map(|param| match &mut param.kind {
+        ShaderParamKind::Buffer { readonly, .. } => Some(readonly),
+        ShaderParamKind::Value(_) => None,
+    });
+    let keeps_writes = own.iter().any(|buffer| written.contains(buffer));
+    kinds.for_each(|readonly| *readonly |= !keeps_writes);
     params.extend(added.iter().zip(&extra[extra.len() - added.len()..]).map(|(buffer, name)| {
         let element = function.ty(*buffer).as_buffer().expect("a buffer");
         let kind = ShaderParamKind::Buffer { element, readonly: !written.contains(buffer) };

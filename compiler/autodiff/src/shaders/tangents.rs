@@ -14,7 +14,7 @@ use std::sync::Arc;
 /// That takes one more buffer for each that is `varied`, or two for a packed layer, as a reverse does. Every buffer of
 /// floats that the shader writes must be among them.
 pub fn forward_shader(module: &Module, shader: usize, varied: &[bool]) -> Result<Module, Diagnostic> {
-    let (mut module, shader, source) = source(module, shader);
+    let (mut module, shader, source) = source(module, &module.shaders[shader]);
     let mut differentiator = Differentiator::default();
     let mut function = flattened(&mut module, source, &shader, &[], &mut differentiator)?;
     let (originals, buffers) = (function.body.params.len(), buffer_values(&function));

@@ -34,6 +34,12 @@ const MOST_WORDS_PER_THREAD: u64 = 32;
 /// The most lanes that exchange terms with each other.
 const MOST_SUBGROUP_WIDTH: u32 = 32;
 
+/// Whether a buffer is so large, beside a window and beside the grid, that few threads add to any one element, as on a
+/// simulation's grid.
+pub fn is_uncrowded(bytes: u64, elements: u64, threads: u64) -> bool {
+    bytes >= 4 * (4 * MOST_WORDS) && elements.saturating_mul(4) >= threads
+}
+
 /// The workgroup memory in which sums meet.
 #[derive(Clone, Copy)]
 struct Shared {
@@ -105,7 +111,7 @@ impl Sums {
         let private = PrivateSums::begin(&mut kernel.b, &sites.shared, on_cpu);
         let (windows, words) = match on_cpu {
             true => (Windows::default(), 0),
-            false => Windows::begin(kernel, context, &sites.scattered, (room, threads)),
+            false => Windows::begin(kernel, context, &sites.windowed, (room, threads)),
         };
         let words = words.max(if on_cpu { 0 } else { private.words_wanted(threads, room) });
         let shared = (words > 0).then(|| {

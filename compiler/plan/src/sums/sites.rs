@@ -8,6 +8,8 @@ use rustc_hash::FxHashSet;
 
 /// The most private sums in one thread: each holds a register for the whole shader.
 const MOST_PRIVATE: usize = 48;
+/// A thread with more additions than this may crowd any buffer.
+const MOST_SPARSE_TERMS: usize = 96;
 
 #[derive(Default)]
 pub(crate) struct Sites {
@@ -15,6 +17,8 @@ pub(crate) struct Sites {
     pub(super) shared: Vec<(Address, Scalar)>,
     /// Buffers that receive additions at other addresses, on which threads may collide.
     pub(super) scattered: Vec<Value>,
+    /// Those of them for which a window in workgroup memory may pay.
+    pub(super) windowed: Vec<Value>,
     /// The results of those additions.
     scattered_results: FxHashSet<Value>,
     /// The instructions that compute the same for every thread at every step, in order.
@@ -35,11 +39,16 @@ impl Sites {
 
         let mut sites = Self::default();
         let mut invariant: FxHashSet<Value> = function.body.params.iter().copied().collect();
-        let mut distinct = FxHashSet::default();
+        let uncrowded = kernel.uncrowded.iter().map(|&position| param(position));
+        let uncrowded: Vec<Value> =
+            uncrowded.filter(|&buffer| terms(body, buffer) <= MOST_SPARSE_TERMS).collect();
+        // The second may also be wrapped around, or clamped, at the buffer's edges.
+        let (mut distinct, mut nearly_distinct) = (FxHashSet::default(), FxHashSet::default());
         walk(body, &mut |inst| {
             let is_invariant =
                 |value: &Value| invariant.contains(value) || function.constant(*value).is_some();
             if let (Op::Atomic { .. }, Some(at)) = (&inst.op, Address::of(inst)) {
+                let distinct = if uncrowded.contains(&at.buffer) { &nearly_distinct } else { &distinct };
                 if targets.contains(&at.buffer) && !distinct.contains(&at.element) {
                     let scalar = function.ty(inst.results[0]).as_scalar().expect("a number");
                     // Threads reach a window in any order.
@@ -61,14 +70,23 @@ impl Sites {
             if repeatable && inst.args.iter().all(is_invariant) {
                 invariant.insert(inst.results[0]);
                 sites.invariant.push(inst.clone());
-            } else if differs_between_neighbours(function, inst, &distinct) {
+                return;
+            }
+            if differs_between_neighbours(function, inst, &distinct) {
                 distinct.insert(inst.results[0]);
+            }
+            if differs_between_neighbours(function, inst, &nearly_distinct)
+                || stays_inside(function, inst, &nearly_distinct)
+            {
+                nearly_distinct.insert(inst.results[0]);
             }
         });
         if context.profile.is_cpu() {
             sites.scattered.clear();
             sites.scattered_results.clear();
         }
+        sites.windowed =
+            sites.scattered.iter().copied().filter(|buffer| !uncrowded.contains(buffer)).collect();
         sites
     }
 
@@ -112,4 +130,28 @@ fn differs_between_neighbours(function: &Function, inst: &Inst, distinct: &FxHas
         Op::Binary(Binary::ShiftLeft) => distinct.contains(&inst.args[0]),
         _ => false,
     }
+}
+
+/// Whether the result is such an address, brought inside a field that is wider than a subgroup.
+fn stays_inside(function: &Function, inst: &Inst, distinct: &FxHashSet<Value>) -> bool {
+    let is_wide = |bound: Value| function.integer(bound).is_none_or(|bound| bound >= 31);
+    match inst.op {
+        Op::Binary(Binary::Remainder | Binary::And | Binary::Min) => {
+            distinct.contains(&inst.args[0]) && is_wide(inst.args[1])
+        }
+        Op::Binary(Binary::Max) => distinct.contains(&inst.args[0]),
+        Op::Select => inst.args[1..].iter().any(|side| distinct.contains(side)),
+        _ => false,
+    }
+}
+
+/// The most additions that a thread makes to `buffer`.
+fn terms(insts: &[Inst], buffer: Value) -> usize {
+    let each =
+        insts.iter().map(|inst| match inst.regions.iter().map(|region| terms(&region.insts, buffer)).max() {
+            Some(inner) if inst.is_loop() => inner.saturating_mul(usize::MAX),
+            Some(inner) => inner,
+            None => usize::from(matches!(inst.op, Op::Atomic { .. }) && inst.args[0] == buffer),
+        });
+    each.fold(0, usize::saturating_add)
 }
