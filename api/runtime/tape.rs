@@ -2,7 +2,6 @@
 
 use super::{Buffer, Device, GpuError, Layer};
 use crate::Element;
-use dreamc_runtime::device::GpuError as Cause;
 use dreamc_runtime::tape as inner;
 use std::fmt;
 
@@ -58,26 +57,22 @@ impl Tape {
     /// Ends the tape, adds the gradients of the sum of `output` to those of the watched buffers, and waits.
     /// All other buffers hold what they held.
     pub fn backward<T>(&self, output: &Buffer<T>) -> Result<(), GpuError> {
-        self.finish(self.0.backward(&output.inner, None))
+        self.0.backward(&output.inner, None).map_err(GpuError::new)
     }
 
     /// [`Self::backward`], with each number of `output` weighted by its seed.
     pub fn backward_from<T, G>(&self, output: &Buffer<T>, seeds: &Buffer<G>) -> Result<(), GpuError> {
-        self.finish(self.0.backward(&output.inner, Some(&seeds.inner)))
+        self.0.backward(&output.inner, Some(&seeds.inner)).map_err(GpuError::new)
     }
 
     /// Ends the tape, and fails if the gradients of `output` disagree with finite differences. It changes no buffer.
     pub fn check<T>(&self, output: &Buffer<T>) -> Result<(), GpuError> {
-        self.finish(self.0.check(&output.inner))
+        self.0.check(&output.inner).map_err(GpuError::new)
     }
 
     /// The most bytes of the device that it has held at one time, beyond the program's own buffers.
     pub fn peak_bytes(&self) -> u64 {
         self.0.peak_bytes()
-    }
-
-    fn finish(&self, outcome: Result<(), Cause>) -> Result<(), GpuError> {
-        outcome.and(self.0.device().wait()).map_err(GpuError::new)
     }
 }
 

@@ -223,6 +223,17 @@ fn a_fault_shows_once_at_the_next_wait_and_names_its_dispatch() {
 }
 
 #[test]
+fn a_mistake_with_a_tape_leaves_a_fault_for_the_next_wait() {
+    let (device, _, x) = open();
+    let tape = device.tape(None).unwrap();
+    device.enqueue(&[launch("fails", &[&x])]).unwrap();
+    x.destroy();
+    let refusal = GpuError::InvalidResource("the output has been destroyed".into());
+    assert_eq!((tape.backward(&x, None), tape.check(&x)), (Err(refusal.clone()), Err(refusal)));
+    assert_eq!(device.wait(), Err(GpuError::Validation("in `fails`, the driver objects".into())));
+}
+
+#[test]
 fn a_fault_that_no_wait_has_reported_is_a_panic_when_the_device_closes() {
     let (device, _, x) = open();
     let close = || catch_unwind(AssertUnwindSafe(|| drop(Closing(device.clone()))));

@@ -63,7 +63,7 @@ fn ending(
     end: impl FnOnce(&Tape) -> Result<(), GpuError>,
 ) -> Result<(), GpuError> {
     let tape = tape(handle)?;
-    queue::waiting(host, tape.device(), || end(tape).and(tape.device().wait()))
+    queue::waiting(host, tape.device(), || end(tape))
 }
 
 /// Where the running program last called the library.

@@ -202,7 +202,7 @@ impl Tape {
         })
     }
 
-    /// Ends the tape, and enqueues what adds the gradients of `output` to those of the watched buffers. With no
+    /// Ends the tape, adds the gradients of `output` to those of the watched buffers, and waits. With no
     /// `seeds`, each float of `output` counts once.
     pub fn backward(&self, output: &Buffer, seeds: Option<&Buffer>) -> Result<(), GpuError> {
         self.end("backward", output, seeds, |recorder| {
@@ -238,7 +238,7 @@ impl Tape {
         }
     }
 
-    /// A mistake in the arguments leaves the tape open.
+    /// A mistake in the arguments leaves the tape open. Any error leaves a fault of enqueued work for the next wait.
     fn end(
         &self,
         call: &str,
@@ -264,7 +264,8 @@ impl Tape {
             None => self.device.check().and_then(|()| work(&mut recorder)),
         };
         *ended = Some(recorder.store.peak);
-        outcome
+        drop((recorder, ended));
+        outcome.and_then(|()| self.device.wait())
     }
 
     /// Takes the recorder from the device, unless this tape has ended.
