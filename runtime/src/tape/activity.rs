@@ -30,12 +30,20 @@ impl Activity {
 
 #[derive(Default)]
 pub(super) struct Activities {
-    /// For each allocation that has had any, with its size.
-    known: FxHashMap<u64, (Ranges<Activity>, u64)>,
-    /// The sum of those sizes: about what their gradients will take.
+    /// For each allocation that has had any.
+    known: FxHashMap<u64, Known>,
+    /// The sum of their sizes: about what their gradients will take.
     pub bytes: u64,
     /// What has been set, while a command is followed.
     changes: Option<Vec<(Buffer, Activity)>>,
+}
+
+/// The two halves of the activities of an allocation are apart, so that the first run within a view answers for each.
+#[derive(Default)]
+struct Known {
+    floats: Ranges<()>,
+    integers: Ranges<usize>,
+    bytes: u64,
 }
 
 /// What one launch does to one of its buffers.
@@ -54,36 +62,32 @@ struct Change {
 
 impl Activities {
     pub fn of(&self, view: &Buffer) -> Activity {
-        let runs = self.known.get(&view.identity()).map(|(runs, _)| runs.overlapping(&view.bytes()));
-        runs.into_iter().flatten().fold(Activity::NONE, |all, (_, activity)| all.or(*activity))
+        self.known.get(&view.identity()).map_or(Activity::NONE, |known| Activity {
+            floats: known.floats.first(&view.bytes()).is_some(),
+            integers: known.integers.first(&view.bytes()),
+        })
     }
 
     pub fn has_gradients(&self, view: &Buffer) -> bool {
         self.of(view).floats
     }
 
-    /// Whether every byte has.
-    pub fn is_all_watched(&self, view: &Buffer) -> bool {
-        let runs = self.known.get(&view.identity());
-        runs.is_some_and(|(runs, _)| runs.gaps(&view.bytes(), |activity| activity.floats).is_empty())
-    }
-
     pub fn set(&mut self, view: &Buffer, activity: Activity) {
         self.changes.iter_mut().for_each(|changes| changes.push((view.clone(), activity)));
-        let activity = Some(activity).filter(|&activity| activity != Activity::NONE);
-        if activity.is_some() {
+        if activity != Activity::NONE {
             self.known.entry(view.identity()).or_insert_with(|| {
                 self.bytes += view.allocation_bytes();
-                (Ranges::default(), view.allocation_bytes())
+                Known { bytes: view.allocation_bytes(), ..Known::default() }
             });
         }
-        if let Some((runs, _)) = self.known.get_mut(&view.identity()) {
-            runs.set(view.bytes(), activity);
+        if let Some(known) = self.known.get_mut(&view.identity()) {
+            known.floats.set(view.bytes(), activity.floats.then_some(()));
+            known.integers.set(view.bytes(), activity.integers);
         }
     }
 
     pub fn forget(&mut self, allocation: u64) {
-        self.bytes -= self.known.remove(&allocation).map_or(0, |(_, bytes)| bytes);
+        self.bytes -= self.known.remove(&allocation).map_or(0, |known| known.bytes);
     }
 
     pub fn watch(&mut self, view: &Buffer, gradients: Buffer) -> Undo {
@@ -207,13 +211,15 @@ impl Activities {
                 has_gradients[k] = true;
             }
             for &j in access.floats.floats.iter().filter(|&&j| is_derived && changes[j].seen.floats) {
-                undo.sources.push(launch.buffers[j].clone());
                 has_gradients[j] = true;
             }
         }
         if undo.results.is_empty() {
             return Ok(undo);
         }
+        // The reverse adds to the gradients of all that it reads, even where the old values were constants.
+        let is_source = |&k: &usize| is_differentiable && has_gradients[k] && facts.flows.buffers[k].reads;
+        undo.sources = (0..changes.len()).filter(is_source).map(|k| launch.buffers[k].clone()).collect();
         match facts.reverse(device, wanted(launch, &facts, has_gradients)) {
             Ok(reversed) => undo.rule = Rule::Shader(reversed),
             Err(error) => {

@@ -1,5 +1,6 @@
 //! A map from the bytes of one allocation.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 pub(super) type Bytes = Range<u64>;
@@ -16,32 +17,33 @@ pub(super) fn hull(a: &Bytes, b: &Bytes) -> Bytes {
     a.start.min(b.start)..a.end.max(b.end)
 }
 
-/// Disjoint runs in rising order. Neighbours with equal values are one run.
+/// Disjoint runs, each by its end, with its start and its value. Neighbours with equal values are one run.
 #[derive(Clone, Debug)]
-pub(super) struct Ranges<T>(Vec<(Bytes, T)>);
+pub(super) struct Ranges<T>(BTreeMap<u64, (u64, T)>);
 
 impl<T> Default for Ranges<T> {
     fn default() -> Self {
-        Self(Vec::new())
+        Self(BTreeMap::new())
     }
 }
 
 impl<T: Copy + PartialEq> Ranges<T> {
-    fn positions(&self, bytes: &Bytes) -> Range<usize> {
-        let first = self.0.partition_point(|(run, _)| run.end <= bytes.start);
-        let count = self.0[first..].partition_point(|(run, _)| run.start < bytes.end);
-        first..first + if bytes.is_empty() { 0 } else { count }
+    /// The runs that overlap `bytes`, uncut and in rising order.
+    pub fn overlapping(&self, bytes: &Bytes) -> impl Iterator<Item = (Bytes, T)> {
+        let limit = if bytes.is_empty() { 0 } else { bytes.end };
+        let runs = self.0.range(bytes.start + 1..).map(|(&end, &(start, value))| (start..end, value));
+        runs.take_while(move |(run, _)| run.start < limit)
     }
 
-    /// The runs that overlap `bytes`, uncut.
-    pub fn overlapping(&self, bytes: &Bytes) -> &[(Bytes, T)] {
-        &self.0[self.positions(bytes)]
+    /// The value of the first of `bytes` that has one.
+    pub fn first(&self, bytes: &Bytes) -> Option<T> {
+        self.overlapping(bytes).next().map(|(_, value)| value)
     }
 
     /// The parts of `bytes` that have no value that passes `test`.
     pub fn gaps(&self, bytes: &Bytes, test: impl Fn(T) -> bool) -> Vec<Bytes> {
         let (mut gaps, mut at) = (Vec::new(), bytes.start);
-        for (run, _) in self.overlapping(bytes).iter().filter(|(_, value)| test(*value)) {
+        for (run, _) in self.overlapping(bytes).filter(|(_, value)| test(*value)) {
             gaps.extend((at < run.start).then_some(at..run.start));
             at = run.end;
         }
@@ -50,29 +52,29 @@ impl<T: Copy + PartialEq> Ranges<T> {
     }
 
     pub fn set(&mut self, bytes: Bytes, value: Option<T>) {
-        if bytes.is_empty() {
+        if bytes.is_empty() || self.0.is_empty() && value.is_none() {
             return;
         }
-        let touching = self.positions(&(bytes.start.saturating_sub(1)..bytes.end.saturating_add(1)));
-        let (mut middle, mut left, mut right) = (bytes.clone(), None, None);
-        match &mut self.0[touching.clone()] {
-            [(run, old)] if *run == bytes && value.is_some() => return *old = value.unwrap_or(*old),
-            [] => {}
-            runs => {
-                let ((first, before), (last, after)) = (&runs[0], &runs[runs.len() - 1]);
-                match first.start < bytes.start {
-                    true if Some(*before) == value => middle.start = first.start,
-                    true => left = Some((first.start..bytes.start, *before)),
-                    false => {}
-                }
-                match last.end > bytes.end {
-                    true if Some(*after) == value => middle.end = last.end,
-                    true => right = Some((bytes.end..last.end, *after)),
-                    false => {}
-                }
-            }
+        let (mut merged, mut next) = (bytes.clone(), bytes.start);
+        // A loop mostly gives the same bytes a value again.
+        if let Some(value) = value
+            && self.0.len() == 1
+            && let Some((_, old)) = self.0.get_mut(&bytes.end).filter(|run| run.0 == bytes.start)
+        {
+            return *old = value;
         }
-        self.0.splice(touching, [left, value.map(|value| (middle, value)), right].into_iter().flatten());
+        while let Some((&end, &(start, old))) = self.0.range(next..).next().filter(|run| run.1.0 <= bytes.end)
+        {
+            self.0.remove(&end);
+            if Some(old) == value {
+                merged = hull(&merged, &(start..end));
+            } else {
+                let sides = [start..bytes.start, bytes.end..end].into_iter().filter(|side| !side.is_empty());
+                self.0.extend(sides.map(|side| (side.end, (side.start, old))));
+            }
+            next = end + 1;
+        }
+        self.0.extend(value.map(|value| (merged.end, (merged.start, value))));
     }
 }
 
@@ -93,8 +95,7 @@ mod tests {
             ranges.set(start..end, value);
             plain[start as usize..end as usize].fill(value);
             for at in 0..24 {
-                let found = ranges.overlapping(&(at..at + 1)).first().map(|run| run.1);
-                assert_eq!(found, plain[at as usize]);
+                assert_eq!(ranges.first(&(at..at + 1)), plain[at as usize]);
             }
             assert_eq!(ranges.0.len(), plain.chunk_by(|a, b| a == b).filter(|run| run[0].is_some()).count());
             let empty: u64 = ranges.gaps(&(3..20), |_| true).iter().map(size).sum();

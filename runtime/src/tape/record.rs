@@ -40,6 +40,8 @@ struct Allocation {
     stand_in: Buffer,
     /// Each run is all of its value. Bytes that the tape has not yet seen have none.
     contents: Ranges<Id>,
+    /// The latest step that detached each byte.
+    detached: Ranges<usize>,
     /// How many pieces have been read of it in views that had too many.
     scattered: usize,
     /// Whether it was made while the tape was open.
@@ -57,7 +59,13 @@ fn stand_in(
     let allocation = allocations.entry(view.identity()).or_insert_with(|| {
         let [home, stand_in] = view.for_tape();
         homes.insert(view.identity(), home);
-        Allocation { stand_in, contents: Ranges::default(), scattered: 0, is_new: false }
+        Allocation {
+            stand_in,
+            contents: Ranges::default(),
+            detached: Ranges::default(),
+            scattered: 0,
+            is_new: false,
+        }
     });
     view.moved(&allocation.stand_in, view.bytes().start)
 }
@@ -143,7 +151,8 @@ impl Recorder {
         let (key, time) = ((gradients.identity(), gradients.bytes()), self.steps.len());
         let span = self.read_span(layer.map_or(&view, |layer| layer.0));
         let is_repeated = self.watches.get(&key).is_some_and(|&earlier| {
-            self.steps[earlier].spans[0].before == span.before && self.activities.is_all_watched(&view)
+            let mut detached = self.allocations[&view.identity()].detached.overlapping(&span.bytes);
+            self.steps[earlier].spans[0].before == span.before && detached.all(|(_, time)| time < earlier)
         });
         if !is_repeated {
             self.watches.insert(key, time);
@@ -158,6 +167,7 @@ impl Recorder {
         let view = self.stand_in(buffer);
         let (undo, time) = (self.activities.cut(&view), self.steps.len());
         let span = self.read_span(&view);
+        self.allocation(view.identity()).detached.set(view.bytes(), Some(time));
         // Finite differences must hold these values still.
         span.before.iter().for_each(|piece| self.store.values[piece.value].last_read = Some(time));
         self.steps.push(Step { spans: vec![span], undo: undo.into(), ..Step::default() });
@@ -306,7 +316,7 @@ impl Recorder {
             self.define(allocation, gap, None, Place::Home);
         }
         let runs = self.allocation(allocation).contents.overlapping(bytes);
-        runs.iter().map(|(run, value)| Piece { value: *value, bytes: overlap(run, bytes) }).collect()
+        runs.map(|(run, value)| Piece { value, bytes: overlap(&run, bytes) }).collect()
     }
 
     /// Adds the values that `bytes` overlap to `overwritten`. What is left of each becomes a value of its own.
@@ -314,8 +324,8 @@ impl Recorder {
         let (mut rests, runs) = (Vec::new(), self.allocations[&allocation].contents.overlapping(bytes));
         for (run, id) in runs {
             let sides = [run.start..bytes.start, bytes.end..run.end];
-            rests.extend(sides.into_iter().filter(|side| !side.is_empty()).map(|side| (side, *id)));
-            overwritten.extend(matches!(self.store.values[*id].place, Place::Home).then_some(*id));
+            rests.extend(sides.into_iter().filter(|side| !side.is_empty()).map(|side| (side, id)));
+            overwritten.extend(matches!(self.store.values[id].place, Place::Home).then_some(id));
         }
         for (rest, whole) in rests {
             let Value { root, producer, is_pinned, ref place, .. } = self.store.values[whole];

@@ -88,7 +88,7 @@ fn prune(steps: &mut [Step], output: &Buffer) -> Result<Gradients, GpuError> {
     reached.entry(output.identity()).or_default().set(output.bytes(), Some(()));
     for (time, step) in steps.iter_mut().enumerate().rev() {
         let is_reached = |view: &Buffer| {
-            reached.get(&view.identity()).is_some_and(|runs| !runs.overlapping(&view.bytes()).is_empty())
+            reached.get(&view.identity()).is_some_and(|runs| runs.first(&view.bytes()).is_some())
         };
         let Undo { results, cuts, losses, .. } = &*step.undo;
         let is_idle = !results.is_empty() && !results.iter().any(is_reached);

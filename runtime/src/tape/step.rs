@@ -43,7 +43,8 @@ pub(super) struct Piece {
 #[derive(Clone, Default)]
 pub(super) struct Undo {
     pub rule: Rule,
-    /// The views whose gradients the rule takes, and those that it adds to.
+    /// The views whose gradients the rule takes, and all that it may add to. The route takes any other gradient
+    /// for zero, and does not clear it.
     pub results: Vec<Buffer>,
     pub sources: Vec<Buffer>,
     pub cuts: Vec<Cut>,

@@ -4,7 +4,7 @@ use crate::support::Random;
 use std::collections::HashMap;
 use std::ops::Range;
 
-pub const BUFFERS: usize = 3;
+pub const BUFFERS: usize = 4;
 /// A slice that starts at 0 or at 64 is bound where it lies, and any other is staged.
 pub const LENGTH: usize = 96;
 
@@ -37,6 +37,12 @@ pub enum Link {
     Bend(View, View, usize),
     Pull(View, View),
     Scatter(View, View, View),
+    Advance(View, View, View),
+    Score(View, View),
+    Couple(View, View),
+    Fork(View, View, View, View),
+    Spend(View, View, View),
+    Relay(View, View, View),
     Turn(View),
     Fix(View, usize),
     Show(View),
@@ -65,6 +71,10 @@ pub fn written(position: usize) -> f32 {
     position as f32 / 64.0 - 0.5
 }
 
+fn advanced(state: f64, rate: f64) -> f64 {
+    state * (0.9 + 0.1 * rate.sin())
+}
+
 fn view(random: &mut Random, len: usize, avoided: &[View]) -> View {
     loop {
         let start = if random.one_in(2) { random.pick(&[0, 64]) } else { random.below(LENGTH) };
@@ -75,11 +85,16 @@ fn view(random: &mut Random, len: usize, avoided: &[View]) -> View {
     }
 }
 
-fn link(random: &mut Random, is_exact: bool) -> Link {
-    let len = random.pick(&[1, 7, 32, 32, 45, LENGTH, LENGTH]);
-    let out = view(random, len, &[]);
+/// It often writes to the `latest` view that was written, as a program cuts off or updates one state.
+fn link(random: &mut Random, lens: &[usize], latest: &mut View, is_exact: bool) -> Link {
+    if !random.one_in(3) {
+        let len = random.pick(lens);
+        *latest = view(random, len, &[]);
+    }
+    let (out, len) = (*latest, latest.len);
     let [a, b] = [(); 2].map(|()| view(random, len, &[out]));
-    match random.below(24) {
+    let other = view(random, len, &[a, b, out]);
+    match random.below(38) {
         0..4 => Link::Mix(a, b, out, if random.one_in(3) { random.below(len) } else { len }),
         4..7 => Link::Blur(a, out),
         7..9 => Link::Bend(a, out, random.below(3)),
@@ -91,10 +106,16 @@ fn link(random: &mut Random, is_exact: bool) -> Link {
         16 if !is_exact => Link::Collect(a, out),
         16 | 17 => Link::Total(a),
         18 => Link::Copy(a, out),
-        19 if len < LENGTH => Link::Clear(out),
-        20 if len < LENGTH => Link::Write(out),
-        21 if len < LENGTH => Link::Detach(out),
-        22 => Link::Watch(out),
+        19 => Link::Clear(out),
+        20..22 => Link::Write(out),
+        22..25 => Link::Detach(out),
+        25 => Link::Watch(out),
+        26..28 => Link::Advance(a, out, other),
+        28..31 => Link::Score(a, out),
+        31 => Link::Couple(out, other),
+        32..34 => Link::Fork(a, b, out, other),
+        34 => Link::Spend(a, out, other),
+        35 => Link::Relay(a, out, other),
         _ => Link::Replace(out.buffer, random.one_in(2)),
     }
 }
@@ -105,10 +126,13 @@ impl Chain {
         let start = Vec::from_iter(
             (0..BUFFERS).map(|_| Vec::from_iter((0..LENGTH).map(|_| random.between(-1.0, 1.0) as f32))),
         );
-        let mut links = Vec::from_iter((0..random.below(3)).map(|_| link(random, is_exact)));
+        let lens: &[usize] = if random.one_in(3) { &[LENGTH] } else { &[1, 7, 32, 32, 45, LENGTH, LENGTH] };
+        let mut latest = View::whole(1);
+        let mut link = |random: &mut Random| link(random, lens, &mut latest, is_exact);
+        let mut links = Vec::from_iter((0..random.below(3)).map(|_| link(random)));
         links.push(Link::Watch(View::whole(0)));
         for _ in 0..1 + random.below(6) {
-            let round = Vec::from_iter((0..1 + random.below(6)).map(|_| link(random, is_exact)));
+            let round = Vec::from_iter((0..1 + random.below(6)).map(|_| link(random)));
             let rounds = if round.iter().any(|link| matches!(link, Link::Watch(_))) {
                 1
             } else {
@@ -117,7 +141,7 @@ impl Chain {
             (0..rounds).for_each(|_| links.extend(round.iter().cloned()));
         }
         links.extend(
-            (0..BUFFERS).filter(|_| !random.one_in(4)).map(|buffer| Link::Total(View::whole(buffer))),
+            (0..BUFFERS).filter(|_| !random.one_in(3)).map(|buffer| Link::Total(View::whole(buffer))),
         );
         Self { start, links }
     }
@@ -152,6 +176,32 @@ impl Chain {
                         x + (2 * i..a.len.min(2 * i + 2)).map(|k| 0.1 * at(a, k).sin()).sum::<f64>()
                     });
                     set(other, &|i, x| x - 0.05 * at(a, i));
+                }
+                Link::Advance(a, state, sums) => {
+                    set(state, &|i, x| advanced(x, at(a, i)));
+                    set(sums, &|i, x| x + 0.1 * advanced(at(state, i), at(a, i)).sin());
+                }
+                Link::Score(a, state) => {
+                    set(state, &|i, x| advanced(x, at(a, i)));
+                    let term = |i: usize| f64::from(SEEDS[i % 2]) * advanced(at(state, i), at(a, i)).sin();
+                    loss += (0..a.len).map(term).sum::<f64>();
+                }
+                Link::Couple(a, b) => {
+                    set(a, &|i, x| 0.9 * x + 0.1 * at(b, i).sin());
+                    set(b, &|i, x| 0.9 * x - 0.1 * at(a, i).sin());
+                }
+                Link::Fork(a, b, out, other) => {
+                    set(out, &|i, _| at(a, i).sin());
+                    set(other, &|i, _| 0.8 * at(b, i + 1));
+                }
+                Link::Spend(a, state, out) => {
+                    set(out, &|i, x| 0.9 * x + 0.1 * (at(state, i) + at(a, i)).sin());
+                    set(state, &|i, x| if i % 4 == 3 { x } else { 0.25 });
+                }
+                Link::Relay(a, between, out) => {
+                    let relayed = |i: usize| if i % 3 == 2 { at(between, i) } else { at(a, i).sin() };
+                    set(between, &|i, _| relayed(i));
+                    set(out, &|i, x| 0.9 * x + 0.2 * relayed(i).sin());
                 }
                 Link::Turn(out) => {
                     set(out, &|i, x| if i % 2 == 1 { x + 0.2 * at(out, i - 1).sin() } else { x })

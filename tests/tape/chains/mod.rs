@@ -62,6 +62,12 @@ fn run(
             }
             Link::Pull(a, out) => _ = commands.dispatch(call("pull", &[a, out])),
             Link::Scatter(a, out, other) => _ = commands.dispatch(call("scatter", &[a, out, other])),
+            Link::Advance(a, state, sums) => _ = commands.dispatch(call("advance", &[a, state, sums])),
+            Link::Score(a, state) => _ = commands.dispatch(call("score", &[a, state]).buffer(&loss)),
+            Link::Couple(a, b) => _ = commands.dispatch(call("couple", &[a, b])),
+            Link::Fork(a, b, out, other) => _ = commands.dispatch(call("fork", &[a, b, out, other])),
+            Link::Spend(a, state, out) => _ = commands.dispatch(call("spend", &[a, state, out])),
+            Link::Relay(a, between, out) => _ = commands.dispatch(call("relay", &[a, between, out])),
             Link::Turn(out) => {
                 let slice = buffers[out.buffer].slice(out.start / 2, out.len / 2)?;
                 commands.dispatch(
