@@ -1,7 +1,7 @@
 """Dream functions and shaders as operations on the arrays of NumPy, PyTorch, JAX and anything with DLPack.
 
-    kernels = dreamc.load("kernels.dream")
-    colours = kernels.shade(normals, light, 8.0)
+kernels = dreamc.load("kernels.dream")
+colours = kernels.shade(normals, light, 8.0)
 """
 
 from ._core import __version__

@@ -1,22 +1,22 @@
 """The part of the package that is written in Rust."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, NoReturn, final
+from typing import Any, Literal, NoReturn, TypeAlias, final
 
 __version__: str
 MAX_FILE_BYTES: int
 
-_Kind = Literal["mapped", "uniform", "whole", "written", "in_place", "like"]
-_Role = Literal["same", "tangent_of_input", "tangent_of_output", "seed_of_output", "gradient_of_input"]
+_Kind: TypeAlias = Literal["mapped", "uniform", "whole", "written", "in_place", "like"]
+_Role: TypeAlias = Literal["same", "tangent_of_input", "tangent_of_output", "seed_of_output", "gradient_of_input"]
 # Name, dtype, dimensions, kind, the kind's input, role, the role's port, whether it varies, whether it takes numbers.
-_Port = tuple[str, str, list[int], _Kind, int, _Role, int, bool, bool]
+_Port: TypeAlias = tuple[str, str, list[int], _Kind, int, _Role, int, bool, bool]
 # The first number's address, the shape, and the strides in numbers, or `None` if it is contiguous.
-_View = tuple[int, Sequence[int], Sequence[int] | None]
-_Tree = tuple[str, Any]
+_View: TypeAlias = tuple[int, Sequence[int], Sequence[int] | None]
+_Tree: TypeAlias = tuple[str, Any]
 # Its name, its identity and its bytes.
-_File = tuple[str, str, bytes]
+_File: TypeAlias = tuple[str, str, bytes]
 # By the importer's name, and the path that it asks for.
-_Imports = dict[tuple[str, str], _File]
+_Imports: TypeAlias = dict[tuple[str, str], _File]
 
 @final
 class Library:

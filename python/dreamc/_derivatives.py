@@ -22,7 +22,9 @@ class Framework(Protocol):
         """Zeros for `port` with the shape of the input `like`, which may be plain numbers."""
 
 
-def jvp(framework: Framework, operation: Operation, inputs: Arrays, tangents: Arrays) -> tuple[Arrays | None, list[Any]]:
+def jvp(
+    framework: Framework, operation: Operation, inputs: Arrays, tangents: Arrays
+) -> tuple[Arrays | None, list[Any]]:
     """The outputs, if they came for free, and the tangent of each."""
     if (base := operation.base) is None:
         found: list[Any] = [None] * len(operation.outputs)

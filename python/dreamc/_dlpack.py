@@ -23,6 +23,18 @@ def is_foreign(value: Any) -> bool:
     return hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray)
 
 
+def is_on_cuda(value: Any) -> bool:
+    return is_foreign(value) and value.__dlpack_device__()[0] in _CUDA
+
+
+def on_host(port: Port, value: Any) -> Any:
+    """NumPy's view of another library's array on the host. Anything else stays as it is."""
+    try:
+        return np.from_dlpack(value) if is_foreign(value) and not is_on_cuda(value) else value
+    except (BufferError, RuntimeError, TypeError) as error:
+        raise TypeError(f"`{port.name}` cannot be read through DLPack: {error}") from None
+
+
 def namespace(array: Any) -> Any:
     if hasattr(array, "__array_namespace__"):
         return array.__array_namespace__()
@@ -37,7 +49,7 @@ def call(operation: Operation, inputs: list[Any], groups: Groups | None) -> Sequ
         if tuple(value.__dlpack_device__()) != device:
             raise ValueError(f"`{other.name}` is on another device than `{port.name}`")
     if kind in _HOST:
-        return _on_host(operation, inputs, groups, namespace(first))
+        return _through_numpy(operation, inputs, groups, namespace(first))
     if kind not in _CUDA:
         raise ValueError(f"`{port.name}` is on neither the host nor a CUDA device")
     if not hasattr(namespace(first), "empty"):
@@ -48,14 +60,8 @@ def call(operation: Operation, inputs: list[Any], groups: Groups | None) -> Sequ
         return _OnCuda(first, ordinal).call(operation, inputs, groups)
 
 
-def _on_host(operation: Operation, inputs: list[Any], groups: Groups | None, library: Any) -> list[Any]:
-    def shared(port: Port, value: Any) -> Any:
-        try:
-            return np.from_dlpack(value) if is_foreign(value) else value
-        except (BufferError, RuntimeError, TypeError) as error:
-            raise TypeError(f"`{port.name}` cannot be read through DLPack: {error}") from None
-
-    outputs = _numpy.call(operation, [shared(*pair) for pair in zip(operation.inputs, inputs)], groups)
+def _through_numpy(operation: Operation, inputs: list[Any], groups: Groups | None, library: Any) -> list[Any]:
+    outputs = _numpy.call(operation, [on_host(*pair) for pair in zip(operation.inputs, inputs)], groups)
     own = getattr(library, "from_dlpack", np.asarray)
     return [
         inputs[port.source] if port.kind == "in_place" else own(np.asarray(output))
@@ -72,7 +78,9 @@ class _OnCuda:
         self.capsules: list[object] = []
 
     def call(self, operation: Operation, inputs: list[Any], groups: Groups | None) -> list[Any]:
-        views = [it if _numpy.is_number(port, it) else self.usable(port, it) for port, it in zip(operation.inputs, inputs)]
+        views = [
+            it if _numpy.is_number(port, it) else self.usable(port, it) for port, it in zip(operation.inputs, inputs)
+        ]
         shapes = operation.output_shapes([view[1] if isinstance(view, tuple) else () for view in views])
         outputs = [
             inputs[port.source] if port.kind == "in_place" else self.empty(shape, port.storage)

@@ -32,8 +32,8 @@ class Entry:
 
     def rebuild(self, outputs: Sequence[Any]) -> Any:
         """A function's result, or else what was written: nothing, one buffer, or a tuple of them."""
-        if self.result is not None:
-            return unflatten(self.result, outputs)
+        if (result := self.result) is not None:
+            return outputs[0] if result[0] == "port" else unflatten(result, outputs)
         leaves = [None] * len(self.operation.inputs)
         for port, output in zip(self.operation.outputs, outputs):
             leaves[port.source] = output
@@ -94,7 +94,9 @@ class Function:
         leaves, groups = self._bind(args, kwargs)
         pullback = Pullback(entry.operation, leaves, groups)
         trees = dict(zip(self._names, entry.parameters))
-        varying = [name for name, tree in trees.items() if any(entry.operation.inputs[k].varies for k in ports_of(tree))]
+        varying = [
+            name for name, tree in trees.items() if any(entry.operation.inputs[k].varies for k in ports_of(tree))
+        ]
 
         def backward(seed: Any = None, wrt: str | Iterable[str] | None = None) -> dict[str, Any]:
             names = varying if wrt is None else [wrt] if isinstance(wrt, str) else list(wrt)
@@ -131,7 +133,9 @@ class Function:
     def _positional(self, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
         function, names = self.__name__, self._names
         if len(args) > len(names):
-            raise TypeError(f"`{function}` takes {len(names)} arguments ({', '.join(names)}), but was given {len(args)}")
+            raise TypeError(
+                f"`{function}` takes {len(names)} arguments ({', '.join(names)}), but was given {len(args)}"
+            )
         for name in kwargs:
             if name not in names:
                 raise TypeError(f"`{function}` has no parameter `{name}`; it has {', '.join(names) or 'none'}")
@@ -160,7 +164,7 @@ class Function:
         counts = [_count(word, count) for count in (grid if isinstance(grid, (tuple, list)) else (grid,))]
         if not 1 <= len(counts) <= 3:
             raise ValueError(f"`{word}` must have one to three axes, but has {len(counts)}")
-        x, y, z = *counts, *[1] * (3 - len(counts))
+        x, y, z = [*counts, 1, 1][:3]
         if word == "groups":
             return x, y, z
         return (x + size[0] - 1) // size[0], (y + size[1] - 1) // size[1], (z + size[2] - 1) // size[2]
@@ -178,7 +182,12 @@ class Function:
             return None
         new, empty = inspect.Parameter, inspect.Parameter.empty
         parameters = [
-            new(name, new.POSITIONAL_OR_KEYWORD, annotation=_Written(ty), default=_Written(default) if default else empty)
+            new(
+                name,
+                new.POSITIONAL_OR_KEYWORD,
+                annotation=_Written(ty),
+                default=_Written(default) if default else empty,
+            )
             for name, ty, default in self._parameters
         ]
         if "@compute" in self._heading:

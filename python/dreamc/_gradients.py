@@ -21,13 +21,13 @@ class Pullback:
         if _frameworks.owner(operation, leaves) in ("_torch", "_jax"):
             raise TypeError("PyTorch and JAX take gradients themselves; call the function as it is")
         self.operation, self.groups = operation, groups
-        self.library = next((_dlpack.namespace(leaf) for leaf in leaves if _dlpack.is_foreign(leaf)), np)
+        self.library = next((_dlpack.namespace(leaf) for leaf in leaves if _dlpack.is_on_cuda(leaf)), np)
         self.inputs = [self.copy(port, leaf) for port, leaf in zip(operation.inputs, leaves)]
         self.outputs = _frameworks.call(operation, leaves, groups)
 
     def copy(self, port: Port, leaf: Any) -> Any:
-        if not _dlpack.is_foreign(leaf):
-            return np.array(as_array(port, leaf))
+        if not _dlpack.is_on_cuda(leaf):
+            return np.array(as_array(port, _dlpack.on_host(port, leaf)))
         copy = self.library.empty(leaf.shape, dtype=leaf.dtype)
         copy[...] = leaf
         return copy
@@ -42,7 +42,11 @@ class Pullback:
         spread = []
         for k, (port, output) in enumerate(zip(self.operation.outputs, self.outputs)):
             seed = 1.0 if seeds is None else seeds[k]
-            spread.append(self.spread(port, seed, output.shape) if port.varies and seed is not None else None)
+            spread.append(
+                self.spread(port, seed, _dlpack.on_host(port, output).shape)
+                if port.varies and seed is not None
+                else None
+            )
         flags = [k in wanted and port.varies for k, port in enumerate(self.operation.inputs)]
         found = _derivatives.vjp(self, self.operation, self.inputs, flags, spread)
         return [
@@ -51,8 +55,9 @@ class Pullback:
         ]
 
     def spread(self, port: Port, seed: Any, shape: tuple[int, ...]) -> Any:
-        if not _dlpack.is_foreign(seed):
-            seed = self.library.asarray(as_array(port._replace(name="seed", kind="mapped"), seed))
+        if not _dlpack.is_on_cuda(seed):
+            named = port._replace(name="seed", kind="mapped")
+            seed = self.library.asarray(as_array(named, _dlpack.on_host(named, seed)))
         try:
             return self.library.broadcast_to(seed, shape)
         except ValueError:

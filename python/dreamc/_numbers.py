@@ -43,8 +43,7 @@ def is_laid_out(port: Port, shape: tuple[int, ...], strides: tuple[int, ...]) ->
 
 def host_array(port: Port, value: Any) -> NDArray[Any]:
     """A number, a list or an array as a contiguous array of `port.storage`."""
-    array = as_array(port, value)
-    return np.require(array, port.storage, "CA")
+    return np.require(as_array(port, value), port.storage, ["C", "A"])
 
 
 def as_array(port: Port, value: Any) -> NDArray[Any]:

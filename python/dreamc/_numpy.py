@@ -23,9 +23,14 @@ def call(operation: Operation, inputs: list[Any], groups: Groups | None) -> list
     views = [_view(array) if isinstance(array, np.ndarray) else array for array in arrays]
     operation.run(views, [_view(output) for output in outputs], groups)
     return [
-        inputs[port.source] if port.kind == "in_place" else output.astype(port.dtype, copy=False)[()]
+        inputs[port.source] if port.kind == "in_place" else _result(port, output)
         for port, output in zip(operation.outputs, outputs)
     ]
+
+
+def _result(port: Port, output: NDArray[Any]) -> Any:
+    output = output.astype(port.dtype, copy=False)
+    return output if output.ndim else output[()]
 
 
 def is_number(port: Port, value: Any) -> bool:

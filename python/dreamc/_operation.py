@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from . import _core
 
@@ -57,13 +57,7 @@ class Operation:
         self.name = core.name
         self.workgroup_size = None if core.workgroup_size is None else tuple(core.workgroup_size)
         self.is_differentiable: bool = base is not None or core.is_differentiable
-        self.inputs, self.outputs = (
-            tuple(
-                Port(name, dtype, "int32" if dtype == "bool" else dtype, tuple(dimensions), *rest)
-                for name, dtype, dimensions, *rest in ports
-            )
-            for ports in core.ports()
-        )
+        self.inputs, self.outputs = (tuple(_port(*fields) for fields in ports) for ports in core.ports())
         self.output_shapes = core.output_shapes
         self.run = core.run
         self._derived: dict[tuple[Flags, Flags | None], Operation] = {}
@@ -93,6 +87,10 @@ class Operation:
             name = f"{self.key}/backward:{_bits(varied)}:{_bits(seeded)}"
             self._derived[key] = Operation(self.core.backward(*key), name, self)
         return self._derived[key]
+
+
+def _port(name: str, dtype: str, dimensions: list[int], *rest: Any) -> Port:
+    return Port(name, dtype, "int32" if dtype == "bool" else dtype, tuple(dimensions), *rest)
 
 
 def _bits(flags: Sequence[bool]) -> str:

@@ -32,7 +32,7 @@ def flatten(tree: Tree, value: Any, name: str, ports: Sequence[Port], leaves: li
         fields = [field for field, _ in parts]
         # PyTorch's dicts of parameters are no `Mapping`s.
         is_dict = hasattr(value, "keys") and "keys" not in fields or isinstance(value, Mapping)
-        if is_dict and (others := [key for key in value.keys() if key not in fields]):
+        if is_dict and (others := [key for key in value if key not in fields]):
             raise TypeError(f"`{name}` has no field `{others[0]}`; it has {', '.join(fields)}")
         for field, part in parts:
             item = value.get(field, _MISSING) if is_dict else getattr(value, field, _MISSING)

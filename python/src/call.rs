@@ -77,6 +77,11 @@ impl Given {
     }
 }
 
+pub fn check_span(port: &Port, span: usize) -> Result<(), Error> {
+    let refusal = || format!("`{}` spans more than 2,147,483,647 numbers; make the call in parts", port.name);
+    if span > i32::MAX as usize { Err(Error::Value(refusal())) } else { Ok(()) }
+}
+
 /// On the host it has finished when this returns. On CUDA it is on the stream.
 ///
 /// # Safety
@@ -182,14 +187,15 @@ impl Call<'_> {
         }
         let mut buffer = |port: &Port, view: &View, is_input| {
             let element = Shape::Scalar(port.scalar);
-            let problem = match view.span() {
+            check_span(port, view.span())?;
+            if view.span() == 0 {
                 // A kernel may touch the first element even of an empty buffer.
-                0 => return Ok(device.allocate(&Shape::Array(element.into(), port.count().max(1)), 0)?),
-                span if span > i32::MAX as usize => "spans more than 2,147,483,647 numbers; pass it in parts",
-                _ if !view.address.is_multiple_of(element.packing().size) => "is not aligned in memory",
-                _ => return provide(port, view, is_input),
-            };
-            Err(Error::Value(format!("`{}` {problem}", port.name)))
+                Ok(device.allocate(&Shape::Array(element.into(), port.count().max(1)), 0)?)
+            } else if view.address.is_multiple_of(element.packing().size) {
+                provide(port, view, is_input)
+            } else {
+                Err(Error::Value(format!("`{}` is not aligned in memory", port.name)))
+            }
         };
         let given = operation.inputs.iter().zip(self.inputs);
         let given = given.map(|(port, input)| input.view().map(|view| buffer(port, view, true)).transpose());

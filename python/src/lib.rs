@@ -10,9 +10,11 @@ mod library;
 mod operation;
 
 use dreamc_arrays::Error;
+use dreamc_runtime::Nvrtc;
 use pyo3::exceptions::{PyAssertionError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pyo3::import_exception!(dreamc._errors, CompileError);
@@ -43,6 +45,9 @@ fn run_command(arguments: Vec<OsString>) {
 
 #[pymodule]
 fn _core(module: &Bound<PyModule>) -> PyResult<()> {
+    Nvrtc::look_in(
+        &module.py().import("sys")?.getattr("path")?.extract::<Vec<PathBuf>>().unwrap_or_default(),
+    );
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add("MAX_FILE_BYTES", dreamc_driver::MAX_FILE_BYTES)?;
     module.add_class::<library::Library>()?;

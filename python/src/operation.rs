@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use crate::arguments::{axes, dtype, each, given, view};
-use crate::call::{self, Given, Place, Recordings, View};
+use crate::call::{self, Given, Place, Recordings, View, check_span};
 use crate::devices::Named;
 use crate::{exception, interrupts, lock};
 use dreamc_arrays::{Kind, Port, Role};
@@ -88,7 +88,13 @@ impl Operation {
         let mut all = SmallVec::<[_; 8]>::new();
         each(shapes, |shape| axes(shape).map(|shape| all.push(shape)))?;
         let found = self.inner.output_shapes(&SmallVec::<[_; 8]>::from_iter(all.iter().map(|it| &it[..])));
-        found.map_err(exception)?.into_iter().map(|shape| PyTuple::new(shapes.py(), shape)).collect()
+        // An output that no kernel could fill is refused before anything is allocated for it.
+        let checked = |(port, shape): (&Port, Vec<usize>)| {
+            check_span(port, shape.iter().fold(1, |all: usize, &len| all.saturating_mul(len)))
+                .map_err(exception)?;
+            PyTuple::new(shapes.py(), shape)
+        };
+        self.inner.outputs.iter().zip(found.map_err(exception)?).map(checked).collect()
     }
 
     #[pyo3(signature = (inputs, outputs, groups=None, cuda=-1, stream=0, allocate=None, /))]

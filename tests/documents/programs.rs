@@ -20,8 +20,8 @@ fn programs(page: &Page) -> Vec<(String, String)> {
                 block.place,
                 format!("{IMPORTS} async fun main(): Result<Unit, GpuError> {{\n{}}}\n", block.text),
             )),
-            // Its commands use the files above it.
-            "console" => modules.clear(),
+            // These use the files above them. The package's own tests run the Python.
+            "console" | "python" => modules.clear(),
             other => assert!(!other.starts_with("dream"), "{}: unknown kind of block", block.place),
         }
     }

@@ -24,6 +24,9 @@ const VARIABLE: &str = "DREAM_NVRTC";
 static PLACES: LazyLock<Vec<(PathBuf, OnceLock<Option<Nvrtc>>)>> =
     LazyLock::new(|| places().into_iter().map(|place| (place, OnceLock::new())).collect());
 
+/// Stands for `PYTHONPATH`. See [`Nvrtc::look_in`].
+static PYTHON_PATH: OnceLock<std::ffi::OsString> = OnceLock::new();
+
 type Status = c_int;
 type Texts = *const *const c_char;
 
@@ -69,7 +72,10 @@ fn places() -> Vec<PathBuf> {
         Some(file) => return vec![file],
         None => {}
     }
-    let installed = LAYOUT.folders(|name| env::var_os(name)).into_iter().flat_map(in_folder);
+    let value = |name: &str| {
+        PYTHON_PATH.get().filter(|_| name == "PYTHONPATH").cloned().or_else(|| env::var_os(name))
+    };
+    let installed = LAYOUT.folders(value).into_iter().flat_map(in_folder);
     FILES.into_iter().map(PathBuf::from).chain(installed.filter(|file| file.is_file())).collect()
 }
 
@@ -78,6 +84,11 @@ fn found() -> impl Iterator<Item = &'static Nvrtc> {
 }
 
 impl Nvrtc {
+    /// Names the folders that this process, if it is Python, imports from. No variable may lead to those.
+    pub fn look_in(folders: &[PathBuf]) {
+        PYTHON_PATH.get_or_init(|| env::join_paths(folders).unwrap_or_default());
+    }
+
     /// The first on this machine, or else a clause that says what is missing.
     pub fn any() -> Result<&'static Self, String> {
         found().next().ok_or_else(|| match variable(VARIABLE) {
