@@ -94,6 +94,7 @@ impl Operation {
             )));
         }
         let batch = self.batch(shapes.iter().copied())?;
+        self.check_lengths(shapes)?;
         let shape = |port: &Port| match port.kind {
             Kind::InPlace(input) | Kind::Like(input) => shapes[input].to_vec(),
             _ => batch.iter().copied().chain(port.dimensions.iter().map(|&len| len as usize)).collect(),

@@ -58,6 +58,9 @@ impl Operation {
     }
 
     fn derived(&self, is_backward: bool, varied: &[bool], seeded: &[bool]) -> Result<Arc<Self>, Error> {
+        if let Some(routine) = &self.source.routine {
+            routine.permit_derivative(self, is_backward, varied)?;
+        }
         if !self.is_differentiable() {
             return Err(Error::Type(format!("`{}` is not `@differentiable`", self.name())));
         } else if (varied.len(), seeded.len()) != (self.inputs.len(), self.outputs.len()) {
@@ -73,13 +76,13 @@ impl Operation {
             .clone())
     }
 
-    /// A buffer or a layer varies as a whole, and so does whatever is written.
+    /// A buffer or a layer varies as a whole, and so does whatever a shader writes.
     fn widened(&self, varied: &[bool]) -> Vec<bool> {
         let mut varied: Vec<bool> = self
             .inputs
             .iter()
             .zip(varied)
-            .map(|(port, &varied)| varied || port.kind == Kind::Written)
+            .map(|(port, &varied)| varied || port.kind == Kind::Written && self.source.shader.is_some())
             .collect();
         for group in &self.groups {
             let any = group.iter().any(|&port| varied[port] && self.inputs[port].varies);

@@ -5,14 +5,13 @@ use crate::batch::Reach;
 use crate::derivatives::Derivation;
 use crate::operation::lock;
 use crate::ports::{At, Field, Slot};
-use crate::{Error, Operation, split, wrapper};
+use crate::{Error, Operation, library, split, wrapper};
 use dreamc_autodiff::{Gradients, Log, Wanted, forward_shader, reverse_shader};
-use dreamc_diagnostics::{Diagnostic, Origin, has_errors};
+use dreamc_diagnostics::{Diagnostic, Origin};
 use dreamc_driver::Options;
 use dreamc_ir::{Differentiability, Function, LayerShape, Module, Role, Scalar, Shape, any_inst};
 use dreamc_plan::Contract;
 use rustc_hash::FxHashSet;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, OnceLock};
 
 /// All that a kernel assumes about its arrays.
@@ -99,16 +98,7 @@ impl Operation {
             return known.clone();
         }
         let cell = lock(&self.kernels).entry(variant.clone()).or_default().clone();
-        cell.get_or_init(|| {
-            dreamc_driver::with_large_stack(|| {
-                let internal = |panic: Box<_>| {
-                    vec![Diagnostic::internal(Default::default(), dreamc_driver::panic_message(&*panic))]
-                };
-                let outcome =
-                    catch_unwind(AssertUnwindSafe(|| self.compile(&variant))).map_err(internal).flatten();
-                outcome.map_err(|diagnostics| self.source.library.refusal(&diagnostics))
-            })
-        });
+        cell.get_or_init(|| self.source.library.compiling(|| self.compile(&variant)));
         cell
     }
 
@@ -142,12 +132,7 @@ impl Operation {
             let wrapper = module.shaders[0].function;
             module.functions[wrapper].origin = Origin::User;
         }
-        let mut diagnostics =
-            dreamc_driver::pipeline::finish(&mut module, &Options::for_shaders()).diagnostics;
-        if has_errors(&diagnostics) {
-            diagnostics.retain(|diagnostic| has_errors(std::slice::from_ref(diagnostic)));
-            return Err(diagnostics);
-        }
+        library::finish(&mut module, &Options::for_shaders())?;
 
         arguments.extend(module.has_report(&module.shaders[0]).then_some(Argument::Report));
         let (mut log, mut logging) = (None, None);

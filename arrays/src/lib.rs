@@ -1,8 +1,9 @@
 //! A program's public functions and shaders as operations on strided arrays. Internal to dreamc, with no stable API.
 //!
 //! An [`Operation`] takes a flat list of arrays and fills another. A function is mapped over its arguments' leading axes,
-//! which broadcast. A shader runs on a grid, and writes in place. The derivatives of an operation are operations too, so
-//! a framework needs to know nothing of Dream. Each is compiled when it first meets arrays that are laid out in a new way.
+//! which broadcast. A shader runs on a grid, and writes in place. So does a routine, which is host code that takes a device.
+//! The derivatives of an operation are operations too, so a framework needs to know nothing of Dream. Each is compiled when it
+//! first meets arrays that are laid out in a new way.
 
 mod adapter;
 mod batch;
@@ -11,6 +12,7 @@ mod kernel;
 mod library;
 mod operation;
 mod ports;
+mod routine;
 mod run;
 mod split;
 mod wrapper;

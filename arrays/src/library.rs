@@ -1,26 +1,41 @@
 //! A compiled program, and its public functions.
 
-use crate::{Entry, Error, Export};
-use dreamc_diagnostics::{Diagnostic, Sources};
+use crate::{Entry, Error, Export, routine};
+use dreamc_diagnostics::{Diagnostic, Severity, Sources};
+use dreamc_driver::exports::Signature;
 use dreamc_driver::{Input, Loader, Options};
 use dreamc_ir::Module;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 pub struct Library {
     pub sources: Sources,
     /// As a terminal shows them.
     pub warnings: String,
+    /// A routine has the parameters that its caller gives: not the device, but a bound on its tape's memory.
     pub exports: Vec<Export>,
+    /// For each export that is a routine, its own signature.
+    routines: Vec<Option<Signature>>,
     /// The module as it was lowered, which each operation adds its own shader to.
     pub lowered: Module,
     /// The same, compiled. It shows what each shader writes.
     pub(crate) finished: Module,
 }
 
+/// The warnings were shown when the library was compiled.
+pub(crate) fn finish(module: &mut Module, options: &Options) -> Result<(), Vec<Diagnostic>> {
+    let mut errors = dreamc_driver::pipeline::finish(module, options).diagnostics;
+    errors.retain(|diagnostic| diagnostic.severity == Severity::Error);
+    if errors.is_empty() { Ok(()) } else { Err(errors) }
+}
+
 impl Library {
     pub fn compile(root: Input, loader: &dyn Loader) -> Result<Arc<Self>, Error> {
-        let compilation =
-            dreamc_driver::compile(root, loader, &Options { keep_lowered: true, ..Options::for_shaders() });
+        let mut compilation = dreamc_driver::compile(
+            root,
+            loader,
+            &Options { keep_lowered: true, routines: true, ..Options::for_shaders() },
+        );
         let warnings = compilation.render_diagnostics(false);
         let Some((finished, lowered)) = compilation.module.zip(compilation.lowered) else {
             return Err(Error::Compile(warnings));
@@ -28,15 +43,32 @@ impl Library {
         Ok(Arc::new(Self {
             sources: compilation.sources,
             warnings,
+            routines: compilation.exports.iter_mut().map(routine::present).collect(),
             exports: compilation.exports,
             lowered,
             finished,
         }))
     }
 
-    /// The function or shader at this position among the exports. It must not be `async`.
+    /// The function, shader or routine at this position among the exports.
     pub fn entry(self: &Arc<Self>, export: usize) -> Result<Entry, Error> {
-        Entry::new(self, export)
+        match &self.routines[export] {
+            Some(signature) => routine::entry(self, &self.exports[export].name, signature),
+            None => Entry::new(self, export),
+        }
+    }
+
+    /// Runs `work` on a large stack. A panic becomes an internal error.
+    pub(crate) fn compiling<T: Send>(
+        &self,
+        work: impl FnOnce() -> Result<T, Vec<Diagnostic>> + Send,
+    ) -> Result<T, Error> {
+        let internal = |panic: Box<_>| {
+            vec![Diagnostic::internal(Default::default(), dreamc_driver::panic_message(&*panic))]
+        };
+        let outcome =
+            dreamc_driver::with_large_stack(|| catch_unwind(AssertUnwindSafe(work)).map_err(internal));
+        outcome.flatten().map_err(|diagnostics| self.refusal(&diagnostics))
     }
 
     pub(crate) fn refusal(&self, diagnostics: &[Diagnostic]) -> Error {

@@ -3,16 +3,17 @@
 use crate::derivatives::Derivation;
 use crate::kernel::{Kernel, Variant};
 use crate::ports::{At, Destination, Layout, Slot};
-use crate::{Error, Kind, Library, Port, Tree};
+use crate::routine::Routine;
+use crate::{Error, Library, Port, Tree};
 use dreamc_ir::{Differentiability, FunctionId};
-use dreamc_plan::{Access, Contract};
+use dreamc_plan::Contract;
 use rustc_hash::FxHashMap;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 /// The most numbers of one port that go among a kernel's plain arguments.
 const MOST_NUMBERS: u32 = 16;
 
-/// A public function or shader.
+/// A public function, shader or routine.
 pub struct Entry {
     /// One for each of its parameters. The numbers are the operation's inputs.
     pub parameters: Vec<Tree>,
@@ -48,6 +49,7 @@ pub(crate) struct Source {
     pub function: FunctionId,
     /// Its position among the module's shaders.
     pub shader: Option<usize>,
+    pub routine: Option<Routine>,
     pub is_differentiable: bool,
     pub slots: Vec<(Slot, Destination)>,
     /// The leaves of its parameters. Those of its result follow.
@@ -71,7 +73,8 @@ impl Entry {
         }
         let is_differentiable =
             matches!(module.functions[function].differentiability, Differentiability::Marked(_));
-        let mut layout = Layout { is_shader: shader.is_some(), ..Layout::default() };
+        let mut layout =
+            Layout { is_shader: shader.is_some(), is_mapped: shader.is_none(), ..Layout::default() };
         let parameters = signature.parameters.iter().map(|parameter| {
             layout.varies = is_differentiable && !parameter.is_no_diff;
             layout.add(&parameter.name, &parameter.form, 0)
@@ -93,17 +96,36 @@ impl Entry {
             name,
             function,
             shader,
+            routine: None,
             is_differentiable,
             slots,
             input_leaves,
             inputs,
             outputs,
         };
+        Ok(Self { parameters, result, operation: Operation::new(source) })
+    }
+}
+
+/// A buffer that a shader really writes is an output too.
+fn mark_written(layout: &mut Layout, contract: &Contract) {
+    let is_buffer = |&slot: &usize| matches!(layout.slots[slot].0, Slot::Buffer(..) | Slot::Layer { .. });
+    for (slot, usage) in
+        Vec::from_iter((0..layout.slots.len()).filter(is_buffer)).into_iter().zip(&contract.buffers)
+    {
+        if usage.access.writes() {
+            layout.mark_written(slot);
+        }
+    }
+}
+
+impl Operation {
+    pub(crate) fn new(source: Source) -> Arc<Self> {
         let inputs_of = |slot: &Slot| Vec::from_iter(slot.ports().into_iter().filter_map(At::as_input));
         let is_data = |input| {
             source.slots.iter().any(|(slot, _)| matches!(slot, &Slot::Data(port) if port == At::Input(input)))
         };
-        let operation = Arc::new(Operation {
+        Arc::new(Self {
             inputs: source.inputs.clone(),
             outputs: source.outputs.clone(),
             derivations: Vec::new(),
@@ -117,27 +139,9 @@ impl Entry {
             derived: Mutex::default(),
             kernels: Mutex::default(),
             source: Arc::new(source),
-        });
-        Ok(Self { parameters, result, operation })
+        })
     }
-}
 
-/// A buffer that a shader really writes is an output too.
-fn mark_written(layout: &mut Layout, contract: &Contract) {
-    let buffers =
-        layout.slots.iter().filter(|(slot, _)| matches!(slot, Slot::Buffer(..) | Slot::Layer { .. }));
-    for ((slot, _), usage) in buffers.zip(&contract.buffers) {
-        for port in
-            slot.ports().into_iter().filter(|_| !matches!(usage.access, Access::Length | Access::Read))
-        {
-            let At::Input(input) = port else { continue };
-            layout.inputs[input].kind = Kind::Written;
-            layout.outputs.push(Port { kind: Kind::InPlace(input), ..layout.inputs[input].clone() });
-        }
-    }
-}
-
-impl Operation {
     /// Whether an input may be given as [`crate::Value::Numbers`].
     pub fn takes_numbers(&self, input: usize) -> bool {
         !self.arrays[input]
@@ -145,6 +149,11 @@ impl Operation {
 
     pub fn name(&self) -> &str {
         &self.source.name
+    }
+
+    /// Whether it runs host code, so that its commands may differ between calls on the same arrays.
+    pub fn is_routine(&self) -> bool {
+        self.source.routine.is_some()
     }
 
     /// Of a shader. A function has none.

@@ -149,6 +149,8 @@ pub(crate) struct Destination {
 pub(crate) struct Layout {
     /// A shader has each part of a bundle as its own parameter, and a layer as one.
     pub is_shader: bool,
+    /// Whether a plain parameter is mapped over leading axes.
+    pub is_mapped: bool,
     pub inputs: Vec<Port>,
     pub outputs: Vec<Port>,
     pub slots: Vec<(Slot, Destination)>,
@@ -179,7 +181,7 @@ impl Layout {
     pub fn add(&mut self, name: &str, form: &Form, row: u32) -> Result<Tree, Error> {
         match form {
             Form::Numbers(Numbers { scalar, dimensions, offsets, is_in_array }) => {
-                let kind = if self.is_shader { Kind::Uniform } else { Kind::Mapped };
+                let kind = if self.is_mapped { Kind::Mapped } else { Kind::Uniform };
                 let (number, at) = self.port(name, *scalar, dimensions, kind);
                 self.slot(Slot::Data(at), row, offsets, *is_in_array);
                 Ok(Tree::Port(number))
@@ -215,6 +217,14 @@ impl Layout {
                 each.collect::<Result<_, _>>().map(Tree::Sequence)
             }
             _ => compound(name, form, |name, part| self.add(name, part, row)),
+        }
+    }
+
+    /// Makes an output of each field of this slot's buffer.
+    pub fn mark_written(&mut self, slot: usize) {
+        for input in self.slots[slot].0.ports().into_iter().filter_map(At::as_input) {
+            self.inputs[input].kind = Kind::Written;
+            self.outputs.push(Port { kind: Kind::InPlace(input), ..self.inputs[input].clone() });
         }
     }
 

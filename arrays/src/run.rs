@@ -78,7 +78,7 @@ impl Array<'_> {
         Err(Error::Value(format!("`{}` {problem}", port.name)))
     }
 
-    fn view(&self, scalar: Scalar, element: &Shape) -> Buffer {
+    pub(crate) fn view(&self, scalar: Scalar, element: &Shape) -> Buffer {
         let len = self.span() as u64 * bytes_of(scalar) / element.packing().stride();
         self.memory.view(element, self.memory.bytes().start, len as usize)
     }
@@ -136,6 +136,9 @@ impl Operation {
                 return Err(Error::Type(format!("the shader `{}` needs `threads` or `groups`", self.name())));
             }
         };
+        if let Some(routine) = &self.source.routine {
+            return routine.run(self, device, inputs, outputs);
+        }
         let arrays =
             inputs.iter().map(|input| if let Value::Array(array) = input { Some(array) } else { None });
         let ports = self.inputs.iter().zip(arrays).chain(self.outputs.iter().zip(outputs.iter().map(Some)));
@@ -197,6 +200,9 @@ impl Operation {
     /// For each input: whether it reads the numbers. For a backward pass, that is what its caller must keep. An input that is not
     /// read needs only the right shape.
     pub fn reads(&self) -> Result<Vec<bool>, Error> {
+        if self.source.routine.is_some() {
+            return Ok(vec![true; self.inputs.len()]);
+        }
         let reach = |port: &Port| if self.is_mapped(port) { Reach::Dense } else { Reach::Same };
         let kernel = self.kernel(
             self.variant(self.inputs.iter().map(reach).collect(), self.outputs.iter().map(reach).collect()),
@@ -270,12 +276,11 @@ impl Operation {
                 ..*port
             })?;
         }
-        self.check_lengths(&shapes)?;
         self.batch(shapes.into_iter())
     }
 
     /// The fields of a buffer have one length, and derivatives have the shapes of their values.
-    fn check_lengths(&self, shapes: &[&[usize]]) -> Result<(), Error> {
+    pub(crate) fn check_lengths(&self, shapes: &[&[usize]]) -> Result<(), Error> {
         let buffers =
             self.groups.iter().filter(|group| group.len() > 1 && self.inputs[group[0]].kind != Kind::Uniform);
         let fields = buffers.flat_map(|group| group[1..].iter().map(|&field| (group[0], field)));
@@ -386,7 +391,7 @@ impl Call<'_> {
         let name = self.operation.name();
         if !log.is_repeatable {
             return Err(Error::Type(format!(
-                "the gradient of `{name}` needs the results of its atomics, which only a tape keeps; dispatch it from a `public async fun`"
+                "the gradient of `{name}` needs the results of its atomics, which may differ when it runs again; compute those in a shader of their own"
             )));
         }
         let size = self.operation.workgroup_size().expect("only a shader has a log");

@@ -9,7 +9,7 @@ use dreamc_ir::{
 use rustc_hash::FxHashMap;
 
 /// Whether one array holds these elements just as a device does.
-fn is_whole(element: &Shape, fields: &[Field]) -> bool {
+pub(crate) fn is_whole(element: &Shape, fields: &[Field]) -> bool {
     let (leaves, [field]) = (element.leaves(), fields) else { return false };
     let size = Shape::Scalar(leaves[0].scalar).packing().size;
     let is_in_order = field.offsets.iter().copied().eq(0..leaves.len() as u32);

@@ -56,6 +56,7 @@ class Operation:
         self.base = base
         self.name = core.name
         self.workgroup_size = None if core.workgroup_size is None else tuple(core.workgroup_size)
+        self.is_routine = core.is_routine
         self.is_differentiable: bool = base is not None or core.is_differentiable
         self.inputs, self.outputs = (tuple(_port(*fields) for fields in ports) for ports in core.ports())
         self.output_shapes = core.output_shapes

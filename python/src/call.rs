@@ -104,6 +104,10 @@ pub unsafe fn run(
             (devices::cuda(ordinal)?, Caller { stream, allocate, interrupt: None }, ordinal.into())
         }
     };
+    if operation.inner.is_routine() {
+        // SAFETY: the caller vouches for the views and the place, and a routine keeps no buffer.
+        return unsafe { caller.lend(|| call.in_place(device)) };
+    }
     let key = call.key(ordinal);
     let known = lock(&operation.recordings.0).get(&key[..]).cloned();
     if let Some(recording) = known {

@@ -66,6 +66,11 @@ impl Operation {
         self.inner.is_differentiable()
     }
 
+    #[getter]
+    fn is_routine(&self) -> bool {
+        self.inner.is_routine()
+    }
+
     fn ports(&self) -> (Vec<Fields<'_>>, Vec<Fields<'_>>) {
         let inputs =
             self.inner.inputs.iter().enumerate().map(|(k, port)| fields(port, self.inner.takes_numbers(k)));

@@ -3,8 +3,8 @@
 use crate::imports::Parsed;
 use dreamc_diagnostics::{Origin, Sources, Span};
 use dreamc_ir::{FunctionId, LayerShape, Module, Scalar, Shape};
-use dreamc_sema::Program;
 use dreamc_sema::types::{Head, Kind, Type, Types};
+use dreamc_sema::{Program, ROUTINE_START};
 use dreamc_syntax::ast;
 
 #[derive(Clone, Debug)]
@@ -21,7 +21,7 @@ pub struct Export {
 
 #[derive(Clone, Debug)]
 pub struct Signature {
-    /// In the module as it was lowered.
+    /// In the module as it was lowered. For a routine, its [`dreamc_sema::ROUTINE_START`].
     pub function: FunctionId,
     pub parameters: Vec<Parameter>,
     /// `None` for `void`.
@@ -39,6 +39,8 @@ pub struct Parameter {
     pub default: Option<String>,
     pub is_no_diff: bool,
     pub is_readonly: bool,
+    /// Whether it is a `GpuDevice`, which makes the function a routine.
+    pub is_device: bool,
 }
 
 /// A type, as arrays of numbers. Its leaves come in the IR's order.
@@ -134,14 +136,20 @@ fn signature(
             default: written.default.as_ref().map(|default| sources.text(default.span).to_owned()),
             is_no_diff: local.is_no_diff,
             is_readonly: local.is_readonly,
+            is_device: program.types.name(local.ty) == "GpuDevice",
         }
     });
-    Ok(Signature {
-        function: id,
-        parameters: parameters.collect(),
-        result: (function.result != Type::VOID).then(|| form(&program.types, function.result, &[])),
-        changes_buffers: function.changes_buffers,
-    })
+    let (parameters, changes_buffers) = (Vec::from_iter(parameters), function.changes_buffers);
+    if parameters.iter().any(|parameter| parameter.is_device) {
+        let mut functions = module.functions.iter();
+        let (start, _) = functions.find(|(_, it)| it.span == span && it.name == ROUTINE_START).ok_or(
+            "a function that takes a device must return `void` or a `Result` of `Unit`, \
+             and write its results to buffers that it takes",
+        )?;
+        return Ok(Signature { function: start, parameters, result: None, changes_buffers });
+    }
+    let result = (function.result != Type::VOID).then(|| form(&program.types, function.result, &[]));
+    Ok(Signature { function: id, parameters, result, changes_buffers })
 }
 
 /// `outer` are the lengths of the fixed arrays around it.

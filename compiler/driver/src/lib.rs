@@ -95,7 +95,8 @@ fn stages(root: Input, loader: &dyn Loader, options: &Options, compilation: &mut
         return;
     }
     let units: Vec<_> = files.iter().map(imports::Parsed::unit).collect();
-    let Checked { program, diagnostics: mut found, lacking_types } = dreamc_sema::check(&units, FileId(0));
+    let check = if options.routines { dreamc_sema::check_with_routines } else { dreamc_sema::check };
+    let Checked { program, diagnostics: mut found, lacking_types } = check(&units, FileId(0));
     found.iter_mut().for_each(|error| homes::suggest_import(error, &lacking_types, sources));
     diagnostics.extend(found);
     let Some(program) = program else { return };

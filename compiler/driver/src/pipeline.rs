@@ -24,6 +24,8 @@ pub struct Options {
     pub exact: bool,
     /// The compilation also keeps the module as lowering made it.
     pub keep_lowered: bool,
+    /// Another language may call the public functions that take a device.
+    pub routines: bool,
     /// Host code is checked, but will not be run, so it may be left half-way.
     pub shaders_only: bool,
 }

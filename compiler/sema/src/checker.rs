@@ -22,6 +22,7 @@ pub(crate) struct Checker<'a> {
     pub errors: usize,
     /// Set once a limit is passed: nothing more is checked or reported.
     pub halted: bool,
+    pub wraps_routines: bool,
     /// Only in a survey.
     pub notes: Option<Notes>,
     /// By their counters.
@@ -102,6 +103,7 @@ impl<'a> Checker<'a> {
             here: Span::default(),
             errors: 0,
             halted: false,
+            wraps_routines: false,
             notes: None,
             ranges: FxHashMap::default(),
             nesting: 0,

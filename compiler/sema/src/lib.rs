@@ -54,3 +54,14 @@ pub struct Checked {
 pub fn check(units: &[Unit<'_>], root: FileId) -> Checked {
     checker::Checker::new(units).run(root)
 }
+
+/// The name of the function through which another language calls a *routine*: a public function that takes a device.
+/// It has the routine's span and parameters, and returns 1 after it has reported an `Err`, or else 0.
+pub const ROUTINE_START: &str = "start of a routine";
+
+/// [`check`], which also gives each routine its [`ROUTINE_START`] and all that a tape around it needs.
+pub fn check_with_routines(units: &[Unit<'_>], root: FileId) -> Checked {
+    let mut checker = checker::Checker::new(units);
+    checker.wraps_routines = true;
+    checker.run(root)
+}

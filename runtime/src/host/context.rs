@@ -1,5 +1,6 @@
 //! What a host function sees of the run that called it, and how it ends that run.
 
+use super::routine::Caller;
 use crate::RunOptions;
 use dreamc_diagnostics::{Code, Diagnostic, Sources, Span};
 use dreamc_ir::Module;
@@ -93,13 +94,15 @@ pub struct Host {
     pub module: Arc<Module>,
     pub sources: Arc<Sources>,
     pub options: RunOptions,
+    pub(super) caller: RefCell<Caller>,
     states: RefCell<FxHashMap<TypeId, Rc<dyn Any>>>,
     exit_hooks: RefCell<Vec<ExitHook>>,
 }
 
 impl Host {
     pub fn new(module: Arc<Module>, sources: Arc<Sources>, options: RunOptions) -> Self {
-        Self { module, sources, options, states: RefCell::default(), exit_hooks: RefCell::default() }
+        let (caller, states, exit_hooks) = Default::default();
+        Self { module, sources, options, caller, states, exit_hooks }
     }
 
     /// This run's one `T`, made on first use.
@@ -112,6 +115,11 @@ impl Host {
     /// Runs `hook` when the program ends, however it does. An error is shown, and fails the run.
     pub fn at_exit(&self, hook: impl FnOnce(&Host) -> Result<(), String> + 'static) {
         self.exit_hooks.borrow_mut().push(Box::new(hook));
+    }
+
+    /// Forgets every [`Self::state`], so that another run can follow.
+    pub(super) fn reset(&self) {
+        self.states.take();
     }
 
     /// Runs the exit hooks, and returns their errors.

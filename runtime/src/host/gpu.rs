@@ -96,10 +96,8 @@ fn register_buffers(registry: &mut Registry) {
         outcome(host, allocate().map(buffer_object))
     });
     registry.add("gpu_buffer_write", |host: &Host, handle: Object, offset: i32, data: Object| {
-        status(
-            host,
-            buffer(&handle).and_then(|buffer| buffer.write(offset.into(), data.length(), data.bytes())),
-        )
+        let write = |buffer: &Buffer| buffer.write(offset.into(), data.length(), data.bytes());
+        status(host, writable(host, &handle).and_then(write))
     });
     registry.add("gpu_buffer_read", |host: &Host, handle: Object, offset: i32, count: i32| {
         outcome(
@@ -310,6 +308,10 @@ pub(super) fn device(handle: &Object) -> Result<&Device, GpuError> {
 
 pub(super) fn buffer(handle: &Object) -> Result<&Buffer, GpuError> {
     native(handle, "buffer")
+}
+
+pub(super) fn writable<'a>(host: &Host, handle: &'a Object) -> Result<&'a Buffer, GpuError> {
+    buffer(handle).and_then(|buffer| host.caller.borrow().permit_write(buffer).map(|()| buffer))
 }
 
 pub(super) fn buffer_object(buffer: Buffer) -> Object {

@@ -13,6 +13,7 @@ mod profile;
 mod queue;
 mod races;
 mod registry;
+mod routine;
 mod run;
 pub(crate) mod services;
 mod session;
@@ -30,6 +31,7 @@ pub use object::Object;
 pub use output::print_error;
 pub(crate) use races::Races;
 pub use registry::Registry;
+pub use routine::{Argument, Call, Routine};
 pub use run::run_main;
 pub(crate) use session::Session;
 pub(crate) use tape::{call_site, describe_site};
@@ -47,5 +49,6 @@ pub(crate) fn registry() -> Registry {
     tape::register(&mut registry);
     assertions::register(&mut registry);
     infinities::register(&mut registry);
+    routine::register(&mut registry);
     registry
 }

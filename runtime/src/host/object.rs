@@ -4,9 +4,11 @@
 use crate::device::lock;
 use dreamc_cranelift::abi::Header;
 use dreamc_ir::{HeapLayout, Item, Place, Scalar};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::alloc::{self, Layout};
 use std::any::Any;
+use std::cell::RefCell;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ptr::{self, NonNull};
 use std::sync::{LazyLock, Mutex};
 
@@ -26,6 +28,11 @@ static BYTES: LazyLock<&Kind> = LazyLock::new(|| Kind::of_items(Scalar::U8.into(
 
 /// Past this size, memory comes zeroed from the system and need not be touched.
 const LARGE: usize = 1024;
+
+thread_local! {
+    /// The addresses of the live native objects that were made within [`Object::confine_natives`].
+    static CONFINED: RefCell<Option<FxHashSet<u64>>> = const { RefCell::new(None) };
+}
 
 impl Kind {
     /// Kinds are interned for the life of the process, so that no object can outlive its own.
@@ -107,6 +114,21 @@ impl Object {
         Some(array)
     }
 
+    /// One element, with the bytes of each field that is plain data and the objects in each of the others.
+    pub(super) fn record(layout: &HeapLayout, fields: Vec<(Vec<u8>, Vec<Object>)>) -> Option<Self> {
+        let record = Self::zeroed(Kind::of(layout), 1)?;
+        // SAFETY: nothing else refers to the new object, and its counted fields get only references that they take over.
+        let body = unsafe { &mut *record.body() };
+        for (field, (mut bytes, objects)) in layout.fields.iter().zip(fields) {
+            if field.place.item.is_counted() {
+                bytes = objects.into_iter().flat_map(|object| object.into_address().to_ne_bytes()).collect();
+            }
+            let len = field.place.len as usize * field.place.item.bytes() as usize;
+            body[field.offset as usize..][..len].copy_from_slice(&bytes);
+        }
+        Some(record)
+    }
+
     /// A string of `length` UTF-16 units, which `fill` writes.
     pub fn text_with(length: usize, fill: impl FnOnce(&mut [u16])) -> Option<Self> {
         Self::filled(&TEXT, length, |body| fill(bytemuck::cast_slice_mut(body)))
@@ -161,7 +183,22 @@ impl Object {
         let object = Self::zeroed(&NATIVE, length).expect("there is memory for a handle");
         // SAFETY: the body of a native object has the size and alignment of the box.
         unsafe { object.body().cast::<Box<dyn Any>>().write(Box::new(value)) };
+        CONFINED.with_borrow_mut(|live| live.as_mut().map(|live| live.insert(object.address())));
         object
+    }
+
+    /// Drops the values of the native objects that `run` makes and leaves alive, as a panic does with those in its frames.
+    pub(super) fn confine_natives<R>(run: impl FnOnce() -> R) -> R {
+        let outer = CONFINED.replace(Some(FxHashSet::default()));
+        let outcome = run();
+        // SAFETY: `destroy` has removed each that died.
+        let left =
+            CONFINED.replace(outer).into_iter().flatten().map(|address| unsafe { Self::share(address) });
+        for object in Vec::from_iter(left) {
+            // SAFETY: the body of a native object is a box, and no host function is running that could have borrowed it.
+            unsafe { *object.body().cast::<Box<dyn Any>>() = Box::new(()) };
+        }
+        outcome
     }
 }
 
@@ -216,6 +253,36 @@ impl Object {
         let address = bytemuck::pod_read_unaligned(&self.field_bytes(element, field)[..size_of::<u64>()]);
         // SAFETY: a counted field holds a live object or zero.
         unsafe { Self::share(address) }
+    }
+
+    /// A hash of its contents and of all that it refers to, wherever those lie.
+    pub(super) fn deep_hash(&self) -> u64 {
+        let (mut hasher, mut numbers, mut pending) =
+            (DefaultHasher::new(), FxHashMap::default(), vec![self.clone()]);
+        while let Some(object) = pending.pop() {
+            let count = numbers.len();
+            let number = *numbers.entry(object.address()).or_insert(count);
+            (number, object.is_unset(), object.length()).hash(&mut hasher);
+            if number < count {
+                continue;
+            } else if object.kind().is_none_or(|kind| kind.counted.is_empty()) {
+                hasher.write(object.bytes());
+                continue;
+            }
+            for element in 0..object.length() {
+                for (k, field) in object.layout().fields.iter().enumerate() {
+                    let bytes = object.field_bytes(element, k);
+                    if field.place.item.is_counted() {
+                        // SAFETY: a counted field holds live objects or zero.
+                        let child = |cell| unsafe { Self::share(bytemuck::pod_read_unaligned(cell)) };
+                        pending.extend(bytes.chunks(size_of::<u64>()).map(child));
+                    } else {
+                        hasher.write(bytes);
+                    }
+                }
+            }
+        }
+        hasher.finish()
     }
 
     /// The UTF-16 units of a string.
@@ -304,6 +371,7 @@ pub(crate) unsafe extern "C" fn destroy(first: *mut Header) {
             let (kind, length) = (&*(*dead).kind.cast::<Kind>(), (*dead).length as usize);
             let body = dead.add(1).cast::<u8>();
             if kind.is_native() {
+                CONFINED.with_borrow_mut(|live| live.as_mut().map(|live| live.remove(&(dead.addr() as u64))));
                 body.cast::<Box<dyn Any>>().drop_in_place();
             }
             for &(offset, cells) in &kind.counted {

@@ -66,6 +66,7 @@ fn add_report(
 
 pub(super) fn run_one(host: &Host, device: &Device, work: Work, waits: bool) -> Result<(), GpuError> {
     let (mut work, mut report) = ([work], None);
+    host.caller.borrow().permit(device, &work)?;
     add_report(host, device, &mut work, &mut report)?;
     note_unsettled(host, device, report.as_ref(), &[]);
     if waits { waiting(host, device, || device.submit(&work)) } else { device.enqueue(&work) }
@@ -78,6 +79,7 @@ pub(super) fn run_all(
     waits: bool,
 ) -> Result<(), GpuError> {
     let Commands { list, reported, report, steps } = commands;
+    host.caller.borrow().permit(device, list.work())?;
     if *reported < list.work().len() {
         add_report(host, device, list.work_mut(), report)?;
         *reported = list.work().len();
@@ -121,6 +123,11 @@ pub(super) fn waiting<T>(
 
 pub(super) fn is_settled(host: &Host) -> bool {
     host.state::<State>().0.borrow().is_empty()
+}
+
+/// Whether a shader that has not been waited for may have found an assertion false.
+pub(super) fn has_reports(host: &Host) -> bool {
+    host.state::<State>().0.borrow().iter().any(|known| !known.reports.is_empty())
 }
 
 /// Waits for the work that the program never waited for, and gives its first fault.

@@ -89,6 +89,11 @@ impl Session {
         self.interrupt.clone()
     }
 
+    /// A hash of all that can be reached from each global that code has named.
+    pub(super) fn hash_globals(&self) -> FxHashMap<GlobalId, u64> {
+        self.globals.borrow().iter().map(|(&global, object)| (global, object.deep_hash())).collect()
+    }
+
     pub(super) fn site_at(&self, number: u32) -> Site {
         self.sites.borrow()[number as usize].clone()
     }

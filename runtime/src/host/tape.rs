@@ -1,6 +1,6 @@
 //! What `GpuTape` calls.
 
-use super::gpu::{buffer, buffer_object, device, native, outcome, status};
+use super::gpu::{buffer, buffer_object, device, native, outcome, status, writable};
 use super::{Host, Object, Registry, Session, queue};
 use crate::device::GpuError;
 use crate::tape::Tape;
@@ -16,7 +16,7 @@ pub(super) fn register(registry: &mut Registry) {
         }
     });
     registry.add("gpu_tape_watch", |host: &Host, handle: Object, values: Object, gradients: Object| {
-        status(host, tape(&handle).and_then(|tape| tape.watch(buffer(&values)?, buffer(&gradients)?)))
+        status(host, tape(&handle).and_then(|tape| tape.watch(buffer(&values)?, writable(host, &gradients)?)))
     });
     registry.add("gpu_tape_watch_anew", |host: &Host, handle: Object, values: Object| {
         outcome(host, tape(&handle).and_then(|tape| tape.watch_anew(buffer(&values)?)).map(buffer_object))
@@ -31,8 +31,13 @@ pub(super) fn register(registry: &mut Registry) {
          weights: Object,
          biases: Object| {
             let shape = LayerShape { inputs: inputs as u32, outputs: outputs as u32, packed: true };
-            let watch =
-                |tape: &Tape| tape.watch_layer(buffer(&layer)?, shape, [buffer(&weights)?, buffer(&biases)?]);
+            let watch = |tape: &Tape| {
+                tape.watch_layer(
+                    buffer(&layer)?,
+                    shape,
+                    [writable(host, &weights)?, writable(host, &biases)?],
+                )
+            };
             status(host, tape(&handle).and_then(watch))
         },
     );

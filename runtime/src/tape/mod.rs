@@ -34,6 +34,7 @@ use record::Recorder;
 use route::Route;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard};
+use std::thread::{self, ThreadId};
 use step::Rule;
 use store::Id;
 
@@ -51,12 +52,19 @@ pub(crate) struct Tapes {
     /// A fault of the device's while the tape was open, after which some of what it recorded never ran.
     fault: Mutex<Option<GpuError>>,
     shaders: shaders::Shaders,
+    /// See [`Device::take_turn`], and the thread that took the latest.
+    turn: Mutex<()>,
+    owner: Mutex<Option<ThreadId>>,
 }
 
+/// A buffer whose gradients are wanted, with its seeds. With none, each of its floats counts once.
+pub type Output<'a> = (&'a Buffer, Option<&'a Buffer>);
+
 impl Tapes {
-    /// The recorder, if a tape is open.
+    /// The recorder, if a tape is open for this thread's work.
     fn open(&self) -> Option<MutexGuard<'_, Option<Recorder>>> {
-        self.is_recording().then(|| lock(&self.recorder))
+        let recorder = self.is_recording().then(|| lock(&self.recorder))?;
+        lock(&self.owner).is_none_or(|owner| owner == thread::current().id()).then_some(recorder)
     }
 
     pub fn is_recording(&self) -> bool {
@@ -126,6 +134,13 @@ pub struct Tape {
 }
 
 impl Device {
+    /// Threads that share a device take turns to have a tape, which then records only their own work.
+    pub fn take_turn(&self) -> MutexGuard<'_, ()> {
+        let turn = lock(&self.tapes().turn);
+        *lock(&self.tapes().owner) = Some(thread::current().id());
+        turn
+    }
+
     /// `memory` bounds the bytes of the device that the tape holds.
     pub fn tape(&self, memory: Option<u64>) -> Result<Tape, GpuError> {
         let mut open = lock(&self.tapes().recorder);
@@ -205,17 +220,23 @@ impl Tape {
     /// Ends the tape, adds the gradients of `output` to those of the watched buffers, and waits. With no
     /// `seeds`, each float of `output` counts once.
     pub fn backward(&self, output: &Buffer, seeds: Option<&Buffer>) -> Result<(), GpuError> {
-        self.end("backward", output, seeds, |recorder| {
-            let results = self.sweep(recorder, output, seeds, true)?;
+        self.backward_from_all(&[(output, seeds)])
+    }
+
+    /// [`Self::backward`] of the sum over `outputs`.
+    pub fn backward_from_all(&self, outputs: &[Output]) -> Result<(), GpuError> {
+        self.end("backward", outputs, |recorder| {
+            let outputs = Vec::from_iter(outputs.iter().copied().filter(|(output, _)| !output.is_empty()));
+            let results = self.sweep(recorder, &outputs, true)?;
             sweep::deliver(&recorder.steps, &mut recorder.store, results)
         })
     }
 
     /// Ends the tape, and compares the gradients of `output` with finite differences. It changes no buffer.
     pub fn check(&self, output: &Buffer) -> Result<(), GpuError> {
-        self.end("check", output, None, |recorder| {
+        self.end("check", &[(output, None)], |recorder| {
             let (differences, seeds) = Differences::new(recorder, output)?;
-            let results = self.sweep(recorder, output, Some(&seeds), false)?;
+            let results = self.sweep(recorder, &[(output, Some(&seeds))], false)?;
             differences.compare(&recorder.steps, &mut recorder.store, &results)
         })
     }
@@ -224,6 +245,12 @@ impl Tape {
     pub fn peak_bytes(&self) -> u64 {
         let ended = lock(&self.peak_at_end);
         ended.unwrap_or_else(|| lock(&self.device.tapes().recorder).as_ref().map_or(0, |it| it.store.peak))
+    }
+
+    /// The first of the user's shaders on it whose results depend on the order of their threads.
+    pub fn unrepeatable_shader(&self) -> Option<String> {
+        let recorder = lock(&self.device.tapes().recorder);
+        recorder.as_ref().and_then(|it| Some(it.steps[it.unrepeatable?].name().to_owned()))
     }
 
     fn while_open(
@@ -242,13 +269,14 @@ impl Tape {
     fn end(
         &self,
         call: &str,
-        output: &Buffer,
-        seeds: Option<&Buffer>,
+        outputs: &[Output],
         work: impl FnOnce(&mut Recorder) -> Result<(), GpuError>,
     ) -> Result<(), GpuError> {
         self.while_open(call, |recorder| {
-            self.require_floats(output, "the output")?;
-            seeds.map_or(Ok(()), |seeds| self.require_gradients(seeds, "the buffer of seeds", output))?;
+            for &(output, seeds) in outputs {
+                self.require_floats(output, "the output")?;
+                seeds.map_or(Ok(()), |seeds| self.require_gradients(seeds, "the buffer of seeds", output))?;
+            }
             recorder.steps.iter().try_for_each(|step| match &step.undo.rule {
                 Rule::Watch(gradients) => {
                     self.require_usable(gradients, "the buffer for the gradients of `watch`")
@@ -260,7 +288,7 @@ impl Tape {
         let mut recorder = self.close(&mut ended).ok_or_else(|| has_ended(call))?;
         let outcome = match recorder.failure.take() {
             Some(error) => Err(error),
-            None if output.is_empty() => Ok(()),
+            None if outputs.iter().all(|(output, _)| output.is_empty()) => Ok(()),
             None => self.device.check().and_then(|()| work(&mut recorder)),
         };
         *ended = Some(recorder.store.peak);
@@ -285,12 +313,11 @@ impl Tape {
     fn sweep(
         &self,
         recorder: &mut Recorder,
-        output: &Buffer,
-        seeds: Option<&Buffer>,
+        outputs: &[Output],
         delivers: bool,
     ) -> Result<Vec<(usize, Id)>, GpuError> {
         let Recorder { steps, store, least_bytes, .. } = recorder;
-        let route = Route::new(steps, store, output, delivers)?;
+        let route = Route::new(steps, store, outputs, delivers)?;
         let least = route.least.0.max(*least_bytes);
         if least > store.bound && !self.has_default_bound {
             let step = route.least.1.map(|time| format!(" to reverse `{}`", steps[time].name()));
@@ -300,7 +327,7 @@ impl Tape {
             )));
         }
         store.bound = store.bound.max(least);
-        sweep::sweep(steps, store, route, output, seeds)
+        sweep::sweep(steps, store, route, outputs)
     }
 
     fn require_usable(&self, buffer: &Buffer, role: &str) -> Result<(), GpuError> {

@@ -23,6 +23,8 @@ pub(super) struct Recorder {
     pub failure: Option<GpuError>,
     /// The most memory that recording one command took.
     pub least_bytes: u64,
+    /// The first step that is one of the user's shaders, and might give other values if it ran again.
+    pub unrepeatable: Option<usize>,
     pub(super) saving: Saving,
     activities: Activities,
     recipes: Recipes,
@@ -77,6 +79,7 @@ impl Recorder {
             steps: Vec::new(),
             failure: None,
             least_bytes: 0,
+            unrepeatable: None,
             saving: Saving::default(),
             activities: Activities::default(),
             recipes: Recipes::default(),
@@ -257,6 +260,12 @@ impl Recorder {
             }
         }
         self.largest_step = self.largest_step.max(written);
+        if !recipe.is_repeatable
+            && let Work::Launch(Launch { module, shader, .. }) = &*recipe.work
+            && module.is_users(&module.shaders[*shader])
+        {
+            self.unrepeatable.get_or_insert(time);
+        }
         let site = self.store.device.info().profile.checked.then(crate::host::call_site).flatten();
         self.steps.push(Step {
             work: Some(recipe.work.clone()),

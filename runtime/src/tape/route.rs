@@ -1,5 +1,6 @@
-//! What the sweep from one output has to do, and the memory that it takes. Nothing here touches the device.
+//! What the sweep from the outputs has to do, and the memory that it takes. Nothing here touches the device.
 
+use super::Output;
 use super::gradients::Gradients;
 use super::ranges::{Ranges, size};
 use super::step::{Log, Piece, Rule, Span, Step, Undo};
@@ -25,15 +26,15 @@ pub(super) struct Route {
 pub(super) const FLAG_BYTES: u64 = 4;
 
 impl Route {
-    /// Strips `steps` of what the gradients of `output` do not reach, and `store` of the values that only that needs.
+    /// Strips `steps` of what the gradients of `outputs` do not reach, and `store` of the values that only that needs.
     /// If the sweep `delivers`, it may add to the buffers that `watch` was given as it goes.
     pub fn new(
         steps: &mut [Step],
         store: &mut Store,
-        output: &Buffer,
+        outputs: &[Output],
         delivers: bool,
     ) -> Result<Self, GpuError> {
-        let mut gradients = prune(steps, output)?;
+        let mut gradients = prune(steps, outputs)?;
         let may_lose = steps.iter().any(|step| !step.undo.losses.is_empty());
         if delivers && !may_lose {
             connect_watches(steps, store, &mut gradients);
@@ -81,11 +82,13 @@ impl Route {
     }
 }
 
-/// Follows the bytes whose gradients may be other than zero from `output` back to the start.
-fn prune(steps: &mut [Step], output: &Buffer) -> Result<Gradients, GpuError> {
+/// Follows the bytes whose gradients may be other than zero from `outputs` back to the start.
+fn prune(steps: &mut [Step], outputs: &[Output]) -> Result<Gradients, GpuError> {
     let (mut gradients, mut reached) = (Gradients::default(), FxHashMap::<u64, Ranges<()>>::default());
-    gradients.note_use(output, steps.len(), false)?;
-    reached.entry(output.identity()).or_default().set(output.bytes(), Some(()));
+    for (output, _) in outputs {
+        gradients.note_use(output, steps.len(), false)?;
+        reached.entry(output.identity()).or_default().set(output.bytes(), Some(()));
+    }
     for (time, step) in steps.iter_mut().enumerate().rev() {
         let is_reached = |view: &Buffer| {
             reached.get(&view.identity()).is_some_and(|runs| runs.first(&view.bytes()).is_some())

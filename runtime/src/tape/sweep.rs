@@ -1,6 +1,5 @@
 //! Runs the reverses of a tape's steps, from the last to the first.
 
-use super::floats;
 use super::kernels::Kernel;
 use super::ranges::size;
 use super::replay::restore;
@@ -8,7 +7,8 @@ use super::route::{FLAG_BYTES, Route};
 use super::shaders::Reversed;
 use super::step::{Cause, Log, Loss, Piece, Placed, Rule, Step};
 use super::store::{Id, Store, lost_value};
-use crate::device::{Buffer, GpuError, Grid, Launch, Work, layer_gradients};
+use super::{Output, floats};
+use crate::device::{Buffer, GpuError, Grid, Launch, Work, layer_gradients, lock};
 use crate::host::Stop;
 use dreamc_ir::{Scalar, ShaderParamKind, Shape};
 
@@ -30,18 +30,19 @@ pub(super) fn sweep(
     steps: &[Step],
     store: &mut Store,
     route: Route,
-    output: &Buffer,
-    seeds: Option<&Buffer>,
+    outputs: &[Output],
 ) -> Result<Vec<(usize, Id)>, GpuError> {
     let seeks_nan = store.device.info().profile.checked;
     let mut sweep =
         Sweep { steps, store, route, results: Vec::new(), losses: Vec::new(), found: None, seeks_nan };
-    let sums = sweep.gradients(output)?;
-    match seeds {
-        Some(seeds) => sweep.kernel(Kernel::Add, vec![sums, seeds.clone()])?,
-        None => sweep.kernel(Kernel::Seed, vec![sums])?,
+    for &(output, seeds) in outputs {
+        let sums = sweep.gradients(output)?;
+        match seeds {
+            Some(seeds) => sweep.kernel(Kernel::Add, vec![sums, seeds.clone()])?,
+            None => sweep.kernel(Kernel::Seed, vec![sums])?,
+        }
+        sweep.seeks_nan = sweep.seeks_nan && !sweep.has_nan(std::slice::from_ref(output))?;
     }
-    sweep.seeks_nan = sweep.seeks_nan && !sweep.has_nan(std::slice::from_ref(output))?;
     (0..steps.len()).rev().try_for_each(|time| sweep.pass(time))?;
     sweep.report_loss()?;
     Ok(sweep.results)
@@ -209,7 +210,11 @@ impl<'a> Sweep<'a> {
         let number: u32 = bytemuck::pod_read_unaligned(&self.store.read(&Placed::of(found), FLAG_BYTES)?);
         let Some(&(time, loss)) = self.losses[..number as usize].last() else { return Ok(()) };
         let (step, name) = (&self.steps[time], self.steps[time].name());
-        let detach = "call `tape.detach` on that buffer if it is meant as a constant";
+        // The tape around a routine is not the program's to call.
+        let detach = match *lock(&self.store.device.tapes().owner) {
+            Some(_) => "give it values that a differentiable shader wrote with `GpuDiff.detach`",
+            None => "call `tape.detach` on that buffer if it is meant as a constant",
+        };
         Err(GpuError::Validation(match (&loss.cause, step.work.as_deref()) {
             (Cause::Irreversible(error), _) => return Err(error.clone()),
             (Cause::Integers(culprit), _) => format!(

@@ -5,7 +5,7 @@ use super::*;
 use crate::checker::{Checker, error};
 use crate::codes;
 use crate::tree::{Arm, ExprKind, Pattern};
-use dreamc_diagnostics::FileId;
+use dreamc_diagnostics::{FileId, Origin};
 use dreamc_syntax::ast::{ItemKind, MemberKind};
 
 /// What two functions must not share: their unit, owner, name, role and parameters.
@@ -151,7 +151,36 @@ impl<'a> Checker<'a> {
             self.program.main = self.wrap_main(function, span);
         } else if test.is_some() {
             self.add_test(function, &declaration, is_in_root);
+        } else if self.wraps_routines
+            && declaration.owner.is_none()
+            && declaration.modifiers.visibility == Visibility::Public
+            && !declaration.parameters.iter().any(|parameter| parameter.by_ref)
+        {
+            self.wrap_routine(function, &instance.signature.parameters, span);
         }
+    }
+
+    /// See [`crate::ROUTINE_START`]. It does nothing for a function that is no routine, or that gives a value.
+    fn wrap_routine(&mut self, routine: FunctionId, parameters: &[Type], span: Span) -> Option<()> {
+        parameters.iter().find(|&&ty| self.is_library_type(ty, "GpuDevice"))?;
+        let result = self.program.functions[routine].result;
+        let (locals, arguments) = parameters.iter().map(|&ty| self.temporary(ty, span)).unzip();
+        let call = Expr::new(ExprKind::Call(routine, arguments), result, span);
+        let status = if result == Type::VOID {
+            Expr::int(0, span).after(vec![call])
+        } else if self.is_library_type(result, "Result")
+            && self.is_library_type(self.types().arguments(result)[0], "Unit")
+        {
+            self.status_of(call, "fail_routine")?
+        } else {
+            return None;
+        };
+        self.caches.host_functions.insert("gpu_tape");
+        let start = self.add_generated(crate::ROUTINE_START.into(), span, locals, Type::INT);
+        // Nothing calls it, and only the user's functions are lowered for their own sake.
+        (self.program.functions[start].origin, self.program.functions[start].body) =
+            (Origin::User, status.returned());
+        Some(())
     }
 
     /// Hides a duplicate, so that calls to it are not ambiguous as well.

@@ -12,7 +12,10 @@ use std::time::{Duration, Instant};
 const NAP: Duration = Duration::from_millis(10);
 
 pub(super) fn register(registry: &mut Registry) {
-    registry.add("print", |_: &Host, text: Object, newline: bool| {
+    registry.add("print", |host: &Host, text: Object, newline: bool| {
+        if host.caller.borrow().is_repeat {
+            return Ok(());
+        }
         let characters = char::decode_utf16(text.units().iter().copied());
         output::print(
             characters
@@ -20,7 +23,11 @@ pub(super) fn register(registry: &mut Registry) {
                 .chain(newline.then_some('\n')),
         )
     });
-    registry.add("print_error", |_: &Host, text: String| output::print_error(&text));
+    registry.add("print_error", |host: &Host, text: String| {
+        if !host.caller.borrow().is_repeat {
+            output::print_error(&text);
+        }
+    });
     registry.add("read_line", |_: &Host| read_line());
     registry.add("exit", |_: &Host, status: i32| Err::<(), _>(Stop::Exit(status)));
     registry.add("panic", |_: &Host, message: String| Err::<(), _>(Stop::panic(message)));
