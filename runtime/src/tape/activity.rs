@@ -14,17 +14,25 @@ pub(super) struct Activity {
     floats: bool,
     /// The step that put watched values in its integers, which have none.
     integers: Option<usize>,
+    /// Whether its integers were cast from watched values. They are constants until they are added to each other.
+    casts: bool,
 }
 
 impl Activity {
-    const NONE: Self = Self { floats: false, integers: None };
+    const NONE: Self = Self { floats: false, integers: None, casts: false };
 
     pub fn to_bits(self) -> u64 {
-        self.integers.map_or(0, |step| step as u64 + 1) << 1 | u64::from(self.floats)
+        self.integers.map_or(0, |step| step as u64 + 1) << 2
+            | u64::from(self.casts) << 1
+            | u64::from(self.floats)
     }
 
     fn or(self, other: Self) -> Self {
-        Self { floats: self.floats || other.floats, integers: self.integers.or(other.integers) }
+        Self {
+            floats: self.floats || other.floats,
+            integers: self.integers.or(other.integers),
+            casts: self.casts || other.casts,
+        }
     }
 }
 
@@ -38,11 +46,12 @@ pub(super) struct Activities {
     changes: Option<Vec<(Buffer, Activity)>>,
 }
 
-/// The two halves of the activities of an allocation are apart, so that the first run within a view answers for each.
+/// The parts of the activities of an allocation are apart, so that the first run within a view answers for each.
 #[derive(Default)]
 struct Known {
     floats: Ranges<()>,
     integers: Ranges<usize>,
+    casts: Ranges<()>,
     bytes: u64,
 }
 
@@ -65,6 +74,7 @@ impl Activities {
         self.known.get(&view.identity()).map_or(Activity::NONE, |known| Activity {
             floats: known.floats.first(&view.bytes()).is_some(),
             integers: known.integers.first(&view.bytes()),
+            casts: known.casts.first(&view.bytes()).is_some(),
         })
     }
 
@@ -83,6 +93,7 @@ impl Activities {
         if let Some(known) = self.known.get_mut(&view.identity()) {
             known.floats.set(view.bytes(), activity.floats.then_some(()));
             known.integers.set(view.bytes(), activity.integers);
+            known.casts.set(view.bytes(), activity.casts.then_some(()));
         }
     }
 
@@ -154,8 +165,18 @@ impl Activities {
                 };
                 let ((follows_floats, follows_integers), integers) =
                     (from(&accesses[k].floats), from(&accesses[k].integers));
-                let floats = follows_floats || follows_integers.is_some();
-                let written = Activity { floats, integers: integers.1.or(integers.0.then_some(step)) };
+                let is_cast = |sources: &Sources| {
+                    from(sources).0 || sources.integers.iter().any(|&j| changes[j].seen.casts)
+                };
+                let sum = |sums: &[[Sources; 2]]| {
+                    sums.iter().any(|terms| terms.iter().all(is_cast)).then_some(step)
+                };
+                let follows_integers = follows_integers.or(sum(&accesses[k].float_sums));
+                let written = Activity {
+                    floats: follows_floats || follows_integers.is_some(),
+                    integers: integers.1.or(integers.0.then_some(step)).or(sum(&accesses[k].integer_sums)),
+                    casts: is_cast(&accesses[k].casts),
+                };
                 changes[k] = Change { follows_floats, follows_integers, written, ..changes[k] };
                 for j in twins(k) {
                     let seen = changes[j].seen.or(written);
@@ -222,12 +243,7 @@ impl Activities {
         undo.sources = (0..changes.len()).filter(is_source).map(|k| launch.buffers[k].clone()).collect();
         match facts.reverse(device, wanted(launch, &facts, has_gradients)) {
             Ok(reversed) => undo.rule = Rule::Shader(reversed),
-            Err(error) => {
-                undo.losses.iter_mut().for_each(|loss| loss.is_exact = false);
-                let loss = |view| Loss { view, cause: Cause::Irreversible(error.clone()), is_exact: false };
-                undo.losses.extend(undo.results.drain(..).map(loss));
-                undo.sources.clear();
-            }
+            Err(error) => undo.refuse(&error),
         }
         Ok(undo)
     }
@@ -268,7 +284,7 @@ impl Activities {
         for (output, had_gradients) in
             outputs.iter().zip(had_gradients).filter(|(output, _)| !output.is_empty())
         {
-            self.set(output, Activity { floats: is_reversed || has_stray, integers: None });
+            self.set(output, Activity { floats: is_reversed || has_stray, ..Activity::NONE });
             let loss = || Loss { view: output.clone(), cause: Cause::NotDifferentiable, is_exact: false };
             undo.losses.extend(has_stray.then(loss));
             undo.results.extend(is_reversed.then(|| output.clone()));
@@ -281,6 +297,16 @@ impl Activities {
             undo.rule = Rule::Operation(wanted);
         }
         Ok(undo)
+    }
+}
+
+impl Undo {
+    /// The step has no reverse, which is `error` if a gradient reaches it.
+    pub fn refuse(&mut self, error: &GpuError) {
+        self.losses.iter_mut().for_each(|loss| loss.is_exact = false);
+        let loss = |view| Loss { view, cause: Cause::Irreversible(error.clone()), is_exact: false };
+        self.losses.extend(self.results.drain(..).map(loss));
+        (self.rule, self.sources) = Default::default();
     }
 }
 

@@ -1,6 +1,9 @@
 //! Which buffers a shader reads and writes, and which of them flow into which.
 
-use dreamc_ir::{AtomicOp, Effects, Function, Inst, LayerOp, Module, Op, Shader, TileOp, Value, used_values};
+use dreamc_ir::{
+    AtomicOp, Binary, Effects, Function, Inst, LayerOp, Module, Op, Shader, SubgroupOp, TileOp, Value,
+    used_values,
+};
 use dreamc_plan::Contract;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -24,6 +27,12 @@ pub(super) struct Access {
     pub floats: Sources,
     /// What the integers that it writes carry. One that only counts or picks carries nothing.
     pub integers: Sources,
+    /// What those integers are made from, casts included.
+    pub casts: Sources,
+    /// The two terms of each sum of integers that goes into its floats, and into its integers. If both are cast from
+    /// watched values, it is a sum in fixed point.
+    pub float_sums: Vec<[Sources; 2]>,
+    pub integer_sums: Vec<[Sources; 2]>,
 }
 
 /// The buffers whose floats, and whose integers, are used.
@@ -42,6 +51,16 @@ enum Node {
     Control(usize),
     /// Where the shader stores.
     Addresses,
+    /// An addition of integers, by its position in [`Graph::sums`].
+    Sum(usize),
+    /// What is handed over by the other threads of a subgroup.
+    Subgroup,
+}
+
+/// An atomic or a subgroup sum has its operand as both terms, since the other is that of another thread.
+struct Sum {
+    terms: [Value; 2],
+    is_across_threads: bool,
 }
 
 /// How one node depends on another, strongest first.
@@ -61,8 +80,9 @@ struct Graph<'a> {
     /// For a row of a place, that place.
     roots: FxHashMap<Value, Value>,
     accesses: FxHashMap<Value, Access>,
-    /// The buffers that receive integer sums, which is how floats are added up in fixed point.
-    integer_sums: FxHashSet<Value>,
+    sums: Vec<Sum>,
+    /// The results of multiplications and of shifts to the left.
+    products: FxHashSet<Value>,
     /// The buffers whose atomics show the order of the threads.
     ordered: FxHashSet<Value>,
     controls: usize,
@@ -72,9 +92,10 @@ impl Flows {
     /// It recurses over the shader's nesting.
     pub fn of(module: &Module, shader: &Shader, contract: &Contract) -> Self {
         let function = &module.functions[shader.function];
-        let (edges, roots, accesses, integer_sums, ordered) = Default::default();
+        let (edges, roots, accesses, sums, products, ordered) = Default::default();
         let used = used_values(&function.body.insts);
-        let mut graph = Graph { function, used, edges, roots, accesses, integer_sums, ordered, controls: 0 };
+        let mut graph =
+            Graph { function, used, edges, roots, accesses, sums, products, ordered, controls: 0 };
         graph.insts(&function.body.insts, Node::Control(0));
 
         let params = &function.body.params;
@@ -84,8 +105,8 @@ impl Flows {
         }
         let slopes = dreamc_autodiff::custom_flows(module, shader);
         let access = |(number, &buffer): (usize, &Value)| {
-            let sources = |is_float, weakest| {
-                let found = graph.ancestors(Node::Memory(buffer, is_float), weakest);
+            let sources = |node, weakest| {
+                let found = graph.ancestors(node, weakest);
                 let [floats, integers] = [true, false].map(|is_float| {
                     (0..buffers.len())
                         .filter(|&k| found.contains(&Node::Memory(buffers[k], is_float)))
@@ -93,20 +114,33 @@ impl Flows {
                 });
                 Sources { floats, integers }
             };
+            let nodes = [true, false].map(|is_float| Node::Memory(buffer, is_float));
+            let [float_sums, integer_sums] = nodes.map(|node| {
+                let terms = |sum: &Sum| sum.terms.map(|term| sources(graph.node(term), Edge::Rounding));
+                graph.shared_sums(node).map(terms).collect()
+            });
             // In a differentiable shader, what a derivative does not pass through has no slope by design.
-            let (floats, integers) = match shader.is_differentiable {
-                true if graph.integer_sums.contains(&buffer) => (Edge::Data, Edge::Rounding),
-                true => (Edge::Data, Edge::Data),
-                false => (Edge::Choice, Edge::Rounding),
+            let (floats, integers) = if shader.is_differentiable {
+                (Edge::Data, Edge::Data)
+            } else {
+                (Edge::Choice, Edge::Rounding)
             };
-            let (mut floats, integers) = (sources(true, floats), sources(false, integers));
+            let (mut floats, integers) = (sources(nodes[0], floats), sources(nodes[1], integers));
+            let casts = sources(nodes[1], Edge::Rounding);
             // A custom derivative may have a slope where the value has none, and only the shader's source shows that.
             if let Some(sources) = slopes.as_ref().and_then(|slopes| slopes.get(number)) {
                 floats.floats.extend(
                     sources.iter().filter(|source| !floats.floats.contains(source)).collect::<Vec<_>>(),
                 );
             }
-            Access { floats, integers, ..graph.accesses.remove(&buffer).unwrap_or_default() }
+            Access {
+                floats,
+                integers,
+                casts,
+                float_sums,
+                integer_sums,
+                ..graph.accesses.remove(&buffer).unwrap_or_default()
+            }
         };
         let accesses = buffers.iter().enumerate().map(access).collect();
         let addresses = graph.ancestors(Node::Addresses, Edge::Choice);
@@ -126,6 +160,44 @@ impl Graph<'_> {
             pending.extend(edges.map(|&(source, _)| source).filter(|&source| found.insert(source)));
         }
         found
+    }
+
+    /// The sums in `memory` that were in memory or in other threads as integers. The rest are a thread's own arithmetic.
+    fn shared_sums(&self, memory: Node) -> impl Iterator<Item = &Sum> {
+        let is_shared = |node: &Node| matches!(node, Node::Memory(_, false) | Node::Subgroup);
+        let found = self.ancestors(memory, Edge::Data);
+        let stored = found.iter().chain([&memory]).filter(|node| is_shared(node));
+        let stored: FxHashSet<Node> = stored.flat_map(|&node| self.ancestors(node, Edge::Rounding)).collect();
+        let counts = move |&(number, sum): &(usize, &Sum)| {
+            let (node, earlier) = (Node::Sum(number), |term| self.ancestors(self.node(term), Edge::Data));
+            let is_loaded = |&term: &Value| earlier(term).iter().any(is_shared);
+            let is_total = |&term: &Value| !self.products.contains(&term) && earlier(term).contains(&node);
+            // `row * width + column` packs two indices, but `total += weight * term` adds up.
+            let packs = || {
+                sum.terms.iter().any(|term| self.products.contains(term)) && !sum.terms.iter().any(is_total)
+            };
+            let is_used = found.contains(&node) && (sum.is_across_threads || sum.terms.iter().any(is_loaded));
+            (is_used || stored.contains(&node)) && (sum.is_across_threads || !packs())
+        };
+        self.sums.iter().enumerate().filter(counts).map(|(_, sum)| sum)
+    }
+
+    /// Notes what `inst` does to integers, and gives the node that stands for that.
+    fn integer_node(&mut self, inst: &Inst) -> Option<Node> {
+        let last = *inst.args.last().filter(|&&last| !self.function.ty(last).is_float())?;
+        let (terms, is_across_threads) = match inst.op {
+            Op::Binary(Binary::Add | Binary::Subtract) => ([inst.args[0], last], false),
+            Op::Atomic { op: AtomicOp::Add | AtomicOp::Subtract, .. }
+            | Op::Subgroup(SubgroupOp::Add | SubgroupOp::PrefixAdd) => ([last; 2], true),
+            Op::Subgroup(_) if self.moves_integers(inst) => return Some(Node::Subgroup),
+            Op::Binary(Binary::Multiply | Binary::ShiftLeft) => {
+                self.products.insert(inst.results[0]);
+                return None;
+            }
+            _ => return None,
+        };
+        self.sums.push(Sum { terms, is_across_threads });
+        Some(Node::Sum(self.sums.len() - 1))
     }
 
     fn node(&self, value: Value) -> Node {
@@ -156,6 +228,7 @@ impl Graph<'_> {
                 targets.extend(places.map(|&place| self.node(place)));
             }
             let mut sources = vec![(control, Edge::Choice)];
+            sources.extend(self.integer_node(inst).map(|node| (node, Edge::Data)));
             for (position, &arg) in inst.args.iter().enumerate() {
                 match self.function.ty(arg).as_buffer() {
                     Some(_) => self.access(inst, arg, control, &mut sources, &mut targets),
@@ -232,9 +305,6 @@ impl Graph<'_> {
             matches!(inst.op, Op::Atomic { op: AtomicOp::Exchange | AtomicOp::CompareExchange, .. });
         if exchanges || is_atomic && reads {
             self.ordered.insert(buffer);
-        }
-        if !is_float && matches!(inst.op, Op::Atomic { op: AtomicOp::Add | AtomicOp::Subtract, .. }) {
-            self.integer_sums.insert(buffer);
         }
         if let Op::BufferStore { .. } = inst.op {
             for source in [control, self.node(inst.args[1]), self.node(inst.args[2])] {

@@ -219,7 +219,7 @@ impl<'a> Sweep<'a> {
             (Cause::Irreversible(error), _) => return Err(error.clone()),
             (Cause::Integers(culprit), _) => format!(
                 "the output depends on floats that `{name}` made of integers, in which `{}` had put watched values; \
-                 no gradient passes through a buffer of integers, so keep those values as floats, or {detach}",
+                 no gradient passes through integers, so keep those values as floats, or {detach}",
                 self.steps[*culprit].name()
             ),
             (_, Some(Work::Launch(launch)))
