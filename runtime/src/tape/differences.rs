@@ -10,9 +10,12 @@ use dreamc_autodiff::gradient_shape;
 use dreamc_ir::{LayerShape, Scalar, Shape};
 use rustc_hash::FxHashMap;
 
-/// The steps that are tried in turn, as parts of the size of the watched numbers.
-const STEPS: [f64; 6] = [1.0 / 16.0, 1.0 / 64.0, 1.0 / 256.0, 1.0 / 1024.0, 1.0 / 4096.0, 1.0 / 16384.0];
+/// The first step, as a part of the size of each watched number. Each further one is a quarter of the last.
+const FIRST_STEP: f64 = 1.0 / 16.0;
+const STEPS: i32 = 8;
 const TOLERANCE: f64 = 0.01;
+/// The most that the roundings of `float16` may add to it.
+const HALF_TOLERANCE: f64 = 0.04;
 /// The first has the signs of the gradients, which gives the largest difference. The others find what they lack.
 const DIRECTIONS: u64 = 3;
 /// How many roundings of the output are taken for noise.
@@ -30,7 +33,41 @@ pub(super) struct Differences {
     detached: FxHashMap<usize, Vec<u8>>,
     /// How far the copy of each allocation reaches.
     sizes: FxHashMap<u64, u64>,
-    epsilon: f64,
+    has_halves: bool,
+}
+
+/// What one step up and down does to the output, for each unit of the step.
+struct Slopes {
+    claimed: f64,
+    found: f64,
+    /// The size of `claimed`, or of its terms if they cancel.
+    scale: f64,
+    /// What the rounding of the output may add to `found`.
+    noise: f64,
+}
+
+/// What the steps in one direction show.
+enum Verdict {
+    Agrees,
+    /// Neither the gradients nor the differences have a slope.
+    Flat,
+    /// With what to say of the gradients.
+    Fails(String),
+}
+
+impl Slopes {
+    /// Whether the gradients foretell a change that the output can show.
+    fn is_visible(&self) -> bool {
+        self.scale > 4.0 * self.noise
+    }
+
+    /// Whether this step and a larger one find one slope, and that is not the claimed one.
+    fn refutes(&self, larger: &Self) -> bool {
+        let (gap, drift) = ((self.found - self.claimed).abs(), (self.found - larger.found).abs());
+        gap.is_finite()
+            && gap > self.noise + TOLERANCE * self.scale
+            && drift <= gap.min(self.found.abs()) / 4.0
+    }
 }
 
 /// A move of the values that one step watches.
@@ -71,8 +108,6 @@ impl Differences {
         let views = steps.iter().flat_map(|step| step.undo.results.iter().chain(&step.undo.sources));
         let scalars: Vec<Scalar> =
             views.chain([output]).flat_map(|view| view.element().leaves()).map(|it| it.scalar).collect();
-        let epsilon =
-            if scalars.contains(&Scalar::F16) { half::f16::EPSILON.to_f64() } else { f32::EPSILON.into() };
 
         let (element, count) =
             (gradient_shape(output.element()), output.len() * cells(output.element()).len());
@@ -90,7 +125,7 @@ impl Differences {
             given,
             detached: FxHashMap::default(),
             sizes,
-            epsilon,
+            has_halves: scalars.contains(&Scalar::F16),
         };
         store.write(&Placed::of(&seeds), bytes)?;
         Ok((this, seeds))
@@ -108,7 +143,8 @@ impl Differences {
                 "the tape has no gradients to check, since nothing is watched".into(),
             ));
         }
-        let (_, size_of_output, _) = self.run(steps, store, None)?;
+        let epsilon = if self.has_halves { half::f16::EPSILON.to_f64() } else { f32::EPSILON.into() };
+        let (noise, mut has_slope) = (ROUNDINGS * epsilon * self.run(steps, store, None)?.1, false);
         for (number, (time, view)) in self.watches.clone().into_iter().enumerate() {
             let gradients = match results.iter().find(|result| result.0 == time) {
                 Some(&(_, id)) => decode(&gradient_shape(view.element()), &store.download(id)?),
@@ -121,53 +157,81 @@ impl Differences {
                 };
                 let direction: Vec<f64> = gradients.iter().enumerate().map(along).collect();
                 let nudge = Nudge { time, view: &view, direction: &direction, step: 0.0 };
-                if let Some((claimed, found)) =
-                    self.disagreement(steps, store, nudge, &gradients, size_of_output)?
-                {
-                    return Err(GpuError::Validation(format!(
-                        "the gradients of watched buffer {} of {} disagree with finite differences: along one \
-                         direction they give a slope of {claimed:.5e}, where differences give {found:.5e}",
-                        number + 1,
-                        self.watches.len()
-                    )));
+                match self.judge(steps, store, nudge, &gradients, noise)? {
+                    Verdict::Agrees => has_slope = true,
+                    Verdict::Flat => {}
+                    Verdict::Fails(fault) => {
+                        return Err(GpuError::Validation(format!(
+                            "the gradients of watched buffer {} of {} {fault}",
+                            number + 1,
+                            self.watches.len()
+                        )));
+                    }
                 }
             }
         }
-        Ok(())
+        if has_slope {
+            return Ok(());
+        }
+        Err(GpuError::Validation(
+            "the tape has no gradients to check, since the output does not change with any watched value; start the \
+             tape, and watch each buffer, before the commands that read it"
+                .into(),
+        ))
     }
 
-    /// The two slopes at the step where they come closest, unless they agree there.
-    fn disagreement(
+    /// Tries smaller and smaller steps. `noise` is that of the output.
+    fn judge(
         &mut self,
         steps: &[Step],
         store: &mut Store,
         nudge: Nudge,
         gradients: &[f64],
-        size_of_output: f64,
-    ) -> Result<Option<(f64, f64)>, GpuError> {
-        let mut tried = Vec::new();
-        for step in STEPS {
+        noise: f64,
+    ) -> Result<Verdict, GpuError> {
+        if let Some(position) = gradients.iter().position(|gradient| !gradient.is_finite()) {
+            let fault = format!("are not finite: that of float {position} is {}", gradients[position]);
+            return Ok(Verdict::Fails(fault));
+        }
+        let mut tried: Vec<Slopes> = Vec::new();
+        for step in (0..STEPS).map(|k| FIRST_STEP / 4f64.powi(k)) {
             let (above, _, high) = self.run(steps, store, Some(Nudge { step, ..nudge }))?;
             let (below, _, low) = self.run(steps, store, Some(Nudge { step: -step, ..nudge }))?;
             let terms = gradients
                 .iter()
                 .zip(high.iter().zip(&low))
                 .map(|(gradient, (high, low))| gradient * (high - low));
-            let (claimed, found) = (terms.clone().sum::<f64>(), above - below);
+            let claimed = terms.clone().sum::<f64>();
             let scale = claimed.abs().max(terms.map(|term| term * term).sum::<f64>().sqrt());
-            // At a smaller step, noise would excuse anything, and so would a move that is rounded away.
-            let noise = if tried.is_empty() { ROUNDINGS * self.epsilon * size_of_output } else { 0.0 };
-            if (claimed - found).abs() <= TOLERANCE * scale + noise && (tried.is_empty() || scale > 0.0) {
-                return Ok(None);
+            let [claimed, found, scale, noise] =
+                [claimed, above - below, scale, noise].map(|it| it / (2.0 * step));
+            let slopes = Slopes { claimed, found, scale, noise };
+            if tried.is_empty() && scale == 0.0 && found.abs() <= noise {
+                return Ok(Verdict::Flat);
             }
-            tried.extend(
-                (tried.is_empty() || scale > 0.0).then_some((claimed / (2.0 * step), found / (2.0 * step))),
-            );
+            let slack = if self.has_halves { noise.min(HALF_TOLERANCE * scale) } else { 0.0 };
+            if slopes.is_visible() && (claimed - found).abs() <= TOLERANCE * scale + slack {
+                return Ok(Verdict::Agrees);
+            }
+            tried.push(slopes);
         }
-        Ok(tried.into_iter().min_by(|a, b| (a.0 - a.1).abs().total_cmp(&(b.0 - b.1).abs())))
+        Ok(Verdict::Fails(match tried.windows(2).find(|pair| pair[1].refutes(&pair[0])) {
+            Some([_, Slopes { claimed, found, .. }]) => format!(
+                "disagree with finite differences: along one direction they give a slope of {claimed:.5e}, where \
+                 differences give {found:.5e}"
+            ),
+            _ if tried[0].found.abs().max(tried[0].scale) * TOLERANCE < tried[0].noise => {
+                "cannot be checked: that buffer changes the output by too little to tell from rounding; take any \
+                 large constant out of the output, try larger values, or do not watch that buffer"
+                    .into()
+            }
+            _ => "cannot be checked: the differences do not settle as the step shrinks, so the run is not smooth, or \
+                  not finite, near these values; try other values, or a shorter run"
+                .into(),
+        }))
     }
 
-    /// The weighted sum of the output, that of its sizes, and the nudged values.
+    /// The weighted sum of the output, the length of its terms as a vector, and the nudged values.
     fn run(
         &mut self,
         steps: &[Step],
@@ -202,7 +266,7 @@ impl Differences {
         let place = copies.place(self, store, span)?;
         let numbers = decode(view.element(), &store.read(&place, size(&span.bytes))?);
         let terms = numbers.iter().zip(&self.weights).map(|(number, weight)| number * weight);
-        Ok((terms.clone().sum(), terms.map(f64::abs).sum(), nudged))
+        Ok((terms.clone().sum(), terms.map(|term| term * term).sum::<f64>().sqrt(), nudged))
     }
 }
 
@@ -220,18 +284,19 @@ impl Nudge<'_> {
         nudged
     }
 
-    /// Moves each float by a part of the size that its leaf has in this buffer. Gives the floats as they then are.
+    /// Moves each float by a part of its own size, and a zero by a part of the median of its leaf. Gives the floats as they then are.
     fn apply(&self, bytes: &mut [u8]) -> Vec<f64> {
         let element = self.view.element();
         let (cells, mut numbers) = (cells(element), decode(element, bytes));
         let leaves = || cells.iter().map(|cell| cell.2).cycle();
-        let mut squares = vec![(0.0, 0.0); element.leaves().len()];
-        for (number, leaf) in numbers.iter().zip(leaves()).filter(|(number, _)| number.is_finite()) {
-            squares[leaf] = (squares[leaf].0 + number * number, squares[leaf].1 + 1.0);
+        let mut sizes = vec![Vec::new(); element.leaves().len()];
+        for (number, leaf) in numbers.iter().zip(leaves()).filter(|(number, _)| number.is_normal()) {
+            sizes[leaf].push(number.abs());
         }
+        sizes.iter_mut().for_each(|sizes| sizes.sort_unstable_by(f64::total_cmp));
         for ((number, leaf), along) in numbers.iter_mut().zip(leaves()).zip(self.direction) {
-            let (sum, count) = squares[leaf];
-            *number += self.step * along * if sum > 0.0 { f64::sqrt(sum / count) } else { 1.0 };
+            let median = sizes[leaf].get(sizes[leaf].len() / 2).unwrap_or(&1.0);
+            *number += self.step * along * if number.is_normal() { number.abs() } else { *median };
         }
         encode(element, &numbers, bytes);
         decode(element, bytes)
