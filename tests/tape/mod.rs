@@ -4,7 +4,7 @@ mod chains;
 mod from_rust;
 
 use crate::support::{
-    Scratch, assert_prints, assert_prints_everywhere, directives, dream_files, for_each, run,
+    Scratch, assert_prints, assert_prints_everywhere, directives, dream_files, for_each, gpu_devices, run,
 };
 use dreamc::GpuError;
 
@@ -76,4 +76,49 @@ fn checked_runs_name_the_dispatch_whose_reverse_made_a_nan() {
     let said = run(source, &["--checked"]).failure();
     let note = "in the reverse of dispatch 1 of 2 of `roots` on the tape, at line 13 of main.dream";
     assert!(said.contains("NaN") && said.contains("main.dream:6") && said.contains(note), "{said}");
+}
+
+/// Runs `backward` on one dispatch of a shader with this `body`, which starts on line 5.
+fn reversed(body: &str, threads: u32, device: &str) -> crate::support::Output {
+    let source = format!(
+        "import system;
+        import system.gpu;
+        @differentiable @compute(64)
+        fun wear(u: GpuBuffer<float>): void {{
+            {body}
+        }}
+
+        async fun main(): Result<Unit, GpuError> {{
+            let device = GpuDevice.create(GpuBackend.Auto).await?;
+            let (u, tape) = (device.buffer_from([0.5; 64])?, device.tape());
+            let d_u = tape.watch(u)?;
+            GpuShaders.wear.enqueue(device, GpuDispatch.threads_1d({threads}), u)?;
+            tape.backward(u).await?;
+            System.println(d_u.read().await?[1]);
+        }}"
+    );
+    run(&source, &["--device", device])
+}
+
+#[test]
+fn a_log_that_is_too_long_is_refused_at_its_line() {
+    let body = "let i = global_id().x; for (let _ in 0..(i == 0 ? 300 * u.length : 1)) { if i < u.length { u[i] *= u[i]; } }";
+    assert_eq!(reversed(body, 64, "cpu").success().trim(), "1");
+    let said = reversed(body, 1 << 17, "cpu").failure();
+    for part in ["the reverse of `wear` needs a log of", "main.dream:5", "131072 threads", "store it once"] {
+        assert!(said.contains(part), "{said}");
+    }
+}
+
+/// A device with room for the gradients too gives them.
+#[test]
+fn a_reverse_without_workgroup_memory_is_refused_at_the_array() {
+    let body = "let s = workgroup_array<float>(5000);
+        let i = global_id().x; s[i * 70] = u[i]; workgroup_barrier(); u[i] = 3.0 * s[(63 - i) * 70];";
+    for device in gpu_devices() {
+        let outcome = reversed(body, 64, device);
+        let parts = ["the reverse of `wear` needs 40000 bytes", "main.dream:5", "as much again"];
+        let is_refused = parts.iter().all(|part| outcome.stderr.contains(part));
+        assert!(is_refused || outcome.stdout.trim() == "3", "on {device}: {}", outcome.stderr);
+    }
 }

@@ -1,7 +1,8 @@
 //! Plans and compiles each shader once for a device and a kind of dispatch.
 
 use super::{CompiledPlan, Device, GpuError, Grid, Launch, lock};
-use dreamc_ir::{Module, Shader};
+use dreamc_diagnostics::Diagnostic;
+use dreamc_ir::{Module, Op, Shader, walk};
 use dreamc_plan::{
     Access, Contract, Extents, GridKind, Indexing, Input, Plan, Profile, Variant, is_uncrowded,
 };
@@ -152,6 +153,9 @@ impl Device {
                 binding.readonly &= !writable.iter().any(|&parameter| input == Input::Parameter(parameter));
             }
         }
+        if shader.is_reverse {
+            check_reverse(module, shader, &plan, &info.profile)?;
+        }
         check_needs(&plan, &info.profile)?;
         Ok(CompiledPlan {
             contract: contract.clone(),
@@ -175,6 +179,26 @@ pub(crate) fn on_large_stack<T: Send>(
             )))
         })
     })
+}
+
+/// A reverse can pass a limit that its shader keeps to, so the error speaks of that shader.
+fn check_reverse(module: &Module, reverse: &Shader, plan: &Plan, profile: &Profile) -> Result<(), GpuError> {
+    let (needed, allowed) = (plan.limits.workgroup_bytes, profile.limits.workgroup_bytes);
+    if needed <= allowed {
+        return Ok(());
+    }
+    let name = reverse.name.rsplit_once('.').map_or(&*reverse.name, |(original, _)| original);
+    let (function, mut array) = (&module.functions[reverse.function], None);
+    walk(&function.body.insts, &mut |inst| {
+        array = array.or(matches!(inst.op, Op::WorkgroupArray { .. }).then_some(inst.span));
+    });
+    let message = format!(
+        "the reverse of `{name}` needs {needed} bytes of workgroup memory, but this device allows {allowed}"
+    );
+    Err(Diagnostic::error(dreamc_autodiff::codes::IRREVERSIBLE, message)
+        .label(array.unwrap_or(function.span), "each workgroup array needs as much again for its gradients")
+        .help("make the arrays smaller, or keep those values in a buffer")
+        .into())
 }
 
 fn check_needs(plan: &Plan, profile: &Profile) -> Result<(), GpuError> {

@@ -6,6 +6,9 @@ use super::shaders::Reversed;
 use super::step::{Log, Placed, Rule, moved};
 use super::store::{Store, room};
 use crate::device::{Buffer, GpuError, Launch, Work};
+use dreamc_autodiff::codes::IRREVERSIBLE;
+use dreamc_diagnostics::Diagnostic;
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 impl Recorder {
@@ -27,7 +30,13 @@ impl Recorder {
             .chain(shader.workgroup_size)
             .fold(1, |all, count| u64::saturating_mul(all, count.into()));
         if reversed.logs_later() {
-            self.set_log(Log::Later(log_bytes(&reversed, threads, &shader.name)?));
+            let (words, most) = (reversed.log_words.load(Ordering::Relaxed), self.most_log_words(threads));
+            if words <= most {
+                self.set_log(Log::Later(log_bytes(threads, words)));
+            } else {
+                let error = self.too_long(launch, &reversed, threads, words);
+                Arc::make_mut(&mut self.steps.last_mut().expect("the launch is a step").undo).refuse(&error);
+            }
             return Ok(false);
         }
         let memory = self.run_logged(launch, &reversed, threads)?;
@@ -43,6 +52,11 @@ impl Recorder {
 
     /// Runs the shader that logs in place of `launch`, and gives the log.
     fn run_logged(&mut self, launch: &Launch, reversed: &Reversed, threads: u64) -> Result<Buffer, GpuError> {
+        let most = self.most_log_words(threads);
+        let least = reversed.log.and_then(|log| log.words).unwrap_or(1);
+        if least > most {
+            return Err(self.too_long(launch, reversed, threads, least));
+        }
         let (store, step) = (&mut self.store, self.steps.last().expect("the launch is a step"));
         let shader = &launch.module.shaders[launch.shader];
         let has_checks = store.device.info().profile.checked || launch.module.has_report(shader);
@@ -75,7 +89,7 @@ impl Recorder {
             copy_out(store)?;
         }
         loop {
-            let bytes = log_bytes(reversed, threads, &shader.name)?;
+            let bytes = log_bytes(threads, reversed.log_words.load(Ordering::Relaxed).min(most));
             self.least_bytes = self.least_bytes.max(bytes + copies.iter().map(|it| room(it.2)).sum::<u64>());
             let log = store.take(bytes)?;
             store.clear(&Placed::of(&log), bytes)?;
@@ -91,16 +105,37 @@ impl Recorder {
             reversed.log_words.fetch_max(wanted.saturating_add(wanted / 4), Ordering::Relaxed);
             store.give_back(log);
             copies.iter().try_for_each(|(home, copy, size)| store.copy(copy, home, *size))?;
+            if wanted > most {
+                return Err(self.too_long(launch, reversed, threads, wanted));
+            }
         }
+    }
+
+    /// A log is one binding, and is indexed by an I32.
+    fn most_log_bytes(&self) -> u64 {
+        self.store.device.info().profile.limits.binding_bytes.min(4 * i32::MAX as u64)
+    }
+
+    /// For each of `threads`.
+    fn most_log_words(&self, threads: u64) -> u32 {
+        ((self.most_log_bytes() / 4 - 1) / threads.max(1)) as u32
+    }
+
+    fn too_long(&self, launch: &Launch, reversed: &Reversed, threads: u64, words: u32) -> GpuError {
+        let message = format!(
+            "the reverse of `{}` needs a log of {} bytes, but this device allows {}",
+            launch.module.shaders[launch.shader].name,
+            log_bytes(threads, words),
+            self.most_log_bytes()
+        );
+        let label = |error: Diagnostic, &span| error.label(span, "this is logged each time that it runs");
+        (reversed.logged.iter().fold(Diagnostic::error(IRREVERSIBLE, message), label))
+            .note(format!("each of the {threads} threads gets room for the most that any logs, which is {} bytes", 4 * u64::from(words)))
+            .help("keep a running value in a variable and store it once, or split the work over several dispatches")
+            .into()
     }
 }
 
-fn log_bytes(reversed: &Reversed, threads: u64, shader: &str) -> Result<u64, GpuError> {
-    let words = threads.saturating_mul(reversed.log_words.load(Ordering::Relaxed).into());
-    if words >= i32::MAX as u64 {
-        return Err(GpuError::OutOfMemory(format!(
-            "the reverse of `{shader}` needs a log of {words} words, which is too many for one buffer"
-        )));
-    }
-    Ok(4 * (1 + words))
+fn log_bytes(threads: u64, words: u32) -> u64 {
+    threads.saturating_mul(4 * u64::from(words)).saturating_add(4)
 }

@@ -5,6 +5,7 @@ use super::flows::Flows;
 use super::kernels::{Kernel, THREADS};
 use crate::device::{Buffer, Device, GpuError, Grid, Launch, lock, on_large_stack};
 use dreamc_autodiff::{Log, Wanted, reverse_shader};
+use dreamc_diagnostics::Span;
 use dreamc_ir::{Module, Scalar, Shape};
 use dreamc_plan::Contract;
 use rustc_hash::FxHashMap;
@@ -41,6 +42,8 @@ pub(super) struct Reversed {
     pub gradients: Vec<usize>,
     pub saved: Vec<bool>,
     pub log: Option<Log>,
+    /// The lines whose values the log holds.
+    pub logged: Vec<Span>,
     /// The words of the log for each thread: their bound, or else the most that were wanted so far.
     pub log_words: AtomicU32,
     /// The size of the arguments of each of the module's shaders.
@@ -136,7 +139,8 @@ impl Facts {
                 .collect::<Result<_, GpuError>>()?;
             let log_words = reverse.log.and_then(|log| log.words).unwrap_or(FIRST_LOG_WORDS).into();
             let (gradients, saved, log) = (reverse.gradients, reverse.saved, reverse.log);
-            Ok(Arc::new(Reversed { module, gradients, saved, log, log_words, value_bytes }))
+            let logged = reverse.report.shader.iter().flat_map(|it| &it.logged).map(|it| it.span).collect();
+            Ok(Arc::new(Reversed { module, gradients, saved, log, logged, log_words, value_bytes }))
         };
         lock(&self.reverses).entry(wanted).or_insert_with_key(derive).clone()
     }
