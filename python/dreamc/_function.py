@@ -29,11 +29,14 @@ class Entry:
         self.is_flat = all(form == "port" for form, _ in parameters)
         written = {port.source for port in operation.outputs if port.kind == "in_place"}
         self.written = [tree for tree in parameters if written.intersection(ports_of(tree))]
+        self.writes_arrays = all(form == "port" for form, _ in self.written)
 
     def rebuild(self, outputs: Sequence[Any]) -> Any:
         """A function's result, or else what was written: nothing, one buffer, or a tuple of them."""
         if (result := self.result) is not None:
             return outputs[0] if result[0] == "port" else unflatten(result, outputs)
+        if self.writes_arrays:
+            return outputs[0] if len(outputs) == 1 else tuple(outputs) or None
         leaves = [None] * len(self.operation.inputs)
         for port, output in zip(self.operation.outputs, outputs):
             leaves[port.source] = output
@@ -156,6 +159,9 @@ class Function:
 
     def _groups(self, size: Sequence[int], given: int, kwargs: dict[str, Any]) -> Groups:
         """Takes the grid out of `kwargs`. A parameter with one of its names comes first, unless it is passed by position."""
+        # The usual grid, quickly.
+        if len(kwargs) == 1 and given == len(self._names) and type(kwargs.get("threads")) is int:
+            return (_count("threads", kwargs.pop("threads")) + size[0] - 1) // size[0], 1, 1
         words = [word for word in ("threads", "groups") if word in kwargs and word not in self._names[given:]]
         if len(words) != 1:
             raise TypeError(f"the shader `{self.__name__}` needs either `threads=` or `groups=`")
@@ -210,13 +216,14 @@ class _Written(str):
 
 
 def _count(word: str, count: Any) -> Any:
-    # A size that a framework is tracing stays a symbol.
-    if hasattr(count, "node") or hasattr(count, "dimension_as_value"):
-        return count
-    try:
-        count = operator.index(count)
-    except TypeError:
-        raise TypeError(f"`{word}` must be one to three integers, not {type(count).__name__}") from None
+    # A size that a framework is tracing stays a symbol. Dynamo shows one as an `int`.
+    if type(count) is not int:
+        if hasattr(count, "node") or hasattr(count, "dimension_as_value"):
+            return count
+        try:
+            count = operator.index(count)
+        except TypeError:
+            raise TypeError(f"`{word}` must be one to three integers, not {type(count).__name__}") from None
     if not 0 <= count <= _LARGEST_INT:
         raise ValueError(f"`{word}` must be between 0 and {_LARGEST_INT}")
     return count

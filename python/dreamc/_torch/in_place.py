@@ -1,0 +1,71 @@
+"""A shader changes its tensors as an operation with a trailing underscore does."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .._operation import Operation, Port
+from .autograd import Call, needed_by_backward, wants_gradients
+
+
+def check_written(port: Port, value: Any) -> None:
+    if not isinstance(value, Tensor):
+        raise TypeError(f"`{port.name}` is written, so it must be a tensor, not a {type(value).__name__}")
+    if not value.is_contiguous() or value.is_neg():
+        raise ValueError(f"`{port.name}` is written, so it must be contiguous")
+    if value.requires_grad and torch.is_grad_enabled() and (value if value._base is None else value._base).is_leaf:
+        raise ValueError(
+            f"`{port.name}` is written in place, but is a leaf that requires a gradient, or a view of one; "
+            "pass a clone of it, or call under `torch.no_grad()`"
+        )
+
+
+def write(call: Call, inputs: list[Any], written: Sequence[int], is_direct: bool) -> list[Tensor]:
+    """Runs the operation, and gives each written tensor its new history. If `is_direct`, it writes to their own memory."""
+    operation, targets = call.operation, {k: inputs[k] for k in written}
+    _check_apart(operation, targets)
+    wanted = wants_gradients(inputs) if torch.is_grad_enabled() else [False] * len(inputs)
+    needed = needed_by_backward(operation, wanted) if is_direct else [True] * len(inputs)
+    # Views share their base's version, so what is kept of any of them must be a copy. So is what the shader reads of
+    # memory that it also writes, since it reads that as it was.
+    for k, value in enumerate(inputs):
+        is_at_risk = isinstance(value, Tensor) and (needed[k] or k not in targets)
+        if is_at_risk and any(_share_storage(value, target) for target in targets.values()):
+            inputs[k] = value.clone()
+    if is_direct:
+        call.targets = {k: target.detach() for k, target in targets.items()}
+
+    outputs = list(call(inputs))
+    if is_direct:
+        torch.autograd.graph.increment_version(list(targets.values()))
+    for k, port in enumerate(operation.outputs):
+        if port.kind == "in_place":
+            # Between two names for the same memory this moves nothing, and only tells autograd.
+            outputs[k] = targets[port.source].copy_(outputs[k])
+    return outputs
+
+
+def _share_storage(*pair: Tensor) -> bool:
+    return torch._C._is_alias_of(*map(_unwrapped, pair))
+
+
+def _unwrapped(tensor: Tensor) -> Tensor:
+    while torch._C._functorch.is_functorch_wrapped_tensor(tensor):
+        tensor = torch._C._functorch.get_unwrapped(tensor)
+    return tensor
+
+
+def _check_apart(operation: Operation, targets: dict[int, Tensor]) -> None:
+    """Copies of overlapping tensors would hide the overlap from the operation's own check."""
+    for k, one in targets.items():
+        for earlier, other in targets.items():
+            if earlier < k and _share_storage(one, other):
+                starts = [it.storage_offset() * it.element_size() for it in (one, other)]
+                ends = [start + it.numel() * it.element_size() for start, it in zip(starts, (one, other))]
+                if max(starts) < min(ends):
+                    first, second = operation.inputs[earlier].name, operation.inputs[k].name
+                    raise ValueError(f"`{first}` and `{second}` are both written, so they must not share memory")

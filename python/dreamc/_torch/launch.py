@@ -1,0 +1,202 @@
+"""Runs an operation on the memory of real tensors, unseen by autograd."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .._operation import Groups, Operation, Port
+
+DTYPES: dict[str, torch.dtype] = {
+    name: getattr(torch, name)
+    for name in ("int8", "uint8", "uint16", "int32", "uint32", "int64", "uint64", "float16", "float32", "float64")
+}
+TENSORS, NUMBERS = (Tensor, torch.nn.Parameter), (float, int, bool)
+
+
+def launch_as_given(operation: Operation, inputs: Sequence[Any], groups: Groups | None) -> list[Tensor] | None:
+    """The usual call, in one pass: contiguous tensors of the very types, numbers, and no gradient.
+
+    For any other it gives `None`, and has done nothing.
+    """
+    wanted, given, written = _signature(operation)
+    views, shapes, first = [], [], None
+    try:
+        for (dtype, is_number), value in zip(wanted, inputs):
+            if type(value) not in TENSORS:
+                if not (is_number and type(value) in NUMBERS):
+                    return None
+                views.append(value)
+                shapes.append(())
+                continue
+            address, shape = value.data_ptr(), value.shape
+            if value.dtype is not dtype or not address or not value.is_contiguous() or value.is_neg():
+                return None
+            if value.requires_grad and torch.is_grad_enabled():
+                return None
+            if first is None:
+                first, device = value, value.device
+            elif value.device != device:
+                return None
+            views.append((address, shape, None))
+            shapes.append(shape)
+    except RuntimeError:
+        # A sparse or a nested tensor.
+        return None
+    if first is None or given is None or not (first.is_cuda or first.is_cpu):
+        return None
+
+    if written:
+        outputs, targets = [inputs[k] for k in written], [views[k] for k in written]
+        _run(operation, views, targets, groups, device)
+        torch._C._increment_version(outputs)
+        return outputs
+    outputs, targets = [], []
+    for dtype, shape in zip(given, operation.output_shapes(shapes)):
+        # PyTorch parses sizes faster one by one.
+        output = torch.empty(*shape or ((),), dtype=dtype, device=device)
+        outputs.append(output)
+        targets.append((output.data_ptr(), shape, None))
+    _run(operation, views, targets, groups, device)
+    return outputs
+
+
+@functools.cache
+def _signature(operation: Operation) -> tuple[list[tuple[torch.dtype, bool]], list[torch.dtype] | None, list[int]]:
+    """Each input's type and whether it may be a number, the outputs' types unless one is `bool`, and what is written."""
+    inputs = [(DTYPES[port.storage], port.takes_numbers and not port.dimensions) for port in operation.inputs]
+    has_flags = any(port.dtype == "bool" for port in operation.outputs)
+    outputs = None if has_flags else [DTYPES[port.storage] for port in operation.outputs]
+    return inputs, outputs, [port.source for port in operation.outputs if port.kind == "in_place"]
+
+
+def launch(operation: Operation, inputs: Sequence[Any], groups: Groups | None, device: torch.device) -> list[Tensor]:
+    """Each input is a tensor on `device`, or plain numbers. One that is written must already be as its port needs it."""
+    views, shapes, copies = [], [], []
+    for port, value in zip(operation.inputs, inputs):
+        if not isinstance(value, Tensor):
+            views.append(value)
+            shapes.append(port.dimensions)
+            continue
+        address, strides = value.data_ptr(), None
+        if value.dtype is not DTYPES[port.storage] or not value.is_contiguous() or value.is_neg() or not address:
+            value = _readable(port, value)
+            address, strides = value.data_ptr(), value.stride()
+            copies.append(value)
+        shape = value.shape
+        views.append((address, shape, strides))
+        shapes.append(shape)
+
+    outputs, targets = [], []
+    for port, shape in zip(operation.outputs, operation.output_shapes(shapes)):
+        if port.kind == "in_place":
+            outputs.append(inputs[port.source])
+            targets.append(views[port.source])
+        else:
+            output = torch.empty(shape, dtype=DTYPES[port.storage], device=device)
+            outputs.append(output)
+            targets.append((output.data_ptr(), shape, None))
+    _run(operation, views, targets, groups, device)
+    return outputs
+
+
+def _run(
+    operation: Operation, inputs: list[Any], outputs: list[Any], groups: Groups | None, device: torch.device
+) -> None:
+    # PyTorch's allocator orders the reuse of memory on a stream, so copies and scratch may go before the work has run.
+    if (index := device.index) is None:
+        operation.run(inputs, outputs, groups)
+    else:
+        operation.run(inputs, outputs, groups, index, torch._C._cuda_getCurrentRawStream(index), _allocator(index))
+
+
+def launch_on_copies(
+    operation: Operation, inputs: Sequence[Any], groups: Groups | None, device: torch.device
+) -> list[Tensor]:
+    """Changes no input."""
+    inputs = [
+        value.to(DTYPES[port.storage], memory_format=torch.contiguous_format, copy=True).resolve_neg()
+        if port.kind == "written"
+        else value
+        for port, value in zip(operation.inputs, inputs)
+    ]
+    return launch(operation, inputs, groups, device)
+
+
+def output_shapes(operation: Operation, shapes: Sequence[Sequence[int]]) -> list[tuple[int, ...]]:
+    """As the operation's own method, but sizes that are symbols stay symbols."""
+    if all(type(size) is int for shape in shapes for size in shape):
+        return operation.output_shapes(shapes)
+    leading = [tuple(shape[: len(shape) - len(port.dimensions)]) for port, shape in zip(operation.inputs, shapes)]
+    fits = all(own + port.dimensions == tuple(shape) for port, own, shape in zip(operation.inputs, leading, shapes))
+    try:
+        batch = torch.broadcast_shapes((), *(it for p, it in zip(operation.inputs, leading) if p.kind == "mapped"))
+    except (RuntimeError, ValueError):
+        fits = False
+    if not fits:
+        return operation.output_shapes([[int(size) for size in shape] for shape in shapes])
+    return [
+        tuple(shapes[port.source]) if port.kind in ("in_place", "like") else (*batch, *port.dimensions)
+        for port in operation.outputs
+    ]
+
+
+@functools.cache
+def _allocator(index: int) -> Callable[[int], tuple[object, int]]:
+    device = torch.device("cuda", index)
+
+    def allocate(size: int) -> tuple[object, int]:
+        memory = torch.empty(size, dtype=torch.uint8, device=device)
+        return memory, memory.data_ptr()
+
+    return allocate
+
+
+def _readable(port: Port, value: Tensor) -> Tensor:
+    """The tensor itself if a kernel can read it as it lies, and otherwise a copy."""
+    dtype, shape = DTYPES[port.storage], value.shape
+    if not value.data_ptr() and value.numel():
+        if not value._is_zerotensor():
+            raise ValueError(f"`{port.name}` has no memory")
+        return torch.zeros(shape, dtype=dtype, device=value.device)
+    leading = max(len(shape) - len(port.dimensions), 0) if port.kind == "mapped" else 0
+    strides = value.stride()
+    if value.dtype is dtype and not value.is_neg() and _is_dense(shape[leading:], strides[leading:]):
+        return value
+    # An axis that only repeats, as in the gradient of a sum, is not copied out.
+    once = value.detach()[tuple(slice(None if stride else 1) for stride in strides[:leading])]
+    copy = once.to(dtype, memory_format=torch.contiguous_format, copy=True).resolve_neg()
+    if not dtype.is_floating_point and value.dtype is not dtype:
+        _check_range(port, once, copy)
+    return copy.expand(shape)
+
+
+def _is_dense(shape: Sequence[int], strides: Sequence[int]) -> bool:
+    wanted = 1
+    for size, stride in zip(reversed(shape), reversed(strides)):
+        if size != 1 and stride != wanted:
+            return False
+        wanted *= size
+    return True
+
+
+def _check_range(port: Port, original: Tensor, converted: Tensor) -> None:
+    """Integers must not wrap around. On CUDA the device checks that, as it checks PyTorch's own indices."""
+    if original.dtype is torch.bool:
+        return
+    had, has = torch.iinfo(original.dtype), torch.iinfo(converted.dtype)
+    if has.min <= had.min and had.max <= has.max:
+        return
+    wide = original.to(torch.int64)
+    fits = converted.to(torch.int64) == wide
+    if 0 in (had.min, has.min):
+        fits &= wide >= 0
+    message = f"`{port.name}` has a number that does not fit in {port.dtype}"
+    if original.is_cuda:
+        torch._assert_async(fits.all(), message)
+    elif not fits.all():
+        raise ValueError(message)

@@ -1,0 +1,103 @@
+"""Calls under `torch.compile` and PyTorch's other tracers."""
+
+import dataclasses
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import dreamc
+import pytest
+import torch
+from torch import Tensor, func
+from torch.fx.experimental.proxy_tensor import make_fx
+from torch.testing import assert_close
+from torch_twins import SOURCE, agree, draw, kernels, on_each_device, twins
+
+pytestmark = on_each_device
+
+
+@pytest.fixture(autouse=True)
+def forget_compiled_code() -> Iterator[None]:
+    yield
+    torch.compiler.reset()
+
+
+def compiled(program: Callable[..., Any], module: Any = kernels, backend: Any = "aot_eager", **options: Any) -> Any:
+    return torch.compile(lambda *it: program(module, *it), fullgraph=True, backend=backend, **options)
+
+
+def mixed(m: Any, u: Tensor, rate: Tensor) -> Tensor:
+    smooth = m.diffuse(u[:, 0] * 2, torch.empty_like(u[:, 0]), rate, threads=u.shape[0])
+    return m.wave(smooth[:, None], u)[0] + m.affine(u, u.shape[0], 0.25)
+
+
+def test_inductor_meets_a_module_that_was_never_called(device: str) -> None:
+    fresh = dreamc.compile(f"{SOURCE.read_text()}// for {device}")
+    agree(mixed, draw(device, (7, 2), ()), ours=compiled(mixed, fresh, "inductor"))
+
+
+def test_one_graph_serves_every_size(device: str) -> None:
+    ours = compiled(mixed, dynamic=True)
+    agree(mixed, draw(device, (7, 2), ()), ours=ours)
+    with torch.compiler.set_stance("fail_on_recompile"):
+        for rows in (20, 133):
+            agree(mixed, draw(device, (rows, 2), ()), ours=ours)
+
+
+def test_numbers_may_change_between_calls(device: str) -> None:
+    ours, (x,) = compiled(lambda m, x, y, n: m.affine(x, y, n)), draw(device, (3,))
+    for k in range(12):
+        assert_close(ours(x, 0.1 * k, k), twins.affine(x, 0.1 * k, k))
+
+
+def test_layers_and_structs(device: str) -> None:
+    @dataclasses.dataclass
+    class Body:
+        at: Tensor
+        mass: float
+
+    first, last = torch.nn.Linear(3, 8, False, device=device), torch.nn.Linear(8, 2, device=device)
+
+    def program(m: Any, x: Tensor, *layers: Tensor) -> Tensor:
+        if m is twins:
+            return m.network(layers[:1], layers[1:], x) * 1.5
+        return m.fall(Body(m.network(first, last, x), 3.0), time=0.5)[0]["at"]
+
+    inputs = [*draw(device, (20, 3), dtype=torch.float32), first.weight, *last.parameters()]
+    agree(program, inputs, 1e-4, compiled(program))
+
+
+def test_function_transforms_inside(device: str) -> None:
+    def program(m: Any, x: Tensor, y: Tensor) -> Tensor:
+        return func.vmap(func.grad(lambda x, y: m.wave(x, y)[0].sum()), (0, None))(x, y)
+
+    agree(program, [it.detach() for it in draw(device, (4, 3), (3,))], ours=compiled(program))
+
+
+def test_an_argument_of_the_compiled_function_is_written(device: str) -> None:
+    x, y = (it.detach() for it in draw(device, (4,), (4,)))
+    compiled(lambda m, x, y: m.triple(x, y, threads=4))(x, y)
+    assert_close(y, 3 * x)
+
+
+def test_mistakes_name_the_parameter(device: str) -> None:
+    ours = compiled(lambda m, *it: m.shade(*it, 1.0), dynamic=True)
+    with pytest.raises(Exception, match="leading axes of `light`"):
+        ours(torch.ones(4, 3, device=device), torch.ones(5, 3, device=device))
+
+
+@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore::DeprecationWarning", "ignore::FutureWarning")
+def test_recorded_graphs_keep_the_call_and_its_gradient(device: str) -> None:
+    def program(m: Any, x: Tensor, y: Tensor) -> Tensor:
+        return m.diffuse(m.wave(x, y)[0], torch.zeros_like(x), 0.5, threads=4)
+
+    class Model(torch.nn.Module):
+        def forward(self, x: Tensor, y: Tensor) -> Tensor:
+            return program(kernels, x, y)
+
+    examples = tuple(torch.ones(4, dtype=torch.float64, device=device) for _ in range(2))
+    for graph in (torch.export.export(Model(), examples).module(), make_fx(Model())(*examples)):
+        agree(program, draw(device, (4,), (4,)), ours=graph)
+
+
+def test_the_meta_device_gives_shapes(device: str) -> None:
+    assert kernels.shade(torch.ones(5, 1, 3, device="meta"), [0, 0, 1], torch.ones(4, device="meta")).shape == (5, 4)

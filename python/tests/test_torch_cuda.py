@@ -1,0 +1,85 @@
+"""On CUDA, a call behaves as one of PyTorch's own kernels does."""
+
+from typing import Any
+
+import pytest
+import torch
+from torch import Tensor
+from torch.testing import assert_close
+from torch_twins import agree, draw, kernels, needs_cuda, twins
+
+pytestmark = needs_cuda
+# Clock cycles: about half a second.
+LONG = 10**9
+
+
+def step(m: Any, x: Tensor, *layers: Tensor) -> tuple[Tensor, ...]:
+    """Has a function, a shader, and layers, which need scratch memory."""
+    hidden = m.network(layers[:2], layers[2:], x)[:, 0].double()
+    smooth = m.diffuse(hidden, torch.empty_like(hidden), 0.01, threads=len(x))
+    return smooth.detach(), *torch.autograd.grad(smooth.sum(), (x, *layers))
+
+
+def inputs(device: str = "cuda") -> list[Tensor]:
+    return draw(device, (500, 3), (8, 3), (8,), (2, 8), (2,), dtype=torch.float32)
+
+
+def check(found: tuple[Tensor, ...], given: list[Tensor]) -> None:
+    expected = step(twins, *(it.detach().double().requires_grad_() for it in given))
+    assert_close(found, expected, rtol=2e-3, atol=2e-3, check_dtype=False)
+
+
+def test_work_queues_on_the_current_stream_with_no_wait() -> None:
+    stream = torch.cuda.Stream()
+    with torch.cuda.stream(stream):
+        given = inputs()
+        given[0].detach().mul_(1.0)
+        step(kernels, *given)
+        torch.cuda._sleep(LONG)
+        given[0].detach().mul_(0.5)
+        found = step(kernels, *given)
+        assert not stream.query()
+        check(found, given)
+
+
+def test_a_graph_captures_both_passes() -> None:
+    stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+    with torch.cuda.stream(stream):
+        given = inputs()
+        step(kernels, *given)
+    with torch.cuda.graph(graph, stream=stream):
+        found = step(kernels, *given)
+    for factor in (0.5, -1.0):
+        given[0].detach().mul_(factor)
+        graph.replay()
+        check(found, given)
+
+
+def test_compiled_code_may_use_graphs() -> None:
+    ours = torch.compile(lambda *it: kernels.wave(*it), fullgraph=True, backend="cudagraphs")
+    for _ in range(3):
+        torch.compiler.cudagraph_mark_step_begin()
+        agree(lambda m, *it: m.wave(*it), draw("cuda", (50,), (50,)), ours=ours)
+
+
+def test_memory_is_pytorchs_and_nothing_is_copied() -> None:
+    x, y = (it.detach() for it in draw("cuda", (1 << 20,), (1 << 20,)))
+    before = torch.cuda.memory_allocated()
+    torch.cuda.reset_peak_memory_stats()
+    kernels.diffuse(x, y, x.new_ones(()).requires_grad_(), threads=len(x))
+    assert torch.cuda.max_memory_allocated() - before < 4096
+    result = kernels.affine(x[::2], y.detach()[::2], 1.0)
+    assert result.nbytes <= torch.cuda.max_memory_allocated() - before < result.nbytes + 4096
+
+
+def test_only_a_tensor_with_no_axes_may_come_from_the_cpu() -> None:
+    agree(lambda m, *it: m.wave(*it), [*draw("cuda", (5,)), *draw("cpu", ())])
+    with pytest.raises(ValueError, match="`y` is on cpu, but `x` is on cuda"):
+        kernels.wave(*draw("cuda", (5,)), *draw("cpu", (5,)))
+
+
+@pytest.mark.skipif(torch.cuda.device_count() < 2, reason="there is no second GPU")
+def test_the_tensors_choose_the_gpu() -> None:
+    given = inputs("cuda:1")
+    check(step(kernels, *given), given)
+    assert torch.cuda.current_device() == 0
