@@ -25,11 +25,12 @@ from harness.fitter import measure_fitter
 from harness.measure import Run
 from harness.model import BENCHES, Case, Framework, Program, Spirv
 from harness.overhead import build_bare_wgpu, measure_overhead
+from harness.package import measure_package
 from harness.sweep import measure_sweep, show_sweep
 from harness.vulkan import Shelf
 from workloads import WORKLOADS, networks
 
-NAMES = [*WORKLOADS, "networks", "fitter", "overhead", *cpu.SUITES]
+NAMES = [*WORKLOADS, "networks", "fitter", "overhead", "python", *cpu.SUITES]
 PEERS = ["slang", "glsl", "torch", "torch.compile", "jax"]
 # Each process of the sweep holds the device, and some of its memory.
 MOST_AT_ONCE = 16
@@ -124,8 +125,10 @@ def measure_devices(args: argparse.Namespace, programs: list[Program], cases: li
             run.measure(batch)
         if swept:
             measure_sweep(run, swept, at_once=1 if args.serial else min(os.cpu_count() or 1, MOST_AT_ONCE))
-    table.show_kernels(cases, run.measurements)
-    show_sweep(swept, run.measurements)
+        table.show_kernels(cases, run.measurements)
+        show_sweep(swept, run.measurements)
+        if "python" in args.workloads:
+            measure_package(run, args.small)
     if "fitter" in args.workloads:
         run.measurements += measure_fitter(args.dreamc, devices, with_peer="torch" not in args.without)
     if "overhead" in args.workloads:

@@ -175,6 +175,7 @@ class Measurement:
     """Set for dreamc, and empty for a peer."""
     ms: float | None = None
     first_call_s: float | None = None
+    peak_bytes: int | None = None
     error: float | None = None
     failure: str = ""
     """A wrong result or a crash, either of which fails the run."""

@@ -2,7 +2,7 @@
 
 Each runner prepares all of its jobs and runs each once, writing output K of job J to `J.K` in its working folder.
 Inputs are in the folder above. All files hold little-endian floats, whatever the buffer's type.
-It may print `about TEXT`, `skip J REASON` and `first J MILLISECONDS`, and then prints `ready`. To each line
+It may print `about TEXT`, `skip J REASON`, `first J MILLISECONDS` and `peak J BYTES`, and then prints `ready`. To each line
 `J MILLISECONDS` it answers `time MEDIAN` after running job J for that long. It ends with its input.
 """
 import contextlib
@@ -75,6 +75,9 @@ class Runner:
                 if word == "first":
                     job, milliseconds = rest.split()
                     self.jobs[int(job)].measurement.first_call_s = float(milliseconds) / 1e3
+                if word == "peak":
+                    job, size = rest.split()
+                    self.jobs[int(job)].measurement.peak_bytes = int(size)
                 if word == "skip":
                     job, _, reason = rest.partition(" ")
                     self.jobs[int(job)].measurement.left_out = reason

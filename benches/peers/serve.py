@@ -1,4 +1,4 @@
-"""serve.py MODULE: times the functions of with_torch.py or with_jax.py, as ../harness/runner.py describes."""
+"""serve.py MODULE: times the functions of with_torch.py, with_jax.py or with_dreamc.py, as ../harness/runner.py describes."""
 import importlib
 import json
 import pathlib
@@ -23,6 +23,8 @@ for number, job in enumerate(json.loads(pathlib.Path("jobs.json").read_text())):
     for k, (result, (rows, starts, length)) in enumerate(zip(works[number](), job["outputs"], strict=True)):
         parts = [library.download(result.reshape(rows, -1)[start : start + length]) for start in starts]
         np.concatenate(parts).tofile(f"{number}.{k}")
+    if hasattr(library, "peak_bytes"):
+        print("peak", number, library.peak_bytes(works[number]))
 print("ready", flush=True)
 
 for line in sys.stdin:
