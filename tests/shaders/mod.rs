@@ -28,6 +28,19 @@ fun half_slope(ref x: GpuDiffPair<float>, seed: float): void { x = GpuDiffPair(x
     insta::assert_snapshot!(output.stdout);
 }
 
+#[test]
+fn gradcheck_reports_a_race() {
+    let source = "import system.gpu;
+@differentiable @compute(4) fun smooth(u: GpuBuffer<float>): void { u[global_id().x] = u[global_id().x + 1]; }";
+    let output = Scratch::with_main(source).dreamc(&["gradcheck", "main.dream"]);
+    assert_eq!(output.status, 1);
+    assert!(
+        output.stdout.starts_with("skipped smooth: threads 0 and 1 race on element 1 of `u`"),
+        "{}",
+        output.stdout
+    );
+}
+
 /// Only what a reverse reads is saved, and only where threads can meet are there atomics.
 #[test]
 fn explain_says_what_is_saved() {

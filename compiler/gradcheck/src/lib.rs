@@ -110,6 +110,9 @@ fn check_function(module: &mut Module, function: FunctionId, options: &Options) 
         let point = sampler.point(&subject);
         machine.limit = if attempt >= FIRST_FEW && report.points == 0 { LONG_RUN } else { SHORT_RUN };
         if let Err(reason) = compare::at_point(&subject, &mut machine, &mut sampler, &point, &mut report) {
+            if std::mem::take(&mut machine.has_raced) {
+                report.race.get_or_insert_with(|| format!("{}: {reason}", subject.show_point(&point)));
+            }
             report.obstacle = Some(reason);
         }
     }

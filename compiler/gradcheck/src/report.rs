@@ -54,6 +54,8 @@ pub struct Report {
     pub(crate) points: usize,
     /// Why the last point that could not be used was of no use.
     pub(crate) obstacle: Option<String>,
+    /// The first seeded point at which threads raced, with the reason.
+    pub(crate) race: Option<String>,
     /// The given points that could not be used, each with the reason.
     pub(crate) refused_points: Vec<String>,
 }
@@ -80,6 +82,7 @@ impl Report {
             faults,
             points: 0,
             obstacle: None,
+            race: None,
             refused_points,
         }
     }
@@ -126,7 +129,12 @@ impl Report {
                 lines.push(format!("  and likewise along {}", counted(findings.len() - SHOWN, "more input")));
             }
         }
-        lines.extend(self.refused_points.iter().map(|point| format!("  not checked at {point}")));
+        lines.extend(
+            self.refused_points
+                .iter()
+                .chain(self.race.as_ref().filter(|_| self.points > 0))
+                .map(|point| format!("  not checked at {point}")),
+        );
         if self.unsettled > 0 {
             let count = counted(self.unsettled, "derivative");
             lines.push(format!(

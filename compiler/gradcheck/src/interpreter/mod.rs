@@ -1,5 +1,6 @@
 //! Runs IR as one thread of a shader would, but with the heap, and with every float a `double`.
 
+mod races;
 mod vectors;
 mod workgroup;
 
@@ -38,11 +39,21 @@ pub(crate) struct Machine<'a> {
     pub limit: u64,
     /// Each product and quotient is off by up to this fraction, to show what rounding can do.
     pub jitter: f64,
+    /// Whether a run has ended at a race.
+    pub has_raced: bool,
 }
 
 impl<'a> Machine<'a> {
     pub fn new(module: &'a Module, functions: &'a FxHashMap<FunctionId, Function>) -> Self {
-        Self { module, functions, tables: RefCell::default(), operations: 0, limit: u64::MAX, jitter: 0.0 }
+        Self {
+            module,
+            functions,
+            tables: RefCell::default(),
+            operations: 0,
+            limit: u64::MAX,
+            jitter: 0.0,
+            has_raced: false,
+        }
     }
 
     pub fn function(&self, id: FunctionId) -> &'a Function {

@@ -1,5 +1,6 @@
 //! Runs a shader. The threads of a workgroup take each instruction in turn, so none ever waits at a barrier.
 
+use super::races::Races;
 use super::{Detached, Frame, MAX_DEPTH, Machine, Outcome, Run, arithmetic};
 use crate::memory::{Datum, Table};
 use dreamc_ir::{Binary, Builtin, Constant, Function, Inst, Op, Place, Region, Scalar, SubgroupOp};
@@ -31,13 +32,18 @@ impl Machine<'_> {
         is_reverse: bool,
         detached: Detached,
     ) -> Outcome<()> {
+        // The run that differences start from is the one to judge.
+        let mut races = matches!(detached, Detached::Record(_)).then(Races::default);
         let mut run = Run { machine: self, detached, globals: None, operations: 0, stores: 0, depth: 0 };
         let order = |count: usize| (0..count).map(move |k| if is_reverse { count - 1 - k } else { k });
         let outcome = order(grid.groups as usize).try_for_each(|group| {
             let threads = order(grid.threads() / grid.groups as usize).map(|thread| (thread, args.to_vec()));
-            Workgroup { run: &mut run, grid, group }.call(function, threads.collect()).map(|_| ())
+            Workgroup { run: &mut run, grid, group, args, races: races.as_mut() }
+                .call(function, threads.collect())
+                .map(|_| ())
         });
         self.operations += run.operations;
+        self.has_raced |= races.is_some_and(|races| races.is_found);
         outcome
     }
 }
@@ -49,6 +55,8 @@ struct Workgroup<'r, 'a, 'd> {
     run: &'r mut Run<'a, 'd>,
     grid: Grid,
     group: usize,
+    args: &'r [Datum],
+    races: Option<&'r mut Races>,
 }
 
 impl Workgroup<'_, '_, '_> {
@@ -79,7 +87,11 @@ impl Workgroup<'_, '_, '_> {
                 && !inst.op.is_call()
                 && !matches!(inst.op, Op::Subgroup(_) | Op::WorkgroupArray { .. })
             {
+                if let (Op::Barrier(barrier), Some(races)) = (&inst.op, &mut self.races) {
+                    races.note_barrier(*barrier);
+                }
                 for &thread in &active {
+                    self.check_for_race(&frames[thread], inst, thread)?;
                     let result = match inst.op {
                         Op::Builtin(builtin) => {
                             Datum::integer(builtin.scalar(), self.builtin(builtin, thread) as i128)
@@ -159,6 +171,24 @@ impl Workgroup<'_, '_, '_> {
             _ => return Err("it calls a part of the library that only a running program has".to_owned()),
         }
         Ok(done)
+    }
+
+    fn check_for_race(&mut self, frame: &Frame, inst: &Inst, thread: usize) -> Outcome<()> {
+        let is_access =
+            inst.args.first().is_some_and(|&first| frame.function.ty(first).as_buffer().is_some());
+        let Some(races) = self.races.as_mut().filter(|_| is_access) else { return Ok(()) };
+        let args = frame.all(&inst.args);
+        let is_buffer = self.args.iter().any(|given| given.is_same(&args[0]));
+        let Some((element, other)) = races.note(inst, &args, is_buffer, [self.group, thread]) else {
+            return Ok(());
+        };
+        let size = self.grid.threads() / self.grid.groups as usize;
+        let [first, second] = [other, [self.group, thread]].map(|[group, thread]| group * size + thread);
+        let name =
+            frame.function.value_name(inst.args[0]).map_or("a buffer".to_owned(), |name| format!("`{name}`"));
+        Err(format!(
+            "threads {first} and {second} race on element {element} of {name}, and a race has no gradient"
+        ))
     }
 
     fn builtin(&self, builtin: Builtin, thread: usize) -> usize {
