@@ -7,7 +7,8 @@ use dreamc_ir::{FunctionId, Mode, Module};
 /// Expected numbers are written to seven digits, and the constants of an F32 function have no more.
 const TOLERANCE: f64 = 1e-6;
 /// The marks that say what to do, and not what to expect.
-const SETTINGS: [&str; 7] = ["pass:", "plan:", "stage:", "profile:", "variant:", "in_range:", "aliases:"];
+const SETTINGS: [&str; 8] =
+    ["pass:", "plan:", "stage:", "profile:", "variant:", "in_range:", "uncrowded:", "aliases:"];
 
 /// A mark is a comment whose first word is in lower case, and is alone or ends in a colon.
 fn mark(line: &str) -> Option<(&str, &str)> {
