@@ -8,6 +8,7 @@ mod dlpack;
 mod interrupts;
 mod library;
 mod operation;
+mod xla;
 
 use dreamc_arrays::Error;
 use dreamc_runtime::Nvrtc;
@@ -54,5 +55,7 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<operation::Operation>()?;
     module.add_function(wrap_pyfunction!(devices::wait, module)?)?;
     module.add_function(wrap_pyfunction!(dlpack::describe, module)?)?;
+    module.add_function(wrap_pyfunction!(xla::xla_handlers, module)?)?;
+    module.add_function(wrap_pyfunction!(xla::xla_register, module)?)?;
     module.add_function(wrap_pyfunction!(run_command, module)?)
 }
