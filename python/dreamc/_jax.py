@@ -23,6 +23,9 @@ from ._operation import Groups, Operation, Port
 
 _TARGET = "dreamc"
 
+if jax.__version_info__ < (0, 10):
+    raise ImportError(f"dreamc needs JAX 0.10 or later, not {jax.__version__}")
+
 
 class _Site(NamedTuple):
     """All of a call but its arrays."""
@@ -58,6 +61,10 @@ class _Site(NamedTuple):
 
 
 def call(operation: Operation, inputs: list[Any], groups: Groups | None) -> list[Any]:
+    if groups is not None and not all(isinstance(count, int) for count in groups):
+        raise TypeError(
+            f"the `threads` or `groups` of `{operation.name}` must be integers that are known while tracing"
+        )
     for port in operation.outputs:
         _require_type(port)
     usable = [_usable(operation, port, value) for port, value in zip(operation.inputs, inputs)]
@@ -92,7 +99,9 @@ def _usable(operation: Operation, port: Port, value: Any) -> Any:
     if not isinstance(value, jax.core.Tracer):
         check_range(port, value)
     elif port.dtype[0] in "iu" and not (np.can_cast(value.dtype, port.dtype) or jax.typeof(value).weak_type):
-        raise TypeError(f"`{port.name}` takes {port.dtype}, which cannot hold every {value.dtype}; convert it with `astype`")
+        raise TypeError(
+            f"`{port.name}` takes {port.dtype}, which cannot hold every {value.dtype}; convert it with `astype`"
+        )
     return value
 
 
@@ -100,7 +109,9 @@ def _varying_alike(arrays: list[Any]) -> list[Any]:
     """Under `shard_map`, the gradient of an array that all devices share is summed where it is made to vary."""
     axes = [jax.typeof(array).manual_axis_type.varying for array in arrays]
     every = frozenset().union(*axes)
-    return [it if own == every else jax.lax.pcast(it, tuple(every - own), to="varying") for it, own in zip(arrays, axes)]
+    return [
+        it if own == every else jax.lax.pcast(it, tuple(every - own), to="varying") for it, own in zip(arrays, axes)
+    ]
 
 
 def _shape(port: Port, value: Any) -> tuple[int, ...]:
@@ -109,16 +120,18 @@ def _shape(port: Port, value: Any) -> tuple[int, ...]:
 
 def _custom_call(*arrays: Any, site: _Site) -> Sequence[Any]:
     operation, name = site.operation, f"{site.operation.key} {site.groups} {site.numbers}"
-    shapes = operation.output_shapes([_shape(*pair) for pair in zip(operation.inputs, site.inputs(arrays))])
     _core.xla_register(name, operation.core, site.groups, site.numbers)
-    results = [jax.ShapeDtypeStruct(shape, port.storage) for port, shape in zip(operation.outputs, shapes)]
-    operands = site.of_inputs(range(len(arrays)))
+    results, operands = _run_types(*map(jax.typeof, arrays), site=site), site.of_inputs(range(len(arrays)))
     aliases = {operands[port.source]: k for k, port in enumerate(operation.outputs) if port.kind == "in_place"}
     return jax.ffi.ffi_call(_TARGET, results, input_output_aliases=aliases)(*arrays, site=name)
 
 
-def _run_types(*types: Any, site: _Site) -> Sequence[Any]:
-    return jax.make_jaxpr(partial(_custom_call, site=site))(*types).out_avals
+def _run_types(*types: Any, site: _Site) -> list[Any]:
+    """They vary over a mesh as the inputs do. XLA cannot split a custom call, so each device has them whole."""
+    operation, first = site.operation, types[0]
+    shapes = operation.output_shapes([_shape(*pair) for pair in zip(operation.inputs, site.inputs(types))])
+    like = partial(first.update, weak_type=False, sharding=first.sharding.update(spec=jax.P()))
+    return [like(shape=shape, dtype=np.dtype(port.storage)) for port, shape in zip(operation.outputs, shapes)]
 
 
 def _run_jvp(arrays: Sequence[Any], tangents: Sequence[Any], *, site: _Site) -> tuple[Sequence[Any], list[Any]]:
@@ -148,7 +161,12 @@ def _gradients(site: _Site, arrays: Sequence[Any], wanted: Sequence[bool], seeds
     """One for each of `arrays`, or `None`."""
     seeds = [None if isinstance(seed, ad.Zero) else seed for seed in seeds]
     found = _derivatives.vjp(site, site.operation, site.inputs(arrays), list(map(bool, site.of_inputs(wanted))), seeds)
-    return [None if it is None else it.astype(array.dtype) for it, array in zip(site.of_arrays(found), arrays)]
+    return [None if it is None else _typed(it, jax.typeof(array)) for it, array in zip(site.of_arrays(found), arrays)]
+
+
+def _typed(array: Any, ty: Any) -> Any:
+    array = array.astype(ty.dtype)
+    return jax.sharding.reshard(array, ty.sharding) if any(ty.sharding.spec) else array
 
 
 def _run_transpose(seeds: Sequence[Any], *arrays: Any, site: _Site) -> list[Any]:
@@ -205,8 +223,7 @@ def _linear_jvp(
     def along(values: dict[int, Any]) -> list[Any]:
         return _linear(*(values.get(k, it) for k, it in enumerate(operands)), site=site, varied=varied)
 
-    outputs, moved = jax.jvp(along, ({k: operands[k] for k in moving},), ({k: tangents[k] for k in moving},))
-    return outputs, moved
+    return jax.jvp(along, ({k: operands[k] for k in moving},), ({k: tangents[k] for k in moving},))
 
 
 def _linear_transpose(seeds: Sequence[Any], *operands: Any, site: _Site, varied: tuple[bool, ...]) -> list[Any]:

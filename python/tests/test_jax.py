@@ -247,7 +247,7 @@ def test_doubles(kernels: dreamc.Module) -> None:
 
 
 def test_subnormals_are_kept(kernels: dreamc.Module) -> None:
-    tiny = np.float32([1e-40])
+    tiny = np.array([1e-40], np.float32)
     assert np.asarray(kernels.scaled(jnp.asarray(tiny), 2.0, 0)) == 2 * tiny
 
 
@@ -261,6 +261,7 @@ def test_mistakes_name_their_parameter_while_tracing(kernels: dreamc.Module) -> 
         "`x` takes float32, and cannot be given complex64": lambda x: kernels.scaled(1j * x, 1.0, 1),
         "`next` is written": lambda x: kernels.diffuse(x, x.astype(jnp.bfloat16), 0.1, threads=4),
         "`bodies.mass` has the leading axes": lambda x: kernels.weigh({"at": wave(3, 3), "mass": x}, threads=3),
+        "`threads` or `groups`.*known while": lambda x: kernels.diffuse(x, x, 0.1, threads=x.argmax()),
         "`scaled` is not `@differentiable`": jax.grad(lambda x: kernels.scaled(x, 1.0, 1).sum()),
     }
     for message, mistake in mistakes.items():
@@ -268,16 +269,16 @@ def test_mistakes_name_their_parameter_while_tracing(kernels: dreamc.Module) -> 
             jax.eval_shape(mistake, x)
 
 
-def test_shard_map_sums_a_shared_gradient(device: Any) -> None:
+def test_a_gradient_is_summed_over_devices(device: Any) -> None:
     if device.platform != "cpu":
         pytest.skip("it makes its own devices")
     program = """
 import dreamc, jax, jax.numpy as jnp
-from jax.sharding import Mesh, PartitionSpec as P
 jax.config.update("jax_num_cpu_devices", 2)
 times = dreamc.compile("@differentiable public fun times(x: float, y: float): float { return x * y; }").times
-sharded = jax.shard_map(times, mesh=Mesh(jax.devices(), "i"), in_specs=(P("i"), P()), out_specs=P("i"))
-print(*jax.jit(jax.grad(lambda x, y: sharded(x, y).sum(), (0, 1)))(jnp.arange(4.0), 5.0))
+jax.set_mesh(jax.make_mesh((2,), ("i",)))
+for f in (times, jax.shard_map(times, in_specs=(jax.P("i"), jax.P()), out_specs=jax.P("i"))):
+    print(*jax.jit(jax.grad(lambda x, y: f(x, y).sum(), (0, 1)))(jax.device_put(jnp.arange(4.0), jax.P("i")), 5.0))
 """
     printed = subprocess.check_output([sys.executable, "-c", program], env={**os.environ, "JAX_PLATFORMS": "cpu"})
-    assert printed.decode().strip() == "[5. 5. 5. 5.] 6.0"
+    assert printed.decode().splitlines() == 2 * ["[5. 5. 5. 5.] 6.0"]

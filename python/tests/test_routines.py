@@ -2,9 +2,13 @@
 
 import os
 import pathlib
+import signal
+import sys
+import threading
 import warnings
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import dreamc
@@ -24,12 +28,16 @@ def routines(request: pytest.FixtureRequest) -> dreamc.Module:
         except dreamc.GpuError as error:
             if "CI" in os.environ:
                 raise
-            pytest.skip(str(error))
+            raise pytest.skip.Exception(str(error)) from None
 
 
 @pytest.fixture(scope="module")
 def on_cpu() -> dreamc.Module:
     return dreamc.load(ROUTINES)
+
+
+def floats(*numbers: float) -> Any:
+    return np.array(numbers, np.float32)
 
 
 def wave(*shape: int, phase: float = 0.0) -> Any:
@@ -50,7 +58,7 @@ def simulated(u: Any, rate: Any, rounds: int) -> tuple[Any, Any]:
 
 def check_simulation(call: Any, start: Any, rate: Any, rounds: int) -> None:
     (u, energy), backward = call
-    seeds = wave(len(u), phase=2), np.float32([0.25])
+    seeds = wave(len(u), phase=2), floats(0.25)
 
     def loss(start: Any, rate: Any) -> Any:
         return sum(np.sum(seed * value) for seed, value in zip(seeds, simulated(start, rate, rounds)))
@@ -64,25 +72,25 @@ def check_simulation(call: Any, start: Any, rate: Any, rounds: int) -> None:
 
 
 def test_it_writes_in_place_and_returns_only_what_it_wrote(routines: dreamc.Module) -> None:
-    u, energy = wave(70), np.float32([0])
+    u, energy = wave(70), floats(0)
     written = routines.simulate(u, [0.2], energy)
     assert len(written) == 2 and written[0] is u and written[1] is energy
     assert_allclose(u, simulated(wave(70), [0.2], 3)[0], rtol=1e-5)
-    assert routines.simulate(np.float32([]), [0.2], np.float32([5]))[1] == [5]
+    assert routines.simulate(floats(), [0.2], floats(5))[1] == [5]
 
 
 def test_calls_wait_together_for_gradients_that_are_taken_twice(routines: dreamc.Module) -> None:
-    cases = [(wave(70, phase=rounds), np.float32([0.1 * rounds]), rounds) for rounds in (1, 3)]
-    calls = [routines.simulate.vjp(start.copy(), rate, np.float32([0]), rounds) for start, rate, rounds in cases]
+    cases = [(wave(70, phase=rounds), floats(0.1 * rounds), rounds) for rounds in (1, 3)]
+    calls = [routines.simulate.vjp(start.copy(), rate, floats(0), rounds) for start, rate, rounds in cases]
     for call, case in 2 * list(zip(calls, cases)):
         check_simulation(call, *case)
 
 
 def test_the_tape_keeps_to_a_bound(routines: dreamc.Module) -> None:
-    start, rate = wave(64), np.float32([0.05])
+    start, rate = wave(64), floats(0.05)
 
     def call(memory: int) -> Any:
-        return routines.simulate.vjp(start.copy(), rate, np.float32([0]), 20, tape_memory=memory)
+        return routines.simulate.vjp(start.copy(), rate, floats(0), 20, tape_memory=memory)
 
     check_simulation(call(10 * start.nbytes), start, rate, 20)
     with pytest.raises(dreamc.GpuError, match=r"the tape needs \d+ bytes"):
@@ -115,18 +123,20 @@ def test_layers_and_the_library(routines: dreamc.Module) -> None:
     def network(weight: Any, bias: Any, xs: Any, mix: Any) -> Any:
         return np.tanh(xs.astype(np.float64) @ weight.T + bias) @ mix
 
+    def loss(k: int, moved: Any) -> Any:
+        return np.sum(seed * network(*(moved if j == k else it for j, it in enumerate(given))))
+
     ys, backward = routines.network.vjp(given[:2], *given[2:], np.full((7, 4), np.nan, np.float32))
     assert_allclose(ys, network(*given), atol=1e-5)
     found = backward(seed)
     for k, gradient in enumerate([*found["layer"], found["xs"], found["mix"]]):
-        wanted = slopes(lambda it, k=k: np.sum(seed * network(*given[:k], it, *given[k + 1 :])), given[k])
-        assert_allclose(gradient, wanted, atol=1e-4)
+        assert_allclose(gradient, slopes(partial(loss, k), given[k]), atol=1e-4)
     assert not found["ys"].any()
 
 
 def product(routines: dreamc.Module, **options: Any) -> Any:
-    x = np.float32([2, 3])
-    return routines.product.vjp(x, x, np.float32([0, 0]), **options)
+    x = floats(2, 3)
+    return routines.product.vjp(x, x, floats(0, 0), **options)
 
 
 def test_a_second_run_draws_the_same_numbers_and_prints_nothing(on_cpu: dreamc.Module, capfd: Any) -> None:
@@ -164,7 +174,7 @@ def test_a_panic_ends_the_routines_own_tape(on_cpu: dreamc.Module) -> None:
 
 
 def test_a_gradient_that_could_be_wrong_is_refused(on_cpu: dreamc.Module) -> None:
-    values = np.float32([1, -2, 3])
+    values = floats(1, -2, 3)
     kept, backward = on_cpu.compact.vjp(values, np.zeros(3, np.float32))
     assert sorted(kept) == [0, 1, 3]
     with pytest.raises(TypeError, match="atomics of `keep_positive`"):
@@ -177,6 +187,15 @@ def test_a_gradient_that_could_be_wrong_is_refused(on_cpu: dreamc.Module) -> Non
         product(on_cpu)[1](wrt="gain")
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="Ctrl-C is seen only on Unix")
+def test_ctrl_c_ends_host_code(on_cpu: dreamc.Module) -> None:
+    on_cpu.spin(False)
+    with pytest.raises(KeyboardInterrupt):
+        threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
+        on_cpu.spin(True)
+    assert on_cpu.spin(False) is None
+
+
 def test_a_result_must_go_to_a_buffer(on_cpu: dreamc.Module) -> None:
     with pytest.raises(TypeError, match="`total`.*write its results to buffers"):
         on_cpu.total([1.0])
@@ -186,8 +205,8 @@ def test_a_tape_records_no_other_threads_work(on_cpu: dreamc.Module) -> None:
     other = dreamc.compile("public fun twice(x: float): float { return 2.0 * x; }")
 
     def work(k: int) -> None:
-        start, rate = wave(20, phase=k), np.float32([0.1])
-        check_simulation(on_cpu.simulate.vjp(start.copy(), rate, np.float32([0])), start, rate, 3)
+        start, rate = wave(20, phase=k), floats(0.1)
+        check_simulation(on_cpu.simulate.vjp(start.copy(), rate, floats(0)), start, rate, 3)
         for _ in range(20):
             assert_array_equal(other.twice(start), 2 * start)
 

@@ -97,7 +97,7 @@ impl Call<'_> {
                 self.operation.name()
             )));
         }
-        tape.backward_from_all(&Vec::from_iter(seeded.iter().map(|(output, seeds)| (*output, Some(seeds)))))?;
+        tape.enqueue_backward(&Vec::from_iter(seeded.iter().map(|(output, seeds)| (*output, Some(seeds)))))?;
         for (_, gradients, fields) in
             watched.iter().filter(|(_, gradients, fields)| !is_whole(gradients.element(), fields))
         {

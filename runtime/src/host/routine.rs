@@ -4,11 +4,17 @@
 use super::gpu::buffer_object;
 use super::{Host, Object, Registry, Session, Stop, output, queue};
 use crate::RunOptions;
-use crate::device::{Buffer, Device, GpuError, Work, lock, on_large_stack};
+use crate::device::{self, Buffer, Device, GpuError, Work, lock, on_large_stack};
 use dreamc_diagnostics::Sources;
 use dreamc_ir::{GlobalId, HeapLayout, Item, Module, Place};
 use rustc_hash::FxHashMap;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+/// How often a call looks whether its caller has interrupted it.
+const NAP: Duration = Duration::from_millis(20);
 
 /// One leaf of a routine's parameters.
 pub enum Argument {
@@ -95,7 +101,8 @@ impl Routine {
         layout: HeapLayout,
     ) -> Result<Self, GpuError> {
         let state = on_large_stack(name, || {
-            let session = Session::new(Host::new(module.clone(), sources, RunOptions::default()), None);
+            let session =
+                Session::new(Host::new(module.clone(), sources, RunOptions::default()), Some(Arc::default()));
             let compiled = module.host_roots().try_for_each(|root| session.compile(root).map(drop));
             compiled.map_err(|stop| stopped(name, &stop, &session.host))?;
             Ok(State { session, first_globals: None, is_ready: false })
@@ -105,7 +112,17 @@ impl Routine {
 
     /// It waits for the work that the routine enqueues only if that has assertions.
     pub fn call(&self, call: Call) -> Result<(), GpuError> {
-        let (name, state) = (&self.name, &mut *lock(&self.state));
+        let state = &mut *lock(&self.state);
+        let own = state.session.interrupt_flag().expect("the session has one");
+        own.store(false, Ordering::Relaxed);
+        match device::Caller::with(|caller| caller.interrupt.cloned()) {
+            Some(callers) => relaying(&callers, &own, || self.call_in(state, call)),
+            None => self.call_in(state, call),
+        }
+    }
+
+    fn call_in(&self, state: &mut State, call: Call) -> Result<(), GpuError> {
+        let name = &self.name;
         let (session, host) = (&state.session, &state.session.host);
         let stopped = |stop| stopped(name, &stop, host);
         let changed = |first: &FxHashMap<GlobalId, u64>| {
@@ -161,6 +178,20 @@ impl Routine {
         let outcome = session.call(session.host.module.main.expect("a routine has a start")).map(drop);
         if queue::has_reports(&session.host) { session.settle(outcome) } else { outcome }
     }
+}
+
+/// Sets `to` if `from` is set while `work` runs. Compiled code watches one flag, but each call may come with another.
+fn relaying<T>(from: &AtomicBool, to: &AtomicBool, work: impl FnOnce() -> T) -> T {
+    std::thread::scope(|scope| {
+        let (_running, ended) = mpsc::channel::<()>();
+        // Without the thread, the call only runs to its end.
+        _ = std::thread::Builder::new().spawn_scoped(scope, move || {
+            while ended.recv_timeout(NAP) == Err(RecvTimeoutError::Timeout) {
+                to.store(from.load(Ordering::Relaxed), Ordering::Relaxed);
+            }
+        });
+        work()
+    })
 }
 
 fn stopped(name: &str, stop: &Stop, host: &Host) -> GpuError {

@@ -220,11 +220,11 @@ impl Tape {
     /// Ends the tape, adds the gradients of `output` to those of the watched buffers, and waits. With no
     /// `seeds`, each float of `output` counts once.
     pub fn backward(&self, output: &Buffer, seeds: Option<&Buffer>) -> Result<(), GpuError> {
-        self.backward_from_all(&[(output, seeds)])
+        self.enqueue_backward(&[(output, seeds)]).and_then(|()| self.device.wait())
     }
 
-    /// [`Self::backward`] of the sum over `outputs`.
-    pub fn backward_from_all(&self, outputs: &[Output]) -> Result<(), GpuError> {
+    /// [`Self::backward`] of the sum over `outputs`, which does not wait for its work.
+    pub fn enqueue_backward(&self, outputs: &[Output]) -> Result<(), GpuError> {
         self.end("backward", outputs, |recorder| {
             let outputs = Vec::from_iter(outputs.iter().copied().filter(|(output, _)| !output.is_empty()));
             let results = self.sweep(recorder, &outputs, true)?;
@@ -238,7 +238,8 @@ impl Tape {
             let (differences, seeds) = Differences::new(recorder, output)?;
             let results = self.sweep(recorder, &[(output, Some(&seeds))], false)?;
             differences.compare(&recorder.steps, &mut recorder.store, &results)
-        })
+        })?;
+        self.device.wait()
     }
 
     /// The most bytes of the device that it has held at one time.
@@ -292,8 +293,7 @@ impl Tape {
             None => self.device.check().and_then(|()| work(&mut recorder)),
         };
         *ended = Some(recorder.store.peak);
-        drop((recorder, ended));
-        outcome.and_then(|()| self.device.wait())
+        outcome
     }
 
     /// Takes the recorder from the device, unless this tape has ended.
