@@ -78,9 +78,9 @@ fn checked_runs_name_the_dispatch_whose_reverse_made_a_nan() {
     assert!(said.contains("NaN") && said.contains("main.dream:6") && said.contains(note), "{said}");
 }
 
-/// Runs `backward` on one dispatch of a shader with this `body`, which starts on line 5.
-fn reversed(body: &str, threads: u32, device: &str) -> crate::support::Output {
-    let source = format!(
+/// A program that runs `backward` on one dispatch of a shader with this `body`, which starts on line 5.
+fn reversing(body: &str, threads: u32) -> String {
+    format!(
         "import system;
         import system.gpu;
         @differentiable @compute(64)
@@ -96,29 +96,31 @@ fn reversed(body: &str, threads: u32, device: &str) -> crate::support::Output {
             tape.backward(u).await?;
             System.println(d_u.read().await?[1]);
         }}"
-    );
-    run(&source, &["--device", device])
+    )
 }
 
 #[test]
 fn a_log_that_is_too_long_is_refused_at_its_line() {
     let body = "let i = global_id().x; for (let _ in 0..(i == 0 ? 300 * u.length : 1)) { if i < u.length { u[i] *= u[i]; } }";
-    assert_eq!(reversed(body, 64, "cpu").success().trim(), "1");
-    let said = reversed(body, 1 << 17, "cpu").failure();
+    assert_eq!(run(&reversing(body, 64), &["--device", "cpu"]).success().trim(), "1");
+    let said = run(&reversing(body, 1 << 17), &["--device", "cpu"]).failure();
     for part in ["the reverse of `wear` needs a log of", "main.dream:5", "131072 threads", "store it once"] {
         assert!(said.contains(part), "{said}");
     }
 }
 
-/// A device with room for the gradients too gives them.
+/// A device with room for the smaller array twice over gives the gradients. The larger is a build error.
 #[test]
 fn a_reverse_without_workgroup_memory_is_refused_at_the_array() {
     let body = "let s = workgroup_array<float>(5000);
-        let i = global_id().x; s[i * 70] = u[i]; workgroup_barrier(); u[i] = 3.0 * s[(63 - i) * 70];";
+        let i = global_id().x; s[i * 70] = u[i]; workgroup_barrier(); u[i] = 3.0 * s[(63 - i) * 70] * s[(63 - i) * 70];";
     for device in gpu_devices() {
-        let outcome = reversed(body, 64, device);
+        let outcome = run(&reversing(body, 64), &["--device", device]);
         let parts = ["the reverse of `wear` needs 40000 bytes", "main.dream:5", "as much again"];
         let is_refused = parts.iter().all(|part| outcome.stderr.contains(part));
         assert!(is_refused || outcome.stdout.trim() == "3", "on {device}: {}", outcome.stderr);
     }
+    let scratch = Scratch::with_main(reversing(&body.replace("5000", "7000"), 64));
+    let said = scratch.dreamc(&["check", "main.dream"]).failure();
+    assert!(said.contains("the reverse of `wear` needs 56000") && said.contains("as much again"), "{said}");
 }

@@ -85,12 +85,18 @@ pub(crate) fn check_workgroup(module: &Module, shader: &Shader) -> Option<Diagno
     if total <= MAX_WORKGROUP_BYTES {
         return None;
     }
-    let message = format!(
-        "the shader `{}` needs {total} bytes of workgroup memory, and the limit is {MAX_WORKGROUP_BYTES}",
-        shader.name
-    );
-    let error = Diagnostic::error(codes::WORKGROUP_MEMORY, message)
+    let reversed = shader.name.rsplit_once('.').filter(|_| shader.is_reverse);
+    let subject = match reversed {
+        Some((original, _)) => format!("the reverse of `{original}`"),
+        None => format!("the shader `{}`", shader.name),
+    };
+    let message =
+        format!("{subject} needs {total} bytes of workgroup memory, and the limit is {MAX_WORKGROUP_BYTES}");
+    let mut error = Diagnostic::error(codes::WORKGROUP_MEMORY, message)
         .help("use smaller tiles, or keep the data in a buffer");
+    if reversed.is_some() {
+        error = error.note("each workgroup array needs as much again for its gradients");
+    }
     arrays.sort_by_key(|&(bytes, _)| std::cmp::Reverse(bytes));
     Some(
         arrays
