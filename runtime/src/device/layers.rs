@@ -1,15 +1,10 @@
 //! Refreshes a packed layer from float buffers, with a shader of the runtime's own.
 
-use super::{Buffer, Device, GpuError, Grid, Launch, Operands, Work, lock};
-use dreamc_diagnostics::{Origin, Span};
-use dreamc_ir::{
-    Axis, Binary, Builder, Builtin, Compare, Function, Item, LayerShape, Module, Op, Scalar, Shader,
-    ShaderParam, ShaderParamKind, Shape,
-};
-use std::sync::Arc;
+use super::built_in::{BuiltIn, Writer};
+use super::{Buffer, Device, GpuError, Operands, Work};
+use dreamc_ir::{Axis, Binary, Builtin, Compare, LayerShape, Op, Scalar, Shape};
 
 const NAME: &str = "update_mlp";
-const THREADS: u32 = 64;
 
 impl Device {
     /// The work that fills `layer` from row-major `weights` and `biases`, both of floats.
@@ -31,14 +26,9 @@ impl Device {
                 biases.len()
             )));
         }
-        let module = lock(&self.0.packers)
-            .entry((scalar, shape))
-            .or_insert_with(|| Arc::new(packer(scalar, shape)))
-            .clone();
-        let values = vec![0; self.contract(&module, 0)?.layout.stride as usize];
-        let grid = Grid::Groups([(outputs * (inputs + 1)).div_ceil(THREADS), 1, 1]);
-        let buffers = vec![layer.clone(), weights.clone(), biases.clone()];
-        let packing = Work::Launch(Launch { module, shader: 0, grid, buffers, values });
+        let (threads, buffers) = (wanted.0 + wanted.1, vec![layer.clone(), weights.clone(), biases.clone()]);
+        let call = BuiltIn { name: NAME, layer: Some(shape), threads, buffers };
+        let packing = Work::Launch(self.built_in(call, |shader| pack(shader, scalar, shape))?);
 
         let mut operands = Operands::default();
         let [of_weights, of_biases] = layer_gradients(&operands.output(layer), shape)?;
@@ -54,19 +44,11 @@ pub(crate) fn layer_gradients(gradients: &Buffer, shape: LayerShape) -> Result<[
     Ok([gradients.slice(0, weights)?, gradients.slice(weights, biases)?])
 }
 
-/// A module whose one shader has a thread for each weight and bias.
-fn packer(scalar: Scalar, shape: LayerShape) -> Module {
-    let (mut module, span) = (Module::default(), Span::default());
-    let mut b = Builder::new(Function::new(NAME, span, Origin::Library));
-    let mut params = Vec::new();
-    let [layer, weights, biases] = [("layer", scalar), ("weights", Scalar::F32), ("biases", Scalar::F32)]
-        .map(|(name, scalar)| {
-            let element = module.intern_shape(Shape::Scalar(scalar));
-            let kind = ShaderParamKind::Buffer { element, readonly: !params.is_empty() };
-            params.push(ShaderParam { name: name.into(), span, kind, layer: None });
-            b.param(Item::Buffer(element))
-        });
-
+/// It has a thread for each weight and bias.
+fn pack(shader: &mut Writer, scalar: Scalar, shape: LayerShape) {
+    let layer = shader.output("layer", &Shape::Scalar(scalar));
+    let [weights, biases] = ["weights", "biases"].map(|name| shader.input(name, &Shape::Scalar(Scalar::F32)));
+    let b = &mut shader.builder;
     let (thread, first_cell) = (b.builtin(Builtin::GlobalId(Axis::X)), b.i32(0));
     let [row, column] =
         [Binary::Divide, Binary::Remainder].map(|op| b.binary_with(op, thread, (shape.inputs + 1).into()));
@@ -81,17 +63,4 @@ fn packer(scalar: Scalar, shape: LayerShape) -> Module {
     b.when(has_row, |b| {
         _ = b.emit(Op::BufferStore { leaf: 0, in_range: false }, &[layer, packed, first_cell, value], &[])
     });
-
-    let function = module.functions.alloc(b.finish(Vec::new()));
-    module.shaders.push(Shader {
-        name: NAME.into(),
-        function,
-        workgroup_size: [THREADS, 1, 1],
-        params,
-        bundles: Vec::new(),
-        targets: None,
-        is_differentiable: false,
-        is_reverse: false,
-    });
-    module
 }

@@ -3,6 +3,7 @@
 mod aliasing;
 mod backend;
 mod buffer;
+mod built_in;
 mod choice;
 mod closing;
 mod convert;
@@ -46,7 +47,7 @@ pub(crate) use work::groups_for;
 pub use work::{Grid, Launch, Work};
 
 use crate::tape::Tapes;
-use dreamc_ir::{LayerShape, Module, Scalar, Shape};
+use dreamc_ir::Shape;
 use rustc_hash::FxHashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -58,10 +59,7 @@ struct Shared {
     exact: bool,
     kernels: Mutex<kernels::Cache>,
     conversions: Mutex<FxHashMap<Shape, Arc<convert::Conversion>>>,
-    /// The shader that refreshes each kind of layer.
-    packers: Mutex<FxHashMap<(Scalar, LayerShape), Arc<Module>>>,
-    /// The shader that adds one buffer to another, for each kind of element.
-    adders: Mutex<FxHashMap<Shape, Arc<Module>>>,
+    built_ins: Mutex<built_in::Cache>,
     staging: Staging,
     lists: list::Lists,
     tapes: Tapes,
@@ -82,8 +80,7 @@ impl Device {
             exact,
             kernels: Mutex::default(),
             conversions: Mutex::default(),
-            packers: Mutex::default(),
-            adders: Mutex::default(),
+            built_ins: Mutex::default(),
             staging: Staging::default(),
             lists: list::Lists::default(),
             tapes: Tapes::default(),

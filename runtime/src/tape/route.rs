@@ -1,7 +1,7 @@
 //! What the sweep from the outputs has to do, and the memory that it takes. Nothing here touches the device.
 
 use super::Output;
-use super::gradients::Gradients;
+use super::gradients::{Gradients, Key};
 use super::ranges::{Ranges, size};
 use super::step::{Log, Piece, Rule, Span, Step, Undo};
 use super::store::{Id, Place, Store, room};
@@ -12,9 +12,9 @@ use std::sync::Arc;
 
 pub(super) struct Route {
     pub gradients: Gradients,
-    /// Values, and then allocations with gradients, each with the first step that uses it, in rising order.
+    /// Values, and then the extents of gradients, each with the first step that uses it, in rising order.
     pub values: Vec<(usize, Id)>,
-    pub allocations: Vec<(usize, u64)>,
+    pub extents: Vec<(usize, Key)>,
     /// The most that gradients take at one time, and the most that one reverse takes besides its old values.
     pub gradient_bytes: u64,
     pub scratch_bytes: u64,
@@ -48,9 +48,9 @@ impl Route {
                 (None, _) => store.release(id),
             }
         }
-        let mut allocations: Vec<_> = gradients.extents().map(|(it, extent)| (extent.first, it)).collect();
+        let mut extents: Vec<_> = gradients.extents().map(|(it, extent)| (extent.first, it)).collect();
         values.sort_unstable();
-        allocations.sort_unstable();
+        extents.sort_unstable();
 
         let mut changes = vec![0i64; steps.len() + 2];
         for (_, extent) in gradients.extents() {
@@ -58,7 +58,7 @@ impl Route {
             changes[extent.last + 1] -= extent.held_bytes() as i64;
         }
         let mut route =
-            Self { gradients, values, allocations, gradient_bytes: 0, scratch_bytes: 0, least: (0, None) };
+            Self { gradients, values, extents, gradient_bytes: 0, scratch_bytes: 0, least: (0, None) };
         let (mut held, mut replaying) = (if may_lose { FLAG_BYTES } else { 0 }, 0);
         for (time, change) in changes.into_iter().enumerate() {
             held = held.saturating_add_signed(change);

@@ -2,11 +2,10 @@
 
 use super::coverage::{self, Extents};
 use super::flows::Flows;
-use super::kernels::{Kernel, THREADS};
 use crate::device::{Buffer, Device, GpuError, Grid, Launch, lock, on_large_stack};
 use dreamc_autodiff::{Log, Wanted, reverse_shader};
 use dreamc_diagnostics::Span;
-use dreamc_ir::{Module, Scalar, Shape};
+use dreamc_ir::{Module, Scalar};
 use dreamc_plan::Contract;
 use rustc_hash::FxHashMap;
 use std::sync::atomic::AtomicU32;
@@ -21,7 +20,6 @@ const FIRST_LOG_WORDS: u32 = 8;
 pub(super) struct Shaders {
     /// By the address of a module, and a shader's position in it.
     known: Mutex<FxHashMap<(usize, usize), Arc<Facts>>>,
-    kernels: Mutex<FxHashMap<(Kernel, Shape), Arc<Module>>>,
 }
 
 pub(super) struct Facts {
@@ -63,26 +61,6 @@ impl Device {
         let facts =
             Facts { module: module.clone(), shader: launch.shader, contract, flows, proofs, reverses };
         Ok(lock(known).entry(key).or_insert(Arc::new(facts)).clone())
-    }
-
-    /// One of the tape's own shaders, whose last argument is `number` if it takes one.
-    pub(super) fn tape_kernel(
-        &self,
-        kernel: Kernel,
-        buffers: Vec<Buffer>,
-        number: i32,
-    ) -> Result<Launch, GpuError> {
-        let (element, len) = (buffers[0].element(), buffers[0].len() as u32);
-        let module = lock(&self.tapes().shaders.kernels)
-            .entry((kernel, element.clone()))
-            .or_insert_with(|| Arc::new(kernel.module(element)))
-            .clone();
-        let layout = &self.contract(&module, 0)?.layout;
-        let mut values = vec![0; layout.stride as usize];
-        if let Some(field) = layout.fields.get(buffers.len()) {
-            values[field.offset as usize..][..4].copy_from_slice(&number.to_le_bytes());
-        }
-        Ok(Launch { module, shader: 0, grid: Grid::Groups([len.div_ceil(THREADS), 1, 1]), buffers, values })
     }
 }
 

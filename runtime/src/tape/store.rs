@@ -2,6 +2,10 @@
 //!
 //! Whatever is asked of it, the store keeps within its bound: it drops what can be computed again, and then moves
 //! values to host memory. So a poor schedule costs only time.
+//!
+//! A value is *pinned* if it cannot be computed again, so it is never dropped while a step may read it. One that the
+//! store holds on the device is either *firm* or *loose*. When memory is short a loose one is dropped, since a replay
+//! can bring it back. A firm one is only ever moved to the host: it is pinned, in a checkpoint, or about to be read.
 
 use super::ranges::{Bytes, size};
 use super::repeats::{Repeats, may_go_on};
@@ -33,7 +37,6 @@ pub(super) struct Value {
     pub is_needed: bool,
     /// Whether it is saved only for a checkpoint, even while there is room.
     pub is_cheap: bool,
-    /// Whether it must not be computed again.
     pub is_pinned: bool,
     pub place: Place,
 }
@@ -63,7 +66,6 @@ pub(super) struct Store {
     spare_bytes: u64,
     /// By size and identity.
     spare: BTreeMap<(u64, u64), Buffer>,
-    /// The held values that may be dropped, and those that may only be moved.
     loose: BTreeSet<Id>,
     firm: BTreeSet<Id>,
     firm_bytes: u64,

@@ -1,6 +1,6 @@
 //! Runs the reverses of a tape's steps, from the last to the first.
 
-use super::kernels::Kernel;
+use super::kernels;
 use super::ranges::size;
 use super::replay::restore;
 use super::route::{FLAG_BYTES, Route};
@@ -38,8 +38,8 @@ pub(super) fn sweep(
     for &(output, seeds) in outputs {
         let sums = sweep.gradients(output)?;
         match seeds {
-            Some(seeds) => sweep.kernel(Kernel::Add, vec![sums, seeds.clone()])?,
-            None => sweep.kernel(Kernel::Seed, vec![sums])?,
+            Some(seeds) => sweep.run(sums.device().addition(&sums, seeds)?)?,
+            None => sweep.run(kernels::seed(&sums)?)?,
         }
         sweep.seeks_nan = sweep.seeks_nan && !sweep.has_nan(std::slice::from_ref(output))?;
     }
@@ -53,8 +53,7 @@ impl<'a> Sweep<'a> {
         self.route.gradients.of(self.store, view)
     }
 
-    fn kernel(&mut self, kernel: Kernel, buffers: Vec<Buffer>) -> Result<(), GpuError> {
-        let launch = self.store.device.tape_kernel(kernel, buffers, 0)?;
+    fn run(&mut self, launch: Launch) -> Result<(), GpuError> {
         self.store.run(&Work::Launch(launch))
     }
 
@@ -73,8 +72,8 @@ impl<'a> Sweep<'a> {
         while let Some((_, id)) = self.route.values.pop_if(|(first, _)| *first >= time) {
             self.store.release(id);
         }
-        while let Some((_, allocation)) = self.route.allocations.pop_if(|(first, _)| *first >= time) {
-            self.route.gradients.free(self.store, allocation);
+        while let Some((_, key)) = self.route.extents.pop_if(|(first, _)| *first >= time) {
+            self.route.gradients.free(self.store, key);
         }
         Ok(())
     }
@@ -116,8 +115,8 @@ impl<'a> Sweep<'a> {
                 })?;
             }
             (Rule::Copy, _) => {
-                let buffers = vec![self.gradients(&undo.sources[0])?, self.gradients(&undo.results[0])?];
-                self.kernel(Kernel::Add, buffers)?;
+                let (sums, terms) = (self.gradients(&undo.sources[0])?, self.gradients(&undo.results[0])?);
+                self.run(sums.device().addition(&sums, &terms)?)?;
             }
             (Rule::Watch(_), _) if !self.route.gradients.is_direct(&undo.results[0]) => {
                 let gradients = self.gradients(&undo.results[0])?;
@@ -200,9 +199,8 @@ impl<'a> Sweep<'a> {
             self.found = Some(memory.view(&Shape::Scalar(Scalar::I32), 0, 1));
         }
         self.losses.push((time, loss));
-        let buffers = [before, after].into_iter().chain(self.found.clone()).collect();
-        let launch = self.store.device.tape_kernel(Kernel::FindTaken, buffers, self.losses.len() as i32)?;
-        self.store.run(&Work::Launch(launch))
+        let found = self.found.as_ref().expect("it was just made");
+        self.run(kernels::find_taken(&before, &after, found, self.losses.len() as i32)?)
     }
 
     fn report_loss(&mut self) -> Result<(), GpuError> {
@@ -278,7 +276,7 @@ pub(super) fn deliver(steps: &[Step], store: &mut Store, results: Vec<(usize, Id
         let Rule::Watch(sums) = &steps[time].undo.rule else { return Err(lost_value()) };
         let piece = Piece { value, bytes: store.values[value].bytes.clone() };
         let terms = sums.moved(&store.locate(&piece)?.ok_or_else(lost_value)?.memory, 0);
-        store.run(&Work::Launch(store.device.tape_kernel(Kernel::Add, vec![sums.clone(), terms], 0)?))?;
+        store.run(&Work::Launch(store.device.addition(sums, &terms)?))?;
         store.release(value);
     }
     store.flush()
