@@ -6,7 +6,7 @@ use super::route::written_bytes;
 use super::step::{Piece, Placed, Step, moved};
 use super::store::{Id, Store, lost_value};
 use crate::device::GpuError;
-use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::SmallVec;
 
 /// A value that is gone, and that the steps up to the target read.
 struct Want {
@@ -14,13 +14,46 @@ struct Want {
     last_read: usize,
     /// The last step whose reverse reads it.
     last_need: Option<usize>,
+    /// Whether it is held after the replay. If not, it is dropped after so many more uses.
+    is_kept: bool,
+    uses: usize,
+}
+
+/// By how far each value's id is below `end`. The values of a stretch have nearly consecutive ones.
+struct Wants {
+    end: Id,
+    slots: Vec<Option<Want>>,
+}
+
+impl Wants {
+    fn get(&self, id: Id) -> Option<&Want> {
+        self.slots.get(self.end.checked_sub(id + 1)?)?.as_ref()
+    }
+
+    fn get_mut(&mut self, id: Id) -> Option<&mut Want> {
+        self.slots.get_mut(self.end.checked_sub(id + 1)?)?.as_mut()
+    }
+
+    fn slot(&mut self, id: Id) -> &mut Option<Want> {
+        self.slots.resize_with(self.slots.len().max(self.end - id), || None);
+        &mut self.slots[self.end - id - 1]
+    }
+
+    fn iter(&self) -> impl Iterator<Item = (Id, &Want)> {
+        (0..self.end).rev().zip(&self.slots).filter_map(|(id, want)| Some((id, want.as_ref()?)))
+    }
+
+    /// Whether it is kept, or a step that is yet to be replayed reads it.
+    fn is_used(&self, id: Id) -> bool {
+        self.get(id).is_some_and(|want| want.is_kept || want.uses > 0)
+    }
 }
 
 /// The steps from the latest checkpoint to the one whose reverse is next.
 struct Stretch {
     start: usize,
     target: usize,
-    wants: FxHashMap<Id, Want>,
+    wants: Wants,
 }
 
 /// Brings back what the reverse of step `target` reads, and with it what best serves the reverses before that.
@@ -34,21 +67,23 @@ pub(super) fn restore(
     if !steps[target].saved().flat_map(|span| &span.before).any(|piece| store.is_gone(store.source(piece))) {
         return Ok(());
     }
-    let stretch = Stretch::find(steps, store, target)?;
-    let kept = stretch.choose(steps, store, gradient_bytes, scratch_bytes);
+    let mut stretch = Stretch::find(steps, store, target)?;
+    stretch.choose(steps, store, gradient_bytes, scratch_bytes);
 
     // Only what leads to the kept values is run. The others are counted, to be dropped after their last use.
-    let (mut uses, mut replayed) = (FxHashMap::<Id, usize>::default(), Vec::new());
-    for step in steps[stretch.start..target].iter().rev() {
-        if outputs(step).any(|id| kept.contains(&id) || uses.contains_key(&id)) {
-            let sources = step.inputs().map(|piece| store.source(piece));
-            for id in sources.filter(|&id| store.is_gone(id) && !kept.contains(&id)) {
-                *uses.entry(id).or_default() += 1;
+    let (Stretch { start, mut wants, .. }, mut replayed) = (stretch, Vec::new());
+    for step in steps[start..target].iter().rev() {
+        if outputs(step).any(|id| wants.is_used(id)) {
+            for piece in step.inputs() {
+                wants
+                    .get_mut(store.source(piece))
+                    .into_iter()
+                    .for_each(|want| want.uses += usize::from(!want.is_kept));
             }
             replayed.push(step);
         }
     }
-    replayed.into_iter().rev().try_for_each(|step| replay(step, store, &kept, &mut uses))
+    replayed.into_iter().rev().try_for_each(|step| replay(step, store, &mut wants))
 }
 
 fn outputs(step: &Step) -> impl Iterator<Item = Id> {
@@ -58,10 +93,12 @@ fn outputs(step: &Step) -> impl Iterator<Item = Id> {
 impl Stretch {
     /// What it starts from is made firm.
     fn find(steps: &[Step], store: &mut Store, target: usize) -> Result<Self, GpuError> {
-        let (mut this, mut open) = (Self { start: target, target, wants: FxHashMap::default() }, 0);
+        let end = steps[..target].iter().rev().find_map(|step| outputs(step).max()).map_or(0, |id| id + 1);
+        let (mut this, mut open) =
+            (Self { start: target, target, wants: Wants { end, slots: Vec::new() } }, 0);
         loop {
             let step = &steps[this.start];
-            let made = outputs(step).filter(|id| this.wants.contains_key(id)).count();
+            let made = outputs(step).filter(|&id| this.wants.get(id).is_some()).count();
             open -= made;
             for span in step.spans.iter().filter(|span| span.is_saved || made > 0) {
                 for piece in &span.before {
@@ -83,7 +120,7 @@ impl Stretch {
         is_need: bool,
         is_run: bool,
     ) -> Result<bool, GpuError> {
-        let (id, time, count) = (store.source(piece), self.start, self.wants.len());
+        let (id, time) = (store.source(piece), self.start);
         if !store.is_gone(id) {
             if is_run || time == self.target {
                 store.set_firm(id, true);
@@ -92,23 +129,20 @@ impl Stretch {
         }
         let value = &store.values[id];
         let written = value.producer.filter(|_| !value.is_pinned).ok_or_else(lost_value)?;
-        let want = self.wants.entry(id).or_insert(Want { written, last_read: time, last_need: None });
+        let slot = self.wants.slot(id);
+        let is_new = slot.is_none();
+        let want =
+            slot.get_or_insert(Want { written, last_read: time, last_need: None, is_kept: false, uses: 0 });
         want.last_need = want.last_need.or(is_need.then_some(time));
-        Ok(self.wants.len() > count)
+        Ok(is_new)
     }
 
-    /// The values to keep: some checkpoints, and what the last reverses read.
-    fn choose(
-        &self,
-        steps: &[Step],
-        store: &Store,
-        gradient_bytes: u64,
-        scratch_bytes: u64,
-    ) -> FxHashSet<Id> {
+    /// Marks the values to keep: some checkpoints, and what the last reverses read.
+    fn choose(&mut self, steps: &[Step], store: &Store, gradient_bytes: u64, scratch_bytes: u64) {
         // From `start` on: the bytes of a checkpoint before each step, and what the reverses from there on read.
         let end = self.target - self.start;
         let (mut cuts, mut tails) = (vec![0u64; end + 2], vec![0u64; end + 2]);
-        for (&id, want) in &self.wants {
+        for (id, want) in self.wants.iter() {
             let (bytes, first, past) =
                 (store.bytes_of(id), want.written + 1 - self.start, want.last_read + 1 - self.start);
             (cuts[first], cuts[past]) = (cuts[first].wrapping_add(bytes), cuts[past].wrapping_sub(bytes));
@@ -153,19 +187,14 @@ impl Stretch {
             want.last_need.is_some_and(|time| time >= tail)
                 || next.is_some_and(|&time| time <= want.last_read)
         };
-        self.wants.iter().filter(|(_, want)| is_kept(want)).map(|(&id, _)| id).collect()
+        self.wants.slots.iter_mut().flatten().for_each(|want| want.is_kept = is_kept(want));
     }
 }
 
-fn replay(
-    step: &Step,
-    store: &mut Store,
-    kept: &FxHashSet<Id>,
-    uses: &mut FxHashMap<Id, usize>,
-) -> Result<(), GpuError> {
+fn replay(step: &Step, store: &mut Store, wants: &mut Wants) -> Result<(), GpuError> {
     store.begin_command(step.inputs());
-    let sources: Vec<Id> = step.inputs().map(|piece| store.source(piece)).collect();
-    let (mut places, mut made) = (Vec::with_capacity(step.spans.len()), Vec::new());
+    let sources: SmallVec<[Id; 8]> = step.inputs().map(|piece| store.source(piece)).collect();
+    let (mut places, mut made) = (SmallVec::<[_; 8]>::new(), SmallVec::<[_; 4]>::new());
     for span in &step.spans {
         let Some(after) = span.after else {
             places.push(Some(store.old(span)?));
@@ -173,14 +202,16 @@ fn replay(
         };
         // A value that nothing else will read is changed where it lies.
         let spent = match &span.before[..] {
-            [only] => Some(store.source(only))
-                .filter(|id| uses.get(id) == Some(&1) && store.values[*id].bytes == span.bytes),
+            [only] => Some(store.source(only)).filter(|&id| {
+                wants.get(id).is_some_and(|want| want.uses == 1) && store.values[id].bytes == span.bytes
+            }),
             _ => None,
         };
         let memory = match spent {
             Some(id) => store.locate(&span.before[0]).map(|_| store.vacate(id))?.ok_or_else(lost_value)?,
             None => {
-                let memory = store.take_for(size(&span.bytes), !kept.contains(&after))?;
+                let memory =
+                    store.take_for(size(&span.bytes), !wants.get(after).is_some_and(|want| want.is_kept))?;
                 store.fill(span, &memory).map(|()| memory)?
             }
         };
@@ -192,12 +223,15 @@ fn replay(
         store.run(&moved(part, &mut |view| step.relocate(view, &places, &nothing))?)?;
     }
     for id in sources {
-        if uses.get_mut(&id).is_some_and(|count| std::mem::replace(count, *count - 1) == 1) {
-            store.release(id);
+        if let Some(want) = wants.get_mut(id).filter(|want| want.uses > 0) {
+            want.uses -= 1;
+            if want.uses == 0 {
+                store.release(id);
+            }
         }
     }
     for (id, memory) in made {
-        match store.is_gone(id) && (kept.contains(&id) || uses.contains_key(&id)) {
+        match store.is_gone(id) && wants.is_used(id) {
             true => store.hold(id, memory),
             false => store.give_back(memory),
         }
