@@ -4,10 +4,16 @@
 use crate::device::{Allocated, Caller, GpuError};
 use cudarc::driver::result::{self, DriverError};
 use cudarc::driver::sys::{self, CUresult};
+use std::cell::Cell;
 use std::sync::{Arc, OnceLock};
 
 /// Up to this size, a write does not wait for the device.
 const MOST_QUEUED_BYTES: usize = 64 << 10;
+
+thread_local! {
+    /// The context that [`Context::hold`] has made current.
+    static HELD: Cell<sys::CUcontext> = const { Cell::new(std::ptr::null_mut()) };
+}
 
 pub(super) type Stream = sys::CUstream;
 
@@ -96,12 +102,31 @@ impl Context {
         &self,
         work: impl FnOnce(sys::CUstream) -> Result<T, DriverError>,
     ) -> Result<T, DriverError> {
+        if HELD.get() == self.handle {
+            return work(self.stream());
+        }
         // SAFETY: the context is retained while `self` lives.
         unsafe { sys::cuCtxPushCurrent_v2(self.handle) }.result()?;
         let outcome = work(self.stream());
         // SAFETY: it pops what was pushed above, and writes one handle.
         unsafe { sys::cuCtxPopCurrent_v2(&mut std::ptr::null_mut()) };
         outcome
+    }
+
+    /// Makes this context current once for all the calls of `work`, which uses no other.
+    pub fn hold<T>(&self, work: impl Fn() -> T) -> T {
+        struct Restore(sys::CUcontext);
+        impl Drop for Restore {
+            fn drop(&mut self) {
+                HELD.set(self.0);
+            }
+        }
+        let held = self.current(|_| {
+            let _restore = Restore(HELD.replace(self.handle));
+            Ok(work())
+        });
+        // The first of its calls will say what is wrong.
+        held.unwrap_or_else(|_| work())
     }
 
     /// Runs calls of the driver, and reports what it has to say about them.

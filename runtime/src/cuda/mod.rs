@@ -79,12 +79,17 @@ impl Backend for CudaDevice {
     }
 
     fn run(&self, commands: &[&Command], then: &mut Then) -> Result<(), Fault> {
-        for (position, command) in commands.iter().enumerate() {
-            // A guest's scratch is its caller's, and goes back once the command is on the stream.
-            let state = if self.is_guest() { &mut submit::State::default() } else { &mut *lock(&self.state) };
-            self.reserve(state, command).map_err(|error| Fault { position, error, can_retry: true })?;
-            self.start(state, command).map_err(|error| Fault { position, error, can_retry: false })?;
-        }
+        let start_all = || {
+            commands.iter().enumerate().try_for_each(|(position, command)| {
+                // A guest's scratch is its caller's, and goes back once the command is on the stream.
+                let state =
+                    if self.is_guest() { &mut submit::State::default() } else { &mut *lock(&self.state) };
+                self.reserve(state, command).map_err(|error| Fault { position, error, can_retry: true })?;
+                self.start(state, command).map_err(|error| Fault { position, error, can_retry: false })
+            })
+        };
+        // A guest's caller allocates in between, and may change the context.
+        if self.is_guest() || commands.len() < 2 { start_all() } else { self.context.hold(start_all) }?;
         let ended = match then {
             Then::Return => Ok(()),
             Then::Wait => self.context.wait(),

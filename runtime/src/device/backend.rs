@@ -105,7 +105,7 @@ pub trait Backend: Any + Send + Sync {
         false
     }
 
-    /// For a guest: memory that may hold anything.
+    /// Memory that may hold anything.
     fn allocate_dirty(&self, size: u64) -> Result<Allocated, GpuError> {
         self.allocate(size)
     }

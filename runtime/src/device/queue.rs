@@ -197,11 +197,11 @@ impl Queue {
     /// `size` is a positive multiple of 4. Unless it is to be `zeroed`, the memory may hold anything.
     pub fn allocate(self: &Arc<Self>, size: u64, zeroed: bool) -> Result<Memory, GpuError> {
         self.check()?;
+        let allocate =
+            || if zeroed { self.backend.allocate(size) } else { self.backend.allocate_dirty(size) };
         if self.backend.is_guest() {
             Recording::abandon();
-            let allocated =
-                if zeroed { self.backend.allocate(size) } else { self.backend.allocate_dirty(size) };
-            return Ok(Block::foreign(allocated?, size));
+            return Ok(Block::foreign(allocate()?, size));
         }
         let drain = || self.flush(&mut lock(&self.runner), Vec::new(), &mut Then::Wait);
         let mut reused = self.pool.take(size);
@@ -216,13 +216,13 @@ impl Queue {
             return Ok(memory);
         }
         self.pool.trim(size);
-        let allocated = self.backend.allocate(size).or_else(|error| {
+        let allocated = allocate().or_else(|error| {
             let GpuError::OutOfMemory(_) = error else { return Err(error) };
             drain();
             self.pool.empty();
             // A driver frees memory once the device has finished with it.
             drain();
-            self.backend.allocate(size)
+            allocate()
         })?;
         self.new_bytes.fetch_add(size, Ordering::Relaxed);
         Ok(self.pool.adopt(allocated, size))
