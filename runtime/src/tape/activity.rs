@@ -1,10 +1,10 @@
 //! Which bytes depend on watched values, and so what the reverse of each command has to do.
 
-use super::flows::{Access, Sources};
+use super::flows::{Flow, Sources};
 use super::ranges::Ranges;
 use super::shaders::Facts;
-use super::step::{Cause, Cut, Loss, Rule, Undo};
-use crate::device::{Buffer, Device, GpuError, Grid, Launch, Operation, Work};
+use super::step::{Cause, Cut, DeadEnd, Rule, Undo};
+use crate::device::{Access, Buffer, Device, GpuError, Grid, Launch, Operation, Work};
 use dreamc_autodiff::{Gradients, Wanted};
 use rustc_hash::FxHashMap;
 
@@ -148,14 +148,14 @@ impl Activities {
     }
 
     fn changes(&mut self, launch: &Launch, facts: &Facts, step: usize) -> Vec<Change> {
-        let (views, accesses) = (&launch.buffers, &facts.flows.buffers);
+        let (views, flows) = (&launch.buffers, &facts.flows.buffers);
         let unchanged = |view| Change { before: self.of(view), seen: self.of(view), ..Change::default() };
-        let mut changes: Vec<Change> = views[..accesses.len()].iter().map(unchanged).collect();
+        let mut changes: Vec<Change> = views[..flows.len()].iter().map(unchanged).collect();
         if changes.iter().all(|change| change.before == Activity::NONE) {
             return Vec::new();
         }
-        let written = || (0..accesses.len()).filter(|&k| accesses[k].writes && !views[k].is_empty());
-        let twins = |k: usize| (0..accesses.len()).filter(move |&j| j != k && views[j].overlaps(&views[k]));
+        let written = || (0..flows.len()).filter(|&k| flows[k].writes && !views[k].is_empty());
+        let twins = |k: usize| (0..flows.len()).filter(move |&j| j != k && views[j].overlaps(&views[k]));
         let mut has_grown = true;
         while std::mem::take(&mut has_grown) {
             for k in written() {
@@ -164,18 +164,18 @@ impl Activities {
                     (has_floats, sources.integers.iter().find_map(|&j| changes[j].seen.integers))
                 };
                 let ((follows_floats, follows_integers), integers) =
-                    (from(&accesses[k].floats), from(&accesses[k].integers));
+                    (from(&flows[k].floats), from(&flows[k].integers));
                 let is_cast = |sources: &Sources| {
                     from(sources).0 || sources.integers.iter().any(|&j| changes[j].seen.casts)
                 };
                 let sum = |sums: &[[Sources; 2]]| {
                     sums.iter().any(|terms| terms.iter().all(is_cast)).then_some(step)
                 };
-                let follows_integers = follows_integers.or(sum(&accesses[k].float_sums));
+                let follows_integers = follows_integers.or(sum(&flows[k].float_sums));
                 let written = Activity {
                     floats: follows_floats || follows_integers.is_some(),
-                    integers: integers.1.or(integers.0.then_some(step)).or(sum(&accesses[k].integer_sums)),
-                    casts: is_cast(&accesses[k].casts),
+                    integers: integers.1.or(integers.0.then_some(step)).or(sum(&flows[k].integer_sums)),
+                    casts: is_cast(&flows[k].casts),
                 };
                 changes[k] = Change { follows_floats, follows_integers, written, ..changes[k] };
                 for j in twins(k) {
@@ -210,20 +210,20 @@ impl Activities {
         let is_differentiable = stands_alone && launch.module.shaders[launch.shader].is_differentiable;
         let mut has_gradients = vec![false; launch.buffers.len()];
         let all = changes.iter().zip(&facts.flows.buffers).zip(&launch.buffers).enumerate();
-        for (k, ((change, access), view)) in
-            all.filter(|(_, ((_, access), view))| access.writes && !view.is_empty())
+        for (k, ((change, flow), view)) in
+            all.filter(|(_, ((_, flow), view))| flow.writes && !view.is_empty())
         {
             let is_derived = is_differentiable && change.follows_floats;
             let matters = change.before.floats || change.written.floats;
             // Only a reverse can find the cells that were stored, whose earlier values then had no effect.
-            let is_reversed = is_derived || matters && access.stores_floats && !change.is_whole;
+            let is_reversed = is_derived || matters && flow.stores_floats && !change.is_whole;
             let cause = match change.follows_integers {
                 _ if change.follows_floats && !is_differentiable => Some(Cause::NotDifferentiable),
                 Some(culprit) => Some(Cause::Integers(culprit)),
                 None => (is_reversed && !stands_alone).then_some(Cause::NotDifferentiable),
             };
-            let is_exact = is_reversed && stands_alone && !is_differentiable && !access.is_atomic;
-            undo.losses.extend(cause.map(|cause| Loss { view: view.clone(), cause, is_exact }));
+            let is_exact = is_reversed && stands_alone && !is_differentiable && !flow.is_atomic;
+            undo.dead_ends.extend(cause.map(|cause| DeadEnd { view: view.clone(), cause, is_exact }));
             if matters && change.is_whole {
                 undo.cuts.push(Cut { view: view.clone(), clears: !is_reversed });
             }
@@ -231,7 +231,7 @@ impl Activities {
                 undo.results.push(view.clone());
                 has_gradients[k] = true;
             }
-            for &j in access.floats.floats.iter().filter(|&&j| is_derived && changes[j].seen.floats) {
+            for &j in flow.floats.floats.iter().filter(|&&j| is_derived && changes[j].seen.floats) {
                 has_gradients[j] = true;
             }
         }
@@ -258,7 +258,7 @@ impl Activities {
         let written: Vec<Buffer> =
             accesses.iter().filter(|it| it.1.writes()).map(|it| it.0.clone()).collect();
         let has_stray = accesses.iter().any(|(view, access)| {
-            *access == crate::device::Access::Read
+            *access == Access::Read
                 && self.has_gradients(view)
                 && !is_among(inputs, view)
                 && !is_among(&written, view)
@@ -266,17 +266,18 @@ impl Activities {
 
         let mut undo = Undo::default();
         for part in work {
-            let Undo { results, cuts, losses, .. } = match part {
+            let Undo { results, cuts, dead_ends, .. } = match part {
                 Work::Launch(launch) => self.launch(device, launch, step, false)?,
                 _ => self.command(device, part, step)?,
             };
-            let copied = results.into_iter().map(|view| Loss {
+            let copied = results.into_iter().map(|view| DeadEnd {
                 view,
                 cause: Cause::NotDifferentiable,
                 is_exact: false,
             });
-            undo.losses
-                .extend(losses.into_iter().chain(copied).filter(|loss| !is_among(outputs, &loss.view)));
+            undo.dead_ends.extend(
+                dead_ends.into_iter().chain(copied).filter(|dead_end| !is_among(outputs, &dead_end.view)),
+            );
             let others = cuts.into_iter().filter(|cut| !is_among(outputs, &cut.view));
             undo.cuts.extend(others.map(|cut| Cut { clears: true, ..cut }));
         }
@@ -285,8 +286,9 @@ impl Activities {
             outputs.iter().zip(had_gradients).filter(|(output, _)| !output.is_empty())
         {
             self.set(output, Activity { floats: is_reversed || has_stray, ..Activity::NONE });
-            let loss = || Loss { view: output.clone(), cause: Cause::NotDifferentiable, is_exact: false };
-            undo.losses.extend(has_stray.then(loss));
+            let dead_end =
+                || DeadEnd { view: output.clone(), cause: Cause::NotDifferentiable, is_exact: false };
+            undo.dead_ends.extend(has_stray.then(dead_end));
             undo.results.extend(is_reversed.then(|| output.clone()));
             if is_reversed || had_gradients {
                 undo.cuts.push(Cut { view: output.clone(), clears: !is_reversed });
@@ -303,16 +305,16 @@ impl Activities {
 impl Undo {
     /// The step has no reverse, which is `error` if a gradient reaches it.
     pub fn refuse(&mut self, error: &GpuError) {
-        self.losses.iter_mut().for_each(|loss| loss.is_exact = false);
-        let loss = |view| Loss { view, cause: Cause::Irreversible(error.clone()), is_exact: false };
-        self.losses.extend(self.results.drain(..).map(loss));
+        self.dead_ends.iter_mut().for_each(|dead_end| dead_end.is_exact = false);
+        let dead_end = |view| DeadEnd { view, cause: Cause::Irreversible(error.clone()), is_exact: false };
+        self.dead_ends.extend(self.results.drain(..).map(dead_end));
         (self.rule, self.sources) = Default::default();
     }
 }
 
 fn wanted(launch: &Launch, facts: &Facts, mut has_gradients: Vec<bool>) -> Wanted {
     let (views, usages) = (&launch.buffers, &facts.contract.buffers);
-    let is_used = |k: usize| facts.flows.buffers.get(k).is_some_and(|it: &Access| it.reads || it.writes);
+    let is_used = |k: usize| facts.flows.buffers.get(k).is_some_and(|it: &Flow| it.reads || it.writes);
     let mut aliases = Vec::new();
     for again in (0..views.len()).filter(|&k| !usages[k].readonly && is_used(k) && !views[k].is_empty()) {
         let is_twin = |&k: &usize| !usages[k].readonly && is_used(k) && views[k].is_same_view(&views[again]);

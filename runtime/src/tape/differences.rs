@@ -3,7 +3,7 @@
 use super::floats::{cells, decode, encode};
 use super::ranges::{Ranges, size};
 use super::record::Recorder;
-use super::step::{Placed, Rule, Span, Step, moved};
+use super::step::{Area, Placed, Rule, Step, moved};
 use super::store::{Id, Store};
 use crate::device::{Buffer, GpuError};
 use dreamc_autodiff::gradient_shape;
@@ -22,7 +22,7 @@ const DIRECTIONS: u64 = 3;
 const ROUNDINGS: f64 = 4.0;
 
 pub(super) struct Differences {
-    output: (Buffer, Span),
+    output: (Buffer, Area),
     /// What each float of the output counts for.
     weights: Vec<f64>,
     /// The steps of `watch`, with what each watched.
@@ -90,15 +90,15 @@ fn scattered(seed: u64, position: usize) -> f64 {
 impl Differences {
     /// Takes what it needs before the sweep drops it. Also gives the seeds for that sweep.
     pub fn new(recorder: &mut Recorder, output: &Buffer) -> Result<(Self, Buffer), GpuError> {
-        let span = recorder.read_span(output);
+        let area = recorder.read_area(output);
         let Recorder { steps, store, layers, .. } = recorder;
         let (mut given, mut sizes) = (FxHashMap::default(), FxHashMap::<u64, u64>::default());
-        for span in steps.iter().flat_map(|step| &step.spans).chain([&span]) {
+        for area in steps.iter().flat_map(|step| &step.areas).chain([&area]) {
             sizes
-                .entry(span.allocation)
-                .and_modify(|end| *end = span.bytes.end.max(*end))
-                .or_insert(span.bytes.end);
-            for piece in &span.before {
+                .entry(area.allocation)
+                .and_modify(|end| *end = area.bytes.end.max(*end))
+                .or_insert(area.bytes.end);
+            for piece in &area.before {
                 if store.values[piece.value].producer.is_none() && !given.contains_key(&piece.value) {
                     given.insert(piece.value, store.download(piece.value)?);
                 }
@@ -118,7 +118,7 @@ impl Differences {
         );
         encode(&element, &weights, &mut bytes);
         let this = Self {
-            output: (output.clone(), span),
+            output: (output.clone(), area),
             weights: decode(&element, &bytes),
             watches: watches.map(|(time, step)| (time, step.undo.results[0].clone())).collect(),
             layers: layers.clone(),
@@ -240,7 +240,7 @@ impl Differences {
     ) -> Result<(f64, f64, Vec<f64>), GpuError> {
         let (mut copies, mut nudged) = (Copies::default(), Vec::new());
         for (time, step) in steps.iter().enumerate() {
-            let places = step.spans.iter().map(|span| copies.place(self, store, span).map(Some));
+            let places = step.areas.iter().map(|area| copies.place(self, store, area).map(Some));
             let places = places.collect::<Result<Vec<_>, _>>()?;
             let nothing = store.nothing.clone();
             for part in step.work.iter().flat_map(|work| work.parts()) {
@@ -248,11 +248,11 @@ impl Differences {
             }
             store.end_command()?;
             let (None, [Some(place)]) = (&step.work, &places[..]) else { continue };
-            let len = size(&step.spans[0].bytes);
+            let len = size(&step.areas[0].bytes);
             if let Some(nudge) = nudge.as_ref().filter(|nudge| nudge.time == time) {
                 let mut bytes = store.read(place, len)?;
                 nudged = match self.layers.get(&time) {
-                    Some(&shape) => nudge.apply_to_layer(shape, step.spans[0].bytes.start, &mut bytes),
+                    Some(&shape) => nudge.apply_to_layer(shape, step.areas[0].bytes.start, &mut bytes),
                     None => nudge.apply(&mut bytes),
                 };
                 store.write(place, bytes)?;
@@ -262,9 +262,9 @@ impl Differences {
                 self.detached.insert(time, store.read(place, len)?);
             }
         }
-        let (view, span) = &self.output;
-        let place = copies.place(self, store, span)?;
-        let numbers = decode(view.element(), &store.read(&place, size(&span.bytes))?);
+        let (view, area) = &self.output;
+        let place = copies.place(self, store, area)?;
+        let numbers = decode(view.element(), &store.read(&place, size(&area.bytes))?);
         let terms = numbers.iter().zip(&self.weights).map(|(number, weight)| number * weight);
         Ok((terms.clone().sum(), terms.map(|term| term * term).sum::<f64>().sqrt(), nudged))
     }
@@ -311,15 +311,15 @@ impl Nudge<'_> {
 struct Copies(FxHashMap<u64, (Buffer, Ranges<Id>)>);
 
 impl Copies {
-    fn place(&mut self, known: &Differences, store: &mut Store, span: &Span) -> Result<Placed, GpuError> {
-        if !self.0.contains_key(&span.allocation) {
-            let words = known.sizes[&span.allocation].div_ceil(4) as usize;
+    fn place(&mut self, known: &Differences, store: &mut Store, area: &Area) -> Result<Placed, GpuError> {
+        if !self.0.contains_key(&area.allocation) {
+            let words = known.sizes[&area.allocation].div_ceil(4) as usize;
             let memory = store.device.allocate_dirty(&Shape::Scalar(Scalar::U32), words)?;
-            self.0.insert(span.allocation, (memory, Ranges::default()));
+            self.0.insert(area.allocation, (memory, Ranges::default()));
         }
-        let (memory, loaded) = self.0.get_mut(&span.allocation).expect("it was just made");
+        let (memory, loaded) = self.0.get_mut(&area.allocation).expect("it was just made");
         for (piece, bytes) in
-            span.before.iter().filter_map(|piece| Some((piece, known.given.get(&piece.value)?)))
+            area.before.iter().filter_map(|piece| Some((piece, known.given.get(&piece.value)?)))
         {
             let (root, start) = (store.values[piece.value].root, store.values[piece.value].bytes.start);
             for gap in loaded.gaps(&piece.bytes, |other| other == root) {
@@ -328,6 +328,6 @@ impl Copies {
             }
             loaded.set(piece.bytes.clone(), Some(root));
         }
-        Ok(Placed { memory: memory.clone(), offset: span.bytes.start })
+        Ok(Placed { memory: memory.clone(), offset: area.bytes.start })
     }
 }

@@ -9,15 +9,16 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 /// Buffers are numbered as the contract's are.
 pub(super) struct Flows {
-    pub buffers: Vec<Access>,
+    pub buffers: Vec<Flow>,
     /// Whether a second run would leave the same values, but for the rounding of sums.
     pub is_repeatable: bool,
     /// The parameters of the shader's function that decide where it stores.
     pub deciders: Vec<usize>,
 }
 
+/// What a shader does with one buffer.
 #[derive(Default)]
-pub(super) struct Access {
+pub(super) struct Flow {
     pub reads: bool,
     pub writes: bool,
     pub is_atomic: bool,
@@ -79,7 +80,7 @@ struct Graph<'a> {
     edges: FxHashMap<Node, Vec<(Node, Edge)>>,
     /// For a row of a place, that place.
     roots: FxHashMap<Value, Value>,
-    accesses: FxHashMap<Value, Access>,
+    flows: FxHashMap<Value, Flow>,
     sums: Vec<Sum>,
     /// The results of multiplications and of shifts to the left.
     products: FxHashSet<Value>,
@@ -92,10 +93,9 @@ impl Flows {
     /// It recurses over the shader's nesting.
     pub fn of(module: &Module, shader: &Shader, contract: &Contract) -> Self {
         let function = &module.functions[shader.function];
-        let (edges, roots, accesses, sums, products, ordered) = Default::default();
+        let (edges, roots, flows, sums, products, ordered) = Default::default();
         let used = used_values(&function.body.insts);
-        let mut graph =
-            Graph { function, used, edges, roots, accesses, sums, products, ordered, controls: 0 };
+        let mut graph = Graph { function, used, edges, roots, flows, sums, products, ordered, controls: 0 };
         graph.insts(&function.body.insts, Node::Control(0));
 
         let params = &function.body.params;
@@ -104,7 +104,7 @@ impl Flows {
             graph.ordered.remove(&report);
         }
         let slopes = dreamc_autodiff::custom_flows(module, shader);
-        let access = |(number, &buffer): (usize, &Value)| {
+        let flow = |(number, &buffer): (usize, &Value)| {
             let sources = |node, weakest| {
                 let found = graph.ancestors(node, weakest);
                 let [floats, integers] = [true, false].map(|is_float| {
@@ -133,19 +133,19 @@ impl Flows {
                     sources.iter().filter(|source| !floats.floats.contains(source)).collect::<Vec<_>>(),
                 );
             }
-            Access {
+            Flow {
                 floats,
                 integers,
                 casts,
                 float_sums,
                 integer_sums,
-                ..graph.accesses.remove(&buffer).unwrap_or_default()
+                ..graph.flows.remove(&buffer).unwrap_or_default()
             }
         };
-        let accesses = buffers.iter().enumerate().map(access).collect();
+        let flows = buffers.iter().enumerate().map(flow).collect();
         let addresses = graph.ancestors(Node::Addresses, Edge::Choice);
         Self {
-            buffers: accesses,
+            buffers: flows,
             is_repeatable: graph.ordered.is_empty(),
             deciders: (0..params.len()).filter(|&k| addresses.contains(&Node::Value(params[k]))).collect(),
         }
@@ -313,10 +313,10 @@ impl Graph<'_> {
         }
         sources.extend(reads.then_some((Node::Memory(buffer, is_float), Edge::Data)));
         targets.extend(writes.then_some(Node::Memory(buffer, is_float)));
-        let access = self.accesses.entry(buffer).or_default();
-        access.reads |= reads;
-        access.writes |= writes;
-        access.is_atomic |= is_atomic;
-        access.stores_floats |= writes && is_float && !is_atomic;
+        let flow = self.flows.entry(buffer).or_default();
+        flow.reads |= reads;
+        flow.writes |= writes;
+        flow.is_atomic |= is_atomic;
+        flow.stores_floats |= writes && is_float && !is_atomic;
     }
 }

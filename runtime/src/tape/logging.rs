@@ -62,13 +62,13 @@ impl Recorder {
         let has_checks = store.device.info().profile.checked || launch.module.has_report(shader);
         let may_overflow = reversed.log.is_some_and(|log| log.words.is_none());
 
-        // For each span that is written: its home, a copy, and its size.
+        // For each area that is written: its home, a copy, and its size.
         let (mut copies, mut places) = (Vec::new(), Vec::new());
-        for span in &step.spans {
-            let home = Placed { memory: store.homes[&span.allocation].clone(), offset: span.bytes.start };
-            if span.after.is_some() && (has_checks || may_overflow) {
-                let copy = Placed::of(&store.lend(size(&span.bytes))?);
-                copies.push((home, copy.clone(), size(&span.bytes)));
+        for area in &step.areas {
+            let home = Placed { memory: store.homes[&area.allocation].clone(), offset: area.bytes.start };
+            if area.after.is_some() && (has_checks || may_overflow) {
+                let copy = Placed::of(&store.lend(size(&area.bytes))?);
+                copies.push((home, copy.clone(), size(&area.bytes)));
                 places.push(Some(copy));
             } else {
                 places.push(Some(home));

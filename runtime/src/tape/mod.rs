@@ -5,6 +5,7 @@
 //! brought back by [`replay`], in the tape's own memory, so the program's buffers are only ever read.
 
 mod activity;
+mod areas;
 mod binomial;
 mod coverage;
 mod differences;
@@ -21,7 +22,6 @@ mod replay;
 mod route;
 mod saving;
 mod shaders;
-mod spans;
 mod step;
 mod store;
 mod sweep;

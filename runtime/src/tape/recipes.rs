@@ -2,7 +2,7 @@
 //! and again, so it keeps the answers for those.
 
 use super::activity::{Activities, Activity};
-use super::spans::{Touched, touched};
+use super::areas::{Touched, touched};
 use super::step::{Rule, Undo, moved};
 use crate::device::{Buffer, Device, GpuError, Grid, Launch, Work};
 use rustc_hash::FxHashMap;
@@ -15,7 +15,7 @@ pub(super) struct Recipe {
     /// On stand-ins.
     pub work: Arc<Work>,
     pub undo: Arc<Undo>,
-    pub spans: Vec<Touched>,
+    pub areas: Vec<Touched>,
     pub is_repeatable: bool,
     pub log: Option<dreamc_autodiff::Log>,
     /// What it does to the activities.
@@ -91,7 +91,7 @@ impl Recipe {
                 let all = launch.buffers.iter().zip(&facts.flows.buffers).zip(&reversed.saved);
                 // A log that is made later is made by running the shader again.
                 let saved =
-                    all.filter(|&((_, access), &is_saved)| is_saved || reversed.logs_later() && access.reads);
+                    all.filter(|&((_, flow), &is_saved)| is_saved || reversed.logs_later() && flow.reads);
                 (
                     saved.map(|((view, _), _)| view).chain(launch.grid.buffer()).cloned().collect(),
                     reversed.log,
@@ -102,7 +102,7 @@ impl Recipe {
             }
             _ => (Vec::new(), None),
         };
-        let (spans, is_repeatable) = touched(device, &work, &saved)?;
-        Ok(Arc::new(Self { work: work.into(), undo: undo.into(), spans, is_repeatable, log, changes }))
+        let (areas, is_repeatable) = touched(device, &work, &saved)?;
+        Ok(Arc::new(Self { work: work.into(), undo: undo.into(), areas, is_repeatable, log, changes }))
     }
 }

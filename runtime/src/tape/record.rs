@@ -1,11 +1,11 @@
 //! Follows the commands of a device, and the values that each reads and writes.
 
 use super::activity::Activities;
+use super::areas::Touched;
 use super::ranges::{Bytes, Ranges, overlap, size};
 use super::recipes::{Recipe, Recipes};
 use super::saving::Saving;
-use super::spans::Touched;
-use super::step::{Piece, Pieces, Span, Step};
+use super::step::{Area, Piece, Pieces, Step};
 use super::store::{Id, Place, Store, Value};
 use crate::device::{Buffer, Command, Device, GpuError, Grid, Launch, Work, lock};
 use dreamc_ir::LayerShape;
@@ -152,33 +152,33 @@ impl Recorder {
     pub fn watch(&mut self, buffer: &Buffer, gradients: &Buffer, layer: Option<(&Buffer, LayerShape)>) {
         let view = self.stand_in(buffer);
         let (key, time) = ((gradients.identity(), gradients.bytes()), self.steps.len());
-        let span = self.read_span(layer.map_or(&view, |layer| layer.0));
+        let area = self.read_area(layer.map_or(&view, |layer| layer.0));
         let is_repeated = self.watches.get(&key).is_some_and(|&earlier| {
-            let mut detached = self.allocations[&view.identity()].detached.overlapping(&span.bytes);
-            self.steps[earlier].spans[0].before == span.before && detached.all(|(_, time)| time < earlier)
+            let mut detached = self.allocations[&view.identity()].detached.overlapping(&area.bytes);
+            self.steps[earlier].areas[0].before == area.before && detached.all(|(_, time)| time < earlier)
         });
         if !is_repeated {
             self.watches.insert(key, time);
             self.layers.extend(layer.map(|layer| (time, layer.1)));
-            span.before.iter().for_each(|piece| self.store.values[piece.value].last_read = Some(time));
+            area.before.iter().for_each(|piece| self.store.values[piece.value].last_read = Some(time));
             let undo = self.activities.watch(&view, gradients.clone());
-            self.steps.push(Step { spans: vec![span], undo: undo.into(), ..Step::default() });
+            self.steps.push(Step { areas: vec![area], undo: undo.into(), ..Step::default() });
         }
     }
 
     pub fn detach(&mut self, buffer: &Buffer) {
         let view = self.stand_in(buffer);
         let (undo, time) = (self.activities.cut(&view), self.steps.len());
-        let span = self.read_span(&view);
+        let area = self.read_area(&view);
         self.allocation(view.identity()).detached.set(view.bytes(), Some(time));
         // Finite differences must hold these values still.
-        span.before.iter().for_each(|piece| self.store.values[piece.value].last_read = Some(time));
-        self.steps.push(Step { spans: vec![span], undo: undo.into(), ..Step::default() });
+        area.before.iter().for_each(|piece| self.store.values[piece.value].last_read = Some(time));
+        self.steps.push(Step { areas: vec![area], undo: undo.into(), ..Step::default() });
     }
 
-    pub fn read_span(&mut self, view: &Buffer) -> Span {
+    pub fn read_area(&mut self, view: &Buffer) -> Area {
         let (allocation, bytes) = (self.stand_in(view).identity(), view.bytes());
-        Span { before: self.pieces(allocation, &bytes), allocation, bytes, after: None, is_saved: false }
+        Area { before: self.pieces(allocation, &bytes), allocation, bytes, after: None, is_saved: false }
     }
 
     fn stand_in(&mut self, view: &Buffer) -> Buffer {
@@ -236,8 +236,8 @@ impl Recorder {
         let (time, mut overwritten, mut needed, mut written) = (self.steps.len(), Ids::new(), 0, 0);
         // Such a log fits only the very values that the shader saw, and sums that are made again may differ.
         let pins = recipe.log.is_some_and(|log| !log.is_repeatable);
-        let mut spans = Vec::with_capacity(recipe.spans.len());
-        for &Touched { allocation, ref bytes, is_whole, is_saved, .. } in &recipe.spans {
+        let mut areas = Vec::with_capacity(recipe.areas.len());
+        for &Touched { allocation, ref bytes, is_whole, is_saved, .. } in &recipe.areas {
             let before = if is_whole { Pieces::new() } else { self.pieces(allocation, bytes) };
             for piece in &before {
                 let value = &mut self.store.values[piece.value];
@@ -247,16 +247,16 @@ impl Recorder {
                     needed += size(&value.bytes);
                 }
             }
-            spans.push(Span { allocation, bytes: bytes.clone(), before, after: None, is_saved });
+            areas.push(Area { allocation, bytes: bytes.clone(), before, after: None, is_saved });
         }
-        let is_cheap = self.saving.note_step(time, spans.iter().map(|span| size(&span.bytes)).sum(), needed);
-        for (span, touched) in spans.iter_mut().zip(&recipe.spans) {
-            if touched.is_written || self.is_scattered(span) {
-                self.retire(span.allocation, &span.bytes, &mut overwritten);
-                let id = self.define(span.allocation, span.bytes.clone(), Some(time), Place::Home);
+        let is_cheap = self.saving.note_step(time, areas.iter().map(|area| size(&area.bytes)).sum(), needed);
+        for (area, touched) in areas.iter_mut().zip(&recipe.areas) {
+            if touched.is_written || self.is_scattered(area) {
+                self.retire(area.allocation, &area.bytes, &mut overwritten);
+                let id = self.define(area.allocation, area.bytes.clone(), Some(time), Place::Home);
                 let value = &mut self.store.values[id];
-                (value.is_pinned, value.is_cheap, span.after) = (!recipe.is_repeatable, is_cheap, Some(id));
-                written += size(&span.bytes);
+                (value.is_pinned, value.is_cheap, area.after) = (!recipe.is_repeatable, is_cheap, Some(id));
+                written += size(&area.bytes);
             }
         }
         self.largest_step = self.largest_step.max(written);
@@ -269,7 +269,7 @@ impl Recorder {
         let site = self.store.device.info().profile.checked.then(crate::host::call_site).flatten();
         self.steps.push(Step {
             work: Some(recipe.work.clone()),
-            spans,
+            areas,
             undo: recipe.undo.clone(),
             log: None,
             site,
@@ -278,13 +278,13 @@ impl Recorder {
     }
 
     /// Whether a step should count as writing what it only reads, so that time stays linear in the steps.
-    fn is_scattered(&mut self, span: &Span) -> bool {
-        if span.before.len() <= MOST_PIECES {
+    fn is_scattered(&mut self, area: &Area) -> bool {
+        if area.before.len() <= MOST_PIECES {
             return false;
         }
-        let scattered = &mut self.allocation(span.allocation).scattered;
-        *scattered += span.before.len();
-        let is_often = *scattered > SCATTERED_READS * span.before.len();
+        let scattered = &mut self.allocation(area.allocation).scattered;
+        *scattered += area.before.len();
+        let is_often = *scattered > SCATTERED_READS * area.before.len();
         *scattered = if is_often { 0 } else { *scattered };
         is_often
     }

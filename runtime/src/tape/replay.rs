@@ -64,7 +64,7 @@ pub(super) fn restore(
     target: usize,
     (gradient_bytes, scratch_bytes): (u64, u64),
 ) -> Result<(), GpuError> {
-    if !steps[target].saved().flat_map(|span| &span.before).any(|piece| store.is_gone(store.source(piece))) {
+    if !steps[target].saved().flat_map(|area| &area.before).any(|piece| store.is_gone(store.source(piece))) {
         return Ok(());
     }
     let mut stretch = Stretch::find(steps, store, target)?;
@@ -87,7 +87,7 @@ pub(super) fn restore(
 }
 
 fn outputs(step: &Step) -> impl Iterator<Item = Id> {
-    step.spans.iter().filter_map(|span| span.after)
+    step.areas.iter().filter_map(|area| area.after)
 }
 
 impl Stretch {
@@ -100,9 +100,9 @@ impl Stretch {
             let step = &steps[this.start];
             let made = outputs(step).filter(|&id| this.wants.get(id).is_some()).count();
             open -= made;
-            for span in step.spans.iter().filter(|span| span.is_saved || made > 0) {
-                for piece in &span.before {
-                    open += usize::from(this.want(store, piece, span.is_saved, made > 0)?);
+            for area in step.areas.iter().filter(|area| area.is_saved || made > 0) {
+                for piece in &area.before {
+                    open += usize::from(this.want(store, piece, area.is_saved, made > 0)?);
                 }
             }
             if open == 0 {
@@ -195,24 +195,24 @@ fn replay(step: &Step, store: &mut Store, wants: &mut Wants) -> Result<(), GpuEr
     store.begin_command(step.inputs());
     let sources: SmallVec<[Id; 8]> = step.inputs().map(|piece| store.source(piece)).collect();
     let (mut places, mut made) = (SmallVec::<[_; 8]>::new(), SmallVec::<[_; 4]>::new());
-    for span in &step.spans {
-        let Some(after) = span.after else {
-            places.push(Some(store.old(span)?));
+    for area in &step.areas {
+        let Some(after) = area.after else {
+            places.push(Some(store.old(area)?));
             continue;
         };
         // A value that nothing else will read is changed where it lies.
-        let spent = match &span.before[..] {
+        let spent = match &area.before[..] {
             [only] => Some(store.source(only)).filter(|&id| {
-                wants.get(id).is_some_and(|want| want.uses == 1) && store.values[id].bytes == span.bytes
+                wants.get(id).is_some_and(|want| want.uses == 1) && store.values[id].bytes == area.bytes
             }),
             _ => None,
         };
         let memory = match spent {
-            Some(id) => store.locate(&span.before[0]).map(|_| store.vacate(id))?.ok_or_else(lost_value)?,
+            Some(id) => store.locate(&area.before[0]).map(|_| store.vacate(id))?.ok_or_else(lost_value)?,
             None => {
                 let memory =
-                    store.take_for(size(&span.bytes), !wants.get(after).is_some_and(|want| want.is_kept))?;
-                store.fill(span, &memory).map(|()| memory)?
+                    store.take_for(size(&area.bytes), !wants.get(after).is_some_and(|want| want.is_kept))?;
+                store.fill(area, &memory).map(|()| memory)?
             }
         };
         places.push(Some(Placed::of(&memory)));

@@ -3,7 +3,7 @@
 use super::Output;
 use super::gradients::{Gradients, Key};
 use super::ranges::{Ranges, size};
-use super::step::{Log, Piece, Rule, Span, Step, Undo};
+use super::step::{Area, Log, Piece, Rule, Step, Undo};
 use super::store::{Id, Place, Store, room};
 use crate::device::{Buffer, GpuError, Work};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -35,8 +35,8 @@ impl Route {
         delivers: bool,
     ) -> Result<Self, GpuError> {
         let mut gradients = prune(steps, outputs)?;
-        let may_lose = steps.iter().any(|step| !step.undo.losses.is_empty());
-        if delivers && !may_lose {
+        let has_dead_ends = steps.iter().any(|step| !step.undo.dead_ends.is_empty());
+        if delivers && !has_dead_ends {
             connect_watches(steps, store, &mut gradients);
         }
         let (first_uses, is_replayed) = uses(steps, store);
@@ -59,7 +59,7 @@ impl Route {
         }
         let mut route =
             Self { gradients, values, extents, gradient_bytes: 0, scratch_bytes: 0, least: (0, None) };
-        let (mut held, mut replaying) = (if may_lose { FLAG_BYTES } else { 0 }, 0);
+        let (mut held, mut replaying) = (if has_dead_ends { FLAG_BYTES } else { 0 }, 0);
         for (time, change) in changes.into_iter().enumerate() {
             held = held.saturating_add_signed(change);
             route.gradient_bytes = route.gradient_bytes.max(held);
@@ -67,8 +67,8 @@ impl Route {
             if let Some(step) = steps.get(time) {
                 let scratch = scratch_bytes(step, store, &route.gradients);
                 route.scratch_bytes = route.scratch_bytes.max(scratch);
-                working = scratch + step.saved().map(|span| loaded_bytes(store, span)).sum::<u64>();
-                if step.saved().flat_map(|span| &span.before).any(|piece| may_be_replayed(store, piece)) {
+                working = scratch + step.saved().map(|area| loaded_bytes(store, area)).sum::<u64>();
+                if step.saved().flat_map(|area| &area.before).any(|piece| may_be_replayed(store, piece)) {
                     working = working.max(replaying);
                 }
                 if is_replayed[time] {
@@ -93,21 +93,22 @@ fn prune(steps: &mut [Step], outputs: &[Output]) -> Result<Gradients, GpuError> 
         let is_reached = |view: &Buffer| {
             reached.get(&view.identity()).is_some_and(|runs| runs.first(&view.bytes()).is_some())
         };
-        let Undo { results, cuts, losses, .. } = &*step.undo;
+        let Undo { results, cuts, dead_ends, .. } = &*step.undo;
         let is_idle = !results.is_empty() && !results.iter().any(is_reached);
-        if is_idle || !cuts.iter().map(|it| &it.view).chain(losses.iter().map(|it| &it.view)).all(is_reached)
+        if is_idle
+            || !cuts.iter().map(|it| &it.view).chain(dead_ends.iter().map(|it| &it.view)).all(is_reached)
         {
             let undo = Arc::make_mut(&mut step.undo);
-            undo.losses.retain(|loss| is_reached(&loss.view));
+            undo.dead_ends.retain(|dead_end| is_reached(&dead_end.view));
             undo.cuts.retain(|cut| is_reached(&cut.view));
             if is_idle {
                 (undo.rule, undo.results, undo.sources, step.log) = Default::default();
-                step.spans.iter_mut().for_each(|span| span.is_saved = false);
+                step.areas.iter_mut().for_each(|area| area.is_saved = false);
             }
         }
-        let Undo { results, sources, cuts, losses, .. } = &*step.undo;
+        let Undo { results, sources, cuts, dead_ends, .. } = &*step.undo;
         for view in
-            results.iter().chain(cuts.iter().map(|it| &it.view)).chain(losses.iter().map(|it| &it.view))
+            results.iter().chain(cuts.iter().map(|it| &it.view)).chain(dead_ends.iter().map(|it| &it.view))
         {
             gradients.note_use(view, time, true)?;
         }
@@ -154,7 +155,7 @@ fn uses(steps: &[Step], store: &Store) -> (Vec<Option<usize>>, Vec<bool>) {
     let (mut first_uses, mut is_replayed) = (vec![None; store.values.len()], vec![false; steps.len()]);
     for (time, step) in steps.iter().enumerate().rev() {
         let is_run = is_replayed[time];
-        for piece in step.spans.iter().filter(|span| span.is_saved || is_run).flat_map(|span| &span.before) {
+        for piece in step.areas.iter().filter(|area| area.is_saved || is_run).flat_map(|area| &area.before) {
             first_uses[piece.value] = Some(time);
             if may_be_replayed(store, piece) {
                 let root = store.values[piece.value].root;
@@ -172,10 +173,10 @@ fn uses(steps: &[Step], store: &Store) -> (Vec<Option<usize>>, Vec<bool>) {
     (first_uses, is_replayed)
 }
 
-/// The memory of the values that `span` held, and of those that they may have to be cut from.
-fn loaded_bytes(store: &Store, span: &Span) -> u64 {
+/// The memory of the values that `area` held, and of those that they may have to be cut from.
+fn loaded_bytes(store: &Store, area: &Area) -> u64 {
     let mut values = SmallVec::<[Id; 2]>::new();
-    for piece in &span.before {
+    for piece in &area.before {
         let value = &store.values[piece.value];
         values.extend((!matches!(value.place, Place::Home | Place::Zero)).then_some(piece.value));
         values.extend(may_be_replayed(store, piece).then_some(value.root));
@@ -185,18 +186,18 @@ fn loaded_bytes(store: &Store, span: &Span) -> u64 {
     values.into_iter().map(|id| store.bytes_of(id)).sum()
 }
 
-/// The memory in which the values of `span` are put together, if they must be.
-fn joined_bytes(store: &Store, span: &Span) -> u64 {
-    if store.is_in_one_place(span) { 0 } else { room(size(&span.bytes)) }
+/// The memory in which the values of `area` are put together, if they must be.
+fn joined_bytes(store: &Store, area: &Area) -> u64 {
+    if store.is_in_one_place(area) { 0 } else { room(size(&area.bytes)) }
 }
 
 pub(super) fn written_bytes(step: &Step) -> u64 {
-    step.spans.iter().filter(|span| span.after.is_some()).map(|span| room(size(&span.bytes))).sum()
+    step.areas.iter().filter(|area| area.after.is_some()).map(|area| room(size(&area.bytes))).sum()
 }
 
 fn replay_bytes(step: &Step, store: &Store) -> u64 {
-    let read = step.spans.iter().filter(|span| span.after.is_none()).map(|span| joined_bytes(store, span));
-    written_bytes(step) + read.chain(step.spans.iter().map(|span| loaded_bytes(store, span))).sum::<u64>()
+    let read = step.areas.iter().filter(|area| area.after.is_none()).map(|area| joined_bytes(store, area));
+    written_bytes(step) + read.chain(step.areas.iter().map(|area| loaded_bytes(store, area))).sum::<u64>()
 }
 
 fn scratch_bytes(step: &Step, store: &Store, gradients: &Gradients) -> u64 {
@@ -212,6 +213,10 @@ fn scratch_bytes(step: &Step, store: &Store, gradients: &Gradients) -> u64 {
         }
         _ => 0,
     };
-    let compared = undo.losses.iter().filter(|loss| loss.is_exact).map(|loss| gradients.bytes_of(&loss.view));
-    own + compared.chain(step.saved().map(|span| joined_bytes(store, span))).sum::<u64>()
+    let compared = undo
+        .dead_ends
+        .iter()
+        .filter(|dead_end| dead_end.is_exact)
+        .map(|dead_end| gradients.bytes_of(&dead_end.view));
+    own + compared.chain(step.saved().map(|area| joined_bytes(store, area))).sum::<u64>()
 }

@@ -95,11 +95,11 @@ impl Facts {
                 [0, 1, 2].map(|axis| i64::from(groups[axis]) * i64::from(shader.workgroup_size[axis]));
             let extents = Extents { threads, groups, arguments: &arguments.collect() };
             let all = self.flows.buffers.iter().zip(buffers).zip(&launch.buffers);
-            all.map(|((access, buffer), view)| {
+            all.map(|((flow, buffer), view)| {
                 !groups.contains(&0)
-                    && access.writes
-                    && !access.reads
-                    && !access.is_atomic
+                    && flow.writes
+                    && !flow.reads
+                    && !flow.is_atomic
                     && coverage::stores_all(function, &extents, buffer, view.element())
             })
             .collect()

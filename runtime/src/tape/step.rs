@@ -11,15 +11,15 @@ use std::sync::Arc;
 pub(super) struct Step {
     /// None where nothing is to be run again: for a clear, a write of the host's, `watch` and `detach`.
     pub work: Option<Arc<Work>>,
-    pub spans: Vec<Span>,
+    pub areas: Vec<Area>,
     pub undo: Arc<Undo>,
     pub log: Option<Log>,
     /// Under `--checked`, the call that ran it.
     pub site: Option<dreamc_diagnostics::Span>,
 }
 
-/// Bytes that a step touches. Views that overlap are one span.
-pub(super) struct Span {
+/// Bytes that a step touches. Views that overlap are one area.
+pub(super) struct Area {
     pub allocation: u64,
     pub bytes: Bytes,
     /// What it held before, unless the step overwrites all of it unread.
@@ -48,7 +48,7 @@ pub(super) struct Undo {
     pub results: Vec<Buffer>,
     pub sources: Vec<Buffer>,
     pub cuts: Vec<Cut>,
-    pub losses: Vec<Loss>,
+    pub dead_ends: Vec<DeadEnd>,
 }
 
 #[derive(Clone, Default)]
@@ -80,7 +80,7 @@ pub(super) struct Cut {
 
 /// A view that the step wrote from watched values, in a way that no gradient can follow.
 #[derive(Clone)]
-pub(super) struct Loss {
+pub(super) struct DeadEnd {
     pub view: Buffer,
     pub cause: Cause,
     /// Whether the rule clears just the cells that were written, and so tells them from the others.
@@ -95,14 +95,14 @@ pub(super) enum Cause {
     Irreversible(GpuError),
 }
 
-/// Where the bytes of a span are for one command.
+/// Where the bytes of an area are for one command.
 #[derive(Clone)]
 pub(super) struct Placed {
     pub memory: Buffer,
     pub offset: u64,
 }
 
-impl Span {
+impl Area {
     pub fn holds(&self, view: &Buffer) -> bool {
         let bytes = view.bytes();
         self.allocation == view.identity()
@@ -114,12 +114,12 @@ impl Span {
 
 impl Step {
     pub fn inputs(&self) -> impl Iterator<Item = &Piece> {
-        self.spans.iter().flat_map(|span| &span.before)
+        self.areas.iter().flat_map(|area| &area.before)
     }
 
-    /// The spans whose old values its reverse reads.
-    pub fn saved(&self) -> impl Iterator<Item = &Span> {
-        self.spans.iter().filter(|span| span.is_saved)
+    /// The areas whose old values its reverse reads.
+    pub fn saved(&self) -> impl Iterator<Item = &Area> {
+        self.areas.iter().filter(|area| area.is_saved)
     }
 
     pub fn name(&self) -> &str {
@@ -130,12 +130,12 @@ impl Step {
         }
     }
 
-    /// `view` where `places` has its span. If it has none, only the length is wanted, and `nothing` will do.
+    /// `view` where `places` has its area. If it has none, only the length is wanted, and `nothing` will do.
     pub fn relocate(&self, view: &Buffer, places: &[Option<Placed>], nothing: &Buffer) -> Buffer {
-        let found = self.spans.iter().zip(places).find(|(span, _)| span.holds(view));
+        let found = self.areas.iter().zip(places).find(|(area, _)| area.holds(view));
         match found {
-            Some((span, Some(place))) => {
-                view.moved(&place.memory, place.offset + view.bytes().start - span.bytes.start)
+            Some((area, Some(place))) => {
+                view.moved(&place.memory, place.offset + view.bytes().start - area.bytes.start)
             }
             // The report of a shader's assertions is not on the tape.
             _ if !view.is_destroyed() => view.clone(),

@@ -9,7 +9,7 @@
 
 use super::ranges::{Bytes, size};
 use super::repeats::{Repeats, may_go_on};
-use super::step::{Piece, Placed, Span};
+use super::step::{Area, Piece, Placed};
 use crate::device::{Buffer, Command, Device, GpuError, Work};
 use dreamc_ir::{Scalar, Shape};
 use rustc_hash::FxHashMap;
@@ -342,7 +342,7 @@ impl Store {
         })
     }
 
-    /// Keeps the old values of these spans on the device until [`Self::end_command`].
+    /// Keeps the old values of these areas on the device until [`Self::end_command`].
     pub fn begin_command<'a>(&mut self, pieces: impl Iterator<Item = &'a Piece>) {
         for piece in pieces {
             let id = self.source(piece);
@@ -364,29 +364,29 @@ impl Store {
         }
     }
 
-    /// Whether the old values of `span` can be read where they are, and need not be put together.
-    pub fn is_in_one_place(&self, span: &Span) -> bool {
+    /// Whether the old values of `area` can be read where they are, and need not be put together.
+    pub fn is_in_one_place(&self, area: &Area) -> bool {
         let place = |piece: &Piece| &self.values[piece.value].place;
-        match &span.before[..] {
+        match &area.before[..] {
             [only] => !matches!(place(only), Place::Zero),
             pieces => pieces.iter().all(|piece| matches!(place(piece), Place::Home)),
         }
     }
 
-    /// The old values of `span`, to be read.
-    pub fn old(&mut self, span: &Span) -> Result<Placed, GpuError> {
-        if self.is_in_one_place(span) {
-            return self.locate(&span.before[0])?.ok_or_else(lost_value);
+    /// The old values of `area`, to be read.
+    pub fn old(&mut self, area: &Area) -> Result<Placed, GpuError> {
+        if self.is_in_one_place(area) {
+            return self.locate(&area.before[0])?.ok_or_else(lost_value);
         }
-        let memory = self.lend(size(&span.bytes))?;
-        self.fill(span, &memory)?;
+        let memory = self.lend(size(&area.bytes))?;
+        self.fill(area, &memory)?;
         Ok(Placed { memory, offset: 0 })
     }
 
-    /// Copies the old values of `span`.
-    pub fn fill(&mut self, span: &Span, memory: &Buffer) -> Result<(), GpuError> {
-        span.before.iter().try_for_each(|piece| {
-            let to = Placed { memory: memory.clone(), offset: piece.bytes.start - span.bytes.start };
+    /// Copies the old values of `area`.
+    pub fn fill(&mut self, area: &Area, memory: &Buffer) -> Result<(), GpuError> {
+        area.before.iter().try_for_each(|piece| {
+            let to = Placed { memory: memory.clone(), offset: piece.bytes.start - area.bytes.start };
             match self.locate(piece)? {
                 Some(from) => self.copy(&from, &to, size(&piece.bytes)),
                 None => self.clear(&to, size(&piece.bytes)),

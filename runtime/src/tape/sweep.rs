@@ -5,7 +5,7 @@ use super::ranges::size;
 use super::replay::restore;
 use super::route::{FLAG_BYTES, Route};
 use super::shaders::Reversed;
-use super::step::{Cause, Log, Loss, Piece, Placed, Rule, Step};
+use super::step::{Cause, DeadEnd, Log, Piece, Placed, Rule, Step};
 use super::store::{Id, Store, lost_value};
 use super::{Output, floats};
 use crate::device::{Buffer, GpuError, Grid, Launch, Work, layer_gradients, lock};
@@ -18,8 +18,8 @@ pub(super) struct Sweep<'a> {
     route: Route,
     /// The gradients of each `watch` that the sweep has not added directly, by its step.
     results: Vec<(usize, Id)>,
-    /// The losses so far with their steps, and one more than the position of the earliest that took a gradient.
-    losses: Vec<(usize, &'a Loss)>,
+    /// The dead ends so far with their steps, and one more than the position of the earliest that took a gradient.
+    dead_ends: Vec<(usize, &'a DeadEnd)>,
     found: Option<Buffer>,
     /// Under `--checked`, unless the seeds have one.
     seeks_nan: bool,
@@ -34,7 +34,7 @@ pub(super) fn sweep(
 ) -> Result<Vec<(usize, Id)>, GpuError> {
     let seeks_nan = store.device.info().profile.checked;
     let mut sweep =
-        Sweep { steps, store, route, results: Vec::new(), losses: Vec::new(), found: None, seeks_nan };
+        Sweep { steps, store, route, results: Vec::new(), dead_ends: Vec::new(), found: None, seeks_nan };
     for &(output, seeds) in outputs {
         let sums = sweep.gradients(output)?;
         match seeds {
@@ -44,7 +44,7 @@ pub(super) fn sweep(
         sweep.seeks_nan = sweep.seeks_nan && !sweep.has_nan(std::slice::from_ref(output))?;
     }
     (0..steps.len()).rev().try_for_each(|time| sweep.pass(time))?;
-    sweep.report_loss()?;
+    sweep.report_dead_end()?;
     Ok(sweep.results)
 }
 
@@ -84,19 +84,19 @@ impl<'a> Sweep<'a> {
             Some(Log::Kept(value)) => Some(Piece { value, bytes: self.store.values[value].bytes.clone() }),
             _ => None,
         };
-        self.store.begin_command(step.saved().flat_map(|span| &span.before).chain(&log));
+        self.store.begin_command(step.saved().flat_map(|area| &area.before).chain(&log));
         let mut compared = Vec::new();
-        for loss in &undo.losses {
-            let gradients = self.gradients(&loss.view)?;
-            if loss.is_exact {
+        for dead_end in &undo.dead_ends {
+            let gradients = self.gradients(&dead_end.view)?;
+            if dead_end.is_exact {
                 let copy = self.store.lend(size(&gradients.bytes()))?;
                 self.store.copy(&Placed::of(&gradients), &Placed::of(&copy), size(&gradients.bytes()))?;
-                compared.push((loss, gradients.moved(&copy, 0), gradients));
+                compared.push((dead_end, gradients.moved(&copy, 0), gradients));
             } else {
-                self.find_taken(time, loss, gradients.clone(), gradients.slice(0, 0)?)?;
+                self.find_taken(time, dead_end, gradients.clone(), gradients.slice(0, 0)?)?;
             }
         }
-        let old = step.spans.iter().map(|span| span.is_saved.then(|| self.store.old(span)).transpose());
+        let old = step.areas.iter().map(|area| area.is_saved.then(|| self.store.old(area)).transpose());
         let old = old.collect::<Result<Vec<_>, _>>()?;
         match (&undo.rule, step.work.as_deref()) {
             (Rule::Shader(reversed), Some(Work::Launch(launch))) => {
@@ -126,8 +126,8 @@ impl<'a> Sweep<'a> {
             }
             _ => {}
         }
-        for (loss, before, after) in compared {
-            self.find_taken(time, loss, before, after)?;
+        for (dead_end, before, after) in compared {
+            self.find_taken(time, dead_end, before, after)?;
         }
         for cut in undo.cuts.iter().filter(|cut| cut.clears) {
             let gradients = self.gradients(&cut.view)?;
@@ -174,10 +174,10 @@ impl<'a> Sweep<'a> {
         } else if let Some(Log::Later(bytes)) = step.log {
             let (log, mut places) = (self.store.lend(bytes)?, old.to_vec());
             self.store.clear(&Placed::of(&log), bytes)?;
-            for (span, place) in step.spans.iter().zip(&mut places).filter(|(span, _)| span.after.is_some()) {
-                let copy = Placed::of(&self.store.lend(size(&span.bytes))?);
+            for (area, place) in step.areas.iter().zip(&mut places).filter(|(area, _)| area.after.is_some()) {
+                let copy = Placed::of(&self.store.lend(size(&area.bytes))?);
                 if let Some(old) = place.replace(copy.clone()) {
-                    self.store.copy(&old, &copy, size(&span.bytes))?;
+                    self.store.copy(&old, &copy, size(&area.bytes))?;
                 }
             }
             self.store.run(&Work::Launch(reversed.logging(on(&places), log.clone())))?;
@@ -189,7 +189,7 @@ impl<'a> Sweep<'a> {
     fn find_taken(
         &mut self,
         time: usize,
-        loss: &'a Loss,
+        dead_end: &'a DeadEnd,
         before: Buffer,
         after: Buffer,
     ) -> Result<(), GpuError> {
@@ -198,22 +198,22 @@ impl<'a> Sweep<'a> {
             self.store.clear(&Placed::of(&memory), FLAG_BYTES)?;
             self.found = Some(memory.view(&Shape::Scalar(Scalar::I32), 0, 1));
         }
-        self.losses.push((time, loss));
+        self.dead_ends.push((time, dead_end));
         let found = self.found.as_ref().expect("it was just made");
-        self.run(kernels::find_taken(&before, &after, found, self.losses.len() as i32)?)
+        self.run(kernels::find_taken(&before, &after, found, self.dead_ends.len() as i32)?)
     }
 
-    fn report_loss(&mut self) -> Result<(), GpuError> {
+    fn report_dead_end(&mut self) -> Result<(), GpuError> {
         let Some(found) = &self.found else { return Ok(()) };
         let number: u32 = bytemuck::pod_read_unaligned(&self.store.read(&Placed::of(found), FLAG_BYTES)?);
-        let Some(&(time, loss)) = self.losses[..number as usize].last() else { return Ok(()) };
+        let Some(&(time, dead_end)) = self.dead_ends[..number as usize].last() else { return Ok(()) };
         let (step, name) = (&self.steps[time], self.steps[time].name());
         // The tape around a routine is not the program's to call.
         let detach = match *lock(&self.store.device.tapes().owner) {
             Some(_) => "give it values that a differentiable shader wrote with `GpuDiff.detach`",
             None => "call `tape.detach` on that buffer if it is meant as a constant",
         };
-        Err(GpuError::Validation(match (&loss.cause, step.work.as_deref()) {
+        Err(GpuError::Validation(match (&dead_end.cause, step.work.as_deref()) {
             (Cause::Irreversible(error), _) => return Err(error.clone()),
             (Cause::Integers(culprit), _) => format!(
                 "the output depends on floats that `{name}` made of integers, in which `{}` had put watched values; \

@@ -54,7 +54,7 @@ pub(super) fn touched(
     }
 
     uses.sort_unstable_by_key(|it| (it.allocation, it.bytes.start));
-    let (mut spans, mut rest) = (Vec::new(), &uses[..]);
+    let (mut areas, mut rest) = (Vec::new(), &uses[..]);
     while let [first, ..] = rest {
         let mut bytes = first.bytes.clone();
         let mut joins = |it: &&Use| {
@@ -66,7 +66,7 @@ pub(super) fn touched(
         (group, rest) = rest.split_at(rest.iter().take_while(&mut joins).count());
         let start = group.iter().map(|it| it.time).min();
         let earliest = || group.iter().filter(|it| Some(it.time) == start);
-        spans.push(Touched {
+        areas.push(Touched {
             allocation: first.allocation,
             is_written: group.iter().any(|it| it.access.writes()),
             is_whole: earliest().all(|it| it.access == Access::Overwrite)
@@ -75,5 +75,5 @@ pub(super) fn touched(
             bytes,
         });
     }
-    Ok((spans, is_repeatable))
+    Ok((areas, is_repeatable))
 }
