@@ -1,9 +1,7 @@
 """Calls on NumPy's arrays. Expected values are closed forms."""
 
 import dataclasses
-import os
 import pathlib
-import warnings
 from typing import Any
 
 import dreamc
@@ -14,16 +12,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 KERNELS = pathlib.Path(__file__).with_name("core_kernels.dream")
 
 
-@pytest.fixture(scope="module", params=["cpu", "vulkan"])
-def kernels(request: pytest.FixtureRequest) -> dreamc.Module:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        try:
-            return dreamc.load(KERNELS, device=request.param)
-        except dreamc.GpuError as error:
-            if "CI" in os.environ:
-                raise
-            raise pytest.skip.Exception(str(error)) from None
+@pytest.fixture(scope="module")
+def kernels(load_on_each_device: Any) -> Any:
+    return load_on_each_device(KERNELS)
 
 
 @pytest.fixture(scope="module")

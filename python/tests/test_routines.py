@@ -5,7 +5,6 @@ import pathlib
 import signal
 import sys
 import threading
-import warnings
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -19,16 +18,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 ROUTINES = pathlib.Path(__file__).with_name("routines.dream")
 
 
-@pytest.fixture(scope="module", params=["cpu", "vulkan"])
-def routines(request: pytest.FixtureRequest) -> dreamc.Module:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        try:
-            return dreamc.load(ROUTINES, device=request.param)
-        except dreamc.GpuError as error:
-            if "CI" in os.environ:
-                raise
-            raise pytest.skip.Exception(str(error)) from None
+@pytest.fixture(scope="module")
+def routines(load_on_each_device: Any) -> Any:
+    return load_on_each_device(ROUTINES)
 
 
 @pytest.fixture(scope="module")
@@ -68,7 +60,6 @@ def check_simulation(call: Any, start: Any, rate: Any, rounds: int) -> None:
         assert_allclose(got, want, rtol=1e-4)
     assert_allclose(found["u"], slopes(lambda it: loss(it, rate), start), rtol=1e-3, atol=1e-4)
     assert_allclose(found["rate"], slopes(lambda it: loss(start, it), rate), rtol=1e-3, atol=1e-4)
-    assert_array_equal(found["energy"], seeds[1])
 
 
 def test_it_writes_in_place_and_returns_only_what_it_wrote(routines: dreamc.Module) -> None:
@@ -79,11 +70,42 @@ def test_it_writes_in_place_and_returns_only_what_it_wrote(routines: dreamc.Modu
     assert routines.simulate(floats(), [0.2], floats(5))[1] == [5]
 
 
+def test_every_way_of_writing_is_found(routines: dreamc.Module) -> None:
+    given = floats(1, 1), np.ones((1, 2), np.float32), np.ones(1, np.int32), np.ones(1, np.uint32), floats(1), floats(2)
+    written = routines.scatter([3], *given)
+    assert [array.tolist() for array in written] == [[1, 3], [[0, 0]], [4], [5], [4], [7]]
+
+
+def test_halves_have_gradients_in_floats(routines: dreamc.Module) -> None:
+    squares, backward = routines.square_halves.vjp(np.array([1, 2, 3], np.float16))
+    assert squares.tolist() == [1, 4, 9] and backward(1e5)["values"].tolist() == [2e5, 4e5, 6e5]
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_it_is_one_operation_to_pytorch(on_cpu: dreamc.Module, device: str) -> None:
+    torch = pytest.importorskip("torch")
+    if device == "cuda" and not torch.cuda.is_available():
+        pytest.skip("no CUDA device")
+    start, rate = (torch.tensor(it, device=device, requires_grad=True) for it in (wave(70), floats(0.1)))
+    u, energy = start.clone(), torch.zeros(1, device=device)
+    for rounds in (2, 8):
+        on_cpu.simulate(u, rate, energy.zero_(), rounds, tape_memory=12 * u.nbytes)
+
+    def backward(seeds: Any) -> Any:
+        seeds = [torch.tensor(seed, device=device) for seed in seeds]
+        found = torch.autograd.grad((u, energy), (start, rate), seeds, retain_graph=True)
+        return {"u": found[0].cpu(), "rate": found[1].cpu()}
+
+    for _ in range(2):
+        check_simulation(((u.detach().cpu(), energy.detach().cpu()), backward), wave(70), floats(0.1), 10)
+
+
 def test_calls_wait_together_for_gradients_that_are_taken_twice(routines: dreamc.Module) -> None:
     cases = [(wave(70, phase=rounds), floats(0.1 * rounds), rounds) for rounds in (1, 3)]
     calls = [routines.simulate.vjp(start.copy(), rate, floats(0), rounds) for start, rate, rounds in cases]
     for call, case in 2 * list(zip(calls, cases)):
         check_simulation(call, *case)
+    assert calls[0][1](wrt="energy")["energy"] == [1]
 
 
 def test_the_tape_keeps_to_a_bound(routines: dreamc.Module) -> None:
