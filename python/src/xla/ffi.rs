@@ -27,15 +27,15 @@ pub struct Extension {
     pub next: *mut Extension,
 }
 
-/// How most structures begin.
+/// Most structures begin with their size and a list of extensions.
 #[repr(C)]
-pub struct Sized<T> {
+pub struct Prefixed<T> {
     pub size: usize,
     pub extension: *mut Extension,
     pub body: T,
 }
 
-impl<T> Sized<T> {
+impl<T> Prefixed<T> {
     /// XLA accepts a size that counts the padding at the end.
     pub fn new(body: T) -> Self {
         Self { size: size_of::<Self>(), extension: std::ptr::null_mut(), body }
@@ -51,7 +51,7 @@ pub struct Version {
 #[repr(C)]
 pub struct Metadata {
     pub size: usize,
-    pub version: Sized<Version>,
+    pub version: Prefixed<Version>,
     pub traits: u32,
 }
 
@@ -80,7 +80,7 @@ pub struct Bytes {
 pub struct Buffers {
     pub len: i64,
     pub kinds: *const c_int,
-    pub buffers: *const *const Sized<Buffer>,
+    pub buffers: *const *const Prefixed<Buffer>,
 }
 
 #[repr(C)]
@@ -93,12 +93,12 @@ pub struct Attributes {
 
 #[repr(C)]
 pub struct CallFrame {
-    pub api: *const Sized<Api>,
+    pub api: *const Prefixed<Api>,
     pub context: Context,
     pub stage: c_int,
-    pub arguments: Sized<Buffers>,
-    pub results: Sized<Buffers>,
-    pub attributes: Sized<Attributes>,
+    pub arguments: Prefixed<Buffers>,
+    pub results: Prefixed<Buffers>,
+    pub attributes: Prefixed<Attributes>,
 }
 
 #[repr(C)]
@@ -129,12 +129,12 @@ pub struct Free {
     pub data: *mut c_void,
 }
 
-pub type Function<Arguments, Result = Error> = unsafe extern "C" fn(*mut Sized<Arguments>) -> Result;
+pub type Function<Arguments, Result = Error> = unsafe extern "C" fn(*mut Prefixed<Arguments>) -> Result;
 type Unused<const COUNT: usize> = [*const c_void; COUNT];
 
 #[repr(C)]
 pub struct Api {
-    pub version: Sized<Version>,
+    pub version: Prefixed<Version>,
     _internal: Unused<1>,
     pub create_error: Function<CreateError>,
     _error_message: Unused<1>,

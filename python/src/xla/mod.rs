@@ -9,7 +9,7 @@ use crate::lock;
 use crate::operation::Operation;
 use dreamc_arrays::{Error, Kind};
 use dreamc_runtime::device::{Allocated, GpuError};
-use ffi::Sized;
+use ffi::Prefixed;
 use pyo3::prelude::*;
 use rustc_hash::FxHashMap;
 use std::ffi::CString;
@@ -46,7 +46,7 @@ pub fn xla_handlers() -> (usize, usize) {
 
 /// # Safety
 /// Only XLA may call it.
-unsafe extern "C" fn handler<const IS_CUDA: bool>(frame: *const Sized<ffi::CallFrame>) -> ffi::Error {
+unsafe extern "C" fn handler<const IS_CUDA: bool>(frame: *const Prefixed<ffi::CallFrame>) -> ffi::Error {
     // SAFETY: XLA passes a frame, and every version begins it and its table of functions as these do.
     let (frame, api) = unsafe { (&*frame, &*(*frame).body.api) };
     // SAFETY: the extension and the frame are XLA's, and nothing else of them is read until the version is known to fit.
@@ -70,10 +70,12 @@ unsafe extern "C" fn handler<const IS_CUDA: bool>(frame: *const Sized<ffi::CallF
     };
     let message = CString::new(error.to_string().replace('\0', "")).unwrap_or_default();
     // SAFETY: XLA copies the message.
-    unsafe { (api.body.create_error)(&mut Sized::new(ffi::CreateError { message: message.as_ptr(), code })) }
+    unsafe {
+        (api.body.create_error)(&mut Prefixed::new(ffi::CreateError { message: message.as_ptr(), code }))
+    }
 }
 
-fn check_version(api: &Sized<ffi::Api>) -> Result<(), Error> {
+fn check_version(api: &Prefixed<ffi::Api>) -> Result<(), Error> {
     let ffi::Version { major, minor } = api.body.version.body;
     if major == ffi::MAJOR_VERSION && api.size >= size_of_val(api) {
         return Ok(());
@@ -88,7 +90,8 @@ fn check_version(api: &Sized<ffi::Api>) -> Result<(), Error> {
 /// XLA refuses a handler that is newer than itself, or much older. It gets no traits, since a call may compile or wait.
 fn describe(metadata: &mut ffi::Metadata, api: &ffi::Api) {
     let minor = ffi::MINOR_VERSION.min(api.version.body.minor);
-    (metadata.version, metadata.traits) = (Sized::new(ffi::Version { major: ffi::MAJOR_VERSION, minor }), 0);
+    (metadata.version, metadata.traits) =
+        (Prefixed::new(ffi::Version { major: ffi::MAJOR_VERSION, minor }), 0);
 }
 
 /// # Safety
@@ -174,12 +177,12 @@ struct Run {
 impl Run {
     /// Gives the arguments back, unless it fails.
     fn ask<T>(self, function: ffi::Function<T>, arguments: T) -> Option<T> {
-        let mut arguments = Sized::new(arguments);
+        let mut arguments = Prefixed::new(arguments);
         // SAFETY: the handler is still running, and each function's type names its arguments.
         unsafe {
             let error = function(&mut arguments);
             if !error.is_null() {
-                ((*self.api).destroy_error)(&mut Sized::new(error));
+                ((*self.api).destroy_error)(&mut Prefixed::new(error));
             }
             error.is_null().then_some(arguments.body)
         }
