@@ -13,6 +13,10 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 /// The most numbers of one port that go among a kernel's plain arguments.
 const MOST_NUMBERS: u32 = 16;
 
+/// Whether a derivative is in reverse, and which inputs and outputs take part.
+type Request = (bool, Vec<bool>, Vec<bool>);
+type LazyKernel = OnceLock<Result<Kernel, Error>>;
+
 /// A public function, shader or routine.
 pub struct Entry {
     /// One for each of its parameters. The numbers are the operation's inputs.
@@ -38,8 +42,8 @@ pub struct Operation {
     pub(crate) seeds: Vec<(usize, usize)>,
     /// The inputs that must be arrays on the device.
     pub(crate) arrays: Vec<bool>,
-    pub(crate) derived: Mutex<FxHashMap<(bool, Vec<bool>, Vec<bool>), Arc<Operation>>>,
-    pub(crate) kernels: Mutex<FxHashMap<Variant, Arc<OnceLock<Result<Kernel, Error>>>>>,
+    pub(crate) derived: Mutex<FxHashMap<Request, Arc<Operation>>>,
+    pub(crate) kernels: Mutex<FxHashMap<Variant, Arc<LazyKernel>>>,
 }
 
 /// What an operation shares with its derivatives.

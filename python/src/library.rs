@@ -10,6 +10,8 @@ use pyo3::prelude::*;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
+/// The descriptions of its parameters and its result, and what runs it.
+type Entry = (Vec<Py<PyAny>>, Option<Py<PyAny>>, Operation);
 /// Its name, its identity and its bytes.
 type File = (String, String, Vec<u8>);
 /// By the importer's name, and the path that it asks for.
@@ -75,7 +77,7 @@ impl Library {
         each.collect()
     }
 
-    fn entry(&self, py: Python, export: usize) -> PyResult<(Vec<Py<PyAny>>, Option<Py<PyAny>>, Operation)> {
+    fn entry(&self, py: Python, export: usize) -> PyResult<Entry> {
         let entry = py
             .detach(|| dreamc_driver::with_large_stack(|| self.library.entry(export)))
             .map_err(exception)?;

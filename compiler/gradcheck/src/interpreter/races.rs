@@ -19,10 +19,13 @@ struct Access {
     barriers: usize,
 }
 
+/// A table, a leaf, an element and a cell.
+type Address = (*const Table, u32, i64, i64);
+
 #[derive(Default)]
 pub(super) struct Races {
-    /// By table, leaf, element and cell. Holding the table keeps another from taking its address.
-    cells: FxHashMap<(*const Table, u32, i64, i64), (Rc<Table>, Vec<Access>)>,
+    /// Holding the table keeps another from taking its address.
+    cells: FxHashMap<Address, (Rc<Table>, Vec<Access>)>,
     /// The barriers so far that order workgroup arrays, and those that order buffers.
     barriers: [usize; 2],
     pub is_found: bool,
