@@ -54,6 +54,20 @@ class Operation:
         /,
     ) -> None: ...
 
+@final
+class Tensors:
+    def __new__(
+        cls,
+        exchange: object,
+        types: Sequence[type],
+        dtypes: dict[str, Any],
+        stream: Callable[[int], int] | None,
+        allocator: Callable[[int], Callable[[int], tuple[object, int]]],
+    ) -> Tensors: ...
+    def call(
+        self, operation: Operation, inputs: list[Any], groups: Sequence[int] | None, records: bool, /
+    ) -> list[Any] | None: ...
+
 def wait(ordinal: int, stream: int) -> None: ...
 def describe(capsule: object) -> tuple[int, list[int], list[int] | None, tuple[int, int, int]]: ...
 def run_command(arguments: Sequence[str]) -> NoReturn: ...

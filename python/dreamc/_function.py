@@ -37,6 +37,8 @@ class Entry:
             return outputs[0] if result[0] == "port" else unflatten(result, outputs)
         if self.writes_arrays:
             return outputs[0] if len(outputs) == 1 else tuple(outputs) or None
+        if len(outputs) == 1 and self.written[0][0] == "port":
+            return outputs[0]
         leaves = [None] * len(self.operation.inputs)
         for port, output in zip(self.operation.outputs, outputs):
             leaves[port.source] = output
@@ -162,6 +164,11 @@ class Function:
         # The usual grid, quickly.
         if len(kwargs) == 1 and given == len(self._names) and type(kwargs.get("threads")) is int:
             return (_count("threads", kwargs.pop("threads")) + size[0] - 1) // size[0], 1, 1
+        count = kwargs.get("threads")
+        # The usual case is kept short.
+        if len(kwargs) == 1 and given == len(self._names) and type(count) is int and 0 <= count <= _LARGEST_INT:
+            kwargs.clear()
+            return (count + size[0] - 1) // size[0], 1, 1
         words = [word for word in ("threads", "groups") if word in kwargs and word not in self._names[given:]]
         if len(words) != 1:
             raise TypeError(f"the shader `{self.__name__}` needs either `threads=` or `groups=`")

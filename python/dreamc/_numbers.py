@@ -35,7 +35,7 @@ def is_laid_out(port: Port, shape: tuple[int, ...], strides: tuple[int, ...]) ->
     free = len(shape) - len(port.dimensions) if port.kind == "mapped" else 0
     dense = 1
     for axis in reversed(range(len(shape))):
-        if shape[axis] > 1 and (strides[axis] < 0 if axis < free else strides[axis] != dense):
+        if shape[axis] > 1 and (not 0 <= strides[axis] < 2**31 if axis < free else strides[axis] != dense):
             return 0 in shape
         dense *= shape[axis]
     return True

@@ -59,6 +59,7 @@ class Operation:
         self.is_routine = core.is_routine
         self.is_differentiable: bool = base is not None or core.is_differentiable
         self.inputs, self.outputs = (tuple(_port(*fields) for fields in ports) for ports in core.ports())
+        self.writes = any(port.kind == "written" for port in self.inputs)
         self.output_shapes = core.output_shapes
         self.run = core.run
         self._derived: dict[tuple[Flags, Flags | None], Operation] = {}

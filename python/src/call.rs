@@ -45,7 +45,9 @@ pub enum Place<'a> {
 /// The commands of earlier calls, by all that they depend on. A framework's allocator gives a loop the same addresses
 /// again and again, and such a call needs no checking.
 #[derive(Default)]
-pub struct Recordings(Mutex<FxHashMap<Box<[u64]>, Arc<Recording>>>);
+pub struct Recordings(Mutex<FxHashMap<Key, Arc<Recording>>>);
+
+type Key = Box<[u64]>;
 
 impl View {
     pub fn contiguous(address: u64, shape: Axes) -> Self {
@@ -72,7 +74,7 @@ impl View {
 }
 
 impl Given {
-    fn view(&self) -> Option<&View> {
+    pub fn view(&self) -> Option<&View> {
         if let Self::Array(view) = self { Some(view) } else { None }
     }
 }

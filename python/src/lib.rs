@@ -8,6 +8,7 @@ mod dlpack;
 mod interrupts;
 mod library;
 mod operation;
+mod tensors;
 mod xla;
 
 use dreamc_arrays::Error;
@@ -53,6 +54,7 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("MAX_FILE_BYTES", dreamc_driver::MAX_FILE_BYTES)?;
     module.add_class::<library::Library>()?;
     module.add_class::<operation::Operation>()?;
+    module.add_class::<tensors::Tensors>()?;
     module.add_function(wrap_pyfunction!(devices::wait, module)?)?;
     module.add_function(wrap_pyfunction!(dlpack::describe, module)?)?;
     module.add_function(wrap_pyfunction!(xla::xla_handlers, module)?)?;

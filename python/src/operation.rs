@@ -16,6 +16,14 @@ use std::sync::{Arc, Mutex};
 /// The fields of Python's `Port`.
 type Fields<'a> = (&'a str, &'a str, &'a [u32], &'a str, usize, &'a str, usize, bool, bool);
 
+/// Where a call on CUDA runs.
+pub struct Cuda {
+    pub ordinal: u32,
+    pub stream: usize,
+    /// Takes a number of bytes, and gives their owner and their address.
+    pub allocate: Option<Py<PyAny>>,
+}
+
 #[pyclass(frozen, module = "dreamc._core")]
 pub struct Operation {
     pub inner: Arc<dreamc_arrays::Operation>,
@@ -27,6 +35,53 @@ pub struct Operation {
 impl Operation {
     pub fn new(inner: Arc<dreamc_arrays::Operation>, device: Option<&'static Named>) -> Self {
         Self { inner, device, recordings: Recordings::default() }
+    }
+
+    /// An output that no kernel could fill is refused before anything is allocated for it.
+    pub fn shapes_of_outputs(&self, shapes: &[&[usize]]) -> PyResult<Vec<Vec<usize>>> {
+        let found = self.inner.output_shapes(shapes).map_err(exception)?;
+        for (port, shape) in self.inner.outputs.iter().zip(&found) {
+            check_span(port, shape.iter().fold(1, |all: usize, &len| all.saturating_mul(len)))
+                .map_err(exception)?;
+        }
+        Ok(found)
+    }
+
+    /// Runs it without the GIL.
+    ///
+    /// # Safety
+    /// As for [`call::run`].
+    pub unsafe fn launch(
+        &self,
+        py: Python,
+        inputs: &[Given],
+        outputs: &[View],
+        groups: Option<[u32; 3]>,
+        cuda: Option<Cuda>,
+    ) -> PyResult<()> {
+        // SAFETY: the caller vouches for the views and the place.
+        let run = |place: Place| unsafe { call::run(self, place, inputs, outputs, groups) };
+        let Some(Cuda { ordinal, stream, allocate }) = cuda else {
+            return interrupts::watching(py, |interrupt| run(Place::Host(interrupt)))?.map_err(exception);
+        };
+
+        // What the allocator raises reaches the user as it is.
+        let raised = Mutex::new(None);
+        let outcome = py.detach(|| {
+            let lend = allocate.as_ref().map(|allocate| {
+                |size: u64| -> Result<(Allocated, u64), GpuError> {
+                    let lent =
+                        Python::attach(|py| allocate.call1(py, (size,))?.extract::<(Py<PyAny>, u64)>(py));
+                    let (owner, address) = lent.map_err(|error| {
+                        *lock(&raised) = Some(error);
+                        GpuError::OutOfMemory(format!("the device has no room for {size} bytes"))
+                    })?;
+                    Ok((Box::new(owner), address))
+                }
+            });
+            run(Place::Cuda { ordinal, stream, allocate: lend.as_ref().map(|lend| lend as _) })
+        });
+        outcome.map_err(|error| lock(&raised).take().unwrap_or_else(|| exception(error)))
     }
 }
 
@@ -92,14 +147,8 @@ impl Operation {
     fn output_shapes<'py>(&self, shapes: &Bound<'py, PyAny>) -> PyResult<Vec<Bound<'py, PyTuple>>> {
         let mut all = SmallVec::<[_; 8]>::new();
         each(shapes, |shape| axes(shape).map(|shape| all.push(shape)))?;
-        let found = self.inner.output_shapes(&SmallVec::<[_; 8]>::from_iter(all.iter().map(|it| &it[..])));
-        // An output that no kernel could fill is refused before anything is allocated for it.
-        let checked = |(port, shape): (&Port, Vec<usize>)| {
-            check_span(port, shape.iter().fold(1, |all: usize, &len| all.saturating_mul(len)))
-                .map_err(exception)?;
-            PyTuple::new(shapes.py(), shape)
-        };
-        self.inner.outputs.iter().zip(found.map_err(exception)?).map(checked).collect()
+        let found = self.shapes_of_outputs(&SmallVec::<[_; 8]>::from_iter(all.iter().map(|it| &it[..])))?;
+        found.into_iter().map(|shape| PyTuple::new(shapes.py(), shape)).collect()
     }
 
     #[pyo3(signature = (inputs, outputs, groups=None, cuda=-1, stream=0, allocate=None, /))]
@@ -120,28 +169,8 @@ impl Operation {
             given(port, input).map(|value| values.push(value))
         })?;
         each(outputs, |output| view(output).map(|view| views.push(view)))?;
+        let cuda = u32::try_from(cuda).ok().map(|ordinal| Cuda { ordinal, stream, allocate });
         // SAFETY: the package passes only the views of arrays that it keeps alive, and has checked their types.
-        let run = |place: Place| unsafe { call::run(self, place, &values, &views, groups) };
-        let Ok(ordinal) = u32::try_from(cuda) else {
-            return interrupts::watching(py, |interrupt| run(Place::Host(interrupt)))?.map_err(exception);
-        };
-
-        // What the allocator raises reaches the user as it is.
-        let raised = Mutex::new(None);
-        let outcome = py.detach(|| {
-            let lend = allocate.as_ref().map(|allocate| {
-                |size: u64| -> Result<(Allocated, u64), GpuError> {
-                    let lent =
-                        Python::attach(|py| allocate.call1(py, (size,))?.extract::<(Py<PyAny>, u64)>(py));
-                    let (owner, address) = lent.map_err(|error| {
-                        *lock(&raised) = Some(error);
-                        GpuError::OutOfMemory(format!("the device has no room for {size} bytes"))
-                    })?;
-                    Ok((Box::new(owner), address))
-                }
-            });
-            run(Place::Cuda { ordinal, stream, allocate: lend.as_ref().map(|lend| lend as _) })
-        });
-        outcome.map_err(|error| lock(&raised).take().unwrap_or_else(|| exception(error)))
+        unsafe { self.launch(py, &values, &views, groups, cuda) }
     }
 }

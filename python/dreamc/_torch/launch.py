@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .. import _core
 from .._operation import Groups, Operation, Port
 
 DTYPES: dict[str, torch.dtype] = {
@@ -18,64 +19,18 @@ DTYPES: dict[str, torch.dtype] = {
 TENSORS, NUMBERS = (Tensor, torch.nn.Parameter), (float, int, bool)
 
 
-def launch_as_given(operation: Operation, inputs: Sequence[Any], groups: Groups | None) -> list[Tensor] | None:
-    """The usual call, in one pass: contiguous tensors of the very types, numbers, and no gradient.
-
-    For any other it gives `None`, and has done nothing.
-    """
-    wanted, given, written = _signature(operation)
-    views, shapes, first = [], [], None
-    try:
-        for (dtype, is_number), value in zip(wanted, inputs):
-            if type(value) not in TENSORS:
-                if not (is_number and type(value) in NUMBERS):
-                    return None
-                views.append(value)
-                shapes.append(())
-                continue
-            address, shape = value.data_ptr(), value.shape
-            if value.dtype is not dtype or not address or not value.is_contiguous() or value.is_neg():
-                return None
-            if value.requires_grad and torch.is_grad_enabled():
-                return None
-            if first is None:
-                first, device = value, value.device
-            elif value.device != device:
-                return None
-            views.append((address, shape, None))
-            shapes.append(shape)
-    except RuntimeError:
-        # A sparse or a nested tensor.
-        return None
-    if first is None or given is None or not (first.is_cuda or first.is_cpu):
-        return None
-
-    if written:
-        outputs, targets = [inputs[k] for k in written], [views[k] for k in written]
-        _run(operation, views, targets, groups, device)
+def launch_as_given(operation: Operation, inputs: list[Any], groups: Groups | None) -> list[Tensor] | None:
+    """The usual call: tensors that need no converting, numbers, and no gradient. For any other it gives `None`."""
+    outputs = _launch_in_rust(operation.core, inputs, groups, torch.is_grad_enabled())
+    if outputs and operation.writes:
         torch._C._increment_version(outputs)
-        return outputs
-    outputs, targets = [], []
-    for dtype, shape in zip(given, operation.output_shapes(shapes)):
-        # PyTorch parses sizes faster one by one.
-        output = torch.empty(*shape or ((),), dtype=dtype, device=device)
-        outputs.append(output)
-        targets.append((output.data_ptr(), shape, None))
-    _run(operation, views, targets, groups, device)
     return outputs
-
-
-@functools.cache
-def _signature(operation: Operation) -> tuple[list[tuple[torch.dtype, bool]], list[torch.dtype] | None, list[int]]:
-    """Each input's type and whether it may be a number, the outputs' types unless one is `bool`, and what is written."""
-    inputs = [(DTYPES[port.storage], port.takes_numbers and not port.dimensions) for port in operation.inputs]
-    has_flags = any(port.dtype == "bool" for port in operation.outputs)
-    outputs = None if has_flags else [DTYPES[port.storage] for port in operation.outputs]
-    return inputs, outputs, [port.source for port in operation.outputs if port.kind == "in_place"]
 
 
 def launch(operation: Operation, inputs: Sequence[Any], groups: Groups | None, device: torch.device) -> list[Tensor]:
     """Each input is a tensor on `device`, or plain numbers. One that is written must already be as its port needs it."""
+    if (found := _launch_in_rust(operation.core, list(inputs), groups, False)) is not None:
+        return found
     views, shapes, copies = [], [], []
     for port, value in zip(operation.inputs, inputs):
         if not isinstance(value, Tensor):
@@ -100,18 +55,13 @@ def launch(operation: Operation, inputs: Sequence[Any], groups: Groups | None, d
             output = torch.empty(shape, dtype=DTYPES[port.storage], device=device)
             outputs.append(output)
             targets.append((output.data_ptr(), shape, None))
-    _run(operation, views, targets, groups, device)
-    return outputs
 
-
-def _run(
-    operation: Operation, inputs: list[Any], outputs: list[Any], groups: Groups | None, device: torch.device
-) -> None:
     # PyTorch's allocator orders the reuse of memory on a stream, so copies and scratch may go before the work has run.
     if (index := device.index) is None:
-        operation.run(inputs, outputs, groups)
+        operation.run(views, targets, groups)
     else:
-        operation.run(inputs, outputs, groups, index, torch._C._cuda_getCurrentRawStream(index), _allocator(index))
+        operation.run(views, targets, groups, index, torch._C._cuda_getCurrentRawStream(index), _allocator(index))
+    return outputs
 
 
 def launch_on_copies(
@@ -154,6 +104,15 @@ def _allocator(index: int) -> Callable[[int], tuple[object, int]]:
         return memory, memory.data_ptr()
 
     return allocate
+
+
+_launch_in_rust = _core.Tensors(
+    getattr(Tensor, "__dlpack_c_exchange_api__", None),
+    TENSORS,
+    DTYPES,
+    getattr(torch._C, "_cuda_getCurrentRawStream", None),
+    _allocator,
+).call
 
 
 def _readable(port: Port, value: Tensor) -> Tensor:
