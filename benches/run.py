@@ -127,7 +127,7 @@ def measure_devices(args: argparse.Namespace, programs: list[Program], cases: li
             measure_sweep(run, swept, at_once=1 if args.serial else min(os.cpu_count() or 1, MOST_AT_ONCE))
         table.show_kernels(cases, run.measurements)
         show_sweep(swept, run.measurements)
-        if "python" in args.workloads:
+        if "python" in args.workloads and "torch" not in args.without:
             measure_package(run, args.small)
     if "fitter" in args.workloads:
         run.measurements += measure_fitter(args.dreamc, devices, with_peer="torch" not in args.without)

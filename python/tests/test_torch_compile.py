@@ -8,6 +8,7 @@ import dreamc
 import pytest
 import torch
 from torch import Tensor, func
+from torch.autograd import forward_ad
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.testing import assert_close
 from torch_twins import SOURCE, agree, draw, kernels, on_each_device, twins
@@ -73,6 +74,26 @@ def test_function_transforms_inside(device: str) -> None:
     agree(program, [it.detach() for it in draw(device, (4, 3), (3,))], ours=compiled(program))
 
 
+@pytest.mark.parametrize("backend", ["eager", "aot_eager"])
+def test_forward_mode_inside(device: str, backend: str) -> None:
+    def program(m: Any, x: Tensor, y: Tensor) -> Any:
+        with forward_ad.dual_level():
+            dual = forward_ad.make_dual(x, y)
+            by_hand = forward_ad.unpack_dual(m.wave(dual, y)[0] + dual).tangent
+        return by_hand, func.jvp(func.grad(lambda x: m.wave(x, y)[0].sum()), (x,), (y,))
+
+    agree(program, [it.detach() for it in draw(device, (3,), (3,))], ours=compiled(program, backend=backend))
+
+
+def test_sizes_may_depend_on_data(device: str) -> None:
+    def program(m: Any, x: Tensor) -> Tensor:
+        chosen = m.wave(x[x > 0.6], 2.0)[0]
+        return m.diffuse(chosen, torch.empty_like(chosen), 0.1, threads=chosen.shape[0]).square().sum()
+
+    with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True):
+        agree(program, draw(device, (20,)), ours=compiled(program))
+
+
 def test_an_argument_of_the_compiled_function_is_written(device: str) -> None:
     x, y = (it.detach() for it in draw(device, (4,), (4,)))
     compiled(lambda m, x, y: m.triple(x, y, threads=4))(x, y)
@@ -85,7 +106,6 @@ def test_mistakes_name_the_parameter(device: str) -> None:
         ours(torch.ones(4, 3, device=device), torch.ones(5, 3, device=device))
 
 
-@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore::DeprecationWarning", "ignore::FutureWarning")
 def test_recorded_graphs_keep_the_call_and_its_gradient(device: str) -> None:
     def program(m: Any, x: Tensor, y: Tensor) -> Tensor:
         return m.diffuse(m.wave(x, y)[0], torch.zeros_like(x), 0.5, threads=4)

@@ -114,6 +114,14 @@ def test_a_leaf_is_written_only_without_gradients(device: str) -> None:
     assert_close(leaf, 3 * x)
 
 
+def test_a_view_that_autograd_cannot_follow_is_refused(device: str) -> None:
+    states = draw(device, (2, 4))[0] * 1
+    before = states.clone()
+    with pytest.raises(ValueError, match="`next` is written in place, but is a view"):
+        kernels.diffuse(*states, 0.1, threads=4)
+    assert_close(states, before)
+
+
 def test_a_shader_that_is_not_differentiable_loses_no_gradient(device: str) -> None:
     (x,) = draw(device, (4,))
     written = torch.zeros_like(x)

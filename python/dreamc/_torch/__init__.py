@@ -74,7 +74,7 @@ def _choose_device(operation: Operation, inputs: Sequence[Any]) -> torch.device:
 def _settle(port: Port, value: Any, device: torch.device) -> Any:
     """A tensor on the device, or numbers that go among the kernel's plain arguments."""
     if isinstance(value, Tensor):
-        return value.to(device)
+        return value if value.device == device else value.to(device)
     is_scalar = port.takes_numbers and not port.dimensions
     if is_scalar and (type(value) in NUMBERS or isinstance(value, torch.SymInt)):
         return value

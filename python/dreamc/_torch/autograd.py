@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,18 +11,19 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 from .. import _derivatives
-from .._operation import Groups, Operation, Port
+from .._operation import Flags, Groups, Operation, Port
 from .launch import DTYPES, NUMBERS, TENSORS, launch, launch_on_copies, output_shapes
 
 _PLAIN_TYPES = frozenset({*TENSORS, *NUMBERS, bytes})
 _META = torch.device("meta")
 is_transformed = torch._C._are_functorch_transforms_active
+_is_jit_tracing = getattr(torch._C, "_is_tracing", lambda: False)
 _functorch: Any = torch._C._functorch
 
 
 def is_traced() -> bool:
     """Whether something wants to see each operation, which only the dispatcher can show it."""
-    return bool(torch._C._len_torch_dispatch_stack()) or torch._C._is_tracing()
+    return bool(torch._C._len_torch_dispatch_stack()) or _is_jit_tracing()
 
 
 def has_tangents() -> bool:
@@ -29,18 +31,19 @@ def has_tangents() -> bool:
     return forward_ad._current_level >= 0
 
 
-def wants_gradients(inputs: Sequence[Any]) -> list[bool]:
-    return [isinstance(value, Tensor) and value.requires_grad for value in inputs]
+def wants_gradients(inputs: Sequence[Any]) -> Flags:
+    return tuple([isinstance(value, Tensor) and value.requires_grad for value in inputs])
 
 
-def needed_by_backward(operation: Operation, wanted: Sequence[bool]) -> Sequence[bool]:
+@functools.cache
+def needed_by_backward(operation: Operation, wanted: Flags) -> Flags:
     """For each input: whether its numbers must be kept."""
     if operation.base is not None:
-        return [True] * len(wanted)
+        return (True,) * len(wanted)
     varied = [is_wanted and port.varies for is_wanted, port in zip(wanted, operation.inputs)]
     seeded = [port.varies for port in operation.outputs]
     if not (any(varied) and any(seeded)):
-        return [False] * len(wanted)
+        return (False,) * len(wanted)
     return operation.backward(varied, seeded).reads()
 
 
@@ -89,7 +92,7 @@ class Call:
         shape = like.shape if isinstance(like, Tensor) else port.dimensions
         return torch.zeros(shape, dtype=DTYPES[port.storage], device=self.device)
 
-    def save(self, ctx: Any, inputs: Sequence[Any], wanted: Sequence[bool], outputs: Sequence[Tensor]) -> None:
+    def save(self, ctx: Any, inputs: Sequence[Any], wanted: Flags, outputs: Sequence[Tensor]) -> None:
         operation = self.operation
         needed = needed_by_backward(operation, wanted)
         ctx.call, ctx.wanted = self, wanted
@@ -107,7 +110,7 @@ class Call:
     def restore(self, ctx: Any) -> list[Any]:
         """The inputs. Those that were not saved have only their shapes."""
         # A derivative of the backward pass runs the function again, if only to ignore what comes of these.
-        fill = torch.ones if torch.is_grad_enabled() or has_tangents() else torch.empty
+        fill = torch.ones if torch.is_grad_enabled() or has_tangents() or is_transformed() else torch.empty
         inputs = []
         for port, saved, rest in zip(self.operation.inputs, ctx.saved_tensors, ctx.rest):
             if saved is None and type(rest) is torch.Size:
@@ -121,11 +124,12 @@ class Call:
         return _derivatives.vjp(self, self.operation, self.restore(ctx), ctx.wanted, seeds)
 
     def tangents(self, ctx: Any, tangents: Sequence[Tensor | None]) -> list[Tensor | None]:
-        self.require_derivative([tangent is not None for tangent in tangents])
+        if any(port.dtype.startswith("float") for port in self.operation.outputs):
+            self.require_derivative([tangent is not None for tangent in tangents])
         # PyTorch turns forward mode off here, which would lose the tangents of an outer `torch.func.jvp`.
         with forward_ad._set_fwd_grad_enabled(True):
             saved = zip(ctx.saved_tensors, ctx.rest)
-            inputs = [rest if it is None else forward_ad.unpack_dual(it).primal for it, rest in saved]
+            inputs = [rest if it is None else forward_ad.unpack_dual(it, level=0).primal for it, rest in saved]
             found = _derivatives.jvp(self, self.operation, inputs, tangents)[1]
             for k, (port, shape) in enumerate(zip(self.operation.outputs, ctx.output_shapes)):
                 dtype = DTYPES[port.storage]
@@ -187,8 +191,8 @@ def _is_batch_of_seeds(value: Any) -> bool:
 
 
 def _remember(ctx: Any, call: Call, inputs: Sequence[Any], outputs: Sequence[Tensor]) -> None:
-    call.save(ctx, inputs, ctx.needs_input_grad[1:], outputs)
-    if has_tangents():
+    call.save(ctx, inputs, tuple(ctx.needs_input_grad[1:]), outputs)
+    if has_tangents() or is_transformed():
         ctx.save_for_forward(*[value if isinstance(value, Tensor) else None for value in inputs])
         ctx.output_shapes = [output.shape for output in outputs]
 

@@ -28,8 +28,10 @@ def write(call: Call, inputs: list[Any], written: Sequence[int], is_direct: bool
     """Runs the operation, and gives each written tensor its new history. If `is_direct`, it writes to their own memory."""
     operation, targets = call.operation, {k: inputs[k] for k in written}
     _check_apart(operation, targets)
-    wanted = wants_gradients(inputs) if torch.is_grad_enabled() else [False] * len(inputs)
-    needed = needed_by_backward(operation, wanted) if is_direct else [True] * len(inputs)
+    wanted = wants_gradients(inputs) if torch.is_grad_enabled() else (False,) * len(inputs)
+    if is_direct and any(wanted):
+        _check_views(operation, targets)
+    needed = needed_by_backward(operation, wanted) if is_direct else (True,) * len(inputs)
     # Views share their base's version, so what is kept of any of them must be a copy. So is what the shader reads of
     # memory that it also writes, since it reads that as it was.
     for k, value in enumerate(inputs):
@@ -57,6 +59,17 @@ def _unwrapped(tensor: Tensor) -> Tensor:
     while torch._C._functorch.is_functorch_wrapped_tensor(tensor):
         tensor = torch._C._functorch.get_unwrapped(tensor)
     return tensor
+
+
+def _check_views(operation: Operation, targets: dict[int, Tensor]) -> None:
+    """Autograd would refuse these only after they had been written."""
+    autograd: Any = torch._C._autograd
+    for k, target in targets.items():
+        if target._is_view() and autograd._get_creation_meta(target) != autograd.CreationMeta.DEFAULT:
+            raise ValueError(
+                f"`{operation.inputs[k].name}` is written in place, but is a view whose changes autograd cannot follow, "
+                "as are those from `unbind`, `split`, a `for` loop or `torch.no_grad()`; take it by an index"
+            )
 
 
 def _check_apart(operation: Operation, targets: dict[int, Tensor]) -> None:

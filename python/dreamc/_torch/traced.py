@@ -6,26 +6,32 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
+from torch.utils._pytree import tree_leaves
 
-from .._function import Function
+from .._function import _LARGEST_INT, Function
 from .._module import _MODULES
 from .._numbers import host_array
 from .._operation import Groups, Operation, lookup
 from . import call
-from .autograd import Call, wants_gradients
+from .autograd import Call, has_tangents, wants_gradients
 from .launch import DTYPES, launch_on_copies, output_shapes
 
-_TENSOR, _INTEGER, _NO_GROUPS = "t", "i", (-1, -1, -1)
+_TENSOR, _INTEGER = "t", "i"
 
 
 def call_in_graph(function: Function, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """Dynamo reads this, and the binding of the arguments."""
     key = _prepare(function._program.key, function.__name__)
+    # A size that depends on data can be checked only when it is known.
+    for count in tree_leaves([kwargs.get("threads"), kwargs.get("groups")]):
+        if type(count) is int:
+            torch._check(count <= _LARGEST_INT)
     leaves, groups = function._bind(args, kwargs)
     if not any(isinstance(leaf, Tensor) for leaf in leaves):
         return _call_outside(function, args, kwargs)
     leaves = [torch.as_tensor(leaf) if isinstance(leaf, np.ndarray) else leaf for leaf in leaves]
-    return function._entry.rebuild(_call_by_key(key, leaves, groups))
+    return function._entry.rebuild(_call_by_key(key, leaves, groups, _dual_level()))
 
 
 @torch.compiler.assume_constant_result
@@ -34,19 +40,32 @@ def _prepare(program: str, name: str) -> str:
     return getattr(_MODULES[program], name)._entry.operation.key
 
 
+@torch.compiler.assume_constant_result
+def _dual_level() -> int:
+    return forward_ad._current_level
+
+
 @torch.compiler.disable
 def _call_outside(function: Function, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     return function(*args, **kwargs)
 
 
 @torch.compiler.allow_in_graph
-def _call_by_key(key: str, inputs: list[Any], groups: Groups | None) -> tuple[Tensor, ...]:
+def _call_by_key(key: str, inputs: list[Any], groups: Groups | None, level: int) -> tuple[Tensor, ...]:
     """Dynamo does not look inside. The next stage runs it on fake tensors, and records what reaches the dispatcher."""
-    return tuple(call(lookup(key), list(inputs), groups))
+    # A graph turns forward mode on without telling Python, so `level` says how it stood.
+    is_untold = level >= 0 and not has_tangents()
+    try:
+        if is_untold:
+            forward_ad._current_level = level
+        return tuple(call(lookup(key), list(inputs), groups))
+    finally:
+        if is_untold:
+            forward_ad._current_level = -1
 
 
 def dispatch(operation: Operation, inputs: Sequence[Any], groups: Groups | None) -> list[Tensor]:
-    sources, tensors, integers = [], [], list(groups or _NO_GROUPS)
+    sources, tensors, integers = [], [], list(groups or (0, 0, 0))
     for port, value in zip(operation.inputs, inputs):
         if isinstance(value, Tensor):
             sources.append(_TENSOR)
@@ -66,7 +85,8 @@ def _decode(key: str, sources: str, tensors: Sequence[Tensor], integers: Sequenc
     x, y, z, *others = integers
     rest: dict[str, Any] = {_TENSOR: iter(tensors), _INTEGER: iter(others)}
     inputs = [next(rest[word]) if word in rest else bytes.fromhex(word) for word in sources.split(",")]
-    return Call(lookup(key), None if x < 0 else (x, y, z), tensors[0].device), inputs
+    operation = lookup(key)
+    return Call(operation, operation.workgroup_size and (x, y, z), tensors[0].device), inputs
 
 
 @torch.library.custom_op("dreamc::apply", mutates_args=())
