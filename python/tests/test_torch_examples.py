@@ -1,5 +1,6 @@
 """The examples, at tiny sizes, and training on two processes."""
 
+import os
 import pathlib
 import re
 import runpy
@@ -13,29 +14,23 @@ from torch.testing import assert_close
 
 EXAMPLES = pathlib.Path(__file__).resolve().parents[2] / "examples"
 
-# Takes the example, a folder and a rank, and saves the gradients for its half of a batch.
-WORKER = """
-import runpy, sys, torch
+# Runs a script, and saves the gradients that its optimizer first sees, under the rank's number.
+SPY = """
+import os, runpy, sys, torch
+from torch.optim.optimizer import register_optimizer_step_pre_hook
 
-example = runpy.run_path(sys.argv[1])
-torch.distributed.init_process_group("gloo", f"file://{sys.argv[2]}/store", rank=int(sys.argv[3]), world_size=2)
-torch.manual_seed(1)
-model = torch.nn.parallel.DistributedDataParallel(example["Field"]())
-example["loss_of"](model, torch.rand(64, 2)[int(sys.argv[3]) :: 2]).backward()
-torch.save([it.grad for it in model.parameters()], f"{sys.argv[2]}/{sys.argv[3]}.pt")
-torch.distributed.destroy_process_group()
+def save(optimizer, *_):
+    if not os.path.exists(path):
+        torch.save([it.grad for it in optimizer.param_groups[0]["params"]], path)
+
+path = os.path.join(os.path.dirname(sys.argv.pop(0)), os.environ["RANK"])
+register_optimizer_step_pre_hook(save)
+runpy.run_path(sys.argv[0], run_name="__main__")
 """
 
 
 def figures(text: str) -> list[float]:
     return [float(word) for word in re.findall(r"\d+\.\d+", text)]
-
-
-@pytest.fixture
-def on_loopback(monkeypatch: pytest.MonkeyPatch) -> None:
-    monkeypatch.setenv("GLOO_SOCKET_IFNAME", next(name for _, name in socket.if_nameindex() if name.startswith("lo")))
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    monkeypatch.setenv("OMP_NUM_THREADS", "1")
 
 
 def run(name: str, *arguments: int) -> None:
@@ -55,30 +50,23 @@ def test_a_controller_learns_to_steer_smoke(capsys: pytest.CaptureFixture[str]) 
     assert trained < untrained / 4
 
 
-@pytest.mark.usefixtures("on_loopback")
-def test_training_under_torchrun() -> None:
+def test_two_processes_get_the_gradients_of_one_and_train(tmp_path: pathlib.Path) -> None:
+    spy, script = tmp_path / "spy.py", str(EXAMPLES / "distributed.py")
+    spy.write_text(SPY)
     with socket.create_server(("127.0.0.1", 0)) as server:
         port = server.getsockname()[1]
+    loopback = next(name for _, name in socket.if_nameindex() if name.startswith("lo"))
+    environment = {**os.environ, "GLOO_SOCKET_IFNAME": loopback, "CUDA_VISIBLE_DEVICES": "", "OMP_NUM_THREADS": "1"}
     options = ["--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={port}"]
-    command = [sys.executable, "-m", "torch.distributed.run", *options, str(EXAMPLES / "distributed.py"), "60"]
-    first, last = figures(subprocess.check_output(command, text=True, timeout=300))
+    command = [sys.executable, "-m", "torch.distributed.run", *options, str(spy), script, "60"]
+    first, last = figures(subprocess.check_output(command, env=environment, text=True, timeout=300))
     assert last < first / 50
 
-
-@pytest.mark.usefixtures("on_loopback")
-def test_two_processes_get_the_gradients_of_one(tmp_path: pathlib.Path) -> None:
-    path = EXAMPLES / "distributed.py"
-    workers = [subprocess.Popen([sys.executable, "-c", WORKER, path, tmp_path, str(rank)]) for rank in range(2)]
-    try:
-        assert [worker.wait(300) for worker in workers] == [0, 0]
-    finally:
-        for worker in workers:
-            worker.kill()
-
-    example = runpy.run_path(str(path))
+    # The first step again, whole, in PyTorch's own operations.
+    example = runpy.run_path(script)
     torch.manual_seed(1)
-    field, points = example["Field"]().double(), torch.rand(64, 2).double()
+    field, points = example["Field"]().double(), (2 * torch.rand(example["BATCH"], 2) - 1).double()
     loss = example["loss_of"](lambda x: field.last((field.frequency * field.first(x)).sin())[:, 0], points)
     expected = [it.float() for it in torch.autograd.grad(loss, list(field.parameters()))]
     for rank in range(2):
-        assert_close(torch.load(tmp_path / f"{rank}.pt"), expected, rtol=1e-4, atol=1e-5)
+        assert_close(torch.load(tmp_path / str(rank)), expected, rtol=1e-4, atol=1e-5)

@@ -86,7 +86,7 @@ def _decode(key: str, sources: str, tensors: Sequence[Tensor], integers: Sequenc
     rest: dict[str, Any] = {_TENSOR: iter(tensors), _INTEGER: iter(others)}
     inputs = [next(rest[word]) if word in rest else bytes.fromhex(word) for word in sources.split(",")]
     operation = lookup(key)
-    return Call(operation, operation.workgroup_size and (x, y, z), tensors[0].device), inputs
+    return Call(operation, (x, y, z) if operation.workgroup_size else None, tensors[0].device), inputs
 
 
 @torch.library.custom_op("dreamc::apply", mutates_args=())
