@@ -9,6 +9,7 @@ use crate::device::{Buffer, GpuError};
 use dreamc_autodiff::gradient_shape;
 use dreamc_ir::{LayerShape, Scalar, Shape};
 use rustc_hash::FxHashMap;
+use std::collections::hash_map::Entry;
 
 /// The first step, as a part of the size of each watched number. Each further one is a quarter of the last.
 const FIRST_STEP: f64 = 1.0 / 16.0;
@@ -312,12 +313,16 @@ struct Copies(FxHashMap<u64, (Buffer, Ranges<Id>)>);
 
 impl Copies {
     fn place(&mut self, known: &Differences, store: &mut Store, area: &Area) -> Result<Placed, GpuError> {
-        if !self.0.contains_key(&area.allocation) {
-            let words = known.sizes[&area.allocation].div_ceil(4) as usize;
-            let memory = store.device.allocate_dirty(&Shape::Scalar(Scalar::U32), words)?;
-            self.0.insert(area.allocation, (memory, Ranges::default()));
-        }
-        let (memory, loaded) = self.0.get_mut(&area.allocation).expect("it was just made");
+        let (memory, loaded) = match self.0.entry(area.allocation) {
+            Entry::Occupied(copy) => copy.into_mut(),
+            Entry::Vacant(free) => {
+                let words = known.sizes[&area.allocation].div_ceil(4) as usize;
+                free.insert((
+                    store.device.allocate_dirty(&Shape::Scalar(Scalar::U32), words)?,
+                    Ranges::default(),
+                ))
+            }
+        };
         for (piece, bytes) in
             area.before.iter().filter_map(|piece| Some((piece, known.given.get(&piece.value)?)))
         {
