@@ -182,10 +182,6 @@ class Function:
             return x, y, z
         return (x + size[0] - 1) // size[0], (y + size[1] - 1) // size[1], (z + size[2] - 1) // size[2]
 
-    def __get__(self, instance: object, owner: type | None = None) -> Function:
-        # It binds to no instance, and `help` takes whatever has this method for a function.
-        return self
-
     @property
     def __signature__(self) -> inspect.Signature | None:
         import inspect

@@ -1,5 +1,6 @@
 """Calls under `torch.compile` and PyTorch's other tracers."""
 
+import copy
 import dataclasses
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -65,6 +66,21 @@ def test_layers_and_structs(device: str) -> None:
 
     inputs = [*draw(device, (20, 3), dtype=torch.float32), first.weight, *last.parameters()]
     agree(program, inputs, 1e-4, compiled(program))
+
+
+def test_a_module_holds_a_function_and_is_a_struct(device: str) -> None:
+    class Body(torch.nn.Module):
+        def __init__(self) -> None:
+            super().__init__()
+            self.fall = kernels.fall
+            self.at, self.mass = map(torch.nn.Parameter, draw(device, (5, 2), (5,), dtype=torch.float32))
+
+        def forward(self, *_: Tensor) -> Tensor:
+            return self.fall(self, 2.0)[0]["at"]
+
+    body = copy.deepcopy(Body())
+    ours = torch.compile(body, fullgraph=True, backend="aot_eager")
+    agree(lambda _, at, mass: 2 * at * mass[:, None], [body.at, body.mass], 1e-6, ours)
 
 
 def test_function_transforms_inside(device: str) -> None:

@@ -66,7 +66,7 @@ def agree(
     exact = [it.detach().double().requires_grad_(it.requires_grad) for it in inputs]
     sides = []
     for results, given in (
-        (ours(*inputs) if ours else program(kernels, *inputs), inputs),
+        (program(kernels, *inputs) if ours is None else ours(*inputs), inputs),
         (program(twins, *exact), exact),
     ):
         results, wanted = tree_leaves(results), [it for it in given if it.requires_grad]
