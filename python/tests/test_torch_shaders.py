@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import dreamc
 import pytest
 import torch
 from torch import Tensor, func
@@ -139,3 +140,45 @@ def test_what_is_written_is_never_converted_or_shared(device: str, requires_grad
     with pytest.raises(ValueError, match="`xs` and `ys`|`ys` .* `xs`"):
         kernels.spin(x[:5], x[3:], 4, threads=4)
     assert x.tolist() == [1.0] * 8
+
+
+FAILING = """
+import system.gpu;
+import system.testing;
+
+@differentiable
+@compute(4)
+public fun fill(out: GpuBuffer<float>, source: GpuBuffer<float>) {
+    out[global_id().x] = 100.0 * source[global_id().x];
+    Assert.is_true(global_id().x < 3);
+}
+
+public fun give_up(device: GpuDevice, out: GpuBuffer<float>, source: GpuBuffer<float>): Result<Unit, string> {
+    out.write([100.0]).unwrap();
+    return Result.Err("gave up");
+}
+"""
+
+
+@pytest.mark.parametrize("source_is", ["plain", "converted", "tracked"])
+@pytest.mark.parametrize(("name", "grid"), [("fill", {"threads": 4}), ("give_up", {})])
+def test_a_write_that_fails_is_noticed(device: str, name: str, grid: dict[str, int], source_is: str) -> None:
+    weight, out = torch.ones(4, device=device, requires_grad=True), torch.ones(4, device=device)
+    source = {"plain": weight.detach(), "converted": weight.detach().double(), "tracked": weight}[source_is]
+    earlier = (weight * out).sum()
+    with pytest.raises((AssertionError, dreamc.GpuError)):
+        getattr(dreamc.compile(FAILING), name)(out, source, **grid)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        earlier.backward()
+
+
+def test_a_write_that_fails_ends_the_tensors_history(device: str) -> None:
+    start = torch.ones(4, device=device, requires_grad=True)
+    out, fill = 2 * start, dreamc.compile(FAILING).fill
+    with pytest.raises(TypeError, match="`source`"):
+        fill(out, "text", threads=4)
+    assert torch.autograd.grad(out.sum(), start, retain_graph=True)[0].tolist() == [2] * 4
+    with pytest.raises(AssertionError):
+        fill(out, start.detach(), threads=4)
+    with pytest.raises(RuntimeError, match="`fill` failed while it wrote `out`"):
+        out.sum().backward()

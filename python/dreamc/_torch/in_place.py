@@ -41,14 +41,39 @@ def write(call: Call, inputs: list[Any], written: Sequence[int], is_direct: bool
     if is_direct:
         call.targets = {k: target.detach() for k, target in targets.items()}
 
-    outputs = list(call(inputs))
-    if is_direct:
-        torch.autograd.graph.increment_version(list(targets.values()))
+    try:
+        outputs = list(call(inputs))
+    except BaseException as error:
+        # A wrong argument is refused before anything runs.
+        if is_direct and any(wanted) and not isinstance(error, (TypeError, ValueError)):
+            tracked = [value for value, is_wanted in zip(inputs, wanted) if is_wanted]
+            for k, target in targets.items():
+                if target.is_floating_point():
+                    target.copy_(_HalfWritten.apply(operation, k, target, *tracked))
+        raise
+    finally:
+        if is_direct:
+            torch.autograd.graph.increment_version(list(targets.values()))
     for k, port in enumerate(operation.outputs):
         if port.kind == "in_place":
             # Between two names for the same memory this moves nothing, and only tells autograd.
             outputs[k] = targets[port.source].copy_(outputs[k])
     return outputs
+
+
+class _HalfWritten(torch.autograd.Function):
+    """The history of a tensor that a failed call may have written, which its old history no longer explains."""
+
+    @staticmethod
+    def forward(ctx: Any, operation: Operation, k: int, target: Tensor, *tracked: Tensor) -> Tensor:
+        ctx.message = (
+            f"`{operation.name}` failed while it wrote `{operation.inputs[k].name}`, which has no gradient now"
+        )
+        return target.detach()
+
+    @staticmethod
+    def backward(ctx: Any, *seeds: Tensor) -> None:
+        raise RuntimeError(ctx.message)
 
 
 def _share_storage(*pair: Tensor) -> bool:

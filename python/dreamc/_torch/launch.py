@@ -21,7 +21,13 @@ TENSORS, NUMBERS = (Tensor, torch.nn.Parameter), (float, int, bool)
 
 def launch_as_given(operation: Operation, inputs: list[Any], groups: Groups | None) -> list[Tensor] | None:
     """The usual call: tensors that need no converting, numbers, and no gradient. For any other it gives `None`."""
-    outputs = _launch_in_rust(operation.core, inputs, groups, torch.is_grad_enabled())
+    try:
+        outputs = _launch_in_rust(operation.core, inputs, groups, torch.is_grad_enabled())
+    except BaseException:
+        # It may have written before it failed.
+        written = [it for port, it in zip(operation.inputs, inputs) if port.kind == "written"]
+        torch._C._increment_version([it for it in written if isinstance(it, Tensor)])
+        raise
     if outputs and operation.writes:
         torch._C._increment_version(outputs)
     return outputs
