@@ -8,7 +8,7 @@ derivatives nest.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import jax
@@ -17,7 +17,7 @@ import numpy as np
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
-from . import _core, _derivatives
+from . import _core, _derivatives, _module
 from ._numbers import check_conversion, check_range, host_array
 from ._operation import Groups, Operation, Port
 
@@ -98,11 +98,30 @@ def _usable(operation: Operation, port: Port, value: Any) -> Any:
     check_conversion(port, kind, str(value.dtype))
     if not isinstance(value, jax.core.Tracer):
         check_range(port, value)
-    elif port.dtype[0] in "iu" and not (np.can_cast(value.dtype, port.dtype) or jax.typeof(value).weak_type):
+    elif port.dtype[0] in "iu" and not np.can_cast(value.dtype, port.dtype):
+        if jax.typeof(value).weak_type:
+            return _narrowed(port, value)
         raise TypeError(
             f"`{port.name}` takes {port.dtype}, which cannot hold every {value.dtype}; convert it with `astype`"
         )
     return value
+
+
+def _narrowed(port: Port, value: Any) -> Any:
+    """A traced Python integer has no type that its caller chose, so its range is checked as the call runs."""
+    converted = value.astype(port.dtype)
+    fits = (converted.astype(value.dtype) == value) & ((converted < 0) == (value < 0))
+    return jnp.where(_assertion(f"`{port.name}` has a number outside the range of {port.dtype}")(fits), converted, 0)
+
+
+@cache
+def _assertion(message: str) -> Any:
+    """A function that gives its argument back, or fails if that is false."""
+    return _module.compile(f"""import system.testing;
+public fun check(holds: bool): bool {{
+    if !holds {{ Assert.fail("{message}"); }}
+    return holds;
+}}""").check
 
 
 def _varying_alike(arrays: list[Any]) -> list[Any]:

@@ -282,3 +282,22 @@ for f in (times, jax.shard_map(times, in_specs=(jax.P("i"), jax.P()), out_specs=
 """
     printed = subprocess.check_output([sys.executable, "-c", program], env={**os.environ, "JAX_PLATFORMS": "cpu"})
     assert printed.decode().splitlines() == 2 * ["[5. 5. 5. 5.] 6.0"]
+
+
+def test_a_traced_python_integer_never_wraps() -> None:
+    same = dreamc.compile("""
+        public fun unsigned(n: uint): uint { return n; }
+        public fun small(n: byte): int { return (int)n; }
+        public fun signed(n: int, x: float): float { return (float)n * x; }""")
+
+    def refuses(function: Any, *args: int) -> None:
+        with pytest.raises((jax.errors.JaxRuntimeError, ValueError), match="`n` has a number outside the range"):
+            jax.jit(function)(*args).block_until_ready()
+
+    assert jax.jit(same.unsigned)(2**31 - 1) == 2**31 - 1 and jax.jit(same.small)(255) == 255
+    assert jax.jit(same.signed)(-3, 2) == -6
+    refuses(same.unsigned, -1)
+    refuses(same.small, 256)
+    with jax.enable_x64():
+        assert jax.jit(same.signed)(-3, 2) == -6 and jax.jit(same.unsigned)(2**32 - 1) == 2**32 - 1
+        refuses(same.signed, 2**31, 1)
