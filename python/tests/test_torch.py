@@ -3,11 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
+import dreamc
 import numpy as np
 import pytest
 import torch
 from torch import Tensor, func
 from torch.autograd import forward_ad
+from torch.multiprocessing.reductions import StorageWeakRef
 from torch.testing import assert_close
 from torch.utils.checkpoint import checkpoint
 from torch_twins import agree, draw, kernels, on_each_device, twins
@@ -78,17 +80,58 @@ def test_checkpointing(device: str) -> None:
     agree(lambda m, *it: checkpoint(m.wave, *it, use_reentrant=False), draw(device, (3,), (3,)))
 
 
-def test_only_what_backward_reads_is_saved(device: str) -> None:
-    def saved(*inputs: Tensor) -> list[int]:
-        kept: list[Tensor] = []
-        with torch.autograd.graph.saved_tensors_hooks(kept.append, lambda _: kept[0]):
-            kernels.affine(*inputs)
-        return [k for k, it in enumerate(inputs) if any(it.data_ptr() == tensor.data_ptr() for tensor in kept)]
+def test_arguments_are_saved_without_copies_and_freed_by_backward(device: str) -> None:
+    x, y = draw(device, (3,), (3,))
+    shift = y.detach().clone()
+    memory, result = StorageWeakRef(shift.untyped_storage()), kernels.affine(x, y, shift)
+    assert [it.data_ptr() for it in result.grad_fn.saved_tensors] == [it.data_ptr() for it in (x, y, shift)]
+    del shift
+    result.sum().backward()
+    assert memory.expired()
 
-    x, y, shift = draw(device, (3,), (3,), (3,))
-    assert saved(x, y, shift) == [0, 1]
-    assert saved(x, y.detach(), shift) == [1]
-    assert saved(x.detach(), y.detach(), shift) == []
+
+GUARDED = """
+import system.gpu;
+import system.testing;
+
+@differentiable
+public fun cube(x: double, shift: double): double {
+    Assert.is_true(shift == 5.0d);
+    return x * x * x + shift;
+}
+
+@differentiable
+@compute(1)
+public fun add_cube(x: GpuBuffer<double>, total: GpuBuffer<double>) {
+    Assert.is_true(total[0] == 5.0d);
+    total[0] += x[0] * x[0] * x[0];
+}
+"""
+
+
+@pytest.mark.parametrize(("name", "grid"), [("cube", {}), ("add_cube", {"threads": 1})])
+def test_a_second_derivative_runs_on_the_real_arguments(device: str, name: str, grid: dict[str, int]) -> None:
+    function = getattr(dreamc.compile(GUARDED), name)
+
+    def loss(x: Tensor) -> Tensor:
+        return function(x, torch.full_like(x, 5), **grid).square().sum()
+
+    # The second derivative of (x^3 + 5)^2 is 30 x^4 + 60 x.
+    x = torch.tensor([2.0], dtype=torch.float64, device=device)
+    assert torch.autograd.functional.hessian(loss, x).item() == 600
+    assert torch.autograd.functional.hessian(lambda x: checkpoint(loss, x, use_reentrant=False), x).item() == 600
+    assert func.hessian(loss)(x).item() == func.jacrev(func.grad(loss))(x).item() == 600
+
+
+def test_a_change_to_what_only_a_second_derivative_reads(device: str) -> None:
+    x, shift = (torch.tensor([it], dtype=torch.float64, device=device) for it in (2.0, 5.0))
+    loss = dreamc.compile(GUARDED).cube(x.requires_grad_(), shift).square().sum()
+    (slope,) = torch.autograd.grad(loss, x, create_graph=True)
+    shift.zero_()
+    assert torch.autograd.grad(slope, x, retain_graph=True)[0].item() == 600
+    assert torch.autograd.grad(loss, x, retain_graph=True)[0].item() == 312
+    with pytest.raises(RuntimeError, match="`shift` has been modified"):
+        torch.autograd.grad(loss, x, create_graph=True)
 
 
 def test_a_change_to_what_was_saved_is_noticed(device: str) -> None:

@@ -37,7 +37,7 @@ def wants_gradients(inputs: Sequence[Any]) -> Flags:
 
 @functools.cache
 def needed_by_backward(operation: Operation, wanted: Flags) -> Flags:
-    """For each input: whether its numbers must be kept."""
+    """For each input: whether the backward pass reads its numbers."""
     if operation.base is not None:
         return (True,) * len(wanted)
     varied = [is_wanted and port.varies for is_wanted, port in zip(wanted, operation.inputs)]
@@ -45,6 +45,22 @@ def needed_by_backward(operation: Operation, wanted: Flags) -> Flags:
     if not (any(varied) and any(seeded)):
         return (False,) * len(wanted)
     return operation.backward(varied, seeded).reads()
+
+
+@functools.cache
+def spare_inputs(operation: Operation, wanted: Flags) -> tuple[int, ...]:
+    """Those that only a second derivative reads, since it runs the whole function again."""
+    has_backward = any(is_wanted and port.varies for is_wanted, port in zip(wanted, operation.inputs))
+    return tuple(
+        k for k, is_needed in enumerate(needed_by_backward(operation, wanted)) if has_backward and not is_needed
+    )
+
+
+def _version_of(tensor: Tensor) -> Tensor:
+    """A tensor that counts the same changes, but keeps no memory alive."""
+    counter = tensor.detach()
+    counter.data = tensor.new_empty(0)
+    return counter
 
 
 class Call:
@@ -97,7 +113,17 @@ class Call:
         needed = needed_by_backward(operation, wanted)
         ctx.call, ctx.wanted = self, wanted
         ctx.rest = [value.shape if isinstance(value, Tensor) else value for value in inputs]
-        ctx.save_for_backward(*[it if keep and isinstance(it, Tensor) else None for it, keep in zip(inputs, needed)])
+        saved = [it if keep and isinstance(it, Tensor) else None for it, keep in zip(inputs, needed)]
+        # A change to a spare input must not stop a first derivative, so it is saved out of sight of autograd's check.
+        ctx.spares = {}
+        for k in spare_inputs(operation, wanted):
+            if not isinstance(value := inputs[k], Tensor):
+                continue
+            if is_transformed() or not self.is_plain([value]) or value.is_inference():
+                saved[k], ctx.spares[k] = value.detach().clone(), (None, 0)
+            else:
+                saved[k], ctx.spares[k] = value.data, (_version_of(value), value._version)
+        ctx.save_for_backward(*saved)
         ctx.set_materialize_grads(False)
         # The floats that come of a function with no derivative stay in the graph, so that to ask for one is an error.
         ports = zip(operation.outputs, outputs)
@@ -108,14 +134,23 @@ class Call:
             ctx.mark_non_differentiable(*is_constant)
 
     def restore(self, ctx: Any) -> list[Any]:
-        """The inputs. Those that were not saved have only their shapes."""
-        # A derivative of the backward pass runs the function again, if only to ignore what comes of these.
-        fill = torch.ones if torch.is_grad_enabled() or has_tangents() or is_transformed() else torch.empty
+        """The inputs. Those that nothing will read have only their shapes."""
+        ports, saved = self.operation.inputs, list(ctx.saved_tensors)
+        for k, (counter, version) in ctx.spares.items():
+            if not (torch.is_grad_enabled() or has_tangents()):
+                saved[k] = None
+            elif counter is not None:
+                if counter._version != version:
+                    raise RuntimeError(
+                        f"`{ports[k].name}` has been modified by an inplace operation since `{self.operation.name}` "
+                        "read it, but a second derivative needs it; pass a clone of it"
+                    )
+                saved[k] = saved[k].clone()
         inputs = []
-        for port, saved, rest in zip(self.operation.inputs, ctx.saved_tensors, ctx.rest):
-            if saved is None and type(rest) is torch.Size:
-                saved = fill(rest, dtype=DTYPES[port.storage], device=self.device)
-            inputs.append(rest if saved is None else saved)
+        for port, value, rest in zip(ports, saved, ctx.rest):
+            if value is None and type(rest) is torch.Size:
+                value = torch.empty(rest, dtype=DTYPES[port.storage], device=self.device)
+            inputs.append(rest if value is None else value)
         return inputs
 
     def gradients(self, ctx: Any, seeds: Sequence[Tensor | None]) -> list[Tensor | None]:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from .._operation import Operation, Port
-from .autograd import Call, needed_by_backward, wants_gradients
+from .autograd import Call, needed_by_backward, spare_inputs, wants_gradients
 
 
 def check_written(port: Port, value: Any) -> None:
@@ -32,10 +32,11 @@ def write(call: Call, inputs: list[Any], written: Sequence[int], is_direct: bool
     if is_direct and any(wanted):
         _check_views(operation, targets)
     needed = needed_by_backward(operation, wanted) if is_direct else (True,) * len(inputs)
+    spares = spare_inputs(operation, wanted) if is_direct else ()
     # Views share their base's version, so what is kept of any of them must be a copy. So is what the shader reads of
     # memory that it also writes, since it reads that as it was.
     for k, value in enumerate(inputs):
-        is_at_risk = isinstance(value, Tensor) and (needed[k] or k not in targets)
+        is_at_risk = isinstance(value, Tensor) and (needed[k] or k in spares or k not in targets)
         if is_at_risk and any(_share_storage(value, target) for target in targets.values()):
             inputs[k] = value.clone()
     if is_direct:
