@@ -176,10 +176,14 @@ def _linearized(arrays: Sequence[Any], tangents: Sequence[Any], site: _Site) -> 
     return _linear_p.bind(*arrays, *given, site=site, varied=varied) if given else []
 
 
-def _gradients(site: _Site, arrays: Sequence[Any], wanted: Sequence[bool], seeds: Sequence[Any]) -> list[Any]:
+def _gradients(
+    site: _Site, arrays: Sequence[Any], wanted: Sequence[bool], seeds: Sequence[Any], framework: _derivatives.Framework
+) -> list[Any]:
     """One for each of `arrays`, or `None`."""
     seeds = [None if isinstance(seed, ad.Zero) else seed for seed in seeds]
-    found = _derivatives.vjp(site, site.operation, site.inputs(arrays), list(map(bool, site.of_inputs(wanted))), seeds)
+    found = _derivatives.vjp(
+        framework, site.operation, site.inputs(arrays), list(map(bool, site.of_inputs(wanted))), seeds
+    )
     return [None if it is None else _typed(it, jax.typeof(array)) for it, array in zip(site.of_arrays(found), arrays)]
 
 
@@ -189,10 +193,37 @@ def _typed(array: Any, ty: Any) -> Any:
 
 
 def _run_transpose(seeds: Sequence[Any], *arrays: Any, site: _Site) -> list[Any]:
-    """JAX asks this only where it is linear, so any values will do for those inputs."""
-    wanted = [ad.is_undefined_primal(array) for array in arrays]
+    """Where it is linear, its backward pass is its transpose, and needs no values for those inputs."""
+    operation, wanted = site.operation, [ad.is_undefined_primal(array) for array in arrays]
+    # A derivative is linear in its tangents and seeds, but the function's own inputs must be shown to be.
+    unknown = [k for k, is_wanted in enumerate(site.of_inputs(wanted)[: operation.arity]) if is_wanted]
+    for k in unknown:
+        if not (operation.is_differentiable and operation.inputs[k].varies):
+            raise _not_linear(operation, operation.inputs[k])
     values = [ad.zeros_like_aval(it.aval) if is_wanted else it for it, is_wanted in zip(arrays, wanted)]
-    return _gradients(site, values, wanted, seeds)
+    return _gradients(site, values, wanted, seeds, _Transposing(site, unknown))
+
+
+class _Transposing:
+    """A framework that refuses a derivative which reads the `unknown` inputs, and so may change with them."""
+
+    def __init__(self, site: _Site, unknown: Sequence[int]) -> None:
+        self.site, self.unknown = site, unknown
+
+    def apply(self, operation: Operation, inputs: list[Any]) -> Sequence[Any]:
+        for k in self.unknown:
+            if operation.reads()[k]:
+                raise _not_linear(self.site.operation, operation.inputs[k])
+        return self.site.apply(operation, inputs)
+
+    def zeros(self, port: Port, like: Any) -> Any:
+        return self.site.zeros(port, like)
+
+
+def _not_linear(operation: Operation, port: Port) -> TypeError:
+    return TypeError(
+        f"`{operation.name}` cannot be transposed, since it is not known to be linear in `{port.name}`; use `jax.vjp`"
+    )
 
 
 def _run_batch(axis: Any, arrays: Sequence[Any], axes: Sequence[int | None], *, site: _Site) -> tuple[Any, list[Any]]:
@@ -247,8 +278,12 @@ def _linear_jvp(
 
 def _linear_transpose(seeds: Sequence[Any], *operands: Any, site: _Site, varied: tuple[bool, ...]) -> list[Any]:
     arrays, given, rest = operands[: len(varied)], iter(operands[len(varied) :]), iter(seeds)
+    for port, array in zip(site.ports(), arrays):
+        if ad.is_undefined_primal(array):
+            raise _not_linear(site.operation, port)
     wanted = [is_varied and ad.is_undefined_primal(next(given)) for is_varied in varied]
-    found = _gradients(site, arrays, wanted, [next(rest) if port.varies else None for port in site.operation.outputs])
+    seeds = [next(rest) if port.varies else None for port in site.operation.outputs]
+    found = _gradients(site, arrays, wanted, seeds, site)
     return [None] * len(arrays) + [gradient for gradient, is_varied in zip(found, varied) if is_varied]
 
 

@@ -48,7 +48,9 @@ def lookup(key: str) -> Operation:
 
 
 class Operation:
-    def __init__(self, core: _core.Operation, key: str, base: Operation | None = None) -> None:
+    def __init__(
+        self, core: _core.Operation, key: str, base: Operation | None = None, arity: int | None = None
+    ) -> None:
         self.core = core
         # The same in every process for the same source, and for no other.
         self.key = key
@@ -59,6 +61,8 @@ class Operation:
         self.is_routine = core.is_routine
         self.is_differentiable: bool = base is not None or core.is_differentiable
         self.inputs, self.outputs = (tuple(_port(*fields) for fields in ports) for ports in core.ports())
+        # How many of the first inputs are the function's own. Tangents and seeds follow them.
+        self.arity: int = len(self.inputs) if arity is None else arity
         self.writes = any(port.kind == "written" for port in self.inputs)
         self.output_shapes = core.output_shapes
         self.run = core.run
@@ -79,7 +83,8 @@ class Operation:
         """Takes the inputs and then tangents, and gives the outputs and then theirs."""
         key = (tuple(varied), None)
         if key not in self._derived:
-            self._derived[key] = Operation(self.core.forward(key[0]), f"{self.key}/forward:{_bits(varied)}")
+            name = f"{self.key}/forward:{_bits(varied)}"
+            self._derived[key] = Operation(self.core.forward(key[0]), name, None, self.arity)
         return self._derived[key]
 
     def backward(self, varied: Sequence[bool], seeded: Sequence[bool]) -> Operation:
@@ -87,7 +92,7 @@ class Operation:
         key = (tuple(varied), tuple(seeded))
         if key not in self._derived:
             name = f"{self.key}/backward:{_bits(varied)}:{_bits(seeded)}"
-            self._derived[key] = Operation(self.core.backward(*key), name, self)
+            self._derived[key] = Operation(self.core.backward(*key), name, self, self.arity)
         return self._derived[key]
 
 

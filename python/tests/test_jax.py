@@ -301,3 +301,21 @@ def test_a_traced_python_integer_never_wraps() -> None:
     with jax.enable_x64():
         assert jax.jit(same.signed)(-3, 2) == -6 and jax.jit(same.unsigned)(2**32 - 1) == 2**32 - 1
         refuses(same.signed, 2**31, 1)
+
+
+def test_only_what_is_linear_is_transposed(kernels: dreamc.Module) -> None:
+    def transposed(f: Any) -> Any:
+        return jax.linear_transpose(f, jnp.ones(3))(jnp.array([1.0, 2, 3]))[0].tolist()
+
+    times = dreamc.compile("@differentiable public fun times(x: float, y: float): float { return x * y; }").times
+    assert transposed(lambda x: times(x, jnp.array([4.0, 5, 6]))) == [4, 10, 18]
+    assert transposed(jax.vmap(lambda u: jax.jvp(lambda x: times(x, x), (3.0,), (u,))[1])) == [6, 12, 18]
+    for f in (
+        lambda x: times(x, x),
+        lambda x: kernels.diffuse(x, jnp.zeros(3), 0.5, threads=3),
+        lambda x: kernels.scaled(x, 1.0, 1),
+        lambda x: kernels.moved({"at": jnp.zeros(3), "mass": 1.0}, x)["at"],
+        lambda x: jax.jvp(times, (x, x), (x, x))[1],
+    ):
+        with pytest.raises(TypeError, match="not known to be linear in `(x|u|by)`"):
+            transposed(f)
