@@ -137,3 +137,20 @@ def test_recorded_graphs_keep_the_call_and_its_gradient(device: str) -> None:
 
 def test_the_meta_device_gives_shapes(device: str) -> None:
     assert kernels.shade(torch.ones(5, 1, 3, device="meta"), [0, 0, 1], torch.ones(4, device="meta")).shape == (5, 4)
+
+
+def test_a_recorded_graph_compares_devices(device: str) -> None:
+    x = torch.ones(4, dtype=torch.float64, device=device)
+    graph = make_fx(lambda x, y: kernels.wave(x, y))(x, x.clone())
+    for other in {"cpu", "meta"} - {device}:
+        for pair in ((x, x.to(other)), (x.to(other), x)):
+            with pytest.raises(ValueError, match="`y` is on .*, but `wave` runs on"):
+                graph(*pair)
+
+
+def test_what_was_saved_must_come_back_to_its_device(device: str) -> None:
+    x, y = draw(device, (3,), (3,))
+    with torch.autograd.graph.saved_tensors_hooks(lambda it: it.to("meta"), lambda it: it):
+        result = kernels.wave(x, y)[0]
+    with pytest.raises(ValueError, match="`x` is on meta"):
+        result.sum().backward()

@@ -37,6 +37,7 @@ def launch(operation: Operation, inputs: Sequence[Any], groups: Groups | None, d
     """Each input is a tensor on `device`, or plain numbers. One that is written must already be as its port needs it."""
     if (found := _launch_in_rust(operation.core, list(inputs), groups, False)) is not None:
         return found
+    check_device(operation, inputs, device)
     views, shapes, copies = [], [], []
     for port, value in zip(operation.inputs, inputs):
         if not isinstance(value, Tensor):
@@ -68,6 +69,13 @@ def launch(operation: Operation, inputs: Sequence[Any], groups: Groups | None, d
     else:
         operation.run(views, targets, groups, index, torch._C._cuda_getCurrentRawStream(index), _allocator(index))
     return outputs
+
+
+def check_device(operation: Operation, inputs: Sequence[Any], device: torch.device) -> None:
+    """A kernel would take any address for one of its own device."""
+    for port, value in zip(operation.inputs, inputs):
+        if isinstance(value, Tensor) and value.device != device:
+            raise ValueError(f"`{port.name}` is on {value.device}, but `{operation.name}` runs on {device}")
 
 
 def launch_on_copies(

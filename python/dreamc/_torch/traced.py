@@ -15,7 +15,7 @@ from .._numbers import host_array
 from .._operation import Groups, Operation, lookup
 from . import call
 from .autograd import Call, has_tangents, wants_gradients
-from .launch import DTYPES, launch_on_copies, output_shapes
+from .launch import DTYPES, check_device, launch_on_copies, output_shapes
 
 _TENSOR, _INTEGER = "t", "i"
 
@@ -99,6 +99,7 @@ def _apply(key: str, sources: str, tensors: Sequence[Tensor], integers: Sequence
 def _shapes(key: str, sources: str, tensors: Sequence[Tensor], integers: Sequence[int]) -> list[Tensor]:
     site, inputs = _decode(key, sources, tensors, integers)
     operation = site.operation
+    check_device(operation, inputs, site.device)
     shapes = [it.shape if isinstance(it, Tensor) else port.dimensions for port, it in zip(operation.inputs, inputs)]
     ports = zip(operation.outputs, output_shapes(operation, shapes))
     return [torch.empty(shape, dtype=DTYPES[port.storage], device=site.device) for port, shape in ports]
