@@ -154,3 +154,18 @@ def test_what_was_saved_must_come_back_to_its_device(device: str) -> None:
         result = kernels.wave(x, y)[0]
     with pytest.raises(ValueError, match="`x` is on meta"):
         result.sum().backward()
+
+
+def test_the_first_call_may_leave_out_defaults(device: str) -> None:
+    fresh = dreamc.compile(f"""{SOURCE.read_text()}// with defaults, for {device}
+        @differentiable public fun line(x: double, slope: double = 2, shift: double = 7): double {{
+            return slope * x + shift;
+        }}""")
+    (x,) = draw(device, (6,))
+    lines = compiled(lambda m, x: (m.line(x, 3.0), m.line(x, shift=1.0)), fresh)
+    assert_close(lines(x), (3 * x + 7, 2 * x + 1))
+
+    def program(m: Any, u: Tensor) -> Tensor:
+        return m.evolve(u * u, 0.1, 2)
+
+    agree(program, [x], ours=compiled(program, fresh))

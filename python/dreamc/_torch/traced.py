@@ -1,5 +1,6 @@
 """Operations in the graphs of `torch.compile` and `torch.export`. Eager calls never import this."""
 
+import contextlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -22,7 +23,8 @@ _TENSOR, _INTEGER = "t", "i"
 
 def call_in_graph(function: Function, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """Dynamo reads this, and the binding of the arguments."""
-    key = _prepare(function._program.key, function.__name__)
+    _prepare(function._program.key, function.__name__)
+    key = function._entry.operation.key
     # A size that depends on data can be checked only when it is known.
     for count in tree_leaves([kwargs.get("threads"), kwargs.get("groups")]):
         if type(count) is int:
@@ -35,9 +37,14 @@ def call_in_graph(function: Function, args: Sequence[Any], kwargs: dict[str, Any
 
 
 @torch.compiler.assume_constant_result
-def _prepare(program: str, name: str) -> str:
+def _prepare(program: str, name: str) -> None:
     """Runs for real, so that what Dynamo goes on to read has been made."""
-    return getattr(_MODULES[program], name)._entry.operation.key
+    function = _MODULES[program].__program__.function(name)
+    _ = function._entry
+    for parameter in function._parameters:
+        # A default that is missing is reported by the call that needs it.
+        with contextlib.suppress(TypeError):
+            function._default(*parameter)
 
 
 @torch.compiler.assume_constant_result
