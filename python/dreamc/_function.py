@@ -76,6 +76,7 @@ class Function:
         self._parameters, self._is_overloaded = parameters, is_overloaded
         self._names = [name for name, _, _ in parameters]
         self._defaults: dict[str, Any] = {}
+        self._renewals = 0
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         torch = sys.modules.get("torch")
@@ -118,7 +119,18 @@ class Function:
         if self._is_overloaded:
             raise TypeError(f"several public functions are called `{self.__name__}`; give each a name of its own")
         parameters, result, core = self._program.library.entry(self._number)
-        return Entry(parameters, result, Operation(core, f"{self._program.key}.{self.__name__}"))
+        key = f"{self._program.key}.{self.__name__}" + (f".{self._renewals}" if self._renewals else "")
+        return Entry(parameters, result, Operation(core, key))
+
+    def _renewed(self) -> Function:
+        """Itself, unless it is a routine that has run, whose globals a failed call may have spoilt."""
+        if "_entry" not in vars(self) or not self._entry.operation.is_routine:
+            return self
+        # It is another object with another key, since JAX and PyTorch remember what they traced by those.
+        fresh = object.__new__(Function)
+        vars(fresh).update(vars(self), _renewals=self._renewals + 1)
+        del fresh._entry
+        return fresh
 
     def _bind(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[list[Any], Groups | None]:
         """One leaf for each input, as it was given, and a shader's workgroups."""

@@ -42,10 +42,15 @@ def _compiled(root: _File, device: str | None) -> Module:
     library = _core.Library(root, None, device)
     for warning in library.warnings:
         warnings.warn(warning.rstrip(), stacklevel=3)
-    return _module(root, library.imports, device, library)
+    module = _module(root, library.imports, device, library)
+    for name, function in list(vars(module).items()):
+        if isinstance(function, Function) and function._program is module.__program__:
+            vars(module)[name] = function._renewed()
+    return module
 
 
-# A program is compiled for each device once, however often it is loaded or unpickled.
+# A program is compiled for each device once, however often it is loaded or unpickled. Only its routines start
+# anew at each load.
 _MODULES: dict[str, Module] = {}
 
 

@@ -234,3 +234,26 @@ def test_a_tape_records_no_other_threads_work(on_cpu: dreamc.Module) -> None:
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(work, range(12)))
+
+
+@pytest.mark.parametrize("library", ["numpy", "jax.numpy"])
+def test_loading_again_mends_a_routine_that_lost_a_global(library: str) -> None:
+    source = """
+        import system;
+        import system.gpu;
+        let started = Time.nano_time();
+        public fun mark(device: GpuDevice, out: GpuBuffer<int>, spoil: bool): Result<Unit, GpuError> {
+            if spoil { started = 1L; }
+            return out.write([7]);
+        }"""
+    arrays = pytest.importorskip(library)
+
+    def mark(module: dreamc.Module, spoil: bool) -> Any:
+        return module.mark(arrays.zeros(1, "int32"), spoil).tolist()
+
+    module = dreamc.compile(source)
+    assert mark(module, False) == [7]
+    for spoil, message in ((True, "changed the global `started`"), (False, "load the module again")):
+        with pytest.raises((RuntimeError, ValueError), match=message):
+            mark(module, spoil)
+    assert mark(dreamc.compile(source), False) == [7]
