@@ -22,7 +22,7 @@ def owner(operation: Operation, leaves: Sequence[Any]) -> str:
         try:
             own = _OWNERS[type(leaf)]
         except KeyError:
-            own = _OWNERS[type(leaf)] = _classify(leaf)
+            own = _OWNERS[type(leaf)] = classify(leaf)
         if own is not None and own is not found:
             if first is not None:
                 one, other = (next(p.name for p, it in zip(operation.inputs, leaves) if it is x) for x in (first, leaf))
@@ -39,7 +39,7 @@ def call(operation: Operation, leaves: list[Any], groups: Groups | None) -> Sequ
     return _CALLS[name](operation, leaves, groups)
 
 
-def _classify(leaf: Any) -> str | None:
+def classify(leaf: Any) -> str | None:
     torch, jax, numpy = (sys.modules.get(name) for name in ("torch", "jax", "numpy"))
     if torch is not None and isinstance(leaf, (torch.Tensor, torch.SymInt, torch.SymFloat, torch.SymBool)):
         return "_torch"

@@ -100,15 +100,18 @@ class Function:
         leaves, groups = self._bind(args, kwargs)
         pullback = Pullback(entry.operation, leaves, groups)
         trees = dict(zip(self._names, entry.parameters))
-        varying = [
-            name for name, tree in trees.items() if any(entry.operation.inputs[k].varies for k in ports_of(tree))
-        ]
+        operation = entry.operation
+        varying = {k for k, port in enumerate(operation.inputs) if port.varies}
+        # A routine's plain arguments are constants on its tape, which is an error only if they are asked for.
+        usual = {k for k in varying if not (operation.is_routine and operation.inputs[k].kind == "uniform")}
 
         def backward(seed: Any = None, wrt: str | Iterable[str] | None = None) -> dict[str, Any]:
-            names = varying if wrt is None else [wrt] if isinstance(wrt, str) else list(wrt)
-            if others := [name for name in names if name not in varying]:
+            ports = usual if wrt is None else varying
+            known = [name for name, tree in trees.items() if ports.intersection(ports_of(tree))]
+            names = known if wrt is None else [wrt] if isinstance(wrt, str) else list(wrt)
+            if others := [name for name in names if name not in known]:
                 raise ValueError(f"`{self.__name__}` has no parameter `{others[0]}` with a gradient")
-            wanted = {port for name in names for port in ports_of(trees[name])}
+            wanted = {port for name in names for port in ports_of(trees[name]) if port in ports}
             gradients = pullback.gradients(wanted, None if seed is None else entry.seeds(seed))
             return {name: unflatten(trees[name], gradients) for name in names}
 

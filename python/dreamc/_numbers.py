@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ._frameworks import classify
 from ._operation import Port
 
 # For each kind of port, as NumPy has them, the kinds that convert to it. A float never becomes an integer.
@@ -53,7 +55,11 @@ def as_array(port: Port, value: Any) -> NDArray[Any]:
     try:
         array = np.asarray(value)
     except (TypeError, ValueError, RuntimeError) as error:
+        _refuse_unstacked(port, value)
         raise TypeError(f"`{port.name}` cannot be read as an array: {error}") from None
+    # NumPy refuses a tensor that requires a gradient, but drops a tangent silently.
+    if array is not value and getattr(sys.modules.get("torch.autograd.forward_ad"), "_current_level", -1) >= 0:
+        _refuse_unstacked(port, value)
     if array.dtype == port.storage:
         return array
     if array.dtype.kind == "O":
@@ -65,3 +71,15 @@ def as_array(port: Port, value: Any) -> NDArray[Any]:
     check_conversion(port, "f" if kind == "V" and np.can_cast(array.dtype, "float32") else kind, str(array.dtype))
     check_range(port, array)
     return array
+
+
+def _refuse_unstacked(port: Port, value: Any) -> None:
+    """Raises if it is a list with PyTorch's or JAX's arrays in it, at any depth."""
+    rest, seen = [value], set()
+    while rest:
+        if isinstance(item := rest.pop(), (list, tuple)):
+            if id(item) not in seen:
+                seen.add(id(item))
+                rest += item
+        elif item is not value and (stack := {"_torch": "torch.stack", "_jax": "jnp.stack"}.get(classify(item) or "")):
+            raise TypeError(f"`{port.name}` is a list that holds arrays; make it one array with `{stack}`") from None

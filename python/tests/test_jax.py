@@ -319,3 +319,9 @@ def test_only_what_is_linear_is_transposed(kernels: dreamc.Module) -> None:
     ):
         with pytest.raises(TypeError, match="not known to be linear in `(x|u|by)`"):
             transposed(f)
+
+
+def test_a_list_of_traced_numbers(kernels: dreamc.Module) -> None:
+    assert_allclose(jax.grad(lambda x: kernels.shade(jnp.array([3.0, 0, 4]), [x, 0, 0], 1.0))(1.0), 0.6, rtol=1e-5)
+    with pytest.raises(TypeError, match="`light` is a list that holds arrays.*`jnp.stack`$"):
+        jax.grad(lambda x: kernels.shade([3, 0, 4], [x, 0, 0], 1.0))(1.0)

@@ -257,3 +257,8 @@ def test_loading_again_mends_a_routine_that_lost_a_global(library: str) -> None:
         with pytest.raises((RuntimeError, ValueError), match=message):
             mark(module, spoil)
     assert mark(dreamc.compile(source), False) == [7]
+
+
+def test_backward_skips_plain_arguments_unless_asked(on_cpu: dreamc.Module) -> None:
+    found = product(on_cpu, gain=5.0)[1]()
+    assert {name: it.tolist() for name, it in found.items()} == {"a": [10, 15], "b": [10, 15], "out": [0, 0]}

@@ -243,3 +243,13 @@ def test_mistakes_name_the_parameter(device: str) -> None:
         kernels.shade(ones, freed, 1.0)
     with pytest.raises(ValueError, match="`at` has a number that does not fit"):
         kernels.lookup(torch.ones(3), torch.tensor([1 << 32]), 1.0)
+
+
+def test_a_list_of_tracked_numbers_must_be_stacked(device: str) -> None:
+    (x,) = draw(device, ())
+    refusal = pytest.raises(TypeError, match="`light` is a list that holds arrays.*`torch.stack`$")
+    for normal in (torch.ones(3, device=device), [1, 1, 1]):
+        with refusal:
+            kernels.shade(normal, [[x, 0.0, 0.0]], 1.0)
+        with refusal, forward_ad.dual_level():
+            kernels.shade(normal, [forward_ad.make_dual(x.detach(), x.detach()), 0.0, 0.0], 1.0)

@@ -182,3 +182,10 @@ def test_a_write_that_fails_ends_the_tensors_history(device: str) -> None:
         fill(out, start.detach(), threads=4)
     with pytest.raises(RuntimeError, match="`fill` failed while it wrote `out`"):
         out.sum().backward()
+
+
+def test_vmap_must_map_over_what_is_written(device: str) -> None:
+    u, rates = draw(device, (3,), (2,))
+    with pytest.raises(ValueError, match="`next` is written, so `vmap` must map over it as it does over `rate`"):
+        func.vmap(lambda rate: kernels.diffuse(u, torch.empty_like(u), rate, threads=3))(rates)
+    agree(lambda m, u, rates: func.vmap(lambda r: m.diffuse(u, r.new_zeros(3), r, threads=3))(rates), [u, rates])

@@ -28,6 +28,8 @@ def write(call: Call, inputs: list[Any], written: Sequence[int], is_direct: bool
     """Runs the operation, and gives each written tensor its new history. If `is_direct`, it writes to their own memory."""
     operation, targets = call.operation, {k: inputs[k] for k in written}
     _check_apart(operation, targets)
+    if not is_direct:
+        _check_batched(operation, inputs, targets)
     wanted = wants_gradients(inputs) if torch.is_grad_enabled() else (False,) * len(inputs)
     if is_direct and any(wanted):
         _check_views(operation, targets)
@@ -85,6 +87,26 @@ def _unwrapped(tensor: Tensor) -> Tensor:
     while torch._C._functorch.is_functorch_wrapped_tensor(tensor):
         tensor = torch._C._functorch.get_unwrapped(tensor)
     return tensor
+
+
+def _batches(tensor: Tensor) -> set[int]:
+    """The levels of the `vmap`s that map over it."""
+    functorch, levels = torch._C._functorch, set()
+    while functorch.is_functorch_wrapped_tensor(tensor):
+        if functorch.is_batchedtensor(tensor):
+            levels.add(functorch.maybe_get_level(tensor))
+        tensor = functorch.get_unwrapped(tensor)
+    return levels
+
+
+def _check_batched(operation: Operation, inputs: Sequence[Any], targets: dict[int, Tensor]) -> None:
+    for k, target in targets.items():
+        for port, value in zip(operation.inputs, inputs):
+            if isinstance(value, Tensor) and not _batches(value) <= _batches(target):
+                raise ValueError(
+                    f"`{operation.inputs[k].name}` is written, so `vmap` must map over it as it does over `{port.name}`; "
+                    "pass a batch of them, or make it from that argument with `new_zeros`"
+                )
 
 
 def _check_views(operation: Operation, targets: dict[int, Tensor]) -> None:
