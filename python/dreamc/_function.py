@@ -179,11 +179,6 @@ class Function:
         # The usual grid, quickly.
         if len(kwargs) == 1 and given == len(self._names) and type(kwargs.get("threads")) is int:
             return (_count("threads", kwargs.pop("threads")) + size[0] - 1) // size[0], 1, 1
-        count = kwargs.get("threads")
-        # The usual case is kept short.
-        if len(kwargs) == 1 and given == len(self._names) and type(count) is int and 0 <= count <= _LARGEST_INT:
-            kwargs.clear()
-            return (count + size[0] - 1) // size[0], 1, 1
         words = [word for word in ("threads", "groups") if word in kwargs and word not in self._names[given:]]
         if len(words) != 1:
             raise TypeError(f"the shader `{self.__name__}` needs either `threads=` or `groups=`")
