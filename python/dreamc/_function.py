@@ -103,7 +103,10 @@ class Function:
         operation = entry.operation
         varying = {k for k, port in enumerate(operation.inputs) if port.varies}
         # A routine's plain arguments are constants on its tape, which is an error only if they are asked for.
-        usual = {k for k in varying if not (operation.is_routine and operation.inputs[k].kind == "uniform")}
+        usual = varying
+        if operation.is_routine:
+            layers = {k for tree in entry.parameters for k in ports_of(tree, only_layers=True)}
+            usual = {k for k in varying if k in layers or operation.inputs[k].kind != "uniform"}
 
         def backward(seed: Any = None, wrt: str | Iterable[str] | None = None) -> dict[str, Any]:
             ports = usual if wrt is None else varying

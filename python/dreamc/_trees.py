@@ -61,10 +61,10 @@ def unflatten(tree: Tree, leaves: Sequence[Any]) -> Any:
     return {field: unflatten(part, leaves) for field, part in parts}
 
 
-def ports_of(tree: Tree) -> list[int]:
+def ports_of(tree: Tree, only_layers: bool = False) -> list[int]:
     form, parts = tree
     if form == "port":
-        return [parts]
+        return [] if only_layers else [parts]
     if form == "layer":
         return list(parts)
-    return [port for part in parts for port in ports_of(part if form == "sequence" else part[1])]
+    return [port for part in parts for port in ports_of(part if form == "sequence" else part[1], only_layers)]
