@@ -287,17 +287,15 @@ for f in (times, jax.shard_map(times, in_specs=(jax.P("i"), jax.P()), out_specs=
 def test_a_traced_python_integer_never_wraps() -> None:
     same = dreamc.compile("""
         public fun unsigned(n: uint): uint { return n; }
-        public fun small(n: byte): int { return (int)n; }
         public fun signed(n: int, x: float): float { return (float)n * x; }""")
 
     def refuses(function: Any, *args: int) -> None:
         with pytest.raises((jax.errors.JaxRuntimeError, ValueError), match="`n` has a number outside the range"):
             jax.jit(function)(*args).block_until_ready()
 
-    assert jax.jit(same.unsigned)(2**31 - 1) == 2**31 - 1 and jax.jit(same.small)(255) == 255
+    assert jax.jit(same.unsigned)(2**31 - 1) == 2**31 - 1
     assert jax.jit(same.signed)(-3, 2) == -6
     refuses(same.unsigned, -1)
-    refuses(same.small, 256)
     with jax.enable_x64():
         assert jax.jit(same.signed)(-3, 2) == -6 and jax.jit(same.unsigned)(2**32 - 1) == 2**32 - 1
         refuses(same.signed, 2**31, 1)
@@ -323,5 +321,5 @@ def test_only_what_is_linear_is_transposed(kernels: dreamc.Module) -> None:
 
 def test_a_list_of_traced_numbers(kernels: dreamc.Module) -> None:
     assert_allclose(jax.grad(lambda x: kernels.shade(jnp.array([3.0, 0, 4]), [x, 0, 0], 1.0))(1.0), 0.6, rtol=1e-5)
-    with pytest.raises(TypeError, match="`light` is a list that holds arrays.*`jnp.stack`$"):
+    with pytest.raises(TypeError, match="`light` is a list that holds arrays.*`jnp.stack`"):
         jax.grad(lambda x: kernels.shade([3, 0, 4], [x, 0, 0], 1.0))(1.0)

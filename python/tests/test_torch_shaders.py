@@ -53,7 +53,8 @@ def test_values_and_gradients(device: str, program: Any, second: tuple[int, ...]
 
 @each_program
 def test_both_modes_and_second_order(device: str, program: Any, second: tuple[int, ...]) -> None:
-    inputs, options = draw(device, (6,), second), {"fast_mode": True, "nondet_tol": 1e-12}
+    inputs = draw(device, (6,), second)
+    options: dict[str, Any] = {"fast_mode": True, "nondet_tol": 1e-12}
     assert torch.autograd.gradcheck(lambda *it: program(kernels, *it), inputs, check_forward_ad=True, **options)
     assert torch.autograd.gradgradcheck(lambda *it: program(kernels, *it), inputs, check_fwd_over_rev=True, **options)
 

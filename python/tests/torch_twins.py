@@ -73,7 +73,7 @@ def agree(
         weights = [
             torch.arange(it.numel(), device=it.device).reshape(it.shape).add(k).cos() for k, it in enumerate(results)
         ]
-        loss = sum((it * weight).sum() for it, weight in zip(results, weights))
+        loss: Any = sum((it * weight).sum() for it, weight in zip(results, weights))
         slopes = torch.autograd.grad(loss, wanted, materialize_grads=True) if wanted else ()
         sides.append([*results, *slopes])
     assert_close(*sides, rtol=tolerance, atol=tolerance, check_dtype=False)

@@ -80,7 +80,8 @@ class _HalfWritten(torch.autograd.Function):
 
 
 def _share_storage(*pair: Tensor) -> bool:
-    return torch._C._is_alias_of(*map(_unwrapped, pair))
+    internals: Any = torch._C
+    return internals._is_alias_of(*map(_unwrapped, pair))
 
 
 def _unwrapped(tensor: Tensor) -> Tensor:

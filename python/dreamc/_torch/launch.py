@@ -49,7 +49,7 @@ def launch(operation: Operation, inputs: Sequence[Any], groups: Groups | None, d
             value = _readable(port, value)
             address, strides = value.data_ptr(), value.stride()
             copies.append(value)
-        shape = value.shape
+        shape: tuple[int, ...] = value.shape
         views.append((address, shape, strides))
         shapes.append(shape)
 

@@ -72,7 +72,8 @@ def _call_by_key(key: str, inputs: list[Any], groups: Groups | None, level: int)
 
 
 def dispatch(operation: Operation, inputs: Sequence[Any], groups: Groups | None) -> list[Tensor]:
-    sources, tensors, integers = [], [], list(groups or (0, 0, 0))
+    sources, tensors = [], []
+    integers: list[Any] = list(groups or (0, 0, 0))
     for port, value in zip(operation.inputs, inputs):
         if isinstance(value, Tensor):
             sources.append(_TENSOR)
