@@ -129,17 +129,7 @@ fn shader(module: &mut Module, id: FunctionId) -> Shader {
         let name = function.value_name(param).expect("a parameter has a name").to_string();
         ShaderParam { name, span: Span::default(), kind, layer: None }
     });
-    let (name, params) = (function.name.clone(), params.collect());
-    Shader {
-        name,
-        function: id,
-        workgroup_size: [THREADS, 1, 1],
-        params,
-        bundles: Vec::new(),
-        targets: None,
-        is_differentiable: false,
-        is_reverse: false,
-    }
+    Shader::new(&function.name, id, [THREADS, 1, 1], params.collect())
 }
 
 /// `module` with each function taken through the file's `plan:`.

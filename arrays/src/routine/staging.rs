@@ -80,15 +80,6 @@ fn mover(elements: [&Shape; 2], field: &Field, direction: Direction) -> Module {
         }
     });
     let function = module.functions.alloc(b.finish(Vec::new()));
-    module.shaders.push(Shader {
-        name: name.into(),
-        function,
-        workgroup_size: [THREADS, 1, 1],
-        params,
-        bundles: Vec::new(),
-        targets: None,
-        is_differentiable: false,
-        is_reverse: false,
-    });
+    module.shaders.push(Shader::new(name, function, [THREADS, 1, 1], params));
     module
 }

@@ -201,6 +201,20 @@ pub struct Shader {
 }
 
 impl Shader {
+    /// One that is built for every target, and is not differentiable.
+    pub fn new(name: &str, function: FunctionId, workgroup_size: [u32; 3], params: Vec<ShaderParam>) -> Self {
+        Self {
+            name: name.into(),
+            function,
+            workgroup_size,
+            params,
+            bundles: Vec::new(),
+            targets: None,
+            is_differentiable: false,
+            is_reverse: false,
+        }
+    }
+
     pub fn is_built_for(&self, target: Target) -> bool {
         self.targets.as_ref().is_none_or(|targets| targets.contains(&target))
     }

@@ -89,16 +89,7 @@ fn module(name: &str, write: impl FnOnce(&mut Writer)) -> Module {
     write(&mut writer);
     let Writer { builder, mut module, params } = writer;
     let function = module.functions.alloc(builder.finish(Vec::new()));
-    module.shaders.push(Shader {
-        name: name.into(),
-        function,
-        workgroup_size: [THREADS, 1, 1],
-        params,
-        bundles: Vec::new(),
-        targets: None,
-        is_differentiable: false,
-        is_reverse: false,
-    });
+    module.shaders.push(Shader::new(name, function, [THREADS, 1, 1], params));
     module
 }
 

@@ -145,16 +145,7 @@ mod tests {
         let mut module = Module::default();
         let body = Builder::new(Function::new("wide", Span::default(), Origin::User)).finish(Vec::new());
         let function = module.functions.alloc(body);
-        module.shaders.push(Shader {
-            name: "wide".into(),
-            function,
-            workgroup_size,
-            params: vec![],
-            bundles: vec![],
-            is_differentiable: false,
-            is_reverse: false,
-            targets: None,
-        });
+        module.shaders.push(Shader::new("wide", function, workgroup_size, vec![]));
         let launch = Launch {
             module: module.into(),
             shader: 0,
