@@ -231,7 +231,7 @@ pub(super) struct Allocation {
 }
 
 impl Allocation {
-    fn range(&self, offset: u64, size: u64) -> sys::CUdeviceptr {
+    pub fn range(&self, offset: u64, size: u64) -> sys::CUdeviceptr {
         assert!(
             offset.checked_add(size).is_some_and(|end| end <= self.size),
             "the range is inside the buffer"

@@ -18,12 +18,12 @@ const OLDEST_DRIVER: i32 = 12;
 const FUNCTIONS: &str = "\
     cuCtxPopCurrent_v2 cuCtxPushCurrent_v2 cuDeviceGet cuDeviceGetAttribute cuDeviceGetCount cuDeviceGetName \
     cuDevicePrimaryCtxRelease_v2 cuDevicePrimaryCtxRetain cuDriverGetVersion cuEventCreate cuEventDestroy_v2 \
-    cuEventElapsedTime cuEventRecord cuFuncSetAttribute cuGetErrorString cuGraphDestroy cuGraphExecDestroy \
-    cuGraphInstantiateWithFlags cuGraphLaunch cuInit cuLaunchKernel cuMemAllocAsync cuMemAlloc_v2 cuMemFreeAsync \
-    cuMemFree_v2 cuMemcpyDtoDAsync_v2 cuMemcpyDtoHAsync_v2 cuMemcpyHtoDAsync_v2 cuMemsetD8Async \
-    cuModuleGetFunction cuModuleLoadData cuModuleUnload cuStreamBeginCapture_v2 cuStreamCreate \
-    cuStreamDestroy_v2 cuStreamEndCapture cuStreamIsCapturing cuStreamSynchronize \
-    cuThreadExchangeStreamCaptureMode";
+    cuEventElapsedTime cuEventRecord cuFuncSetAttribute cuGetErrorString cuGraphAddKernelNode_v2 cuGraphCreate \
+    cuGraphDestroy cuGraphExecDestroy cuGraphExecKernelNodeSetParams_v2 cuGraphInstantiateWithFlags \
+    cuGraphLaunch cuInit cuLaunchKernel cuMemAllocAsync cuMemAlloc_v2 cuMemFreeAsync cuMemFree_v2 \
+    cuMemcpyDtoDAsync_v2 cuMemcpyDtoHAsync_v2 cuMemcpyHtoDAsync_v2 cuMemsetD8Async cuModuleGetFunction \
+    cuModuleLoadData cuModuleUnload cuStreamBeginCapture_v2 cuStreamCreate cuStreamDestroy_v2 \
+    cuStreamEndCapture cuStreamIsCapturing cuStreamSynchronize cuThreadExchangeStreamCaptureMode";
 
 /// Starting the driver can take half a second.
 static GPUS: LazyLock<Result<Vec<Candidate>, String>> = LazyLock::new(|| {

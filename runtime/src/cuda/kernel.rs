@@ -7,7 +7,7 @@ use super::{CudaDevice, Nvrtc};
 use crate::device::GpuError;
 use cudarc::driver::result;
 use cudarc::driver::sys::{self, CUevent_flags, CUfunction_attribute};
-use std::ffi::CString;
+use std::ffi::{CString, c_void};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -80,33 +80,48 @@ impl CudaDevice {
     }
 }
 
-impl LoadedPass {
-    /// Queues a launch.
-    ///
+/// The kernel's parameters are `addresses` and then, unless it is empty, the bytes of `last`.
+pub(super) struct Launch<'a> {
+    pub kernel: &'a LoadedPass,
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    pub addresses: Vec<sys::CUdeviceptr>,
+    pub last: Vec<u8>,
+}
+
+impl Launch<'_> {
+    fn pointers(&self) -> Vec<*mut c_void> {
+        let addresses = self.addresses.iter().map(|address| std::ptr::from_ref(address).cast());
+        addresses.chain([self.last.as_ptr()]).map(|bytes| bytes.cast_mut().cast()).collect()
+    }
+
     /// # Safety
-    /// The kernel's parameters must be `addresses` and then, unless it is empty, the bytes of `last`. The memory that
-    /// they name must be as large as the kernel takes it to be.
-    pub unsafe fn launch(
-        &self,
-        stream: Stream,
-        grid: [u32; 3],
-        block: [u32; 3],
-        addresses: &[sys::CUdeviceptr],
-        last: &[u8],
-    ) -> Result<(), GpuError> {
-        let parameters =
-            addresses.iter().map(|address| std::ptr::from_ref(address).cast()).chain([last.as_ptr()]);
-        let mut pointers: Vec<_> = parameters.map(|bytes| bytes.cast_mut().cast()).collect();
+    /// The parameters must be the kernel's, and the memory that they name as large as it takes it to be.
+    pub unsafe fn start(&self, stream: Stream) -> Result<(), GpuError> {
+        let LoadedPass { ref context, function, shared_bytes, .. } = *self.kernel;
+        let (grid, block, mut pointers) = (self.grid.into(), self.block.into(), self.pointers());
         // SAFETY: the caller vouches for the parameters, which the driver copies before it returns.
-        self.context.call(|_| unsafe {
-            result::launch_kernel(
-                self.function,
-                grid.into(),
-                block.into(),
-                self.shared_bytes,
-                stream,
-                &mut pointers,
-            )
+        context.call(|_| unsafe {
+            result::launch_kernel(function, grid, block, shared_bytes, stream, &mut pointers)
+        })
+    }
+
+    /// Lends it to `set`, as a node of a graph.
+    pub fn as_node<T>(&self, set: impl FnOnce(&sys::CUDA_KERNEL_NODE_PARAMS) -> T) -> T {
+        let mut pointers = self.pointers();
+        set(&sys::CUDA_KERNEL_NODE_PARAMS {
+            func: self.kernel.function,
+            gridDimX: self.grid[0],
+            gridDimY: self.grid[1],
+            gridDimZ: self.grid[2],
+            blockDimX: self.block[0],
+            blockDimY: self.block[1],
+            blockDimZ: self.block[2],
+            sharedMemBytes: self.kernel.shared_bytes,
+            kernelParams: pointers.as_mut_ptr(),
+            extra: std::ptr::null_mut(),
+            kern: std::ptr::null_mut(),
+            ctx: std::ptr::null_mut(),
         })
     }
 }
@@ -134,8 +149,10 @@ impl Timer {
         // SAFETY: the events live as long as `self`.
         let record = |event| context.call(|stream| unsafe { result::event::record(event, stream) });
         // An idle GPU would note the start at once, and so count the host's work for the launch.
+        let pause =
+            Launch { kernel: &self.pause, grid: [1; 3], block: [1; 3], addresses: vec![], last: vec![] };
         // SAFETY: this kernel has no parameters.
-        unsafe { self.pause.launch(context.stream(), [1; 3], [1; 3], &[], &[]) }?;
+        unsafe { pause.start(context.stream()) }?;
         record(self.events[0])?;
         queue()?;
         record(self.events[1])?;

@@ -1,6 +1,7 @@
 //! The back end on NVIDIA's CUDA driver. The driver and NVRTC are loaded when they are first wanted.
 
 mod cache;
+mod chain;
 mod context;
 mod gpus;
 mod graph;
@@ -79,15 +80,7 @@ impl Backend for CudaDevice {
     }
 
     fn run(&self, commands: &[&Command], then: &mut Then) -> Result<(), Fault> {
-        let start_all = || {
-            commands.iter().enumerate().try_for_each(|(position, command)| {
-                // A guest's scratch is its caller's, and goes back once the command is on the stream.
-                let state =
-                    if self.is_guest() { &mut submit::State::default() } else { &mut *lock(&self.state) };
-                self.reserve(state, command).map_err(|error| Fault { position, error, can_retry: true })?;
-                self.start(state, command).map_err(|error| Fault { position, error, can_retry: false })
-            })
-        };
+        let start_all = || self.start_all(commands);
         // A guest's caller allocates in between, and may change the context.
         if self.is_guest() || commands.len() < 2 { start_all() } else { self.context.hold(start_all) }?;
         let ended = match then {

@@ -1,12 +1,13 @@
 //! Puts commands on a stream.
 #![allow(unsafe_code)]
 
+use super::chain::{self, Chains};
 use super::context::{Allocation, Stream};
 use super::graph::Graph;
-use super::kernel::{LoadedPass, Timer};
+use super::kernel::{Launch, LoadedPass, Timer};
 use super::{CudaDevice, allocation};
-use crate::device::{Command, Dispatch, GpuError};
-use dreamc_plan::{ArgumentSpace, Input, Scratch};
+use crate::device::{Command, Dispatch, Fault, GpuError, lock};
+use dreamc_plan::{ArgumentSpace, Input, Pass, Scratch};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,6 +17,8 @@ use std::time::Duration;
 pub(super) struct State {
     pub kept: Kept,
     timer: Option<Timer>,
+    /// They are made when first wanted. If that fails, commands are started one by one.
+    chains: Option<Result<Chains, GpuError>>,
 }
 
 /// A graph holds on to what it was captured with.
@@ -39,6 +42,30 @@ impl Slot {
 }
 
 impl CudaDevice {
+    pub(super) fn start_all(&self, commands: &[&Command]) -> Result<(), Fault> {
+        // The commands from `position` up to `linked` are known to be links.
+        let (mut position, mut linked) = (0, 0);
+        while let Some(command) = commands.get(position) {
+            // A guest's scratch is its caller's, and goes back once the command is on the stream.
+            let state = if self.context.is_guest() { &mut State::default() } else { &mut *lock(&self.state) };
+            if linked <= position && !self.context.is_guest() {
+                linked = position + commands[position..].iter().take_while(|it| chain::is_link(it)).count();
+            }
+            if position + chain::LENGTH <= linked
+                && let Ok(chains) = state.chains.get_or_insert_with(|| self.chains())
+            {
+                let started = chains.start(&commands[position..][..chain::LENGTH]);
+                started.map_err(|error| Fault { position, error, can_retry: false })?;
+                position += chain::LENGTH;
+            } else {
+                self.reserve(state, command).map_err(|error| Fault { position, error, can_retry: true })?;
+                self.start(state, command).map_err(|error| Fault { position, error, can_retry: false })?;
+                position += 1;
+            }
+        }
+        Ok(())
+    }
+
     /// Finds the memory that `command` needs besides its own.
     pub(super) fn reserve(&self, state: &mut State, command: &Command) -> Result<(), GpuError> {
         let Command::Dispatch(dispatch) = command else { return Ok(()) };
@@ -60,7 +87,7 @@ impl CudaDevice {
     }
 
     /// For a command whose memory has been reserved.
-    pub(super) fn start(&self, state: &mut State, command: &Command) -> Result<(), GpuError> {
+    fn start(&self, state: &mut State, command: &Command) -> Result<(), GpuError> {
         put(self.context.stream(), &state.kept, command).inspect_err(|_| {
             // The pass that leaves scratch zero may not have run, and graphs go on using it.
             for (_, kept) in state.kept.drain() {
@@ -95,28 +122,41 @@ pub(super) fn put(stream: Stream, kept: &Kept, command: &Command) -> Result<(), 
     }
 }
 
-fn launch_passes(stream: Stream, kept: &Kept, dispatch: &Dispatch) -> Result<(), GpuError> {
-    let plan = &dispatch.kernel.plan;
+pub(super) fn passes_of(dispatch: &Dispatch) -> impl Iterator<Item = (&Pass, &LoadedPass)> {
     let kernels: &Vec<LoadedPass> =
         dispatch.kernel.compiled.downcast_ref().expect("this back end compiled it");
-    for (pass, kernel) in plan.passes.iter().zip(kernels) {
-        let addresses = pass.bindings.iter().map(|binding| match pass.inputs[binding.input] {
-            Input::Scratch(k) => kept[&Slot::of(k, &plan.scratch[k])].address,
-            input => {
-                let buffer = dispatch.passed(input).expect("CUDA binds no other buffers");
-                allocation(&buffer.memory).address + buffer.offset
-            }
-        });
-        let (addresses, mut block): (Vec<_>, _) = (addresses.collect(), Vec::new());
-        dispatch.append_arguments(pass, &mut block);
+    dispatch.kernel.plan.passes.iter().zip(kernels)
+}
+
+pub(super) fn launch_of<'a>(
+    kept: &Kept,
+    dispatch: &Dispatch,
+    pass: &Pass,
+    kernel: &'a LoadedPass,
+) -> Launch<'a> {
+    let addresses = pass.bindings.iter().map(|binding| match pass.inputs[binding.input] {
+        Input::Scratch(k) => kept[&Slot::of(k, &dispatch.kernel.plan.scratch[k])].address,
+        input => {
+            let buffer = dispatch.passed(input).expect("CUDA binds no other buffers");
+            allocation(&buffer.memory).address + buffer.offset
+        }
+    });
+    let (addresses, mut last) = (addresses.collect(), Vec::new());
+    dispatch.append_arguments(pass, &mut last);
+    Launch { kernel, grid: dispatch.launched(pass), block: pass.workgroup_size, addresses, last }
+}
+
+fn launch_passes(stream: Stream, kept: &Kept, dispatch: &Dispatch) -> Result<(), GpuError> {
+    for (pass, kernel) in passes_of(dispatch) {
+        let mut launch = launch_of(kept, dispatch, pass, kernel);
         if pass.arguments.space != ArgumentSpace::Immediate {
             let memory = &kept[&Slot::Arguments];
-            memory.write(0, &block)?;
-            block = memory.address.to_ne_bytes().into();
+            memory.write(0, &launch.last)?;
+            launch.last = memory.address.to_ne_bytes().into();
         }
         // SAFETY: the kernel was written from this pass, and tests its indices against the lengths that
         // are among the parameters. Its scratch has been reserved for this grid.
-        unsafe { kernel.launch(stream, dispatch.launched(pass), pass.workgroup_size, &addresses, &block) }?;
+        unsafe { launch.start(stream) }?;
     }
     Ok(())
 }
