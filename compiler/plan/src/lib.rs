@@ -2,6 +2,7 @@
 //!
 //! Every step is from IR to IR, so all targets share it. [`plan`] lists them in order.
 
+mod clears;
 mod coarsen;
 pub mod codes;
 mod contract;
@@ -168,6 +169,9 @@ fn for_gpu(
     if tiling.is_none() {
         let written_lanes = cooperative::written_lanes(&context.choices);
         cooperative::split_vectors(&mut kernel.b, &context.shapes, settings, written_lanes);
+    }
+    if shader.is_reverse && !context.exact {
+        clears::follow_loads(&mut kernel.b, &context.shapes);
     }
     let body = std::mem::take(kernel.b.insts());
     let body = sums::address_by_words(&mut kernel, context, body);

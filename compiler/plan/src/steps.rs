@@ -6,7 +6,7 @@ use crate::emit::Emit;
 use crate::pass_builder::{Context, PassBuilder};
 use crate::sums::{self, Sites, Sums};
 use crate::{
-    Contract, Profile, Variant, exact, legalize, overlay, predicate, reshape, sparse, spill, unroll,
+    Contract, Profile, Variant, clears, exact, legalize, overlay, predicate, reshape, sparse, spill, unroll,
 };
 use dreamc_ir::{Function, Module, Shader, SubgroupOp};
 
@@ -40,6 +40,7 @@ fn run_step(
         "skip_zeros" => sparse::skip_zeros(&mut kernel.b),
         "unroll_short_loops" => unroll::short_loops(&mut kernel.b),
         "pass_group_counts" => coarsen::pass_group_counts(kernel),
+        "clears_follow_loads" => clears::follow_loads(&mut kernel.b, &context.shapes),
         "address_by_words" => {
             let body = std::mem::take(kernel.b.insts());
             *kernel.b.insts() = sums::address_by_words(kernel, context, body);
