@@ -12,6 +12,7 @@ mod kernel;
 mod library;
 mod operation;
 mod ports;
+mod reads;
 mod routine;
 mod run;
 mod split;

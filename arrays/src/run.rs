@@ -4,10 +4,9 @@ use crate::batch::{Axes, Reach, shown};
 use crate::kernel::{Argument, Kernel, Variant};
 use crate::ports::At;
 use crate::wrapper::THREADS;
-use crate::{Error, Kind, Operation, Port, Role};
+use crate::{Error, Kind, Operation, Port};
 use dreamc_diagnostics::Diagnostic;
 use dreamc_ir::{Assertion, Scalar, Shape};
-use dreamc_plan::Access;
 use dreamc_runtime::device::{Buffer, Device, Grid, Launch, Work};
 use dreamc_runtime::host::PANIC;
 
@@ -197,34 +196,7 @@ impl Operation {
         Err(Error::Assertion(failure.render(&self.source.library.sources, false)))
     }
 
-    /// For each input: whether it reads the numbers. For a backward pass, that is what its caller must keep. An input that is not
-    /// read needs only the right shape.
-    pub fn reads(&self) -> Result<Vec<bool>, Error> {
-        if self.source.routine.is_some() {
-            return Ok(vec![true; self.inputs.len()]);
-        }
-        let reach = |port: &Port| if self.is_mapped(port) { Reach::Dense } else { Reach::Same };
-        let kernel = self.kernel(
-            self.variant(self.inputs.iter().map(reach).collect(), self.outputs.iter().map(reach).collect()),
-        );
-        let kernel = kernel.get().expect("it has been compiled").as_ref().map_err(Clone::clone)?;
-        let mut reads: Vec<bool> =
-            self.inputs.iter().map(|port| matches!(port.role, Role::SeedOfOutput(_))).collect();
-        for pass in &kernel.passes {
-            for usage in pass.contract.buffers.iter().filter(|usage| usage.access != Access::Length) {
-                match &pass.arguments[usage.parameter] {
-                    Argument::Elements(_, fields) if let At::Input(input) = fields[0].port => {
-                        reads[input] = true
-                    }
-                    Argument::Packed { ports, .. } => ports.iter().for_each(|&input| reads[input] = true),
-                    _ => {}
-                }
-            }
-        }
-        Ok(reads)
-    }
-
-    fn variant(&self, inputs: Vec<Reach>, outputs: Vec<Reach>) -> Variant {
+    pub(crate) fn variant(&self, inputs: Vec<Reach>, outputs: Vec<Reach>) -> Variant {
         let spans = self.workgroup_size().map_or([false; 3], |[_, y, z]| [true, y > 1, z > 1]);
         Variant { inputs, outputs, axes: 0, spans }
     }
@@ -233,7 +205,7 @@ impl Operation {
         self.derivations.last().is_some_and(|last| last.is_backward)
     }
 
-    fn is_mapped(&self, port: &Port) -> bool {
+    pub(crate) fn is_mapped(&self, port: &Port) -> bool {
         port.kind == Kind::Mapped
             || matches!(port.kind, Kind::Like(input) if self.inputs[input].kind == Kind::Mapped)
     }

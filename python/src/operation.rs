@@ -140,6 +140,10 @@ impl Operation {
         Ok(Self::new(self.inner.backward(&varied, &seeded).map_err(exception)?, self.device))
     }
 
+    fn blind_writes(&self, py: Python) -> PyResult<Vec<bool>> {
+        py.detach(|| self.inner.blind_writes()).map_err(exception)
+    }
+
     fn reads(&self, py: Python) -> PyResult<Vec<bool>> {
         py.detach(|| self.inner.reads()).map_err(exception)
     }

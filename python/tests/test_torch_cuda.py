@@ -62,19 +62,14 @@ def test_compiled_code_may_use_graphs() -> None:
         agree(lambda m, *it: m.wave(*it), draw("cuda", (50,), (50,)), ours=ours)
 
 
-def test_memory_is_pytorchs_and_nothing_is_copied_needlessly() -> None:
+def test_memory_is_pytorchs_and_nothing_is_copied() -> None:
     x, y = (it.detach() for it in draw("cuda", (1 << 20,), (1 << 20,)))
     before = torch.cuda.memory_allocated()
     torch.cuda.reset_peak_memory_stats()
-    kernels.diffuse(x, y, x.new_ones(()), threads=len(x))
+    kernels.diffuse(x, y, x.new_ones(()).requires_grad_(), threads=len(x))
     assert torch.cuda.max_memory_allocated() - before < 4096
     result = kernels.affine(x[::2], y.detach()[::2], 1.0)
     assert result.nbytes <= torch.cuda.max_memory_allocated() - before < result.nbytes + 4096
-    # While gradients are recorded, only what is overwritten is copied.
-    before = torch.cuda.memory_allocated()
-    torch.cuda.reset_peak_memory_stats()
-    kernels.diffuse(x, y, x.new_ones(()).requires_grad_(), threads=len(x))
-    assert y.nbytes <= torch.cuda.max_memory_allocated() - before < 1.5 * y.nbytes
 
 
 def test_only_a_tensor_with_no_axes_may_come_from_the_cpu() -> None:

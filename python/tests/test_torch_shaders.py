@@ -190,3 +190,11 @@ def test_vmap_must_map_over_what_is_written(device: str) -> None:
     with pytest.raises(ValueError, match="`next` is written, so `vmap` must map over it as it does over `rate`"):
         func.vmap(lambda rate: kernels.diffuse(u, torch.empty_like(u), rate, threads=3))(rates)
     agree(lambda m, u, rates: func.vmap(lambda r: m.diffuse(u, r.new_zeros(3), r, threads=3))(rates), [u, rates])
+
+
+def test_what_is_only_stored_to_is_not_saved(device: str) -> None:
+    u, rate = draw(device, (5,), ())
+    kept: list[Tensor] = []
+    with torch.autograd.graph.saved_tensors_hooks(kept.append, lambda _: kept[0]):
+        kernels.diffuse(u, torch.empty_like(u), rate, threads=len(u))
+    assert [it.data_ptr() for it in kept] == [u.data_ptr(), rate.data_ptr()]

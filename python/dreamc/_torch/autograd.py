@@ -50,10 +50,10 @@ def needed_by_backward(operation: Operation, wanted: Flags) -> Flags:
 @functools.cache
 def spare_inputs(operation: Operation, wanted: Flags) -> tuple[int, ...]:
     """Those that only a second derivative reads, since it runs the whole function again."""
-    has_backward = any(is_wanted and port.varies for is_wanted, port in zip(wanted, operation.inputs))
-    return tuple(
-        k for k, is_needed in enumerate(needed_by_backward(operation, wanted)) if has_backward and not is_needed
-    )
+    if not any(is_wanted and port.varies for is_wanted, port in zip(wanted, operation.inputs)):
+        return ()
+    flags = zip(needed_by_backward(operation, wanted), operation.core.blind_writes())
+    return tuple(k for k, (is_needed, is_blind) in enumerate(flags) if not (is_needed or is_blind))
 
 
 def _version_of(tensor: Tensor) -> Tensor:
