@@ -16,6 +16,7 @@ mod reads;
 mod routine;
 mod run;
 mod split;
+pub mod strides;
 mod wrapper;
 
 pub use dreamc_driver::exports::{Export, Form};

@@ -4,7 +4,7 @@ use crate::batch::{Axes, Reach, shown};
 use crate::kernel::{Argument, Kernel, Variant};
 use crate::ports::At;
 use crate::wrapper::THREADS;
-use crate::{Error, Kind, Operation, Port};
+use crate::{Error, Kind, Operation, Port, strides};
 use dreamc_diagnostics::Diagnostic;
 use dreamc_ir::{Assertion, Scalar, Shape};
 use dreamc_runtime::device::{Buffer, Device, Grid, Launch, Work};
@@ -39,21 +39,7 @@ pub enum Threads {
 
 impl Array<'_> {
     fn is_contiguous_from(&self, axis: usize) -> bool {
-        let mut axes = self.shape.iter().zip(self.strides).skip(axis).rev();
-        self.shape.contains(&0)
-            || axes
-                .try_fold(1, |next, (&len, &stride)| (len == 1 || stride == next).then_some(next * len))
-                .is_some()
-    }
-
-    /// From its first number to its last.
-    fn span(&self) -> usize {
-        let reach = self
-            .shape
-            .iter()
-            .zip(self.strides)
-            .map(|(&len, &stride)| len.saturating_sub(1).saturating_mul(stride));
-        if self.shape.contains(&0) { 0 } else { reach.fold(1, usize::saturating_add) }
+        self.shape.contains(&0) || strides::is_contiguous_from(self.shape, self.strides, axis)
     }
 
     fn check(&self, port: &Port) -> Result<(), Error> {
@@ -62,7 +48,7 @@ impl Array<'_> {
         } else {
             0
         };
-        let problem = match self.span() {
+        let problem = match strides::span(self.shape, self.strides) {
             _ if self.strides.len() != self.shape.len() || !self.is_contiguous_from(leading) => {
                 "must be contiguous"
             }
@@ -78,7 +64,8 @@ impl Array<'_> {
     }
 
     pub(crate) fn view(&self, scalar: Scalar, element: &Shape) -> Buffer {
-        let len = self.span() as u64 * bytes_of(scalar) / element.packing().stride();
+        let len =
+            strides::span(self.shape, self.strides) as u64 * bytes_of(scalar) / element.packing().stride();
         self.memory.view(element, self.memory.bytes().start, len as usize)
     }
 }

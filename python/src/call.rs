@@ -3,7 +3,7 @@
 
 use crate::operation::Operation;
 use crate::{devices, lock};
-use dreamc_arrays::{Array, Error, Kind, Port, Threads, Value};
+use dreamc_arrays::{Array, Error, Kind, Port, Threads, Value, strides};
 use dreamc_ir::Shape;
 use dreamc_runtime::device::{Allocate, Buffer, Caller, Device, Recording, Work};
 use rustc_hash::FxHashMap;
@@ -56,15 +56,11 @@ impl View {
         Self { address, strides: (0..shape.len()).map(after).collect(), shape }
     }
 
-    /// The numbers from its first to its last.
-    fn span(&self) -> usize {
-        let axes = self.shape.iter().zip(&self.strides);
-        let reach = axes.map(|(&len, &stride)| len.saturating_sub(1).saturating_mul(stride));
-        if self.shape.contains(&0) { 0 } else { reach.fold(1, usize::saturating_add) }
-    }
-
     fn bytes(&self, port: &Port) -> Range<u64> {
-        let size = Shape::Scalar(port.scalar).packing().size.saturating_mul(self.span() as u64);
+        let size = Shape::Scalar(port.scalar)
+            .packing()
+            .size
+            .saturating_mul(strides::span(&self.shape, &self.strides) as u64);
         self.address..self.address.saturating_add(if self.address == 0 { 0 } else { size })
     }
 
@@ -193,8 +189,8 @@ impl Call<'_> {
         }
         let mut buffer = |port: &Port, view: &View, is_input| {
             let element = Shape::Scalar(port.scalar);
-            check_span(port, view.span())?;
-            if view.span() == 0 {
+            check_span(port, strides::span(&view.shape, &view.strides))?;
+            if strides::span(&view.shape, &view.strides) == 0 {
                 // A kernel may touch the first element even of an empty buffer.
                 Ok(device.allocate(&Shape::Array(element.into(), port.count().max(1)), 0)?)
             } else if view.address.is_multiple_of(element.packing().size) {
@@ -225,7 +221,13 @@ impl Call<'_> {
     unsafe fn in_place(&self, device: &Device) -> Result<(), Error> {
         let provide = |port: &Port, view: &View, is_input| {
             // SAFETY: the caller vouches for the view, and the kernel gets no two buffers that overlap where it writes.
-            let source = unsafe { device.borrow(view.address, &Shape::Scalar(port.scalar), view.span()) }?;
+            let source = unsafe {
+                device.borrow(
+                    view.address,
+                    &Shape::Scalar(port.scalar),
+                    strides::span(&view.shape, &view.strides),
+                )
+            }?;
             if !(is_input && self.is_overwritten(port, view)?) {
                 return Ok(source);
             }
@@ -251,7 +253,8 @@ impl Call<'_> {
                 .then(|| std::ptr::slice_from_raw_parts_mut(start, (bytes.end - bytes.start) as usize))
         };
         let made = self.run(device, |port, view, is_input| {
-            let buffer = device.allocate_dirty(&Shape::Scalar(port.scalar), view.span())?;
+            let buffer = device
+                .allocate_dirty(&Shape::Scalar(port.scalar), strides::span(&view.shape, &view.strides))?;
             if let Some(memory) = memory(port, view).filter(|_| is_input) {
                 self.is_overwritten(port, view)?;
                 // SAFETY: the caller vouches for the view.

@@ -5,6 +5,7 @@ use crate::arguments::{dtype, given};
 use crate::call::{Axes, Given, View};
 use crate::dlpack::{self, Tensor};
 use crate::operation::{Cuda, Operation};
+use dreamc_arrays::strides::is_contiguous_from;
 use dreamc_arrays::{Kind, Port};
 use dreamc_ir::Scalar;
 use pyo3::prelude::*;
@@ -154,13 +155,10 @@ impl Tensors {
             strides: axes(strides.unwrap_or_default())?,
         };
         let dense = if port.kind == Kind::Mapped { port.dimensions.len() } else { shape.len() };
-        let mut last = view.shape.iter().zip(&view.strides).rev().take(dense);
         let is_usable = tensor.holds(port.scalar)
             && view.address != 0
             && view.strides.len() == shape.len()
-            && last
-                .try_fold(1, |next, (&len, &stride)| (len == 1 || stride == next).then(|| next * len))
-                .is_some();
+            && is_contiguous_from(&view.shape, &view.strides, shape.len().saturating_sub(dense));
         is_usable.then_some((view, device))
     }
 }
