@@ -5,7 +5,7 @@ use crate::operation::Operation;
 use crate::{devices, lock};
 use dreamc_arrays::{Array, Error, Kind, Port, Threads, Value, strides};
 use dreamc_ir::Shape;
-use dreamc_runtime::device::{Allocate, Buffer, Caller, Device, Recording, Work};
+use dreamc_runtime::device::{Allocate, Buffer, Device, Loan, Transcript, Work};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::ops::Range;
@@ -13,7 +13,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 
 /// Past this many for one operation, the calls that were seen are forgotten.
-const MOST_RECORDINGS: usize = 2048;
+const MOST_TRANSCRIPTS: usize = 2048;
 
 pub type Axes = SmallVec<[usize; 4]>;
 
@@ -45,7 +45,7 @@ pub enum Place<'a> {
 /// The commands of earlier calls, by all that they depend on. A framework's allocator gives a loop the same addresses
 /// again and again, and such a call needs no checking.
 #[derive(Default)]
-pub struct Recordings(Mutex<FxHashMap<Key, Arc<Recording>>>);
+pub struct Transcripts(Mutex<FxHashMap<Key, Arc<Transcript>>>);
 
 type Key = Box<[u64]>;
 
@@ -92,33 +92,33 @@ pub unsafe fn run(
     groups: Option<[u32; 3]>,
 ) -> Result<(), Error> {
     let call = Call { operation: &operation.inner, inputs, outputs, groups };
-    let (device, caller, ordinal) = match place {
+    let (device, loan, ordinal) = match place {
         Place::Host(_) if let Some(named) = operation.device => {
             // SAFETY: the caller vouches for the views.
             return unsafe { call.on_copies(&*named.take()?) };
         }
-        Place::Host(interrupt) => (devices::cpu(), Caller { interrupt, ..Caller::default() }, u64::MAX),
+        Place::Host(interrupt) => (devices::cpu(), Loan { interrupt, ..Loan::default() }, u64::MAX),
         Place::Cuda { ordinal, stream, allocate } => {
-            (devices::cuda(ordinal)?, Caller { stream, allocate, interrupt: None }, ordinal.into())
+            (devices::cuda(ordinal)?, Loan { stream, allocate, interrupt: None }, ordinal.into())
         }
     };
     if operation.inner.is_routine() {
         // SAFETY: the caller vouches for the views and the place, and a routine keeps no buffer.
-        return unsafe { caller.lend(|| call.in_place(device)) };
+        return unsafe { loan.lend(|| call.in_place(device)) };
     }
     let key = call.key(ordinal);
-    let known = lock(&operation.recordings.0).get(&key[..]).cloned();
-    if let Some(recording) = known {
+    let known = lock(&operation.transcripts.0).get(&key[..]).cloned();
+    if let Some(transcript) = known {
         // SAFETY: the key shows that this device made it, for the very memory that the caller vouches for now.
-        return Ok(unsafe { caller.lend(|| device.replay(&recording)) }?);
+        return Ok(unsafe { loan.lend(|| device.replay(&transcript)) }?);
     }
-    // SAFETY: the caller vouches for the views and the place, and a recording holds nothing that was allocated.
-    if let Some(recording) = unsafe { caller.lend(|| Recording::of(|| call.in_place(device))) }? {
-        let mut recordings = lock(&operation.recordings.0);
-        if recordings.len() >= MOST_RECORDINGS {
-            recordings.clear();
+    // SAFETY: the caller vouches for the views and the place, and a transcript holds nothing that was allocated.
+    if let Some(transcript) = unsafe { loan.lend(|| Transcript::of(|| call.in_place(device))) }? {
+        let mut transcripts = lock(&operation.transcripts.0);
+        if transcripts.len() >= MOST_TRANSCRIPTS {
+            transcripts.clear();
         }
-        recordings.insert(key[..].into(), recording.into());
+        transcripts.insert(key[..].into(), transcript.into());
     }
     Ok(())
 }

@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use crate::{exception, lock};
-use dreamc_runtime::device::{BackendKind, Caller, Device, GpuError, Request};
+use dreamc_runtime::device::{BackendKind, Device, GpuError, Loan, Request};
 use pyo3::prelude::*;
 use std::sync::{LazyLock, Mutex, MutexGuard};
 
@@ -24,7 +24,7 @@ pub fn cuda(ordinal: u32) -> Result<&'static Device, GpuError> {
 #[pyfunction]
 pub fn wait(py: Python, ordinal: u32, stream: usize) -> PyResult<()> {
     // SAFETY: the package passes only the device's own streams, and nothing is allocated.
-    py.detach(|| unsafe { Caller { stream, ..Caller::default() }.lend(|| cuda(ordinal)?.wait()) })
+    py.detach(|| unsafe { Loan { stream, ..Loan::default() }.lend(|| cuda(ordinal)?.wait()) })
         .map_err(exception)
 }
 

@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use crate::arguments::{axes, dtype, each, given, view};
-use crate::call::{self, Given, Place, Recordings, View, check_span};
+use crate::call::{self, Given, Place, Transcripts, View, check_span};
 use crate::devices::Named;
 use crate::{exception, interrupts, lock};
 use dreamc_arrays::{Kind, Port, Role};
@@ -29,12 +29,12 @@ pub struct Operation {
     pub inner: Arc<dreamc_arrays::Operation>,
     /// Where it runs on host arrays, unless that is the CPU.
     pub device: Option<&'static Named>,
-    pub recordings: Recordings,
+    pub transcripts: Transcripts,
 }
 
 impl Operation {
     pub fn new(inner: Arc<dreamc_arrays::Operation>, device: Option<&'static Named>) -> Self {
-        Self { inner, device, recordings: Recordings::default() }
+        Self { inner, device, transcripts: Transcripts::default() }
     }
 
     /// An output that no kernel could fill is refused before anything is allocated for it.

@@ -13,33 +13,17 @@ use crate::{Entry, Error, Export, Form, Library, Operation, library};
 use dreamc_diagnostics::Origin;
 use dreamc_driver::Options;
 use dreamc_driver::exports::{Numbers, Parameter, Signature};
-use dreamc_ir::{Builder, Function, FunctionId, HeapLayout, Module, Op, Place, Scalar, Type, walk};
+use dreamc_ir::{Builder, Function, FunctionId, HeapLayout, Module, Op, Place, Scalar, Type};
 use dreamc_runtime::host;
 use std::sync::Arc;
 
 /// The last parameter of every routine, as its caller sees it.
 const MEMORY: &str = "tape_memory";
 
-/// The host functions, by the starts of their names, that a second run could tell from the first, or must not repeat.
-const OUTSIDE: [(&str, &str); 10] = [
-    ("nano_time", "reads the clock"),
-    ("read_line", "reads standard input"),
-    ("environment_variable", "reads the environment"),
-    ("file_", "uses files"),
-    ("csv_", "uses files"),
-    ("npy_", "uses files"),
-    ("png_", "uses files"),
-    ("plot_", "uses files"),
-    ("safetensors_", "uses files"),
-    ("gpu_tape", "has a tape of its own"),
-];
-
 pub(crate) struct Routine {
     code: host::Routine,
     /// The leaves that are the device.
     devices: Vec<usize>,
-    /// Why it cannot be run again.
-    obstacle: Option<&'static str>,
     movers: staging::Movers,
 }
 
@@ -101,7 +85,6 @@ pub(crate) fn entry(library: &Arc<Library>, name: &str, signature: &Signature) -
             layout.mark_written(slot);
         }
     }
-    let obstacle = obstacle(&module);
     let code = host::Routine::new(name, Arc::new(module), Arc::new(library.sources.clone()), arguments)?;
     let source = Source {
         library: library.clone(),
@@ -110,7 +93,7 @@ pub(crate) fn entry(library: &Arc<Library>, name: &str, signature: &Signature) -
         shader: None,
         is_differentiable: true,
         input_leaves: code.layout.fields.len(),
-        routine: Some(Routine { code, devices, obstacle, movers: staging::Movers::default() }),
+        routine: Some(Routine { code, devices, movers: staging::Movers::default() }),
         slots: layout.slots,
         inputs: layout.inputs,
         outputs: layout.outputs,
@@ -136,18 +119,6 @@ fn add_main(module: &mut Module, start: FunctionId) -> HeapLayout {
     arguments
 }
 
-fn obstacle(module: &Module) -> Option<&'static str> {
-    let mut found = None;
-    for function in module.reachable(module.main) {
-        walk(&module.functions[function].body.insts, &mut |inst| {
-            if let Op::Host(name) = &inst.op {
-                found = found.or(OUTSIDE.iter().find(|(start, _)| name.starts_with(start)).map(|it| it.1));
-            }
-        });
-    }
-    found
-}
-
 impl Routine {
     pub fn permit_derivative(
         &self,
@@ -162,13 +133,13 @@ impl Routine {
             }
             _ => None,
         });
-        Err(Error::Type(match (self.obstacle, plain) {
+        Err(Error::Type(match (self.code.impurity, plain) {
             _ if !is_backward || !operation.derivations.is_empty() => format!(
                 "`{name}` is differentiated by a tape, which gives neither forward mode nor second derivatives; \
                  call its shaders one by one for those"
             ),
-            (Some(obstacle), _) => format!(
-                "`{name}` has no gradient, since its backward pass must run it again on a tape, and it {obstacle}"
+            (Some(impurity), _) => format!(
+                "`{name}` has no gradient, since its backward pass must run it again on a tape, and it {impurity}"
             ),
             (None, Some(port)) => format!(
                 "`{}` is a plain argument of `{name}`, and so a constant on its tape; \

@@ -10,8 +10,8 @@ mod threads;
 pub(crate) use subgroup::subgroup_operation;
 
 use crate::device::{
-    Allocated, Backend, BackendKind, BindingRules, Caller, Command, Compiled, DeviceInfo, DeviceKind,
-    Dispatch, Fault, GpuError, Memory, Then, groups_for, lock,
+    Allocated, Backend, BackendKind, BindingRules, Command, Compiled, DeviceInfo, DeviceKind, Dispatch,
+    Fault, GpuError, Loan, Memory, Then, groups_for, lock,
 };
 use crate::host::Session;
 use crate::jit::Jit;
@@ -67,7 +67,7 @@ impl CpuDevice {
     fn with_queue<T>(&self, work: impl FnOnce(&mut Queue) -> T) -> T {
         match &self.queue {
             Some(queue) => work(&mut lock(queue)),
-            None => work(&mut Queue { interrupt: Caller::with(|caller| caller.interrupt.cloned()) }),
+            None => work(&mut Queue { interrupt: Loan::with(|loan| loan.interrupt.cloned()) }),
         }
     }
 

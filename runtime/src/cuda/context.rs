@@ -1,7 +1,7 @@
 //! A GPU's context, the one stream that all work goes through, and device memory.
 #![allow(unsafe_code)]
 
-use crate::device::{Allocated, Caller, GpuError};
+use crate::device::{Allocated, GpuError, Loan};
 use cudarc::driver::result::{self, DriverError};
 use cudarc::driver::sys::{self, CUresult};
 use std::cell::Cell;
@@ -63,7 +63,7 @@ impl Context {
 
     pub fn stream(&self) -> Stream {
         self.own_stream
-            .unwrap_or_else(|| Caller::with(|caller| std::ptr::with_exposed_provenance_mut(caller.stream)))
+            .unwrap_or_else(|| Loan::with(|loan| std::ptr::with_exposed_provenance_mut(loan.stream)))
     }
 
     /// [`Self::call`], for work that is no part of any graph that the process may be capturing.
@@ -181,7 +181,7 @@ impl Context {
 
     pub fn allocate_dirty(self: &Arc<Self>, size: u64) -> Result<Allocation, GpuError> {
         if self.is_guest()
-            && let Some(lent) = Caller::with(|caller| Some(caller.allocate?(size)))
+            && let Some(lent) = Loan::with(|loan| Some(loan.allocate?(size)))
         {
             return lent.map(|(owner, address)| self.borrow(owner, address, size));
         }

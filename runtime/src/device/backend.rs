@@ -100,7 +100,7 @@ pub trait Backend: Any + Send + Sync {
     /// Zeroed. `size` is a positive multiple of 4.
     fn allocate(&self, size: u64) -> Result<Allocated, GpuError>;
 
-    /// See [`super::Caller`]. Any number of threads may call a guest's `write` and `run` at once.
+    /// See [`super::Loan`]. Any number of threads may call a guest's `write` and `run` at once.
     fn is_guest(&self) -> bool {
         false
     }

@@ -15,7 +15,7 @@ pub type Allocate<'a> = &'a dyn Fn(u64) -> Result<(Allocated, u64), GpuError>;
 
 /// What the library lends to its guests.
 #[derive(Clone, Copy, Default)]
-pub struct Caller<'a> {
+pub struct Loan<'a> {
     /// CUDA's handle.
     pub stream: usize,
     /// Without one, memory comes from the driver, in the stream's order.
@@ -25,37 +25,37 @@ pub struct Caller<'a> {
 }
 
 thread_local! {
-    static CALLER: Cell<Caller<'static>> = Cell::default();
+    static LOAN: Cell<Loan<'static>> = Cell::default();
     static RECORDED: RefCell<Option<Vec<Command>>> = const { RefCell::new(None) };
 }
 
-impl Caller<'_> {
+impl Loan<'_> {
     /// Has guests use it while this thread runs `work`.
     ///
     /// # Safety
     /// The stream and the memory must be those of the guest's device, in its primary context. No buffer that `work`
     /// allocates on a CUDA guest may outlive it.
     pub unsafe fn lend<T>(self, work: impl FnOnce() -> T) -> T {
-        struct Outer(Caller<'static>);
+        struct Outer(Loan<'static>);
         impl Drop for Outer {
             fn drop(&mut self) {
-                CALLER.set(self.0);
+                LOAN.set(self.0);
             }
         }
         // SAFETY: it is taken back before this returns, and `with` lets no reference escape.
-        let _outer = Outer(CALLER.replace(unsafe { std::mem::transmute::<Self, Caller<'static>>(self) }));
+        let _outer = Outer(LOAN.replace(unsafe { std::mem::transmute::<Self, Loan<'static>>(self) }));
         work()
     }
 
-    pub(crate) fn with<T>(work: impl FnOnce(Caller<'_>) -> T) -> T {
-        work(CALLER.get())
+    pub(crate) fn with<T>(work: impl FnOnce(Loan<'_>) -> T) -> T {
+        work(LOAN.get())
     }
 }
 
 /// All that a guest did for one call, which touched only borrowed memory.
-pub struct Recording(Vec<Command>);
+pub struct Transcript(Vec<Command>);
 
-impl Recording {
+impl Transcript {
     /// Gives one unless `work` fails, or has a guest allocate, wait, or copy from the host.
     pub fn of<E>(work: impl FnOnce() -> Result<(), E>) -> Result<Option<Self>, E> {
         RECORDED.set(Some(Vec::new()));
@@ -103,8 +103,8 @@ impl Device {
     }
 
     /// # Safety
-    /// This guest must have made `recording`, and the memory that it borrowed then must be valid now.
-    pub unsafe fn replay(&self, recording: &Recording) -> Result<(), GpuError> {
-        self.0.queue.run_at_once(&recording.0, super::Then::Return)
+    /// This guest must have made `transcript`, and the memory that it borrowed then must be valid now.
+    pub unsafe fn replay(&self, transcript: &Transcript) -> Result<(), GpuError> {
+        self.0.queue.run_at_once(&transcript.0, super::Then::Return)
     }
 }

@@ -32,7 +32,7 @@ pub use closing::Closing;
 pub use dispatch::{BoundBuffer, CompiledPlan, Dispatch, IndirectGrid};
 pub use dreamc_plan::Access;
 pub use error::GpuError;
-pub use guest::{Allocate, Caller, Recording};
+pub use guest::{Allocate, Loan, Transcript};
 pub use info::{BackendKind, DeviceInfo, DeviceKind};
 pub(crate) use kernels::on_large_stack;
 pub(crate) use layers::layer_gradients;

@@ -5,7 +5,7 @@
 
 use super::pool::Pool;
 use super::turns::ClosedInTurn;
-use super::{Backend, Block, Command, CompiledPlan, Fault, GpuError, Memory, Recording, Then, lock};
+use super::{Backend, Block, Command, CompiledPlan, Fault, GpuError, Memory, Then, Transcript, lock};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
@@ -115,7 +115,7 @@ impl Queue {
     pub fn push(self: &Arc<Self>, commands: impl IntoIterator<Item = Command>) -> Result<(), GpuError> {
         if self.backend.is_guest() {
             let commands = Vec::from_iter(commands);
-            return self.run_at_once(&commands, Then::Return).map(|()| Recording::add(commands));
+            return self.run_at_once(&commands, Then::Return).map(|()| Transcript::add(commands));
         }
         let (mut pending, mut has_work) = (lock(&self.pending), false);
         for command in commands {
@@ -157,7 +157,7 @@ impl Queue {
         let mut runner = lock(&self.runner);
         lock(&self.pending).is_busy = false;
         if self.backend.is_guest() {
-            Recording::abandon();
+            Transcript::abandon();
             let kept = runner.fault.take();
             drop(runner);
             return kept.map_or_else(|| self.run_at_once(&commands, then), Err);
@@ -174,7 +174,7 @@ impl Queue {
 
     pub fn write(self: &Arc<Self>, memory: Memory, offset: u64, bytes: &[u8]) -> Result<(), GpuError> {
         if self.backend.is_guest() {
-            Recording::abandon();
+            Transcript::abandon();
             return self.backend.write(&memory, offset, bytes);
         }
         let mut pending = lock(&self.pending);
@@ -200,7 +200,7 @@ impl Queue {
         let allocate =
             || if zeroed { self.backend.allocate(size) } else { self.backend.allocate_dirty(size) };
         if self.backend.is_guest() {
-            Recording::abandon();
+            Transcript::abandon();
             return Ok(Block::foreign(allocate()?, size));
         }
         let drain = || self.flush(&mut lock(&self.runner), Vec::new(), &mut Then::Wait);

@@ -46,7 +46,7 @@ pub(crate) fn registry() -> Registry {
     library::register(&mut registry);
     gpu::register(&mut registry);
     operations::register(&mut registry);
-    tape::register(&mut registry);
+    registry.impure("has a tape of its own", tape::register);
     assertions::register(&mut registry);
     infinities::register(&mut registry);
     routine::register(&mut registry);

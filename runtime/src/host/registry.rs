@@ -166,6 +166,7 @@ pub struct HostFunction {
     params: &'static [LeafType],
     results: &'static [LeafType],
     call: Box<ErasedCall>,
+    impurity: Option<&'static str>,
 }
 
 impl HostFunction {
@@ -210,7 +211,8 @@ macro_rules! arities {
                     // SAFETY: `HostFunction::call` demands that the slots hold values of these types.
                     self(host, $(unsafe { $leaf::from_slot(slots[$position]) }),*).write(slots)
                 };
-                HostFunction { params: <($($leaf,)*)>::TYPES, results: Results::TYPES, call: Box::new(call) }
+                let (params, results) = (<($($leaf,)*)>::TYPES, Results::TYPES);
+                HostFunction { params, results, call: Box::new(call), impurity: None }
             }
         }
     )*};
@@ -235,12 +237,28 @@ arities! {
 #[derive(Default)]
 pub struct Registry {
     functions: FxHashMap<&'static str, Rc<HostFunction>>,
+    /// That of the functions which are being added.
+    impurity: Option<&'static str>,
 }
 
 impl Registry {
+    /// Outside of [`Self::impure`], this promises that code which calls `function` may be run again, and does the same then.
     pub fn add<Params>(&mut self, name: &'static str, function: impl HostCallable<Params>) {
-        let previous = self.functions.insert(name, Rc::new(function.erase()));
+        let function = HostFunction { impurity: self.impurity, ..function.erase() };
+        let previous = self.functions.insert(name, Rc::new(function));
         assert!(previous.is_none(), "two host functions are named `{name}`");
+    }
+
+    /// Has `register` add functions whose results a second run could tell from the first, or whose effects it must not repeat.
+    /// `impurity` says what code that calls one does, as in "it reads the clock".
+    pub fn impure(&mut self, impurity: &'static str, register: impl FnOnce(&mut Self)) {
+        let outer = self.impurity.replace(impurity);
+        register(self);
+        self.impurity = outer;
+    }
+
+    pub(super) fn impurity(&self, name: &str) -> Option<&'static str> {
+        self.get(name)?.impurity
     }
 
     pub(crate) fn get(&self, name: &str) -> Option<&Rc<HostFunction>> {

@@ -4,9 +4,9 @@
 use super::gpu::buffer_object;
 use super::{Host, Object, Registry, Session, Stop, output, queue};
 use crate::RunOptions;
-use crate::device::{self, Buffer, Device, GpuError, Work, lock, on_large_stack};
+use crate::device::{Buffer, Device, GpuError, Loan, Work, lock, on_large_stack};
 use dreamc_diagnostics::Sources;
-use dreamc_ir::{GlobalId, HeapLayout, Item, Module, Place};
+use dreamc_ir::{GlobalId, HeapLayout, Item, Module, Op, Place, walk};
 use rustc_hash::FxHashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -75,6 +75,8 @@ pub struct Routine {
     name: String,
     /// Of the object that holds the arguments.
     pub layout: HeapLayout,
+    /// What it does that a second run may not, as [`Registry::impure`] words it.
+    pub impurity: Option<&'static str>,
     state: Mutex<State>,
 }
 
@@ -107,7 +109,7 @@ impl Routine {
             compiled.map_err(|stop| stopped(name, &stop, &session.host))?;
             Ok(State { session, first_globals: None, is_ready: false })
         })?;
-        Ok(Self { name: name.into(), layout, state: Mutex::new(state) })
+        Ok(Self { name: name.into(), layout, impurity: impurity(&state.session), state: Mutex::new(state) })
     }
 
     /// It waits for the work that the routine enqueues only if that has assertions.
@@ -115,7 +117,7 @@ impl Routine {
         let state = &mut *lock(&self.state);
         let own = state.session.interrupt_flag().expect("the session has one");
         own.store(false, Ordering::Relaxed);
-        match device::Caller::with(|caller| caller.interrupt.cloned()) {
+        match Loan::with(|loan| loan.interrupt.cloned()) {
             Some(callers) => relaying(&callers, &own, || self.call_in(state, call)),
             None => self.call_in(state, call),
         }
@@ -178,6 +180,18 @@ impl Routine {
         let outcome = session.call(session.host.module.main.expect("a routine has a start")).map(drop);
         if queue::has_reports(&session.host) { session.settle(outcome) } else { outcome }
     }
+}
+
+fn impurity(session: &Session) -> Option<&'static str> {
+    let (module, mut found) = (&session.host.module, None);
+    for function in module.reachable(module.main) {
+        walk(&module.functions[function].body.insts, &mut |inst| {
+            if let Op::Host(name) = &inst.op {
+                found = found.or(session.registry.impurity(name));
+            }
+        });
+    }
+    found
 }
 
 /// Sets `to` if `from` is set while `work` runs. Compiled code watches one flag, but each call may come with another.

@@ -16,14 +16,16 @@ pub(super) use numbers::float_text;
 use super::{Object, Registry, Stop};
 
 pub(super) fn register(registry: &mut Registry) {
-    files::register(registry);
     numbers::register(registry);
-    pictures::register(registry);
     progress::register(registry);
     system::register(registry);
-    tables::register(registry);
-    tensors::register(registry);
     text::register(registry);
+    registry.impure("uses files", |registry| {
+        files::register(registry);
+        pictures::register(registry);
+        tables::register(registry);
+        tensors::register(registry);
+    });
 }
 
 fn allocated(object: Option<Object>) -> Result<Object, Stop> {

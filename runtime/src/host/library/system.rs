@@ -28,23 +28,27 @@ pub(super) fn register(registry: &mut Registry) {
             output::print_error(&text);
         }
     });
-    registry.add("read_line", |_: &Host| read_line());
+    registry.impure("reads standard input", |registry| registry.add("read_line", |_: &Host| read_line()));
     registry.add("exit", |_: &Host, status: i32| Err::<(), _>(Stop::Exit(status)));
     registry.add("panic", |_: &Host, message: String| Err::<(), _>(Stop::panic(message)));
     registry.add("index_out_of_range", |_: &Host, index: i32, length: i32| {
         Err::<(), _>(faults::describe(&Fault::Index, [index, length, 0].map(|operand| operand as u64)))
     });
-    registry.add("environment_variable", |_: &Host, name: String| {
-        let value = std::env::var_os(name);
-        (value.is_some(), value.unwrap_or_default().to_string_lossy().into_owned())
+    registry.impure("reads the environment", |registry| {
+        registry.add("environment_variable", |_: &Host, name: String| {
+            let value = std::env::var_os(name);
+            (value.is_some(), value.unwrap_or_default().to_string_lossy().into_owned())
+        });
     });
     registry.add("arguments", |host: &Host| {
         let words: Option<Vec<Object>> = host.options.args.iter().map(|word| Object::text(word)).collect();
         allocated(words.and_then(Object::object_array))
     });
-    registry.add("nano_time", |_: &Host| {
-        static START: LazyLock<Instant> = LazyLock::new(Instant::now);
-        START.elapsed().as_nanos() as i64
+    registry.impure("reads the clock", |registry| {
+        registry.add("nano_time", |_: &Host| {
+            static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+            START.elapsed().as_nanos() as i64
+        });
     });
     registry
         .add("sleep", |_: &Host, milliseconds: i64| sleep(Duration::from_millis(milliseconds.max(0) as u64)));
