@@ -3,6 +3,7 @@
 mod api;
 mod autodiff;
 mod browser;
+mod buffers;
 mod command_line;
 mod conformance;
 mod cooperative;

@@ -230,6 +230,9 @@ impl<'a> Checker<'a> {
         if head == Head::Tangent && !self.types().is_open(arguments[0]) {
             return self.tangent_type(arguments[0]);
         }
+        if head == Head::Component && !self.types().is_open(arguments[0]) {
+            return self.component(arguments[0]);
+        }
         let span = self.user_span(self.here);
         let ty = self.program.types.intern(head, arguments, span);
         if self.types().depth(ty) > limits::INSTANTIATION_DEPTH {

@@ -83,6 +83,8 @@ pub enum Head {
     Tile,
     /// The type of the derivative of its argument, for as long as that is unknown.
     Tangent,
+    /// The type of the components of its argument, in the same way.
+    Component,
     Declared(Kind, DeclarationId),
 }
 
@@ -207,7 +209,7 @@ impl Types {
 
     fn spell(&self, head: Head, arguments: &[Type]) -> String {
         match (head, arguments) {
-            (Head::Parameter(_) | Head::Tangent, _)
+            (Head::Parameter(_) | Head::Tangent | Head::Component, _)
                 if !arguments.is_empty() || !self.head_names.contains_key(&head) =>
             {
                 "_".into()

@@ -4,7 +4,8 @@
 //! have no memory. A tape leaves out what serves no gradient that it wants, and gives the rest real buffers.
 
 use super::{Buffer, Device, GpuError, Launch, Work};
-use dreamc_ir::{Scalar, ShaderParamKind, Shape};
+use dreamc_autodiff::gradient_shape;
+use dreamc_ir::{ShaderParamKind, Shape};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// Work that a tape takes as one step.
@@ -16,6 +17,8 @@ pub struct Operation {
     pub inputs: Vec<Buffer>,
     /// Each is overwritten whole. Any other floats that `work` writes have no gradient.
     pub outputs: Vec<Buffer>,
+    /// Whether each output is its input with the elements in another order, so that it depends on nothing new.
+    pub is_permutation: bool,
     stand_ins: StandIns,
     /// Only launches, which write only stand-ins. An error here concerns nobody but a tape.
     reverse: Result<Vec<Launch>, GpuError>,
@@ -34,11 +37,12 @@ struct StandIns {
 pub struct Operands {
     inputs: Vec<Buffer>,
     outputs: Vec<Buffer>,
+    is_permutation: bool,
     stand_ins: StandIns,
 }
 
 impl Operands {
-    /// The gradients of `buffer`, which holds scalars, for the reverse to add to.
+    /// The gradients of `buffer`, for the reverse to add to.
     pub fn input(&mut self, buffer: &Buffer) -> Buffer {
         self.inputs.push(buffer.clone());
         self.stand_ins.inputs.push_mut(gradients_like(buffer)).clone()
@@ -50,6 +54,13 @@ impl Operands {
         self.stand_ins.outputs.push_mut(gradients_like(buffer)).clone()
     }
 
+    /// The gradients of a buffer whose elements change places: from afterwards, and zeros for those from before.
+    /// An operation that has such an operand has no other kind.
+    pub fn permuted(&mut self, buffer: &Buffer) -> [Buffer; 2] {
+        self.is_permutation = true;
+        [self.output(buffer), self.input(buffer)]
+    }
+
     /// Zeros, for the reverse's own use.
     pub fn scratch(&mut self, device: &Device, element: &Shape, len: usize) -> Buffer {
         self.stand_ins.scratch.push_mut(device.stand_in(element, len)).clone()
@@ -57,13 +68,13 @@ impl Operands {
 
     /// Any buffer of the program's that `reverse` reads holds its values from before `work`.
     pub fn operation(self, name: &str, work: Vec<Work>, reverse: Result<Vec<Launch>, GpuError>) -> Work {
-        let Self { inputs, outputs, stand_ins } = self;
-        Work::Operation(Operation { name: name.into(), work, inputs, outputs, stand_ins, reverse }.into())
+        let (Self { inputs, outputs, is_permutation, stand_ins }, name) = (self, name.into());
+        Work::Operation(Operation { name, work, inputs, outputs, is_permutation, stand_ins, reverse }.into())
     }
 }
 
 fn gradients_like(buffer: &Buffer) -> Buffer {
-    buffer.device().stand_in(&Shape::Scalar(Scalar::F32), buffer.len())
+    buffer.device().stand_in(&gradient_shape(buffer.element()), buffer.len())
 }
 
 impl Operation {
@@ -78,6 +89,7 @@ impl Operation {
             work: self.work.iter().map(|work| work.map_buffers(change)).collect(),
             inputs: self.inputs.iter().map(&mut *change).collect(),
             outputs: self.outputs.iter().map(&mut *change).collect(),
+            is_permutation: self.is_permutation,
             stand_ins: self.stand_ins.clone(),
             reverse: (self.reverse.as_ref().map_err(Clone::clone))
                 .map(|launches| launches.iter().map(|launch| in_reverse(launch, change)).collect()),

@@ -261,6 +261,17 @@ fn register_optimizers(registry: &mut Registry) {
         }
         super::library::int_array(&words).ok_or_else(Stop::out_of_memory)
     });
+    registry.add("optimizer_float_bits", |host: &Host, shape: i32, element: Object| {
+        let shape = host.module.shape(ShapeId(shape as u32));
+        let (layout, mut words) = (shape.heap_layout(), vec![0; shape.packing().stride() as usize / 4]);
+        for (leaf, field) in shape.leaves().iter().zip(&layout.fields) {
+            let floats = element.bytes()[field.offset as usize..].as_chunks().0;
+            for (cell, &bytes) in (0..leaf.cells()).zip(floats).filter(|_| leaf.scalar == Scalar::F32) {
+                words[leaf.cell_offset(cell) as usize / 4] = i32::from_ne_bytes(bytes);
+            }
+        }
+        super::library::int_array(&words).ok_or_else(Stop::out_of_memory)
+    });
 }
 
 pub(super) fn outcome<T: Default>(host: &Host, result: Result<T, GpuError>) -> Result<(bool, T), Stop> {

@@ -1,4 +1,4 @@
-//! What `system.gpu.nn` calls to give an operation its reverse. A buffer that was never created has spoiled the
+//! What the library calls to give an operation its reverse. A buffer that was never created has spoiled the
 //! recording already, so nothing here reports it.
 
 use super::gpu::{Recording, buffer, buffer_object, device, record};
@@ -15,6 +15,10 @@ pub(super) fn register(registry: &mut Registry) {
     registry.add("gpu_operand_gradients", |_: &Host, handle: Object, values: Object, is_output: bool| {
         let name = if is_output { Operands::output } else { Operands::input };
         buffer(&values).map(|values| buffer_object(name(&mut operands(&handle), values))).unwrap_or_default()
+    });
+    registry.add("gpu_operand_permuted", |_: &Host, handle: Object, values: Object| -> (Object, Object) {
+        let gradients = |values| operands(&handle).permuted(values).map(buffer_object);
+        buffer(&values).map(gradients).unwrap_or_default().into()
     });
     registry.add(
         "gpu_operand_scratch",

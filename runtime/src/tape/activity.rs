@@ -131,6 +131,7 @@ impl Activities {
         }
         match work {
             Work::Launch(launch) => self.launch(device, launch, step, true),
+            Work::Operation(operation) if operation.is_permutation => Ok(self.permutation(operation)),
             Work::Operation(operation) => self.operation(device, operation, step),
             Work::Clear { buffer, offset, count } => Ok(self.cut(&buffer.slice(*offset, *count)?)),
             Work::Copy { source, source_offset, destination, destination_offset, count } => {
@@ -246,6 +247,19 @@ impl Activities {
             Err(error) => undo.refuse(&error),
         }
         Ok(undo)
+    }
+
+    /// What some elements of a buffer had, any of them may have afterwards.
+    fn permutation(&mut self, operation: &Operation) -> Undo {
+        let views = || operation.inputs.iter().filter(|view| !view.is_empty());
+        views().for_each(|view| self.set(view, self.of(view)));
+        let active: Vec<Buffer> = views().filter(|view| self.has_gradients(view)).cloned().collect();
+        if active.is_empty() {
+            return Undo::default();
+        }
+        let rule = Rule::Operation(operation.inputs.iter().map(|view| self.has_gradients(view)).collect());
+        let cuts = active.iter().map(|view| Cut { view: view.clone(), clears: false }).collect();
+        Undo { rule, results: active.clone(), sources: active, cuts, ..Undo::default() }
     }
 
     fn operation(&mut self, device: &Device, operation: &Operation, step: usize) -> Result<Undo, GpuError> {

@@ -110,7 +110,11 @@ impl<'a> Sweep<'a> {
                 self.store.with_room(reversal.temporary_bytes(), |store| {
                     let nothing = store.nothing.clone();
                     let old = &mut |view: &Buffer| Ok(step.relocate(view, &old, &nothing));
-                    let work = reversal.work(old, &mut |view| gradients.of(store, view).map(Some))?;
+                    let has_gradients =
+                        |view: &Buffer| undo.results.iter().chain(&undo.sources).any(|it| it.overlaps(view));
+                    let work = reversal.work(old, &mut |view| {
+                        has_gradients(view).then(|| gradients.of(store, view)).transpose()
+                    })?;
                     work.iter().try_for_each(|work| store.run(work))
                 })?;
             }

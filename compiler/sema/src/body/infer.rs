@@ -62,7 +62,7 @@ impl Checker<'_> {
             let arguments: Vec<_> =
                 self.types().arguments(ty).iter().map(|&part| self.replace_open(part, replace)).collect();
             match self.head(ty) {
-                Head::Tangent if self.types().is_open(arguments[0]) => Type::HOLE,
+                Head::Tangent | Head::Component if self.types().is_open(arguments[0]) => Type::HOLE,
                 head => self.make(head, &arguments),
             }
         })

@@ -79,6 +79,7 @@ impl<'a> Checker<'a> {
             Some("buffer") => Some(Head::Buffer),
             Some("workgroup_array") => Some(Head::WorkgroupArray),
             Some("tangent") => Some(Head::Tangent),
+            Some("component") => Some(Head::Component),
             _ => kind.map(|kind| Head::Declared(kind, id)),
         };
         let cooperative = intrinsic.and_then(Cooperative::named);
