@@ -204,12 +204,22 @@ fn barriers_that_some_threads_may_miss() {
         "out[local_index()] = n; if out[0] > 0 { workgroup_barrier(); }",
         "if subgroup_any(local_index() == n) { workgroup_barrier(); }",
         "if subgroup_id() == 0u { workgroup_barrier(); }",
+        "let a = workgroup_array<int>(64); a[n] = local_index(); workgroup_barrier(); if a[0] > 0 { workgroup_barrier(); }",
+        "let a = workgroup_array<int>(64); a[n] = n; if workgroup_uniform_load(a, local_index()) > 0 { workgroup_barrier(); }",
+        "let a = workgroup_array<int>(9); wait(); let k = a[0]; a[n] = local_index(); wait(); if k > 0 { workgroup_barrier(); }",
+        "out[local_index()] = n; storage_barrier(); let k = out[0]; storage_barrier(); if k > 0 { workgroup_barrier(); }",
         "switch (local_index()) { case 0: workgroup_barrier(); default: }",
         "out[0] = local_index() < n && wait() ? 1 : 0;",
     ]
     .map(|body| format!("{body} // error: barrier"));
     let helpers = "fun wait(): bool { workgroup_barrier(); return true; }";
     assert_refused(&shaders(helpers, &marked.each_ref().map(String::as_str)));
+}
+
+#[test]
+fn votes_that_some_threads_may_miss() {
+    let body = "out[0] = local_index() < n && workgroup_any(n > 3) ? 1 : 0; // error: this vote";
+    assert_refused(&shaders("", &[body]));
 }
 
 #[test]

@@ -67,6 +67,25 @@ fun main() {}
 }
 
 #[test]
+fn exact_mode_takes_extremes_of_floats_apart_from_their_sums() {
+    let source = |second: &str| {
+        format!(
+            "import system.gpu;
+@compute(64) fun both(out: GpuBuffer<float>) {{
+    let cells = workgroup_array<float>(1);
+    GpuAtomic.add_float(cells, 0, 0.5);
+    GpuAtomic.max({second}, 0, 9);
+    out[1] = workgroup_uniform_load(cells, 0);
+}}
+fun main() {{}}"
+        )
+    };
+    run(&source("out"), &["--exact"]).success();
+    let refusal = run(&source("cells"), &["--exact"]).failure();
+    assert!(refusal.contains("mixing `GpuAtomic.max` with `GpuAtomic.add_float`"), "{refusal}");
+}
+
+#[test]
 fn a_program_chooses_its_device_and_asks_about_it() {
     let source = r#"import system.gpu;
         @compute(1) fun used(f: GpuBuffer<float>, g: GpuBuffer<float>) { g[0] = GpuAtomic.add_float(f, 0, 1.0f); }

@@ -29,6 +29,18 @@ fn lost_gradients() {
 }
 
 #[test]
+fn extremes_of_floats_take_only_constants() {
+    assert_refused(&shader("", "GpuAtomic.max(u, 0, (float)halves[i]); // error: detach"));
+    assert_accepted(&shader("", "GpuAtomic.max(u, 0, GpuDiff.detach((float)halves[i]));"));
+    let body = "let cells = workgroup_array<float>(32);
+cells[local_index()] = u[i];
+workgroup_barrier();
+GpuAtomic.min(cells, 0, 0.5); // error: carries a derivative
+u[i] = workgroup_uniform_load(cells, 0);";
+    assert_refused(&shader("", body));
+}
+
+#[test]
 fn a_detached_partial_sum_is_a_constant() {
     assert_accepted(&shader(
         "",

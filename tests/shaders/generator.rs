@@ -203,13 +203,40 @@ impl Generator {
             return self.statements(1, false);
         }
         self.line("storage_barrier();");
+        if self.random.one_in(4) {
+            let (array, cell) = (self.random.pick(&["near", "far"]), self.integer(false));
+            self.line(format!("z = 0.5 * z + 0.3 * workgroup_uniform_load({array}, {cell} % 8);"));
+        }
+    }
+
+    /// A condition on which the workgroup agrees, though its threads may differ.
+    fn vote(&mut self) -> String {
+        let (number, counter) = (self.integer(true), self.counters.last().cloned().unwrap_or("0".into()));
+        match self.random.below(4) {
+            0 => format!("workgroup_any(({number} + {counter}) % 9 == 8)"),
+            1 => format!("workgroup_all({number} % 3 <= {counter})"),
+            2 => format!("(workgroup_votes({number} % 4 <= {counter}) > 5)"),
+            _ => format!("(workgroup_broadcast({number}, {counter}) % 3 == 2)"),
+        }
     }
 
     /// Code that all threads of the workgroup run.
     fn together(&mut self, depth: usize) {
         for _ in 0..1 + self.random.below(3) {
             match self.random.below(if depth == 0 { 1 } else { 5 }) {
-                3 => self.looping(false, |it| it.together(depth - 1)),
+                3 => self.looping(false, |it| {
+                    if it.random.one_in(2) {
+                        let (vote, leaves) = (it.vote(), it.random.pick(&["break", "continue"]));
+                        it.line(format!("if {vote} {{ {leaves}; }}"));
+                    }
+                    it.together(depth - 1)
+                }),
+                4 if self.random.one_in(2) => {
+                    let condition = format!("if !{} {{", self.vote());
+                    self.line(condition);
+                    self.together(depth - 1);
+                    self.line("}");
+                }
                 4 => {
                     let condition = format!("if {} % 3 != 0 {{", self.integer(false));
                     self.line(condition);

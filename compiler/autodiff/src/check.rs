@@ -133,6 +133,9 @@ impl Losses<'_> {
     pub(crate) fn when_inlined(&self, inst: &Inst) -> Option<Diagnostic> {
         let gives_floats = || inst.results.iter().any(|&result| self.function.ty(result).is_float());
         match &inst.op {
+            _ if self.in_shader && picks_float(self.function, inst) && self.takes_derivative(inst) => {
+                Some(atomic_extreme(inst, self.varies(inst.args[3])))
+            }
             op if self.in_shader && (is_between_threads(op) || matches!(op, Op::Tile(_))) => None,
             // A shader may add constants to buffers that have gradients.
             Op::Layer(LayerOp::Accumulate, _)
@@ -195,6 +198,26 @@ fn is_between_threads(op: &Op) -> bool {
             | Op::Barrier(_)
             | Op::Subgroup(_)
     )
+}
+
+/// Whether `inst` is an atomic minimum or maximum of floats. No thread knows whether its value will stay, so no
+/// derivative passes through the memory that it changes.
+pub fn picks_float(function: &Function, inst: &Inst) -> bool {
+    inst.op.is_atomic_extreme() && function.ty(inst.results[0]).is_float()
+}
+
+fn atomic_extreme(inst: &Inst, value_varies: bool) -> Diagnostic {
+    let error =
+        Diagnostic::error(codes::NO_DERIVATIVE, "an atomic `min` or `max` of floats is not differentiable");
+    match value_varies {
+        true => error.label(inst.span, "the gradient would be lost here").help(
+            "pass `GpuDiff.detach(..)` of the value, or compare the values with `subgroup_min`, `subgroup_max` \
+             or a workgroup array, and store the result",
+        ),
+        false => error
+            .label(inst.span, "the memory that this changes carries a derivative")
+            .help("give the minimum or maximum a buffer or workgroup array of its own"),
+    }
 }
 
 fn no_derivative(name: &str, inst: &Inst) -> Diagnostic {

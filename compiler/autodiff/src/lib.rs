@@ -29,7 +29,7 @@ mod subgroups;
 mod subject;
 mod tiles;
 
-pub use check::check;
+pub use check::{check, picks_float};
 pub use derive::Differentiator;
 pub use detach::{lower_remnants, seal};
 pub use opaque::has_custom_derivative;

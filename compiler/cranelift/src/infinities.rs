@@ -8,7 +8,9 @@
 //! operands with theirs. `keep_infinity` stops the program.
 
 use crate::abi::{Fault, Linker, Site};
-use dreamc_ir::{Binary, Builder, Compare, Function, Inst, Item, Op, Region, Scalar, Type, Unary, Value};
+use dreamc_ir::{
+    AtomicOp, Binary, Builder, Compare, Function, Inst, Item, Op, Region, Scalar, Type, Unary, Value,
+};
 use rustc_hash::FxHashMap;
 
 pub(crate) fn traced(function: &Function, linker: &dyn Linker) -> Function {
@@ -72,7 +74,9 @@ impl Tracer<'_> {
             (Op::Convert(_), Some(result), _) => self.trace("(float)", args, result),
             (Op::Convert(_), None, _) => return self.keep(args[0], "is cast to an integer".into()),
             (Op::Subgroup(_), ..) => return self.keep(args[0], "goes to other threads".into()),
-            (Op::BufferStore { .. }, ..) => return self.write(args[0], args[3]),
+            (Op::BufferStore { .. } | Op::Atomic { op: AtomicOp::Min | AtomicOp::Max, .. }, ..) => {
+                return self.write(args[0], args[3]);
+            }
             (Op::Atomic { .. }, Some(previous), _) => {
                 let sum = self.b.binary(Binary::Add, previous, args[3]);
                 let origin = self.trace("add", &[previous, args[3]], sum);

@@ -26,9 +26,14 @@ impl Writer<'_> {
             Op::If => self.branch(inst)?,
             Op::Loop | Op::Repeat => self.repetition(inst)?,
             Op::Barrier(barrier) => match barrier {
-                Barrier::Workgroup | Barrier::Storage => {
+                Barrier::Workgroup | Barrier::Storage | Barrier::Vote => {
                     self.warpgroups.before(inst).into_iter().for_each(|fence| self.line(fence));
-                    self.line("__syncthreads();");
+                    match inst.results.first() {
+                        Some(&votes) => {
+                            self.define(votes, Expr::call("__syncthreads_count", &self.values(&inst.args)))
+                        }
+                        None => self.line("__syncthreads();"),
+                    }
                 }
                 Barrier::Subgroup | Barrier::Lanes => {
                     self.line(format!("__syncwarp({});", self.lanes.active))

@@ -295,6 +295,8 @@ impl<'a> Writer<'a> {
     pub fn atomic(&mut self, inst: &Inst, op: AtomicOp, leaf: u32) {
         let Some(path) = self.path(inst, leaf) else { return self.define_zero(inst.results[0]) };
         let function = match op {
+            AtomicOp::Min if path.scalar == Scalar::F32 => "dream::atomic_pick<true>",
+            AtomicOp::Max if path.scalar == Scalar::F32 => "dream::atomic_pick<false>",
             AtomicOp::Add => "dream::atomic_add",
             AtomicOp::Subtract => "dream::atomic_subtract",
             AtomicOp::Min => "dream::atomic_min",
@@ -307,7 +309,13 @@ impl<'a> Writer<'a> {
             AtomicOp::CompareExchange => "dream::atomic_compare_exchange",
         };
         let at = Expr::primary(self.leaf(inst, &path)).prefixed("&");
-        let args = [vec![at], self.values(&inst.args[3..])].concat();
-        self.define(inst.results[0], Expr::call(function, &args));
+        let mut args = [vec![at], self.values(&inst.args[3..])].concat();
+        if path.scalar != Scalar::I64 || inst.op.is_atomic_extreme() {
+            return self.define(inst.results[0], Expr::call(function, &args));
+        }
+        // CUDA has the others only without a sign, where they give the same bits.
+        args[0] = args[0].cast("unsigned long long*");
+        args[1..].iter_mut().for_each(|arg| *arg = convert(arg, Scalar::I64, Scalar::U64));
+        self.define(inst.results[0], convert(&Expr::call(function, &args), Scalar::U64, Scalar::I64));
     }
 }

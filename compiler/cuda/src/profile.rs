@@ -37,7 +37,7 @@ pub fn device_profile(architecture: u32, workgroup_bytes: u64) -> Profile {
     Profile {
         name: format!("cuda-sm_{architecture}"),
         target: Some(Target::Cuda),
-        features: with_emulated([Subgroups, Float16, Float64, Int64, FloatAtomics]),
+        features: with_emulated([Subgroups, Float16, Float64, Int64, Atomics64, FloatAtomics]),
         subgroup_sums: true,
         subgroup_sizes: (32, 32),
         optimizer: Optimizer::Faithful,

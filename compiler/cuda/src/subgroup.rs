@@ -32,8 +32,9 @@ impl Lanes {
     /// Whether `inst` needs a mask of its own, as `decider` may send the threads different ways.
     fn may_part(&self, inst: &Inst, decider: Value) -> bool {
         // All threads reach a workgroup's barrier together, and all of a warp a tile operation.
-        let holds_together =
-            |op: &Op| matches!(op, Op::Barrier(Barrier::Workgroup | Barrier::Storage) | Op::Tile(_));
+        let holds_together = |op: &Op| {
+            matches!(op, Op::Barrier(Barrier::Workgroup | Barrier::Storage | Barrier::Vote) | Op::Tile(_))
+        };
         self.varies(decider) && needs_lanes(inst) && !contains(inst, holds_together)
     }
 }

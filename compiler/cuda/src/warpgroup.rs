@@ -39,7 +39,7 @@ impl Warpgroups {
 
     fn fence(&mut self, insts: &[Inst], stores: &dyn Fn(&Inst) -> bool, mut has_stored: bool) {
         for inst in insts {
-            if matches!(inst.op, Op::Barrier(Barrier::Workgroup | Barrier::Storage))
+            if matches!(inst.op, Op::Barrier(Barrier::Workgroup | Barrier::Storage | Barrier::Vote))
                 && std::mem::take(&mut has_stored)
             {
                 self.fenced.insert(inst);

@@ -43,9 +43,9 @@ impl Dispatch {
 
     pub fn value(&self, machine: &mut Machine, args: &[Datum], detached: Detached) -> Result<f64, String> {
         machine.dispatch(machine.function(self.primal), args, self.grid, false, detached)?;
-        let written =
-            tables(args).zip(&self.buffers).enumerate().filter(|(_, (_, (is_writable, _)))| *is_writable);
-        let terms = written.flat_map(|(buffer, (table, _))| {
+        let is_seeded = |buffer: &usize| self.buffers[*buffer].0 && self.reverse.gradients.contains(buffer);
+        let written = tables(args).enumerate().filter(|(buffer, _)| is_seeded(buffer));
+        let terms = written.flat_map(|(buffer, table)| {
             let cells = table.columns.iter().flat_map(|(view, _)| view.to_vec()).enumerate();
             cells.filter_map(move |(cell, datum)| Some(weight(buffer, cell) * datum.constant().as_float()?))
         });

@@ -15,6 +15,23 @@ pub enum Shape {
     },
 }
 
+/// A variant of a union. A union's shape is a `Struct` of its tag and then one field for each leaf, which variants share.
+#[derive(Clone, Debug)]
+pub struct Variant {
+    pub name: String,
+    pub tag: i32,
+    pub fields: Vec<VariantField>,
+}
+
+#[derive(Clone, Debug)]
+pub struct VariantField {
+    /// Empty if it goes by its position.
+    pub name: String,
+    pub shape: Shape,
+    /// For each leaf of `shape`, the position of the union's field that holds it.
+    pub slots: Vec<usize>,
+}
+
 /// One enclosing fixed array of a leaf.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Dimension {

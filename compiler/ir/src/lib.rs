@@ -57,7 +57,7 @@ pub use effects::{Effects, Placement};
 pub use function::{
     Function, Inst, Region, Value, ValueData, Values, any_inst, count_insts, used_values, walk,
 };
-pub use layout::{Dimension, HeapField, HeapLayout, Leaf, Packing, Shape};
+pub use layout::{Dimension, HeapField, HeapLayout, Leaf, Packing, Shape, Variant, VariantField};
 pub use module::{
     Assertion, AssertionKind, Derivatives, Differentiability, FunctionId, Global, GlobalId, HeapLayoutId,
     LayerParam, Module, ReadonlyParam, Role, Shader, ShaderParam, ShaderParamKind, ShapeId, Target,

@@ -1,10 +1,10 @@
 //! A whole program: its functions, shaders, globals and layouts.
 
-use crate::{Bundle, Function, HeapLayout, Inst, LayerShape, Op, Place, Shape, walk};
+use crate::{Bundle, Function, HeapLayout, Inst, LayerShape, Op, Place, Shape, Variant, walk};
 use dreamc_diagnostics::{Origin, Span};
 use indexmap::IndexSet;
 use la_arena::{Arena, Idx};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::sync::Arc;
 
 pub type FunctionId = Idx<Function>;
@@ -38,6 +38,8 @@ pub struct Module {
     pub assertions: Vec<Assertion>,
     /// If a shader is differentiable: the module before any derivative was taken, from which its reverses are made.
     pub undifferentiated: Option<Arc<Module>>,
+    /// The variants of each union that shaders take, by its shape.
+    pub unions: FxHashMap<Shape, Vec<Variant>>,
     shapes: IndexSet<Shape>,
     heap_layouts: IndexSet<HeapLayout>,
 }

@@ -134,7 +134,8 @@ pub enum Op {
         in_range: bool,
     },
     /// `(buffer, element, cell, operand) -> previous`; `CompareExchange` takes `expected, operand`.
-    /// On I32 and U32, and `Add` and `Exchange` on F32 and F64 too.
+    /// On integers of 32 and 64 bits, `Add` and `Exchange` on F32 and F64, and `Min` and `Max` on F32. Those two
+    /// put -0 below 0, leave the cell as it is for a NaN, and replace a NaN in the cell by any number.
     Atomic {
         op: AtomicOp,
         leaf: u32,
@@ -176,6 +177,11 @@ impl Op {
                 | PackHalves
                 | Pair(_)
         )
+    }
+
+    /// Whether it is an atomic `Min` or `Max`.
+    pub fn is_atomic_extreme(&self) -> bool {
+        matches!(self, Op::Atomic { op: AtomicOp::Min | AtomicOp::Max, .. })
     }
 
     /// Says whether an access to a buffer is proved to be in range. Any other operation stays as it is.
@@ -273,6 +279,8 @@ impl Builtin {
 pub enum Barrier {
     Workgroup,
     Storage,
+    /// `(Bool) -> I32`: `Workgroup`, which also counts the threads whose operand holds.
+    Vote,
     /// Waits for the subgroup alone. Made by plans.
     Subgroup,
     /// The same without the wait, for lanes that cannot part. Made by plans.

@@ -8,8 +8,8 @@
 //! - between stages, each operation is one that [`Op::stages`] allows.
 
 use crate::{
-    AtomicOp, Compare, Differentiation, Function, HeapLayoutId, Inst, Item, Label, Mode, Module, Op, Place,
-    Region, Role, Scalar, Stage, SubgroupOp, Type, Unary, Value, Vector, walk,
+    AtomicOp, Barrier, Compare, Differentiation, Function, HeapLayoutId, Inst, Item, Label, Mode, Module, Op,
+    Place, Region, Role, Scalar, Stage, SubgroupOp, Type, Unary, Value, Vector, walk,
 };
 use dreamc_diagnostics::{Diagnostic, Span};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -186,6 +186,7 @@ impl Verifier<'_> {
             Op::If => args == [Type::BOOL],
             Op::Loop => args == results,
             Op::Repeat => args.split_first()? == (&Type::I32, results),
+            Op::Barrier(Barrier::Vote) => is(&[Type::BOOL], &[Type::I32]),
             Op::Block(_) | Op::Exit(_) | Op::Barrier(_) => is(&[], &[]),
             Op::Detached => args.is_empty(),
             Op::Debugging | Op::OnHost => is(&[], &[Type::BOOL]),
@@ -221,10 +222,12 @@ impl Verifier<'_> {
                 let ty =
                     self.access_fits(inst, args, *leaf, 1 + usize::from(*op == AtomicOp::CompareExchange))?;
                 results == [ty]
-                    && (ty == Type::I32
-                        || ty == Type::U32
-                        || matches!(ty.lane()?, Scalar::F32 | Scalar::F64)
-                            && matches!(op, AtomicOp::Add | AtomicOp::Exchange))
+                    && match ty.lane()? {
+                        Scalar::I32 | Scalar::U32 | Scalar::I64 | Scalar::U64 => ty.as_scalar().is_some(),
+                        Scalar::F32 if inst.op.is_atomic_extreme() => ty.as_scalar().is_some(),
+                        Scalar::F32 | Scalar::F64 => matches!(op, AtomicOp::Add | AtomicOp::Exchange),
+                        _ => false,
+                    }
             }
             Op::PairBuffers => {
                 args.len() == 2 && args.iter().all(|ty| ty.as_buffer().is_some()) && results.is_empty()

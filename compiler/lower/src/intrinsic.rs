@@ -37,8 +37,14 @@ impl Lowering<'_, '_> {
                 vec![self.b.i32(shape.0 as i32)]
             }
             Intrinsic::Atomic(op) => {
-                let args = [&args[..2], &[self.b.i32(0)], &args[2..]].concat();
-                self.b.emit(Op::Atomic { op: *op, leaf: 0, in_range: false }, &args, leaves).to_vec()
+                let (before, values) = args.split_at(args.len() - leaves.len());
+                let each = |(leaf, &value)| {
+                    self.map_numbered_cells(value, |b, cell, value| {
+                        let args = [&before[..2], &[cell], &before[2..], &[value]].concat();
+                        b.value(Op::Atomic { op: *op, leaf, in_range: false }, &args, b.ty(value))
+                    })
+                };
+                (0..).zip(values).map(each).collect()
             }
             Intrinsic::Shuffle => operands[0]
                 .iter()
@@ -67,11 +73,23 @@ impl Lowering<'_, '_> {
 
     /// Applies `change` to a scalar, or to each cell of a place to fill a new one.
     pub fn map_cells(&mut self, leaf: Value, change: impl FnOnce(&mut Builder, Value) -> Value) -> Value {
-        let Some(cells) = self.b.ty(leaf).as_place() else { return change(&mut self.b, leaf) };
+        self.map_numbered_cells(leaf, |b, _, value| change(b, value))
+    }
+
+    /// The same, where `change` first takes the cell's index.
+    fn map_numbered_cells(
+        &mut self,
+        leaf: Value,
+        change: impl FnOnce(&mut Builder, Value, Value) -> Value,
+    ) -> Value {
+        let Some(cells) = self.b.ty(leaf).as_place() else {
+            let only = self.b.i32(0);
+            return change(&mut self.b, only, leaf);
+        };
         let changed = self.temporary(cells.into());
         self.b.for_each_cell(cells.len, |b, cell| {
             let value = b.load(leaf, cell);
-            let value = change(b, value);
+            let value = change(b, cell, value);
             b.store(changed, cell, value);
         });
         changed

@@ -48,6 +48,7 @@ impl Writer<'_> {
             Op::Barrier(barrier) => {
                 let also = match barrier {
                     Barrier::Workgroup => naga::Barrier::empty(),
+                    Barrier::Vote => return Err(left_over()),
                     Barrier::Storage => naga::Barrier::STORAGE,
                     Barrier::Subgroup | Barrier::Lanes => naga::Barrier::SUB_GROUP,
                 };

@@ -35,9 +35,12 @@ enum Position {
 
 impl Writer<'_> {
     pub fn declare_buffers(&mut self) {
-        let (mut atomic, mut arrays) = (FxHashSet::default(), Vec::new());
+        let (mut atomic, mut compared, mut arrays) = (FxHashSet::default(), FxHashSet::default(), Vec::new());
         walk(&self.source.body.insts, &mut |inst| match inst.op {
-            Op::Atomic { .. } => _ = atomic.insert((inst.args[0], self.scalar(inst.results[0]).bytes())),
+            Op::Atomic { .. } => {
+                atomic.insert((inst.args[0], self.scalar(inst.results[0]).bytes()));
+                compared.extend(inst.op.is_atomic_extreme().then_some(inst.args[0]));
+            }
             Op::WorkgroupArray { len } => arrays.push((inst.results[0], len)),
             _ => {}
         });
@@ -47,7 +50,7 @@ impl Writer<'_> {
             let atomics = Atomics {
                 words: atomic.contains(&(buffer, 4)),
                 double_words: atomic.contains(&(buffer, 8)),
-                adds_floats: native && space != AddressSpace::WorkGroup,
+                adds_floats: native && space != AddressSpace::WorkGroup && !compared.contains(&buffer),
             };
             let shape = self.plan.shapes.shape(self.source.ty(buffer).as_buffer().expect("a buffer"));
             let mut types = Types { on_chip: space == AddressSpace::WorkGroup, ..self.types() };
@@ -231,6 +234,10 @@ impl Writer<'_> {
                 let amount = self.value(operand);
                 return self.add_by_retrying(pointer, &path, amount);
             }
+            AtomicOp::Min | AtomicOp::Max if path.stored != path.scalar => {
+                let bits = self.packed(operand, &path);
+                return self.pick_by_retrying(pointer, op, bits);
+            }
             AtomicOp::CompareExchange => {
                 let (value, expected) = (self.value(operand), self.value(inst.args[3]));
                 return self.exchange_strongly(pointer, path.stored, expected, value);
@@ -290,6 +297,50 @@ impl Writer<'_> {
         };
         let previous = self.retry((pointer, path.stored, Some(guess)), attempt, |_, _, exchanged| exchanged);
         self.bitcast(previous, path.scalar)
+    }
+
+    /// The minimum or maximum of F32s, on their bits. A thread whose value would change nothing only loads.
+    fn pick_by_retrying(&mut self, pointer: Expr, op: AtomicOp, bits: Expr) -> Expr {
+        let (guess, ty) = (self.load(pointer), self.types().scalar(Scalar::U32));
+        let (previous, rank) = (self.variable(Some("previous"), ty, None), self.rank(op, bits));
+        self.store(previous, guess);
+        let wins = |writer: &mut Self, old| {
+            let rival = writer.rank(op, old);
+            writer.binary(BinaryOperator::Greater, rank, rival)
+        };
+        let (accept, ()) = self.nested(|writer| {
+            let found = writer.retry(
+                (pointer, Scalar::U32, Some(guess)),
+                |writer, found| (writer.load(found), bits),
+                |writer, old, exchanged| {
+                    let wins = wins(writer, old);
+                    let loses = writer.not(wins);
+                    writer.binary(BinaryOperator::InclusiveOr, exchanged, loses)
+                },
+            );
+            writer.store(previous, found);
+        });
+        let condition = wins(self, guess);
+        self.push(Statement::If { condition, accept, reject: naga::Block::new() });
+        let previous = self.load(previous);
+        self.bitcast(previous, Scalar::F32)
+    }
+
+    /// A U32 that is the greater, the more `op` prefers the F32 with these bits. It is 0 for a NaN.
+    fn rank(&mut self, op: AtomicOp, bits: Expr) -> Expr {
+        let mask = if op == AtomicOp::Min { [!0 >> 1, 0] } else { [1 << 31, !0] };
+        let [if_positive, if_negative, unsigned, infinity, zero] =
+            [mask[0], mask[1], !0 >> 1, f32::INFINITY.to_bits(), 0].map(|it| self.literal(Literal::U32(it)));
+        let size = self.binary(BinaryOperator::And, bits, unsigned);
+        let is_positive = self.binary(BinaryOperator::Equal, size, bits);
+        let flips = self.emit(Expression::Select {
+            condition: is_positive,
+            accept: if_positive,
+            reject: if_negative,
+        });
+        let rank = self.binary(BinaryOperator::ExclusiveOr, bits, flips);
+        let is_nan = self.binary(BinaryOperator::Greater, size, infinity);
+        self.emit(Expression::Select { condition: is_nan, accept: zero, reject: rank })
     }
 
     /// WGSL's exchange may fail for no reason.

@@ -2,11 +2,12 @@
 //!
 //! Thread ids, the results of atomics, and loads from memory that the shader writes may differ between
 //! threads. So may whatever is computed from them, or chosen by a branch or a loop on them. After such
-//! a branch or loop the threads are together again.
+//! a branch or loop the threads are together again. A workgroup array that nothing writes from one barrier to the
+//! next holds the same for all of them meanwhile.
 
 use crate::{Places, written_buffers};
-use dreamc_ir::{Builtin, Function, Inst, Op, SubgroupOp, Value, any_inst};
-use rustc_hash::FxHashMap;
+use dreamc_ir::{Barrier, Builtin, Function, Inst, Op, SubgroupOp, Value, any_inst, walk};
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::VecDeque;
 
 /// The threads that are compared.
@@ -48,14 +49,14 @@ impl Uniformity {
         if scope == Scope::Workgroup([1; 3]) {
             return Self::default();
         }
-        Graph::of(scope, function, insts, Vec::new()).propagate()
+        Graph::of(scope, function, insts, None).propagate()
     }
 
     /// As WGSL has it: every thread id may differ, whatever the workgroup's size, and so may all that is
     /// loaded from the `writable` buffers and arrays, even if nothing writes to them.
     pub fn in_wgsl(function: &Function, writable: impl Iterator<Item = Value>) -> Self {
         let sources = writable.map(Varying::Value).collect();
-        Graph::of(Scope::Workgroup([2; 3]), function, &function.body.insts, sources).propagate()
+        Graph::of(Scope::Workgroup([2; 3]), function, &function.body.insts, Some(sources)).propagate()
     }
 
     /// Whether all threads that compute `value` together get the same.
@@ -91,6 +92,8 @@ impl Scope {
         match *op {
             Op::Builtin(builtin) if self.differs(builtin) => Results::Differ,
             Op::Builtin(_) | Op::BufferLength => Results::Uniform,
+            Op::Barrier(_) if self == Self::Dispatch => Results::Differ,
+            Op::Barrier(_) => Results::Uniform,
             Op::Subgroup(SubgroupOp::PrefixAdd | SubgroupOp::Shuffle) => Results::Differ,
             Op::Subgroup(_) if self == Self::Subgroup => Results::Uniform,
             Op::Subgroup(_) | Op::Warp(_) => Results::Differ,
@@ -124,14 +127,26 @@ struct Graph<'a> {
     places: Places,
     branches: usize,
     sources: Vec<Varying>,
+    /// The workgroup arrays, where barriers can show that all threads see the same in one.
+    arrays: FxHashSet<Value>,
+    /// The results of the loads that they show it of.
+    settled: FxHashSet<Value>,
     /// What differs if the key does.
     dependents: FxHashMap<Varying, Vec<Varying>>,
 }
 
 impl<'a> Graph<'a> {
-    fn of(scope: Scope, function: &'a Function, insts: &[Inst], sources: Vec<Varying>) -> Self {
-        let (places, dependents) = (Places::of(function, insts), FxHashMap::default());
-        let mut graph = Self { scope, function, places, branches: 0, sources, dependents };
+    /// What is `doubted` differs, whatever barriers stand around its uses.
+    fn of(scope: Scope, function: &'a Function, insts: &[Inst], doubted: Option<Vec<Varying>>) -> Self {
+        let (mut arrays, settled, dependents) =
+            (FxHashSet::default(), FxHashSet::default(), FxHashMap::default());
+        if matches!(scope, Scope::Workgroup(_)) && doubted.is_none() {
+            walk(insts, &mut |inst| {
+                arrays.extend(matches!(inst.op, Op::WorkgroupArray { .. }).then(|| inst.results[0]))
+            });
+        }
+        let (places, sources) = (Places::of(function, insts), doubted.unwrap_or_default());
+        let mut graph = Self { scope, function, places, branches: 0, sources, arrays, settled, dependents };
         graph.add(insts, None);
         graph
     }
@@ -146,7 +161,34 @@ impl<'a> Graph<'a> {
             .for_each(|&value| self.depend(dependent, Some(Varying::Value(self.places.root(value)))));
     }
 
+    /// Notes the loads of `insts`, which stand between two barriers, from arrays that they do not write.
+    fn settle(&mut self, insts: &[Inst]) {
+        let (mut loads, mut written, mut has_calls) = (Vec::new(), Vec::new(), false);
+        walk(insts, &mut |inst| {
+            has_calls |= inst.op.is_call();
+            written.extend(written_buffers(self.function, inst).map(|buffer| self.places.root(buffer)));
+            if let Op::BufferLoad { .. } = inst.op {
+                loads.push((self.places.root(inst.args[0]), inst.results[0]));
+            }
+        });
+        // Any other buffer is a choice, which may fall on any array.
+        let is_known =
+            |buffer: &Value| self.arrays.contains(buffer) || self.function.body.params.contains(buffer);
+        if !has_calls && written.iter().all(is_known) {
+            loads.retain(|(array, _)| self.arrays.contains(array) && !written.contains(array));
+            self.settled.extend(loads.into_iter().map(|(_, result)| result));
+        }
+    }
+
     fn add(&mut self, insts: &[Inst], control: Option<Varying>) {
+        let waits = |inst: &Inst| {
+            matches!(inst.op, Op::Barrier(Barrier::Workgroup | Barrier::Storage | Barrier::Vote))
+        };
+        let stretches: Vec<&[Inst]> =
+            if self.arrays.is_empty() { Vec::new() } else { insts.split(waits).collect() };
+        if let [_, between @ .., _] = &stretches[..] {
+            between.iter().for_each(|stretch| self.settle(stretch));
+        }
         for inst in insts {
             match inst.op {
                 Op::If | Op::Loop | Op::Repeat => self.branch(inst, control),
@@ -196,7 +238,11 @@ impl<'a> Graph<'a> {
         match self.scope.results(&inst.op) {
             Results::Uniform => {}
             Results::Differ => self.sources.extend(results),
-            Results::Follow => results.for_each(|result| self.depend_on_values(result, &inst.args)),
+            Results::Follow => {
+                let is_settled = inst.results.first().is_some_and(|result| self.settled.contains(result));
+                results
+                    .for_each(|result| self.depend_on_values(result, &inst.args[usize::from(is_settled)..]));
+            }
         }
         if self.scope.follows_memory() {
             let buffers = written_buffers(self.function, inst).map(|buffer| self.places.root(buffer));

@@ -13,6 +13,8 @@ pub(crate) struct Dialect {
     pub workgroup_float_atomics: bool,
     /// Whether it adds doubles atomically. The others exchange their bits.
     pub double_atomics: bool,
+    /// Whether one of its barriers counts votes.
+    pub votes: bool,
     /// Whether an array among a shader's immediate arguments takes any index.
     pub indexes_immediates: bool,
     /// Whether it loads a tile of F16s from an array of words.
@@ -29,6 +31,7 @@ const PLAIN: Dialect = Dialect {
     compares_non_finite: false,
     workgroup_float_atomics: false,
     double_atomics: false,
+    votes: false,
     indexes_immediates: false,
     tiles_from_words: false,
     tile_arithmetic: false,
@@ -47,6 +50,7 @@ const SPIR_V: Dialect = Dialect {
 const CUDA: Dialect = Dialect {
     workgroup_float_atomics: true,
     double_atomics: true,
+    votes: true,
     indexes_immediates: true,
     // A left operand is held as a sum is.
     converts_tiles: |from, to| (from == Some(TileRole::Right)) == (to == Some(TileRole::Right)),

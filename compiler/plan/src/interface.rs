@@ -108,6 +108,9 @@ pub(crate) fn features(context: &Context, passes: &[Pass]) -> Features {
                     types.extend(exchanges.then_some(Type::from(Scalar::U64)));
                     exchanges.then_some(Feature::Atomics64)
                 }
+                Op::Atomic { .. } if function.ty(inst.results[0]).item().bytes() == 8 => {
+                    Some(Feature::Atomics64)
+                }
                 Op::Atomic { op: AtomicOp::Add, .. } => Some(Feature::FloatAtomics).filter(|&native| {
                     context.profile.has(native)
                         && function.ty(inst.results[0]).is_float()

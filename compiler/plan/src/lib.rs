@@ -28,6 +28,7 @@ mod sums;
 mod tables;
 mod unroll;
 mod vector_accesses;
+mod votes;
 mod word_bindings;
 
 pub use contract::{Access, BufferUse, Contract};
@@ -159,6 +160,7 @@ fn for_gpu(
     };
     coarsen::pass_group_counts(&mut kernel);
     unroll::short_loops(&mut kernel.b);
+    context.reserved_workgroup_bytes += votes::workgroup_bytes(context, kernel.b.insts());
     let tiling = cooperative::lower_early(&mut kernel, context, shader);
     let mut settings = Settings::SHADER;
     let has_layers = cooperative::has_layers(&context.choices);
@@ -234,6 +236,7 @@ fn for_gpu(
     } else {
         Vec::new()
     };
+    votes::count_in_memory(&mut kernel, context);
     legalize::guard_accesses(&mut kernel, context);
     reshape::buffers_of_arrays(&mut kernel, context);
     spill::apply(&mut kernel, context, threads);

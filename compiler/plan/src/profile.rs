@@ -152,7 +152,7 @@ impl Profile {
         Self {
             name: "cpu".into(),
             target: None,
-            features: with_emulated([Subgroups, Float16, Float64, Int64, FloatAtomics]),
+            features: with_emulated([Subgroups, Float16, Float64, Int64, Atomics64, FloatAtomics]),
             limits: Limits {
                 workgroup_threads: 1024,
                 workgroup_bytes: u64::MAX,

@@ -7,6 +7,7 @@ use crate::pass_builder::{Context, PassBuilder};
 use crate::sums::{self, Sites, Sums};
 use crate::{
     Contract, Profile, Variant, clears, exact, legalize, overlay, predicate, reshape, sparse, spill, unroll,
+    votes,
 };
 use dreamc_ir::{Function, Module, Shader, SubgroupOp};
 
@@ -75,6 +76,7 @@ fn run_step(
             let [groups, ..] = kernel.groups();
             as_function(&mut kernel.b, |function| legalize::hide_counts(function, groups));
         }
+        "count_votes" => votes::count_in_memory(kernel, context),
         "guard_accesses" => legalize::guard_accesses(kernel, context),
         "reshape_buffers" => reshape::buffers_of_arrays(kernel, context),
         "spill" => spill::apply(kernel, context, threads),

@@ -2,7 +2,7 @@
 
 use crate::codes;
 use dreamc_diagnostics::{Diagnostic, Span};
-use dreamc_ir::{Function, Inst, Op, Type, Value, any_inst};
+use dreamc_ir::{Barrier, Function, Inst, Op, Type, Value, any_inst};
 use dreamc_passes::{Uniformity, Varying};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -72,6 +72,7 @@ pub(crate) fn check_barriers(function: &Function, workgroup_size: [u32; 3]) -> V
             Op::Barrier(_) if any_inst(&function.body.insts, is_its_array) => {
                 "`workgroup_array`, which they clear together in each step of the loop"
             }
+            Op::Barrier(Barrier::Vote) => "vote",
             Op::Barrier(_) => "barrier",
             _ => "cooperative-matrix operation",
         };
@@ -80,7 +81,7 @@ pub(crate) fn check_barriers(function: &Function, workgroup_size: [u32; 3]) -> V
             format!("some threads of the workgroup may not reach this {what}"),
         )
         .label(barrier.span, "every thread must get here")
-        .help("move it out of the condition, and leave early only after the last one");
+        .help("move it out of the condition, or let the threads decide together, as with `workgroup_all`");
         if let Some(condition) = condition {
             error = error.label(condition, "this condition may differ between threads");
         }

@@ -42,6 +42,7 @@ pub(crate) fn check(
         let (what, instead) = match feature {
             Feature::Float64 => ("`double`".into(), "use `float`"),
             Feature::Int64 => ("`long` or `ulong`".into(), "use `int` or `uint`"),
+            Feature::Atomics64 => ("atomics on 64 bits".into(), "use `int`, `uint` or `float`"),
             _ => (format!("{feature:?}"), "do without it"),
         };
         return Err(Diagnostic::error(codes::MISSING_FEATURE, format!("{target:?} has no {what}"))

@@ -8,7 +8,7 @@ use super::launch::Arguments;
 use super::memory::Block;
 use dreamc_cranelift::SumKind;
 use dreamc_cranelift::abi::Argument;
-use dreamc_ir::{Scalar, Shape};
+use dreamc_ir::Shape;
 use std::ops::RangeInclusive;
 
 /// A buffer up to this size always gets sums.
@@ -97,10 +97,9 @@ impl Sums {
             let starts_double = double_words(arguments.element(sums.slot));
             // Words that nothing was added to may be of any type.
             for (at, &total) in sums.totals.iter().enumerate().filter(|(_, total)| **total != 0) {
+                let is_wide = !starts_double.is_empty() && starts_double[at % starts_double.len()];
                 match sums.kind {
-                    SumKind::Float
-                        if !starts_double.is_empty() && starts_double[at % starts_double.len()] =>
-                    {
+                    SumKind::Float if is_wide => {
                         let sum =
                             bytemuck::cast::<_, f64>([words[at], words[at + 1]]) + f64::from_bits(total);
                         [words[at], words[at + 1]] = bytemuck::cast(sum);
@@ -109,6 +108,10 @@ impl Sums {
                         words[at] =
                             ((f64::from(f32::from_bits(words[at])) + f64::from_bits(total)) as f32).to_bits()
                     }
+                    SumKind::Integer if is_wide => {
+                        let sum = bytemuck::cast::<_, u64>([words[at], words[at + 1]]).wrapping_add(total);
+                        [words[at], words[at + 1]] = bytemuck::cast(sum);
+                    }
                     SumKind::Integer => words[at] = words[at].wrapping_add(total as u32),
                 }
             }
@@ -116,10 +119,10 @@ impl Sums {
     }
 }
 
-/// For each four bytes of an element, whether a `double` starts there. Empty if none does.
+/// For each four bytes of an element, whether a number of 64 bits starts there. Empty if none does.
 fn double_words(element: &Shape) -> Vec<bool> {
     let mut starts = Vec::new();
-    for leaf in element.leaves().iter().filter(|leaf| leaf.scalar == Scalar::F64) {
+    for leaf in element.leaves().iter().filter(|leaf| leaf.scalar.bytes() == 8) {
         starts.resize(element.packing().stride() as usize / 4, false);
         (0..leaf.cells()).for_each(|cell| starts[leaf.cell_offset(cell) as usize / 4] = true);
     }

@@ -265,6 +265,8 @@ impl Graph<'_> {
             | (Op::Select, 0)
             | (Op::Load | Op::Store | Op::Slice | Op::Subgroup(_), 1)
             | (Op::BufferLoad { .. } | Op::BufferStore { .. } | Op::Atomic { .. }, 1 | 2) => Edge::Choice,
+            // A differentiable shader has detached it, or it would have been refused.
+            _ if dreamc_autodiff::picks_float(self.function, inst) => Edge::Choice,
             (Op::Lanes(_) | Op::Tile(_), _)
                 if !self.function.ty(inst.args[operand]).is_float() && !self.moves_integers(inst) =>
             {
@@ -311,7 +313,9 @@ impl Graph<'_> {
                 self.link(Node::Addresses, source, Edge::Choice);
             }
         }
-        sources.extend(reads.then_some((Node::Memory(buffer, is_float), Edge::Data)));
+        // The value that a minimum or maximum leaves may be the one that it found.
+        let depends = reads || dreamc_autodiff::picks_float(self.function, inst);
+        sources.extend(depends.then_some((Node::Memory(buffer, is_float), Edge::Data)));
         targets.extend(writes.then_some(Node::Memory(buffer, is_float)));
         let flow = self.flows.entry(buffer).or_default();
         flow.reads |= reads;

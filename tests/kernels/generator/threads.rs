@@ -23,6 +23,15 @@ const SUBGROUP_OPERATIONS: [SubgroupOperation; 9] = [
     ("(subgroup_all(X) ? 1 : 0)", true, |all, _| (!all.contains(&0)).into()),
 ];
 
+/// A call, and its result from the conditions of a workgroup.
+type Vote = (&'static str, fn(&[bool]) -> i64);
+
+const VOTES: [Vote; 3] = [
+    ("workgroup_votes(X)", |all| all.iter().filter(|&&holds| holds).count() as i64),
+    ("(workgroup_any(X) ? 1 : 0)", |all| all.contains(&true).into()),
+    ("(workgroup_all(X) ? 1 : 0)", |all| (!all.contains(&false)).into()),
+];
+
 /// The statement `text`, which does what `steps` do, each in all threads before the next.
 fn in_steps<const N: usize>(text: String, steps: [Statement; N]) -> Statement {
     Statement::together(text, move |threads| steps.iter().for_each(|step| step.run(threads)))
@@ -150,6 +159,25 @@ impl Generator<'_> {
                     ["shared", "tally", "peaks"].into_iter().take(2 + usize::from(this.lanes.is_some()));
                 let read = sum(Type::Int, arrays.map(|array| cell(array, this.index()).read()));
                 between("workgroup_barrier", share(), variable("i0").assign(read))
+            }),
+            (2, &|this| {
+                let (call, condition) = (this.random.pick(&VOTES), this.condition(2));
+                Statement::together(
+                    format!("i0 = {};", call.0.replace('X', &condition.text)),
+                    move |threads| {
+                        let votes: Vec<bool> =
+                            threads.iter().map(|thread| condition.value(thread) != 0.0).collect();
+                        threads
+                            .iter()
+                            .for_each(|thread| thread.variable("i0").set(Type::Int.wrap(call.1(&votes))));
+                    },
+                )
+            }),
+            (1, &|this| {
+                let index = this.index();
+                let text =
+                    format!("{}\ni0 = workgroup_uniform_load(shared, {});", share().text(), index.text);
+                in_steps(text, [share(), variable("i0").assign(cell("shared", index).read())])
             }),
             (1, &|this| {
                 let width = this.shape[0] as i64;

@@ -21,7 +21,7 @@ pub use tangents::forward_shader;
 pub(crate) use threads::Threads;
 
 use crate::report::{Kept, Report, ShaderReport};
-use crate::{Differentiator, backward};
+use crate::{Differentiator, backward, picks_float};
 use accesses::{Addresses, Kind, all_accesses};
 use dreamc_diagnostics::Diagnostic;
 use dreamc_ir::{
@@ -52,11 +52,14 @@ pub enum Gradients {
 }
 
 impl Wanted {
-    /// Gradients for every buffer of floats, on a grid of the workgroup's own axes.
+    /// Gradients for every buffer of floats that can have them, on a grid of the workgroup's own axes.
     pub fn everything(module: &Module, shader: &Shader) -> Self {
-        let gradients = buffer_params(shader).map(|(_, element)| {
+        let function = &module.functions[shader.function];
+        let gradients = buffer_params(shader).zip(buffer_values(function)).map(|((_, element), buffer)| {
+            let is_picked =
+                any_inst(&function.body.insts, |inst| picks_float(function, inst) && inst.args[0] == buffer);
             let has_floats = module.shape(element).leaves().iter().any(|leaf| leaf.scalar.is_float());
-            if has_floats { Gradients::Own } else { Gradients::None }
+            if has_floats && !is_picked { Gradients::Own } else { Gradients::None }
         });
         let [_, y, z] = shader.workgroup_size.map(|len| len > 1);
         Self { gradients: gradients.collect(), aliases: Vec::new(), axes: [true, y, z] }

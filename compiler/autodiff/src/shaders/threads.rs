@@ -137,7 +137,8 @@ fn merge_barriers(function: &Function, region: &mut Region) {
     region.insts.retain_mut(|inst| {
         inst.regions.iter_mut().for_each(|inner| merge_barriers(function, inner));
         if let Op::Barrier(kind) = inst.op {
-            let is_covered = last.as_ref().is_some_and(|last| *last == inst.op || kind == Barrier::Workgroup);
+            let covers = |last: &Op| *last == inst.op || kind == Barrier::Workgroup;
+            let is_covered = kind != Barrier::Vote && last.as_ref().is_some_and(covers);
             last = last.take().filter(|_| is_covered).or(Some(inst.op.clone()));
             return !is_covered;
         }

@@ -3,8 +3,8 @@
 use super::buffers::{Buffer, Target};
 use super::{MEMORY, Outcome, Translator};
 use crate::abi::Access;
-use cranelift_codegen::ir::condcodes::IntCC;
-use cranelift_codegen::ir::{self as clif, AtomicRmwOp, InstBuilder, MemFlagsData, types};
+use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
+use cranelift_codegen::ir::{self as clif, AtomicRmwOp, InstBuilder, MemFlagsData};
 use dreamc_ir::{AtomicOp, Binary, Inst, Scalar};
 
 impl Translator<'_> {
@@ -77,6 +77,7 @@ impl Translator<'_> {
                 let sum = self.builder.ins().fadd(previous, operand);
                 self.watch_sum(scalar, [previous, operand], sum)
             }
+            AtomicOp::Min | AtomicOp::Max if scalar.is_float() => self.pick_float(op, previous, operand),
             AtomicOp::Add => combine(Binary::Add),
             AtomicOp::Subtract => combine(Binary::Subtract),
             AtomicOp::Min => combine(Binary::Min),
@@ -103,7 +104,9 @@ impl Translator<'_> {
     ) -> clif::Value {
         let (flags, signed) = (MemFlagsData::trusted(), scalar.is_signed_integer());
         let op = match op {
-            AtomicOp::Add if scalar.is_float() => return self.add_shared_float(address, operands[0]),
+            AtomicOp::Add | AtomicOp::Min | AtomicOp::Max if scalar.is_float() => {
+                return self.update_shared_float(op, address, operands[0]);
+            }
             AtomicOp::Exchange if scalar.is_float() => {
                 let float = self.type_of(operands[0]);
                 let bits = self.reinterpret(operands[0], float.as_int());
@@ -125,21 +128,48 @@ impl Translator<'_> {
             AtomicOp::Xor => AtomicRmwOp::Xor,
             AtomicOp::Exchange => AtomicRmwOp::Xchg,
         };
-        self.builder.ins().atomic_rmw(types::I32, flags, op, address, operands[0])
+        let ty = self.type_of(operands[0]);
+        self.builder.ins().atomic_rmw(ty, flags, op, address, operands[0])
     }
 
-    fn add_shared_float(&mut self, address: clif::Value, term: clif::Value) -> clif::Value {
+    /// Cranelift's minimum and maximum already put -0 below 0, but give NaN for a NaN.
+    fn pick_float(&mut self, op: AtomicOp, previous: clif::Value, operand: clif::Value) -> clif::Value {
+        let ins = self.builder.ins();
+        let picked =
+            if op == AtomicOp::Min { ins.fmin(previous, operand) } else { ins.fmax(previous, operand) };
+        [(previous, operand), (operand, previous)].into_iter().fold(picked, |picked, (one, other)| {
+            let is_nan = self.builder.ins().fcmp(FloatCC::Unordered, one, one);
+            self.builder.ins().select(is_nan, other, picked)
+        })
+    }
+
+    fn update_shared_float(
+        &mut self,
+        op: AtomicOp,
+        address: clif::Value,
+        operand: clif::Value,
+    ) -> clif::Value {
         let (retry, done) = (self.builder.create_block(), self.builder.create_block());
-        let float = self.type_of(term);
+        let float = self.type_of(operand);
         let bits = float.as_int();
         let expected = self.builder.append_block_param(retry, bits);
         let first = self.builder.ins().load(bits, MEMORY, address, 0);
         self.builder.ins().jump(retry, &[first.into()]);
         self.builder.switch_to_block(retry);
         let previous = self.reinterpret(expected, float);
-        let sum = self.builder.ins().fadd(previous, term);
-        let sum = self.reinterpret(sum, bits);
-        let found = self.builder.ins().atomic_cas(MemFlagsData::trusted(), address, expected, sum);
+        let next = match op {
+            AtomicOp::Add => self.builder.ins().fadd(previous, operand),
+            _ => self.pick_float(op, previous, operand),
+        };
+        let next = self.reinterpret(next, bits);
+        if op != AtomicOp::Add {
+            // Most threads change no extreme, and so need not take its cache line from the others.
+            let (changes, exchange) =
+                (self.builder.ins().icmp(IntCC::NotEqual, next, expected), self.builder.create_block());
+            self.builder.ins().brif(changes, exchange, &[], done, &[]);
+            self.builder.switch_to_block(exchange);
+        }
+        let found = self.builder.ins().atomic_cas(MemFlagsData::trusted(), address, expected, next);
         let succeeded = self.builder.ins().icmp(IntCC::Equal, found, expected);
         self.builder.ins().brif(succeeded, done, &[], retry, &[found.into()]);
         self.builder.switch_to_block(done);

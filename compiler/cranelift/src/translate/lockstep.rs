@@ -86,6 +86,7 @@ impl Translator<'_> {
         while let Some(position) = insts.iter().position(is_convergent) {
             let (before, inst) = (&insts[..position], &insts[position]);
             match inst.op {
+                Op::Barrier(Barrier::Vote) => self.vote(active, before, inst)?,
                 Op::Barrier(barrier) => {
                     self.segment_into(active, before, &[], &[])?;
                     self.meet(if barrier == Barrier::Storage {
@@ -342,6 +343,20 @@ impl Translator<'_> {
         self.builder.ins().jump(head, &[]);
         self.builder.switch_to_block(done);
         self.assign_columns(&inst.results, carried)
+    }
+
+    fn vote(&mut self, active: Active, before: &[Inst], inst: &Inst) -> Outcome {
+        let listed = self.new_list()?;
+        self.segment(active, before, Some(&inst.args), |this| {
+            let holds = this.operand(inst.args[0]);
+            this.add_to_list(listed, holds)
+        })?;
+        self.meet(Meeting::WorkgroupBarrier);
+        let list = self.scratch(listed.offset)?;
+        let votes = self.builder.ins().load(types::I32, MEMORY, list, -8);
+        self.values.insert(inst.results[0], votes);
+        self.spill(&inst.results);
+        Ok(())
     }
 
     fn subgroup(&mut self, active: Active, before: &[Inst], inst: &Inst, op: SubgroupOp) -> Outcome {

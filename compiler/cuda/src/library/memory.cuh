@@ -31,7 +31,7 @@ template <typename T> __device__ __forceinline__ T atomic_add(T* at, T x) { retu
 
 //: atomic_subtract
 template <typename T> __device__ __forceinline__ T atomic_subtract(T* at, T x) {
-    return atomicAdd(at, (T)(0u - (unsigned)x));
+    return atomicAdd(at, (T)(0ull - (unsigned long long)x));
 }
 
 //: atomic_min
@@ -39,6 +39,24 @@ template <typename T> __device__ __forceinline__ T atomic_min(T* at, T x) { retu
 
 //: atomic_max
 template <typename T> __device__ __forceinline__ T atomic_max(T* at, T x) { return atomicMax(at, x); }
+
+//: rank
+// The greater, the more a minimum or a maximum prefers the float with these bits. A NaN comes last.
+template <bool least> __device__ __forceinline__ unsigned rank(unsigned bits) {
+    unsigned rising = bits ^ (bits >> 31 ? 0xffffffffu : 0x80000000u);
+    return (bits & 0x7fffffffu) > 0x7f800000u ? 0u : least ? ~rising : rising;
+}
+
+//: atomic_pick
+template <bool least> __device__ __forceinline__ float atomic_pick(float* at, float x) {
+    unsigned bits = __float_as_uint(x), found = *(const volatile unsigned*)at;
+    while (dream::rank<least>(bits) > dream::rank<least>(found)) {
+        unsigned expected = found;
+        found = atomicCAS((unsigned*)at, expected, bits);
+        if (found == expected) break;
+    }
+    return __uint_as_float(found);
+}
 
 //: atomic_and
 template <typename T> __device__ __forceinline__ T atomic_and(T* at, T x) { return atomicAnd(at, x); }

@@ -8,7 +8,7 @@ pub(crate) use workgroup::Grid;
 
 use crate::memory::{Datum, Table, View};
 use dreamc_ir::{
-    AtomicOp, Binary, Compare, Constant, Function, FunctionId, GlobalId, Inst, Module, Op, Region,
+    AtomicOp, Barrier, Binary, Compare, Constant, Function, FunctionId, GlobalId, Inst, Module, Op, Region,
 };
 use dreamc_ir::{Scalar, Type, Unary, Value};
 use rustc_hash::FxHashMap;
@@ -313,6 +313,7 @@ impl Run<'_, '_> {
             }
             (Op::Lanes(op), _) => vectors::move_lanes(*op, &all_args(), result),
             (Op::Layer(op, shape), _) => self.layer(*op, *shape, &all_args())?,
+            (Op::Barrier(Barrier::Vote), vote) => Datum::integer(Scalar::I32, vote.as_index().into()),
             (Op::PairBuffers | Op::Barrier(_), _) => Datum::Unset,
             (Op::Compare(op), first @ Datum::Table(_)) => {
                 Datum::Scalar(Constant::bool(first.is_same(&arg(1)) == (*op == Compare::Equal)))

@@ -3,7 +3,7 @@
 use super::races::Races;
 use super::{Detached, Frame, MAX_DEPTH, Machine, Outcome, Run, arithmetic};
 use crate::memory::{Datum, Table};
-use dreamc_ir::{Binary, Builtin, Constant, Function, Inst, Op, Place, Region, Scalar, SubgroupOp};
+use dreamc_ir::{Barrier, Binary, Builtin, Constant, Function, Inst, Op, Place, Region, Scalar, SubgroupOp};
 use std::rc::Rc;
 
 const SUBGROUP: usize = 32;
@@ -90,12 +90,16 @@ impl Workgroup<'_, '_, '_> {
                 if let (Op::Barrier(barrier), Some(races)) = (&inst.op, &mut self.races) {
                     races.note_barrier(*barrier);
                 }
+                let holds = |&&thread: &&usize| frames[thread].get(inst.args[0]).as_index() != 0;
+                let votes =
+                    (inst.op == Op::Barrier(Barrier::Vote)).then(|| active.iter().filter(holds).count());
                 for &thread in &active {
                     self.check_for_race(&frames[thread], inst, thread)?;
                     let result = match inst.op {
                         Op::Builtin(builtin) => {
                             Datum::integer(builtin.scalar(), self.builtin(builtin, thread) as i128)
                         }
+                        _ if let Some(votes) = votes => Datum::integer(Scalar::I32, votes as i128),
                         _ => self.run.on_all_lanes(&frames[thread], inst)?,
                     };
                     frames[thread].set(&inst.results, [result]);

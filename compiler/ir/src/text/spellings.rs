@@ -29,7 +29,7 @@ enums! {
         GlobalId(axis), LocalId(axis), WorkgroupId(axis), WorkgroupCount(axis), LocalIndex,
         SubgroupSize, SubgroupInvocationId, SubgroupId,
     }
-    Barrier { Workgroup, Storage, Subgroup, Lanes }
+    Barrier { Workgroup, Storage, Vote, Subgroup, Lanes }
     SubgroupOp { Add, Min, Max, PrefixAdd, All, Any, Ballot, Shuffle, BroadcastFirst }
 
     LaneOp { Splat, Iota, Extract, Insert, ExtractSlice { start }, InsertSlice { start }, Sum }

@@ -103,8 +103,9 @@ pub(crate) fn redirect_additions(
 
     let are_sums_seen = homes.values().any(|home| home.is_visible);
     rewrite_all(&mut kernel.b, |b, inst| {
-        if are_sums_seen && inst.op == Op::Barrier(Barrier::Workgroup) {
-            return Some(b.emit(Op::Barrier(Barrier::Storage), &[], &[]));
+        if are_sums_seen && matches!(inst.op, Op::Barrier(Barrier::Workgroup | Barrier::Vote)) {
+            b.emit(Op::Barrier(Barrier::Storage), &[], &[]);
+            return if inst.results.is_empty() { removed() } else { None };
         }
         let (at, float) = float_access(b, inst)?;
         let Home { start, .. } =

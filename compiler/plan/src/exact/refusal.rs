@@ -30,8 +30,10 @@ struct Uses<'a> {
     in_workgroup: bool,
     plain: Option<&'a Inst>,
     float_sum: Option<&'a Inst>,
-    /// For each kind of integer atomic: its first use, and the least and greatest element of any.
-    integer: Vec<(AtomicOp, &'a Inst, i64, i64)>,
+    /// Its first addition of a float, and its first minimum or maximum of one.
+    floats: [Option<&'a Inst>; 2],
+    /// For each other kind of atomic: its first use, and the least and greatest element of any.
+    kinds: Vec<(AtomicOp, &'a Inst, i64, i64)>,
 }
 
 struct Search<'a> {
@@ -64,6 +66,14 @@ fn refusal(inst: &Inst, what: impl std::fmt::Display, why: &str) -> Diagnostic {
         .label(inst.span, why)
 }
 
+fn mixing(function: &Function, inst: &Inst, other: &Inst) -> Diagnostic {
+    let [own_name, other_name] = [inst, other].map(|it| name(function, it));
+    let what = format!("mixing `GpuAtomic.{own_name}` with `GpuAtomic.{other_name}`");
+    refusal(inst, what, "this may touch an element")
+        .label(other.span, "that this does too")
+        .help("give each kind of operation its own buffer")
+}
+
 impl<'a> Search<'a> {
     fn check(&mut self, inst: &'a Inst) -> Option<Diagnostic> {
         if let Op::WorkgroupArray { .. } = inst.op {
@@ -71,6 +81,12 @@ impl<'a> Search<'a> {
         }
         let at = Address::of(inst).filter(|at| self.function.constant(at.buffer).is_none())?;
         let (name, uses) = (name(self.function, inst), self.buffers.entry(at.buffer).or_default());
+        if matches!(inst.op, Op::Atomic { .. }) && self.function.ty(inst.results[0]).is_float() {
+            uses.floats[usize::from(inst.op.is_atomic_extreme())].get_or_insert(inst);
+        }
+        if let [Some(sum), Some(extreme)] = uses.floats {
+            return Some(mixing(self.function, extreme, sum));
+        }
         match inst.op {
             Op::Atomic { op: AtomicOp::Exchange, .. }
                 if self.is_reverse && self.function.ty(inst.results[0]).is_float() => {}
@@ -96,18 +112,12 @@ impl<'a> Search<'a> {
                 let range = self.ranges.get(self.function, at.element);
                 let clashes =
                     |&&(other, _, low, high): &&_| other != kind && range.low <= high && low <= range.high;
-                if let Some(&(_, other, ..)) = uses.integer.iter().find(clashes) {
-                    let what = format!(
-                        "mixing `GpuAtomic.{name}` with `GpuAtomic.{}`",
-                        self::name(self.function, other)
-                    );
-                    let refusal = refusal(inst, what, "this may touch an element")
-                        .label(other.span, "that this does too");
-                    return Some(refusal.help("give each kind of operation its own buffer"));
+                if let Some(&(_, other, ..)) = uses.kinds.iter().find(clashes) {
+                    return Some(mixing(self.function, inst, other));
                 }
-                match uses.integer.iter_mut().find(|known| known.0 == kind) {
+                match uses.kinds.iter_mut().find(|known| known.0 == kind) {
                     Some((_, _, low, high)) => (*low, *high) = (range.low.min(*low), range.high.max(*high)),
-                    None => uses.integer.push((kind, inst, range.low, range.high)),
+                    None => uses.kinds.push((kind, inst, range.low, range.high)),
                 }
             }
             _ => _ = uses.plain.get_or_insert(inst),

@@ -51,10 +51,10 @@ struct Shared {
     threads: u32,
 }
 
-/// A `position` counts numbers of the type at hand, of which a double takes two words.
+/// A `position` counts numbers of the type at hand, of which one of 64 bits takes two words.
 impl Shared {
     fn load(self, b: &mut Builder, position: Value, scalar: Scalar) -> Value {
-        if scalar == Scalar::F64 {
+        if scalar.bytes() == 8 {
             let halves = halves_at(b, position).map(|word| self.load(b, word, Scalar::U32));
             return joined(b, halves, scalar);
         }
@@ -64,7 +64,7 @@ impl Shared {
     }
 
     fn store(self, b: &mut Builder, position: Value, value: Value) {
-        if b.scalar_of(value) == Scalar::F64 {
+        if b.scalar_of(value).bytes() == 8 {
             let words = halves_at(b, position);
             return words
                 .into_iter()

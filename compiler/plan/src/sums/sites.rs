@@ -51,8 +51,8 @@ impl Sites {
                 let distinct = if uncrowded.contains(&at.buffer) { &nearly_distinct } else { &distinct };
                 if targets.contains(&at.buffer) && !distinct.contains(&at.element) {
                     let scalar = function.ty(inst.results[0]).as_scalar().expect("a number");
-                    // Threads reach a window in any order.
-                    let may_scatter = !(context.exact && scalar.is_float());
+                    // Threads reach a window in any order, and its words are too short for a `long`.
+                    let may_scatter = if scalar.is_float() { !context.exact } else { scalar.bytes() == 4 };
                     sites.record(
                         inst,
                         (at, scalar),

@@ -44,6 +44,7 @@ fn intrinsic_named(name: &str) -> Option<Intrinsic> {
         "subgroup_id" => single(Builtin::SubgroupId),
         "workgroup_barrier" => Intrinsic::Whole(Op::Barrier(Barrier::Workgroup)),
         "storage_barrier" => Intrinsic::Whole(Op::Barrier(Barrier::Storage)),
+        "workgroup_votes" => Intrinsic::Whole(Op::Barrier(Barrier::Vote)),
         "subgroup_ballot" => Intrinsic::Whole(Op::Subgroup(SubgroupOp::Ballot)),
         "subgroup_shuffle" => Intrinsic::Shuffle,
         "atomic_add" => Intrinsic::Atomic(AtomicOp::Add),

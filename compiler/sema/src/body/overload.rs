@@ -51,6 +51,16 @@ impl<'a> Checker<'a> {
         let positions = self.positions_in(call, callable).ok()?;
         let (declaration, pattern) = (self.declared.function(callable), self.pattern_of(callable));
         let patterns: Vec<_> = positions.iter().map(|&position| pattern.parameters[position]).collect();
+        // Inference would go on to make an array of whatever the other arguments are, which none may be able to hold.
+        let is_other_memory = |(&pattern, argument): (&Type, &Argument)| {
+            matches!(
+                (self.head(pattern), self.head(argument.value.ty)),
+                (Head::Buffer, Head::WorkgroupArray) | (Head::WorkgroupArray, Head::Buffer)
+            )
+        };
+        if patterns.iter().zip(&call.arguments).any(is_other_memory) {
+            return None;
+        }
         let mut inference = self.start_inference(&call.callee, callable);
         self.infer(&mut inference, &patterns, &mut call.arguments, None);
         self.widen_to_bounds(&mut inference, callable);

@@ -288,7 +288,10 @@ impl<'a> Checker<'a> {
             "Floating" => (number.is_some_and(Scalar::is_float), "a float or a vector of floats"),
             "Integer" => (number.is_some_and(Scalar::is_integer), "an integer or a vector of integers"),
             "Numeric" => (number.is_some(), "a number or a vector"),
-            "Atomic" => (ty == Type::INT || ty == Type::UINT, "`int` or `uint`"),
+            "Atomic" => (
+                matches!(self.head(ty), Head::Scalar(Scalar::I32 | Scalar::U32 | Scalar::I64 | Scalar::U64)),
+                "`int`, `uint`, `long` or `ulong`",
+            ),
             "Cooperative" => (ty == Type::HALF || ty == Type::FLOAT, "`float16` or `float`"),
             "Scalar" => (matches!(self.head(ty), Head::Scalar(_)), "a number or `bool`"),
             "Shaped" => (self.has_axes(ty), "a number, `bool`, vector or matrix, or a fixed array of them"),
