@@ -62,7 +62,7 @@ fn each_host_only_thing_is_named_once() {
             "out[0] = Array.alloc<int>(n)[0]; // error: [T; N]",
             "out[0] = [n, 2][0]; // error: [T; N]",
             "let c = Counter(); c.count = n; out[0] = c.count; // error: classes",
-            "let twice = (x: int) => 2 * x * n; out[0] = twice(n); // error: lambdas",
+            "let pair = ((x: int) => 2 * x * n, n); out[0] = pair.0(n); // error: known",
             "out[0] = total; // error: `total`",
             "out[0] = (int)(byte)n; // error: byte",
             "out[0] = Random(1u).next_int(n); // error: Random",

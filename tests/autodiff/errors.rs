@@ -51,9 +51,9 @@ fun f(x: float, @no_diff log: GpuBuffer<float>): float {
 fn heap_and_function_values() {
     insta::assert_snapshot!(refusal(
         "@differentiable
-fun f(x: float, @no_diff g: fun(float): float): float {
+fun f(x: float, @no_diff g: (fun(float): float, int)): float {
     let values = [x];
-    return values[0] + g(x);
+    return values[0] + g.0(x);
 }"
     ));
 }

@@ -105,7 +105,6 @@ fn changes_through_methods() {
         "
 struct Tally(count: int) {
     public fun add(): void { this.count++; }
-    public fun adder(): fun(): void { return () => this.add(); } // error: capture
 }
 fun f(): void {
     const tally = Tally(0);
@@ -171,7 +170,6 @@ async fun bump(ref n: int): void { n++; }
 async fun f(ref n: int): Result<int, string> {
     let _a = fetch()?; // error: .await?
     let _b = n.await; // error: not a future
-    let _c = () => n; // error: ref
     let _d = bump(ref n); // error: at once
     return Ok(n?); // error: remove
 }

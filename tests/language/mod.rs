@@ -3,6 +3,7 @@
 mod cooperative_vectors;
 mod declarations;
 mod expressions;
+mod function_arguments;
 mod limits;
 mod mistakes;
 mod modules;

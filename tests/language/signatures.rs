@@ -14,7 +14,7 @@ fun f(x: float, n: int): float { return x * n; }
 fun g(x: float): void {
     let pair = GpuDiffPair(x);
     GpuDiff.forward(plain, pair); // error: @differentiable
-    GpuDiff.forward((v: float) => v, pair); // error: lambda
+    GpuDiff.forward(x, pair); // error: expected a function
     GpuDiff.forward3(f, pair, 1); // error: forward2
     GpuDiff.backward2(f, ref pair, 1); // error: derivative of the result
     GpuDiff.backward2(f, pair, 1, 1.0f); // error: ref

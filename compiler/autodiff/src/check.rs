@@ -19,6 +19,20 @@ pub fn check(module: &Module) -> Vec<Diagnostic> {
             check_function(module, function, &derivatives.roles, in_shaders.contains(&id), &mut found);
         }
     }
+    // A lambda, or a helper that has been given one, has no roles but those of the request.
+    let has_users_code =
+        |id| module.reachable([id]).iter().any(|&it| module.functions[it].origin == Origin::User);
+    for function in module.functions.values() {
+        walk(&function.body.insts, &mut |inst| {
+            if let Op::Differentiate(request) = &inst.op
+                && let target = &module.functions[request.function]
+                && matches!(target.differentiability, Differentiability::Inferred)
+                && has_users_code(request.function)
+            {
+                check_function(module, target, &request.roles, false, &mut found);
+            }
+        });
+    }
     // A library call becomes several instructions, all with its span.
     found.sort_by_key(Diagnostic::span);
     found.dedup_by_key(|diagnostic| diagnostic.span());
@@ -268,7 +282,7 @@ fn through_heap(inst: &Inst) -> Diagnostic {
 fn unknown_callee(inst: &Inst) -> Diagnostic {
     Diagnostic::error(codes::UNKNOWN_CALLEE, "a derivative cannot pass through a function value")
         .label(inst.span, "this passes a value that carries a derivative")
-        .help("call a `@differentiable` function by its name, or put the call in `GpuDiff.detach(..)`")
+        .help("pass a function's name or a lambda, so that it is known while compiling; or put the call in `GpuDiff.detach(..)`")
 }
 
 fn recursive_callee(callee: &Function, inst: &Inst) -> Diagnostic {

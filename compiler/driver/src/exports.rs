@@ -123,6 +123,13 @@ fn signature(
         ));
     }
     let function = program.functions.values().find(|function| function.span == span);
+    let mut locals = function.iter().flat_map(|it| &it.parameters).map(|&it| &program.locals[it]);
+    if let Some(local) = locals.find(|local| program.types.head(local.ty) == Head::Function) {
+        let name = &local.name;
+        return Err(format!(
+            "its parameter `{name}` is a function; call it from a public function that passes one"
+        ));
+    }
     let lowered = module.functions.iter().find(|(_, function)| function.span == span);
     let (Some(function), Some((id, _)), true) = (function, lowered, program.concrete.contains(&span)) else {
         return Err("it is generic, or leaves out the sizes that `@coop_shape` gives".to_owned());

@@ -4,6 +4,7 @@
 //! are evaluated, is copied after the fact, and only if the log shows that it may have changed.
 
 use crate::function::Lowering;
+use crate::location::{Base, Location};
 use dreamc_ir::Value;
 use dreamc_sema::tree::Expr;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -136,5 +137,22 @@ impl Lowering<'_, '_> {
         let mut values: Vec<_> = held.into_iter().rev().map(|held| self.release(held)).collect();
         values.reverse();
         values
+    }
+
+    /// Like [`Self::operands`], but known functions stay so.
+    pub fn operands_or_functions(&mut self, operands: &[Expr]) -> Vec<Location> {
+        let mut held = Vec::new();
+        for operand in operands {
+            let function = self.known_function(operand);
+            let values = if function.is_some() { Vec::new() } else { self.expr(operand) };
+            held.push((function, self.hold(values), operand.ty));
+        }
+        let released = held.into_iter().rev().map(|(function, held, ty)| {
+            let values = self.release(held);
+            function.unwrap_or_else(|| self.location(Base::Temporary(values.into()), ty))
+        });
+        let mut locations: Vec<_> = released.collect();
+        locations.reverse();
+        locations
     }
 }

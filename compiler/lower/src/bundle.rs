@@ -4,7 +4,6 @@
 use crate::function::Lowering;
 use crate::location::{Base, Location};
 use dreamc_ir::{self as ir, Bundle, Differentiation, Item, LayerShape, Op, Value};
-use dreamc_sema::tree::Expr;
 use dreamc_sema::types::{Head, Kind, Type, Types};
 
 /// A buffer, a layer, or data that holds neither, within a larger value.
@@ -108,15 +107,13 @@ impl Lowering<'_, '_> {
         leaves
     }
 
-    /// What [`Self::take_parts`] takes, from the leaves of each argument.
-    pub fn give_parts(&mut self, arguments: &[Expr], leaves: &[Vec<Value>]) -> Vec<Value> {
-        let mut given = Vec::new();
-        for (argument, leaves) in arguments.iter().zip(leaves) {
-            for part in self.parts("", argument.ty) {
-                let location = self.locate_part(leaves, &part);
-                let count = if self.types.layout(part.ty).layer.is_some() { 1 } else { usize::MAX };
-                given.extend(self.load(&location).into_iter().take(count));
-            }
+    /// What [`Self::take_parts`] takes, from an argument.
+    pub fn give_parts(&mut self, argument: &Location) -> Vec<Value> {
+        let (leaves, mut given) = (self.load(argument), Vec::new());
+        for part in self.parts("", argument.ty) {
+            let location = self.locate_part(&leaves, &part);
+            let count = if self.types.layout(part.ty).layer.is_some() { 1 } else { usize::MAX };
+            given.extend(self.load(&location).into_iter().take(count));
         }
         given
     }

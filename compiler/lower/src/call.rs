@@ -1,9 +1,10 @@
 //! Calls, and how each kind of argument is passed.
 
 use crate::alias::Held;
+use crate::closure::Code;
 use crate::function::Lowering;
 use crate::location::{Base, Location};
-use crate::program::Instance;
+use crate::program::{Environment, Instance};
 use dreamc_ir::{self as ir, Compare, Op, Scalar, Value};
 use dreamc_sema::tree::{Expr, ExprKind, FunctionId, LocalId, LocalKind};
 use dreamc_sema::types::Type;
@@ -42,6 +43,9 @@ impl Lowering<'_, '_> {
     fn evaluate(&mut self, argument: &Expr) -> Pending {
         if matches!(argument.kind, ExprKind::Reference(_)) {
             return Pending::ByRef(self.locate(argument));
+        }
+        if let Some(function) = self.known_function(argument) {
+            return Pending::ByRef(function);
         }
         let values = self.expr(argument);
         Pending::ByValue(self.hold(values))
@@ -84,11 +88,21 @@ impl Lowering<'_, '_> {
         self.invoke(Callee::Known(id), pending, self.program.functions[id].result)
     }
 
-    /// A call to a function value or to the runtime, either of which may write anywhere.
+    pub fn call_value(&mut self, operands: &[Expr], result: Type) -> Vec<Value> {
+        let pending: Vec<_> = operands.iter().map(|operand| self.evaluate(operand)).collect();
+        let callee = match &pending[0] {
+            Pending::ByRef(function) if let Some(closure) = function.closure() => {
+                Callee::Known(closure.code.lambda)
+            }
+            _ => Callee::Value(operands[0].ty),
+        };
+        self.invoke(callee, pending, result)
+    }
+
+    /// A call to the runtime, which may write anywhere.
     pub fn call_unknown(&mut self, op: Op, operands: &[Expr], result: Type) -> Vec<Value> {
         let pending = operands.iter().map(|operand| self.evaluate(operand)).collect();
-        let callee = if op == Op::CallIndirect { Callee::Value(operands[0].ty) } else { Callee::Runtime(op) };
-        self.invoke(callee, pending, result)
+        self.invoke(Callee::Runtime(op), pending, result)
     }
 
     fn invoke(&mut self, callee: Callee, pending: Vec<Pending>, result: Type) -> Vec<Value> {
@@ -127,7 +141,7 @@ impl Lowering<'_, '_> {
         let (Some((&lambda, others)), Operand::Values(value)) = (lambdas.split_first(), &operands[0]) else {
             return self.emit_with(Callee::Value(ty), operands.to_vec(), result);
         };
-        let address = self.b.value(Op::FunctionAddress(self.whole.function(lambda)), &[], ir::Type::U64);
+        let address = self.address_of(Code::alone(self.program, lambda));
         let is_it = self.b.value(Op::Compare(Compare::Equal), &[value[0], address], Scalar::Bool);
         let mut direct = operands.to_vec();
         direct[0] = Operand::Values(value[1..].to_vec());
@@ -145,9 +159,23 @@ impl Lowering<'_, '_> {
         let skipped = usize::from(known.is_some_and(|id| self.program.functions[id].captures.is_some()));
         let references = references(&operands);
         let (mut args, mut copied, mut routes) = (Vec::new(), Vec::new(), Vec::new());
+        let mut environment = match known {
+            Some(lambda) if skipped == 1 => Environment::OnHeap(Code::alone(self.program, lambda)),
+            _ => Environment::None,
+        };
         for (position, operand) in operands.into_iter().enumerate() {
             match operand {
                 Operand::Values(values) => args.extend(values),
+                Operand::Location(lambda) if position < skipped => {
+                    environment = Environment::Passed(self.route_to(&lambda, &mut args));
+                }
+                Operand::Location(function) if function.closure().is_some() => match known {
+                    Some(callee) if self.may_specialize(callee) => {
+                        let function = self.for_custom_derivative(function, callee, position);
+                        routes.push((position - skipped, self.route_to(&function, &mut args)));
+                    }
+                    _ => args.extend(self.load(&function)),
+                },
                 Operand::Location(location) if known.is_some() && self.is_on_device(&location) => {
                     routes.push((position - skipped, self.route_to(&location, &mut args)));
                 }
@@ -162,7 +190,7 @@ impl Lowering<'_, '_> {
             }
         }
         let op = match callee {
-            Callee::Known(function) => Op::Call(self.whole.instance(Instance { function, routes })),
+            Callee::Known(function) => Op::Call(self.instance(Instance { function, environment, routes })),
             Callee::Value(_) => Op::CallIndirect,
             Callee::Runtime(op) => op,
         };

@@ -2,7 +2,7 @@
 
 use crate::function::Lowering;
 use dreamc_ir::{self as ir, Binary, Compare, Label, Op, Region, Scalar, Unary, Value};
-use dreamc_sema::tree::{Expr, ExprKind, LocalId, LoopId};
+use dreamc_sema::tree::{Expr, ExprKind, LocalId, LoopId, Pattern};
 use dreamc_sema::types::Type;
 
 /// Longer chains of branches stand side by side, since devices limit how deep code may nest.
@@ -12,6 +12,9 @@ impl Lowering<'_, '_> {
     /// The forms that give no value.
     pub fn statement(&mut self, statement: &Expr) {
         match &statement.kind {
+            ExprKind::Let(Pattern::Bind(id), value) if let Some(function) = self.known_function(value) => {
+                self.bind_function(*id, function)
+            }
             ExprKind::Let(pattern, value) => {
                 let values = self.expr(value);
                 self.bind_pattern(pattern, values, value.ty);

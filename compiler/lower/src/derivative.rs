@@ -5,7 +5,10 @@
 use crate::bundle::is_buffer;
 use crate::function::Lowering;
 use crate::location::Location;
+use crate::program::{Environment, Instance};
+use dreamc_diagnostics::Diagnostic;
 use dreamc_ir::{self as ir, Derivatives, Differentiation, Mode, Op, Role, Unary, Value};
+use dreamc_sema::codes;
 use dreamc_sema::tree::{Differentiability, Expr, ExprKind, FunctionId};
 use dreamc_sema::types::Type;
 
@@ -24,23 +27,48 @@ impl Lowering<'_, '_> {
         self.interleave(ty, outputs, &scalars)
     }
 
-    /// The role of each of the function's flat parameters, given which of its own vary.
-    fn roles(&self, id: FunctionId, varies: &[bool]) -> Vec<Role> {
-        let function = &self.program.functions[id];
-        let role = |leaf: &ir::Type, role, varies: bool| {
-            if varies && self.types.holds_floats(*leaf) { role } else { Role::Constant }
-        };
-        let inputs = function.parameters.iter().zip(varies).flat_map(|(&parameter, &varies)| {
-            self.leaves(self.program.locals[parameter].ty)
-                .iter()
-                .map(move |leaf| role(leaf, Role::Input, varies))
-        });
-        let outputs = self.leaves(function.result).iter().filter(|leaf| leaf.as_place().is_some());
-        inputs.chain(outputs.map(|leaf| role(leaf, Role::Output, true))).collect()
+    fn role(&self, leaf: ir::Type, role: Role) -> Role {
+        if self.types.holds_floats(leaf) { role } else { Role::Constant }
     }
 
-    pub fn differentiability(&mut self, id: FunctionId) -> ir::Differentiability {
-        let function = &self.program.functions[id];
+    /// The roles of the parameters that take a result's arrays.
+    pub fn output_roles(&self, result: Type) -> Vec<Role> {
+        let places = self.leaves(result).iter().filter(|leaf| leaf.as_place().is_some());
+        places.map(|&leaf| self.role(leaf, Role::Output)).collect()
+    }
+
+    /// A custom derivative gets a function as it is, and so gives no gradient for the variables of a lambda.
+    pub fn for_custom_derivative(
+        &mut self,
+        function: Location,
+        callee: FunctionId,
+        position: usize,
+    ) -> Location {
+        let (program, callee) = (self.program, &self.program.functions[callee]);
+        let Some(closure) = function.closure().filter(|_| callee.has_custom_derivative()) else {
+            return function;
+        };
+        let parameter = &program.locals[callee.parameters[position]];
+        let mut variables = closure.code.variables().into_iter().map(|id| &program.locals[id]);
+        let varied =
+            variables.find(|it| self.leaves(it.ty).iter().any(|&leaf| self.types.holds_floats(leaf)));
+        if let Some(variable) = varied.filter(|_| !parameter.is_no_diff) {
+            let (name, of) = (&variable.name, &callee.name);
+            let message = format!("the custom derivative of `{of}` gives no gradient for `{name}`");
+            let error = Diagnostic::error(codes::BAD_CAPTURE, message)
+                .label(program.functions[closure.code.lambda].span, format!("this lambda uses `{name}`"))
+                .label(parameter.span, "it is passed here");
+            self.refuse(error.help(format!(
+                "pass `{name}` as an argument of its own, or mark `{}` `@no_diff` to hold it constant",
+                parameter.name
+            )));
+        }
+        self.with_values(&function, "a function with a custom derivative")
+    }
+
+    /// `roles` are those of its flat parameters.
+    pub fn differentiability(&mut self, instance: &Instance, roles: Vec<Role>) -> ir::Differentiability {
+        let function = &self.program.functions[instance.function];
         let (forward, backward) = match function.differentiability {
             Differentiability::Unmarked => return ir::Differentiability::Unmarked,
             Differentiability::Inferred => return ir::Differentiability::Inferred,
@@ -56,27 +84,32 @@ impl Lowering<'_, '_> {
         let mut adapt = |custom: FunctionId, mode| {
             let named = &self.program.functions[custom];
             let mut adapter = Lowering::generated(self.whole, named.name.clone(), named.span);
-            adapter.b.origin = named.origin;
-            let results = adapter.adapt(id, custom, mode, &varies);
+            (adapter.id, adapter.b.origin) = (self.id, named.origin);
+            let results = adapter.adapt(instance, custom, mode, &varies);
             adapter.finish_generated(results)
         };
         let (forward, backward) = (
             forward.map(|custom| adapt(custom, Mode::Forward)),
             backward.map(|custom| adapt(custom, Mode::Backward)),
         );
-        ir::Differentiability::Marked(Derivatives { roles: self.roles(id, &varies), forward, backward })
+        ir::Differentiability::Marked(Derivatives { roles, forward, backward })
     }
 
     /// The body of a function that takes the operands of `mode` for `of`, and calls `custom`.
-    fn adapt(&mut self, of: FunctionId, custom: FunctionId, mode: Mode, varies: &[bool]) -> Vec<Value> {
+    fn adapt(&mut self, instance: &Instance, custom: FunctionId, mode: Mode, varies: &[bool]) -> Vec<Value> {
         let (program, is_forward) = (self.program, mode == Mode::Forward);
-        let (of, parameters) = (&program.functions[of], &program.functions[custom].parameters);
+        let (of, parameters) = (&program.functions[instance.function], &program.functions[custom].parameters);
         let result = self.leaves(of.result);
         let mut operands: Vec<Vec<Value>> = Vec::new();
-        for &parameter in &of.parameters {
-            operands.push(
-                self.leaves(program.locals[parameter].ty).iter().map(|&leaf| self.b.param(leaf)).collect(),
-            );
+        for (position, &parameter) in of.parameters.iter().enumerate() {
+            let first = self.b.body.params.len();
+            match instance.route(position) {
+                Some(route) => _ = self.follow(route),
+                None => {
+                    self.leaves(program.locals[parameter].ty).iter().for_each(|&leaf| _ = self.b.param(leaf))
+                }
+            }
+            operands.push(self.b.body.params[first..].to_vec());
         }
         let outputs: Vec<_> =
             result.iter().filter(|leaf| leaf.as_place().is_some()).map(|&leaf| self.b.param(leaf)).collect();
@@ -98,7 +131,7 @@ impl Lowering<'_, '_> {
         let is_float_place = |leaf: &ir::Type| leaf.as_place().is_some() && leaf.item().is_float();
         let output_shadows: Vec<_> =
             result.iter().map(|leaf| is_float_place(leaf).then(|| self.b.param(*leaf))).collect();
-        let call = Op::Call(self.whole.function(custom));
+        let call = Op::Call(self.instance(Instance { function: custom, ..instance.clone() }));
 
         if is_forward {
             let pair = self.emit_call(call, operands.concat(), program.functions[custom].result);
@@ -132,21 +165,30 @@ impl Lowering<'_, '_> {
         gradients
     }
 
+    /// Without an `id`, the first argument is the function.
     pub fn differentiate(
         &mut self,
-        id: FunctionId,
+        id: Option<FunctionId>,
         mode: Mode,
         is_pair: &[bool],
         arguments: &[Expr],
+        ty: Type,
     ) -> Vec<Value> {
-        let (function, is_forward) = (&self.program.functions[id], mode == Mode::Forward);
-        let (mut held, mut targets) = (Vec::new(), Vec::new());
+        let (mut held, mut targets, mut functions) = (Vec::new(), Vec::new(), Vec::new());
         for argument in arguments {
-            let location = self.locate(argument);
-            let values = self.load(&location);
+            let function = self.known_function(argument);
+            let location = function.is_none().then(|| self.locate(argument));
+            let values = location.as_ref().map_or(Vec::new(), |location| self.load(location));
             held.push(self.hold(values));
-            targets.push(matches!(argument.kind, ExprKind::Reference(_)).then_some(location));
+            targets.push(location.filter(|_| matches!(argument.kind, ExprKind::Reference(_))));
+            functions.push(function);
         }
+        let skipped = usize::from(id.is_none());
+        let Some(id) = id.or_else(|| Some(functions[0].as_ref()?.closure()?.code.lambda)) else {
+            self.refuse_unknown_function("`GpuDiff`");
+            return self.leaves(ty).iter().map(|&leaf| self.zero(leaf)).collect();
+        };
+        let (function, is_forward) = (&self.program.functions[id], mode == Mode::Forward);
         if function.writes_outside {
             self.aliases.note_outside_write();
         }
@@ -154,7 +196,23 @@ impl Lowering<'_, '_> {
         operands.reverse();
         let seed = if is_forward { Vec::new() } else { operands.pop().unwrap_or_default() };
 
-        let (mut args, mut shadows, mut derivatives) = (Vec::new(), Vec::new(), Vec::new());
+        // The variables of a lambda are constants here, though not to an outer derivative.
+        let mut instance = Instance::of(id);
+        for (position, known) in functions.into_iter().enumerate() {
+            let Some(known) = known else { continue };
+            let known = self.with_values(&known, "`GpuDiff`");
+            if position < skipped {
+                instance.environment = Environment::Passed(self.route_to(&known, &mut operands[position]));
+            } else if self.may_specialize(id) {
+                let known = self.for_custom_derivative(known, id, position);
+                instance.routes.push((position - skipped, self.route_to(&known, &mut operands[position])));
+            } else {
+                operands[position] = self.load(&known);
+            }
+        }
+
+        let (mut args, mut roles, mut shadows, mut derivatives) =
+            (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         for (mut operand, &is_pair) in operands.into_iter().zip(is_pair) {
             let mut derivative = if is_pair { operand.split_off(operand.len() / 2) } else { Vec::new() };
             for leaf in &mut derivative {
@@ -166,6 +224,8 @@ impl Lowering<'_, '_> {
                     shadows.push(*leaf);
                 }
             }
+            let role = if is_pair { Role::Input } else { Role::Constant };
+            roles.extend(operand.iter().map(|&leaf| self.role(self.b.ty(leaf), role)));
             args.extend(operand);
             derivatives.push(derivative);
         }
@@ -191,8 +251,8 @@ impl Lowering<'_, '_> {
             types
                 .extend(derivatives.iter().flatten().map(|&leaf| self.b.ty(leaf)).filter(|ty| ty.is_float()));
         }
-        let request =
-            Differentiation { function: self.whole.function(id), mode, roles: self.roles(id, is_pair) };
+        roles.extend(self.output_roles(function.result));
+        let request = Differentiation { function: self.instance(instance), mode, roles };
         let (request, args) =
             self.without_buffer_arrays(request, args, (&function.name, &types[..own_results]));
         let results = self.b.emit(Op::Differentiate(Box::new(request)), &args, &types);

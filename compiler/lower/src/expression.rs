@@ -41,10 +41,13 @@ impl Lowering<'_, '_> {
             ExprKind::Primitive(op, operands) => self.primitive(op, operands, ty),
             ExprKind::Intrinsic(intrinsic, operands) => self.intrinsic(intrinsic, operands, ty),
             ExprKind::Call(function, arguments) => self.call(*function, arguments),
-            ExprKind::CallValue(operands) => self.call_unknown(Op::CallIndirect, operands, ty),
-            ExprKind::Lambda(function) => self.closure(*function),
+            ExprKind::CallValue(operands) => self.call_value(operands, ty),
+            ExprKind::Lambda(function) => {
+                let closure = self.close_over(*function, ty);
+                self.load(&closure)
+            }
             ExprKind::Differentiate { function, mode, is_pair, arguments } => {
-                self.differentiate(*function, *mode, is_pair, arguments)
+                self.differentiate(*function, *mode, is_pair, arguments, ty)
             }
             ExprKind::Detach(value) => self.detached(ty, |this| this.expr(value)),
             ExprKind::Assign(target, value) => {

@@ -3,7 +3,8 @@
 use crate::alias::Aliases;
 use crate::bundle::layers_in;
 use crate::location::{Base, Location};
-use crate::program::{Instance, ProgramLowering, cells_of};
+use crate::program::{Environment, Instance, ProgramLowering, cells_of};
+use crate::reference::Route;
 use dreamc_diagnostics::{Origin, Span};
 use dreamc_ir::{self as ir, Builder, Label, Op, Region, Value};
 use dreamc_sema::Program;
@@ -18,6 +19,8 @@ pub(crate) struct Lowering<'l, 'p> {
     pub program: &'p Program,
     pub types: &'p Types,
     pub b: Builder,
+    /// `None` if it is generated.
+    pub id: Option<ir::FunctionId>,
     pub variables: FxHashMap<LocalId, Location>,
     pub aliases: Aliases,
     /// The `break` and `continue` labels of each open loop, by its number.
@@ -38,6 +41,7 @@ impl<'l, 'p> Lowering<'l, 'p> {
             program,
             types: &program.types,
             b,
+            id: None,
             variables,
             aliases,
             loops,
@@ -58,60 +62,87 @@ impl<'l, 'p> Lowering<'l, 'p> {
         self.whole.module.functions.alloc(self.b.finish(results))
     }
 
-    pub fn function(whole: &'l mut ProgramLowering<'p>, instance: &Instance) -> ir::Function {
+    pub fn function(
+        whole: &'l mut ProgramLowering<'p>,
+        instance: &Instance,
+        id: ir::FunctionId,
+    ) -> ir::Function {
         let function = &whole.program.functions[instance.function];
         let mut this = Self::new(whole, ir::Function::new(&function.name, function.span, function.origin));
-        this.b.assertion = function.assertion;
-        // The function as it was declared is the one to check. With routes, it is judged as part of its caller.
-        let is_inferred = !instance.routes.is_empty()
-            && matches!(function.differentiability, Differentiability::Marked { .. });
-        this.b.differentiability = if is_inferred {
-            ir::Differentiability::Inferred
-        } else {
-            this.differentiability(instance.function)
-        };
-        if let Some(captures) = &function.captures {
-            this.open_environment(captures);
-        }
+        (this.id, this.b.assertion) = (Some(id), function.assertion);
         let is_shader = this.program.shaders.iter().any(|it| it.function == instance.function);
+        let is_custom = function.has_custom_derivative() && !instance.takes_memory();
+        // With routes it is judged as part of its caller, which knows what carries a derivative.
+        let is_inferred = !instance.routes.is_empty()
+            && !is_shader
+            && !is_custom
+            && matches!(function.differentiability, Differentiability::Marked { .. });
+        match &instance.environment {
+            Environment::None => {}
+            Environment::Passed(route) => {
+                this.follow(route).closure().into_iter().for_each(|it| this.open(it))
+            }
+            Environment::OnHeap(code) => {
+                let closure = this.take_environment(code);
+                this.open(&closure);
+            }
+        }
         let is_helper = function.origin == Origin::User && !is_shader;
-        let mut shader_roles = Vec::new();
+        let mut roles = Vec::new();
         for (position, &parameter) in function.parameters.iter().enumerate() {
             let (first, local) = (this.b.body.params.len(), &this.program.locals[parameter]);
-            match instance.routes.iter().find(|route| route.0 == position) {
-                Some((_, route)) => {
+            let route = instance.route(position);
+            match (route, route.and_then(Route::code)) {
+                (_, Some(code)) if is_shader => {
+                    let location = this.take_function(&local.name, code, local.ty);
+                    this.bind_function(parameter, location);
+                }
+                (Some(route), Some(_)) => {
+                    let location = this.follow(route);
+                    this.bind_function(parameter, location);
+                }
+                (Some(route), None) => {
                     let location = this.follow(route);
                     this.variables.insert(parameter, location);
                 }
-                None if is_shader => {
+                (None, _) if is_shader => {
                     let leaves = this.take_parts(&local.name, local.ty);
                     this.bind(parameter, leaves);
-                    // On a tape, plain arguments are constants.
-                    let varies = |ty: ir::Type| ty.as_buffer().is_some() && this.types.holds_floats(ty);
-                    shader_roles.extend(this.b.param_types().skip(first).map(|ty| {
-                        if varies(ty) && !local.is_no_diff { ir::Role::Input } else { ir::Role::Constant }
-                    }));
                 }
-                None => this.take_parameter(parameter),
+                (None, _) => this.take_parameter(parameter),
             }
+            // On a tape, plain arguments are constants.
+            let varies = |ty: ir::Type| {
+                this.types.holds_floats(ty) && !local.is_no_diff && (!is_shader || ty.as_buffer().is_some())
+            };
+            let role = |ty| if varies(ty) { ir::Role::Input } else { ir::Role::Constant };
+            roles.extend(this.b.param_types().skip(first).map(role));
             if is_inferred && local.is_no_diff {
                 this.detach_variable(parameter);
             }
             if is_helper && instance.routes.is_empty() {
-                let function = this.whole.instance(instance.clone());
                 let layers = layers_in(this.types, local.ty, first).into_iter();
                 this.whole.module.layers.extend(layers.map(|(position, shape)| ir::LayerParam {
-                    function,
+                    function: id,
                     position,
                     shape,
                 }));
             }
             if local.is_readonly && is_helper {
-                let (function, positions) =
-                    (this.whole.instance(instance.clone()), first..this.b.body.params.len());
+                let positions = first..this.b.body.params.len();
                 let (name, span) = (local.name.clone(), local.span);
-                this.whole.module.readonly.push(ir::ReadonlyParam { function, positions, name, span });
+                this.whole.module.readonly.push(ir::ReadonlyParam { function: id, positions, name, span });
             }
+        }
+        roles.extend(this.output_roles(function.result));
+        this.b.differentiability = match instance.environment {
+            Environment::Passed(_) => ir::Differentiability::Inferred,
+            _ if is_inferred && instance.takes_memory() => ir::Differentiability::Inferred,
+            _ => this.differentiability(instance, roles),
+        };
+        if is_inferred && !instance.takes_memory() {
+            let alone = std::mem::replace(&mut this.b.differentiability, ir::Differentiability::Inferred);
+            this.whole.inferred.push((id, alone));
         }
         let leaves = this.leaves(function.result);
         this.results =
@@ -122,11 +153,6 @@ impl<'l, 'p> Lowering<'l, 'p> {
                 })
                 .collect();
         this.name_leaves("result", function.result, &this.results.clone());
-        if let ir::Differentiability::Marked(derivatives) = &mut this.b.differentiability
-            && is_shader
-        {
-            derivatives.roles = shader_roles;
-        }
         let results = this.body(&function.body, leaves);
         this.b.finish(results)
     }
@@ -210,23 +236,27 @@ impl<'l, 'p> Lowering<'l, 'p> {
         }
     }
 
-    pub fn is_boxed(&self, id: LocalId) -> bool {
-        let local = &self.program.locals[id];
-        local.is_captured && local.is_written
-    }
-
     /// Starts the life of a variable.
     pub fn bind(&mut self, id: LocalId, values: Vec<Value>) {
         let local = &self.program.locals[id];
-        let base = if self.is_boxed(id) {
-            let layout = self.whole.heap_layout(self.leaves(local.ty));
-            Base::Field { object: self.new_object(layout, &values), layout }
-        } else {
-            let values = if local.is_written { self.spill(values) } else { self.keep(values) };
-            self.name(id, &values);
-            Base::Leaves(values.into())
-        };
-        self.set_variable(id, base);
+        if self.whole.boxed.contains(&id) {
+            let object = self.new_box(&values, local.ty);
+            let location = self.in_box(object, local.ty);
+            self.variables.insert(id, location);
+            return;
+        }
+        let values = if local.is_written { self.spill(values) } else { self.keep(values) };
+        self.name(id, &values);
+        self.set_variable(id, Base::Leaves(values.into()));
+    }
+
+    /// It stays known unless the variable is assigned to.
+    pub fn bind_function(&mut self, id: LocalId, function: Location) {
+        if self.program.locals[id].is_written {
+            let values = self.load(&function);
+            return self.bind(id, values);
+        }
+        self.variables.insert(id, function);
     }
 
     pub fn set_variable(&mut self, id: LocalId, base: Base) {
@@ -241,7 +271,7 @@ impl<'l, 'p> Lowering<'l, 'p> {
         self.variables.insert(id, location);
     }
 
-    fn name(&mut self, id: LocalId, values: &[Value]) {
+    pub fn name(&mut self, id: LocalId, values: &[Value]) {
         let local = &self.program.locals[id];
         if !local.name.is_empty() {
             self.name_leaves(&local.name, local.ty, values);

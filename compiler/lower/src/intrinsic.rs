@@ -10,10 +10,13 @@ impl Lowering<'_, '_> {
         if let Intrinsic::Host(name) = intrinsic {
             return self.call_unknown(Op::Host(name.as_str().into()), operands, ty);
         }
+        if let Intrinsic::Pack(shader) = *intrinsic {
+            return self.pack(shader, operands);
+        }
         let (written, operands) = (operands, self.operands(operands));
         let (args, leaves) = (operands.concat(), self.leaves(ty));
         match intrinsic {
-            Intrinsic::Host(_) | Intrinsic::Same => args,
+            Intrinsic::Host(_) | Intrinsic::Pack(_) | Intrinsic::Same => args,
             Intrinsic::Whole(op) => self.b.emit(op.clone(), &args, leaves).to_vec(),
             Intrinsic::Builtins(builtins) => {
                 builtins.iter().map(|&builtin| self.b.builtin(builtin)).collect()
@@ -63,11 +66,6 @@ impl Lowering<'_, '_> {
                 operands[1].iter().map(each).collect()
             }
             Intrinsic::Layer(shape) => self.b.emit(Op::Layer(LayerOp::Apply, *shape), &args, leaves).to_vec(),
-            Intrinsic::Pack => {
-                let args = self.give_parts(written, &operands);
-                let layout = self.whole.heap_layout(&self.b.types(&args));
-                vec![self.new_object(layout, &args)]
-            }
         }
     }
 

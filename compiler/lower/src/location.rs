@@ -4,6 +4,7 @@
 //! of one element.
 
 use crate::call::Operand;
+use crate::closure::Closure;
 use crate::function::Lowering;
 use crate::lanes::Lanes;
 use dreamc_ir::{self as ir, HeapLayoutId, Op, Scalar, Value};
@@ -34,6 +35,8 @@ pub(crate) enum Base {
         element: Value,
     },
     Accessor(Rc<Accessor>),
+    /// A function that is known while compiling. Loading it makes a value for the host.
+    Function(Rc<Closure>),
 }
 
 pub(crate) struct Accessor {
@@ -184,7 +187,7 @@ impl Lowering<'_, '_> {
             }
             Base::Field { object, layout } => self.heap_place(object, None, layout, leaf),
             Base::Element { object, index, layout } => self.heap_place(object, Some(index), layout, leaf),
-            Base::Constant(_) | Base::Buffer { .. } | Base::Accessor(_) => return None,
+            Base::Constant(_) | Base::Buffer { .. } | Base::Accessor(_) | Base::Function(_) => return None,
         })
     }
 
@@ -220,6 +223,7 @@ impl Lowering<'_, '_> {
         }
         match location.base {
             Base::Constant(id) => return self.load_constant(id, location),
+            Base::Function(ref closure) => return self.function_value(closure),
             Base::Accessor(ref accessor) => {
                 let whole = accessor
                     .getter
@@ -246,7 +250,7 @@ impl Lowering<'_, '_> {
                     });
                     copy
                 }
-                (None, ..) => unreachable!("constants and accessors are loaded above"),
+                (None, ..) => unreachable!("constants, functions and accessors are loaded above"),
             }
         });
         values.collect()
@@ -282,6 +286,13 @@ impl Lowering<'_, '_> {
                 self.aliases.note_outside_write();
                 if let Some(Operand::Location(receiver)) = accessor.operands.first() {
                     self.note_write(receiver);
+                }
+            }
+            Base::Function(closure) => {
+                for (id, variable) in closure.each_variable() {
+                    if self.program.locals[id].is_written {
+                        self.note_write(variable);
+                    }
                 }
             }
             Base::Temporary(_) | Base::Buffer { .. } => {}

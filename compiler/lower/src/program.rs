@@ -1,15 +1,16 @@
-//! The module as a whole: which functions it needs, its globals and its shaders.
+//! The module as a whole: which functions it needs, and its globals.
 
-use crate::bundle::split;
+use crate::closure::Code;
 use crate::constants::Evaluated;
 use crate::function::Lowering;
 use crate::reference::Route;
+use crate::specialize::Cause;
 use dreamc_diagnostics::{Diagnostic, Origin, Span};
-use dreamc_ir::{self as ir, Bundle, HeapLayout, HeapLayoutId, Module, Place, ShaderParam, ShaderParamKind};
-use dreamc_sema::tree::{Differentiability, FunctionId, GlobalId, Local, Shader};
+use dreamc_ir::{self as ir, HeapLayout, HeapLayoutId, Module, Place};
+use dreamc_sema::tree::{FunctionId, GlobalId, LocalId};
 use dreamc_sema::types::Type;
 use dreamc_sema::{Program, codes};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::VecDeque;
 use std::rc::Rc;
 
@@ -18,11 +19,39 @@ const MOST_ROUTED: usize = 10_000;
 /// Recursion can add a property to a route with each call.
 const LONGEST_ROUTE: usize = 16;
 
-/// A function, with the position and the route of each parameter that stands for memory without places.
+/// A function, with the position and the route of each parameter that stands for memory without places, or
+/// for a known function.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Instance {
     pub function: FunctionId,
+    pub environment: Environment,
     pub routes: Vec<(usize, Route)>,
+}
+
+/// How a lambda gets the variables that it captures.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) enum Environment {
+    None,
+    Passed(Route),
+    OnHeap(Rc<Code>),
+}
+
+impl Instance {
+    pub fn of(function: FunctionId) -> Self {
+        Self { function, environment: Environment::None, routes: Vec::new() }
+    }
+
+    pub fn route(&self, position: usize) -> Option<&Route> {
+        self.routes.iter().find(|it| it.0 == position).map(|it| &it.1)
+    }
+
+    pub fn takes_code(&self) -> bool {
+        self.routes.iter().any(|(_, route)| route.code().is_some())
+    }
+
+    pub fn takes_memory(&self) -> bool {
+        self.routes.iter().any(|(_, route)| route.code().is_none())
+    }
 }
 
 enum Body {
@@ -38,6 +67,17 @@ pub(crate) struct ProgramLowering<'p> {
     pub constants: FxHashMap<GlobalId, Evaluated>,
     /// How many evaluations are under way, one within another.
     pub evaluations: usize,
+    /// The variables that live on the heap, and those that have turned out to need to.
+    pub boxed: FxHashSet<LocalId>,
+    pub escaped: FxHashSet<LocalId>,
+    pub causes: FxHashMap<ir::FunctionId, Cause>,
+    /// How many instances take known functions.
+    pub specialized: usize,
+    /// For each function that a shader is given by name, the lambda that stands for it.
+    pub first_mentions: FxHashMap<FunctionId, FunctionId>,
+    /// The instances that are judged as part of their callers, with what they would be alone.
+    pub inferred: Vec<(ir::FunctionId, ir::Differentiability)>,
+    pub error: Option<Diagnostic>,
     functions: FxHashMap<Instance, ir::FunctionId>,
     bodies: FxHashMap<ir::FunctionId, Body>,
     pending: VecDeque<Instance>,
@@ -51,7 +91,7 @@ pub(crate) fn cells_of(leaf: ir::Type) -> Place {
 }
 
 impl<'p> ProgramLowering<'p> {
-    pub fn new(program: &'p Program) -> Self {
+    pub fn new(program: &'p Program, boxed: FxHashSet<LocalId>) -> Self {
         let mut module = Module::default();
         for shape in &program.types.shapes {
             module.intern_shape(shape.clone());
@@ -62,6 +102,13 @@ impl<'p> ProgramLowering<'p> {
             module,
             constants,
             evaluations: 0,
+            boxed,
+            escaped: FxHashSet::default(),
+            causes: FxHashMap::default(),
+            specialized: 0,
+            first_mentions: FxHashMap::default(),
+            inferred: Vec::new(),
+            error: None,
             functions,
             bodies,
             pending,
@@ -70,12 +117,17 @@ impl<'p> ProgramLowering<'p> {
         }
     }
 
-    pub fn run(mut self) -> Result<Module, Diagnostic> {
+    pub fn run(&mut self) -> Result<(), Diagnostic> {
         let program = self.program;
-        for (id, _) in program.functions.iter().filter(|(_, function)| function.origin == Origin::User) {
-            self.function(id);
+        for (id, function) in program.functions.iter() {
+            if function.origin == Origin::User && function.captures.is_none() && !program.takes_function(id) {
+                self.function(id);
+            }
         }
-        self.module.shaders = program.shaders.iter().map(|shader| self.shader(shader)).collect();
+        for shader in program.shaders.iter().filter(|shader| !program.takes_function(shader.function)) {
+            let function = self.function(shader.function);
+            self.add_shader(shader, &Instance::of(shader.function), function);
+        }
         self.module.main = program.main.map(|main| self.function(main));
         self.module.tests =
             program.tests.iter().map(|&(test, timeout)| (self.function(test), timeout)).collect();
@@ -87,13 +139,13 @@ impl<'p> ProgramLowering<'p> {
         let is_set = |id: &GlobalId| !self.constants.contains_key(id) || self.globals.contains_key(id);
         let globals: Vec<_> = program.initialization.iter().copied().filter(is_set).collect();
         if let Some(&first) = globals.first() {
-            let mut lowering = Lowering::generated(&mut self, "globals".into(), program.globals[first].span);
+            let mut lowering = Lowering::generated(self, "globals".into(), program.globals[first].span);
             lowering.initialize_globals(&globals);
             self.module.initializer = Some(lowering.finish_generated(Vec::new()));
         }
         let mut routed = 0;
         while let Some(instance) = self.pending.pop_front() {
-            routed += usize::from(!instance.routes.is_empty());
+            routed += usize::from(instance.takes_memory());
             if routed > MOST_ROUTED || instance.routes.iter().any(|(_, route)| route.length() > LONGEST_ROUTE)
             {
                 let message = "helpers take `ref`s to elements in too many different ways";
@@ -103,9 +155,22 @@ impl<'p> ProgramLowering<'p> {
             }
             self.lowered(self.functions[&instance]);
         }
+        Ok(())
+    }
+
+    pub fn finish(mut self) -> Result<Module, Diagnostic> {
+        if let Some(error) = self.error {
+            return Err(error);
+        }
         for (id, body) in self.bodies {
             if let Body::Lowered(function) = body {
                 self.module.functions[id] = Rc::unwrap_or_clone(function);
+            }
+        }
+        // A recursive function cannot become part of its caller.
+        for (id, alone) in self.inferred {
+            if self.module.reachable(self.module.references(id)).contains(&id) {
+                self.module.functions[id].differentiability = alone;
             }
         }
         Ok(self.module)
@@ -114,7 +179,7 @@ impl<'p> ProgramLowering<'p> {
     /// Lowers it now if it is waiting. `None` while it is being lowered.
     pub fn lowered(&mut self, id: ir::FunctionId) -> Option<Rc<ir::Function>> {
         let function = match self.bodies.insert(id, Body::Started)? {
-            Body::Waiting(instance) => Rc::new(Lowering::function(self, &instance)),
+            Body::Waiting(instance) => Rc::new(Lowering::function(self, &instance, id)),
             Body::Started => return None,
             Body::Lowered(function) => function,
         };
@@ -123,17 +188,20 @@ impl<'p> ProgramLowering<'p> {
     }
 
     pub fn function(&mut self, function: FunctionId) -> ir::FunctionId {
-        self.instance(Instance { function, routes: Vec::new() })
+        self.instance(Instance::of(function), None)
     }
 
     /// Its body is lowered later.
-    pub fn instance(&mut self, instance: Instance) -> ir::FunctionId {
-        *self.functions.entry(instance).or_insert_with_key(|instance| {
-            self.pending.push_back(instance.clone());
-            let id = self.module.functions.alloc(ir::Function::new("", Span::default(), Origin::Library));
-            self.bodies.insert(id, Body::Waiting(instance.clone()));
-            id
-        })
+    pub fn instance(&mut self, instance: Instance, caller: Option<(ir::FunctionId, Span)>) -> ir::FunctionId {
+        if let Some(&id) = self.functions.get(&instance) {
+            return id;
+        }
+        let id = self.module.functions.alloc(ir::Function::new("", Span::default(), Origin::Library));
+        self.note_cause(id, &instance, caller);
+        self.pending.push_back(instance.clone());
+        self.bodies.insert(id, Body::Waiting(instance.clone()));
+        self.functions.insert(instance, id);
+        id
     }
 
     pub fn global(&mut self, id: GlobalId, leaf: usize) -> ir::GlobalId {
@@ -162,40 +230,5 @@ impl<'p> ProgramLowering<'p> {
             self.class_layouts.insert(class, layout);
             layout
         })
-    }
-
-    fn shader(&mut self, shader: &Shader) -> ir::Shader {
-        let (program, types) = (self.program, &self.program.types);
-        let (mut parts, mut params, mut bundles) = (Vec::new(), Vec::new(), Vec::new());
-        for &local in &program.functions[shader.function].parameters {
-            let Local { ref name, span, ty, is_readonly, .. } = program.locals[local];
-            let bundle = split(types, name, ty, &mut parts);
-            // Other hosts pass the gradients of a single layer as two buffers.
-            if !matches!(bundle, Bundle::Part(_)) && types.layout(ty).gradients.is_none() {
-                bundles.push((name.clone(), bundle));
-            }
-            for part in &parts[params.len()..] {
-                let layout = types.layout(part.ty);
-                let (layer, readonly) = (layout.layer, is_readonly || layout.layer.is_some());
-                let kind = match layout.leaves[0].as_buffer() {
-                    Some(element) => ShaderParamKind::Buffer { element, readonly },
-                    None => ShaderParamKind::Value(self.module.intern_shape(types.shape(part.ty))),
-                };
-                params.push(ShaderParam { name: part.path.clone(), span, kind, layer });
-            }
-        }
-        ir::Shader {
-            params,
-            bundles,
-            name: shader.name.clone(),
-            function: self.function(shader.function),
-            workgroup_size: shader.workgroup_size,
-            targets: shader.targets.clone(),
-            is_differentiable: matches!(
-                program.functions[shader.function].differentiability,
-                Differentiability::Marked { .. }
-            ),
-            is_reverse: false,
-        }
     }
 }

@@ -2,13 +2,15 @@
 //!
 //! These have no places, and a copy that is written back would undo what was written meanwhile. So the callee is
 //! lowered again for each [`Route`] to that memory, and takes the buffer or list and the indices as its parameters.
+//! A known function is passed in the same way, as a route to each of its variables.
 
 use crate::call::Operand;
+use crate::closure::{Closure, Code};
 use crate::function::Lowering;
 use crate::lanes::Lanes;
 use crate::location::{Accessor, Base, Location};
 use dreamc_ir::{self as ir, Unary, Value};
-use dreamc_sema::tree::{Differentiability, FunctionId, LocalKind};
+use dreamc_sema::tree::{FunctionId, LocalKind};
 use dreamc_sema::types::Type;
 use std::rc::Rc;
 
@@ -26,7 +28,15 @@ enum Start {
     Leaves(Vec<ir::Type>),
     Temporary(Vec<ir::Type>),
     Buffer(ir::Type),
-    Accessor { getter: Option<FunctionId>, setter: Option<FunctionId>, operands: Vec<Passed>, ty: Type },
+    Accessor {
+        getter: Option<FunctionId>,
+        setter: Option<FunctionId>,
+        operands: Vec<Passed>,
+        ty: Type,
+    },
+    Function(Rc<Code>, Vec<Route>),
+    /// A captured variable on the heap.
+    Box,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -36,6 +46,19 @@ enum Passed {
 }
 
 impl Route {
+    fn to(start: Start, ty: Type) -> Self {
+        Self { start, first: 0, vector: None, ty }
+    }
+
+    /// For a shader, which takes a function's variables as it does its other arguments.
+    pub fn to_code(code: Rc<Code>, ty: Type) -> Self {
+        Self::to(Start::Function(code, Vec::new()), ty)
+    }
+
+    pub fn code(&self) -> Option<&Rc<Code>> {
+        if let Start::Function(code, _) = &self.start { Some(code) } else { None }
+    }
+
     /// How many properties and indexers it passes through.
     pub fn length(&self) -> usize {
         match &self.start {
@@ -92,8 +115,7 @@ impl Lowering<'_, '_> {
         let takes_reference =
             function.parameters.iter().any(|&it| self.program.locals[it].kind == LocalKind::Reference);
         // A custom derivative takes `this` as a value.
-        let is_custom = matches!(function.differentiability,
-            Differentiability::Marked { forward, backward } if forward.or(backward).is_some());
+        let is_custom = function.has_custom_derivative();
         self.has_receiver(method) && (function.changes_buffers || takes_reference) && !is_custom
     }
 
@@ -119,6 +141,10 @@ impl Lowering<'_, '_> {
                 });
                 Base::Accessor(Rc::new(Accessor { operands: operands.collect(), ..**accessor }))
             }
+            Base::Function(closure) => {
+                let variables = closure.variables.iter().map(|it| self.without_derivative(it)).collect();
+                return Closure::at(closure.code.clone(), variables, location.ty);
+            }
             on_heap => on_heap.clone(),
         };
         Location { base, ..*location }
@@ -142,18 +168,23 @@ impl Lowering<'_, '_> {
                 });
                 Start::Accessor { getter, setter, operands: operands.collect(), ty }
             }
+            Base::Function(closure) => {
+                let routes = closure.variables.iter().map(|variable| match variable.base {
+                    Base::Field { object, .. } => {
+                        args.push(object);
+                        Route::to(Start::Box, variable.ty)
+                    }
+                    _ => self.route_to(variable, args),
+                });
+                return Route::to(Start::Function(closure.code.clone(), routes.collect()), location.ty);
+            }
             _ => {
                 let (values, start): (_, fn(_) -> _) = match self.places(location) {
                     Some(places) => (places, Start::Leaves),
                     None => (self.load(location), Start::Temporary),
                 };
                 args.extend(&values);
-                return Route {
-                    start: start(self.b.types(&values)),
-                    first: 0,
-                    vector: None,
-                    ty: location.ty,
-                };
+                return Route::to(start(self.b.types(&values)), location.ty);
             }
         };
         args.push(self.row(location));
@@ -168,6 +199,23 @@ impl Lowering<'_, '_> {
         let base = match route.start {
             Start::Leaves(ref types) => Base::Leaves(params(self, types).into()),
             Start::Temporary(ref types) => Base::Temporary(params(self, types).into()),
+            Start::Box => {
+                let object = self.b.param(ir::Type::OBJECT);
+                return self.in_box(object, route.ty);
+            }
+            Start::Function(ref code, ref routes) => {
+                let variables = code.variables().into_iter().zip(routes).map(|(id, route)| {
+                    let variable = self.follow(route);
+                    if let Base::Leaves(leaves) | Base::Temporary(leaves) = &variable.base {
+                        self.name(id, leaves);
+                        if !self.program.locals[id].is_written {
+                            self.aliases.freeze(leaves);
+                        }
+                    }
+                    variable
+                });
+                return Closure::at(code.clone(), variables.collect(), route.ty);
+            }
             Start::Buffer(ty) => {
                 Base::Buffer { buffer: self.b.param(ty), element: self.b.param(ir::Type::I32) }
             }

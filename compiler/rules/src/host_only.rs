@@ -74,7 +74,10 @@ impl Obstacle {
                 "give it a fixed size with the type `[T; N]`, as in `let cells: [float; 8] = [0.0f; 8];`",
             ),
             Self::Classes => ("classes", "use a struct, and pass it by `ref` to change it"),
-            Self::FunctionValues => ("lambdas or function values", "call a function by its name"),
+            Self::FunctionValues => (
+                "a function that is not known while compiling",
+                "pass a function's name or a lambda, through parameters and variables that are never assigned",
+            ),
             Self::Global(name) => {
                 let what = format!("the top-level variable `{name}`");
                 return (

@@ -44,6 +44,7 @@ pub const BAD_BIT_CAST: Code = Code(314);
 pub const COUNTS_DOWN: Code = Code(315);
 pub const DROPPED_RESULT: Code = Code(316);
 pub const CHANGES_COPY: Code = Code(317);
+pub const UNKNOWN_FUNCTION: Code = Code(319);
 pub const NEVER_AWAITED: Code = Code(481);
 pub const PRECEDENCE: Code = Code(130);
 

@@ -78,7 +78,8 @@ impl<'p> Integers<'p> {
                         .extend(value.filter(|_| !program.locals[local].is_written).map(|it| (local, it)))
                 }),
                 ExprKind::Range { variable, bounds, .. } => this.starts.extend([(*variable, &bounds[0])]),
-                ExprKind::Call(function, arguments) | ExprKind::Differentiate { function, arguments, .. } => {
+                ExprKind::Call(function, arguments)
+                | ExprKind::Differentiate { function: Some(function), arguments, .. } => {
                     for (&parameter, argument) in
                         program.functions[*function].parameters.iter().zip(arguments)
                     {

@@ -54,7 +54,10 @@ struct Facts {
     changing_buffers: Vec<FunctionId>,
     containers: IndexSet<Type>,
     using_fields: FxHashMap<Type, Vec<FunctionId>>,
-    calling_values: Vec<FunctionId>,
+    /// By the type of the value.
+    calling_values: FxHashMap<Type, Vec<FunctionId>>,
+    /// Each with its type, and the function that it stands in.
+    lambdas: Vec<(FunctionId, Type, FunctionId)>,
     differentiated: Vec<(FunctionId, Span)>,
 }
 
@@ -67,6 +70,7 @@ pub(crate) fn analyse(program: &mut Program) -> Vec<Diagnostic> {
     }
     let mut diagnostics = facts.propagate_writes(program);
     facts.propagate_containers(program);
+    facts.propagate_lambdas(program);
     while let Some(function) = facts.changing_buffers.pop() {
         if !std::mem::replace(&mut program.functions[function].changes_buffers, true) {
             facts.changing_buffers.extend(facts.callers.get(&function).into_iter().flatten());
@@ -86,6 +90,13 @@ pub(crate) fn analyse(program: &mut Program) -> Vec<Diagnostic> {
         }
     }
     diagnostics
+}
+
+fn note_assignment(program: &mut Program, by: FunctionId, id: LocalId) {
+    let function = &mut program.functions[by];
+    if function.captures.as_ref().is_some_and(|it| it.contains(&id)) && !function.assigned.contains(&id) {
+        function.assigned.push(id);
+    }
 }
 
 fn receiver(program: &Program, function: FunctionId) -> Option<LocalId> {
@@ -130,15 +141,18 @@ impl Facts {
                     self.conditional.entry(this).or_default().push(write(program, by, &arguments[0]));
                 }
             }
-            ExprKind::Differentiate { function, .. } => {
+            ExprKind::Differentiate { function: Some(function), .. } => {
                 self.changing_buffers.push(by);
                 self.callers.entry(*function).or_default().push(by);
                 self.differentiated.push((*function, expr.span));
             }
-            ExprKind::CallValue(_) => {
+            ExprKind::CallValue(operands) | ExprKind::Differentiate { arguments: operands, .. } => {
+                self.changing_buffers
+                    .extend(matches!(expr.kind, ExprKind::Differentiate { .. }).then_some(by));
                 self.writing_outside.push(by);
-                self.calling_values.push(by);
+                self.calling_values.entry(operands[0].ty).or_default().push(by);
             }
+            ExprKind::Lambda(lambda) => self.lambdas.push((*lambda, expr.ty, by)),
             ExprKind::Intrinsic(Intrinsic::Host(_), _) => self.writing_outside.push(by),
             ExprKind::Field(owner, _) => self.using_fields.entry(owner.ty).or_default().push(by),
             ExprKind::Intrinsic(Intrinsic::Atomic(_) | Intrinsic::Whole(Op::Barrier(_) | Op::Tile(_)), _) => {
@@ -148,10 +162,26 @@ impl Facts {
         }
     }
 
+    /// A call of a function value may be one of any lambda of its type.
+    fn propagate_lambdas(&mut self, program: &mut Program) {
+        // A lambda is made after those within it.
+        self.lambdas.sort_by_key(|it| it.0);
+        for &(lambda, ty, outer) in &self.lambdas {
+            self.callers
+                .entry(lambda)
+                .or_default()
+                .extend(self.calling_values.get(&ty).into_iter().flatten());
+            for id in program.functions[lambda].assigned.clone() {
+                note_assignment(program, outer, id);
+            }
+        }
+    }
+
     fn propagate_containers(&self, program: &mut Program) {
+        let calling_values: Vec<_> = self.calling_values.values().flatten().copied().collect();
         for &container in &self.containers {
             let users = self.using_fields.get(&container).map_or(&[][..], Vec::as_slice);
-            let (mut pending, mut seen) = ([users, &self.calling_values].concat(), FxHashSet::default());
+            let (mut pending, mut seen) = ([users, &calling_values].concat(), FxHashSet::default());
             while let Some(function) = pending.pop() {
                 if seen.insert(function) {
                     program.functions[function].containers.push(container);
@@ -175,24 +205,13 @@ impl Facts {
             }
             match root {
                 Root::Local(id) => {
+                    note_assignment(program, by, id);
                     let local = &mut program.locals[id];
                     local.is_written = true;
                     self.certain.extend(self.conditional.remove(&id).unwrap_or_default());
                     self.writing_outside.extend(local.is_captured.then_some(by));
-                    match local.kind {
-                        LocalKind::Constant => {
-                            diagnostics.push(constant_changed(&local.name, span, local.span))
-                        }
-                        LocalKind::Receiver if local.is_captured => diagnostics.push(
-                            error(
-                                codes::BAD_CAPTURE,
-                                "a lambda cannot capture the `this` of a struct that changes",
-                                span,
-                                "changed here",
-                            )
-                            .help("copy what the lambda needs into a variable, or make the type a `class`"),
-                        ),
-                        _ => {}
+                    if local.kind == LocalKind::Constant {
+                        diagnostics.push(constant_changed(&local.name, span, local.span));
                     }
                 }
                 Root::Global(id) => {

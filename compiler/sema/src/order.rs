@@ -29,7 +29,7 @@ pub(crate) fn order_globals(program: &mut Program) {
                 ExprKind::Global(global) => stack.push(Step::Enter(global)),
                 ExprKind::Call(function, _)
                 | ExprKind::Lambda(function)
-                | ExprKind::Differentiate { function, .. } => {
+                | ExprKind::Differentiate { function: Some(function), .. } => {
                     stack.push(Step::Search(function));
                 }
                 ExprKind::Accessor { getter, setter, .. } => {

@@ -23,7 +23,9 @@ pub(crate) fn check(program: &mut Program) -> Vec<Diagnostic> {
                 && printing.range().contains(&(expr.span.start as usize)) => {}
             ExprKind::Debugging(_) if expr.ty == Type::VOID => printing = expr.span,
             _ if expr.ty == Type::CHAR => first = first.or(Some(expr.span)),
-            ExprKind::Call(function, _) | ExprKind::Differentiate { function, .. } => pending.push(function),
+            ExprKind::Call(function, _)
+            | ExprKind::Lambda(function)
+            | ExprKind::Differentiate { function: Some(function), .. } => pending.push(function),
             ExprKind::Accessor { getter, setter, .. } => pending.extend(getter.into_iter().chain(setter)),
             _ => {}
         });

@@ -1,6 +1,6 @@
 //! The typed tree. Statements are expressions of type `void`, or of no value if they never finish.
 
-use crate::types::{Type, Types};
+use crate::types::{Head, Type, Types};
 use dreamc_diagnostics::{Origin, Span};
 use dreamc_ir::{AssertionKind, AtomicOp, Builtin, Compare, Constant, LayerShape, Mode, Op, Target};
 use la_arena::{Arena, Idx};
@@ -27,6 +27,13 @@ pub struct Program {
     pub tests: Vec<(FunctionId, Option<u32>)>,
 }
 
+impl Program {
+    /// Such a function is compiled for each function that it is given.
+    pub fn takes_function(&self, id: FunctionId) -> bool {
+        self.functions[id].parameters.iter().any(|&it| self.types.head(self.locals[it].ty) == Head::Function)
+    }
+}
+
 #[derive(Debug)]
 pub struct Function {
     pub name: String,
@@ -37,6 +44,8 @@ pub struct Function {
     pub result: Type,
     /// Present for a lambda, which is called through a function value.
     pub captures: Option<Vec<LocalId>>,
+    /// The captures that it may assign to, or that the lambdas within it may.
+    pub assigned: Vec<LocalId>,
     pub body: Expr,
     pub differentiability: Differentiability,
     pub assertion: Option<AssertionKind>,
@@ -51,6 +60,10 @@ pub struct Function {
 }
 
 impl Function {
+    pub fn has_custom_derivative(&self) -> bool {
+        matches!(self.differentiability, Differentiability::Marked { forward, backward } if forward.or(backward).is_some())
+    }
+
     pub(crate) fn has_effects(&self) -> bool {
         self.writes_outside || self.changes_buffers
     }
@@ -180,9 +193,9 @@ pub enum ExprKind {
     Reference(Box<Expr>),
     Lambda(FunctionId),
     /// Each argument that `is_pair` is a `GpuDiffPair`, by reference in backward mode. The seed of
-    /// backward mode comes last.
+    /// backward mode comes last. Without a `function`, the first argument is a function value.
     Differentiate {
-        function: FunctionId,
+        function: Option<FunctionId>,
         mode: Mode,
         is_pair: Vec<bool>,
         arguments: Vec<Expr>,
@@ -250,8 +263,9 @@ pub enum Intrinsic {
     AsTangent,
     /// `(layer, vector)`
     Layer(LayerShape),
-    /// The arguments of a shader, as a heap object with a field for each parameter of its function.
-    Pack,
+    /// For the arguments of this one of [`Program::shaders`]: the number by which the runtime knows it, and a heap
+    /// object with a field for each of its parameters there.
+    Pack(usize),
 }
 
 #[derive(Clone, Debug)]

@@ -2,11 +2,11 @@
 
 use crate::checker::{Checker, counted, error, suggesting};
 use crate::codes;
-use crate::items::{Callable, Instance, generic_count};
+use crate::items::{Callable, Entry, Instance, Item, generic_count};
 use crate::tree::{Expr, ExprKind};
 use crate::types::Type;
 use dreamc_diagnostics::{Diagnostic, Span};
-use dreamc_syntax::ast;
+use dreamc_syntax::ast::{self, Role};
 use std::rc::Rc;
 
 /// What stands before the parentheses of a call.
@@ -167,6 +167,16 @@ impl<'a> Checker<'a> {
             ast::ExprKind::Lambda(lambda) => lambda.parameters.iter().any(|parameter| parameter.ty.is_none()),
             ast::ExprKind::Name(name) if self.body.binding(&name.text).is_none() => {
                 let functions = self.visible_functions(&name.text);
+                !functions.is_empty() && self.is_ambiguous_value(&Callee::free(functions))
+            }
+            ast::ExprKind::Member { base, name }
+                if let ast::ExprKind::Name(owner) = &base.kind
+                    && self.body.binding(&owner.text).is_none()
+                    && let [Entry { item: Item::Type(id), .. }] = self.visible(&owner.text)[..]
+                    && let Some(head) = self.declared.ty(id).head =>
+            {
+                let functions =
+                    self.functions_of(head, &name.text, |it| it.role == Role::Method && !it.has_receiver());
                 !functions.is_empty() && self.is_ambiguous_value(&Callee::free(functions))
             }
             _ => false,

@@ -6,25 +6,40 @@ use crate::checker::{Checker, counted, error, suggesting};
 use crate::codes;
 use crate::items::{Callable, FunctionDeclaration, has_attribute};
 use crate::tree::{Expr, ExprKind, FunctionId};
-use crate::types::{Kind, Type};
+use crate::types::{Head, Kind, Type};
 use dreamc_diagnostics::Span;
 use dreamc_ir::{Constant, Mode, Scalar};
 use dreamc_syntax::ast;
+
+/// What `GpuDiff` is asked to differentiate.
+struct Target {
+    /// `None` for a function value.
+    function: Option<FunctionId>,
+    name: String,
+    parameters: Vec<Parameter>,
+    result: Type,
+    has_reference: bool,
+    /// The function value, or the receiver of `value.method`. It stands for the first parameter, and is held constant.
+    first: Option<Expr>,
+}
+
+struct Parameter {
+    name: String,
+    ty: Type,
+    is_pair: bool,
+}
 
 impl<'a> Checker<'a> {
     pub(super) fn named_function(&mut self, written: &'a ast::Expr) -> Option<Callee> {
         match self.meaning(written, Type::ERROR, true) {
             Meaning::Functions(callee) => Some(callee),
             Meaning::Value(value) if value.is_error() => None,
-            _ => self.refuse(
-                error(
-                    codes::BAD_DERIVATIVE_CALL,
-                    "expected the name of a function",
-                    written.span,
-                    "not a declared function",
-                )
-                .help("derivatives are made while compiling, so a lambda or a variable will not do"),
-            ),
+            _ => self.refuse(error(
+                codes::BAD_DERIVATIVE_CALL,
+                "expected the name of a function",
+                written.span,
+                "not a declared function",
+            )),
         }
     }
 
@@ -82,10 +97,22 @@ impl<'a> Checker<'a> {
             ));
         };
         arguments.remove(0);
-        let derivative = self.named_function(&target.value).and_then(|callee| {
-            let callee = self.differentiable_candidates(callee, name, mode, arguments.len(), target.span)?;
-            self.derivative_call(callee, mode, &mut arguments, span)
-        });
+        let meaning = match target.value.kind {
+            ast::ExprKind::Lambda(_) => {
+                Meaning::Value(self.differentiated_lambda(&target.value, mode, &mut arguments))
+            }
+            _ => self.meaning(&target.value, Type::ERROR, true),
+        };
+        let derivative = match meaning {
+            Meaning::Functions(callee) => self
+                .differentiable_candidates(callee, name, mode, arguments.len(), target.span)
+                .and_then(|callee| self.derivative_of_declared(callee, mode, &mut arguments, span)),
+            other => {
+                let function = self.value_of(other, Type::HOLE, target.span);
+                let function = self.readable(function);
+                self.derivative_of_value(function, name, mode, &mut arguments, span)
+            }
+        };
         derivative.unwrap_or_else(|| {
             self.abandon(&mut arguments);
             Expr::error(span)
@@ -106,8 +133,7 @@ impl<'a> Checker<'a> {
         given: usize,
         span: Span,
     ) -> Option<Callee> {
-        let (first, stem) =
-            (callee.candidates[0], if mode == Mode::Forward { "forward" } else { "backward" });
+        let first = callee.candidates[0];
         let (name, declared_at) = (self.callable_name(first), self.declared.function(first).span);
         callee.candidates.retain(|&callable| {
             let FunctionDeclaration { attributes, unit, modifiers, .. } = self.declared.function(callable);
@@ -134,14 +160,28 @@ impl<'a> Checker<'a> {
             });
         };
         let (count, seeds) = (self.operand_count(&callee, first), usize::from(mode == Mode::Backward));
-        let suffix = &called.text[stem.len()..];
         let all = std::mem::take(&mut callee.candidates);
         callee.candidates = all
             .into_iter()
             .filter(|&callable| self.operand_count(&callee, callable) + seeds == given)
             .collect();
-        let has = format!("`{name}` has {}", counted(count, "parameter"));
-        if callee.candidates.is_empty() {
+        let count = if callee.candidates.is_empty() { count } else { given - seeds };
+        self.check_operand_count((&name, count), called, mode, given, span).map(|()| callee)
+    }
+
+    /// The function, which is written at `span`, has `count` parameters.
+    fn check_operand_count(
+        &mut self,
+        (name, count): (&str, usize),
+        called: &ast::Name,
+        mode: Mode,
+        given: usize,
+        span: Span,
+    ) -> Option<()> {
+        let (stem, seeds) = if mode == Mode::Forward { ("forward", 0) } else { ("backward", 1) };
+        let (suffix, has) =
+            (&called.text[stem.len()..], format!("`{name}` has {}", counted(count, "parameter")));
+        if count + seeds != given {
             let seed = if seeds == 1 { ", then the derivative of the result" } else { "" };
             let message = format!(
                 "`GpuDiff.{}` needs {} after the function",
@@ -154,14 +194,74 @@ impl<'a> Checker<'a> {
                 diagnostic.help(format!("pass one for each parameter, `@no_diff` ones included{seed}")),
             );
         }
-        if !suffix.is_empty() && suffix.parse() != Ok(given - seeds) {
+        if !suffix.is_empty() && suffix.parse() != Ok(count) {
             let message = format!("`GpuDiff.{}` is for a function of {suffix} parameters", called.text);
             let diagnostic =
                 error(codes::BAD_DERIVATIVE_CALL, message, called.span, "wrong count").label(span, has);
-            return self
-                .refuse(diagnostic.help(format!("write `{stem}{}`, or just `{stem}`", given - seeds)));
+            return self.refuse(diagnostic.help(format!("write `{stem}{count}`, or just `{stem}`")));
         }
-        Some(callee)
+        Some(())
+    }
+
+    /// Checks an operand for a parameter of type `hint`, and gives the type within it if it is a pair.
+    fn check_operand(&mut self, operand: &mut Argument<'a>, hint: Type) -> Option<Type> {
+        let is_call = matches!(operand.written, Some(ast::Expr { kind: ast::ExprKind::Call { .. }, .. }));
+        let expected = if is_call { self.library_type("GpuDiffPair", &[hint]) } else { hint };
+        self.check_argument(operand, expected);
+        self.is_library_type(operand.value.ty, "GpuDiffPair").then(|| self.types().element(operand.value.ty))
+    }
+
+    /// Parameters whose types are left out take those of the operands.
+    fn differentiated_lambda(
+        &mut self,
+        written: &'a ast::Expr,
+        mode: Mode,
+        given: &mut [Argument<'a>],
+    ) -> Expr {
+        let mut expected = Type::HOLE;
+        if self.waits_for_types(written) {
+            let count = given.len().saturating_sub(usize::from(mode == Mode::Backward));
+            let types =
+                given[..count].iter_mut().map(|it| self.check_operand(it, Type::HOLE).unwrap_or(it.value.ty));
+            let types: Vec<_> = types.chain([Type::HOLE]).collect();
+            expected = self.make(Head::Function, &types);
+        }
+        self.check(written, expected)
+    }
+
+    /// A function's type says nothing of `@no_diff`, so the operands that are pairs are those that vary.
+    fn derivative_of_value(
+        &mut self,
+        function: Expr,
+        called: &ast::Name,
+        mode: Mode,
+        given: &mut Vec<Argument<'a>>,
+        span: Span,
+    ) -> Option<Expr> {
+        let name = self.name_of(function.ty).to_owned();
+        if function.is_error() {
+            return None;
+        } else if self.head(function.ty) != Head::Function {
+            let label = format!("this is `{name}`");
+            return self.refuse(error(
+                codes::BAD_DERIVATIVE_CALL,
+                "expected a function",
+                function.span,
+                label,
+            ));
+        }
+        let types = self.types().arguments(function.ty);
+        let (&result, types) = types.split_last()?;
+        self.check_operand_count((&name, types.len()), called, mode, given.len(), function.span)?;
+        let mut parameters = vec![Parameter { name: String::new(), ty: function.ty, is_pair: false }];
+        for (operand, &ty) in given.iter_mut().zip(types) {
+            let is_pair = self.check_operand(operand, ty).is_some() && self.carries_derivative(ty);
+            parameters.push(Parameter { name: self.name_of(ty).into(), ty, is_pair });
+        }
+        let has_reference = types.iter().any(|&ty| self.head(ty) == Head::Reference);
+        let target =
+            Target { function: None, name, parameters, result, has_reference, first: Some(function) };
+        self.derivative_call(target, mode, given, span)
     }
 
     /// Finds the function's instance from the types within the pairs.
@@ -181,14 +281,9 @@ impl<'a> Checker<'a> {
         });
         let mut values = Vec::new();
         for (operand, hint) in operands.iter_mut().zip(hints) {
-            let is_call = matches!(operand.written, Some(ast::Expr { kind: ast::ExprKind::Call { .. }, .. }));
-            let expected = if is_call { self.library_type("GpuDiffPair", &[hint]) } else { hint };
-            self.check_argument(operand, expected);
-            let (ty, at) = (operand.value.ty, operand.span);
-            values.push(if self.is_library_type(ty, "GpuDiffPair") {
-                Expr::zero(self.types().element(ty), at)
-            } else {
-                operand.value.clone()
+            values.push(match self.check_operand(operand, hint) {
+                Some(ty) => Expr::zero(ty, operand.span),
+                None => operand.value.clone(),
             });
         }
         if values.iter().any(Expr::is_error) {
@@ -211,7 +306,7 @@ impl<'a> Checker<'a> {
         self.select(&mut call)?.0.function
     }
 
-    fn derivative_call(
+    fn derivative_of_declared(
         &mut self,
         callee: Callee,
         mode: Mode,
@@ -219,26 +314,41 @@ impl<'a> Checker<'a> {
         span: Span,
     ) -> Option<Expr> {
         let count = given.len() - usize::from(mode == Mode::Backward);
-        let function = self.differentiated_instance(&callee, &mut given[..count], span)?;
-        let (name, result) =
-            (self.program.functions[function].name.clone(), self.program.functions[function].result);
-        let parameters = self.program.functions[function].parameters.clone();
+        let id = self.differentiated_instance(&callee, &mut given[..count], span)?;
+        let is_pair = self.paired_parameters(id);
+        let function = &self.program.functions[id];
+        let locals = || function.parameters.iter().map(|&it| &self.program.locals[it]);
+        let parameters = locals().zip(is_pair).map(|(it, is_pair)| Parameter {
+            name: it.name.clone(),
+            ty: it.ty,
+            is_pair,
+        });
+        let target = Target {
+            function: Some(id),
+            name: function.name.clone(),
+            parameters: parameters.collect(),
+            result: function.result,
+            has_reference: locals().any(|it| it.is_by_ref()),
+            first: callee.receiver,
+        };
+        self.derivative_call(target, mode, given, span)
+    }
+
+    fn derivative_call(
+        &mut self,
+        target: Target,
+        mode: Mode,
+        given: &mut Vec<Argument<'a>>,
+        span: Span,
+    ) -> Option<Expr> {
+        let Target { function, name, parameters, result, has_reference, first } = target;
         let is_union =
             |this: &mut Self, ty| this.types().kind(ty) == Some(Kind::Union) && this.carries_derivative(ty);
-        let mut is_pair = self.paired_parameters(function);
-        let varied = parameters
-            .iter()
-            .zip(&is_pair)
-            .filter(|(_, is_pair)| **is_pair)
-            .map(|(&parameter, _)| self.program.locals[parameter].ty);
-        let with_union = varied
-            .chain([result])
-            .collect::<Vec<_>>()
-            .into_iter()
-            .find(|&ty| self.reaches(ty, Self::inline_parts, is_union));
+        let varied = parameters.iter().filter(|it| it.is_pair).map(|it| it.ty);
+        let with_union = varied.chain([result]).find(|&ty| self.reaches(ty, Self::inline_parts, is_union));
         let fault = match with_union {
             _ if result == Type::ERROR => return None,
-            _ if parameters.iter().any(|&parameter| self.program.locals[parameter].is_by_ref()) => Some((
+            _ if has_reference => Some((
                 format!("`{name}` has a `ref` parameter"),
                 "call it from a `@differentiable` function that returns the outcome, and differentiate that",
             )),
@@ -261,14 +371,12 @@ impl<'a> Checker<'a> {
             return self
                 .refuse(error(codes::NOT_DIFFERENTIABLE, message, span, "differentiated here").help(help));
         }
-        // The receiver of `value.method` is held constant.
-        let mut arguments = Vec::from_iter(callee.receiver);
+        let mut arguments = Vec::from_iter(first);
+        let mut is_pair: Vec<_> = parameters.iter().map(|it| it.is_pair).collect();
         is_pair[..arguments.len()].fill(false);
         let mut given = std::mem::take(given).into_iter();
-        for index in arguments.len()..parameters.len() {
-            let parameter = &self.program.locals[parameters[index]];
-            let (name, ty) = (parameter.name.clone(), parameter.ty);
-            arguments.push(self.pass_operand(given.next()?, &name, ty, is_pair[index], mode));
+        for Parameter { name, ty, is_pair } in &parameters[arguments.len()..] {
+            arguments.push(self.pass_operand(given.next()?, name, *ty, *is_pair, mode));
         }
         for mut seed in given {
             self.check_argument(&mut seed, result);

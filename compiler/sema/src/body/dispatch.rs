@@ -102,9 +102,7 @@ impl<'a> Checker<'a> {
         let Some(resolved) = self.resolve(Call { is_dispatch: true, ..call }) else {
             return Expr::error(span);
         };
-        let number = resolved.instance.function.map_or(0, |function| self.shader_number(function));
-        let packed = self.pack_arguments(resolved, span);
-        operands.extend([Expr::int(number as i32, span), packed]);
+        operands.extend(self.pack_arguments(resolved, span));
         self.library_call(
             function,
             Callee::free(self.library_functions(function)),

@@ -64,13 +64,17 @@ impl Checker<'_> {
         self.finish_call(Call::checked(callee, vec![value], span), false)
     }
 
-    /// The arguments of a shader as one object.
-    pub(super) fn pack_arguments(&mut self, resolved: Resolved, span: Span) -> Expr {
-        let Resolved { instance, steps, arguments } = resolved;
+    /// The number of a shader, which depends on the functions that it is given, and then its arguments as one object.
+    pub(super) fn pack_arguments(&mut self, resolved: Resolved, span: Span) -> [Expr; 2] {
+        let Resolved { instance, mut steps, arguments } = resolved;
+        let shader = instance.function.map_or(0, |function| self.shader_number(function));
         let sized = arguments.into_iter().zip(&instance.signature.parameters).map(|(argument, &ty)| {
             if self.differ_in_form(argument.ty, ty) { self.change_form(argument, ty) } else { argument }
         });
-        let packing = ExprKind::Intrinsic(Intrinsic::Pack, sized.collect());
-        Expr::new(packing, self.make(Head::Handle, &[]), span).after(steps)
+        let packing = ExprKind::Intrinsic(Intrinsic::Pack(shader), sized.collect());
+        let parts = [Type::INT, self.make(Head::Handle, &[])];
+        let packed = Expr::new(packing, self.make(Head::Tuple, &parts), span);
+        let packed = self.remember(packed, &mut steps);
+        [packed.clone().field(0, parts[0], span).after(steps), packed.field(1, parts[1], span)]
     }
 }

@@ -34,8 +34,7 @@ mod variant;
 pub(crate) use dropped::Duty;
 pub(crate) use range::WrittenRange;
 
-use crate::checker::{Checker, Context, error};
-use crate::codes;
+use crate::checker::{Checker, Context};
 use crate::tree::{Expr, ExprKind, Local, LocalId, LocalKind, LoopId, Pattern};
 use crate::types::Type;
 use dreamc_diagnostics::Span;
@@ -199,11 +198,6 @@ impl<'a> Checker<'a> {
         }
         let (local, frame) = (binding.local, binding.frame);
         if frame < self.body.frames.len() {
-            if self.program.locals[local].kind == LocalKind::Reference {
-                let message = format!("a lambda cannot capture the `ref` parameter `{name}`");
-                let diagnostic = error(codes::BAD_CAPTURE, message, span, "the lambda could outlive it");
-                return Some(self.fail(diagnostic.help("copy it into a variable first")));
-            }
             self.program.locals[local].is_captured = true;
             for lambda in &mut self.body.frames[frame..] {
                 lambda.captures.insert(local);

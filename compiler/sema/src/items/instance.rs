@@ -255,6 +255,7 @@ impl<'a> Checker<'a> {
             parameters,
             result,
             captures: None,
+            assigned: Vec::new(),
             body: Expr::nothing(span),
             differentiability: Differentiability::Inferred,
             assertion: None,

@@ -51,6 +51,9 @@ impl<'a> Checker<'a> {
                 error(codes::BAD_SHADER, "a shader cannot take a `ref` parameter", parameter.span, "`ref`");
             return self.report(diagnostic.help("pass a `GpuBuffer`, and write to that"));
         }
+        if self.head(ty) == Head::Function {
+            return;
+        }
         let (span, leaves) = (parameter.ty.span, &self.layout(ty).leaves);
         let buffers = leaves.iter().filter(|leaf| matches!(leaf.item(), dreamc_ir::Item::Buffer(_)));
         if buffers.map(|leaf| leaf.as_place().map_or(1, |place| place.len)).sum::<u32>() > limits::BUFFERS {
@@ -85,6 +88,8 @@ impl<'a> Checker<'a> {
             return self.inline_parts(ty).into_iter().find_map(|part| self.unavailable_part(part, seen));
         } else if self.is_host_layer(ty) {
             "give its sizes with `@coop_shape(inputs, outputs)`"
+        } else if self.head(ty) == Head::Function {
+            "pass a function as a parameter of its own"
         } else if self.head(ty) == Head::Array {
             "pass a `GpuBuffer<T>`, or a fixed array such as `[float; 8]`"
         } else {

@@ -310,7 +310,8 @@ impl<'a> Checker<'a> {
                 function.body.walk(&mut |expr| {
                     used.entry(expr.ty).or_insert(expr.span);
                     if let ExprKind::Call(callee, _)
-                    | ExprKind::Differentiate { function: callee, .. }
+                    | ExprKind::Lambda(callee)
+                    | ExprKind::Differentiate { function: Some(callee), .. }
                     | ExprKind::Accessor { getter: Some(callee), .. } = expr.kind
                     {
                         stack.push(callee);
