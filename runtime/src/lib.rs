@@ -27,8 +27,15 @@ pub struct RunOptions {
     pub checked: bool,
     /// Makes every result repeatable to the bit.
     pub exact: bool,
-    /// Where to write the device time of each shader.
-    pub profile: Option<PathBuf>,
+    /// Where to report the times of each shader.
+    pub profile: Option<ProfileOutput>,
+}
+
+#[derive(Clone, Debug)]
+pub enum ProfileOutput {
+    /// On standard error.
+    Table,
+    Json(PathBuf),
 }
 
 /// How many tests passed and failed. It displays as `N passed, N failed`.

@@ -106,6 +106,28 @@ fn targets_bind_every_device_but_the_cpu() {
 }
 
 #[test]
+fn a_profile_without_a_file_is_a_table_and_spares_the_program() {
+    let source = program("", "Auto");
+    let scratch = Scratch::with_main(&source);
+    let run = |words: &str| {
+        scratch.dreamc(&Vec::from_iter(["run", "--device=cpu"].into_iter().chain(words.split(' '))))
+    };
+    for words in ["--profile main.dream", "main.dream --profile", "--profile main.dream -- 1"] {
+        let output = run(words);
+        let row = output.stderr.lines().find(|line| line.starts_with("touch ")).expect(&output.stderr);
+        let cells = Vec::from_iter(row.split_whitespace());
+        assert_eq!((output.status, cells[1], cells[3]), (0, "2", "100.0%"), "{row}");
+        assert!(cells[5].parse::<f64>().unwrap() > 0.0, "{row}");
+    }
+    for words in ["--profile", "--profile main.dream 1000", "main.dream --profile ./main.dream"] {
+        assert_eq!(run(words).status, 2, "{words}");
+    }
+    assert_eq!(run("--profile times.json main.dream").status, 0);
+    assert!(std::fs::read_to_string(scratch.path("times.json")).unwrap().contains("compile_ms"));
+    assert_eq!(std::fs::read_to_string(scratch.path("main.dream")).unwrap(), source);
+}
+
+#[test]
 fn a_profile_counts_and_times_each_shader() {
     let scratch = Scratch::with_main(program("", "Auto"));
     for device in devices() {

@@ -1,6 +1,6 @@
 //! Plans and compiles each shader once for a device and a kind of dispatch.
 
-use super::{CompiledPlan, Device, GpuError, Grid, Launch, lock};
+use super::{CompiledPlan, Device, GpuError, Grid, Launch, Profiler, lock};
 use dreamc_diagnostics::Diagnostic;
 use dreamc_ir::{Module, Op, Shader, walk};
 use dreamc_plan::{
@@ -9,6 +9,7 @@ use dreamc_plan::{
 use rustc_hash::FxHashMap;
 use std::collections::hash_map::Entry;
 use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Instant;
 
 /// The passes recurse over a shader's nesting. Only the part that they touch is ever committed.
 const COMPILER_STACK_BYTES: usize = 1 << 30;
@@ -47,7 +48,7 @@ impl Kernels {
         let indexing = match launch.grid {
             Grid::Groups(groups) if !profile.is_cpu() => {
                 let find =
-                    || on_large_stack(&shader.name, || Ok(Indexing::of(module, shader, &self.contract)));
+                    || device.compiling(&shader.name, || Ok(Indexing::of(module, shader, &self.contract)));
                 Some((groups, self.indexing.get_or_init(find).as_ref().map_err(Clone::clone)?))
             }
             _ => None,
@@ -99,7 +100,7 @@ impl Kernels {
         signatures.insert(signature, slot.clone());
         drop(signatures);
         let compile = || device.compile(module, shader, &self.contract, &variant, &writable);
-        slot.get_or_init(|| on_large_stack(&shader.name, compile).map(Arc::new)).clone()
+        slot.get_or_init(|| device.compiling(&shader.name, compile).map(Arc::new)).clone()
     }
 }
 
@@ -124,6 +125,25 @@ impl Device {
                 .clone()
             }
         })
+    }
+
+    /// From now on `profiler` gets the time of each step in compiling a shader.
+    pub fn profile_compiler(&self, profiler: Profiler) {
+        *lock(&self.0.compile_profiler) = Some(profiler);
+    }
+
+    /// Does a step in compiling `shader`.
+    pub(crate) fn compiling<T: Send>(
+        &self,
+        shader: &str,
+        step: impl FnOnce() -> Result<T, GpuError> + Send,
+    ) -> Result<T, GpuError> {
+        let start = Instant::now();
+        let outcome = on_large_stack(shader, step);
+        if let Some(profiler) = &mut *lock(&self.0.compile_profiler) {
+            profiler(shader, start.elapsed());
+        }
+        outcome
     }
 
     fn compile(

@@ -58,6 +58,7 @@ pub struct Device(Arc<Shared>);
 struct Shared {
     exact: bool,
     kernels: Mutex<kernels::Cache>,
+    compile_profiler: Mutex<Option<Profiler>>,
     conversions: Mutex<FxHashMap<Shape, Arc<convert::Conversion>>>,
     built_ins: Mutex<built_in::Cache>,
     staging: Staging,
@@ -79,6 +80,7 @@ impl Device {
         Self(Arc::new(Shared {
             exact,
             kernels: Mutex::default(),
+            compile_profiler: Mutex::default(),
             conversions: Mutex::default(),
             built_ins: Mutex::default(),
             staging: Staging::default(),

@@ -2,7 +2,7 @@
 
 use super::coverage::{self, Extents};
 use super::flows::Flows;
-use crate::device::{Buffer, Device, GpuError, Grid, Launch, lock, on_large_stack};
+use crate::device::{Buffer, Device, GpuError, Grid, Launch, lock};
 use dreamc_autodiff::{Log, Wanted, reverse_shader};
 use dreamc_diagnostics::Span;
 use dreamc_ir::{Module, Scalar};
@@ -56,7 +56,7 @@ impl Device {
             return Ok(facts.clone());
         }
         let (shader, contract) = (&module.shaders[launch.shader], self.contract(module, launch.shader)?);
-        let flows = on_large_stack(&shader.name, || Ok(Flows::of(module, shader, &contract)))?;
+        let flows = self.compiling(&shader.name, || Ok(Flows::of(module, shader, &contract)))?;
         let (proofs, reverses) = Default::default();
         let facts =
             Facts { module: module.clone(), shader: launch.shader, contract, flows, proofs, reverses };
@@ -110,7 +110,8 @@ impl Facts {
     pub fn reverse(&self, device: &Device, wanted: Wanted) -> Result<Arc<Reversed>, GpuError> {
         let derive = |wanted: &Wanted| {
             let name = &self.module.shaders[self.shader].name;
-            let reverse = on_large_stack(name, || Ok(reverse_shader(&self.module, self.shader, wanted)?))?;
+            let reverse =
+                device.compiling(name, || Ok(reverse_shader(&self.module, self.shader, wanted)?))?;
             let module = Arc::new(reverse.module);
             let value_bytes = (0..module.shaders.len())
                 .map(|shader| Ok(device.contract(&module, shader)?.layout.stride as usize))
