@@ -76,6 +76,14 @@ impl Element {
         }
     }
 
+    /// The shortest text that reads back as the value of `cell`.
+    pub(crate) fn text(self, cell: &[u8]) -> String {
+        match self.load(cell) {
+            Number::Real(real) if self != Self::F64 => format!("{:?}", real as f32),
+            number => number.to_string(),
+        }
+    }
+
     /// Writes `number` to a little-endian `cell`. Floats round, and any other change is refused.
     pub(crate) fn store(self, number: Number, cell: &mut [u8]) -> crate::Result<()> {
         let bits = match self {
@@ -121,7 +129,21 @@ fn round_to_odd(real: f64) -> f32 {
 }
 
 impl Number {
-    fn real(self) -> f64 {
+    /// As programs print it.
+    pub(crate) fn parse(text: &str) -> Option<Self> {
+        // C may print a NaN with its payload, as in `-nan(ind)`.
+        let is_nan = |head: &str| head.parse().is_ok_and(f64::is_nan);
+        let is_payload = |rest: &str| {
+            rest.strip_suffix(')').is_some_and(|rest| rest.bytes().all(|byte| byte.is_ascii_alphanumeric()))
+        };
+        let text = text
+            .split_once('(')
+            .filter(|(head, rest)| is_nan(head) && is_payload(rest))
+            .map_or(text, |(head, _)| head);
+        text.parse().map(Self::Whole).ok().or_else(|| text.parse().map(Self::Real).ok())
+    }
+
+    pub(crate) fn real(self) -> f64 {
         match self {
             Self::Whole(whole) => whole as f64,
             Self::Real(real) => real,

@@ -1,11 +1,16 @@
-//! Arrays, pictures and tables, from and to the bytes of files.
+//! Arrays, pictures, tables and meshes, from and to the bytes of files.
 //!
 //! Nothing here opens a file. An error is a clause that follows "cannot read `name`: ".
 
 pub mod csv;
 mod element;
+pub mod exr;
+pub mod jpeg;
 pub mod npy;
+pub mod npz;
+mod picture;
 pub mod plot;
+pub mod ply;
 pub mod png;
 pub mod safetensors;
 mod signature;
@@ -14,7 +19,8 @@ mod tensor;
 mod tests;
 
 pub use element::Element;
-pub use tensor::{Tensor, Values};
+pub use picture::{Image, Picture, Pixel};
+pub use tensor::{NamedTensors, Tensor, Values};
 
 pub type Result<T> = std::result::Result<T, String>;
 
@@ -32,6 +38,14 @@ fn listed<'a>(names: impl ExactSizeIterator<Item = &'a str>) -> String {
     let rest = names.len().saturating_sub(MOST);
     let shown = Vec::from_iter(names.take(MOST).map(quoted)).join(", ");
     if rest == 0 { shown } else { format!("{shown} and {rest} more") }
+}
+
+/// Says that there is no such `thing`, and which there are.
+fn missing<'a>(thing: &str, names: impl ExactSizeIterator<Item = &'a str>) -> String {
+    match names.len() {
+        0 => format!("there is no {thing}, nor any other"),
+        _ => format!("there is no {thing}, only {}", listed(names)),
+    }
 }
 
 /// `length` zeros, unless memory runs out.

@@ -1,43 +1,27 @@
 //! PNG pictures, as red, green, blue and alpha from 0 to 1. Values are as stored: no gamma is applied.
 
+use crate::picture::{Image, Picture, Pixel, level, screen_size};
 use crate::{Result, signature, zeros};
 use png::{BitDepth, ColorType, Decoder, DecodingError, Encoder, Transformations};
 use std::io::{Cursor, ErrorKind};
 
-pub type Pixel = [f32; 4];
-
-/// 16384 squared.
-pub const MOST_PIXELS: u64 = 1 << 28;
-
 /// Deflate packs no more bytes than this into one.
-const BEST_COMPRESSION: u64 = 1032;
+const BEST_COMPRESSION: f64 = 1032.0;
 
-/// A decoded picture, with 8 or 16 bits in each sample.
-pub struct Picture {
-    pub width: usize,
-    pub height: usize,
-    color: ColorType,
-    depth: BitDepth,
-    samples: Vec<u8>,
-}
-
-impl Picture {
-    /// Row by row, from the top.
-    pub fn pixels(&self) -> impl Iterator<Item = Pixel> {
-        let size = self.depth as usize / 8;
-        self.samples.chunks_exact(size * self.color.samples()).map(move |bytes| {
-            let sample = |channel: usize| match size {
-                1 => f32::from(bytes[channel]) / 255.0,
-                _ => f32::from(u16::from_be_bytes([bytes[2 * channel], bytes[2 * channel + 1]])) / 65535.0,
-            };
-            match self.color {
-                ColorType::Grayscale => [sample(0), sample(0), sample(0), 1.0],
-                ColorType::GrayscaleAlpha => [sample(0), sample(0), sample(0), sample(1)],
-                ColorType::Rgba => [sample(0), sample(1), sample(2), sample(3)],
-                // A palette has been expanded.
-                ColorType::Rgb | ColorType::Indexed => [sample(0), sample(1), sample(2), 1.0],
-            }
-        })
+/// From samples of 8 or 16 bits.
+fn pixel(bytes: &[u8], color: ColorType, depth: BitDepth) -> Pixel {
+    let sample = |channel: usize| match depth {
+        BitDepth::Sixteen => {
+            f32::from(u16::from_be_bytes([bytes[2 * channel], bytes[2 * channel + 1]])) / 65535.0
+        }
+        _ => f32::from(bytes[channel]) / 255.0,
+    };
+    match color {
+        ColorType::Grayscale => [sample(0), sample(0), sample(0), 1.0],
+        ColorType::GrayscaleAlpha => [sample(0), sample(0), sample(0), sample(1)],
+        ColorType::Rgba => [sample(0), sample(1), sample(2), sample(3)],
+        // A palette has been expanded.
+        ColorType::Rgb | ColorType::Indexed => [sample(0), sample(1), sample(2), 1.0],
     }
 }
 
@@ -60,20 +44,16 @@ pub fn read(bytes: &[u8]) -> Result<Picture> {
 }
 
 fn decode(cursor: &mut Cursor<&[u8]>) -> std::result::Result<Result<Picture>, DecodingError> {
-    let file_bytes = cursor.get_ref().len() as u64;
+    let file_bytes = cursor.get_ref().len();
     let mut decoder = Decoder::new(cursor);
     decoder.set_transformations(Transformations::EXPAND);
     decoder.set_ignore_text_chunk(true);
     decoder.set_ignore_iccp_chunk(true);
     let header = decoder.read_header_info()?;
-    let (width, height) = (header.width as usize, header.height as usize);
-    let pixels = u64::from(header.width) * u64::from(header.height);
-    let claim = format!("its header claims {width} x {height} pixels");
-    if pixels > MOST_PIXELS {
-        return Ok(Err(format!("{claim}, and the limit is {MOST_PIXELS}")));
-    }
-    if pixels * header.bits_per_pixel() as u64 / 8 > file_bytes * BEST_COMPRESSION {
-        return Ok(Err(format!("{claim}, which its {file_bytes} bytes cannot hold")));
+    let most_per_byte = BEST_COMPRESSION * 8.0 / header.bits_per_pixel() as f64;
+    if let Err(fault) = screen_size(header.width as usize, header.height as usize, file_bytes, most_per_byte)
+    {
+        return Ok(Err(fault));
     }
     let mut reader = decoder.read_info()?;
     let mut samples = match zeros(reader.output_buffer_size().unwrap_or(usize::MAX)) {
@@ -81,34 +61,27 @@ fn decode(cursor: &mut Cursor<&[u8]>) -> std::result::Result<Result<Picture>, De
         Err(fault) => return Ok(Err(fault)),
     };
     let frame = reader.next_frame(&mut samples)?;
-    samples.truncate(frame.buffer_size());
     let (width, height) = (frame.width as usize, frame.height as usize);
-    Ok(Ok(Picture { width, height, color: frame.color_type, depth: frame.bit_depth, samples }))
+    let (color, depth) = (frame.color_type, frame.bit_depth);
+    let size = color.samples() * depth as usize / 8;
+    let pixel_at = Box::new(move |x, y| pixel(&samples[(y * width + x) * size..], color, depth));
+    Ok(Ok(Picture { width, height, pixel_at }))
 }
 
 /// Clamps each value, and leaves alpha out if every pixel is opaque.
-pub fn write(width: i32, height: i32, pixels: &[Pixel], bits: i32) -> Result<Vec<u8>> {
-    if width < 1 || height < 1 || width as u64 * height as u64 != pixels.len() as u64 {
-        return Err(format!("a picture of {width} x {height} cannot have {} pixels", pixels.len()));
-    }
+pub fn write(image: Image, bits: i32) -> Result<Vec<u8>> {
+    let Image { width, height, pixels } = image;
     let depth = match bits {
         8 => BitDepth::Eight,
         16 => BitDepth::Sixteen,
         _ => return Err(format!("a sample has 8 or 16 bits, not {bits}")),
     };
-    if let Some(position) = pixels.iter().position(|pixel| pixel.iter().any(|value| value.is_nan())) {
-        return Err(format!(
-            "the pixel at ({}, {}) is NaN",
-            position % width as usize,
-            position / width as usize
-        ));
-    }
+    image.refuse_nan()?;
     let color = if pixels.iter().all(|pixel| pixel[3] >= 1.0) { ColorType::Rgb } else { ColorType::Rgba };
     let mut samples = Vec::with_capacity(pixels.len() * color.samples() * depth as usize / 8);
     for &value in pixels.iter().flat_map(|pixel| &pixel[..color.samples()]) {
-        // These casts saturate.
         match depth {
-            BitDepth::Eight => samples.push((value * 255.0).round() as u8),
+            BitDepth::Eight => samples.push(level(value)),
             _ => samples.extend(((f64::from(value) * 65535.0).round() as u16).to_be_bytes()),
         }
     }

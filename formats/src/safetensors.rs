@@ -1,6 +1,6 @@
 //! Named tensors, in the safetensors format.
 
-use crate::{Element, Result, Tensor, Values, listed, quoted, signature};
+use crate::{Element, NamedTensors, Result, Tensor, Values, missing, quoted, signature};
 use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensorError, SafeTensors};
 use std::collections::{BTreeMap, HashMap};
@@ -62,23 +62,19 @@ impl Archive {
         let views: std::result::Result<Vec<_>, _> = views.collect();
         views.and_then(|views| safetensors::serialize(views, metadata)).map_err(|error| error.to_string())
     }
+}
 
-    /// In order.
-    pub fn names(&self) -> impl ExactSizeIterator<Item = &str> {
-        self.entries.keys().map(String::as_str)
+impl NamedTensors for Archive {
+    fn names(&self) -> Vec<&str> {
+        self.entries.keys().map(String::as_str).collect()
     }
 
-    pub fn contains(&self, name: &str) -> bool {
+    fn contains(&self, name: &str) -> bool {
         self.entries.contains_key(name)
     }
 
-    pub fn tensor(&self, name: &str) -> Result<Tensor> {
-        let Some(entry) = self.entries.get(name) else {
-            return Err(match self.entries.is_empty() {
-                true => "there are no tensors".into(),
-                false => format!("there is no such tensor, only {}", listed(self.names())),
-            });
-        };
+    fn tensor(&self, name: &str) -> Result<Tensor> {
+        let entry = self.entries.get(name).ok_or_else(|| missing("such tensor", self.names().into_iter()))?;
         match TYPES.iter().find(|(_, dtype)| *dtype == entry.dtype) {
             Some(&(element, _)) => Tensor::new(element, entry.shape.clone(), entry.values.clone()),
             None => Err(format!(
@@ -88,8 +84,7 @@ impl Archive {
         }
     }
 
-    /// Replaces any tensor of that name.
-    pub fn insert(&mut self, name: String, Tensor { element, shape, values }: Tensor) -> Result<()> {
+    fn insert(&mut self, name: String, Tensor { element, shape, values }: Tensor) -> Result<()> {
         if name == "__metadata__" {
             return Err("the format reserves that name".into());
         }

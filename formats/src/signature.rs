@@ -2,11 +2,16 @@
 
 pub(crate) const NPY: &[u8] = b"\x93NUMPY";
 pub(crate) const PNG: &[u8] = b"\x89PNG\r\n\x1a\n";
+pub(crate) const JPEG: &[u8] = b"\xff\xd8\xff";
+pub(crate) const EXR: &[u8] = b"\x76\x2f\x31\x01";
 
 const KNOWN: &[(&[u8], &str)] = &[
     (NPY, "a NumPy array"),
     (PNG, "a PNG picture"),
-    (b"\xff\xd8\xff", "a JPEG picture"),
+    (JPEG, "a JPEG picture"),
+    (EXR, "an OpenEXR picture"),
+    (b"#?RADIANCE", "a Radiance HDR picture"),
+    (b"RIFF", "a RIFF file, as WebP pictures are"),
     (b"GIF8", "a GIF picture"),
     (b"PK\x03\x04", "a zip archive, as `.npz`, `.pt` and `.xlsx` files are"),
     (b"\x1f\x8b\x08", "compressed with gzip"),

@@ -46,6 +46,18 @@ pub struct Tensor {
     pub(crate) values: Values,
 }
 
+/// A file of several tensors.
+pub trait NamedTensors {
+    fn names(&self) -> Vec<&str>;
+
+    fn contains(&self, name: &str) -> bool;
+
+    fn tensor(&self, name: &str) -> Result<Tensor>;
+
+    /// Replaces any tensor of that name.
+    fn insert(&mut self, name: String, tensor: Tensor) -> Result<()>;
+}
+
 /// The number of values in a shape.
 pub(crate) fn count(shape: &[usize]) -> Result<usize> {
     if shape.len() > MOST_AXES {

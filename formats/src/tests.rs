@@ -1,8 +1,9 @@
 //! No file makes a reader panic.
 
 use crate::csv::{self, Decimal};
+use crate::ply::Ply;
 use crate::safetensors::Archive;
-use crate::{Element, Tensor, npy, png};
+use crate::{Element, Image, NamedTensors, Pixel, Tensor, exr, jpeg, npy, npz, png};
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
@@ -30,6 +31,25 @@ fn archive() -> Vec<u8> {
     archive.write().unwrap()
 }
 
+fn zipped(is_compressed: bool) -> Vec<u8> {
+    let mut archive = npz::Archive::default();
+    ["a", "b"].into_iter().for_each(|name| archive.insert(name.into(), sample()).unwrap());
+    archive.write(is_compressed).unwrap()
+}
+
+const PIXELS: [Pixel; 2] = [[0.0, 0.2, 0.4, 1.0], [1.0; 4]];
+
+fn image() -> Image<'static> {
+    Image::new(2, 1, &PIXELS).unwrap()
+}
+
+fn mesh(is_text: bool) -> Vec<u8> {
+    let mut ply = Ply::default();
+    ply.add("vertex", &["x", "y", "z"].map(String::from), &sample()).unwrap();
+    ply.add_lists("face", "corners", &[2, 0, 4], &sample()).unwrap();
+    ply.write(is_text)
+}
+
 fn assert_converts(tensor: &Tensor) {
     assert_eq!(tensor.count(), tensor.shape().iter().product::<usize>());
     tensor.convert(Element::F64, &mut vec![0; 8 * tensor.count()]).unwrap();
@@ -51,16 +71,48 @@ proptest! {
     #[test]
     fn archives(bytes in damaged(archive())) {
         if let Ok(archive) = Archive::read(bytes) {
-            archive.names().flat_map(|name| archive.tensor(name)).for_each(|tensor| assert_converts(&tensor));
+            archive.names().into_iter().flat_map(|name| archive.tensor(name)).for_each(|tensor| assert_converts(&tensor));
             archive.write().unwrap();
         }
     }
 
     #[test]
-    fn pictures(bytes in damaged(png::write(2, 1, &[[0.0, 0.2, 0.4, 1.0], [1.0; 4]], 8).unwrap())) {
+    fn pictures(bytes in damaged(png::write(image(), 8).unwrap())) {
         // Checksums leave no way to a wrong pixel.
         if let Ok(picture) = png::read(&bytes) {
-            assert_eq!(Vec::from_iter(picture.pixels()), [[0.0, 0.2, 0.4, 1.0], [1.0; 4]]);
+            assert_eq!(Vec::from_iter(picture.pixels()), PIXELS);
+        }
+    }
+
+    #[test]
+    fn zip_archives(bytes in prop_oneof![damaged(zipped(false)), damaged(zipped(true))]) {
+        // Checksums leave no way to a wrong value.
+        if let Ok(archive) = npz::Archive::read(&bytes) {
+            for name in archive.names() {
+                assert_eq!(*archive.tensor(name).unwrap().values, *sample().values);
+            }
+        }
+    }
+
+    #[test]
+    fn photographs(bytes in damaged(jpeg::write(image(), 80).unwrap())) {
+        if let Ok(picture) = jpeg::read(&bytes) {
+            assert!(picture.pixels().count() <= 512 * bytes.len());
+        }
+    }
+
+    #[test]
+    fn linear_pictures(bytes in damaged(exr::write(image(), 16, &[]).unwrap())) {
+        if let Ok(picture) = exr::read(&bytes, &[]) {
+            assert!(picture.pixels().count() <= 1032 * bytes.len());
+        }
+    }
+
+    #[test]
+    fn meshes(bytes in prop_oneof![damaged(mesh(false)), damaged(mesh(true))], is_text: bool) {
+        if let Ok(ply) = Ply::read(&bytes) {
+            let written = ply.write(is_text);
+            assert_eq!(Ply::read(&written).unwrap().write(is_text), written);
         }
     }
 

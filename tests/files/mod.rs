@@ -1,4 +1,4 @@
-//! Arrays, tensors, pictures and tables as files; plots; the progress bar. `make_fixtures.py` wrote `fixtures/`.
+//! Arrays, tensors, pictures, meshes and tables as files; plots; the progress bar. `make_fixtures.py` wrote `fixtures/`.
 
 #[cfg(target_os = "linux")]
 mod terminal;
@@ -46,6 +46,11 @@ fn pictures() {
 }
 
 #[test]
+fn meshes() {
+    assert_tests_pass(include_str!("meshes.dream"));
+}
+
+#[test]
 fn tables() {
     assert_tests_pass(include_str!("tables.dream"));
 }
@@ -90,6 +95,14 @@ fn png_with_side(side: u32) -> Vec<u8> {
     bytes
 }
 
+/// A fixture with `claim` written `offset` bytes after the start of `landmark`.
+fn patched(name: &str, landmark: &[u8], offset: usize, claim: &[u8]) -> Vec<u8> {
+    let mut bytes = fixture(name);
+    let start = bytes.windows(landmark.len()).position(|window| window == landmark).unwrap() + offset;
+    bytes[start..][..claim.len()].copy_from_slice(claim);
+    bytes
+}
+
 #[test]
 fn refusals_name_the_place() {
     let scratch = beside_fixtures(include_str!("refusals.dream"));
@@ -110,6 +123,19 @@ fn refusals_name_the_place() {
     scratch.write("flipped.png", flipped);
     scratch.write("huge.png", png_with_side(1_000_000));
     scratch.write("hollow.png", png_with_side(16_000));
+    for (name, whole) in [
+        ("cut.npz", "packed.npz"),
+        ("cut.jpg", "rgb.jpg"),
+        ("cut_progressive.jpg", "progressive.jpg"),
+        ("cut.exr", "float.exr"),
+        ("cut.ply", "little.ply"),
+    ] {
+        let bytes = fixture(whole);
+        scratch.write(name, &bytes[..bytes.len() - 20]);
+    }
+    scratch.write("flipped.npz", patched("plain.npz", b"NUMPY", 140, b"?"));
+    scratch.write("hollow.jpg", patched("rgb.jpg", b"\xff\xc0", 5, &16_000_u16.to_be_bytes().repeat(2)));
+    scratch.write("hollow.exr", patched("float.exr", b"dataWindow", 29, &15_999_i32.to_le_bytes().repeat(2)));
     insta::assert_snapshot!(scratch.dreamc(&["run", "main.dream"]).success());
 }
 

@@ -26,9 +26,9 @@ impl Decimal {
     pub(super) fn parse(self, text: &str) -> Option<Number> {
         let (mark, other) = if self == Self::Point { ('.', ',') } else { (',', '.') };
         let plain = match self {
-            Self::Point => parse_plain(text),
+            Self::Point => Number::parse(text),
             Self::Comma if text.contains(other) => None,
-            Self::Comma => parse_plain(&text.replace(mark, ".")),
+            Self::Comma => Number::parse(&text.replace(mark, ".")),
         };
         if plain.is_some() {
             return plain;
@@ -44,21 +44,8 @@ impl Decimal {
         if groups.len() > 1 && !is_grouped || !are_digits || rest.contains(other) {
             return None;
         }
-        parse_plain(&format!("{sign}{}{}", groups.concat(), rest.replace(mark, ".")))
+        Number::parse(&format!("{sign}{}{}", groups.concat(), rest.replace(mark, ".")))
     }
-}
-
-fn parse_plain(text: &str) -> Option<Number> {
-    // C may print a NaN with its payload, as in `-nan(ind)`.
-    let is_nan = |head: &str| head.parse().is_ok_and(f64::is_nan);
-    let is_payload = |rest: &str| {
-        rest.strip_suffix(')').is_some_and(|rest| rest.bytes().all(|byte| byte.is_ascii_alphanumeric()))
-    };
-    let text = text
-        .split_once('(')
-        .filter(|(head, rest)| is_nan(head) && is_payload(rest))
-        .map_or(text, |(head, _)| head);
-    text.parse().map(Number::Whole).ok().or_else(|| text.parse().map(Number::Real).ok())
 }
 
 /// Spreadsheets write `#DIV/0!`, `#NAME?` or `Err:502`, in any language, and old C libraries `1.#INF`. A number

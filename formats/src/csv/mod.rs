@@ -239,13 +239,9 @@ pub fn write(names: &[String], tensor: &Tensor) -> Result<Vec<u8>> {
     }
     let mut writer = csv::Writer::from_writer(header.into_inner().map_err(|error| error.to_string())?);
     let element = tensor.element;
-    let text = |cell: &[u8]| match element.load(cell) {
-        Number::Real(real) if element != Element::F64 => format!("{:?}", real as f32),
-        number => number.to_string(),
-    };
     for row in tensor.values.chunks_exact(columns * element.bytes()) {
         writer
-            .write_record(row.chunks_exact(element.bytes()).map(text))
+            .write_record(row.chunks_exact(element.bytes()).map(|cell| element.text(cell)))
             .map_err(|error| error.to_string())?;
     }
     writer.into_inner().map_err(|error| error.to_string())

@@ -10,7 +10,7 @@ const _: () = assert!(cfg!(target_endian = "little"), "a tensor's bytes are copi
 /// The type of an array's values. Vectors, matrices and fixed arrays are a tensor's last axes.
 pub(super) struct ValueType {
     pub element: Element,
-    axes: Vec<usize>,
+    pub axes: Vec<usize>,
     layout: HeapLayout,
     /// The byte at which a value holds each of its numbers, in a tensor's order.
     offsets: Vec<usize>,
@@ -120,4 +120,9 @@ pub(in crate::host) fn int_array(values: &[i32]) -> Option<Object> {
 
 pub(super) fn strings<'a>(texts: impl Iterator<Item = &'a str>) -> Option<Object> {
     texts.map(Object::text).collect::<Option<_>>().and_then(Object::object_array)
+}
+
+/// The elements of a `string[]`.
+pub(super) fn texts_of(array: &Object) -> Vec<String> {
+    (0..array.length()).map(|index| array.field_object(index, 0).to_text()).collect()
 }

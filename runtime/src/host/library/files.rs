@@ -2,6 +2,7 @@
 
 use crate::host::{Host, Object, Registry, Stop, output};
 use dreamc_diagnostics::FileId;
+use std::cell::RefCell;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read};
 use std::path::Path;
@@ -90,6 +91,15 @@ pub(super) fn load<T: Default>(
 /// Replaces a file with `bytes`, if they could be made. Also gives their number.
 pub(super) fn save(path: &str, bytes: Result<impl AsRef<[u8]>, Fault>) -> Result<(i32, String, i64), Stop> {
     write(path, bytes, dreamc_writes::replace)
+}
+
+/// Keeps the contents of a file for the library.
+pub(super) fn handle<T: 'static>(contents: T) -> Object {
+    Object::native(RefCell::new(contents), 0)
+}
+
+pub(super) fn opened<T: 'static>(handle: &Object) -> &RefCell<T> {
+    handle.as_native().expect("the library passes a file of this format")
 }
 
 /// An object that may have been too large to make.

@@ -2,6 +2,7 @@
 
 mod arrays;
 mod files;
+mod meshes;
 mod numbers;
 mod pictures;
 pub(super) mod progress;
@@ -22,6 +23,7 @@ pub(super) fn register(registry: &mut Registry) {
     text::register(registry);
     registry.impure("uses files", |registry| {
         files::register(registry);
+        meshes::register(registry);
         pictures::register(registry);
         tables::register(registry);
         tensors::register(registry);

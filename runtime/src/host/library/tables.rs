@@ -1,7 +1,7 @@
 //! CSV files.
 
 use super::allocated;
-use super::arrays::{ValueType, strings};
+use super::arrays::{ValueType, strings, texts_of};
 use super::files::{Fault, attempt, fitting, load, save};
 use crate::host::{Host, Object, Registry};
 use dreamc_formats::csv::{self, Decimal, Encoding, Options, Table};
@@ -68,8 +68,7 @@ pub(super) fn register(registry: &mut Registry) {
     registry.add(
         "csv_write",
         |host: &Host, path: String, names: Object, shape: Object, values: Object, ty: i32| {
-            let names =
-                Vec::from_iter((0..names.length()).map(|index| names.field_object(index, 0).to_text()));
+            let names = texts_of(&names);
             let tensor = ValueType::of(host, ty).tensor_of(&shape, &values);
             save(&path, tensor.and_then(|tensor| csv::write(&names, &tensor).map_err(Fault::misuse)))
         },

@@ -1,12 +1,10 @@
-//! `.npy` and safetensors files. A `ty` is the `shape_id` of the values.
+//! `.npy`, `.npz` and safetensors files. A `ty` is the `shape_id` of the values.
 
 use super::allocated;
 use super::arrays::{ValueType, strings};
-use super::files::{Fault, attempt, load, save};
+use super::files::{Fault, attempt, handle, load, opened, save};
 use crate::host::{Host, Object, Registry};
-use dreamc_formats::npy;
-use dreamc_formats::safetensors::Archive;
-use std::cell::RefCell;
+use dreamc_formats::{NamedTensors, npy};
 
 pub(super) fn register(registry: &mut Registry) {
     registry.add("npy_read", |host: &Host, path: String, ty: i32| {
@@ -22,52 +20,70 @@ pub(super) fn register(registry: &mut Registry) {
             ValueType::of(host, ty).tensor_of(&shape, &values).and_then(|tensor| Ok(npy::write(&tensor)?)),
         )
     });
-    register_archives(registry);
+    register_safetensors(registry);
+    register_npz(registry);
 }
 
-fn register_archives(registry: &mut Registry) {
-    let handle = |archive: Archive| Object::native(RefCell::new(archive), 0);
-    registry.add("safetensors_new", move |_: &Host| handle(Archive::default()));
-    registry.add("safetensors_read", move |_: &Host, path: String| {
+fn register_safetensors(registry: &mut Registry) {
+    use dreamc_formats::safetensors::Archive;
+    register_named::<Archive>(
+        registry,
+        [
+            "safetensors_new",
+            "safetensors_names",
+            "safetensors_contains",
+            "safetensors_tensor",
+            "safetensors_add",
+        ],
+    );
+    registry.add("safetensors_read", |_: &Host, path: String| {
         load(&path, |bytes| Ok(handle(Archive::read(bytes)?)))
     });
     registry.add("safetensors_write", |_: &Host, file: Object, path: String| {
-        save(&path, archive(&file).borrow().write().map_err(Fault::misuse))
+        save(&path, opened::<Archive>(&file).borrow().write().map_err(Fault::misuse))
     });
-    registry.add("safetensors_names", |_: &Host, file: Object| {
-        allocated(strings(archive(&file).borrow().names()))
+    registry.add("safetensors_metadata", |_: &Host, file: Object, key: String| {
+        let value = opened::<Archive>(&file).borrow().metadata.get(&key).cloned();
+        (value.is_some(), value.unwrap_or_default())
     });
-    registry.add("safetensors_contains", |_: &Host, file: Object, name: String| {
-        archive(&file).borrow().contains(&name)
+    registry.add("safetensors_set_metadata", |_: &Host, file: Object, key: String, value: String| {
+        opened::<Archive>(&file).borrow_mut().metadata.insert(key, value);
     });
-    registry.add("safetensors_tensor", |host: &Host, file: Object, name: String, action: String, ty: i32| {
+}
+
+fn register_npz(registry: &mut Registry) {
+    use dreamc_formats::npz::Archive;
+    register_named::<Archive>(registry, ["npz_new", "npz_names", "npz_contains", "npz_tensor", "npz_add"]);
+    registry
+        .add("npz_read", |_: &Host, path: String| load(&path, |bytes| Ok(handle(Archive::read(&bytes)?))));
+    registry.add("npz_write", |_: &Host, file: Object, path: String, is_compressed: bool| {
+        save(&path, opened::<Archive>(&file).borrow().write(is_compressed).map_err(Fault::misuse))
+    });
+}
+
+/// What all files of named tensors can do, under the names that the library gives it for `A`.
+fn register_named<A: NamedTensors + Default + 'static>(
+    registry: &mut Registry,
+    [new, names, contains, tensor, add]: [&'static str; 5],
+) {
+    registry.add(new, |_: &Host| handle(A::default()));
+    registry.add(names, |_: &Host, file: Object| {
+        allocated(strings(opened::<A>(&file).borrow().names().into_iter()))
+    });
+    registry
+        .add(contains, |_: &Host, file: Object, name: String| opened::<A>(&file).borrow().contains(&name));
+    registry.add(tensor, |host: &Host, file: Object, name: String, action: String, ty: i32| {
         let (failure, reason, (shape, values)) = attempt(&action, || {
-            let tensor = archive(&file).borrow().tensor(&name)?;
+            let tensor = opened::<A>(&file).borrow().tensor(&name)?;
             ValueType::of(host, ty).arrays_of(&tensor)
         });
         (failure, reason, shape, values)
     });
-    registry.add(
-        "safetensors_add",
-        |host: &Host, file: Object, name: String, shape: Object, values: Object, ty: i32| {
-            let (failure, reason, ()) = attempt(&format!("add `{name}`"), || {
-                archive(&file)
-                    .borrow_mut()
-                    .insert(name, ValueType::of(host, ty).tensor_of(&shape, &values)?)
-                    .map_err(Fault::misuse)
-            });
-            (failure, reason)
-        },
-    );
-    registry.add("safetensors_metadata", |_: &Host, file: Object, key: String| {
-        let value = archive(&file).borrow().metadata.get(&key).cloned();
-        (value.is_some(), value.unwrap_or_default())
+    registry.add(add, |host: &Host, file: Object, name: String, shape: Object, values: Object, ty: i32| {
+        let (failure, reason, ()) = attempt(&format!("add `{name}`"), || {
+            let tensor = ValueType::of(host, ty).tensor_of(&shape, &values)?;
+            opened::<A>(&file).borrow_mut().insert(name, tensor).map_err(Fault::misuse)
+        });
+        (failure, reason)
     });
-    registry.add("safetensors_set_metadata", |_: &Host, file: Object, key: String, value: String| {
-        archive(&file).borrow_mut().metadata.insert(key, value);
-    });
-}
-
-fn archive(handle: &Object) -> &RefCell<Archive> {
-    handle.as_native().expect("the library passes an archive")
 }
