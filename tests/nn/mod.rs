@@ -81,3 +81,24 @@ fn a_missing_import_is_named() {
         assert_eq!(help(hopeless), None, "{hopeless}");
     }
 }
+
+#[test]
+fn a_stopped_run_goes_on_with_the_same_bits() {
+    for device in devices().iter().filter(|&&device| device != "webgpu") {
+        let scratch = Scratch::with_main(include_str!("resumed.dream"));
+        let run = |first, last| {
+            let printed =
+                scratch.dreamc(&["run", "--device", device, "main.dream", "--", first, last]).success();
+            (printed, std::fs::read(scratch.path(format!("{last}.safetensors"))).unwrap())
+        };
+        let (result, file) = run("0", "16");
+        assert!(result.starts_with("15 1 [Body { id: 2139095041"), "{result}");
+        run("0", "7");
+        let refusals = [
+            "it is Adam with 0 calls of `add`, but under `optimizer` the file has Adam with 3 calls of `add`",
+            "`optimizer.0.values` holds 3 x 8 numbers, but it needs 12 x 1",
+        ];
+        let refusals = refusals.map(|it| format!("an optimizer cannot be restored: {it}\n")).concat();
+        assert_eq!(run("7", "16"), (refusals + &result, file), "on {device}");
+    }
+}
