@@ -50,6 +50,15 @@ def gemm(_compiled: bool, a: Tensor, b: Tensor, _side: int) -> Work:
     return lambda: [a @ b]
 
 
+def sort(_compiled: bool, keys: Tensor, rounds: int) -> Work:
+    def work() -> Iterable[Tensor]:
+        for _ in range(rounds - 1):
+            torch.sort(keys, stable=True)
+        return torch.sort(keys, stable=True)
+
+    return work
+
+
 def fit(compiled: bool, xs: Tensor, ys: Tensor, slope: float, _count: int) -> Work:
     gradient = torch.func.grad(lambda w, x, y: ((w * x - y) ** 2).sum())
     gradient = torch.compile(gradient) if compiled else gradient

@@ -14,11 +14,12 @@ from . import (
     particles,
     pendulum,
     smoke,
+    sort,
     splats,
     tiny,
 )
 
 WORKLOADS = {
     module.__name__.removeprefix("workloads."): module.programs
-    for module in (ceilings, fit, pendulum, mlp, gemm, brdf, curve, splats, hashgrid, dense, smoke, particles, tiny)
+    for module in (ceilings, fit, pendulum, mlp, gemm, brdf, curve, splats, hashgrid, dense, smoke, particles, sort, tiny)
 }
