@@ -15,6 +15,26 @@ impl Layout {
     }
 }
 
+/// Where the bytes of a variant's field lie in its union: runs of `(start in the field, start in the union, length)`.
+#[derive(Debug)]
+pub struct Slots(pub &'static [(usize, usize, usize)]);
+
+impl Slots {
+    /// Writes `field` into the bytes of a union.
+    pub fn store<T: Element>(&self, field: &T, union: &mut [u8]) {
+        let mut own = vec![0; T::STRIDE];
+        field.store(&mut own);
+        self.0.iter().for_each(|&(from, to, len)| union[to..][..len].copy_from_slice(&own[from..][..len]));
+    }
+
+    /// Reads the field from the bytes of a union.
+    pub fn load<T: Element>(&self, union: &[u8]) -> T {
+        let mut own = vec![0; T::STRIDE];
+        self.0.iter().for_each(|&(to, from, len)| own[to..][..len].copy_from_slice(&union[from..][..len]));
+        T::load(&own)
+    }
+}
+
 /// A type that a buffer can hold and a shader can take.
 ///
 /// | Dream | Rust |
@@ -22,12 +42,14 @@ impl Layout {
 /// | `bool`, `int`, `uint`, `long`, `ulong` | `bool`, `i32`, `u32`, `i64`, `u64` |
 /// | `float16`, `float`, `double` | [`f16`](crate::f16), `f32`, `f64` |
 /// | an enum without payloads | `i32` |
+/// | a union | the enum that [`build::compile`](crate::build::compile) writes |
 /// | `GpuVec3`, `GpuIVec2` | [`Vector<f32, 3>`], [`Vector<i32, 2>`] |
 /// | `[T; N]` | `[T; N]` |
 /// | a struct, a matrix or a tuple | a struct declared with [`element!`](crate::element!) |
 ///
 /// Values are converted on their way, so the Rust type's own layout does not matter. On a device they
-/// follow WGSL's rules for storage buffers, with `bool` as a `u32`. Only the macro implements this trait.
+/// follow WGSL's rules for storage buffers, with `bool` as a `u32`. Only the macro and generated code
+/// implement this trait.
 pub trait Element: Sized {
     /// On a device, in bytes, without any padding after it.
     #[doc(hidden)]

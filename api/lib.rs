@@ -64,9 +64,9 @@ pub use translation::{Pass, Target, Translation};
 #[cfg(feature = "runtime")]
 pub use {runtime::*, wgpu};
 
-/// For [`element!`] alone.
+/// For [`element!`] and generated code alone.
 #[doc(hidden)]
-pub use element::Layout as __Layout;
+pub use element::{Layout as __Layout, Slots as __Slots};
 
 /// The examples in the manual are tested.
 #[cfg(all(doctest, feature = "runtime"))]

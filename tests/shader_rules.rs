@@ -173,6 +173,21 @@ fn readonly_and_atomics_or_gradients() {
 }
 
 #[test]
+fn unions_that_a_device_cannot_hold_or_differentiate() {
+    assert_refused(
+        "import system.gpu;
+enum Chain { End, Link(next: Chain) }
+@compute(1) fun texts(name: Option<string>): void {} // error: payloads are plain data
+@compute(1) fun chains(chain: Chain): void {} // error: hold itself
+@differentiable fun first(values: GpuBuffer<Option<float>>): float { return values[0].unwrap_or(0); }
+@compute(1) fun slopes(values: GpuBuffer<Option<float>>, slopes: GpuBuffer<Option<float>>): void {
+    let pair = GpuDiffPair(values, slopes);
+    GpuDiff.backward(first, ref pair, 1); // error: no derivative
+}",
+    );
+}
+
+#[test]
 fn barrier_after_an_early_return() {
     assert_snapshot!(shown(
         "

@@ -19,6 +19,7 @@
 //! depends on the device; it is compiled once, on first use.
 
 mod bindings;
+mod unions;
 
 pub use bindings::bindings;
 

@@ -1,6 +1,6 @@
 //! Typed calls on a device of the crate's own.
 
-use super::shaders::{self, Body, Trail};
+use super::shaders::{self, Body, Mark, Option_int, Trail};
 use super::{assert_fails, open};
 use crate::support::{devices, gpu_devices};
 use dreamc::ErrorKind::{DeviceLost, InvalidResource, Validation, WrongDevice};
@@ -23,6 +23,26 @@ fn structs_cross_in_buffers_and_as_arguments() {
             (false, true, Vector([11.0, 22.0, 33.0]));
         (expected.self_.item0, expected.self_.item1) = (8, 8.0);
         assert_eq!(bodies.read_range(1..2).unwrap(), [expected], "on {device}");
+    }
+}
+
+#[test]
+fn unions_cross_as_enums() {
+    let path = |mass, count| Mark::Path { trail: body(mass).trail, fn_: count };
+    for device in devices().iter().map(|name| open(name, false)) {
+        let marks = [Mark::Blank, Mark::Pair(1.5, true), path(4.0, Option_int::Some { value: 3 })];
+        let (marks, blank) = (device.buffer_from(&marks).unwrap(), path(9.0, Option_int::None));
+        device.run(shaders::remark(Grid::threads(3), &marks, blank)).unwrap();
+        assert_eq!(
+            marks.read().unwrap(),
+            [blank, Mark::Pair(3.0, false), Mark::Pair(7.0, true)],
+            "on {device}"
+        );
+        assert_fails(
+            device.tape().unwrap().watch(&marks),
+            InvalidResource,
+            "the union `Mark` cannot be watched",
+        );
     }
 }
 

@@ -4,7 +4,7 @@
 #[allow(dead_code, non_camel_case_types, non_snake_case, clippy::all)]
 pub static PROGRAM: ::std::sync::LazyLock<::dreamc::Program> = ::std::sync::LazyLock::new(|| {
     let files = [
-        ("shaders.dream", "import system.gpu;\n\nenum Mode { Keep, Double }\nstruct Trail(at: [GpuVec3; 2], seen: [bool; 3]);\nstruct Body(mass: float, alive: bool, trail: Trail, self: (int, float));\n\n/// Its name, and some of its parameters' names, mean something else in Rust.\n@compute(2)\nfun move(bodies: GpuBuffer<Body>, fn: Body, grid: Mode, Some: [GpuVec2; 2]): void {\n    let i = global_id().x;\n    bodies[i].mass = grid == Mode.Double ? 2.0f * bodies[i].mass : bodies[i].mass;\n    bodies[i].alive = !bodies[i].alive;\n    bodies[i].trail.at[1] = bodies[i].trail.at[0] + fn.trail.at[1];\n    bodies[i].trail.seen[i] = fn.trail.seen[2];\n    bodies[i].self = (fn.self.0 + i, Some[1].x);\n}\n\n@compute(64)\nfun scatter(@readonly terms: GpuBuffer<float>, sums: GpuBuffer<float>, run: int): void {\n    GpuAtomic.add_float(sums, (global_id().x / run) % sums.length, terms[global_id().x]);\n}\n\n@compute(64)\nfun scale(values: GpuBuffer<float>, by: [float; 1]): void {\n    values[global_id().x] = values[global_id().x] * by[0] + 1.0f;\n}\n\n@differentiable\nfun output(layer: GpuMlpWeights<float>): float {\n    return layer.apply(GpuCoopVec.from([3.0f, 5.0f]))[0];\n}\n\n@compute(1)\nfun learn(\n    @readonly @coop_shape(2, 1) layer: GpuMlpWeights<float>,\n    @coop_shape(2, 1) slopes: GpuMlpGradients,\n    out: GpuBuffer<float>\n): void {\n    let pair = GpuDiffPair(layer, slopes);\n    out[0] = GpuDiff.backward(output, ref pair, 1.0f);\n}\n\nstruct Network(@coop_shape(2, 2) hidden: [GpuMlpWeights<float>; 8], scale: float);\nstruct Gradients(@coop_shape(2, 2) hidden: [GpuMlpGradients; 8], scale: float);\n\n@differentiable\nfun predict(network: Network, @no_diff x: float): float {\n    let values = GpuCoopVec.from([x, 0.0f]);\n    for (let layer in network.hidden) {\n        values = layer.apply(values);\n    }\n    return network.scale * values[0];\n}\n\n@compute(2)\nfun train(network: Network, gradients: Gradients, values: GpuBuffer<float>): void {\n    let pair = GpuDiffPair(network, gradients);\n    values[global_id().x] = GpuDiff.backward(predict, ref pair, values[global_id().x], 1.0f);\n}\n"),
+        ("shaders.dream", "import system.gpu;\n\nenum Mode { Keep, Double }\nstruct Trail(at: [GpuVec3; 2], seen: [bool; 3]);\nstruct Body(mass: float, alive: bool, trail: Trail, self: (int, float));\n\n/// Its name, and some of its parameters' names, mean something else in Rust.\n@compute(2)\nfun move(bodies: GpuBuffer<Body>, fn: Body, grid: Mode, Some: [GpuVec2; 2]): void {\n    let i = global_id().x;\n    bodies[i].mass = grid == Mode.Double ? 2.0f * bodies[i].mass : bodies[i].mass;\n    bodies[i].alive = !bodies[i].alive;\n    bodies[i].trail.at[1] = bodies[i].trail.at[0] + fn.trail.at[1];\n    bodies[i].trail.seen[i] = fn.trail.seen[2];\n    bodies[i].self = (fn.self.0 + i, Some[1].x);\n}\n\n@compute(64)\nfun scatter(@readonly terms: GpuBuffer<float>, sums: GpuBuffer<float>, run: int): void {\n    GpuAtomic.add_float(sums, (global_id().x / run) % sums.length, terms[global_id().x]);\n}\n\n@compute(64)\nfun scale(values: GpuBuffer<float>, by: [float; 1]): void {\n    values[global_id().x] = values[global_id().x] * by[0] + 1.0f;\n}\n\n@differentiable\nfun output(layer: GpuMlpWeights<float>): float {\n    return layer.apply(GpuCoopVec.from([3.0f, 5.0f]))[0];\n}\n\n@compute(1)\nfun learn(\n    @readonly @coop_shape(2, 1) layer: GpuMlpWeights<float>,\n    @coop_shape(2, 1) slopes: GpuMlpGradients,\n    out: GpuBuffer<float>\n): void {\n    let pair = GpuDiffPair(layer, slopes);\n    out[0] = GpuDiff.backward(output, ref pair, 1.0f);\n}\n\nstruct Network(@coop_shape(2, 2) hidden: [GpuMlpWeights<float>; 8], scale: float);\nstruct Gradients(@coop_shape(2, 2) hidden: [GpuMlpGradients; 8], scale: float);\n\n@differentiable\nfun predict(network: Network, @no_diff x: float): float {\n    let values = GpuCoopVec.from([x, 0.0f]);\n    for (let layer in network.hidden) {\n        values = layer.apply(values);\n    }\n    return network.scale * values[0];\n}\n\n@compute(2)\nfun train(network: Network, gradients: Gradients, values: GpuBuffer<float>): void {\n    let pair = GpuDiffPair(network, gradients);\n    values[global_id().x] = GpuDiff.backward(predict, ref pair, values[global_id().x], 1.0f);\n}\n\nenum Mark { Blank, Pair(float, bool), Path(trail: Trail, fn: Option<int>) }\n\n@compute(4)\nfun remark(marks: GpuBuffer<Mark>, blank: Mark): void {\n    marks[global_id().x] = switch (marks[global_id().x]) {\n        Blank => blank,\n        Pair(x, flag) => Mark.Pair(2 * x, !flag),\n        Path(trail, count) => Mark.Pair(trail.at[1].z + (float)count.unwrap_or(-1), trail.seen[2]),\n    };\n}\n"),
     ];
     ::dreamc::Program::from_files(files[0], &files[1..]).expect("it compiled when the crate was built")
 });
@@ -69,6 +69,105 @@ pub struct GpuMlpGradients<'a> {
 pub struct Gradients<'a> {
     pub hidden: [GpuMlpGradients<'a>; 8],
     pub scale: f32,
+}
+
+/// The Dream type of this name.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[allow(missing_docs)]
+#[allow(dead_code, non_camel_case_types, non_snake_case, clippy::all)]
+pub enum Option_int {
+    None,
+    Some { value: i32 },
+}
+
+#[allow(dead_code, non_camel_case_types, non_snake_case, clippy::all)]
+impl ::dreamc::Element for Option_int {
+    const SIZE: usize = 8;
+    const ALIGNMENT: usize = 4;
+
+    fn shape() -> ::dreamc::__Layout {
+        ::dreamc::__Layout::of_struct("Option_int", ::std::vec![
+            ("tag", <i32 as ::dreamc::Element>::shape()),
+            ("1", <i32 as ::dreamc::Element>::shape()),
+        ])
+    }
+
+    fn store(&self, bytes: &mut [u8]) {
+        bytes[..<Self as ::dreamc::Element>::SIZE].fill(0);
+        match self {
+            Self::None {  } => {
+                ::dreamc::Element::store(&0i32, bytes);
+            }
+            Self::Some { value: field0 } => {
+                ::dreamc::Element::store(&1i32, bytes);
+                ::dreamc::__Slots(&[(0, 4, 4)]).store(field0, bytes);
+            }
+        }
+    }
+
+    fn load(bytes: &[u8]) -> Self {
+        match <i32 as ::dreamc::Element>::load(bytes) {
+            0 => Self::None {  },
+            _ => Self::Some { value: ::dreamc::__Slots(&[(0, 4, 4)]).load(bytes) },
+        }
+    }
+}
+
+/// The Dream type of this name.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[allow(missing_docs)]
+#[allow(dead_code, non_camel_case_types, non_snake_case, clippy::all)]
+pub enum Mark {
+    Blank,
+    Pair(f32, bool),
+    Path { trail: Trail, fn_: Option_int },
+}
+
+#[allow(dead_code, non_camel_case_types, non_snake_case, clippy::all)]
+impl ::dreamc::Element for Mark {
+    const SIZE: usize = 56;
+    const ALIGNMENT: usize = 4;
+
+    fn shape() -> ::dreamc::__Layout {
+        ::dreamc::__Layout::of_struct("Mark", ::std::vec![
+            ("tag", <i32 as ::dreamc::Element>::shape()),
+            ("1", <f32 as ::dreamc::Element>::shape()),
+            ("2", <bool as ::dreamc::Element>::shape()),
+            ("3", <[f32; 2] as ::dreamc::Element>::shape()),
+            ("4", <[f32; 2] as ::dreamc::Element>::shape()),
+            ("5", <[f32; 2] as ::dreamc::Element>::shape()),
+            ("6", <[bool; 3] as ::dreamc::Element>::shape()),
+            ("7", <i32 as ::dreamc::Element>::shape()),
+            ("8", <i32 as ::dreamc::Element>::shape()),
+        ])
+    }
+
+    fn store(&self, bytes: &mut [u8]) {
+        bytes[..<Self as ::dreamc::Element>::SIZE].fill(0);
+        match self {
+            Self::Blank {  } => {
+                ::dreamc::Element::store(&0i32, bytes);
+            }
+            Self::Pair { 0: field0, 1: field1 } => {
+                ::dreamc::Element::store(&1i32, bytes);
+                ::dreamc::__Slots(&[(0, 4, 4)]).store(field0, bytes);
+                ::dreamc::__Slots(&[(0, 8, 4)]).store(field1, bytes);
+            }
+            Self::Path { trail: field0, fn_: field1 } => {
+                ::dreamc::Element::store(&2i32, bytes);
+                ::dreamc::__Slots(&[(0, 12, 4), (16, 16, 4), (4, 20, 4), (20, 24, 4), (8, 28, 4), (24, 32, 4), (32, 36, 12)]).store(field0, bytes);
+                ::dreamc::__Slots(&[(0, 48, 8)]).store(field1, bytes);
+            }
+        }
+    }
+
+    fn load(bytes: &[u8]) -> Self {
+        match <i32 as ::dreamc::Element>::load(bytes) {
+            0 => Self::Blank {  },
+            1 => Self::Pair { 0: ::dreamc::__Slots(&[(0, 4, 4)]).load(bytes), 1: ::dreamc::__Slots(&[(0, 8, 4)]).load(bytes) },
+            _ => Self::Path { trail: ::dreamc::__Slots(&[(0, 12, 4), (16, 16, 4), (4, 20, 4), (20, 24, 4), (8, 28, 4), (24, 32, 4), (32, 36, 12)]).load(bytes), fn_: ::dreamc::__Slots(&[(0, 48, 8)]).load(bytes) },
+        }
+    }
 }
 
 /// A call of the shader of this name, for a device to run.
@@ -180,4 +279,19 @@ pub fn train(
         .buffer(gradients.hidden[7].biases)
         .value(&gradients.scale)
         .buffer(values)
+}
+
+/// A call of the shader of this name, for a device to run.
+#[allow(dead_code, non_camel_case_types, non_snake_case, clippy::all)]
+pub fn remark(
+    grid: ::dreamc::Grid,
+    marks: &::dreamc::Buffer<Mark>,
+    blank: Mark,
+) -> ::dreamc::Call {
+    PROGRAM
+        .shader("remark")
+        .expect("the program has this shader")
+        .call(grid)
+        .buffer(marks)
+        .value(&blank)
 }

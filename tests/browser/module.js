@@ -19,6 +19,13 @@ export default async function () {
   const kicked = { alive: false, at: [11, 22, 33], mass: 8, marks: [-3, 2], phase: 2 };
   await holds("structs", particles, [kicked, { ...kicked, alive: true }]);
 
+  const pair = (item0, item1) => ({ variant: "Pair", payload: { item0, item1 } });
+  const path = (count) => ({ variant: "Path", payload: { at: [[1, 2], [3, 4]], count } });
+  const marks = shaders.remark.buffers.marks(device, [{ variant: "Blank" }, pair(1.5, true), path({ variant: "Some", payload: { value: 5 } })]);
+  await shaders.remark(device, 3, marks, path({ variant: "None" }));
+  await holds("unions", marks, [path({ variant: "None" }), pair(3, false), pair(8, true)]);
+  await refuses(() => shaders.remark(device, 3, marks, { variant: "Dot" }), "blank.variant must be one of Blank, Pair, Path");
+
   const grids = [[[3, 4, 2], [48, 1005003]], [{ groups: 70000 }, [420000, 141999]], [[5, 0], [0, 0]]];
   for (const [grid, expected] of grids) {
     const threads = count.buffers.threads(device, 2);

@@ -96,6 +96,7 @@ impl<'p> ProgramLowering<'p> {
         for shape in &program.types.shapes {
             module.intern_shape(shape.clone());
         }
+        module.unions = program.shared_unions();
         let (constants, functions, bodies, pending, globals, class_layouts) = Default::default();
         Self {
             program,

@@ -20,6 +20,7 @@ mod shader_characters;
 mod survey;
 pub mod tree;
 pub mod types;
+mod unions;
 
 pub use items::attribute_names;
 pub use survey::{Mention, Offer, SHADER_OWNER, Survey, survey};

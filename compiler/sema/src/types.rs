@@ -350,6 +350,9 @@ impl Types {
         if let Some(length) = self.fixed_length(ty) {
             return Shape::Array(Box::new(self.shape(self.element(ty))), length);
         }
+        if self.kind(ty) == Some(Kind::Union) {
+            return self.shape_of_union(ty);
+        }
         let parts = self.parts(ty);
         if let (Some(Kind::Vector), Some(scalar)) = (self.kind(ty), self.scalar(parts[0])) {
             return Shape::Vector(scalar, parts.len() as u32);

@@ -2,7 +2,7 @@
 
 use crate::code::has_tiles;
 use crate::{Code, Format};
-use dreamc_ir::{Bundle, LayerShape, Module, Op, Scalar, Shader, ShaderParamKind, Shape, walk};
+use dreamc_ir::{Bundle, LayerShape, Module, Op, Scalar, Shader, ShaderParamKind, Shape, Variant, walk};
 use dreamc_plan::{ArgumentSpace, Contract, Feature, Input, Limits, Pass, Plan, Profile, Scratch};
 use serde_json::{Value, json};
 
@@ -81,7 +81,7 @@ impl Subject<'_> {
                     "readonly": readonly,
                     "atomic": usage.atomic,
                     "stride": module.shape(element).packing().stride(),
-                    "element": layout(module.shape(element)),
+                    "element": layout(module, module.shape(element)),
                 });
                 match (param.layer, lengths[usage.parameter]) {
                     (Some(shape), _) if shape.packed => joined(buffer, layer(shape)),
@@ -90,7 +90,7 @@ impl Subject<'_> {
                 }
             }
             ShaderParamKind::Value(shape) => {
-                json!({ "name": param.name, "kind": "value", "type": layout(module.shape(shape)) })
+                json!({ "name": param.name, "kind": "value", "type": layout(module, module.shape(shape)) })
             }
         });
         parameters.collect()
@@ -223,7 +223,15 @@ fn scalar_name(scalar: Scalar) -> String {
     format!("{scalar:?}").to_lowercase()
 }
 
-fn layout(shape: &Shape) -> Value {
+fn variant(module: &Module, variant: &Variant) -> Value {
+    let fields = variant.fields.iter().enumerate().map(|(position, field)| {
+        let name = if field.name.is_empty() { format!("item{position}") } else { field.name.clone() };
+        json!({ "name": name, "type": layout(module, &field.shape), "slots": field.slots })
+    });
+    json!({ "name": variant.name, "tag": variant.tag, "fields": fields.collect::<Value>() })
+}
+
+fn layout(module: &Module, shape: &Shape) -> Value {
     let size = shape.packing().size;
     match shape {
         Shape::Scalar(scalar) => json!({ "kind": "scalar", "size": size, "type": scalar_name(*scalar) }),
@@ -232,14 +240,19 @@ fn layout(shape: &Shape) -> Value {
         }
         Shape::Array(element, count) => {
             let stride = element.packing().stride();
-            json!({ "kind": "array", "size": size, "count": count, "stride": stride, "element": layout(element) })
+            json!({ "kind": "array", "size": size, "count": count, "stride": stride, "element": layout(module, element) })
         }
         Shape::Struct { name, fields } => {
             let placed = fields.iter().zip(Shape::pack_fields(fields).0);
             let fields = placed.map(
-                |((name, field), offset)| json!({ "name": name, "offset": offset, "type": layout(field) }),
+                |((name, field), offset)| json!({ "name": name, "offset": offset, "type": layout(module, field) }),
             );
-            json!({ "kind": "struct", "size": size, "name": name, "fields": fields.collect::<Value>() })
+            let mut whole =
+                json!({ "kind": "struct", "size": size, "name": name, "fields": fields.collect::<Value>() });
+            if let Some(variants) = module.unions.get(shape) {
+                whole["variants"] = variants.iter().map(|it| variant(module, it)).collect();
+            }
+            whole
         }
     }
 }

@@ -169,6 +169,12 @@ impl Tape {
     pub fn watch(&self, buffer: &Buffer, gradients: &Buffer) -> Result<(), GpuError> {
         self.while_open("watch", |recorder| {
             self.require_floats(buffer, "the buffer to watch")?;
+            if let Some(name) = floats::union_with_floats(buffer.element()) {
+                return Err(GpuError::InvalidResource(format!(
+                    "a buffer of the union `{name}` cannot be watched, since its gradients would have no variants; \
+                     watch a buffer of structs or floats, and make the unions from it in a `@differentiable` shader"
+                )));
+            }
             self.require_gradients(gradients, "the buffer for the gradients", buffer)?;
             if gradients.overlaps(buffer) {
                 return Err(GpuError::InvalidResource("a buffer cannot take its own gradients".into()));

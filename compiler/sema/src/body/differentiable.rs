@@ -120,7 +120,7 @@ impl<'a> Checker<'a> {
         pair
     }
 
-    pub(super) fn carries_derivative(&mut self, ty: Type) -> bool {
+    pub fn carries_derivative(&mut self, ty: Type) -> bool {
         self.layout(ty).leaves.iter().any(|&leaf| self.types().holds_floats(leaf))
     }
 

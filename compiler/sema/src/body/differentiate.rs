@@ -6,7 +6,7 @@ use crate::checker::{Checker, counted, error, suggesting};
 use crate::codes;
 use crate::items::{Callable, FunctionDeclaration, has_attribute};
 use crate::tree::{Expr, ExprKind, FunctionId};
-use crate::types::{Head, Kind, Type};
+use crate::types::{Head, Type};
 use dreamc_diagnostics::Span;
 use dreamc_ir::{Constant, Mode, Scalar};
 use dreamc_syntax::ast;
@@ -342,10 +342,8 @@ impl<'a> Checker<'a> {
         span: Span,
     ) -> Option<Expr> {
         let Target { function, name, parameters, result, has_reference, first } = target;
-        let is_union =
-            |this: &mut Self, ty| this.types().kind(ty) == Some(Kind::Union) && this.carries_derivative(ty);
         let varied = parameters.iter().filter(|it| it.is_pair).map(|it| it.ty);
-        let with_union = varied.chain([result]).find(|&ty| self.reaches(ty, Self::inline_parts, is_union));
+        let with_union = varied.chain([result]).find(|&ty| self.has_floats_in_union(ty));
         let fault = match with_union {
             _ if result == Type::ERROR => return None,
             _ if has_reference => Some((
@@ -354,7 +352,7 @@ impl<'a> Checker<'a> {
             )),
             Some(ty) => Some((
                 format!("`{}` is not differentiable", self.name_of(ty)),
-                "an enum with payloads has no derivative; use a struct or a tuple",
+                "an enum with payloads has no derivative; use a struct or a tuple, or mark the parameter `@no_diff`",
             )),
             None if !self.carries_derivative(result)
                 || self.hides_floats(result)

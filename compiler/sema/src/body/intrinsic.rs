@@ -121,8 +121,9 @@ impl Checker<'_> {
     fn bytes_to_cast(&mut self, ty: Type, span: Span) -> Option<u32> {
         let layout = self.layout(ty);
         let cells = |leaf: &dreamc_ir::Type| leaf.scalarized().as_place().map_or(1, |place| place.len);
+        let is_union = |this: &mut Self, part| this.types().kind(part) == Some(Kind::Union);
         let label = match () {
-            () if !layout.is_plain => {
+            () if !layout.is_plain || self.reaches(ty, Self::inline_parts, is_union) => {
                 "it takes numbers, and vectors, structs, tuples and fixed arrays of them".into()
             }
             () if layout.leaves.iter().any(|leaf| leaf.item() == Scalar::Bool.into()) => {

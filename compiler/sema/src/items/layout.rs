@@ -142,7 +142,8 @@ impl Checker<'_> {
             let message = format!("a buffer cannot hold `{}`", self.name_of(element));
             let diagnostic = error(codes::UNMET_BOUND, message, self.blame(ty), "not plain data");
             self.report(
-                diagnostic.help("a buffer holds numbers, vectors, and structs and fixed arrays of those"),
+                diagnostic
+                    .help("a buffer holds numbers, vectors, and structs, enums and fixed arrays of those"),
             );
         }
         // A type with a reported fault may have no shape.
@@ -215,6 +216,8 @@ impl Checker<'_> {
             });
             layout.payloads.push(payloads.collect());
         }
-        Layout { weight: layout.leaves.len(), ..layout }
+        let is_inline = layout.payloads.iter().flatten().all(|payload| matches!(payload, Payload::Inline(_)));
+        let is_plain = is_inline && self.inline_parts(ty).into_iter().all(|part| self.layout(part).is_plain);
+        Layout { weight: layout.leaves.len(), is_plain, ..layout }
     }
 }

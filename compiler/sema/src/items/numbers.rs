@@ -20,6 +20,17 @@ impl Checker<'_> {
         }
     }
 
+    /// Whether a union within it holds floats. Their gradients would not say which variant they belong to.
+    pub fn has_floats_in_union(&mut self, ty: Type) -> bool {
+        let parts = |this: &mut Self, ty| match this.head(ty) {
+            Head::Buffer => vec![this.types().element(ty)],
+            _ => this.inline_parts(ty),
+        };
+        self.reaches(ty, parts, |this, part| {
+            this.types().kind(part) == Some(Kind::Union) && this.carries_derivative(part)
+        })
+    }
+
     /// Whether it is plain data, and `holds` of its scalars.
     pub(super) fn has_scalars(&mut self, ty: Type, holds: impl Fn(&[Scalar]) -> bool) -> bool {
         let layout = self.layout(ty);

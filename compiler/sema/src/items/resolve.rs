@@ -299,6 +299,9 @@ impl<'a> Checker<'a> {
                 self.has_scalars(ty, |scalars| scalars.iter().all(|&scalar| scalar == Scalar::F32)),
                 "elements that hold only `float`s",
             ),
+            "Trainable" if self.has_floats_in_union(ty) => {
+                (false, "elements whose floats are not in a union")
+            }
             "Trainable" => (
                 self.has_scalars(ty, |scalars| {
                     let floats = || scalars.iter().filter(|scalar| scalar.is_float());
@@ -308,9 +311,10 @@ impl<'a> Checker<'a> {
             ),
             "struct" => (self.types().is_inline(ty), "a value type"),
             "class" => (!self.types().is_inline(ty), "a class, array or string"),
-            "unmanaged" => {
-                (self.layout(ty).is_plain, "plain data (numbers, and structs and fixed arrays of them)")
-            }
+            "unmanaged" => (
+                self.layout(ty).is_plain,
+                "plain data (numbers, and structs, enums and fixed arrays of them)",
+            ),
             _ => (true, ""),
         };
         (!holds).then_some(wanted)

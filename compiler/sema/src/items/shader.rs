@@ -86,6 +86,8 @@ impl<'a> Checker<'a> {
             return None;
         } else if is_compound && !self.inline_parts(ty).is_empty() {
             return self.inline_parts(ty).into_iter().find_map(|part| self.unavailable_part(part, seen));
+        } else if self.types().kind(ty) == Some(Kind::Union) {
+            "a shader takes a union only if its payloads are plain data, and it does not hold itself"
         } else if self.is_host_layer(ty) {
             "give its sizes with `@coop_shape(inputs, outputs)`"
         } else if self.head(ty) == Head::Function {
@@ -93,7 +95,7 @@ impl<'a> Checker<'a> {
         } else if self.head(ty) == Head::Array {
             "pass a `GpuBuffer<T>`, or a fixed array such as `[float; 8]`"
         } else {
-            "a shader takes buffers, layers, numbers, vectors, simple enums, and structs and fixed arrays of those"
+            "a shader takes buffers, layers, numbers, vectors, and structs, enums and fixed arrays of those"
         };
         Some((ty, help))
     }

@@ -138,9 +138,25 @@ impl<'a> Writer<'a> {
             "array" => format!("{}[]", self.ty(&layout["element"])),
             _ => match self.known.iter().find(|(known, _)| *known == layout) {
                 Some((_, name)) => name.clone(),
+                None if layout["variants"].is_array() => self.union(layout),
                 None => self.interface(layout),
             },
         }
+    }
+
+    fn union(&mut self, layout: &'a Value) -> String {
+        let mut variants = String::new();
+        for variant in list(layout, "variants") {
+            let field =
+                |field: &'a Value| format!(" {}: {};", key(text(field, "name")), self.ty(&field["type"]));
+            let fields: String = list(variant, "fields").map(field).collect();
+            let payload = if fields.is_empty() { fields } else { format!(" payload: {{{fields} }};") };
+            variants += &format!("\n  | {{ variant: {};{payload} }}", variant["name"]);
+        }
+        let name = self.names.claim(text(layout, "name"));
+        self.interfaces += &format!("\nexport type {name} ={variants};\n");
+        self.known.push((layout, name.clone()));
+        name
     }
 
     fn interface(&mut self, layout: &'a Value) -> String {

@@ -39,10 +39,51 @@ function eachScalar(layout, value, path, offset, visit) {
   if (typeof value !== "object" || !value || (kind !== "struct" && value.length !== count)) {
     throw new TypeError(`${path} must be ${kind === "struct" ? `a ${layout.name}` : `an array of ${count}`}`);
   }
-  for (const [key, at, part] of parts(layout)) {
-    const step = { struct: `.${key}`, vector: `.${"xyzw"[key]}`, array: "" }[kind];
-    eachScalar(part, value[key], path + step, offset + at, visit);
+  const members = layout.variants ? toSlots(layout, value, path) : value;
+  for (const [key, at, part] of parts(layout)) eachScalar(part, members[key], path + step(kind, key), offset + at, visit);
+}
+
+/** The scalars at one place in all the elements of an array have one path. */
+const step = (kind, key) => ({ struct: `.${key}`, vector: `.${"xyzw"[key]}`, array: "" })[kind];
+
+/** A value whose scalars are `scalar(path, offset, type)`. */
+function assemble(layout, path, offset, scalar) {
+  const { kind, type } = layout;
+  if (kind === "scalar") return scalar(path, offset, type);
+  const entries = parts(layout).map(([key, at, part]) => [key, assemble(part, path + step(kind, key), offset + at, scalar)]);
+  if (layout.variants) return fromSlots(layout, entries.map(([, value]) => value));
+  return kind === "struct" ? Object.fromEntries(entries) : entries.map(([, value]) => value);
+}
+
+/** The struct that a union is on the device. */
+function toSlots({ variants, fields }, value, path) {
+  const variant = variants.find(({ name }) => name === value.variant);
+  if (!variant) throw new TypeError(`${path}.variant must be one of ${variants.map(({ name }) => name).join(", ")}`);
+  const zero = (_path, _offset, type) => ({ bool: false, i64: 0n, u64: 0n })[type] ?? 0;
+  const slots = fields.map(({ type }) => assemble(type, "", 0, zero));
+  for (const field of variant.fields) {
+    const leaves = new Map();
+    eachScalar(field.type, value.payload?.[field.name], `${path}.payload.${field.name}`, 0, (leaf, _, type, number) => {
+      if (!leaves.has(leaf)) leaves.set(leaf, []);
+      leaves.get(leaf).push(type === "bool" ? number !== 0 : number);
+    });
+    [...leaves.values()].forEach((cells, k) => (slots[field.slots[k]] = Array.isArray(slots[field.slots[k]]) ? cells : cells[0]));
   }
+  return { ...slots, tag: variant.tag };
+}
+
+function fromSlots({ name, variants }, slots) {
+  const variant = variants.find(({ tag }) => tag === slots[0]);
+  if (!variant) throw new RangeError(`${name} has no variant with the tag ${slots[0]}`);
+  const payload = variant.fields.map((field) => {
+    const leaves = new Map();
+    const next = (leaf) => {
+      if (!leaves.has(leaf)) leaves.set(leaf, [slots[field.slots[leaves.size]]].flat());
+      return leaves.get(leaf).shift();
+    };
+    return [field.name, assemble(field.type, "", 0, next)];
+  });
+  return { variant: variant.name, ...(payload.length && { payload: Object.fromEntries(payload) }) };
 }
 
 function fits(type, value) {
@@ -54,12 +95,10 @@ function fits(type, value) {
 }
 
 function load(view, layout, offset) {
-  if (layout.kind === "scalar") {
-    const number = view[`get${SCALARS[layout.type]}`](offset, true);
-    return layout.type === "bool" ? number !== 0 : number;
-  }
-  const entries = parts(layout).map(([key, at, part]) => [key, load(view, part, offset + at)]);
-  return layout.kind === "struct" ? Object.fromEntries(entries) : entries.map(([, value]) => value);
+  return assemble(layout, "", offset, (_, at, type) => {
+    const number = view[`get${SCALARS[type]}`](at, true);
+    return type === "bool" ? number !== 0 : number;
+  });
 }
 
 const store = (view, offset, type, number) => view[`set${SCALARS[type]}`](offset, number, true);
