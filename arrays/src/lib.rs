@@ -41,5 +41,11 @@ pub enum Error {
     Gpu(#[from] dreamc_runtime::device::GpuError),
 }
 
+impl Error {
+    fn uncallable(name: &str, reason: impl std::fmt::Display) -> Self {
+        Self::Type(format!("`{name}` cannot be called on arrays: {reason}"))
+    }
+}
+
 #[cfg(test)]
 mod tests;

@@ -52,10 +52,24 @@ impl Library {
 
     /// The function, shader or routine at this position among the exports.
     pub fn entry(self: &Arc<Self>, export: usize) -> Result<Entry, Error> {
-        match &self.routines[export] {
-            Some(signature) => routine::entry(self, &self.exports[export].name, signature),
-            None => Entry::new(self, export),
+        let Export { name, signature, .. } = &self.exports[export];
+        match (&self.routines[export], signature) {
+            (Some(signature), _) => routine::entry(self, name, signature),
+            (None, Ok(signature)) => Entry::new(self, name, signature),
+            (None, Err(reason)) => Err(Error::uncallable(name, reason)),
         }
+    }
+
+    /// A function without parameters, which gives the default value of this parameter of an export. There is none if it has no
+    /// default, or if it is one that the library adds, whose default is written as a plain integer.
+    pub fn default_value(self: &Arc<Self>, export: usize, parameter: usize) -> Result<Option<Entry>, Error> {
+        let parameter = self.exports[export].signature.as_ref().ok().map(|it| &it.parameters[parameter]);
+        let Some((parameter, function)) = parameter.and_then(|it| Some((it, it.default_function?))) else {
+            return Ok(None);
+        };
+        let result = Some(parameter.form.clone());
+        let signature = Signature { function, parameters: Vec::new(), result, changes_buffers: false };
+        Entry::new(self, &parameter.name, &signature).map(Some)
     }
 
     /// Runs `work` on a large stack. A panic becomes an internal error.

@@ -5,6 +5,7 @@ use crate::kernel::{Kernel, Variant};
 use crate::ports::{At, Destination, Layout, Slot};
 use crate::routine::Routine;
 use crate::{Error, Library, Port, Tree};
+use dreamc_driver::exports::Signature;
 use dreamc_ir::{Differentiability, FunctionId};
 use dreamc_plan::Contract;
 use rustc_hash::FxHashMap;
@@ -63,11 +64,8 @@ pub(crate) struct Source {
 }
 
 impl Entry {
-    pub(crate) fn new(library: &Arc<Library>, export: usize) -> Result<Self, Error> {
-        let export = &library.exports[export];
-        let refusal =
-            |reason: &str| Error::Type(format!("`{}` cannot be called on arrays: {reason}", export.name));
-        let signature = export.signature.as_ref().map_err(|reason| refusal(reason))?;
+    pub(crate) fn new(library: &Arc<Library>, name: &str, signature: &Signature) -> Result<Self, Error> {
+        let refusal = |reason: &str| Error::uncallable(name, reason);
         let (module, function) = (&library.lowered, signature.function);
         let shader = module.shaders.iter().position(|shader| shader.function == function);
         if shader.is_none() && (signature.changes_buffers || signature.result.is_none()) {
@@ -94,7 +92,7 @@ impl Entry {
         }
 
         let Layout { inputs, outputs, slots, .. } = layout;
-        let (library, name) = (library.clone(), export.name.clone());
+        let (library, name) = (library.clone(), name.to_owned());
         let source = Source {
             library,
             name,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,8 @@ from ._operation import Groups, Operation, Port
 _HOST, _CUDA = (1, 3), (2, 13)
 _KINDS = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex", 6: "bool"}
 _DEFAULT_STREAM = 1
+# The latest DLPack that this reads.
+_VERSION = (1, 3)
 
 
 def is_foreign(value: Any) -> bool:
@@ -29,10 +31,48 @@ def is_on_cuda(value: Any) -> bool:
 
 def on_host(port: Port, value: Any) -> Any:
     """NumPy's view of another library's array on the host. Anything else stays as it is."""
+    if not is_foreign(value) or is_on_cuda(value):
+        return value
+    with _reading(port):
+        return np.asarray(_OnHost(value))
+
+
+@contextlib.contextmanager
+def _reading(port: Port) -> Iterator[None]:
     try:
-        return np.from_dlpack(value) if is_foreign(value) and not is_on_cuda(value) else value
+        yield
     except (BufferError, RuntimeError, TypeError) as error:
         raise TypeError(f"`{port.name}` cannot be read through DLPack: {error}") from None
+
+
+class _Exported:
+    """An array as DLPack describes it. Its memory lasts as long as this does."""
+
+    def __init__(self, array: Any, stream: int | None) -> None:
+        try:
+            self.capsule = array.__dlpack__(stream=stream, max_version=_VERSION)
+        except TypeError:
+            # DLPack has a consumer ask again like this, for a library that is older than versions.
+            self.capsule = array.__dlpack__(stream=stream)
+        address, shape, strides, (code, bits, lanes), self.is_writable = _core.describe(self.capsule)
+        self.dtype = f"{_KINDS.get(code, 'opaque')}{'' if code == 6 else bits}{'' if lanes == 1 else f'x{lanes}'}"
+        steps = strides and tuple(stride if size > 1 else 0 for size, stride in zip(shape, strides))
+        self.view: _numpy.View = address, tuple(shape), steps if steps and 0 not in shape else None
+
+
+class _OnHost(_Exported):
+    """NumPy's own import of DLPack would make some writable arrays read-only, and a copy writable."""
+
+    def __init__(self, array: Any) -> None:
+        super().__init__(array, None)
+        (address, shape, strides), dtype = self.view, np.dtype(self.dtype)
+        self.__array_interface__ = {
+            "version": 3,
+            "data": (address, not self.is_writable) if 0 not in shape else bytearray(),
+            "typestr": dtype.str,
+            "shape": shape,
+            "strides": strides and tuple(stride * dtype.itemsize for stride in strides),
+        }
 
 
 def namespace(array: Any) -> Any:
@@ -75,7 +115,7 @@ class _OnCuda:
         # DLPack tells nobody which stream a library works on, so unless this does, the call must wait.
         self.known_stream = getattr(first, "__cuda_array_interface__", {}).get("stream")
         self.stream = self.known_stream or _DEFAULT_STREAM
-        self.capsules: list[object] = []
+        self.exported: list[_Exported] = []
 
     def call(self, operation: Operation, inputs: list[Any], groups: Groups | None) -> list[Any]:
         views = [
@@ -87,7 +127,7 @@ class _OnCuda:
             for port, shape in zip(operation.outputs, shapes)
         ]
         allocate = self.allocate if self.known_stream else None
-        operation.run(views, [self.view(output)[0] for output in outputs], groups, self.ordinal, self.stream, allocate)
+        operation.run(views, [self.export(it).view for it in outputs], groups, self.ordinal, self.stream, allocate)
         if not self.known_stream:
             _core.wait(self.ordinal, self.stream)
         return [
@@ -100,23 +140,24 @@ class _OnCuda:
 
     def allocate(self, size: int) -> tuple[object, int]:
         memory = self.empty((size,), "uint8")
-        return memory, _core.describe(memory.__dlpack__(stream=self.stream))[0]
+        return memory, _Exported(memory, self.stream).view[0]
 
-    def view(self, array: Any) -> tuple[_numpy.View, str]:
+    def export(self, array: Any) -> _Exported:
         if array.__dlpack_device__()[1] != self.ordinal:
             raise ValueError(f"the arguments are on GPU {self.ordinal}, which must be their library's current one")
-        self.capsules.append(array.__dlpack__(stream=self.stream))
-        address, shape, strides, (code, bits, lanes) = _core.describe(self.capsules[-1])
-        dtype = f"{_KINDS.get(code, 'opaque')}{'' if code == 6 else bits}{'' if lanes == 1 else f'x{lanes}'}"
-        steps = strides and tuple(stride if size > 1 else 0 for size, stride in zip(shape, strides))
-        return (address, tuple(shape), steps if steps and 0 not in shape else None), dtype
+        self.exported.append(_Exported(array, self.stream))
+        return self.exported[-1]
 
     def usable(self, port: Port, value: Any) -> _numpy.View:
         if not is_foreign(value):
             if port.kind == "written":
                 raise TypeError(f"`{port.name}` is written, so it must be an array on the GPU")
             value = self.library.asarray(host_array(port, value))
-        view, dtype = self.view(value)
+        with _reading(port):
+            exported = self.export(value)
+        view, dtype = exported.view, exported.dtype
+        if port.kind == "written" and not exported.is_writable:
+            raise ValueError(f"`{port.name}` is written, so it must be writable")
         check_conversion(port, "f" if dtype.startswith("bfloat") else dtype[0], dtype)
         if dtype == port.storage and (view[2] is None or is_laid_out(port, view[1], view[2])):
             return view
@@ -125,4 +166,4 @@ class _OnCuda:
         check_range(port, value)
         copy = self.empty(view[1], port.storage)
         copy[...] = value
-        return self.view(copy)[0]
+        return self.export(copy).view

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import operator
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
+from weakref import WeakValueDictionary
 
-from . import _frameworks
+from . import _core, _frameworks
 from ._errors import CompileError
 from ._operation import Groups, Operation
 from ._trees import Tree, flatten, ports_of, unflatten
@@ -17,8 +19,11 @@ if TYPE_CHECKING:
     import inspect
 
     from ._module import Program
+    from ._overloads import Overloads
 
 _LARGEST_INT = 2**31 - 1
+# Those that are in use, by their keys.
+FUNCTIONS: WeakValueDictionary[str, Function | Overloads] = WeakValueDictionary()
 
 
 class Entry:
@@ -30,6 +35,9 @@ class Entry:
         written = {port.source for port in operation.outputs if port.kind == "in_place"}
         self.written = [tree for tree in parameters if written.intersection(ports_of(tree))]
         self.writes_arrays = all(form == "port" for form, _ in self.written)
+
+    def __del__(self) -> None:
+        self.operation.release()
 
     def rebuild(self, outputs: Sequence[Any]) -> Any:
         """A function's result, or else what was written: nothing, one buffer, or a tuple of them."""
@@ -63,20 +71,19 @@ class Function:
     def __init__(
         self,
         program: Program,
+        key: str,
         number: int,
         name: str,
         heading: str,
         comment: str,
         parameters: list[tuple[str, str, str | None]],
-        is_overloaded: bool,
     ) -> None:
         self.__name__ = self.__qualname__ = name
         self.__doc__ = f"{heading}\n\n{comment}".strip()
-        self._program, self._number, self._heading = program, number, heading
-        self._parameters, self._is_overloaded = parameters, is_overloaded
+        self._program, self._key, self._number = program, key, number
+        self._heading, self._parameters = heading, parameters
         self._names = [name for name, _, _ in parameters]
         self._defaults: dict[str, Any] = {}
-        self._renewals = 0
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         torch = sys.modules.get("torch")
@@ -120,23 +127,22 @@ class Function:
 
         return entry.rebuild(pullback.outputs), backward
 
+    @property
+    def overloads(self) -> tuple[Function, ...]:
+        """The public functions of its name, in the order in which they are declared."""
+        return tuple(map(self._program.export, self._program.numbers[self.__name__]))
+
     @cached_property
     def _entry(self) -> Entry:
-        if self._is_overloaded:
-            raise TypeError(f"several public functions are called `{self.__name__}`; give each a name of its own")
-        parameters, result, core = self._program.library.entry(self._number)
-        key = f"{self._program.key}.{self.__name__}" + (f".{self._renewals}" if self._renewals else "")
-        return Entry(parameters, result, Operation(core, key))
+        return self._program.entry(self._number, self._key)
 
-    def _renewed(self) -> Function:
-        """Itself, unless it is a routine that has run, whose globals a failed call may have spoilt."""
-        if "_entry" not in vars(self) or not self._entry.operation.is_routine:
-            return self
-        # It is another object with another key, since JAX and PyTorch remember what they traced by those.
-        fresh = object.__new__(Function)
-        vars(fresh).update(vars(self), _renewals=self._renewals + 1)
-        del fresh._entry
-        return fresh
+    def _prepare(self) -> None:
+        """Makes all that binding a call reads, for a tracer that cannot."""
+        self._entry.operation.key_for_graph()
+        for name in self._names:
+            # A default that is missing is reported by the call that needs it.
+            with contextlib.suppress(TypeError):
+                self._default(name)
 
     def _bind(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[list[Any], Groups | None]:
         """One leaf for each input, as it was given, and a shader's workgroups."""
@@ -164,17 +170,19 @@ class Function:
                 raise TypeError(f"`{function}` has no parameter `{name}`; it has {', '.join(names) or 'none'}")
             if name in names[: len(args)]:
                 raise TypeError(f"`{function}` was given `{name}` twice")
-        rest = self._parameters[len(args) :]
-        return [*args, *(kwargs[name] if name in kwargs else self._default(name, *more) for name, *more in rest)]
+        return [*args, *(kwargs[name] if name in kwargs else self._default(name) for name in names[len(args) :])]
 
-    def _default(self, name: str, ty: str | None, written: str | None) -> Any:
-        if ty is None or written is None:
+    def _default(self, name: str) -> Any:
+        if name in self._defaults:
+            return self._defaults[name]
+        position = self._names.index(name)
+        if (written := self._parameters[position][2]) is None:
             raise TypeError(f"`{self.__name__}` needs the argument `{name}`")
-        if name not in self._defaults:
-            try:
-                self._defaults[name] = _plain(self._program.evaluate(self._heading, ty, written))
-            except (CompileError, TypeError, AttributeError) as error:
-                raise TypeError(f"`{name}` must be given, since only Dream can compute its default") from error
+        try:
+            found = self._program.library.default_value(self._number, position)
+            self._defaults[name] = int(written) if found is None else _evaluated(*found[1:])
+        except (CompileError, TypeError) as error:
+            raise TypeError(f"`{name}` must be given, since only Dream can compute its default") from error
         return self._defaults[name]
 
     def _groups(self, size: Sequence[int], given: int, kwargs: dict[str, Any]) -> Groups:
@@ -218,7 +226,7 @@ class Function:
         return inspect.Signature(parameters)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return self._program.function, (self.__name__,)
+        return self._program.export, (self._number,)
 
     def __repr__(self) -> str:
         return f"<Dream function {self.__name__}>"
@@ -243,6 +251,11 @@ def _count(word: str, count: Any) -> Any:
     if not 0 <= count <= _LARGEST_INT:
         raise ValueError(f"`{word}` must be between 0 and {_LARGEST_INT}")
     return count
+
+
+def _evaluated(result: Any, core: _core.Operation) -> Any:
+    """The result of a function without parameters."""
+    return _plain(unflatten(result, _frameworks.call(Operation(core, "", lambda: core), [], None)))
 
 
 def _plain(value: Any) -> Any:

@@ -17,9 +17,9 @@ import numpy as np
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
-from . import _core, _derivatives, _module
+from . import _batching, _core, _derivatives, _module
 from ._numbers import check_conversion, check_range, host_array
-from ._operation import Groups, Operation, Port
+from ._operation import Groups, Operation, Port, lookup
 
 _TARGET = "dreamc"
 
@@ -28,12 +28,16 @@ if jax.__version_info__ < (0, 10):
 
 
 class _Site(NamedTuple):
-    """All of a call but its arrays."""
+    """All of a call but its arrays. JAX's caches keep it for long, so it only names its operation."""
 
-    operation: Operation
+    key: str
     groups: Groups | None
     # For each input, its bytes if it is no array.
     numbers: tuple[bytes | None, ...]
+
+    @property
+    def operation(self) -> Operation:
+        return lookup(self.key)
 
     def ports(self) -> list[Port]:
         """Those of the arrays."""
@@ -51,7 +55,8 @@ class _Site(NamedTuple):
         return [array if numbers is None else numbers for array, numbers in zip(self.of_inputs(arrays), self.numbers)]
 
     def apply(self, operation: Operation, inputs: list[Any]) -> Sequence[Any]:
-        site = _Site(operation, self.groups, tuple(it if isinstance(it, bytes) else None for it in inputs))
+        numbers = tuple(it if isinstance(it, bytes) else None for it in inputs)
+        site = _Site(operation.key_for_graph(), self.groups, numbers)
         arrays = [jnp.asarray(array, port.storage) for port, array in zip(site.ports(), site.of_arrays(inputs))]
         outputs: Sequence[Any] = _run_p.bind(*_varying_alike(arrays), site=site)
         return outputs
@@ -68,7 +73,7 @@ def call(operation: Operation, inputs: list[Any], groups: Groups | None) -> list
     for port in operation.outputs:
         _require_type(port)
     usable = [_usable(operation, port, value) for port, value in zip(operation.inputs, inputs)]
-    outputs = _Site(operation, groups, ()).apply(operation, usable)
+    outputs = _Site(operation.key, groups, ()).apply(operation, usable)
     return [it if port.kind == "in_place" else it.astype(port.dtype) for port, it in zip(operation.outputs, outputs)]
 
 
@@ -138,8 +143,8 @@ def _shape(port: Port, value: Any) -> tuple[int, ...]:
 
 
 def _custom_call(*arrays: Any, site: _Site) -> Sequence[Any]:
-    operation, name = site.operation, f"{site.operation.key} {site.groups} {site.numbers}"
-    _core.xla_register(name, operation.core, site.groups, site.numbers)
+    operation, name = site.operation, f"{site.key} {site.groups} {site.numbers}"
+    _core.xla_register(name, site.key, operation.core, site.groups, site.numbers)
     results, operands = _run_types(*map(jax.typeof, arrays), site=site), site.of_inputs(range(len(arrays)))
     aliases = {operands[port.source]: k for k, port in enumerate(operation.outputs) if port.kind == "in_place"}
     return jax.ffi.ffi_call(_TARGET, results, input_output_aliases=aliases)(*arrays, site=name)
@@ -227,29 +232,21 @@ def _not_linear(operation: Operation, port: Port) -> TypeError:
 
 
 def _run_batch(axis: Any, arrays: Sequence[Any], axes: Sequence[int | None], *, site: _Site) -> tuple[Any, list[Any]]:
-    operation, ports = site.operation, site.ports()
+    operation = site.operation
     if all(own is None for own in axes):
         return _run_p.bind(*arrays, site=site), [None] * len(operation.outputs)
     arrays = [array if own is None else jnp.moveaxis(array, own, 0) for array, own in zip(arrays, axes)]
-    operands = site.of_inputs(range(len(arrays)))
-    # Each member of the batch has its own gradients, even of what they share.
-    sources = {operands[port.source] for port in operation.outputs if port.kind == "like"}
-    batched = {k for k, own in enumerate(axes) if own is not None}
-    if any(ports[k].kind != "mapped" for k in batched | sources):
+    batched = {k for k, own in enumerate(site.of_inputs(axes)) if own is not None}
+    batch = _batching.Batch(operation, site.inputs(arrays), batched, axis.size)
+    shapes = operation.output_shapes(batch.shapes)
+    if batch.is_one_call:
+        outputs = _run_p.bind(*site.of_arrays(batch.spread(jnp.broadcast_to)), site=site)
+        return [it.reshape(axis.size, *shape) for it, shape in zip(outputs, shapes)], [0] * len(shapes)
 
-        def one(members: dict[int, Any]) -> Any:
-            return _run_p.bind(*(members.get(k, array) for k, array in enumerate(arrays)), site=site)
+    def one(members: dict[int, Any]) -> Any:
+        return _run_p.bind(*(members.get(k, array) for k, array in enumerate(arrays)), site=site)
 
-        return jax.lax.map(one, {k: arrays[k] for k in batched}), [0] * len(operation.outputs)
-
-    shapes = [array.shape[k in batched :] for k, array in enumerate(arrays)]
-    ranks = {k: len(shapes[k]) - len(port.dimensions) for k, port in enumerate(ports) if port.kind == "mapped"}
-    for k in batched | sources:
-        spread = jnp.broadcast_to(arrays[k], (axis.size, *shapes[k]))
-        arrays[k] = spread.reshape(axis.size, *[1] * (max(ranks.values()) - ranks[k]), *shapes[k])
-    outputs = zip(operation.outputs, _run_p.bind(*arrays, site=site))
-    shaped = [it.reshape(axis.size, *shapes[operands[p.source]]) if p.kind == "like" else it for p, it in outputs]
-    return shaped, [0] * len(shaped)
+    return jax.lax.map(one, {k: arrays[k] for k, own in enumerate(axes) if own is not None}), [0] * len(shapes)
 
 
 def _linear(*operands: Any, site: _Site, varied: tuple[bool, ...]) -> list[Any]:

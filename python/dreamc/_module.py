@@ -2,17 +2,25 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import os
 import types
 import warnings
-from typing import TYPE_CHECKING, Any
+from collections import Counter
+from typing import TYPE_CHECKING, Any, NamedTuple
+from weakref import WeakValueDictionary
 
 from . import _core
-from ._function import Function
+from ._function import FUNCTIONS, Entry, Function
+from ._operation import Operation
+from ._overloads import Overloads
 
 if TYPE_CHECKING:
     from ._core import _File, _Imports
+
+# So many of the latest modules stay, even if nothing holds them. A worker unpickles its function anew for each task.
+_RECENT_MODULES = 8
 
 
 def load(path: str | os.PathLike[str], *, device: str | None = None) -> Module:
@@ -42,73 +50,104 @@ def _compiled(root: _File, device: str | None) -> Module:
     library = _core.Library(root, None, device)
     for warning in library.warnings:
         warnings.warn(warning.rstrip(), stacklevel=3)
-    module = _module(root, library.imports, device, library)
-    for name, function in list(vars(module).items()):
-        if isinstance(function, Function) and function._program is module.__program__:
-            vars(module)[name] = function._renewed()
+    module = _module(Source(root, library.imports, device), library)
+    program = module.__program__
+    # Only its routines start anew at each load, since a failed call may have spoilt their globals.
+    program.renew_routines()
+    for name in module.__all__:
+        if isinstance(vars(module).get(name), (Function, Overloads)) and vars(module)[name]._program is program:
+            vars(module)[name] = program.function(name)
     return module
 
 
-# A program is compiled for each device once, however often it is loaded or unpickled. Only its routines start
-# anew at each load.
-_MODULES: dict[str, Module] = {}
+class Source(NamedTuple):
+    """All that a program is made from."""
+
+    root: _File
+    imports: _Imports
+    device: str | None
+
+    def operation(self, export: int) -> _core.Operation:
+        return _core.Library(*self).entry(export)[2]
 
 
-def _module(root: _File, imports: _Imports, device: str | None, library: _core.Library | None = None) -> Module:
-    key = hashlib.sha256(repr((_core.__version__, root, imports, device)).encode()).hexdigest()[:24]
-    if key not in _MODULES:
-        program = Program(library or _core.Library(root, imports, device), key, root, imports, device)
-        _MODULES.setdefault(key, Module(program))
-    return _MODULES[key]
+# While a program is in use, loading or unpickling it again gives the same objects. Neither holds the other in a cycle.
+_PROGRAMS: WeakValueDictionary[str, Program] = WeakValueDictionary()
+_MODULES: WeakValueDictionary[str, Module] = WeakValueDictionary()
+
+
+def _module(source: Source, library: _core.Library | None = None) -> Module:
+    key = hashlib.sha256(repr((_core.__version__, *source)).encode()).hexdigest()[:24]
+    if (module := _MODULES.get(key)) is None:
+        program = _PROGRAMS.get(key) or Program(library or _core.Library(*source), key, source)
+        module = _MODULES.setdefault(key, Module(_PROGRAMS.setdefault(key, program)))
+    return _kept_for_a_while(module)
+
+
+@functools.lru_cache(_RECENT_MODULES)
+def _kept_for_a_while(module: Module) -> Module:
+    return module
 
 
 class Program:
-    """What a module was made from. It is kept apart, so that no function's name can hide it."""
+    """What a module's functions share. It is kept apart, so that no function's name can hide it."""
 
-    def __init__(self, library: _core.Library, key: str, root: _File, imports: _Imports, device: str | None) -> None:
-        self.library, self.key, self.root, self.imports, self.device = library, key, root, imports, device
+    def __init__(self, library: _core.Library, key: str, source: Source) -> None:
+        self.library, self.key, self.source, self.exports = library, key, source, library.exports()
+        # For each name, the positions of its exports.
+        self.numbers: dict[str, list[int]] = {}
+        for number, (name, *_) in enumerate(self.exports):
+            self.numbers.setdefault(name, []).append(number)
+        self._renewals = Counter[int]()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _program, (self.root, self.imports, self.device)
+        return _program, (self.source,)
 
-    def function(self, name: str) -> Function:
-        function: Function = vars(_MODULES[self.key])[name]
-        return function
+    def function(self, name: str) -> Function | Overloads:
+        functions = [self.export(number) for number in self.numbers[name]]
+        if len(functions) == 1:
+            return functions[0]
+        key = " ".join(function._key for function in functions)
+        return FUNCTIONS.get(key) or FUNCTIONS.setdefault(key, Overloads(key, functions))
 
-    def evaluate(self, heading: str, ty: str, expression: str) -> Any:
-        """The value of a Dream expression, in the file that has this heading."""
-        name = f"value_{self.key}"
-        function = f"\npublic fun {name}(): {ty} {{ return {expression}; }}\n".encode()
+    def export(self, number: int) -> Any:
+        key = self._key_of(number)
+        return FUNCTIONS.get(key) or FUNCTIONS.setdefault(key, Function(self, key, number, *self.exports[number]))
 
-        def extended(file: _File) -> _File:
-            return (file[0], file[1], file[2] + function) if heading.encode() in file[2] else file
+    def _key_of(self, number: int) -> str:
+        return f"{self.key}.{self.exports[number][0]}.{number}.{self._renewals[number]}"
 
-        imports = {path: extended(file) for path, file in self.imports.items()}
-        return getattr(_module(extended(self.root), imports, None), name)()
+    def renew_routines(self) -> None:
+        """Each that has run becomes another object with another key, since JAX and PyTorch remember what they traced by those."""
+        for number in range(len(self.exports)):
+            function = FUNCTIONS.get(self._key_of(number))
+            if isinstance(function, Function) and "_entry" in vars(function) and function._entry.operation.is_routine:
+                self._renewals[number] += 1
+
+    def entry(self, number: int, key: str) -> Entry:
+        parameters, result, core = self.library.entry(number)
+        return Entry(parameters, result, Operation(core, key, functools.partial(self.source.operation, number)))
 
 
-def _program(root: _File, imports: _Imports, device: str | None) -> Program:
-    return _module(root, imports, device).__program__
+def _program(source: Source) -> Program:
+    return _module(source).__program__
 
 
 class Module(types.ModuleType):
     """A compiled Dream program, from `load` or `compile`. Its attributes are its public functions and shaders."""
 
     def __init__(self, program: Program) -> None:
-        exports = program.library.exports()
-        names = [export[0] for export in exports]
-        super().__init__(program.root[0])
+        super().__init__(program.source.root[0])
         self.__program__ = program
-        self.__all__ = list(dict.fromkeys(names))
-        for number, (name, heading, comment, parameters) in enumerate(exports):
-            vars(self)[name] = Function(program, number, name, heading, comment, parameters, names.count(name) > 1)
+        self.__all__ = list(program.numbers)
+        vars(self).update({name: program.function(name) for name in program.numbers})
 
     def __getattr__(self, name: str) -> Function:
         known = ", ".join(self.__all__) or "none"
         raise AttributeError(f"{self.__name__} has no public function `{name}`; it has {known}", name=name, obj=self)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _module, (self.__program__.root, self.__program__.imports, self.__program__.device)
+        return _module, (self.__program__.source,)
 
     def __repr__(self) -> str:
         return f"<Dream module {self.__name__!r}>"

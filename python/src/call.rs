@@ -1,7 +1,7 @@
 //! Runs an operation on memory that a framework owns. Nothing here needs the GIL.
 #![allow(unsafe_code)]
 
-use crate::operation::Operation;
+use crate::operation::Shared;
 use crate::{devices, lock};
 use dreamc_arrays::{Array, Error, Kind, Port, Threads, Value, strides};
 use dreamc_ir::Shape;
@@ -85,7 +85,7 @@ pub fn check_span(port: &Port, span: usize) -> Result<(), Error> {
 /// # Safety
 /// Each view must describe memory of its port's scalars in `place`, which lasts until the work is done.
 pub unsafe fn run(
-    operation: &Operation,
+    operation: &Shared,
     place: Place,
     inputs: &[Given],
     outputs: &[View],
@@ -261,8 +261,10 @@ impl Call<'_> {
                 buffer.write_raw(0, buffer.len(), unsafe { &*memory })?;
             }
             Ok(buffer)
-        })?;
-        device.wait()?;
+        });
+        // Even a call that fails waits, or the next one would meet the faults of its work.
+        let waited = device.wait();
+        let made = made.and_then(|made| Ok(waited.map(|()| made)?))?;
         for ((port, view), buffer) in self.operation.outputs.iter().zip(self.outputs).zip(made) {
             if let Some(memory) = memory(port, view) {
                 // SAFETY: as above.

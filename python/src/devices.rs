@@ -1,4 +1,4 @@
-//! The devices that calls run on. Each stays open, since a CUDA graph may hold its kernels for any length of time.
+//! The devices that calls run on. Each stays open, since a CUDA graph may hold some of its kernels for any length of time.
 #![allow(unsafe_code)]
 
 use crate::{exception, lock};

@@ -81,12 +81,26 @@ impl Library {
         let entry = py
             .detach(|| dreamc_driver::with_large_stack(|| self.library.entry(export)))
             .map_err(exception)?;
-        Ok((
-            entry.parameters.iter().map(|tree| describe(py, tree)).collect::<PyResult<_>>()?,
-            entry.result.as_ref().map(|tree| describe(py, tree)).transpose()?,
-            Operation::new(entry.operation, self.device),
-        ))
+        describe_entry(py, entry, self.device)
     }
+
+    /// What gives a parameter's default value. It runs on the CPU.
+    fn default_value(&self, py: Python, export: usize, parameter: usize) -> PyResult<Option<Entry>> {
+        let entry = self.library.default_value(export, parameter).map_err(exception)?;
+        entry.map(|entry| describe_entry(py, entry, None)).transpose()
+    }
+}
+
+fn describe_entry(
+    py: Python,
+    entry: dreamc_arrays::Entry,
+    device: Option<&'static Named>,
+) -> PyResult<Entry> {
+    Ok((
+        entry.parameters.iter().map(|tree| describe(py, tree)).collect::<PyResult<_>>()?,
+        entry.result.as_ref().map(|tree| describe(py, tree)).transpose()?,
+        Operation::new(entry.operation, device),
+    ))
 }
 
 fn describe(py: Python, tree: &Tree) -> PyResult<Py<PyAny>> {

@@ -11,6 +11,7 @@ use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 use smallvec::SmallVec;
+use std::ops::Deref;
 use std::sync::{Arc, Mutex};
 
 /// The fields of Python's `Port`.
@@ -24,17 +25,28 @@ pub struct Cuda {
     pub allocate: Option<Py<PyAny>>,
 }
 
+/// It is shared, so that XLA's threads can hold it without the GIL.
 #[pyclass(frozen, module = "dreamc._core")]
-pub struct Operation {
+pub struct Operation(pub Arc<Shared>);
+
+pub struct Shared {
     pub inner: Arc<dreamc_arrays::Operation>,
     /// Where it runs on host arrays, unless that is the CPU.
     pub device: Option<&'static Named>,
     pub transcripts: Transcripts,
 }
 
+impl Deref for Operation {
+    type Target = Shared;
+
+    fn deref(&self) -> &Shared {
+        &self.0
+    }
+}
+
 impl Operation {
     pub fn new(inner: Arc<dreamc_arrays::Operation>, device: Option<&'static Named>) -> Self {
-        Self { inner, device, transcripts: Transcripts::default() }
+        Self(Arc::new(Shared { inner, device, transcripts: Transcripts::default() }))
     }
 
     /// An output that no kernel could fill is refused before anything is allocated for it.

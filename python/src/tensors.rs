@@ -3,32 +3,24 @@
 
 use crate::arguments::{dtype, given};
 use crate::call::{Axes, Given, View};
-use crate::dlpack::{self, Tensor};
+use crate::dlpack;
 use crate::operation::{Cuda, Operation};
+use dlpark::ffi::{
+    DLDeviceType, DLPACK_MAJOR_VERSION, DLPackDLTensorFromPyObjectNoSync, DLPackExchangeAPI, DLPackVersion,
+};
 use dreamc_arrays::strides::is_contiguous_from;
 use dreamc_arrays::{Kind, Port};
 use dreamc_ir::Scalar;
+use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyCapsule, PyDict, PyFloat, PyInt, PyList, PyTuple, PyType};
-use pyo3::{ffi, intern};
 use smallvec::SmallVec;
-use std::ffi::c_int;
 use std::mem::MaybeUninit;
-
-/// Gives 0, or else sets an exception. The tensor's lists last until Python next runs.
-type Describe = unsafe extern "C" fn(*mut ffi::PyObject, *mut Tensor) -> c_int;
-
-/// The start of version 1 of DLPack's `DLPackExchangeAPI`.
-#[repr(C)]
-struct Exchange {
-    version: [u32; 2],
-    _others: [usize; 4],
-    describe: Option<Describe>,
-}
 
 #[pyclass(frozen, module = "dreamc._core")]
 pub struct Tensors {
-    describe: Option<Describe>,
+    /// Gives 0, or else sets an exception. The tensor's lists last until Python next runs.
+    describe: DLPackDLTensorFromPyObjectNoSync,
     types: Vec<Py<PyType>>,
     dtypes: Py<PyDict>,
     stream: Py<PyAny>,
@@ -53,7 +45,8 @@ impl Tensors {
             .and_then(|it| it.pointer_checked(Some(c"dlpack_exchange_api")).ok());
         // SAFETY: a capsule of this name holds a table that starts with its version, and lasts as long as the process.
         let describe = table.and_then(|table| unsafe {
-            (table.cast::<u32>().read() == 1).then(|| table.cast::<Exchange>().as_ref().describe)?
+            let is_known = table.cast::<DLPackVersion>().read().major == DLPACK_MAJOR_VERSION;
+            is_known.then(|| table.cast::<DLPackExchangeAPI>().as_ref().dltensor_from_py_object_no_sync)?
         });
         Self { describe, types, dtypes, stream, allocator }
     }
@@ -135,27 +128,27 @@ impl Tensors {
     fn view(&self, port: &Port, value: &Bound<PyAny>) -> Option<(View, Option<u32>)> {
         let mut tensor = MaybeUninit::uninit();
         // SAFETY: the value is of the table's own type.
-        if unsafe { self.describe?(value.as_ptr(), tensor.as_mut_ptr()) } != 0 {
+        if unsafe { self.describe?(value.as_ptr().cast(), tensor.as_mut_ptr()) } != 0 {
             PyErr::take(value.py());
             return None;
         }
         // SAFETY: it has been filled.
         let tensor = unsafe { tensor.assume_init() };
-        let device = match tensor.device {
-            [dlpack::HOST, _] => None,
-            [dlpack::CUDA, ordinal] => Some(ordinal as u32),
+        let device = match tensor.device.device_type {
+            DLDeviceType::CPU => None,
+            DLDeviceType::CUDA => Some(tensor.device.device_id as u32),
             _ => return None,
         };
         let axes = |list: &[i64]| list.iter().map(|&len| len.try_into().ok()).collect::<Option<Axes>>();
         // SAFETY: Python has not run since.
-        let (shape, strides) = unsafe { tensor.lists() };
+        let (shape, strides) = unsafe { (tensor.shape().ok()?, tensor.strides().ok()?) };
         let view = View {
-            address: tensor.address(),
+            address: dlpack::address(&tensor),
             shape: axes(shape)?,
             strides: axes(strides.unwrap_or_default())?,
         };
         let dense = if port.kind == Kind::Mapped { port.dimensions.len() } else { shape.len() };
-        let is_usable = tensor.holds(port.scalar)
+        let is_usable = dlpack::data_type(port.scalar) == Some(tensor.dtype)
             && view.address != 0
             && view.strides.len() == shape.len()
             && is_contiguous_from(&view.shape, &view.strides, shape.len().saturating_sub(dense));

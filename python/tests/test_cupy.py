@@ -1,6 +1,8 @@
 """Calls on CUDA memory through DLPack, with CuPy's arrays."""
 
+import ctypes
 import pathlib
+from typing import Any
 
 import dreamc
 import numpy as np
@@ -66,3 +68,26 @@ def test_a_false_assertion_raises(kernels: dreamc.Module) -> None:
 
 def test_host_arrays_may_be_copied_to_cuda(kernels: dreamc.Module) -> None:
     assert dreamc.load(KERNELS, device="cuda").square([1, 2]).tolist() == [2, 8]
+
+
+class ReadOnly:
+    """CuPy's array, with DLPack's flag set."""
+
+    def __init__(self, array: Any) -> None:
+        self.array, self.__dlpack_device__ = array, array.__dlpack_device__
+
+    def __dlpack__(self, **options: Any) -> object:
+        capsule = self.array.__dlpack__(**options)
+        pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+            ("PyCapsule_GetPointer", ctypes.pythonapi)
+        )
+        # The flags follow the version and two pointers.
+        ctypes.c_uint64.from_address(pointer(capsule, b"dltensor_versioned") + 24).value = 1
+        return capsule
+
+
+def test_a_read_only_array_is_not_written(kernels: dreamc.Module) -> None:
+    source, target = cupy.ones(4, "f4"), cupy.zeros(4, "f4")
+    with pytest.raises(ValueError, match="is written, so it must be writable"):
+        kernels.shift(source, ReadOnly(target), 2.0, threads=4)
+    assert not target.get().any()

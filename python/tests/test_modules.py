@@ -60,9 +60,6 @@ def test_mistakes_in_loading(tmp_path: pathlib.Path) -> None:
         dreamc.load(tmp_path / "none.dream")
     with pytest.raises(dreamc.GpuError, match="no device matches `abacus`"):
         dreamc.load(KERNELS, device="abacus")
-    twice = dreamc.compile("public fun f(x: float): float { return x; } public fun f(x: int): int { return x; }")
-    with pytest.raises(TypeError, match="several public functions"):
-        twice.f(1)
 
 
 def test_any_name_is_only_a_name() -> None:

@@ -250,3 +250,28 @@ def test_dlpack_on_the_host(on_cpu: dreamc.Module) -> None:
     target = Foreign(memory)
     assert on_cpu.shift([1, 2, 3], target, 1, threads=3) is target and memory.tolist() == [3, 1, 2]
     assert on_cpu.square.vjp(Foreign(np.arange(3.0)))[1]()["x"].tolist() == [0, 4, 8]
+
+
+class Unversioned(Foreign):
+    def __init__(self, array: Any) -> None:
+        super().__init__(array)
+        self.__dlpack__ = lambda stream=None: array.__dlpack__(stream=stream)
+
+
+class Copied(Foreign):
+    def __init__(self, array: Any) -> None:
+        super().__init__(array)
+        self.__dlpack__ = lambda **options: array.__dlpack__(**options, copy=True)
+
+
+@pytest.mark.skipif(np.lib.NumpyVersion(np.__version__) < "2.1.0", reason="this NumPy has no versioned capsules")
+def test_a_shader_writes_only_where_dlpack_allows(on_cpu: dreamc.Module) -> None:
+    fixed, memory = floats(1, 2, 3), floats(0, 0, 0)
+    fixed.flags.writeable = False
+    for target in (Foreign(fixed), Copied(memory)):
+        with pytest.raises(ValueError, match="is written, so it must be writable"):
+            on_cpu.shift([4, 5, 6], target, 1, threads=3)
+    on_cpu.shift(Foreign(fixed), Unversioned(memory), 1, threads=3)
+    assert fixed.tolist() == [1, 2, 3] and memory.tolist() == [3, 1, 2]
+    assert on_cpu.square(Copied(fixed[::-1])).tolist() == [18, 8, 2]
+    assert on_cpu.square(Foreign(np.ones((0, 2)))).shape == (0, 2) and on_cpu.square(Foreign(np.array(3.0))) == 18

@@ -1,7 +1,9 @@
 """On CUDA, a call behaves as one of PyTorch's own kernels does."""
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+import dreamc
 import pytest
 import torch
 from torch import Tensor
@@ -53,6 +55,43 @@ def test_a_graph_captures_both_passes() -> None:
         given[0].detach().mul_(factor)
         graph.replay()
         check(found, given)
+
+
+def times(factor: int) -> Any:
+    """A function that nothing else keeps."""
+    function = dreamc.compile(f"public fun f(x: float): float {{ return {factor} * x; }}").f
+    dreamc._module._kept_for_a_while.cache_clear()
+    return function
+
+
+def test_freed_modules_leave_graphs_and_queued_work_whole() -> None:
+    x, stream, graph = torch.ones(1000, device="cuda"), torch.cuda.Stream(), torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        captured = times(2)(times(3)(x))
+    function = times(5)
+    function(x)
+    torch.cuda.synchronize()
+    with torch.cuda.stream(stream):
+        torch.cuda._sleep(LONG)
+        queued = function(x)
+    del function
+    # Each new kernel unloads those that were freed.
+    others = [times(factor)(x) for factor in (7, 11, 13)]
+    stream.synchronize()
+    x += 1
+    graph.replay()
+    assert [it.unique().item() for it in (captured, queued, *others)] == [12, 5, 7, 11, 13]
+
+
+def test_another_thread_may_capture_while_kernels_are_unloaded() -> None:
+    x, graph = torch.ones(4, device="cuda"), torch.cuda.CUDAGraph()
+    times(2)(x)
+    with ThreadPoolExecutor(1) as pool, torch.cuda.graph(graph, capture_error_mode="thread_local"):
+        captured = x + 1
+        other = pool.submit(lambda: times(3)(x)).result()
+        captured *= 2
+    graph.replay()
+    assert captured.tolist() == [4] * 4 and other.tolist() == [3] * 4
 
 
 def test_compiled_code_may_use_graphs() -> None:

@@ -1,5 +1,6 @@
 //! Devices, and what host code calls. Internal to dreamc, with no stable API.
 
+mod cache;
 mod cpu;
 mod cuda;
 pub mod device;

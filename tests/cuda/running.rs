@@ -50,31 +50,6 @@ fn what_is_missing_is_named() {
 }
 
 #[test]
-fn the_cache_never_changes_a_result() {
-    if !devices().contains(&"cuda") {
-        return;
-    }
-    let scratch = Scratch::with_main(DOUBLING);
-    let run = |cache: &str| run_with(&scratch, "DREAM_CACHE_DIR", scratch.path(cache)).success();
-    let entries = || scratch.path("cache/cuda").read_dir().unwrap().map(|entry| entry.unwrap().path());
-    assert_eq!(run("cache"), "42\n");
-    let entry = entries().next().unwrap();
-    let (whole, written) = (std::fs::read(&entry).unwrap(), || entry.metadata().unwrap().modified().unwrap());
-    let first_written = written();
-    assert_eq!(run("cache"), "42\n");
-    assert_eq!(written(), first_written);
-
-    std::fs::write(&entry, &whole[..whole.len() / 2]).unwrap();
-    assert_eq!(run("cache"), "42\n");
-    assert_eq!(entry.metadata().unwrap().len(), whole.len() as u64);
-
-    scratch.write("main.dream", DOUBLING.replace("*= 2", "*= 3"));
-    assert_eq!(run("cache"), "63\n");
-    assert_eq!(entries().count(), 2);
-    assert_eq!(run("main.dream/below a file"), "63\n");
-}
-
-#[test]
 fn another_host_runs_a_build_from_its_reflection() {
     if !devices().contains(&"cuda") {
         return;

@@ -1,6 +1,7 @@
 //! Shaders on every device, the code that is generated for them, and the choice of a device.
 
 mod arithmetic;
+mod cache;
 mod choice;
 mod costs;
 mod generated;

@@ -32,6 +32,7 @@ struct Log {
     lines: Mutex<Vec<String>>,
     changed: Condvar,
     used_bytes: AtomicU64,
+    is_guest: bool,
 }
 
 impl Log {
@@ -74,6 +75,10 @@ impl Backend for Scripted {
 
     fn binding_rules(&self) -> BindingRules {
         BindingRules { alignment: 16, mixes_uses: true }
+    }
+
+    fn is_guest(&self) -> bool {
+        self.1.is_guest
     }
 
     fn allocate(&self, size: u64) -> Result<Allocated, GpuError> {
@@ -141,8 +146,11 @@ impl Backend for Scripted {
 }
 
 fn open() -> (Device, Arc<Log>, Buffer) {
-    let (name, driver, profile, log) =
-        ("scripted".into(), String::new(), Profile::cpu(false), Arc::<Log>::default());
+    open_with(Log::default())
+}
+
+fn open_with(log: Log) -> (Device, Arc<Log>, Buffer) {
+    let (name, driver, profile, log) = ("scripted".into(), String::new(), Profile::cpu(false), Arc::new(log));
     let info = DeviceInfo { name, backend: BackendKind::Cpu, kind: DeviceKind::Other, driver, profile };
     let device = Device::new(Box::new(Scripted(info, log.clone())), false);
     let buffer = floats(&device, 1 << 15).unwrap();
@@ -306,4 +314,22 @@ fn work_says_what_it_reads_overwrites_and_adds_to() {
     let copy =
         Work::Copy { source, source_offset: 1, destination: x.clone(), destination_offset: 2, count: 3 };
     assert_eq!(accesses(copy), [(44..56, Access::Read), (8..20, Access::Overwrite)]);
+}
+
+#[test]
+fn a_fault_fails_another_threads_tape_only_where_it_may_have_cancelled_its_work() {
+    for (is_guest, is_own, fails) in [(false, false, true), (true, true, true), (true, false, false)] {
+        let (device, _, x) = open_with(Log { is_guest, ..Log::default() });
+        let (y, _turn) = (floats(&device, 4).unwrap(), device.take_turn());
+        let tape = device.tape(None).unwrap();
+        tape.watch_anew(&y).unwrap();
+        let fail = || drop(device.submit(&[launch("fails", &[&x])]).unwrap_err());
+        if is_own {
+            fail()
+        } else {
+            std::thread::scope(|scope| drop(scope.spawn(fail)))
+        }
+        let outcome = tape.backward(&y, None).map_err(|error| error.to_string());
+        assert_eq!(outcome.err().map(|text| text.contains("the driver objects")), fails.then_some(true));
+    }
 }

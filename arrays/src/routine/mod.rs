@@ -35,6 +35,7 @@ fn memory_parameter() -> Parameter {
         ty: "long".into(),
         form: Form::Numbers(numbers),
         default: Some("0".into()),
+        default_function: None,
         is_no_diff: true,
         is_readonly: false,
         is_device: false,
@@ -68,9 +69,7 @@ pub(crate) fn entry(library: &Arc<Library>, name: &str, signature: &Signature) -
         let first = layout.slots.len();
         layout.varies = !parameter.is_no_diff;
         let tree = layout.add(&parameter.name, &parameter.form, 0);
-        parameters.push(
-            tree.map_err(|error| Error::Type(format!("`{name}` cannot be called on arrays: {error}")))?,
-        );
+        parameters.push(tree.map_err(|error| Error::uncallable(name, error))?);
         writable.extend((first..layout.slots.len()).filter(|_| !parameter.is_readonly));
     }
     let (module, arguments, written) = library.compiling(|| {

@@ -3,7 +3,7 @@
 use crate::abi::{Linker, Services};
 use crate::kernel_analysis::{self, SumKind};
 use crate::translate::{self, Environment};
-use crate::{codes, optimize};
+use crate::{Store, codes, optimize, stored};
 use cranelift_codegen::{CodegenError, Context, ir as clif};
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
 use cranelift_module::{FuncId, Module as Backend, ModuleError};
@@ -34,6 +34,8 @@ pub struct KernelCode {
 /// Remembers what it has compiled. Every call must pass the same back end, module and linker.
 pub struct Compiler {
     services: Services,
+    /// For kernels that are not checked.
+    store: Option<Box<dyn Store + Send>>,
     functions: FxHashMap<FunctionId, FuncId>,
     /// The bytes of each, which the code reads where they lie.
     tables: FxHashMap<Table, Box<[u8]>>,
@@ -45,9 +47,10 @@ pub struct Compiler {
 }
 
 impl Compiler {
-    pub fn new(services: Services) -> Self {
+    pub fn new(services: Services, store: Option<Box<dyn Store + Send>>) -> Self {
         Self {
             services,
+            store,
             functions: FxHashMap::default(),
             tables: FxHashMap::default(),
             context: Context::new(),
@@ -57,7 +60,7 @@ impl Compiler {
         }
     }
 
-    /// The most stack that one call of any function compiled so far takes.
+    /// The most stack that one call of any host function or checked kernel compiled so far takes.
     pub fn largest_frame(&self) -> u32 {
         self.largest_frame
     }
@@ -109,7 +112,11 @@ impl Compiler {
         };
         let scratch_bytes =
             translate::kernel(builder, backend, environment, source, &optimized, &sums, discardable)?;
-        self.define(backend, entry, function)?;
+        match self.store.as_deref().filter(|_| linker.is_none()) {
+            Some(store) => stored::define(backend, entry, &mut self.context, store)
+                .map_err(|error| refusal(function, *error))?,
+            None => self.define(backend, entry, function)?,
+        }
         Ok(KernelCode {
             entry,
             scratch_bytes,

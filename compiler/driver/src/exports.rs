@@ -4,7 +4,7 @@ use crate::imports::Parsed;
 use dreamc_diagnostics::{Origin, Sources, Span};
 use dreamc_ir::{FunctionId, LayerShape, Module, Scalar, Shape};
 use dreamc_sema::types::{Head, Kind, Type, Types};
-use dreamc_sema::{Program, ROUTINE_START};
+use dreamc_sema::{DEFAULT_VALUE, Program, ROUTINE_START};
 use dreamc_syntax::ast;
 
 #[derive(Clone, Debug)]
@@ -37,6 +37,8 @@ pub struct Parameter {
     /// These two are as they are written.
     pub ty: String,
     pub default: Option<String>,
+    /// Its [`dreamc_sema::DEFAULT_VALUE`], in the module as it was lowered.
+    pub default_function: Option<FunctionId>,
     pub is_no_diff: bool,
     pub is_readonly: bool,
     /// Whether it is a `GpuDevice`, which makes the function a routine.
@@ -134,6 +136,9 @@ fn signature(
     let (Some(function), Some((id, _)), true) = (function, lowered, program.concrete.contains(&span)) else {
         return Err("it is generic, or leaves out the sizes that `@coop_shape` gives".to_owned());
     };
+    let generated = |name: &str, span: Span| {
+        module.functions.iter().find(|(_, it)| it.span == span && it.name == name).map(|(id, _)| id)
+    };
     let parameters = function.parameters.iter().zip(&written.parameters).map(|(&local, written)| {
         let local = &program.locals[local];
         Parameter {
@@ -141,6 +146,7 @@ fn signature(
             form: form(&program.types, local.ty, &[]),
             ty: sources.text(written.ty.span).to_owned(),
             default: written.default.as_ref().map(|default| sources.text(default.span).to_owned()),
+            default_function: written.default.as_ref().and_then(|it| generated(DEFAULT_VALUE, it.span)),
             is_no_diff: local.is_no_diff,
             is_readonly: local.is_readonly,
             is_device: program.types.name(local.ty) == "GpuDevice",
@@ -148,8 +154,7 @@ fn signature(
     });
     let (parameters, changes_buffers) = (Vec::from_iter(parameters), function.changes_buffers);
     if parameters.iter().any(|parameter| parameter.is_device) {
-        let mut functions = module.functions.iter();
-        let (start, _) = functions.find(|(_, it)| it.span == span && it.name == ROUTINE_START).ok_or(
+        let start = generated(ROUTINE_START, span).ok_or(
             "a function that takes a device must return `void` or a `Result` of `Unit`, \
              and write its results to buffers that it takes",
         )?;

@@ -60,7 +60,10 @@ pub fn check(units: &[Unit<'_>], root: FileId) -> Checked {
 /// It has the routine's span and parameters, and returns 1 after it has reported an `Err`, or else 0.
 pub const ROUTINE_START: &str = "start of a routine";
 
-/// [`check`], which also gives each routine its [`ROUTINE_START`] and all that a tape around it needs.
+/// The name of each function that gives another language the default value of a public function's parameter. It has that value's span.
+pub const DEFAULT_VALUE: &str = "default value";
+
+/// [`check`], which also makes each [`DEFAULT_VALUE`], and gives each routine its [`ROUTINE_START`] and all that a tape around it needs.
 pub fn check_with_routines(units: &[Unit<'_>], root: FileId) -> Checked {
     let mut checker = checker::Checker::new(units);
     checker.wraps_routines = true;

@@ -46,6 +46,13 @@ def trace(function: Function, args: Sequence[Any], kwargs: dict[str, Any]) -> An
     return call_in_graph(function, args, kwargs)
 
 
+def prepare(key: str) -> None:
+    """Has Dynamo make all that it goes on to read of a function."""
+    from .traced import prepare_for_real
+
+    prepare_for_real(key)
+
+
 def _check_type(port: Port, value: Tensor) -> None:
     if value.layout is not torch.strided or value.is_nested:
         raise TypeError(f"`{port.name}` must be a dense tensor, not a sparse or a nested one")

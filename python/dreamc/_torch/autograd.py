@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,8 +9,8 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
-from .. import _derivatives
-from .._operation import Flags, Groups, Operation, Port
+from .. import _batching, _derivatives
+from .._operation import Flags, Groups, Operation, Port, memoized
 from .launch import DTYPES, NUMBERS, TENSORS, launch, launch_on_copies, output_shapes
 
 _PLAIN_TYPES = frozenset({*TENSORS, *NUMBERS, bytes})
@@ -35,7 +34,7 @@ def wants_gradients(inputs: Sequence[Any]) -> Flags:
     return tuple([isinstance(value, Tensor) and value.requires_grad for value in inputs])
 
 
-@functools.cache
+@memoized
 def needed_by_backward(operation: Operation, wanted: Flags) -> Flags:
     """For each input: whether the backward pass reads its numbers."""
     if operation.base is not None:
@@ -47,7 +46,7 @@ def needed_by_backward(operation: Operation, wanted: Flags) -> Flags:
     return operation.backward(varied, seeded).reads()
 
 
-@functools.cache
+@memoized
 def spare_inputs(operation: Operation, wanted: Flags) -> tuple[int, ...]:
     """Those that only a second derivative reads, since it runs the whole function again."""
     if not any(is_wanted and port.varies for is_wanted, port in zip(wanted, operation.inputs)):
@@ -188,23 +187,10 @@ class Call:
         """Runs for each index along one axis of some inputs. That is the first axis of each output."""
         operation = self.operation
         inputs = [value if axis is None else value.movedim(axis, 0) for value, axis in zip(inputs, axes)]
-        shapes = [
-            port.dimensions if not isinstance(value, Tensor) else value.shape[0 if axis is None else 1 :]
-            for port, value, axis in zip(operation.inputs, inputs, axes)
-        ]
-        results = [(count, *shape) for shape in output_shapes(operation, shapes)]
-        # A gradient has its input's shape, so that input must gain the axis too.
-        spread = {k for k, axis in enumerate(axes) if axis is not None}
-        spread |= {port.source for port in operation.outputs if port.kind == "like"}
-
-        if all(operation.inputs[k].kind == "mapped" for k in spread):
-            ranks = {
-                k: len(shapes[k]) - len(p.dimensions) for k, p in enumerate(operation.inputs) if p.kind == "mapped"
-            }
-            for k in spread:
-                whole = inputs[k].expand(count, *shapes[k])
-                inputs[k] = whole[(slice(None), *[None] * (max(ranks.values()) - ranks[k]))]
-            return [output.reshape(shape) for output, shape in zip(self(inputs), results)]
+        batch = _batching.Batch(operation, inputs, {k for k, axis in enumerate(axes) if axis is not None}, count)
+        results = [(count, *shape) for shape in output_shapes(operation, batch.shapes)]
+        if batch.is_one_call:
+            return [it.reshape(shape) for it, shape in zip(self(batch.spread(torch.broadcast_to)), results)]
         if count == 0:
             ports = zip(operation.outputs, results)
             return [torch.empty(shape, dtype=DTYPES[port.storage], device=self.device) for port, shape in ports]

@@ -27,8 +27,8 @@ def check_written(port: Port, value: Any) -> None:
 def write(call: Call, inputs: list[Any], written: Sequence[int], is_direct: bool) -> list[Tensor]:
     """Runs the operation, and gives each written tensor its new history. If `is_direct`, it writes to their own memory."""
     operation, targets = call.operation, {k: inputs[k] for k in written}
-    _check_apart(operation, targets)
     if not is_direct:
+        _check_apart(operation, targets)
         _check_batched(operation, inputs, targets)
     wanted = wants_gradients(inputs) if torch.is_grad_enabled() else (False,) * len(inputs)
     if is_direct and any(wanted):
@@ -122,7 +122,7 @@ def _check_views(operation: Operation, targets: dict[int, Tensor]) -> None:
 
 
 def _check_apart(operation: Operation, targets: dict[int, Tensor]) -> None:
-    """Copies of overlapping tensors would hide the overlap from the operation's own check."""
+    """The operation's own check would see only copies. The sizes here may be symbols."""
     for k, one in targets.items():
         for earlier, other in targets.items():
             if earlier < k and _share_storage(one, other):
@@ -130,4 +130,4 @@ def _check_apart(operation: Operation, targets: dict[int, Tensor]) -> None:
                 ends = [start + it.numel() * it.element_size() for start, it in zip(starts, (one, other))]
                 if max(starts) < min(ends):
                     first, second = operation.inputs[earlier].name, operation.inputs[k].name
-                    raise ValueError(f"`{first}` and `{second}` are both written, so they must not share memory")
+                    raise ValueError(f"`{first}` and `{second}` share memory, and both are written")

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from .. import _core
+from .._numbers import is_laid_out
 from .._operation import Groups, Operation, Port
 
 DTYPES: dict[str, torch.dtype] = {
@@ -138,7 +139,7 @@ def _readable(port: Port, value: Tensor) -> Tensor:
         return torch.zeros(shape, dtype=dtype, device=value.device)
     leading = max(len(shape) - len(port.dimensions), 0) if port.kind == "mapped" else 0
     strides = value.stride()
-    if value.dtype is dtype and not value.is_neg() and _is_dense(shape[leading:], strides[leading:]):
+    if value.dtype is dtype and not value.is_neg() and is_laid_out(port, shape, strides):
         return value
     # An axis that only repeats, as in the gradient of a sum, is not copied out.
     once = value.detach()[tuple(slice(None if stride else 1) for stride in strides[:leading])]
@@ -146,15 +147,6 @@ def _readable(port: Port, value: Tensor) -> Tensor:
     if not dtype.is_floating_point and value.dtype is not dtype:
         _check_range(port, once, copy)
     return copy.expand(shape)
-
-
-def _is_dense(shape: Sequence[int], strides: Sequence[int]) -> bool:
-    wanted = 1
-    for size, stride in zip(reversed(shape), reversed(strides)):
-        if size != 1 and stride != wanted:
-            return False
-        wanted *= size
-    return True
 
 
 def _check_range(port: Port, original: Tensor, converted: Tensor) -> None:

@@ -1,6 +1,5 @@
 """Operations in the graphs of `torch.compile` and `torch.export`. Eager calls never import this."""
 
-import contextlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,8 +9,7 @@ from torch import Tensor
 from torch.autograd import forward_ad
 from torch.utils._pytree import tree_leaves
 
-from .._function import _LARGEST_INT, Function
-from .._module import _MODULES
+from .._function import _LARGEST_INT, FUNCTIONS, Function
 from .._numbers import host_array
 from .._operation import Groups, Operation, lookup
 from . import call
@@ -23,8 +21,8 @@ _TENSOR, _INTEGER = "t", "i"
 
 def call_in_graph(function: Function, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """Dynamo reads this, and the binding of the arguments."""
-    _prepare(function._program.key, function.__name__)
-    key = function._entry.operation.key
+    key = function._key
+    prepare_for_real(key)
     # A size that depends on data can be checked only when it is known.
     for count in tree_leaves([kwargs.get("threads"), kwargs.get("groups")]):
         if type(count) is int:
@@ -37,14 +35,9 @@ def call_in_graph(function: Function, args: Sequence[Any], kwargs: dict[str, Any
 
 
 @torch.compiler.assume_constant_result
-def _prepare(program: str, name: str) -> None:
-    """Runs for real, so that what Dynamo goes on to read has been made."""
-    function = _MODULES[program].__program__.function(name)
-    _ = function._entry
-    for parameter in function._parameters:
-        # A default that is missing is reported by the call that needs it.
-        with contextlib.suppress(TypeError):
-            function._default(*parameter)
+def prepare_for_real(key: str) -> None:
+    """Dynamo runs this, and does not read it."""
+    FUNCTIONS[key]._prepare()
 
 
 @torch.compiler.assume_constant_result
@@ -85,7 +78,7 @@ def dispatch(operation: Operation, inputs: Sequence[Any], groups: Groups | None)
             sources.append(
                 (value if type(value) is bytes else host_array(port, value).astype(port.dtype).tobytes()).hex()
             )
-    return _apply(operation.key, ",".join(sources), tensors, integers)
+    return _apply(operation.key_for_graph(), ",".join(sources), tensors, integers)
 
 
 def _decode(key: str, sources: str, tensors: Sequence[Tensor], integers: Sequence[int]) -> tuple[Call, list[Any]]:

@@ -6,7 +6,7 @@ mod subnormals;
 
 use crate::call::{self, Given, Place, View};
 use crate::lock;
-use crate::operation::Operation;
+use crate::operation::{Operation, Shared};
 use dreamc_arrays::{Error, Kind};
 use dreamc_runtime::device::{Allocated, GpuError};
 use ffi::Prefixed;
@@ -14,12 +14,14 @@ use pyo3::prelude::*;
 use rustc_hash::FxHashMap;
 use std::ffi::CString;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, LazyLock, Mutex};
+use std::sync::{Arc, LazyLock, Mutex, Weak};
 use std::{ptr, slice};
 
 /// All of a custom call but its arrays. Its one attribute is the name of this.
 struct Site {
-    operation: Py<Operation>,
+    /// The operation's. XLA does not say when it has finished with a call, so the site lasts but does not keep the operation.
+    key: String,
+    operation: Mutex<Weak<Shared>>,
     groups: Option<[u32; 3]>,
     /// For each input, its bytes if it is no array.
     numbers: Vec<Option<Vec<u8>>>,
@@ -27,15 +29,34 @@ struct Site {
 
 static SITES: LazyLock<Mutex<FxHashMap<Vec<u8>, Arc<Site>>>> = LazyLock::new(Mutex::default);
 
+impl Site {
+    /// It takes the GIL only if the operation has been freed, for the package to find its successor.
+    fn operation(&self) -> Result<Arc<Shared>, Error> {
+        if let Some(operation) = lock(&self.operation).upgrade() {
+            return Ok(operation);
+        }
+        let look_up = |py: Python| -> PyResult<Arc<Shared>> {
+            let found = py.import("dreamc._operation")?.call_method1("lookup", (&self.key,))?;
+            Ok(found.getattr("core")?.cast_into::<Operation>()?.get().0.clone())
+        };
+        let found = Python::try_attach(|py| look_up(py).map_err(|error| Error::Value(error.to_string())));
+        let operation = found.ok_or_else(|| Error::Value("Python is shutting down".into()))??;
+        *lock(&self.operation) = Arc::downgrade(&operation);
+        Ok(operation)
+    }
+}
+
 /// The same `name` must always stand for the same call.
 #[pyfunction]
 pub fn xla_register(
     name: String,
-    operation: Py<Operation>,
+    key: String,
+    operation: &Operation,
     groups: Option<[u32; 3]>,
     numbers: Vec<Option<Vec<u8>>>,
 ) {
-    lock(&SITES).entry(name.into_bytes()).or_insert_with(|| Arc::new(Site { operation, groups, numbers }));
+    let operation = Arc::downgrade(&operation.0).into();
+    lock(&SITES).insert(name.into_bytes(), Arc::new(Site { key, operation, groups, numbers }));
 }
 
 /// The addresses of the handlers for the CPU and for CUDA.
@@ -135,7 +156,7 @@ unsafe fn execute(frame: &ffi::CallFrame, api: &ffi::Api, is_cuda: bool) -> Resu
         items(name.start, name.len as i64)
     };
     let site = lock(&SITES).get(name).cloned().ok_or_else(foreign_call)?;
-    let operation = site.operation.get();
+    let operation = site.operation()?;
     // SAFETY: they are the frame's.
     let (mut arrays, outputs) =
         unsafe { (views(&frame.arguments.body)?.into_iter(), views(&frame.results.body)?) };
@@ -164,7 +185,7 @@ unsafe fn execute(frame: &ffi::CallFrame, api: &ffi::Api, is_cuda: bool) -> Resu
         false => Place::Host(None),
     };
     // SAFETY: the buffers were given the ports' types, and XLA keeps them until the stream has passed this call.
-    unsafe { call::run(operation, place, &inputs, &outputs, site.groups) }
+    unsafe { call::run(&operation, place, &inputs, &outputs, site.groups) }
 }
 
 /// One run of a handler, which all that is made from it must not outlive.

@@ -1,11 +1,11 @@
 //! A GPU's context, the one stream that all work goes through, and device memory.
 #![allow(unsafe_code)]
 
-use crate::device::{Allocated, GpuError, Loan};
+use crate::device::{Allocated, GpuError, Loan, lock};
 use cudarc::driver::result::{self, DriverError};
 use cudarc::driver::sys::{self, CUresult};
 use std::cell::Cell;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
 /// Up to this size, a write does not wait for the device.
 const MOST_QUEUED_BYTES: usize = 64 << 10;
@@ -26,6 +26,8 @@ pub(super) struct Context {
     orders_memory: bool,
     /// Why the device is lost, once it is.
     lost: OnceLock<String>,
+    /// A guest's modules that are no longer used.
+    retired: Mutex<Vec<sys::CUmodule>>,
 }
 
 // SAFETY: the driver's handles may be used from any thread, and from several at once.
@@ -49,7 +51,8 @@ impl Context {
         // SAFETY: as above.
         let orders_memory =
             unsafe { result::device::get_attribute(device, has_pools) }.is_ok_and(|has| has != 0);
-        let mut context = Self { device, handle, own_stream: None, orders_memory, lost: OnceLock::new() };
+        let (lost, retired) = Default::default();
+        let mut context = Self { device, handle, own_stream: None, orders_memory, lost, retired };
         if !is_guest {
             let stream = context.current(|_| result::stream::create(result::stream::StreamKind::NonBlocking));
             context.own_stream = Some(stream.map_err(describe)?);
@@ -78,17 +81,23 @@ impl Context {
         })
     }
 
-    /// A graph cannot wait, and would use the host's memory long after this call.
-    fn refuse_capture(&self) -> Result<(), GpuError> {
+    /// Whether a guest's caller is capturing `stream` into a graph. The context must be current.
+    pub fn is_capturing(&self, stream: Stream) -> Result<bool, DriverError> {
         let none = sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE;
         let mut status = none;
         if self.is_guest() {
             // SAFETY: the caller vouches for its stream, and this writes one status.
-            self.call(|stream| unsafe { sys::cuStreamIsCapturing(stream, &mut status) }.result())?;
+            unsafe { sys::cuStreamIsCapturing(stream, &mut status) }.result()?;
         }
+        Ok(status != none)
+    }
+
+    /// A graph cannot wait, and would use the host's memory long after this call.
+    fn refuse_capture(&self) -> Result<(), GpuError> {
+        let is_capturing = self.is_guest() && self.call(|stream| self.is_capturing(stream))?;
         let reason = "a CUDA graph cannot capture a call that waits for the device or copies from the host, \
                       as one with an assertion does";
-        if status == none { Ok(()) } else { Err(GpuError::Validation(reason.into())) }
+        if is_capturing { Err(GpuError::Validation(reason.into())) } else { Ok(()) }
     }
 
     /// 0 if the driver does not say.
@@ -162,6 +171,29 @@ impl Context {
         });
     }
 
+    /// Unloading may wait for the GPU. A guest's kernels are dropped at any moment, so it leaves that to [`Self::unload_retired`].
+    ///
+    /// # Safety
+    /// Nothing may launch the module's kernels again, not even a graph.
+    pub unsafe fn unload(&self, module: sys::CUmodule) {
+        match self.is_guest() {
+            true => lock(&self.retired).push(module),
+            // SAFETY: the caller vouches for the module.
+            false => self.release(|| unsafe { result::module::unload(module) }),
+        }
+    }
+
+    pub fn unload_retired(&self) -> Result<(), GpuError> {
+        self.call_aside(|| {
+            if self.is_capturing(self.stream())? {
+                return Ok(());
+            }
+            let retired = std::mem::take(&mut *lock(&self.retired));
+            // SAFETY: `unload` was told that nothing launches them, and the driver lets the launches that it has finish.
+            retired.into_iter().try_for_each(|module| unsafe { result::module::unload(module) })
+        })
+    }
+
     pub fn wait(&self) -> Result<(), GpuError> {
         self.refuse_capture()?;
         self.call(wait)
@@ -181,7 +213,7 @@ impl Context {
 
     pub fn allocate_dirty(self: &Arc<Self>, size: u64) -> Result<Allocation, GpuError> {
         if self.is_guest()
-            && let Some(lent) = Loan::with(|loan| Some(loan.allocate?(size)))
+            && let Some(lent) = Loan::allocate(size)
         {
             return lent.map(|(owner, address)| self.borrow(owner, address, size));
         }

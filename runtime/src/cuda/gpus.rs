@@ -1,10 +1,10 @@
 //! Loads the driver, and lists the GPUs that it has.
 #![allow(unsafe_code)]
 
-use super::cache::Cache;
 use super::context::{Context, describe};
 use super::kernel::Compiler;
 use super::{CudaDevice, Nvrtc};
+use crate::cache::Cache;
 use crate::device::{BackendKind, DeviceInfo, DeviceKind, GpuError, in_turn};
 use cudarc::driver::result::{self, DriverError};
 use cudarc::driver::sys::{self, CUdevice_attribute::*};
@@ -126,7 +126,7 @@ impl Candidate {
         crate::gpu::force_cooperative_path(&mut info)?;
         let context = in_turn(|| Context::open(self.device, is_guest))
             .map_err(|error| GpuError::NoDevice(format!("{} did not open: {error}", info.name)))?;
-        let compiler = Compiler { nvrtc, architecture: self.architecture, cache: Cache::of_user() };
+        let compiler = Compiler { nvrtc, architecture: self.architecture, cache: Cache::of_user("cuda") };
         Ok(CudaDevice { info, compiler, state: Mutex::default(), context })
     }
 }

@@ -1,14 +1,15 @@
 //! From CUDA source to a kernel on the device, its launch, and the time that it takes.
 #![allow(unsafe_code)]
 
-use super::cache::{Cache, Key};
 use super::context::{Context, Stream};
 use super::{CudaDevice, Nvrtc};
+use crate::cache::{Cache, Key};
 use crate::device::GpuError;
 use cudarc::driver::result;
 use cudarc::driver::sys::{self, CUevent_flags, CUfunction_attribute};
 use std::ffi::{CString, c_void};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 /// Keeps the GPU busy for about 50 µs.
@@ -23,8 +24,8 @@ pub(super) struct Compiler {
 
 impl Compiler {
     fn image(&self, source: &str) -> Result<Vec<u8>, String> {
-        let key =
-            Key::of(&[&self.nvrtc.to_string(), &self.nvrtc.options(self.architecture).join(" "), source]);
+        let (version, options) = (self.nvrtc.to_string(), self.nvrtc.options(self.architecture).join(" "));
+        let key = Key::of(&[&*version, &*options, source].map(str::as_bytes));
         if let Some(image) = self.cache.as_ref().and_then(|cache| cache.get(&key)) {
             return Ok(image);
         }
@@ -39,6 +40,8 @@ pub(super) struct LoadedPass {
     module: sys::CUmodule,
     function: sys::CUfunction,
     shared_bytes: u32,
+    /// Whether another library's graph has captured it. That may run at any later time, so it is never unloaded.
+    is_captured: AtomicBool,
 }
 
 // SAFETY: the driver's handles may be used from any thread, and from several at once.
@@ -52,6 +55,7 @@ impl CudaDevice {
         let image = self.compiler.image(source).map_err(|log| {
             GpuError::Validation(format!("{} could not compile `{name}`: {log}", self.compiler.nvrtc))
         })?;
+        self.context.unload_retired()?;
         // SAFETY: the image is whole, as NVRTC made it.
         let module =
             self.context.call_aside(|| unsafe { result::module::load_data(image.as_ptr().cast()) })?;
@@ -60,6 +64,7 @@ impl CudaDevice {
             module,
             function: std::ptr::null_mut(),
             shared_bytes,
+            is_captured: AtomicBool::new(false),
         };
         let name = CString::new(name).expect("an identifier has no NUL");
         // SAFETY: the module is loaded until the kernel is dropped.
@@ -98,11 +103,14 @@ impl Launch<'_> {
     /// # Safety
     /// The parameters must be the kernel's, and the memory that they name as large as it takes it to be.
     pub unsafe fn start(&self, stream: Stream) -> Result<(), GpuError> {
-        let LoadedPass { ref context, function, shared_bytes, .. } = *self.kernel;
+        let LoadedPass { ref context, function, shared_bytes, ref is_captured, .. } = *self.kernel;
         let (grid, block, mut pointers) = (self.grid.into(), self.block.into(), self.pointers());
-        // SAFETY: the caller vouches for the parameters, which the driver copies before it returns.
-        context.call(|_| unsafe {
-            result::launch_kernel(function, grid, block, shared_bytes, stream, &mut pointers)
+        context.call(|_| {
+            if context.is_capturing(stream)? {
+                is_captured.store(true, Ordering::Relaxed);
+            }
+            // SAFETY: the caller vouches for the parameters, which the driver copies before it returns.
+            unsafe { result::launch_kernel(function, grid, block, shared_bytes, stream, &mut pointers) }
         })
     }
 
@@ -128,8 +136,10 @@ impl Launch<'_> {
 
 impl Drop for LoadedPass {
     fn drop(&mut self) {
-        // SAFETY: this is the module's only owner.
-        self.context.release(|| unsafe { result::module::unload(self.module) });
+        if !*self.is_captured.get_mut() {
+            // SAFETY: this is the module's only owner.
+            unsafe { self.context.unload(self.module) };
+        }
     }
 }
 

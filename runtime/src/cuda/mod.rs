@@ -1,6 +1,5 @@
 //! The back end on NVIDIA's CUDA driver. The driver and NVRTC are loaded when they are first wanted.
 
-mod cache;
 mod chain;
 mod context;
 mod gpus;

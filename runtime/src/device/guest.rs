@@ -6,6 +6,7 @@
 
 use super::{Allocated, Block, Buffer, Command, Device, GpuError};
 use crate::cpu::CpuDevice;
+use crate::host::Session;
 use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -49,6 +50,11 @@ impl Loan<'_> {
 
     pub(crate) fn with<T>(work: impl FnOnce(Loan<'_>) -> T) -> T {
         work(LOAN.get())
+    }
+
+    /// From the library's allocator, if it has lent one.
+    pub(crate) fn allocate(size: u64) -> Option<Result<(Allocated, u64), GpuError>> {
+        Self::with(|loan| loan.allocate.map(|allocate| Session::on_threads_stack(|| allocate(size))))
     }
 }
 

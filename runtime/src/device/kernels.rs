@@ -7,7 +7,6 @@ use dreamc_plan::{
     Access, Contract, Extents, GridKind, Indexing, Input, Plan, Profile, Variant, is_uncrowded,
 };
 use rustc_hash::FxHashMap;
-use std::collections::hash_map::Entry;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Instant;
 
@@ -16,16 +15,11 @@ const COMPILER_STACK_BYTES: usize = 1 << 30;
 /// Past this many for one shader, the kinds of dispatch that were seen are forgotten.
 const MOST_SIGNATURES: usize = 4096;
 
-/// By the address of a module, and a shader's position in it.
-pub(super) type Cache = FxHashMap<(usize, usize), Arc<Kernels>>;
-
 /// Whoever wants it first compiles it, with no lock held, and only those who want the same one wait.
 type Slot = Arc<OnceLock<Result<Arc<CompiledPlan>, GpuError>>>;
 
 /// All that one shader has been compiled to.
 pub(super) struct Kernels {
-    /// Keeps another module from taking its address.
-    _module: Arc<Module>,
     pub contract: Arc<Contract>,
     /// Made at the first dispatch on a GPU.
     indexing: OnceLock<Result<Indexing, GpuError>>,
@@ -110,20 +104,10 @@ impl Device {
     }
 
     pub(super) fn kernels(&self, module: &Arc<Module>, shader: usize) -> Result<Arc<Kernels>, GpuError> {
-        Ok(match lock(&self.0.kernels).entry((Arc::as_ptr(module).addr(), shader)) {
-            Entry::Occupied(known) => known.get().clone(),
-            Entry::Vacant(free) => {
-                let contract = Arc::new(Contract::of(module, &module.shaders[shader])?);
-                let (indexing, variants, signatures) = Default::default();
-                free.insert(Arc::new(Kernels {
-                    _module: module.clone(),
-                    contract,
-                    indexing,
-                    variants,
-                    signatures,
-                }))
-                .clone()
-            }
+        self.0.kernels.get_or_make(module, shader, || {
+            let contract = Arc::new(Contract::of(module, &module.shaders[shader])?);
+            let (indexing, variants, signatures) = Default::default();
+            Ok(Kernels { contract, indexing, variants, signatures })
         })
     }
 

@@ -4,6 +4,7 @@ mod aliasing;
 mod backend;
 mod buffer;
 mod built_in;
+mod by_shader;
 mod choice;
 mod closing;
 mod convert;
@@ -27,6 +28,7 @@ pub use crate::gpu::{TENSOR_FEATURES, USEFUL_FEATURES};
 pub(crate) use backend::host_memory_bytes;
 pub use backend::{Allocated, Backend, BindingRules, Command, Compiled, Fault, Sequence, Then};
 pub use buffer::Buffer;
+pub(crate) use by_shader::ByShader;
 pub use choice::{Request, devices, targeted_backends};
 pub use closing::Closing;
 pub use dispatch::{BoundBuffer, CompiledPlan, Dispatch, IndirectGrid};
@@ -57,7 +59,7 @@ pub struct Device(Arc<Shared>);
 
 struct Shared {
     exact: bool,
-    kernels: Mutex<kernels::Cache>,
+    kernels: ByShader<kernels::Kernels>,
     compile_profiler: Mutex<Option<Profiler>>,
     conversions: Mutex<FxHashMap<Shape, Arc<convert::Conversion>>>,
     built_ins: Mutex<built_in::Cache>,
@@ -79,7 +81,7 @@ impl Device {
     pub fn new(backend: Box<dyn Backend>, exact: bool) -> Self {
         Self(Arc::new(Shared {
             exact,
-            kernels: Mutex::default(),
+            kernels: ByShader::default(),
             compile_profiler: Mutex::default(),
             conversions: Mutex::default(),
             built_ins: Mutex::default(),

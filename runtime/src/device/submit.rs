@@ -43,11 +43,11 @@ impl Device {
     }
 
     pub fn push(&self, commands: Vec<Command>) -> Result<(), GpuError> {
-        self.0.queue.push(commands).inspect_err(|fault| self.tapes().note_fault(fault))
+        self.0.queue.push(commands).inspect_err(|fault| self.note_fault(fault))
     }
 
     pub(super) fn finish(&self, commands: Vec<Command>, then: Then) -> Result<(), GpuError> {
-        self.0.queue.finish(commands, then).inspect_err(|fault| self.tapes().note_fault(fault))
+        self.0.queue.finish(commands, then).inspect_err(|fault| self.note_fault(fault))
     }
 
     /// Hands `run` the commands for the program's `work`, which is all of `list` if there is one.

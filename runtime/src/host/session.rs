@@ -16,6 +16,7 @@ use dreamc_ir::{FunctionId, GlobalId, HeapLayout, HeapLayoutId, Module, Type};
 use rustc_hash::FxHashMap;
 use std::cell::{Cell, RefCell};
 use std::collections::hash_map::Entry;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::ptr;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -30,6 +31,8 @@ const RESERVED_STACK_BYTES: usize = 16 << 20;
 thread_local! {
     /// The session whose code this thread is running, and the way out of that code.
     static RUNNING: Cell<Option<(*const Session, *const WayOut)>> = const { Cell::new(None) };
+    /// The way out of the outermost such code, which leads to the thread's own stack.
+    static OUTERMOST: Cell<Option<*const WayOut>> = const { Cell::new(None) };
 }
 
 /// Its code, and the scratch memory that it needs.
@@ -73,6 +76,17 @@ impl Session {
     pub fn with_running<R>(visit: impl FnOnce(&Session) -> R) -> Option<R> {
         // SAFETY: `enter` borrows the session for as long as it is recorded as running.
         RUNNING.get().map(|(session, _)| visit(unsafe { &*session }))
+    }
+
+    /// Runs `work` as if no compiled code were running. An interpreter may take any other stack for one that has overflowed.
+    pub fn on_threads_stack<R>(work: impl FnOnce() -> R) -> R {
+        let Some(way_out) = OUTERMOST.take() else { return work() };
+        let running = RUNNING.take();
+        // SAFETY: the way out lives as long as its code runs, and `work` can reach it no more.
+        let outcome = unsafe { (*way_out).visit(|| catch_unwind(AssertUnwindSafe(work))) };
+        OUTERMOST.set(Some(way_out));
+        RUNNING.set(running);
+        outcome.unwrap_or_else(|panic| resume_unwind(panic))
     }
 
     /// Leaves the running code for good.
@@ -179,10 +193,10 @@ impl Session {
     }
 
     /// Runs `code` on a new stack. It is `Copy` because it may never be dropped.
-    fn enter<R: 'static>(&self, code: impl FnOnce() -> R + Copy + 'static) -> Result<R, Stop> {
+    pub(super) fn enter<R: 'static>(&self, code: impl FnOnce() -> R + Copy + 'static) -> Result<R, Stop> {
         // A call is checked before it is made, so there must be room below the limit for any frame.
         let frame = self.jit.borrow().largest_frame();
-        let (outer, outer_control) = (RUNNING.get(), self.control.get());
+        let (outer, outermost, outer_control) = (RUNNING.get(), OUTERMOST.get(), self.control.get());
         let session = ptr::from_ref(self);
         let control = self.control.as_ptr();
         let outcome = stack::run(STACK_BYTES + RESERVED_STACK_BYTES + 2 * frame, move |end, way_out| {
@@ -190,9 +204,11 @@ impl Session {
             // SAFETY: the session outlives this call, and its `Cell` is lent to no one.
             unsafe { control.write(Control { stack_limit, ..outer_control }) };
             RUNNING.set(Some((session, ptr::from_ref(way_out))));
+            OUTERMOST.set(outermost.or(Some(ptr::from_ref(way_out))));
             code()
         });
         RUNNING.set(outer);
+        OUTERMOST.set(outermost);
         self.control.set(Control { thread: self.thread(), ..outer_control });
         outcome
     }

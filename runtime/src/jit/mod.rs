@@ -3,10 +3,11 @@
 
 mod math;
 
+use crate::cache::{Cache, Key};
 use cranelift_jit::{JITBuilder, JITModule};
 use cranelift_module::FuncId;
 use dreamc_cranelift::abi::{Linker, Service};
-use dreamc_cranelift::{Compiler, KernelCode, KernelSource};
+use dreamc_cranelift::{Compiler, KernelCode, KernelSource, Store, address_of_symbol};
 use dreamc_diagnostics::Diagnostic;
 use dreamc_ir::{Function, FunctionId, Module};
 use std::mem::ManuallyDrop;
@@ -45,11 +46,28 @@ fn service_address(service: Service) -> u64 {
     code.expose_provenance() as u64
 }
 
+impl Store for Cache {
+    fn get(&self, key: &[u8]) -> Option<Vec<u8>> {
+        Cache::get(self, &Key::of(&[key]))
+    }
+
+    fn put(&self, key: &[u8], entry: &[u8]) {
+        Cache::put(self, &Key::of(&[key]), entry);
+    }
+}
+
 impl Default for Jit {
     fn default() -> Self {
-        let builder = JITBuilder::with_flags(FLAGS, cranelift_module::default_libcall_names());
-        let backend = JITModule::new(builder.expect("the flags are valid"));
-        Self { backend: ManuallyDrop::new(backend), compiler: Compiler::new(service_address) }
+        let mut builder = JITBuilder::with_flags(FLAGS, cranelift_module::default_libcall_names())
+            .expect("the flags are valid");
+        builder.symbol_lookup_fn(Box::new(|name| {
+            address_of_symbol(name).map(|address| std::ptr::with_exposed_provenance(address as usize))
+        }));
+        let store = Cache::of_user("cpu").map(|cache| Box::new(cache) as _);
+        Self {
+            backend: ManuallyDrop::new(JITModule::new(builder)),
+            compiler: Compiler::new(service_address, store),
+        }
     }
 }
 

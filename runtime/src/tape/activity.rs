@@ -242,7 +242,7 @@ impl Activities {
         // The reverse adds to the gradients of all that it reads, even where the old values were constants.
         let is_source = |&k: &usize| is_differentiable && has_gradients[k] && facts.flows.buffers[k].reads;
         undo.sources = (0..changes.len()).filter(is_source).map(|k| launch.buffers[k].clone()).collect();
-        match facts.reverse(device, wanted(launch, &facts, has_gradients)) {
+        match facts.reverse(device, launch, wanted(launch, &facts, has_gradients)) {
             Ok(reversed) => undo.rule = Rule::Shader(reversed),
             Err(error) => undo.refuse(&error),
         }

@@ -26,7 +26,7 @@ mod step;
 mod store;
 mod sweep;
 
-use crate::device::{Buffer, Command, Device, GpuError, Work, holds, layer_gradients, lock};
+use crate::device::{Buffer, ByShader, Command, Device, GpuError, Work, holds, layer_gradients, lock};
 use differences::Differences;
 use dreamc_autodiff::gradient_shape;
 use dreamc_ir::LayerShape;
@@ -51,7 +51,7 @@ pub(crate) struct Tapes {
     released: Mutex<Vec<(u64, bool)>>,
     /// A fault of the device's while the tape was open, after which some of what it recorded never ran.
     fault: Mutex<Option<GpuError>>,
-    shaders: shaders::Shaders,
+    shaders: ByShader<shaders::Facts>,
     /// See [`Device::take_turn`], and the thread that took the latest.
     turn: Mutex<()>,
     owner: Mutex<Option<ThreadId>>,
@@ -64,7 +64,11 @@ impl Tapes {
     /// The recorder, if a tape is open for this thread's work.
     fn open(&self) -> Option<MutexGuard<'_, Option<Recorder>>> {
         let recorder = self.is_recording().then(|| lock(&self.recorder))?;
-        lock(&self.owner).is_none_or(|owner| owner == thread::current().id()).then_some(recorder)
+        self.is_own_turn().then_some(recorder)
+    }
+
+    fn is_own_turn(&self) -> bool {
+        lock(&self.owner).is_none_or(|owner| owner == thread::current().id())
     }
 
     pub fn is_recording(&self) -> bool {
@@ -112,7 +116,7 @@ impl Tapes {
         self.tell(|recorder| recorder.note_allocation(buffer), || Ok(()))
     }
 
-    pub fn note_fault(&self, fault: &GpuError) {
+    fn note_fault(&self, fault: &GpuError) {
         if self.is_recording() {
             lock(&self.fault).get_or_insert_with(|| fault.clone());
         }
@@ -139,6 +143,13 @@ impl Device {
         let turn = lock(&self.tapes().turn);
         *lock(&self.tapes().owner) = Some(thread::current().id());
         turn
+    }
+
+    /// On a queue, a fault cancels the work after it, whoever gave that. On a guest it ends only the call that meets it.
+    pub(crate) fn note_fault(&self, fault: &GpuError) {
+        if !self.backend().is_guest() || self.tapes().is_own_turn() {
+            self.tapes().note_fault(fault);
+        }
     }
 
     /// `memory` bounds the bytes of the device that the tape holds.

@@ -16,16 +16,7 @@ const MOST_PROOFS: usize = 4096;
 /// The words for each thread with which a log of no known size starts.
 const FIRST_LOG_WORDS: u32 = 8;
 
-#[derive(Default)]
-pub(super) struct Shaders {
-    /// By the address of a module, and a shader's position in it.
-    known: Mutex<FxHashMap<(usize, usize), Arc<Facts>>>,
-}
-
 pub(super) struct Facts {
-    /// Also keeps another module from taking its address.
-    module: Arc<Module>,
-    shader: usize,
     pub contract: Arc<Contract>,
     /// They leave out the report of its assertions.
     pub flows: Flows,
@@ -50,25 +41,21 @@ pub(super) struct Reversed {
 
 impl Device {
     pub(super) fn facts(&self, launch: &Launch) -> Result<Arc<Facts>, GpuError> {
-        let (module, known) = (&launch.module, &self.tapes().shaders.known);
-        let key = (Arc::as_ptr(module).addr(), launch.shader);
-        if let Some(facts) = lock(known).get(&key) {
-            return Ok(facts.clone());
-        }
-        let (shader, contract) = (&module.shaders[launch.shader], self.contract(module, launch.shader)?);
-        let flows = self.compiling(&shader.name, || Ok(Flows::of(module, shader, &contract)))?;
-        let (proofs, reverses) = Default::default();
-        let facts =
-            Facts { module: module.clone(), shader: launch.shader, contract, flows, proofs, reverses };
-        Ok(lock(known).entry(key).or_insert(Arc::new(facts)).clone())
+        self.tapes().shaders.get_or_make(&launch.module, launch.shader, || {
+            let (module, shader) = (&launch.module, &launch.module.shaders[launch.shader]);
+            let contract = self.contract(module, launch.shader)?;
+            let flows = self.compiling(&shader.name, || Ok(Flows::of(module, shader, &contract)))?;
+            let (proofs, reverses) = Default::default();
+            Ok(Facts { contract, flows, proofs, reverses })
+        })
     }
 }
 
 impl Facts {
     /// For each buffer, whether `launch` is sure to store all its elements, and reads none through that parameter.
     pub fn overwritten(&self, launch: &Launch) -> Arc<[bool]> {
-        let shader = &self.module.shaders[self.shader];
-        let function = &self.module.functions[shader.function];
+        let shader = &launch.module.shaders[launch.shader];
+        let function = &launch.module.functions[shader.function];
         let groups = if let Grid::Groups(groups) = launch.grid { groups } else { [0; 3] };
         let integers = self.flows.deciders.iter().filter_map(|&parameter| {
             let bytes = &launch.values[self.contract.layout.fields[parameter].offset as usize..];
@@ -107,11 +94,16 @@ impl Facts {
         proofs.entry(key).or_insert_with(prove).clone()
     }
 
-    pub fn reverse(&self, device: &Device, wanted: Wanted) -> Result<Arc<Reversed>, GpuError> {
+    pub fn reverse(
+        &self,
+        device: &Device,
+        launch: &Launch,
+        wanted: Wanted,
+    ) -> Result<Arc<Reversed>, GpuError> {
         let derive = |wanted: &Wanted| {
-            let name = &self.module.shaders[self.shader].name;
+            let name = &launch.module.shaders[launch.shader].name;
             let reverse =
-                device.compiling(name, || Ok(reverse_shader(&self.module, self.shader, wanted)?))?;
+                device.compiling(name, || Ok(reverse_shader(&launch.module, launch.shader, wanted)?))?;
             let module = Arc::new(reverse.module);
             let value_bytes = (0..module.shaders.len())
                 .map(|shader| Ok(device.contract(&module, shader)?.layout.stride as usize))

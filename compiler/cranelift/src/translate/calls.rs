@@ -2,6 +2,7 @@
 
 use super::{ADDRESS, MEMORY, Outcome, Translator, register_type, signature};
 use crate::abi::{Control, Fault, Service};
+use crate::stored;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{self as clif, AbiParam, InstBuilder, types};
 use dreamc_diagnostics::Origin;
@@ -17,6 +18,7 @@ const STACK_LIMIT: i32 = offset_of!(Control, stack_limit) as i32;
 pub(super) struct Imports {
     functions: FxHashMap<FunctionId, clif::FuncRef>,
     signatures: FxHashMap<clif::Signature, clif::SigRef>,
+    addresses: FxHashMap<u64, clif::GlobalValue>,
     /// Memory for the slots of a host call, by their number.
     slots: FxHashMap<usize, clif::StackSlot>,
 }
@@ -34,6 +36,16 @@ impl Translator<'_> {
         self.builder.ins().call_indirect(imported, address, args)
     }
 
+    /// The address of something that lies elsewhere in another process, where a kernel's code may run too.
+    pub(super) fn imported(&mut self, address: u64) -> clif::Value {
+        if self.environment.linker.is_some() {
+            return self.address(address);
+        }
+        let symbol = self.imports.addresses.entry(address);
+        let symbol = *symbol.or_insert_with(|| stored::import(self.backend, self.builder.func, address));
+        self.builder.ins().symbol_value(ADDRESS, symbol)
+    }
+
     fn call_service(
         &mut self,
         service: Service,
@@ -43,7 +55,7 @@ impl Translator<'_> {
         let mut signature = self.backend.make_signature();
         signature.params.extend(args.iter().map(|&arg| AbiParam::new(self.type_of(arg))));
         signature.returns.extend(result.map(AbiParam::new));
-        let address = self.address((self.environment.services)(service));
+        let address = self.imported((self.environment.services)(service));
         self.call_address(signature, address, args)
     }
 

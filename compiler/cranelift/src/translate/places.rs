@@ -60,7 +60,7 @@ impl Translator<'_> {
     }
 
     pub(super) fn zeros(&mut self) -> clif::Value {
-        self.address(ZEROS.as_ptr().expose_provenance() as u64)
+        self.imported(ZEROS.as_ptr().expose_provenance() as u64)
     }
 
     pub(super) fn clear(&mut self, address: clif::Value, bytes: u64) {
@@ -179,7 +179,7 @@ impl Translator<'_> {
 
     pub(super) fn table(&mut self, table: &Table) -> Outcome<clif::Value> {
         let bytes = self.environment.tables.get(table).ok_or_else(|| self.unexpected("an unknown table"))?;
-        Ok(self.address(bytes.as_ptr().expose_provenance() as u64))
+        Ok(self.imported(bytes.as_ptr().expose_provenance() as u64))
     }
 
     pub(super) fn slice(&mut self, inst: &Inst) -> Outcome<clif::Value> {

@@ -157,6 +157,20 @@ impl<'a> Checker<'a> {
             && !declaration.parameters.iter().any(|parameter| parameter.by_ref)
         {
             self.wrap_routine(function, &instance.signature.parameters, span);
+            self.wrap_defaults(&instance);
+        }
+    }
+
+    /// See [`crate::DEFAULT_VALUE`].
+    fn wrap_defaults(&mut self, instance: &Instance) {
+        let parameters = self.declared.function(instance.callable).parameters;
+        for (parameter, &ty) in parameters.iter().zip(&instance.signature.parameters) {
+            let Some(written) = &parameter.default else { continue };
+            let context = self.context_of(instance.callable, &[]);
+            let value = self.within(context, |this| this.check_as(written, ty));
+            let id = self.add_generated(crate::DEFAULT_VALUE.into(), written.span, Vec::new(), ty);
+            (self.program.functions[id].origin, self.program.functions[id].body) =
+                (Origin::User, value.returned());
         }
     }
 

@@ -15,6 +15,19 @@ impl WayOut {
         unsafe { &*self.0 }.suspend(stop);
         unreachable!("stopped code is never resumed")
     }
+
+    /// Runs `work` on the stack that this one was entered from.
+    ///
+    /// # Safety
+    /// It is called on its own stack or on one that was entered from there, and `work` takes no way out.
+    pub unsafe fn visit<R>(&self, work: impl FnOnce() -> R) -> R {
+        struct OnThisThread<F>(F);
+        // SAFETY: the bound is there only to keep a yielder from `work`, which the caller rules out.
+        unsafe impl<F> Send for OnThisThread<F> {}
+        let work = OnThisThread(work);
+        // SAFETY: the yielder lives on a stack that has not ended.
+        unsafe { &*self.0 }.on_parent_stack(move || ({ work }.0)())
+    }
 }
 
 /// Runs `code` on a new stack of `bytes`, and gives it the address at which that stack ends.

@@ -31,6 +31,14 @@ impl WayOut {
         self.switch()
     }
 
+    /// Only the allocators of CUDA's libraries need another stack, and this platform has none of them.
+    ///
+    /// # Safety
+    /// As in `coroutine.rs`.
+    pub unsafe fn visit<R>(&self, work: impl FnOnce() -> R) -> R {
+        work()
+    }
+
     fn switch(&self) -> ! {
         // SAFETY: the caller is a fiber of this thread, and waits in `run`.
         unsafe { SwitchToFiber(self.caller) };

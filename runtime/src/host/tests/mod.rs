@@ -33,3 +33,22 @@ fn a_call_that_suits_no_host_function_is_an_internal_error_each_time() {
         assert_eq!(diagnostic.code, dreamc_diagnostics::Code::INTERNAL);
     }
 }
+
+#[test]
+#[cfg(not(all(windows, target_arch = "aarch64")))]
+fn a_lent_allocator_runs_on_the_threads_own_stack() {
+    use crate::device::Loan;
+    fn stack() -> u64 {
+        let local = 0u8;
+        std::ptr::from_ref(std::hint::black_box(&local)).addr() as u64
+    }
+    let allocate = |_| Ok((Box::new(()) as _, stack()));
+    let innermost = || (Loan::allocate(4).unwrap().unwrap().1, stack());
+    let nested = move || Session::with_running(|session| session.enter(innermost));
+    let loan = Loan { allocate: Some(&allocate), ..Loan::default() };
+    // SAFETY: no device is used.
+    #[allow(unsafe_code)]
+    let found = unsafe { loan.lend(|| session(Module::default()).enter(nested)) };
+    let (of_allocator, of_code) = found.unwrap().unwrap().unwrap();
+    assert!(of_allocator.abs_diff(stack()) < 1 << 16 && of_code.abs_diff(stack()) > 1 << 16);
+}

@@ -1,4 +1,4 @@
-//! Compiled kernels on disk. The cache only ever saves time: whatever goes wrong with it is a miss.
+//! Compiled kernels on disk, for CUDA and the CPU device. The cache only ever saves time: whatever goes wrong with it is a miss.
 
 use etcetera::BaseStrategy;
 use sha2::{Digest, Sha256};
@@ -6,16 +6,20 @@ use std::fs;
 use std::io;
 use std::path::PathBuf;
 
-/// Past this in all, the oldest entries go.
+/// Past this for one kind of device, the oldest entries go.
 const MOST_BYTES: u64 = 256 << 20;
+/// The least that a file takes of a disk.
+const BLOCK_BYTES: u64 = 4096;
+/// Listing a full folder takes longer than compiling, so it is trimmed only about this often while it turns over once.
+const TRIMS: u64 = 64;
 const EXTENSION: &str = "kernel";
 
 /// A hash of everything that an entry was made from.
-pub(super) struct Key([u8; 32]);
+pub(crate) struct Key([u8; 32]);
 
 impl Key {
-    pub fn of(parts: &[&str]) -> Self {
-        let add = |hash: Sha256, part: &&str| {
+    pub fn of(parts: &[&[u8]]) -> Self {
+        let add = |hash: Sha256, part: &&[u8]| {
             hash.chain_update((part.len() as u64).to_le_bytes()).chain_update(part)
         };
         Self(parts.iter().fold(Sha256::new(), add).finalize().into())
@@ -27,19 +31,19 @@ impl Key {
     }
 }
 
-pub(super) struct Cache {
+pub(crate) struct Cache {
     folder: PathBuf,
     most_bytes: u64,
 }
 
 impl Cache {
     /// Under `DREAM_CACHE_DIR`, or else the user's folder for caches. An empty variable turns it off.
-    pub fn of_user() -> Option<Self> {
+    pub fn of_user(device: &str) -> Option<Self> {
         let root = match std::env::var_os("DREAM_CACHE_DIR") {
             Some(named) => (!named.is_empty()).then(|| PathBuf::from(named))?,
             None => etcetera::choose_base_strategy().ok()?.cache_dir().join("dreamc"),
         };
-        Some(Self { folder: root.join("cuda"), most_bytes: MOST_BYTES })
+        Some(Self { folder: root.join(device), most_bytes: MOST_BYTES })
     }
 
     fn path(&self, key: &Key) -> PathBuf {
@@ -56,7 +60,11 @@ impl Cache {
     }
 
     pub fn put(&self, key: &Key, contents: &[u8]) {
-        _ = self.write(key, contents).and_then(|()| self.trim());
+        // The key serves as a random number, so processes need share no count.
+        let draw = bytemuck::pod_read_unaligned::<u64>(&key.0[..8]) % (self.most_bytes / TRIMS);
+        if self.write(key, contents).is_ok() && draw < on_disk(contents.len() as u64) {
+            _ = self.trim();
+        }
     }
 
     /// Another process sees the whole entry or none.
@@ -77,13 +85,17 @@ impl Cache {
         entries.sort();
         let mut bytes = 0;
         for (_, len, path) in entries.into_iter().rev() {
-            bytes += len;
+            bytes += on_disk(len);
             if bytes > self.most_bytes {
                 _ = fs::remove_file(path);
             }
         }
         Ok(())
     }
+}
+
+fn on_disk(len: u64) -> u64 {
+    len.next_multiple_of(BLOCK_BYTES)
 }
 
 #[cfg(test)]
@@ -93,18 +105,18 @@ mod tests {
 
     fn scratch() -> (tempfile::TempDir, Cache) {
         let root = tempfile::tempdir().unwrap();
-        let cache = Cache { folder: root.path().join("cuda"), most_bytes: 100 };
+        let cache = Cache { folder: root.path().join("cuda"), most_bytes: 2 * BLOCK_BYTES };
         (root, cache)
     }
 
     #[test]
     fn an_entry_serves_only_its_own_key() {
         let (_root, cache) = scratch();
-        let key = Key::of(&["ab", "c"]);
+        let key = Key::of(&[b"ab", b"c"]);
         assert_eq!(cache.get(&key), None);
         cache.put(&key, b"code");
         assert_eq!(cache.get(&key).unwrap(), b"code");
-        for other in [Key::of(&["a", "bc"]), Key::of(&["ab", "d"])] {
+        for other in [Key::of(&[b"a", b"bc"]), Key::of(&[b"ab", b"d"])] {
             assert_eq!(cache.get(&other), None);
             fs::copy(cache.path(&key), cache.path(&other)).unwrap();
             assert_eq!(cache.get(&other), None);
@@ -114,7 +126,7 @@ mod tests {
     #[test]
     fn a_damaged_entry_is_a_miss_and_is_replaced() {
         let (_root, cache) = scratch();
-        let key = Key::of(&["source"]);
+        let key = Key::of(&[b"source"]);
         cache.put(&key, b"code");
         let whole = fs::read(cache.path(&key)).unwrap();
         for k in 0..whole.len() {
@@ -140,7 +152,7 @@ mod tests {
     #[test]
     fn the_oldest_entries_make_room_and_other_files_stay() {
         let (_root, cache) = scratch();
-        let keys = ["first", "second", "third"].map(|part| Key::of(&[part]));
+        let keys = ["first", "second", "third"].map(|part| Key::of(&[part.as_bytes()]));
         for (seconds, key) in (1..).zip(&keys) {
             cache.put(key, b"code");
             let entry = fs::File::options().write(true).open(cache.path(key)).unwrap();
