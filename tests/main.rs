@@ -32,3 +32,4 @@ pub mod support;
 mod syntax;
 mod tape;
 mod targets;
+mod vectors;

@@ -92,7 +92,7 @@ fun f(text: string, v: GpuVec3, p: Point): void {
     LIMIT++; // error: constant
     ORIGIN.x = 1; // error: ORIGIN
     text[0] = 'a'; // error: string
-    v.xy = v.yx; // error: swizzle
+    v.xx = v.yx; // error: twice
     p.twice = 4; // error: setter
 }
 "

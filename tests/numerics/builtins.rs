@@ -1,5 +1,7 @@
 //! Every function of `GpuMath` and every member of the vectors and matrices, against its definition.
 
+mod linear_algebra;
+
 use super::generator::Random;
 use super::harness::{Case, Sample, differences, faults};
 use crate::support::devices;
@@ -215,9 +217,16 @@ const MATRIX_HELPERS: &str = "
 @differentiable fun projected(m: GpuMat4, p: GpuVec3): float { let q = m * GpuVec4(p, 1.0f); return sum(q.xyz / q.w); }
 ";
 
-fn case(position: usize, &(expression, domains, definition): &Entry, is_differentiable: bool) -> Case {
+/// Its points are drawn in turn from the entry's own domains and from `others`.
+fn case(
+    position: usize,
+    &(expression, own, definition): &Entry,
+    others: &[[Domain; 3]],
+    is_differentiable: bool,
+) -> Case {
     let mut random = Random::new(position as u64);
-    let sample = |_| {
+    let sample = |number: usize| {
+        let domains = *others.get(number % (others.len() + 1)).unwrap_or(&own);
         let at = domains.map(|(low, high)| match (low, high) == POSITIVE {
             true => random.between(low.ln(), high.ln()).exp(),
             false => random.between(low, high),
@@ -237,10 +246,14 @@ fn case(position: usize, &(expression, domains, definition): &Entry, is_differen
 }
 
 fn check(entries: &[Entry], is_differentiable: bool) {
+    check_with(MATRIX_HELPERS, entries, &[], is_differentiable);
+}
+
+fn check_with(helpers: &str, entries: &[Entry], others: &[[Domain; 3]], is_differentiable: bool) {
     let cases: Vec<_> =
-        entries.iter().enumerate().map(|(k, entry)| case(k, entry, is_differentiable)).collect();
+        entries.iter().enumerate().map(|(k, entry)| case(k, entry, others, is_differentiable)).collect();
     let everywhere = [&["host"], devices()].concat();
-    let found = faults(&[SHARED, MATRIX_HELPERS].concat(), &Vec::from_iter(&cases), &everywhere, 1e-4, 1.0);
+    let found = faults(&[SHARED, helpers].concat(), &Vec::from_iter(&cases), &everywhere, 1e-4, 1.0);
     let expression = |name: &str| entries[name[1..].parse::<usize>().unwrap()].0;
     let shown: Vec<_> = found.iter().map(|(name, fault)| format!("{}: {fault}", expression(name))).collect();
     assert!(shown.is_empty(), "{}", shown.join("\n"));

@@ -197,8 +197,8 @@ fn form(types: &Types, ty: Type, outer: &[u32]) -> Form {
         (Head::Declared(Kind::Struct | Kind::Vector, _), leaves) => {
             match layout.is_plain.then(|| types.shape(ty)) {
                 Some(Shape::Vector(scalar, len)) => numbers(scalar, &[len], (0..len).collect()),
-                Some(Shape::Struct { ref name, ref fields })
-                    if let (true, Shape::Vector(scalar, rows)) = (is_matrix(name), &fields[0].1) =>
+                Some(Shape::Struct { ref fields, .. })
+                    if let (true, Shape::Vector(scalar, rows)) = (types.is_matrix(ty), &fields[0].1) =>
                 {
                     let columns = fields.len() as u32;
                     numbers(
@@ -220,8 +220,4 @@ fn form(types: &Types, ty: Type, outer: &[u32]) -> Form {
         }
         _ => Form::Other(types.name(ty).into()),
     }
-}
-
-fn is_matrix(name: &str) -> bool {
-    name.strip_prefix("GpuMat").is_some_and(|size| size.starts_with(|first: char| first.is_ascii_digit()))
 }

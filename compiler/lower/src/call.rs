@@ -3,7 +3,7 @@
 use crate::alias::Held;
 use crate::closure::Code;
 use crate::function::Lowering;
-use crate::location::{Base, Location};
+use crate::location::Location;
 use crate::program::{Environment, Instance};
 use dreamc_ir::{self as ir, Compare, Op, Scalar, Value};
 use dreamc_sema::tree::{Expr, ExprKind, FunctionId, LocalId, LocalKind};
@@ -56,9 +56,7 @@ impl Lowering<'_, '_> {
         let values = match operand {
             Operand::Location(location)
                 if parameter.is_by_ref()
-                    || position == 0
-                        && matches!(location.base, Base::Buffer { .. })
-                        && self.could_see_changes(id) =>
+                    || position == 0 && location.is_in_buffer() && self.could_see_changes(id) =>
             {
                 return Pending::ByRef(location);
             }

@@ -4,6 +4,7 @@ use crate::function::Lowering;
 use dreamc_ir::{self as ir, Binary, Compare, Label, Op, Region, Scalar, Unary, Value};
 use dreamc_sema::tree::{Expr, ExprKind, LocalId, LoopId, Pattern};
 use dreamc_sema::types::Type;
+use std::ops::Range;
 
 /// Longer chains of branches stand side by side, since devices limit how deep code may nest.
 pub(crate) const NESTED_BRANCHES: usize = 4;
@@ -28,7 +29,10 @@ impl Lowering<'_, '_> {
             }
             ExprKind::Range { id, variable, bounds, body } => {
                 let (start, end) = (self.expr(&bounds[0])[0], self.expr(&bounds[1])[0]);
-                self.breakable(*id, |this| this.count(*id, *variable, [start, end], body));
+                self.breakable(*id, |this| match this.component_steps(*variable, [start, end], body) {
+                    Some(steps) => this.write_out(*id, *variable, steps, body),
+                    None => this.count(*id, *variable, [start, end], body),
+                });
             }
             ExprKind::Breakable(id, body) => self.breakable(*id, |this| drop(this.expr(body))),
             ExprKind::Break(id) => self.exit(self.loops[&id.0][0]),
@@ -73,7 +77,7 @@ impl Lowering<'_, '_> {
     }
 
     /// Arithmetic that is folded at once if it can be, so that constant ranges stay plain.
-    fn folded(&mut self, op: Op, args: &[Value], ty: ir::Type) -> Value {
+    pub fn folded(&mut self, op: Op, args: &[Value], ty: ir::Type) -> Value {
         let constants: Option<Vec<_>> = args.iter().map(|&arg| self.b.constant(arg)).collect();
         match constants.and_then(|constants| op.evaluate(&constants)) {
             Some(constant) => self.b.intern(constant),
@@ -102,6 +106,18 @@ impl Lowering<'_, '_> {
         // A range that is left early may be of any length.
         self.b.span = span;
         distance.into_iter().for_each(|distance| self.b.check_steps(distance));
+    }
+
+    fn write_out(&mut self, id: LoopId, variable: LocalId, steps: Range<i32>, body: &Expr) {
+        let (copies, leave) = (self.copies, self.loops[&id.0][0]);
+        self.copies *= steps.len();
+        for step in steps {
+            let (position, next) = (self.b.i32(step), self.new_label());
+            self.loops.insert(id.0, [leave, next]);
+            self.bind(variable, vec![position]);
+            self.block(next, |this| drop(this.expr(body)));
+        }
+        self.copies = copies;
     }
 
     fn at_most_largest(&mut self, distance: Value) -> Value {

@@ -26,14 +26,11 @@ impl Lowering<'_, '_> {
             | ExprKind::Global(_)
             | ExprKind::Field(..)
             | ExprKind::Index(..)
+            | ExprKind::Swizzle(..)
             | ExprKind::Accessor { .. }
             | ExprKind::Reference(_) => {
                 let location = self.locate(expr);
                 self.load(&location)
-            }
-            ExprKind::Swizzle(vector, components) => {
-                let vector = self.expr(vector);
-                components.iter().map(|&component| vector[component]).collect()
             }
             ExprKind::Aggregate(parts) => self.aggregate(parts, ty),
             ExprKind::Repeat(value, count) => self.repeat(value, count, ty),
@@ -123,6 +120,7 @@ impl Lowering<'_, '_> {
                     map_lanes(&mut self.b, args[0], |b, it| b.value(op.clone(), &[it], b.ty(it)))
                 }
                 Op::Bitcast(to) => self.b.bitcast(args[0], to),
+                _ if leaf == ir::Type::I32 && self.copies > 1 => self.folded(op.clone(), &args, leaf),
                 _ => self.b.value(op.clone(), &args, leaf),
             }
         };

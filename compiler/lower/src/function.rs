@@ -27,6 +27,8 @@ pub(crate) struct Lowering<'l, 'p> {
     pub loops: FxHashMap<u32, [Label; 2]>,
     /// The labels that an `Exit` has named.
     pub exited: FxHashSet<Label>,
+    /// How many times the loops around this code write it out.
+    pub copies: usize,
     labels: u32,
     /// A place for each leaf of the result.
     results: Vec<Value>,
@@ -46,6 +48,7 @@ impl<'l, 'p> Lowering<'l, 'p> {
             aliases,
             loops,
             exited,
+            copies: 1,
             labels: 0,
             results: Vec::new(),
         }

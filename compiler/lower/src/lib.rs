@@ -14,6 +14,7 @@ mod bit_cast;
 mod bundle;
 mod call;
 mod closure;
+mod components;
 mod constants;
 mod control;
 mod derivative;

@@ -5,6 +5,7 @@
 
 use crate::call::Operand;
 use crate::closure::Closure;
+use crate::components::Components;
 use crate::function::Lowering;
 use crate::lanes::Lanes;
 use dreamc_ir::{self as ir, HeapLayoutId, Op, Scalar, Value};
@@ -37,6 +38,7 @@ pub(crate) enum Base {
     Accessor(Rc<Accessor>),
     /// A function that is known while compiling. Loading it makes a value for the host.
     Function(Rc<Closure>),
+    Components(Rc<Components>),
 }
 
 pub(crate) struct Accessor {
@@ -57,6 +59,20 @@ pub(crate) struct Location {
     /// Set if it lies inside a cooperative vector, which the other fields then find.
     pub lanes: Option<Lanes>,
     pub ty: Type,
+}
+
+impl Location {
+    /// The value of type `ty` that starts at one of its leaves.
+    pub fn part(&self, leaf: usize, ty: Type) -> Self {
+        Self { first: self.first + leaf, ty, ..self.clone() }
+    }
+
+    pub fn is_in_buffer(&self) -> bool {
+        match &self.base {
+            Base::Components(components) => components.whole.is_in_buffer(),
+            base => matches!(base, Base::Buffer { .. }),
+        }
+    }
 }
 
 impl Lowering<'_, '_> {
@@ -91,6 +107,18 @@ impl Lowering<'_, '_> {
                 let before: usize =
                     self.types.parts(base.ty)[..*index].iter().map(|&part| self.leaves(part).len()).sum();
                 Location { first: whole.first + before, ty: expr.ty, ..whole }
+            }
+            ExprKind::Swizzle(vector, components) => {
+                let location = self.locate_swizzle(vector, components, expr.ty);
+                if expr.is_stored() {
+                    location
+                } else {
+                    let values = self.load(&location);
+                    self.location(Base::Temporary(values.into()), expr.ty)
+                }
+            }
+            ExprKind::Index(whole, index) if let Some(len) = self.types.indexed_length(whole.ty) => {
+                self.locate_component(whole, index, len, expr.ty)
             }
             ExprKind::Index(base, index) if self.types.head(base.ty) != Head::String => {
                 self.locate_element(base, index, expr.ty)
@@ -187,7 +215,11 @@ impl Lowering<'_, '_> {
             }
             Base::Field { object, layout } => self.heap_place(object, None, layout, leaf),
             Base::Element { object, index, layout } => self.heap_place(object, Some(index), layout, leaf),
-            Base::Constant(_) | Base::Buffer { .. } | Base::Accessor(_) | Base::Function(_) => return None,
+            Base::Constant(_)
+            | Base::Buffer { .. }
+            | Base::Accessor(_)
+            | Base::Function(_)
+            | Base::Components(_) => return None,
         })
     }
 
@@ -224,6 +256,7 @@ impl Lowering<'_, '_> {
         match location.base {
             Base::Constant(id) => return self.load_constant(id, location),
             Base::Function(ref closure) => return self.function_value(closure),
+            Base::Components(ref components) => return self.load_components(location, components),
             Base::Accessor(ref accessor) => {
                 let whole = accessor
                     .getter
@@ -250,7 +283,7 @@ impl Lowering<'_, '_> {
                     });
                     copy
                 }
-                (None, ..) => unreachable!("constants, functions and accessors are loaded above"),
+                (None, ..) => unreachable!("the other bases are loaded above"),
             }
         });
         values.collect()
@@ -295,6 +328,7 @@ impl Lowering<'_, '_> {
                     }
                 }
             }
+            Base::Components(components) => self.note_write(&components.whole),
             Base::Temporary(_) | Base::Buffer { .. } => {}
             _ => self.aliases.note_outside_write(),
         }
@@ -310,6 +344,7 @@ impl Lowering<'_, '_> {
         match location.base {
             Base::Temporary(_) | Base::Constant(_) => {}
             Base::Accessor(ref accessor) => self.store_through(accessor, location, values),
+            Base::Components(ref components) => self.store_components(location, components, values),
             Base::Buffer { buffer, element } => {
                 for (&value, leaf) in values.iter().zip(location.first as u32..) {
                     let Some(cells) = self.b.ty(value).as_place() else {

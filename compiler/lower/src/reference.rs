@@ -1,4 +1,4 @@
-//! `ref` parameters, and the `this` of methods, that stand for device memory or for what an indexer gives.
+//! `ref` parameters, and the `this` of methods, that stand for device memory, for what an indexer gives, or for components.
 //!
 //! These have no places, and a copy that is written back would undo what was written meanwhile. So the callee is
 //! lowered again for each [`Route`] to that memory, and takes the buffer or list and the indices as its parameters.
@@ -6,6 +6,7 @@
 
 use crate::call::Operand;
 use crate::closure::{Closure, Code};
+use crate::components::{Components, Pick};
 use crate::function::Lowering;
 use crate::lanes::Lanes;
 use crate::location::{Accessor, Base, Location};
@@ -37,6 +38,8 @@ enum Start {
     Function(Rc<Code>, Vec<Route>),
     /// A captured variable on the heap.
     Box,
+    /// A swizzle, or else an index.
+    Components(Box<Route>, Option<Vec<usize>>),
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -59,13 +62,14 @@ impl Route {
         if let Start::Function(code, _) = &self.start { Some(code) } else { None }
     }
 
-    /// How many properties and indexers it passes through.
+    /// How many properties, indexers and swizzles it passes through.
     pub fn length(&self) -> usize {
         match &self.start {
             Start::Accessor { operands, .. } => match operands.first() {
                 Some(Passed::Location(receiver)) => 1 + receiver.length(),
                 _ => 1,
             },
+            Start::Components(whole, _) => 1 + whole.length(),
             _ => 0,
         }
     }
@@ -77,6 +81,7 @@ impl Lowering<'_, '_> {
         let is_buffer = |leaf: ir::Type| matches!(leaf.item(), ir::Item::Buffer(_));
         match &location.base {
             Base::Buffer { .. } => true,
+            Base::Components(components) => self.is_on_device(&components.whole),
             Base::Accessor(accessor) => accessor.operands.iter().any(|operand| match operand {
                 Operand::Values(values) => values.iter().any(|&value| is_buffer(self.b.ty(value))),
                 Operand::Location(receiver) => {
@@ -87,14 +92,16 @@ impl Lowering<'_, '_> {
         }
     }
 
-    /// Whether a copy of what a property or indexer gives would not do for a call that takes `references`.
+    /// Whether a copy of what a property, an indexer or a swizzle gives would not do for a call that takes `references`.
     pub fn must_stay_in_place(
         &self,
         location: &Location,
         callee: Option<FunctionId>,
         references: &[Location],
     ) -> bool {
-        let Base::Accessor(accessor) = &location.base else { return false };
+        let Base::Accessor(accessor) = &location.base else {
+            return matches!(location.base, Base::Components(_));
+        };
         let Some(setter) = accessor.setter else { return false };
         let shares_setter =
             |other: &&Location| matches!(&other.base, Base::Accessor(it) if it.setter == accessor.setter);
@@ -145,6 +152,10 @@ impl Lowering<'_, '_> {
                 let variables = closure.variables.iter().map(|it| self.without_derivative(it)).collect();
                 return Closure::at(closure.code.clone(), variables, location.ty);
             }
+            Base::Components(components) => {
+                let (whole, pick) = (self.without_derivative(&components.whole), components.pick.clone());
+                Base::Components(Rc::new(Components { whole, pick }))
+            }
             on_heap => on_heap.clone(),
         };
         Location { base, ..*location }
@@ -177,6 +188,16 @@ impl Lowering<'_, '_> {
                     _ => self.route_to(variable, args),
                 });
                 return Route::to(Start::Function(closure.code.clone(), routes.collect()), location.ty);
+            }
+            Base::Components(components) => {
+                let whole = Box::new(self.route_to(&components.whole, args));
+                match &components.pick {
+                    Pick::Swizzle(picked) => Start::Components(whole, Some(picked.clone())),
+                    &Pick::Index(index) => {
+                        args.push(index);
+                        Start::Components(whole, None)
+                    }
+                }
             }
             _ => {
                 let (values, start): (_, fn(_) -> _) = match self.places(location) {
@@ -226,8 +247,14 @@ impl Lowering<'_, '_> {
                 });
                 Base::Accessor(Rc::new(Accessor { getter, setter, operands: operands.collect(), ty }))
             }
+            Start::Components(ref whole, ref swizzle) => {
+                let whole = self.follow(whole);
+                let pick =
+                    swizzle.clone().map_or_else(|| Pick::Index(self.b.param(ir::Type::I32)), Pick::Swizzle);
+                Base::Components(Rc::new(Components { whole, pick }))
+            }
         };
-        let has_row = matches!(base, Base::Buffer { .. } | Base::Accessor(_));
+        let has_row = !matches!(base, Base::Leaves(_) | Base::Temporary(_));
         let row = has_row.then(|| self.b.param(ir::Type::I32));
         let is_one = self.types.scalar(route.ty).is_some();
         let lanes = route.vector.map(|of| Lanes { of, one: is_one.then(|| self.b.param(ir::Type::I32)) });

@@ -30,6 +30,7 @@ pub(crate) fn root(types: &Types, expr: &Expr) -> Root {
         ExprKind::Local(local) => Root::Local(*local),
         ExprKind::Global(global) => Root::Global(*global),
         ExprKind::Field(base, _) | ExprKind::Index(base, _) => within(base),
+        ExprKind::Swizzle(base, _) if expr.is_stored() => within(base),
         // The setter is a call, and is followed as one.
         ExprKind::Accessor { setter: Some(_), .. } => Root::Heap,
         _ => Root::Temporary,
@@ -112,6 +113,7 @@ fn write(program: &Program, by: FunctionId, target: &Expr) -> Write {
     loop {
         part = match &part.kind {
             ExprKind::Field(base, _) | ExprKind::Index(base, _) if program.types.is_inline(base.ty) => base,
+            ExprKind::Swizzle(base, _) if part.is_stored() => base,
             ExprKind::Accessor { setter: Some(setter), arguments, .. }
                 if receiver(program, *setter).is_some() =>
             {

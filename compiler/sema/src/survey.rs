@@ -147,6 +147,11 @@ impl Checker<'_> {
         self.notes.as_ref().is_some_and(|notes| notes.stand_ins.contains(&ty))
     }
 
+    pub fn has_stand_ins(&self, ty: Type) -> bool {
+        self.is_stand_in(ty)
+            || self.types().arguments(ty).iter().any(|&argument| self.has_stand_ins(argument))
+    }
+
     fn holds_cursor(&self, span: Span) -> bool {
         let cursor =
             self.notes.as_ref().filter(|notes| notes.focus == span.file).and_then(|notes| notes.cursor);

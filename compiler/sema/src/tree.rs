@@ -169,7 +169,7 @@ pub enum ExprKind {
     Global(GlobalId),
     /// Of a tuple, struct or class.
     Field(Box<Expr>, usize),
-    /// Of an array, fixed array, string or buffer.
+    /// Of an array, fixed array, string, buffer, vector or matrix.
     Index(Box<Expr>, Box<Expr>),
     /// A property or indexer. The setter takes the new value after `arguments`.
     Accessor {
@@ -479,9 +479,14 @@ impl Expr {
     }
 
     /// Whether it names memory, or a property that can be set, rather than computing a value.
-    pub(crate) fn is_stored(&self) -> bool {
+    pub fn is_stored(&self) -> bool {
         use ExprKind::*;
-        matches!(self.kind, Local(_) | Global(_) | Field(..) | Index(..) | Accessor { .. })
+        match &self.kind {
+            Swizzle(_, components) => {
+                (1..components.len()).all(|k| !components[..k].contains(&components[k]))
+            }
+            kind => matches!(kind, Local(_) | Global(_) | Field(..) | Index(..) | Accessor { .. }),
+        }
     }
 
     pub(crate) fn for_each_child<'e>(&'e self, mut visit: impl FnMut(&'e Expr)) {
@@ -489,7 +494,7 @@ impl Expr {
     }
 
     /// Visits each expression before those within it. It does not enter lambdas.
-    pub(crate) fn inspect<'e>(&'e self, visit: &mut impl FnMut(&'e Expr)) {
+    pub fn inspect<'e>(&'e self, visit: &mut impl FnMut(&'e Expr)) {
         visit(self);
         self.for_each_child(|child| child.inspect(visit));
     }

@@ -161,6 +161,8 @@ pub struct Types {
     interned: IndexSet<(Head, Rc<[Type]>), FxBuildHasher>,
     facts: Vec<Facts>,
     pub(crate) head_names: FxHashMap<Head, String>,
+    /// That of `GpuMatrix`.
+    pub(crate) matrix: Option<Head>,
     pub(crate) definitions: FxHashMap<Type, Rc<Definition>>,
     pub(crate) layouts: FxHashMap<Type, Rc<Layout>>,
     /// The shapes that leaves refer to, in the order of their numbers.
@@ -173,6 +175,7 @@ impl Default for Types {
             interned: IndexSet::default(),
             facts: Vec::new(),
             head_names: PREDEFINED.iter().map(|&(_, name, head)| (head, name.into())).collect(),
+            matrix: None,
             definitions: FxHashMap::default(),
             layouts: FxHashMap::default(),
             shapes: IndexSet::new(),
@@ -182,6 +185,19 @@ impl Default for Types {
         }
         types
     }
+}
+
+/// The letter for the type of a vector's components in its short name, as in `GpuDVec3`.
+pub(crate) fn short_prefix(component: Type) -> Option<&'static str> {
+    Some(match component {
+        Type::FLOAT => "",
+        Type::HALF => "H",
+        Type::DOUBLE => "D",
+        Type::INT => "I",
+        Type::UINT => "U",
+        Type::BOOL => "B",
+        _ => return None,
+    })
 }
 
 /// Longer names are cut, since they may double with each level of nesting.
@@ -224,8 +240,22 @@ impl Types {
                 format!("fun({}): {}", self.names(parameters), self.name(*result))
             }
             (Head::Reference, &[target]) => format!("ref {}", self.name(target)),
+            _ if let Some(name) = self.short_name(head, arguments) => name,
             (_, []) => self.head_names[&head].clone(),
             _ => format!("{}<{}>", self.head_names[&head], self.names(arguments)),
+        }
+    }
+
+    /// The library's alias for a vector or matrix.
+    fn short_name(&self, head: Head, arguments: &[Type]) -> Option<String> {
+        let prefix = short_prefix(*arguments.first()?)?;
+        let side = |&side: &Type| self.constant(side).filter(|side| (2..=4).contains(side));
+        match (head, &arguments[1..].iter().map(side).collect::<Option<Vec<_>>>()?[..]) {
+            (Head::Declared(Kind::Vector, _), [length]) => Some(format!("Gpu{prefix}Vec{length}")),
+            _ if self.matrix != Some(head) => None,
+            (_, [rows, columns]) if rows == columns => Some(format!("Gpu{prefix}Mat{rows}")),
+            (_, [rows, columns]) => Some(format!("Gpu{prefix}Mat{rows}x{columns}")),
+            _ => None,
         }
     }
 
@@ -289,6 +319,16 @@ impl Types {
     pub fn fixed_length(&self, ty: Type) -> Option<u32> {
         let length = (self.head(ty) == Head::FixedArray).then(|| self.arguments(ty)[1])?;
         self.constant(length).map(|length| length as u32)
+    }
+
+    pub fn is_matrix(&self, ty: Type) -> bool {
+        self.matrix == Some(self.head(ty))
+    }
+
+    /// The number of a vector's components, or of a matrix's columns.
+    pub fn indexed_length(&self, ty: Type) -> Option<usize> {
+        let is_indexed = self.kind(ty) == Some(Kind::Vector) || self.is_matrix(ty);
+        self.constant(is_indexed.then(|| self.arguments(ty).last().copied())??).map(|length| length as usize)
     }
 
     /// What holds a number, `bool`, `char` or simple enum.

@@ -6,7 +6,7 @@ use crate::checker::{Checker, counted, error};
 use crate::codes;
 use crate::items::{Callable, Entry, Item};
 use crate::mutation::{Root, constant_changed, root};
-use crate::tree::{Expr, ExprKind, Intrinsic, LocalKind};
+use crate::tree::{Expr, ExprKind, Intrinsic, LocalKind, Number};
 use crate::types::{Head, Kind, Type};
 use dreamc_diagnostics::Span;
 use dreamc_ir::Op;
@@ -75,6 +75,7 @@ impl<'a> Checker<'a> {
             ))));
         }
         Meaning::Value(match self.swizzle(ty, &name.text) {
+            Some((components, ty)) if components.len() == 1 => base.field(components[0], ty, span),
             Some((components, ty)) => Expr::new(ExprKind::Swizzle(Box::new(base), components), ty, span),
             None => self.no_member(ty, name),
         })
@@ -92,9 +93,8 @@ impl<'a> Checker<'a> {
         if components.len() == 1 {
             return Some((components, self.component(ty)));
         }
-        let family = self.name_of(ty).trim_end_matches(|c: char| c.is_ascii_digit());
-        let head = self.library_head(&format!("{family}{}", components.len()))?;
-        Some((components, self.make(head, &[])))
+        let (length, component) = (components.len(), self.component(ty));
+        (length <= 4).then(|| (components, self.vector_of(component, length)))
     }
 
     /// A property, or an indexer if there are `arguments`. `on` has no candidates yet.
@@ -204,7 +204,8 @@ impl<'a> Checker<'a> {
 
     pub(super) fn check_index(&mut self, base: &'a ast::Expr, indices: &'a [ast::Expr], span: Span) -> Expr {
         let base = self.check_value(base);
-        if let ([index], true) = (indices, self.has_builtin_length(base.ty)) {
+        let part = self.indexed_part(base.ty).filter(|_| !self.has_own_indexer(base.ty));
+        if let ([index], true) = (indices, part.is_some() || self.has_builtin_length(base.ty)) {
             let index = self.check(index, Type::HOLE);
             // One that is too large for an `int` turns negative, and so stays out of range.
             let index = if index.ty == Type::UINT {
@@ -212,9 +213,39 @@ impl<'a> Checker<'a> {
             } else {
                 self.coerce(index, Type::INT)
             };
-            return self.element_at(base, index, span);
+            return match part {
+                Some(part) => self.part_at(base, index, part, span),
+                None => self.element_at(base, index, span),
+            };
         }
         self.indexer(base, indices.iter().map(Argument::unchecked).collect(), span)
+    }
+
+    /// Whether the user's `extend` says what an index means.
+    fn has_own_indexer(&mut self, ty: Type) -> bool {
+        let declared = self.functions_of(self.head(ty), "this", |_| !self.in_library());
+        declared.into_iter().any(|callable| self.applies_to(callable, ty))
+    }
+
+    /// A component of a vector, or a column of a matrix.
+    fn part_at(&mut self, whole: Expr, index: Expr, part: Type, span: Span) -> Expr {
+        let length = self.types().indexed_length(whole.ty).unwrap_or_default();
+        // Generic code may guard a literal with a test of the size.
+        if let Some(Number::Integer(position)) =
+            index.as_number().filter(|_| self.body.context.generics.is_empty())
+            && !(0..length as i128).contains(&position)
+        {
+            let parts =
+                counted(length, if self.types().is_matrix(whole.ty) { "column" } else { "component" });
+            let message = format!("`{}` has no index {position}", self.name_of(whole.ty));
+            return self.fail(error(
+                codes::NOT_INDEXABLE,
+                message,
+                index.span,
+                format!("it has {parts}, counted from 0"),
+            ));
+        }
+        Expr::new(ExprKind::Index(Box::new(whole), Box::new(index)), part, span)
     }
 
     pub(super) fn call_indexer(&mut self, base: Expr, index: Expr, span: Span) -> Expr {
@@ -237,6 +268,9 @@ impl<'a> Checker<'a> {
             _ if members.is_none() => Expr::error(span),
             _ if self.has_builtin_length(base.ty) => {
                 self.fail(diagnostic.help("it takes one index; for rows, write `a[i][j]`"))
+            }
+            _ if self.types().is_matrix(base.ty) => {
+                self.fail(diagnostic.help("it takes one index; write `m[column][row]`"))
             }
             Head::Tuple => self.fail(diagnostic.help("a tuple's parts are `.0`, `.1` and so on")),
             Head::Future => self.fail(diagnostic.help("add `.await` before the index")),
@@ -300,8 +334,8 @@ impl<'a> Checker<'a> {
             _ if written.kind == Written::This && !self.types().is_inline(target.ty) => {
                 ("this is the object itself", "assign to its fields")
             }
-            (ExprKind::Swizzle(..), _) => {
-                ("a swizzle can only be read", "assign to `x`, `y`, `z` and `w` one by one")
+            (ExprKind::Swizzle(..), _) if !target.is_stored() => {
+                ("this names a component twice", "name each component at most once")
             }
             (ExprKind::Constant(..) | ExprKind::Text(_), _)
                 if let Written::Name(name) = &written.kind

@@ -141,7 +141,8 @@ impl<'a> Checker<'a> {
         call: &Call,
         callable: Callable,
     ) -> Result<Vec<usize>, Box<Diagnostic>> {
-        let (declaration, name) = (self.declared.function(callable), self.callable_name(callable));
+        let (declaration, name) =
+            (self.declared.function(callable), self.member_name(callable, call.callee.owner));
         if call.callee.explicit.len() > declaration.generics.len() {
             return Err(generic_count(
                 &name,

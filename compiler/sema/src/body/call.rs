@@ -4,7 +4,7 @@ use super::arguments::{Argument, Call, Callee, Resolved, positions};
 use super::meaning::Meaning;
 use crate::checker::{Checker, error};
 use crate::codes;
-use crate::items::has_attribute;
+use crate::items::{Item, has_attribute};
 use crate::tree::{Expr, ExprKind};
 use crate::types::{Head, Kind, Type};
 use dreamc_diagnostics::{Diagnostic, Span};
@@ -71,7 +71,7 @@ impl<'a> Checker<'a> {
 
     /// Keeps the `static` ones of the functions named by `Type.name`.
     pub(super) fn without_receiver(&mut self, mut callee: Callee, span: Span) -> Option<Callee> {
-        let name = self.callable_name(callee.candidates[0]);
+        let name = self.member_name(callee.candidates[0], callee.owner);
         callee.candidates.retain(|&callable| !self.declared.function(callable).has_receiver());
         if callee.candidates.is_empty() {
             let diagnostic = error(
@@ -88,7 +88,8 @@ impl<'a> Checker<'a> {
     pub(super) fn constructors(&mut self, ty: Type, span: Span) -> Option<Callee> {
         let head = self.head(ty);
         let usable = self.members(head, "constructor").iter().filter(|entry| self.may_use(head, entry));
-        let candidates: Vec<_> = usable.filter_map(|entry| entry.item.function()).collect();
+        let mut candidates: Vec<_> = usable.filter_map(|entry| entry.item.function()).collect();
+        candidates.retain(|&callable| self.has_member(ty, Item::Function(callable)));
         if ty == Type::ERROR || !candidates.is_empty() {
             return (ty != Type::ERROR).then(|| Callee::of_type(candidates, ty));
         }

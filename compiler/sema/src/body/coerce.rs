@@ -162,7 +162,7 @@ impl<'a> Checker<'a> {
 
     /// Converts each leaf, or broadcasts one number over a vector.
     pub(super) fn convert_scalar(&mut self, value: Expr, target: Type) -> Expr {
-        let (component, span) = (self.component(target), value.span);
+        let (component, span) = (self.entry_type(target), value.span);
         let scalar = self.types().scalar(component).unwrap_or(Scalar::I32);
         match value.kind {
             ExprKind::Constant(constant, _) if self.types().scalar(target) == constant.scalar() => {
@@ -175,6 +175,11 @@ impl<'a> Checker<'a> {
         }
     }
 
+    /// The type of the numbers in a vector or matrix; any other type is its own.
+    fn entry_type(&mut self, ty: Type) -> Type {
+        if self.types().is_matrix(ty) { self.types().element(ty) } else { self.component(ty) }
+    }
+
     pub(super) fn mismatch(&self, value: &Expr, target: Type) -> Diagnostic {
         let (found, wanted) = (self.name_of(value.ty), self.name_of(target));
         let message = format!("expected `{wanted}`, found `{found}`");
@@ -185,7 +190,14 @@ impl<'a> Checker<'a> {
         };
         let help = match self.head(value.ty) {
             _ if target == Type::BOOL && is_scalar(value.ty) => "compare it, as in `x != 0`".into(),
-            _ if is_scalar(value.ty) && is_scalar(target) => {
+            Head::Declared(Kind::Vector, _)
+                if target == Type::BOOL && self.types().element(value.ty) == target =>
+            {
+                "add `.all()` or `.any()`, or choose for each component with `GpuMath.select`".into()
+            }
+            _ if is_scalar(value.ty) && is_scalar(target)
+                || self.have_same_sides(value.ty, target) && self.types().element(target) != Type::BOOL =>
+            {
                 format!("convert it with a cast: `({wanted})..`")
             }
             Head::Future => "add `.await`".into(),
@@ -218,6 +230,13 @@ impl<'a> Checker<'a> {
             _ => return diagnostic,
         };
         diagnostic.help(help)
+    }
+
+    /// Whether they are two vectors, or two matrices, that differ at most in the type of their numbers.
+    fn have_same_sides(&self, first: Type, second: Type) -> bool {
+        let types = self.types();
+        types.indexed_length(first).and(types.indexed_length(second)).is_some()
+            && types.arguments(first)[1..] == types.arguments(second)[1..]
     }
 
     /// The type that all of `values` should take: `hint` if they can, else the widest of theirs.
@@ -282,7 +301,7 @@ impl<'a> Checker<'a> {
         let [given, wanted] = [value.ty, target]
             .map(|ty| (self.layout(ty).leaves.len(), self.vector_leaf(ty).map(|vector| vector.len)));
         let fits = from == value.ty || given == wanted;
-        if suits && fits {
+        if suits && fits || self.types().is_matrix(target) && self.have_same_sides(value.ty, target) {
             let literal = value.as_number().and_then(|number| self.number_as(number, to, span));
             return self.convert_scalar(Expr { span, ..literal.unwrap_or(value) }, target);
         }

@@ -152,7 +152,9 @@ impl Checker<'_> {
                     && (kind != Kind::Class || !self.is_library(self.declared.ty(id).unit)) =>
             {
                 let parts = self.parts_of(&value);
-                return self.listed(format!("{} {{ ", self.declared.ty(id).name.text), parts, " }", span);
+                let is_short = self.types().indexed_length(ty).is_some();
+                let name = if is_short { self.name_of(ty) } else { self.declared.ty(id).name.text.as_str() };
+                return self.listed(format!("{name} {{ "), parts, " }", span);
             }
             _ => return Expr::text(self.name_of(ty), span),
         }

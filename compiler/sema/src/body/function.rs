@@ -266,7 +266,7 @@ impl<'a> Checker<'a> {
 
     /// A named function as a value: a lambda that calls it.
     pub(super) fn function_value(&mut self, callee: Callee, expected: Type, span: Span) -> Expr {
-        let (first, name) = (callee.candidates[0], self.callable_name(callee.candidates[0]));
+        let (first, name) = (callee.candidates[0], self.member_name(callee.candidates[0], callee.owner));
         let declaration = self.declared.function(first);
         if declaration.has_receiver()
             || self.head(expected) != Head::Function && self.is_ambiguous_value(&callee)

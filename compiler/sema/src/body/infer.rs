@@ -185,7 +185,7 @@ impl<'a> Checker<'a> {
     }
 
     /// Whether a member, which may be of `extend string[]`, belongs to `ty`.
-    pub(super) fn applies_to(&mut self, callable: Callable, ty: Type) -> bool {
+    pub fn applies_to(&mut self, callable: Callable, ty: Type) -> bool {
         let Some(pattern) = self.pattern_of(callable).owner else { return true };
         let arguments = self.match_pattern(pattern, ty, self.declared.generics(callable).len());
         let owner = self.substitute(pattern, &arguments);

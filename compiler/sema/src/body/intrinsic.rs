@@ -12,6 +12,7 @@ use dreamc_ir::{AtomicOp, Axis, Barrier, Binary, Builtin, Compare, LaneOp, Op, S
 fn primitive_named(name: &str) -> Option<Op> {
     Some(match name {
         "fma" => Op::Fma,
+        "select" => Op::Select,
         "subgroup_add" => Op::Subgroup(SubgroupOp::Add),
         "subgroup_min" => Op::Subgroup(SubgroupOp::Min),
         "subgroup_max" => Op::Subgroup(SubgroupOp::Max),

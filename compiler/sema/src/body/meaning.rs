@@ -259,7 +259,7 @@ impl<'a> Checker<'a> {
     pub(super) fn usable_members(&mut self, ty: Type, name: &ast::Name) -> Option<Vec<Entry>> {
         let head = self.head(ty);
         let mut members = self.members(head, &name.text).to_vec();
-        members.retain(|member| member.item.function().is_none_or(|callable| self.applies_to(callable, ty)));
+        members.retain(|member| self.has_member(ty, member.item));
         let (usable, hidden): (Vec<_>, Vec<_>) =
             members.into_iter().partition(|member| self.may_use(head, member));
         self.note_entries(&name.text, name.span, if usable.is_empty() { &hidden } else { &usable });
@@ -275,7 +275,9 @@ impl<'a> Checker<'a> {
     pub(super) fn no_member(&mut self, ty: Type, name: &ast::Name) -> Expr {
         let (text, head) = (name.text.as_str(), self.head(ty));
         // With stand-ins, a member that exists may apply to the real arguments.
-        if self.has_unknown_members(ty) || self.notes.is_some() && !self.members(head, text).is_empty() {
+        if self.has_unknown_members(ty)
+            || self.notes.is_some() && self.has_stand_ins(ty) && !self.members(head, text).is_empty()
+        {
             return Expr::error(name.span);
         }
         if text == "apply" && self.is_library_type(ty, "GpuMlpWeights") {
@@ -304,6 +306,7 @@ impl<'a> Checker<'a> {
             "unknown member",
         );
         let is_wrapper = self.is_library_type(ty, "Option") || self.is_library_type(ty, "Result");
+        let names = self.member_names(ty);
         self.fail(match head {
             Head::Future => diagnostic.help("add `.await` before it"),
             _ if is_wrapper && !self.members(self.head(self.types().element(ty)), text).is_empty() => {
@@ -315,7 +318,7 @@ impl<'a> Checker<'a> {
             _ => suggesting(
                 diagnostic,
                 text,
-                self.member_names(head).chain(self.has_builtin_length(ty).then_some("length")),
+                names.into_iter().chain(self.has_builtin_length(ty).then_some("length")),
             ),
         })
     }

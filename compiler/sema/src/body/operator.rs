@@ -88,7 +88,7 @@ impl<'a> Checker<'a> {
             _ if value.is_error() => return value,
             UnaryOp::Plus if number.is_some() => return value,
             UnaryOp::Negate if number.is_some() => Op::Unary(Unary::Negate),
-            UnaryOp::Not if ty == Type::BOOL => Op::Unary(Unary::Not),
+            UnaryOp::Not if component == Type::BOOL => Op::Unary(Unary::Not),
             UnaryOp::Complement
                 if number.is_some_and(Scalar::is_integer) || self.types().kind(ty) == Some(Kind::Enum) =>
             {
@@ -266,14 +266,20 @@ impl<'a> Checker<'a> {
             _ if is_offset && (right.ty == Type::CHAR || self.widening(right.ty, Type::INT).is_some()) => {
                 (Type::CHAR, None)
             }
-            Op::Binary(_) if is_vector(self, left.ty) || is_vector(self, right.ty) => {
+            Op::Binary(_) | Op::Compare(_) if is_vector(self, left.ty) || is_vector(self, right.ty) => {
                 let (vector, other) =
                     if is_vector(self, left.ty) { (left.ty, &right) } else { (right.ty, &left) };
                 let component = self.component(vector);
                 if other.ty != vector && self.conversion_cost(other, component).is_none() {
                     return Err(vec![left, right]);
                 }
-                (component, Some(vector))
+                match (&primitive, self.types().indexed_length(vector)) {
+                    (Op::Binary(_), _) => (component, Some(vector)),
+                    (_, Some(length)) if self.compares_components(op, vector) => {
+                        (component, Some(self.vector_of(Type::BOOL, length)))
+                    }
+                    _ => return Err(vec![left, right]),
+                }
             }
             _ if self.types().scalar(left.ty).and(self.types().scalar(right.ty)).is_none() => {
                 return Err(vec![left, right]);
@@ -297,7 +303,7 @@ impl<'a> Checker<'a> {
         };
         let ty = match (&primitive, self.types().scalar(component)) {
             (Op::Binary(op), Some(scalar)) if op.accepts(scalar) => ty.unwrap_or(component),
-            (Op::Compare(op), Some(scalar)) if op.accepts(scalar) => Type::BOOL,
+            (Op::Compare(op), Some(scalar)) if op.accepts(scalar) => ty.unwrap_or(Type::BOOL),
             _ => return Err(vec![left, right]),
         };
         let operands = [left, right].map(|operand| match self.conversion_cost(&operand, component) {
@@ -306,6 +312,14 @@ impl<'a> Checker<'a> {
             None => self.convert_scalar(operand, component),
         });
         Ok(self.primitive(primitive, operands.into(), ty, span))
+    }
+
+    /// `==` gives one `bool`, and an `extend` may give vectors an order of its own.
+    fn compares_components(&mut self, op: BinaryOp, vector: Type) -> bool {
+        let declared =
+            [op.symbol(), "compare"].map(|name| self.functions_of(self.head(vector), name, |_| true));
+        !matches!(op, BinaryOp::Equal | BinaryOp::NotEqual)
+            && !declared.concat().into_iter().any(|callable| self.applies_to(callable, vector))
     }
 
     fn user_operator(

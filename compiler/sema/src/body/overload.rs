@@ -1,6 +1,6 @@
 //! Picks among overloads, and instantiates the one chosen.
 
-use super::arguments::{Argument, Call};
+use super::arguments::{Argument, Call, Callee};
 use super::infer::Inference;
 use crate::checker::{Checker, error};
 use crate::codes;
@@ -142,20 +142,25 @@ impl<'a> Checker<'a> {
         });
         let message = format!(
             "{verdict} form of `{}` takes ({})",
-            self.callable_name(all[0]),
+            self.member_name(all[0], call.callee.owner),
             given.collect::<Vec<_>>().join(", ")
         );
         let diagnostic = error(code, message, call.span, "in this call");
         let diagnostic = listed
             .into_iter()
             .take(8)
-            .fold(diagnostic, |diagnostic, callable| diagnostic.note(self.describe(callable)));
+            .fold(diagnostic, |diagnostic, callable| diagnostic.note(self.describe(&call.callee, callable)));
         self.refuse(diagnostic)
     }
 
-    fn describe(&mut self, callable: Callable) -> String {
+    fn describe(&mut self, callee: &Callee, callable: Callable) -> String {
         let generics = self.declared.generics(callable);
-        let named: Vec<_> = generics.iter().map(|generic| self.named_parameter(&generic.name.text)).collect();
+        let known = self.start_inference(callee, callable).types;
+        let named = generics.iter().zip(known).map(|(generic, ty)| match ty {
+            Type::HOLE => self.named_parameter(&generic.name.text),
+            ty => ty,
+        });
+        let named: Vec<_> = named.collect();
         let (declaration, pattern) = (self.declared.function(callable), self.pattern_of(callable));
         let mut parameters = Vec::new();
         for (written, &ty) in declaration.parameters.iter().zip(&pattern.parameters) {
@@ -207,7 +212,7 @@ impl<'a> Checker<'a> {
         self.learn_sizes(&mut inference, callable, &call.arguments, &positions)?;
         self.apply_hints(&mut inference, pattern.result, &hints, &patterns, &call.arguments);
         self.widen_to_bounds(&mut inference, callable);
-        let name = self.callable_name(callable);
+        let name = self.member_name(callable, call.callee.owner);
         if let Some(index) = inference.types.iter().position(|&ty| {
             matches!(ty, Type::HOLE | Type::ERROR | Type::VOID)
                 && !(ty == Type::VOID && self.may_be_void(&patterns))

@@ -2,7 +2,7 @@
 
 use super::meaning::Meaning;
 use crate::checker::Checker;
-use crate::items::{Entry, Item, text_argument};
+use crate::items::{Entry, text_argument};
 use crate::survey::{Offer, SHADER_OWNER};
 use crate::tree::LocalId;
 use crate::types::{Head, Kind, Type};
@@ -76,7 +76,7 @@ impl<'a> Checker<'a> {
     fn declared_members(&mut self, ty: Type, are_static: bool) -> Vec<Offer> {
         let head = self.head(ty);
         let mut offers = Vec::new();
-        for name in self.member_names(head).collect::<Vec<_>>() {
+        for name in self.member_names(ty) {
             let mut entries: Vec<Entry> = self.members(head, name).to_vec();
             entries.retain(|entry| {
                 let is_named = |id| {
@@ -84,10 +84,8 @@ impl<'a> Checker<'a> {
                 };
                 self.may_use(head, entry)
                     && self.is_static(entry) == are_static
-                    && match entry.item {
-                        Item::Function(id) => is_named(id) && self.applies_to(id, ty),
-                        _ => true,
-                    }
+                    && entry.item.function().is_none_or(is_named)
+                    && self.has_member(ty, entry.item)
             });
             offers.extend(self.offer_of(name, &entries));
         }

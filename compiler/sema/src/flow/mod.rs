@@ -301,6 +301,7 @@ impl<'p> Graph<'p> {
                 self.note(*local, Event::Change(callee), span);
             }
             ExprKind::Reference(whole) => self.change(whole, span, callee),
+            ExprKind::Swizzle(whole, _) if target.is_stored() => self.change(whole, span, callee),
             ExprKind::Field(whole, _) if program.types.is_inline(whole.ty) => {
                 self.change(whole, span, callee)
             }

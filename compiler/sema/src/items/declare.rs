@@ -102,7 +102,7 @@ impl<'a> Checker<'a> {
         let declaration = self.declared.ty(id);
         let head = declaration.head.unwrap_or(Head::Error);
         let generics = Generic::list(declaration.generics).collect();
-        (self.add_owner(Owner { generics, head, extended: None }), head)
+        (self.add_owner(Owner { generics, head, extended: None, sole: None }), head)
     }
 
     fn declare_record(&mut self, unit: usize, item: &'a ast::Item, record: &'a ast::Record) {
@@ -113,6 +113,10 @@ impl<'a> Checker<'a> {
         };
         let id = self.add_type(unit, item, &record.name, &record.generics, Some(kind));
         let (owner, head) = self.own_members(id);
+        let is_matrix = self.is_library(unit) && has_attribute(&item.attributes, "matrix");
+        if is_matrix {
+            self.program.types.matrix = Some(head);
+        }
         let mut fields = Vec::new();
         for parameter in record.header.iter().flatten() {
             self.add_name(Some(head), &parameter.name, Item::Field(fields.len()), unit, Visibility::Public);
@@ -124,7 +128,11 @@ impl<'a> Checker<'a> {
             });
         }
         if let Some(header) = &record.header {
-            self.add_implicit_constructor(unit, owner, record, header);
+            let counts =
+                if is_matrix || kind == Kind::Vector { vectors::SIDES } else { header.len()..=header.len() };
+            for count in counts {
+                self.add_implicit_constructor(unit, owner, record, &header[..count]);
+            }
         }
         self.declare_members(unit, owner, &record.members, item.modifiers.is_static, Some(&mut fields));
         self.declared.types[id.0 as usize].fields = fields.into();
@@ -202,7 +210,11 @@ impl<'a> Checker<'a> {
                 matches!(&extend.target.kind, TypeKind::Named { arguments, .. } if arguments.is_empty());
             let owner = match head {
                 Head::Declared(_, id) if is_bare && self.types().is_open(target) => self.own_members(id).0,
-                _ => self.add_owner(Owner { generics, head, extended: Some(&extend.target) }),
+                _ => {
+                    let is_sole = self.types().indexed_length(target).is_some() && generics.is_empty();
+                    let (extended, sole) = (Some(&extend.target), is_sole.then_some(target));
+                    self.add_owner(Owner { generics, head, extended, sole })
+                }
             };
             self.declare_members(unit, owner, &extend.members, false, None);
         }
@@ -329,21 +341,23 @@ impl<'a> Checker<'a> {
         unit: usize,
         visibility: Visibility,
     ) {
+        let entries = owner.map_or_else(|| self.top_level(&name.text), |head| self.members(head, &name.text));
+        let is_beside =
+            |other: &&Entry| other.unit == unit && self.sole_owner(other.item) == self.sole_owner(item);
+        let rival = entries.iter().rev().find(is_beside).filter(|other| match (other.item, item) {
+            (Item::Function(_), Item::Function(_)) => false,
+            // A call tells a method from a field.
+            (Item::Field(_), Item::Function(_)) | (Item::Function(_), Item::Field(_)) => false,
+            _ => true,
+        });
+        if let Some(first) = rival.map(|other| other.span) {
+            return self.report_duplicate(&name.text, name.span, first);
+        }
         let entries = match owner {
             Some(head) => self.declared.members.entry((head, &name.text)).or_default(),
             None => self.declared.top_level.entry(&name.text).or_default(),
         };
-        let rival =
-            entries.iter().rev().find(|other| other.unit == unit).filter(|other| match (other.item, item) {
-                (Item::Function(_), Item::Function(_)) => false,
-                // A call tells a method from a field.
-                (Item::Field(_), Item::Function(_)) | (Item::Function(_), Item::Field(_)) => false,
-                _ => true,
-            });
-        match rival.map(|other| other.span) {
-            Some(first) => self.report_duplicate(&name.text, name.span, first),
-            None => entries.push(Entry { item, unit, visibility, span: name.span }),
-        }
+        entries.push(Entry { item, unit, visibility, span: name.span });
     }
 
     pub fn report_duplicate(&mut self, name: &str, span: Span, first: Span) {

@@ -4,7 +4,7 @@ use super::declare::bind;
 use super::resolve::circular;
 use super::*;
 use crate::checker::Checker;
-use crate::tree::{Differentiability, ExprKind, Global};
+use crate::tree::{Differentiability, ExprKind, Global, Number};
 use dreamc_syntax::ast::PatternKind;
 
 impl<'a> Checker<'a> {
@@ -77,6 +77,12 @@ impl<'a> Checker<'a> {
         let ty = value.ty;
         self.note_type(name, span, ty);
         match value.kind {
+            // The library's `PI` stays a literal, so that it has all the digits of the type that it meets.
+            ExprKind::Constant(_, Some(Number::Float { .. }))
+                if is_const && declaration.ty.is_none() && self.in_library() =>
+            {
+                value
+            }
             ExprKind::Constant(constant, _) if is_const => Expr::constant(constant, ty, span),
             ExprKind::Text(_) if is_const => value,
             _ => {

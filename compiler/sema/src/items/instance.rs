@@ -116,11 +116,22 @@ impl<'a> Checker<'a> {
 
     /// As messages show it: `area`, `GpuMath.floor`, or `Point` for a constructor.
     pub fn callable_name(&self, callable: Callable) -> String {
+        self.member_name(callable, None)
+    }
+
+    /// The same, as a member of `owner`. A vector or matrix goes by its short name.
+    pub fn member_name(&self, callable: Callable, owner: Option<Type>) -> String {
         let declaration = self.declared.function(callable);
-        let owner =
-            declaration.owner.and_then(|owner| self.types().head_names.get(&self.declared.owner(owner).head));
+        let short = owner.filter(|&owner| self.types().indexed_length(owner).is_some());
+        let owner = match short.or(self.sole_owner(Item::Function(callable))) {
+            Some(owner) => Some(self.name_of(owner)),
+            None => declaration
+                .owner
+                .and_then(|owner| self.types().head_names.get(&self.declared.owner(owner).head))
+                .map(String::as_str),
+        };
         match (owner, declaration.role) {
-            (Some(owner), Role::Constructor) => owner.clone(),
+            (Some(owner), Role::Constructor) => owner.into(),
             (Some(owner), Role::Binary(_) | Role::Unary(_)) => {
                 format!("{owner}.operator {}", declaration.name)
             }
@@ -138,7 +149,7 @@ impl<'a> Checker<'a> {
         }
         let (declaration, arguments) = (self.declared.function(callable), key.1.clone());
         let mut context = self.context_of(callable, &arguments);
-        context.site = Some(self.site_of(callable, &arguments, span));
+        context.site = Some(self.site_of(callable, context.owner, &arguments, span));
         let mut signature = self.signature(callable, context.clone());
         for (position, &ty) in
             self.unsized_parameters(callable).into_iter().zip(&arguments[context.generics.len()..])
@@ -166,7 +177,7 @@ impl<'a> Checker<'a> {
         complete
     }
 
-    fn site_of(&mut self, callable: Callable, arguments: &[Type], span: Span) -> Site {
+    fn site_of(&mut self, callable: Callable, owner: Option<Type>, arguments: &[Type], span: Span) -> Site {
         let outer = self.body.context.site.clone();
         let depth = if arguments.is_empty() { 0 } else { outer.as_ref().map_or(0, |site| site.depth) + 1 };
         self.caches.generic_instances += usize::from(depth > 0);
@@ -186,14 +197,18 @@ impl<'a> Checker<'a> {
         }
         match outer {
             Some(outer) if self.in_library() => Site { depth, ..outer },
-            _ => Site { span, instance: self.instance_name(callable, arguments).into(), depth },
+            _ => Site { span, instance: self.instance_name(callable, owner, arguments).into(), depth },
         }
     }
 
-    fn instance_name(&self, callable: Callable, arguments: &[Type]) -> String {
-        match &arguments[..self.declared.generics(callable).len().min(arguments.len())] {
-            [] => self.callable_name(callable),
-            arguments => format!("{}<{}>", self.callable_name(callable), self.types().names(arguments)),
+    fn instance_name(&self, callable: Callable, owner: Option<Type>, arguments: &[Type]) -> String {
+        let (name, count) = (self.member_name(callable, owner), self.declared.generics(callable).len());
+        // A short name already says what the owner's arguments are.
+        let is_short = owner.is_some_and(|owner| self.types().indexed_length(owner).is_some());
+        let first = if is_short { count - self.declared.function(callable).generics.len() } else { 0 };
+        match arguments.get(first..count).unwrap_or_default() {
+            [] => name,
+            arguments => format!("{name}<{}>", self.types().names(arguments)),
         }
     }
 
@@ -211,7 +226,11 @@ impl<'a> Checker<'a> {
             parameters.push(local);
         }
         let origin = self.units[declaration.unit].origin;
-        let name = self.instance_name(callable, if origin == Origin::User { arguments } else { &[] });
+        let name = self.instance_name(
+            callable,
+            signature.owner,
+            if origin == Origin::User { arguments } else { &[] },
+        );
         let is_only_storing = declaration.body.is_none()
             && matches!(self.head(signature.result), Head::Declared(_, id) if self.declared.ty(id).fields.iter().all(|field| field.value.is_none()));
         let id = self.add_generated(name, declaration.span, parameters, signature.result);

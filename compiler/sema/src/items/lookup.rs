@@ -38,7 +38,7 @@ impl<'a> Checker<'a> {
         })
     }
 
-    fn top_level(&self, name: &str) -> &[Entry] {
+    pub(super) fn top_level(&self, name: &str) -> &[Entry] {
         self.declared.top_level.get(name).map_or(&[], Vec::as_slice)
     }
 
@@ -176,11 +176,16 @@ impl<'a> Checker<'a> {
         self.members(head, name).iter().filter_map(function).collect()
     }
 
-    pub fn member_names(&self, head: Head) -> impl Iterator<Item = &'a str> {
-        let members = self.declared.members.iter().filter(move |((owner, _), entries)| {
-            *owner == head && entries.iter().any(|entry| self.may_use(head, entry))
-        });
-        members.map(|((_, name), _)| *name)
+    pub fn member_names(&mut self, ty: Type) -> Vec<&'a str> {
+        let head = self.head(ty);
+        let members = self.declared.members.iter().filter(|((owner, _), _)| *owner == head);
+        let members: Vec<_> = members.map(|((_, name), entries)| (*name, entries.clone())).collect();
+        let mut is_usable = |entry: &Entry| self.may_use(head, entry) && self.has_member(ty, entry.item);
+        members
+            .into_iter()
+            .filter(|(_, entries)| entries.iter().any(&mut is_usable))
+            .map(|(name, _)| name)
+            .collect()
     }
 
     pub fn variant_index(&self, ty: Type, name: &str) -> Option<usize> {

@@ -13,6 +13,7 @@ mod shader;
 mod sizes;
 mod survey;
 mod unused;
+mod vectors;
 
 pub use attributes::attribute_names;
 pub(crate) use attributes::{attribute, has_attribute, text_argument};
@@ -76,6 +77,8 @@ pub(crate) struct Owner<'a> {
     pub head: Head,
     /// The type after `extend`.
     pub extended: Option<&'a ast::Type>,
+    /// That type, if it is one vector or matrix among those that share `head`.
+    pub sole: Option<Type>,
 }
 
 #[derive(Clone, Copy)]

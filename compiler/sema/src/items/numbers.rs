@@ -11,12 +11,7 @@ impl Checker<'_> {
         match self.head(ty) {
             Head::Scalar(_) | Head::Declared(Kind::Vector, _) => true,
             Head::FixedArray => self.has_axes(self.types().element(ty)),
-            Head::Declared(Kind::Struct, id) => {
-                let is_matrix =
-                    self.is_library(self.declared.ty(id).unit) && self.types().name(ty).starts_with("GpuMat");
-                is_matrix || self.cooperative(ty) == Some(Cooperative::Vector)
-            }
-            _ => false,
+            _ => self.types().is_matrix(ty) || self.cooperative(ty) == Some(Cooperative::Vector),
         }
     }
 

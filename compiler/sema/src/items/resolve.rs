@@ -19,6 +19,7 @@ const BOUNDS: &[&str] = &[
     "Numeric",
     "Atomic",
     "Cooperative",
+    "Real",
     "Scalar",
     "Shaped",
     "Floats",
@@ -201,6 +202,9 @@ impl<'a> Checker<'a> {
         self.here = span;
         let ItemKind::Alias(alias) = &declaration.item.kind else {
             let ty = self.make(declaration.head.unwrap_or(Head::Error), arguments);
+            if let Some(diagnostic) = self.unsupported_vector(ty, span) {
+                return self.fail_type(diagnostic);
+            }
             return if self.has_valid_sizes(ty) { ty } else { Type::ERROR };
         };
         let key = (id, arguments.to_vec());
@@ -293,6 +297,7 @@ impl<'a> Checker<'a> {
                 "`int`, `uint`, `long` or `ulong`",
             ),
             "Cooperative" => (ty == Type::HALF || ty == Type::FLOAT, "`float16` or `float`"),
+            "Real" => (ty == Type::FLOAT || ty == Type::DOUBLE, "`float` or `double`"),
             "Scalar" => (matches!(self.head(ty), Head::Scalar(_)), "a number or `bool`"),
             "Shaped" => (self.has_axes(ty), "a number, `bool`, vector or matrix, or a fixed array of them"),
             "Floats" => (
@@ -323,7 +328,7 @@ impl<'a> Checker<'a> {
     /// The type of a vector's components; any other type is its own.
     pub fn component(&mut self, ty: Type) -> Type {
         match self.types().kind(ty) {
-            Some(Kind::Vector) => self.definition(ty).fields[0].ty,
+            Some(Kind::Vector) => self.types().element(ty),
             _ if self.vector_leaf(ty).is_some() => self.types().element(ty),
             _ => ty,
         }
@@ -362,7 +367,7 @@ impl<'a> Checker<'a> {
     }
 
     fn define_fields(&mut self, ty: Type, declaration: &TypeDeclaration<'a>) {
-        for field in declaration.fields.iter() {
+        for field in declaration.fields.iter().take(self.types().indexed_length(ty).unwrap_or(usize::MAX)) {
             let field_type = match (field.ty, field.value) {
                 (Some(written), _) => {
                     let ty = self.resolve_shaped(written, field.attributes);

@@ -91,8 +91,11 @@ fn arrange(shape: &Shape) -> (Vec<usize>, Vec<(usize, usize)>) {
         Shape::Struct { fields, .. } if fields.len() == 1 => arrange(&fields[0].1),
         // A matrix holds its columns, and a tensor its rows.
         Shape::Struct { fields, .. } => {
-            let side = fields.len();
-            (vec![side, side], (0..side * side).map(|at| (at % side * side + at / side, 0)).collect())
+            let (rows, columns) = (fields[0].1.leaves().len(), fields.len());
+            (
+                vec![rows, columns],
+                (0..rows * columns).map(|at| (at % columns * rows + at / columns, 0)).collect(),
+            )
         }
     }
 }
