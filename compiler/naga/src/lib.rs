@@ -5,6 +5,7 @@
 
 mod agreement;
 mod arithmetic;
+mod atomics;
 mod control;
 mod hlsl;
 mod memory;

@@ -1,10 +1,10 @@
-//! Buffers, workgroup arrays, a thread's own arrays, and atomics.
+//! Buffers, workgroup arrays, and a thread's own arrays.
 
-use crate::types::{Atomics, Path, Step, Types, naga_scalar};
+use crate::types::{Atomics, Path, Step, Types};
 use crate::writer::{Expr, Writer};
-use dreamc_ir::{AtomicOp, Inst, Op, Scalar, Value, walk};
+use dreamc_ir::{Inst, Op, Scalar, Value, walk};
 use dreamc_plan::Feature;
-use naga::{AddressSpace, AtomicFunction, BinaryOperator, Expression, Literal, Statement, StorageAccess};
+use naga::{AddressSpace, BinaryOperator, Expression, Literal, StorageAccess};
 use rustc_hash::FxHashSet;
 
 pub(crate) struct Buffer {
@@ -38,8 +38,9 @@ impl Writer<'_> {
         let (mut atomic, mut compared, mut arrays) = (FxHashSet::default(), FxHashSet::default(), Vec::new());
         walk(&self.source.body.insts, &mut |inst| match inst.op {
             Op::Atomic { .. } => {
-                atomic.insert((inst.args[0], self.scalar(inst.results[0]).bytes()));
-                compared.extend(inst.op.is_atomic_extreme().then_some(inst.args[0]));
+                let scalar = self.scalar(inst.results[0]);
+                atomic.insert((inst.args[0], scalar.bytes()));
+                compared.extend((inst.op.is_atomic_extreme() && scalar.is_float()).then_some(inst.args[0]));
             }
             Op::WorkgroupArray { len } => arrays.push((inst.results[0], len)),
             _ => {}
@@ -50,7 +51,8 @@ impl Writer<'_> {
             let atomics = Atomics {
                 words: atomic.contains(&(buffer, 4)),
                 double_words: atomic.contains(&(buffer, 8)),
-                adds_floats: native && space != AddressSpace::WorkGroup && !compared.contains(&buffer),
+                adds_floats: native && space != AddressSpace::WorkGroup,
+                compares_floats: compared.contains(&buffer),
             };
             let shape = self.plan.shapes.shape(self.source.ty(buffer).as_buffer().expect("a buffer"));
             let mut types = Types { on_chip: space == AddressSpace::WorkGroup, ..self.types() };
@@ -151,7 +153,7 @@ impl Writer<'_> {
         }
     }
 
-    fn packed(&mut self, value: Value, path: &Path) -> Expr {
+    pub fn packed(&mut self, value: Value, path: &Path) -> Expr {
         let expr = self.value(value);
         match path.scalar {
             scalar if scalar == path.stored => expr,
@@ -171,7 +173,7 @@ impl Writer<'_> {
     }
 
     /// The pointer to a leaf, or to the vector that holds it.
-    fn follow(&mut self, inst: &Inst, path: &Path) -> Expr {
+    pub fn follow(&mut self, inst: &Inst, path: &Path) -> Expr {
         let lens = path.steps.iter().filter_map(|step| match step {
             Step::Element(len) => Some(*len),
             Step::Member(_) => None,
@@ -224,134 +226,5 @@ impl Writer<'_> {
             pointer = self.access(pointer, Position::Known(component));
         }
         self.store(pointer, value);
-    }
-
-    pub fn atomic(&mut self, inst: &Inst, op: AtomicOp, leaf: u32) -> Expr {
-        let path = self.path(inst, leaf);
-        let (pointer, operand) = (self.follow(inst, &path), inst.args[inst.args.len() - 1]);
-        let fun = match op {
-            AtomicOp::Add if path.stored != path.scalar => {
-                let amount = self.value(operand);
-                return self.add_by_retrying(pointer, &path, amount);
-            }
-            AtomicOp::Min | AtomicOp::Max if path.stored != path.scalar => {
-                let bits = self.packed(operand, &path);
-                return self.pick_by_retrying(pointer, op, bits);
-            }
-            AtomicOp::CompareExchange => {
-                let (value, expected) = (self.value(operand), self.value(inst.args[3]));
-                return self.exchange_strongly(pointer, path.stored, expected, value);
-            }
-            AtomicOp::Add => AtomicFunction::Add,
-            AtomicOp::Subtract => AtomicFunction::Subtract,
-            AtomicOp::Min => AtomicFunction::Min,
-            AtomicOp::Max => AtomicFunction::Max,
-            AtomicOp::And => AtomicFunction::And,
-            AtomicOp::Or => AtomicFunction::InclusiveOr,
-            AtomicOp::Xor => AtomicFunction::ExclusiveOr,
-            AtomicOp::Exchange => AtomicFunction::Exchange { compare: None },
-        };
-        let (ty, value) = (self.types().scalar(path.stored), self.packed(operand, &path));
-        let result = self.append(Expression::AtomicResult { ty, comparison: false });
-        self.push(Statement::Atomic { pointer, fun, value, result: Some(result) });
-        self.unpack(result, path.stored, path.scalar)
-    }
-
-    /// Tries to exchange until `stop`, which takes the value found and whether it was replaced. `attempt`
-    /// gives what to expect and what to store, from a pointer to the value last found.
-    fn retry(
-        &mut self,
-        (pointer, scalar, first_guess): (Expr, Scalar, Option<Expr>),
-        attempt: impl FnOnce(&mut Self, Expr) -> (Expr, Expr),
-        stop: impl FnOnce(&mut Self, Expr, Expr) -> Expr,
-    ) -> Expr {
-        let ty = self.types().scalar(scalar);
-        let found = self.variable(Some("found"), ty, None);
-        if let Some(guess) = first_guess {
-            self.store(found, guess);
-        }
-        let ty = self.module.generate_predeclared_type(
-            naga::PredeclaredType::AtomicCompareExchangeWeakResult(naga_scalar(scalar)),
-        );
-        let (body, ()) = self.nested(|writer| {
-            let (expected, value) = attempt(writer, found);
-            let result = writer.append(Expression::AtomicResult { ty, comparison: true });
-            let fun = AtomicFunction::Exchange { compare: Some(expected) };
-            writer.push(Statement::Atomic { pointer, fun, value, result: Some(result) });
-            let [old, exchanged] = [0, 1].map(|member| writer.access(result, Position::Known(member)));
-            writer.store(found, old);
-            let done = stop(writer, old, exchanged);
-            writer.break_if(done);
-        });
-        self.push_loop(body);
-        self.load(found)
-    }
-
-    fn add_by_retrying(&mut self, pointer: Expr, path: &Path, amount: Expr) -> Expr {
-        let guess = self.load(pointer);
-        let attempt = |writer: &mut Self, found| {
-            let expected = writer.load(found);
-            let old = writer.bitcast(expected, path.scalar);
-            let sum = writer.binary(BinaryOperator::Add, old, amount);
-            (expected, writer.bitcast(sum, path.stored))
-        };
-        let previous = self.retry((pointer, path.stored, Some(guess)), attempt, |_, _, exchanged| exchanged);
-        self.bitcast(previous, path.scalar)
-    }
-
-    /// The minimum or maximum of F32s, on their bits. A thread whose value would change nothing only loads.
-    fn pick_by_retrying(&mut self, pointer: Expr, op: AtomicOp, bits: Expr) -> Expr {
-        let (guess, ty) = (self.load(pointer), self.types().scalar(Scalar::U32));
-        let (previous, rank) = (self.variable(Some("previous"), ty, None), self.rank(op, bits));
-        self.store(previous, guess);
-        let wins = |writer: &mut Self, old| {
-            let rival = writer.rank(op, old);
-            writer.binary(BinaryOperator::Greater, rank, rival)
-        };
-        let (accept, ()) = self.nested(|writer| {
-            let found = writer.retry(
-                (pointer, Scalar::U32, Some(guess)),
-                |writer, found| (writer.load(found), bits),
-                |writer, old, exchanged| {
-                    let wins = wins(writer, old);
-                    let loses = writer.not(wins);
-                    writer.binary(BinaryOperator::InclusiveOr, exchanged, loses)
-                },
-            );
-            writer.store(previous, found);
-        });
-        let condition = wins(self, guess);
-        self.push(Statement::If { condition, accept, reject: naga::Block::new() });
-        let previous = self.load(previous);
-        self.bitcast(previous, Scalar::F32)
-    }
-
-    /// A U32 that is the greater, the more `op` prefers the F32 with these bits. It is 0 for a NaN.
-    fn rank(&mut self, op: AtomicOp, bits: Expr) -> Expr {
-        let mask = if op == AtomicOp::Min { [!0 >> 1, 0] } else { [1 << 31, !0] };
-        let [if_positive, if_negative, unsigned, infinity, zero] =
-            [mask[0], mask[1], !0 >> 1, f32::INFINITY.to_bits(), 0].map(|it| self.literal(Literal::U32(it)));
-        let size = self.binary(BinaryOperator::And, bits, unsigned);
-        let is_positive = self.binary(BinaryOperator::Equal, size, bits);
-        let flips = self.emit(Expression::Select {
-            condition: is_positive,
-            accept: if_positive,
-            reject: if_negative,
-        });
-        let rank = self.binary(BinaryOperator::ExclusiveOr, bits, flips);
-        let is_nan = self.binary(BinaryOperator::Greater, size, infinity);
-        self.emit(Expression::Select { condition: is_nan, accept: zero, reject: rank })
-    }
-
-    /// WGSL's exchange may fail for no reason.
-    fn exchange_strongly(&mut self, pointer: Expr, scalar: Scalar, expected: Expr, value: Expr) -> Expr {
-        self.retry(
-            (pointer, scalar, None),
-            |_, _| (expected, value),
-            |writer, old, exchanged| {
-                let differs = writer.binary(BinaryOperator::NotEqual, old, expected);
-                writer.binary(BinaryOperator::InclusiveOr, exchanged, differs)
-            },
-        )
     }
 }

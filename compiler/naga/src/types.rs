@@ -22,6 +22,8 @@ pub(crate) struct Atomics {
     pub double_words: bool,
     /// Without this, so are floats.
     pub adds_floats: bool,
+    /// With this, floats are held as I32s, whose minimum and maximum serve them too.
+    pub compares_floats: bool,
 }
 
 /// One step from an element towards a leaf.
@@ -98,6 +100,7 @@ impl Types<'_> {
             &Shape::Scalar(scalar) => {
                 let stored = match scalar {
                     Scalar::Bool => Scalar::U32,
+                    Scalar::F32 if atomics.compares_floats => Scalar::I32,
                     Scalar::F32 if atomics.words && !atomics.adds_floats => Scalar::U32,
                     Scalar::F64 if atomics.double_words => Scalar::U64,
                     _ => scalar,

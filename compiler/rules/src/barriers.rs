@@ -76,12 +76,16 @@ pub(crate) fn check_barriers(function: &Function, workgroup_size: [u32; 3]) -> V
             Op::Barrier(_) => "barrier",
             _ => "cooperative-matrix operation",
         };
+        let help = match barrier.op {
+            Op::Barrier(Barrier::Vote) => "move it out of the condition: a thread with no work must vote too",
+            _ => "move it out of the condition, or let the threads decide together, as with `workgroup_all`",
+        };
         let mut error = Diagnostic::error(
             codes::DIVERGENT_BARRIER,
             format!("some threads of the workgroup may not reach this {what}"),
         )
         .label(barrier.span, "every thread must get here")
-        .help("move it out of the condition, or let the threads decide together, as with `workgroup_all`");
+        .help(help);
         if let Some(condition) = condition {
             error = error.label(condition, "this condition may differ between threads");
         }

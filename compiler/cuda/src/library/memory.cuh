@@ -48,9 +48,15 @@ template <bool least> __device__ __forceinline__ unsigned rank(unsigned bits) {
 }
 
 //: atomic_pick
+// Against a number, a float without a sign compares as its bits do, and one with a sign as their reverse does.
 template <bool least> __device__ __forceinline__ float atomic_pick(float* at, float x) {
     unsigned bits = __float_as_uint(x), found = *(const volatile unsigned*)at;
     while (dream::rank<least>(bits) > dream::rank<least>(found)) {
+        if (dream::rank<least>(found) != 0u) {
+            if (bits >> 31) found = least ? atomicMax((unsigned*)at, bits) : atomicMin((unsigned*)at, bits);
+            else found = least ? atomicMin((int*)at, (int)bits) : atomicMax((int*)at, (int)bits);
+            break;
+        }
         unsigned expected = found;
         found = atomicCAS((unsigned*)at, expected, bits);
         if (found == expected) break;
