@@ -14,6 +14,7 @@ mod documents;
 pub mod examples;
 mod files;
 mod filetests;
+mod fit;
 mod fmt;
 mod gemm;
 mod gradcheck;
