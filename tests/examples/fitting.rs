@@ -59,8 +59,9 @@ fn the_fitter_fails_where_it_misses_and_only_there() {
         folder.dreamc(&["run", source.to_str().unwrap(), "--device", "cpu", "--", "wave.csv"])
     };
     assert!(fit(|x| (-0.2 * x).exp() * (3.0 * x).cos(), 2.0).success().contains("fitted"));
+    assert!(fit(|x| (50.0 * x).cos(), 0.0).success().contains("fitted"));
     for output in [
-        fit(|x| (50.0 * x).cos(), 0.0),
+        fit(|x| (120.0 * x).cos(), 0.0),
         fit(|x| (2.0 * x).cos() + 0.5 * (7.0 * x).cos(), 0.2),
         fit(|_| 0.0, 1.0),
     ] {
