@@ -1,6 +1,6 @@
 //! What `GpuTape` calls.
 
-use super::gpu::{buffer, buffer_object, device, native, outcome, status, writable};
+use super::gpu::{buffer, device, native, status, writable};
 use super::{Host, Object, Registry, Session, queue};
 use crate::device::GpuError;
 use crate::tape::Tape;
@@ -17,9 +17,6 @@ pub(super) fn register(registry: &mut Registry) {
     });
     registry.add("gpu_tape_watch", |host: &Host, handle: Object, values: Object, gradients: Object| {
         status(host, tape(&handle).and_then(|tape| tape.watch(buffer(&values)?, writable(host, &gradients)?)))
-    });
-    registry.add("gpu_tape_watch_anew", |host: &Host, handle: Object, values: Object| {
-        outcome(host, tape(&handle).and_then(|tape| tape.watch_anew(buffer(&values)?)).map(buffer_object))
     });
     registry.add(
         "gpu_tape_watch_layer",

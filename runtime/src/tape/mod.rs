@@ -197,12 +197,6 @@ impl Tape {
         })
     }
 
-    /// [`Self::watch`] with new zeros, which it gives.
-    pub fn watch_anew(&self, buffer: &Buffer) -> Result<Buffer, GpuError> {
-        let gradients = self.device.allocate(&gradient_shape(buffer.element()), buffer.len())?;
-        self.watch(buffer, &gradients).map(|()| gradients)
-    }
-
     /// The gradients of a packed layer lie in order: its weights, row-major, and then its biases.
     pub fn watch_layer(
         &self,
