@@ -7,7 +7,7 @@ use crate::function::Lowering;
 use crate::location::{Base, Location};
 use dreamc_diagnostics::Origin;
 use dreamc_ir::{Compare, Op, Value};
-use dreamc_sema::tree::{Expr, ExprKind, Intrinsic, LocalId};
+use dreamc_sema::tree::{Expr, ExprKind, Intrinsic, LocalId, Pattern};
 use dreamc_sema::types::Type;
 use std::ops::Range;
 use std::rc::Rc;
@@ -131,13 +131,17 @@ impl Lowering<'_, '_> {
     pub fn component_steps(&self, variable: LocalId, bounds: [Value; 2], body: &Expr) -> Option<Range<i32>> {
         let steps = self.b.integer(bounds[0])? as i32..self.b.integer(bounds[1])? as i32;
         let (mut size, mut indexes, mut may_be_copied) = (0, false, true);
+        let mut stepping = vec![variable];
         body.inspect(&mut |expr| {
             size += 1;
             match &expr.kind {
+                ExprKind::Let(Pattern::Bind(local), value)
+                    if value.ty == Type::INT && reads(value, &stepping) =>
+                {
+                    stepping.push(*local);
+                }
                 ExprKind::Index(whole, index) if self.types.indexed_length(whole.ty).is_some() => {
-                    index.inspect(&mut |part| {
-                        indexes |= matches!(part.kind, ExprKind::Local(it) if it == variable)
-                    });
+                    indexes |= reads(index, &stepping);
                 }
                 ExprKind::Call(callee, _) => {
                     may_be_copied &= self.program.functions[*callee].origin == Origin::Library;
@@ -153,4 +157,10 @@ impl Lowering<'_, '_> {
         let is_small = steps.len() <= MOST_STEPS && self.copies * steps.len() * size <= MOST_EXPRESSIONS;
         (indexes && may_be_copied && is_small).then_some(steps)
     }
+}
+
+fn reads(expr: &Expr, variables: &[LocalId]) -> bool {
+    let mut found = false;
+    expr.inspect(&mut |part| found |= matches!(part.kind, ExprKind::Local(it) if variables.contains(&it)));
+    found
 }
