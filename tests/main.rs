@@ -33,4 +33,5 @@ pub mod support;
 mod syntax;
 mod tape;
 mod targets;
+mod textures;
 mod vectors;

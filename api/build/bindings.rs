@@ -1,7 +1,7 @@
 //! Writes the Rust for a program's shaders and the structs that they take.
 
 use crate::Program;
-use dreamc_ir::{Bundle, Module, Scalar, Shader, ShaderParamKind, Shape, Variant};
+use dreamc_ir::{Bundle, Module, Scalar, Shader, ShaderParamKind, Shape, TextureKind, Variant};
 use dreamc_targets::Names;
 use std::collections::HashMap;
 
@@ -104,6 +104,17 @@ pub fn {}(
                 *calls += &format!("\n        .{method}({borrow}{path})");
                 ty
             }
+            &Bundle::Texture(kind, position) => {
+                let (ty, method) = match (kind, shader.params[position].kind) {
+                    (TextureKind::Storage, ShaderParamKind::Buffer { element, .. }) => (
+                        format!("StorageTexture<{}>", self.ty(self.module.shape(element))),
+                        "storage_texture",
+                    ),
+                    _ => ("Texture".into(), "texture"),
+                };
+                *calls += &format!("\n        .{method}({path})");
+                format!("&'a ::dreamc::{ty}")
+            }
             Bundle::Array(elements) => {
                 let each =
                     |(index, element)| self.bundle(shader, element, &format!("{path}[{index}]"), calls);
@@ -148,6 +159,7 @@ pub struct {name}<'a> {{
             Shape::Scalar(scalar) => scalar_type(*scalar),
             Shape::Vector(scalar, len) => format!("::dreamc::Vector<{}, {len}>", scalar_type(*scalar)),
             Shape::Array(element, len) => format!("[{}; {len}]", self.ty(element)),
+            _ if shape.is_sampler() => "::dreamc::Sampler".into(),
             Shape::Struct { .. } if self.types.contains_key(shape) => self.types[shape].clone(),
             Shape::Struct { name, fields } if let Some(variants) = self.module.unions.get(shape) => {
                 let slots: Vec<_> =

@@ -3,7 +3,7 @@
 use super::buffer::signed;
 use super::{Buffer, GpuError, Layer};
 use crate::{Element, Shader};
-use dreamc_ir::{HeapLayout, LayerShape, Module, ShaderParam, ShaderParamKind};
+use dreamc_ir::{HeapLayout, LayerShape, Module, ShaderParam, ShaderParamKind, TextureKind};
 use dreamc_plan::Contract;
 use dreamc_runtime::device::{self as inner, Launch, List, Work, holds};
 use std::fmt;
@@ -106,7 +106,20 @@ impl Call {
         self
     }
 
-    fn memory(self, buffer: &inner::Buffer, layer: Option<LayerShape>) -> Self {
+    /// Requires the next parameter to be a texture of this kind, or to be none.
+    pub(super) fn of_kind(self, kind: Option<TextureKind>) -> Self {
+        let textures = self.shader.declaration().textures();
+        let wanted = textures.into_iter().find(|&(_, position)| position == self.given).map(|(kind, _)| kind);
+        let wanted = match wanted {
+            _ if wanted == kind => return self,
+            Some(TextureKind::Sampled) => "a texture",
+            Some(TextureKind::Storage) => "a storage texture",
+            None => "no texture",
+        };
+        self.argument(|_, _, _, _| Err(wanted.into()))
+    }
+
+    pub(super) fn memory(self, buffer: &inner::Buffer, layer: Option<LayerShape>) -> Self {
         self.argument(|param, signature, leaf, launch| {
             match (param.kind, param.layer, signature.lengths.get(leaf)) {
                 (ShaderParamKind::Value(_), ..) => Err("a value".into()),
@@ -136,7 +149,7 @@ impl Call {
 
     /// For a `GpuBuffer<T>`. A `GpuMlpGradients` takes two: the weights', then the biases'.
     pub fn buffer<T>(self, buffer: &Buffer<T>) -> Self {
-        self.memory(&buffer.inner, None)
+        self.of_kind(None).memory(&buffer.inner, None)
     }
 
     /// For a `GpuMlpWeights<T>`.

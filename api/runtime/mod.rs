@@ -6,6 +6,7 @@ mod commands;
 mod device;
 mod error;
 mod tape;
+mod texture;
 
 pub use buffer::{Buffer, Layer, LayerElement};
 pub use capabilities::{Backend, DeviceKind, Feature, Limits};
@@ -14,3 +15,4 @@ pub use commands::{Call, Commands, Grid};
 pub use device::{Device, DeviceOptions};
 pub use error::{ErrorKind, GpuError};
 pub use tape::Tape;
+pub use texture::{AddressMode, Sampler, StorageTexture, Texel, Texture, TextureDesc, TextureFormat};

@@ -58,6 +58,9 @@ pub enum Tree {
     Sequence(Vec<Tree>),
     /// The weights as `[outputs, inputs]`, and the biases.
     Layer([usize; 2]),
+    /// The texels, and then the numbers that follow from their shape: six for a sampled texture, and a storage
+    /// texture's size.
+    Texture(Vec<usize>),
 }
 
 impl Port {
@@ -186,7 +189,7 @@ impl Layout {
                 self.slot(Slot::Data(at), row, offsets, *is_in_array);
                 Ok(Tree::Port(number))
             }
-            Form::Buffer(..) | Form::Layer(..) | Form::List(..) if self.is_result => {
+            Form::Buffer(..) | Form::Layer(..) | Form::List(..) | Form::Texture(..) if self.is_result => {
                 Err(Error::Type(format!("{name} holds a buffer or a layer, which no array can stand for")))
             }
             Form::Buffer(element, shape) => {
@@ -204,6 +207,11 @@ impl Layout {
                     self.slot(Slot::Layer { ports, part, scalar, shape }, row, &[0], false);
                 }
                 Ok(Tree::Layer(ports))
+            }
+            Form::Texture(parts) => {
+                let first = self.inputs.len();
+                parts.iter().try_for_each(|part| self.add(name, part, row).map(drop))?;
+                Ok(Tree::Texture((first..self.inputs.len()).collect()))
             }
             Form::List(element, len) => {
                 let first = self.leaves;

@@ -107,6 +107,7 @@ fn describe(py: Python, tree: &Tree) -> PyResult<Py<PyAny>> {
     match tree {
         Tree::Port(port) => ("port", port).into_py_any(py),
         Tree::Layer(ports) => ("layer", ports).into_py_any(py),
+        Tree::Texture(ports) => ("texture", ports).into_py_any(py),
         Tree::Sequence(parts) => {
             let parts = parts.iter().map(|part| describe(py, part));
             ("sequence", parts.collect::<PyResult<Vec<_>>>()?).into_py_any(py)

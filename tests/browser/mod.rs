@@ -57,6 +57,23 @@ fn the_module_passes_every_kind_of_argument_and_refuses_mistakes() {
 }
 
 #[test]
+fn the_module_takes_the_pages_own_textures() {
+    let Some(chromium) = Chromium::find("textures in a browser") else { return };
+    let site = Scratch::empty();
+    build(&site, "textures", include_str!("../textures/hosted.dream"), &[]);
+    let seen = chromium.evaluate(&site, include_str!("textures.js"));
+    for (name, expected) in crate::textures::HOSTED {
+        let found = numbers(&seen[name]);
+        let is_close = |(found, expected): (&f64, &f32)| (found - f64::from(*expected)).abs() < 4e-3;
+        assert!(
+            found.len() == expected.len() && found.iter().zip(expected).all(is_close),
+            "{name}: {found:?}"
+        );
+    }
+    assert!(seen["mistakes"] == json!([true, true, true, true]), "{seen}");
+}
+
+#[test]
 fn the_browser_accepts_the_wgsl() {
     let Some(chromium) = Chromium::find("Chromium's check of the WGSL") else { return };
     let shaders = built_for(dreamc_targets::Format::Wgsl);

@@ -53,7 +53,9 @@ fn conformance_gradients() {
 
 #[test]
 fn operations_and_layouts() {
-    let programs = ["tests/cuda/programs", "tests/devices/programs"].into_iter().flat_map(dream_files);
+    let programs = ["tests/cuda/programs", "tests/devices/programs", "tests/textures/programs"]
+        .into_iter()
+        .flat_map(dream_files);
     for_each(programs, |program| assert_compiles(program, TURING));
 }
 

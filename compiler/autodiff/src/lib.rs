@@ -27,6 +27,7 @@ mod rules;
 mod shaders;
 mod subgroups;
 mod subject;
+mod textures;
 mod tiles;
 
 pub use check::{check, picks_float};
@@ -37,3 +38,4 @@ pub use report::{Kept, LoopReport, Report, ShaderReport, Strategy};
 pub use shaders::{
     Gradients, Log, Reverse, Wanted, custom_flows, forward_shader, gradient_shape, reverse_shader,
 };
+pub use textures::filter_by_arithmetic;

@@ -71,6 +71,8 @@ fn has_rule(op: &Op) -> bool {
             false
         }
         WorkgroupArray { .. } | BufferLength | PairBuffers | Builtin(_) | Barrier(_) => false,
+        // A texel has the derivative of its buffer, and differentiable code never asks the hardware to filter.
+        Texture(_) => false,
         // Constants have no derivative.
         Table(_) => false,
         // These are made after differentiation.

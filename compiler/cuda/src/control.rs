@@ -3,8 +3,8 @@
 use crate::expression::Expr;
 use crate::writer::Writer;
 use dreamc_diagnostics::Diagnostic;
-use dreamc_ir::{Barrier, Inst, Op, Region, Value};
-use dreamc_plan::{Joined, join_accesses};
+use dreamc_ir::{Barrier, Inst, Op, Region, TextureOp, Value};
+use dreamc_plan::{Joined, Sampler, join_accesses};
 use rustc_hash::FxHashSet;
 
 type Written = Result<(), Diagnostic>;
@@ -41,6 +41,7 @@ impl Writer<'_> {
             },
             Op::Subgroup(op) => self.subgroup(op, inst),
             Op::Tile(op) => self.tile(op, inst),
+            Op::Texture(TextureOp::Sample { wraps }) => self.sample(inst, Sampler { wraps }),
             Op::Pair(op) => self.pair(op, inst),
             Op::Warp(op) => self.warp(op, inst),
             Op::Builtin(builtin) => self.define_pure(inst.results[0], self.builtin(builtin), &[]),

@@ -7,6 +7,7 @@
 mod arithmetic;
 mod control;
 mod expression;
+mod images;
 mod library;
 mod memory;
 mod names;
@@ -25,8 +26,8 @@ use dreamc_plan::{Pass, Plan};
 
 /// A whole `.cu` file with one kernel, whose name is [`entry_point`].
 ///
-/// The kernel takes a device pointer for each of the pass's bindings, and then its argument block,
-/// unless that is empty: by value if its space is `Immediate`, and otherwise by pointer.
+/// The kernel takes a device pointer for each of the pass's bindings, a texture object for each of its sampled images,
+/// and then its argument block, unless that is empty: by value if its space is `Immediate`, and otherwise by pointer.
 pub fn source(plan: &Plan, pass: &Pass) -> Result<String, Diagnostic> {
     writer::Writer::new(plan, pass).finish()
 }

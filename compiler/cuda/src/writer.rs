@@ -9,7 +9,7 @@ use crate::warpgroup::Warpgroups;
 use crate::{dynamic_shared_bytes, entry_point, library};
 use dreamc_diagnostics::Diagnostic;
 use dreamc_ir::{Builtin, Constant, Function, Item, Op, Region, Scalar, Table, Value};
-use dreamc_plan::{Pass, Plan};
+use dreamc_plan::{Pass, Plan, Sampler};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::fmt::{Display, Write};
 
@@ -24,6 +24,8 @@ pub(crate) struct Writer<'a> {
     pub types: Types,
     pub buffers: FxHashMap<Value, Buffer>,
     pub places: FxHashMap<Value, Place>,
+    /// By the parameter of its image: its name, and whether it has layers.
+    pub texture_objects: FxHashMap<(usize, Sampler), (String, bool)>,
     /// The name of each.
     pub tables: FxHashMap<Table, String>,
     /// By the result of the load that fetched each.
@@ -50,6 +52,7 @@ impl<'a> Writer<'a> {
             types: Types::default(),
             buffers: FxHashMap::default(),
             places: FxHashMap::default(),
+            texture_objects: FxHashMap::default(),
             tables: FxHashMap::default(),
             loaded_vectors: FxHashMap::default(),
             lanes: Lanes::new(&pass.function),
@@ -66,6 +69,7 @@ impl<'a> Writer<'a> {
         let (name, [x, y, z]) = (entry_point(self.pass), self.pass.workgroup_size);
         self.names.reserve(&name);
         let mut parameters = self.declare_buffers();
+        parameters.extend(self.declare_texture_objects());
         parameters.extend(self.declare_arguments());
         self.declare_workgroup_arrays();
         self.declare_lanes(x * y * z);

@@ -59,6 +59,8 @@ pub enum Form {
     List(Box<Form>, u32),
     Buffer(Box<Form>, Shape),
     Layer(Scalar, LayerShape),
+    /// Its buffer, and then its plain data.
+    Texture(Vec<Form>),
     /// Anything else, by its name.
     Other(String),
 }
@@ -193,6 +195,7 @@ fn form(types: &Types, ty: Type, outer: &[u32]) -> Form {
             len if layout.is_plain => form(types, types.element(ty), &[outer, &[len]].concat()),
             len => Form::List(Box::new(form(types, types.element(ty), &[])), len),
         },
+        _ if layout.texture.is_some() => Form::Texture(fields().collect()),
         (Head::Tuple, _) => Form::Tuple(fields().collect()),
         (Head::Declared(Kind::Struct | Kind::Vector, _), leaves) => {
             match layout.is_plain.then(|| types.shape(ty)) {

@@ -118,6 +118,7 @@ fn transform(
     options: &Options,
     differentiator: &mut Differentiator,
 ) -> Result<(), Diagnostic> {
+    dreamc_autodiff::filter_by_arithmetic(module);
     module.functions.values_mut().for_each(dreamc_autodiff::seal);
     let shaders: Vec<FunctionId> = module.shaders.iter().map(|shader| shader.function).collect();
     let host: Vec<FunctionId> = module.host_roots().collect();

@@ -14,6 +14,7 @@ mod points;
 mod report;
 mod shader;
 mod subject;
+mod textures;
 
 pub use evaluate::{evaluate, evaluate_dispatch};
 pub use report::{Report, Status};

@@ -37,6 +37,7 @@ impl Sampler {
         self.points += 1;
         let value = |cell: &crate::subject::Cell| match cell.scalar {
             _ if cell.role == Role::Output => 0.0,
+            _ if let Some(fixed) = cell.fixed => fixed,
             scalar if scalar.is_float() => self.between((range.0 * cell.scale, range.1 * cell.scale)),
             Scalar::Bool => self.below(2) as f64,
             _ => self.below(INTEGERS) as f64,

@@ -36,6 +36,12 @@ impl Dispatch {
         self.buffers[buffer].1.map_or(self.grid.threads(), |layer| layer.packed_len() as usize)
     }
 
+    /// A width and a height with a texel for each thread.
+    pub fn size(&self) -> [usize; 2] {
+        let [_, y, z] = self.grid.workgroup_size.map(|len| len as usize);
+        [self.grid.threads() / (y * z), y * z]
+    }
+
     /// What the seeded values of that buffer are multiplied by.
     pub fn scale(&self, buffer: usize) -> f64 {
         self.buffers[buffer].1.map_or(1.0, |layer| f64::from(layer.inputs).sqrt().recip())

@@ -4,6 +4,7 @@ use crate::callers::{Caller, expand, has_shadow, request};
 use crate::interpreter::{Detached, Machine};
 use crate::memory::{Datum, Table, View, scalars_of};
 use crate::shader::Dispatch;
+use crate::textures::Textures;
 use dreamc_ir::{
     Differentiation, Function, FunctionId, LayerShape, Mode, Module, Role, Scalar, Shape, Type, any_inst,
 };
@@ -23,6 +24,8 @@ pub(crate) struct Cell {
     pub role: Role,
     /// What its seeded values are multiplied by.
     pub scale: f64,
+    /// Its value at every seeded point, if only one will do.
+    pub fixed: Option<f64>,
 }
 
 struct Parameter {
@@ -69,6 +72,8 @@ impl Subject {
             |k| if floats == 1 { "the result".to_owned() } else { format!("float {} of the result", k + 1) };
         let mut outputs: Vec<_> = (0..floats).map(|k| Output { name: name(k), after: None }).collect();
         let (mut cells, mut parameters) = (Vec::<Cell>::new(), Vec::<Parameter>::new());
+        let textures = Textures::of(module, id);
+        let storage_size = dispatch.as_ref().map_or([4, BUFFER_LENGTH / 4], Dispatch::size);
         for (position, (&value, &role)) in function.body.params.iter().zip(&roles).enumerate() {
             let name =
                 function.value_name(value).map_or(format!("parameter {}", position + 1), |it| it.to_string());
@@ -81,8 +86,10 @@ impl Subject {
                 }
                 None => length_and_scale(module, id, origins[position]),
             };
+            let length = textures.length(origins[position]).unwrap_or(length);
+            let fixed = textures.number(origins[position], storage_size);
             let leaves = flatten(module, &name, (function.ty(value), length), role, &mut cells)?;
-            cells[start..].iter_mut().for_each(|cell| cell.scale = scale);
+            cells[start..].iter_mut().for_each(|cell| (cell.scale, cell.fixed) = (scale, fixed));
             if role == Role::Output {
                 let source = sources.get(&position).map(|&source| parameters[source].cells.start);
                 outputs.extend(cells[start..].iter().enumerate().map(|(k, cell)| Output {
@@ -291,7 +298,7 @@ fn flatten(
     let mut add = |name: String, scalar: Scalar, len: u32| {
         let role = if scalar.is_float() { role } else { Role::Constant };
         let name = |k| if len == 1 { name.clone() } else { format!("{name}[{k}]") };
-        cells.extend((0..len).map(|k| Cell { name: name(k), scalar, role, scale: 1.0 }));
+        cells.extend((0..len).map(|k| Cell { name: name(k), scalar, role, scale: 1.0, fixed: None }));
     };
     match (scalars_of(ty), ty.as_buffer()) {
         (Some((scalar, len)), _) => add(name.to_owned(), scalar, len),

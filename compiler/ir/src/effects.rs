@@ -1,6 +1,6 @@
 //! What each operation does besides yielding results, and where it may run.
 
-use crate::{Binary, Function, Inst, LayerOp, Op, TileOp, Type, VectorOp, WarpOp};
+use crate::{Binary, Function, Inst, LayerOp, Op, TextureOp, TileOp, Type, VectorOp, WarpOp};
 
 bitflags::bitflags! {
     #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -64,6 +64,8 @@ impl Function {
             | Op::BufferLength
             | Op::Builtin(_) => Effects::empty(),
             Op::Index { .. } | Op::Field { .. } | Op::Element { .. } => Effects::FAULTS,
+            Op::Texture(TextureOp::Filters) => Effects::empty(),
+            Op::Texture(_) => Effects::READS_BUFFER,
             Op::Local | Op::WorkgroupArray { .. } => Effects::ALLOCATES,
             Op::New(_) => Effects::ALLOCATES | Effects::FAULTS,
             Op::Load => Effects::READS_PLACE,
@@ -110,6 +112,7 @@ impl Function {
             | Op::BufferStore { .. }
             | Op::Atomic { .. }
             | Op::PairBuffers
+            | Op::Texture(_)
             | Op::Layer(..)
             | Op::Tile(_)
             | Op::Vector(_)

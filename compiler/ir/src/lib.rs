@@ -43,6 +43,7 @@ mod primitive;
 mod rewrite;
 mod stage;
 mod text;
+mod texture;
 mod types;
 mod vector;
 mod verify;
@@ -61,12 +62,14 @@ pub use layout::{Dimension, HeapField, HeapLayout, Leaf, Packing, Shape, Variant
 pub use module::{
     Assertion, AssertionKind, Derivatives, Differentiability, FunctionId, Global, GlobalId, HeapLayoutId,
     LayerParam, Module, ReadonlyParam, Role, Shader, ShaderParam, ShaderParamKind, ShapeId, Target,
+    TextureParam,
 };
 pub use op::{AtomicOp, Axis, Barrier, Builtin, Differentiation, Label, Mode, Op, SubgroupOp};
 pub use primitive::{Binary, Compare, Unary};
 pub use rewrite::{Replacement, Substitution, rewrite, rewrite_function, settle, substitute};
 pub use stage::Stage;
 pub use text::ParseError;
+pub use texture::{TextureKind, TextureOp};
 pub use types::{Item, Place, Scalar, Type};
 pub use vector::{LaneOp, Vector};
 pub use verify::{VerifyError, verify_at, verify_function, verify_module};

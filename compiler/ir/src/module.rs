@@ -1,6 +1,6 @@
 //! A whole program: its functions, shaders, globals and layouts.
 
-use crate::{Bundle, Function, HeapLayout, Inst, LayerShape, Op, Place, Shape, Variant, walk};
+use crate::{Bundle, Function, HeapLayout, Inst, LayerShape, Op, Place, Shape, TextureKind, Variant, walk};
 use dreamc_diagnostics::{Origin, Span};
 use indexmap::IndexSet;
 use la_arena::{Arena, Idx};
@@ -34,6 +34,8 @@ pub struct Module {
     pub readonly: Vec<ReadonlyParam>,
     /// The layers and gradients among the parameters of the user's functions, as they were lowered.
     pub layers: Vec<LayerParam>,
+    /// The same for textures.
+    pub textures: Vec<TextureParam>,
     /// Those that shaders check on their device. A report names one by its position here.
     pub assertions: Vec<Assertion>,
     /// If a shader is differentiable: the module before any derivative was taken, from which its reverses are made.
@@ -59,6 +61,14 @@ pub struct LayerParam {
     /// Of its weights, or of an array of such, among the function's parameters. Its biases come next.
     pub position: usize,
     pub shape: LayerShape,
+}
+
+#[derive(Clone, Debug)]
+pub struct TextureParam {
+    pub function: FunctionId,
+    /// Of its buffer, or of an array of such, among the function's parameters. Its plain data come next.
+    pub position: usize,
+    pub kind: TextureKind,
 }
 
 /// What the library's attribute `@assertion` says of a function.
@@ -215,6 +225,15 @@ impl Shader {
             is_differentiable: false,
             is_reverse: false,
         }
+    }
+
+    /// Where one of `params` starts among the parameters of its function.
+    pub fn first_leaf(&self, module: &Module, param: usize) -> usize {
+        let leaves = |param: &ShaderParam| match param.kind {
+            ShaderParamKind::Buffer { .. } => 1,
+            ShaderParamKind::Value(shape) => module.shape(shape).leaves().len(),
+        };
+        self.params[..param].iter().map(leaves).sum()
     }
 
     pub fn is_built_for(&self, target: Target) -> bool {

@@ -2,7 +2,7 @@
 
 use crate::{
     Binary, Compare, FunctionId, GlobalId, HeapLayoutId, LaneOp, LayerOp, LayerShape, PairOp, Role, Scalar,
-    Table, TileOp, Unary, VectorOp, WarpOp,
+    Table, TextureOp, TileOp, Unary, VectorOp, WarpOp,
 };
 use std::sync::Arc;
 
@@ -143,6 +143,7 @@ pub enum Op {
     },
     /// `(values, gradients)`: does nothing, but requires two distinct buffers of equal length.
     PairBuffers,
+    Texture(TextureOp),
 
     // Cooperative operations.
     Lanes(LaneOp),

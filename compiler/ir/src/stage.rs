@@ -1,6 +1,6 @@
 //! The stages that a function goes through, and the operations that it may hold at each.
 
-use crate::{Barrier, Binary, Op, PairOp, Unary};
+use crate::{Barrier, Binary, Op, PairOp, TextureOp, Unary};
 
 /// A function reaches the first three in order. A shader is then `Planned` or `Legalized`, and all that a
 /// CPU runs ends as `Counted`.
@@ -38,8 +38,8 @@ impl Op {
             | Op::Debugging
             | Op::OnHost
             | Op::Differentiate(_) => BEFORE_DERIVATIVES,
-            Op::PairBuffers | Op::Lanes(_) | Op::Layer(..) => BEFORE_PLANS,
-            Op::Tile(_) => &[Lowered, Structured, Differentiated, Legalized],
+            Op::PairBuffers | Op::Lanes(_) | Op::Layer(..) | Op::Texture(TextureOp::Filters) => BEFORE_PLANS,
+            Op::Tile(_) | Op::Texture(_) => &[Lowered, Structured, Differentiated, Legalized],
             Op::Pair(PairOp::Narrow | PairOp::Each(_)) | Op::Barrier(Barrier::Subgroup | Barrier::Lanes) => {
                 IN_PLANS
             }

@@ -232,6 +232,7 @@ impl Verifier<'_> {
             Op::PairBuffers => {
                 args.len() == 2 && args.iter().all(|ty| ty.as_buffer().is_some()) && results.is_empty()
             }
+            Op::Texture(op) => op.fits(args, results),
             Op::Lanes(op) => op.fits(args, results)?,
             Op::Layer(op, shape) => op.fits(*shape, args, results)?,
             Op::Tile(op) => op.fits(args, results)?,

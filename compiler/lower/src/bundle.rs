@@ -3,8 +3,8 @@
 
 use crate::function::Lowering;
 use crate::location::{Base, Location};
-use dreamc_ir::{self as ir, Bundle, Differentiation, Item, LayerShape, Op, Value};
-use dreamc_sema::types::{Head, Kind, Type, Types};
+use dreamc_ir::{self as ir, Bundle, Differentiation, Item, Op, Value};
+use dreamc_sema::types::{Head, Kind, Layout, Type, Types};
 
 /// A buffer, a layer, or data that holds neither, within a larger value.
 pub(crate) struct Part {
@@ -44,25 +44,36 @@ fn split_part(types: &Types, whole: Part, parts: &mut Vec<Part>) -> Bundle {
     let mut first = whole.first;
     let fields = types.parts(whole.ty).into_iter().enumerate().map(|(position, ty)| {
         let name = types.field_name(whole.ty, position);
-        let field =
-            split_part(types, Part { path: format!("{}.{name}", whole.path), ty, first, ..whole }, parts);
+        // A texture's buffer goes by the texture's own name.
+        let is_texels = layout.texture.is_some() && position == 0;
+        let path = if is_texels { whole.path.clone() } else { format!("{}.{name}", whole.path) };
+        let field = split_part(types, Part { path, ty, first, ..whole }, parts);
         first += types.layout(ty).leaves.len();
         (name, field)
     });
-    Bundle::Struct { name: types.name(whole.ty).into(), fields: fields.collect() }
+    let fields = fields.collect();
+    match layout.texture {
+        Some(kind) => Bundle::Texture(kind, parts.len() - 2),
+        None => Bundle::Struct { name: types.name(whole.ty).into(), fields },
+    }
 }
 
-/// The layers and gradients within `ty`, each with the position of its first leaf. That of `ty` is at `first`.
-pub(crate) fn layers_in(types: &Types, ty: Type, mut first: usize) -> Vec<(usize, LayerShape)> {
+/// What `pick` finds within `ty`, each with the position of its first leaf. That of `ty` is at `first`.
+pub(crate) fn found_in<T>(
+    types: &Types,
+    ty: Type,
+    mut first: usize,
+    pick: fn(&Layout) -> Option<T>,
+) -> Vec<(usize, T)> {
     let layout = types.layout(ty);
-    match (layout.layer.or(layout.gradients), types.head(ty)) {
-        (Some(shape), _) => vec![(first, shape)],
+    match (pick(layout), types.head(ty)) {
+        (Some(found), _) => vec![(first, found)],
         _ if layout.is_plain => Vec::new(),
-        (_, Head::FixedArray) => layers_in(types, types.element(ty), first),
+        (_, Head::FixedArray) => found_in(types, types.element(ty), first, pick),
         (_, Head::Tuple | Head::Declared(Kind::Struct, _)) => {
             let each = |part| {
                 let next = first + types.layout(part).leaves.len();
-                layers_in(types, part, std::mem::replace(&mut first, next))
+                found_in(types, part, std::mem::replace(&mut first, next), pick)
             };
             types.parts(ty).into_iter().flat_map(each).collect()
         }

@@ -1,7 +1,7 @@
 //! One function: its signature, its variables and its ways out.
 
 use crate::alias::Aliases;
-use crate::bundle::layers_in;
+use crate::bundle::found_in;
 use crate::location::{Base, Location};
 use crate::program::{Environment, Instance, ProgramLowering, cells_of};
 use crate::reference::Route;
@@ -124,11 +124,18 @@ impl<'l, 'p> Lowering<'l, 'p> {
                 this.detach_variable(parameter);
             }
             if is_helper && instance.routes.is_empty() {
-                let layers = layers_in(this.types, local.ty, first).into_iter();
+                let layers =
+                    found_in(this.types, local.ty, first, |it| it.layer.or(it.gradients)).into_iter();
                 this.whole.module.layers.extend(layers.map(|(position, shape)| ir::LayerParam {
                     function: id,
                     position,
                     shape,
+                }));
+                let textures = found_in(this.types, local.ty, first, |it| it.texture).into_iter();
+                this.whole.module.textures.extend(textures.map(|(position, kind)| ir::TextureParam {
+                    function: id,
+                    position,
+                    kind,
                 }));
             }
             if local.is_readonly && is_helper {

@@ -84,7 +84,7 @@ impl ProgramLowering<'_> {
             count += 1;
             name = format!("{plain_name}_{count}");
         }
-        self.module.shaders.push(ir::Shader {
+        let lowered = self.module.shaders.push_mut(ir::Shader {
             params,
             bundles,
             name,
@@ -97,6 +97,11 @@ impl ProgramLowering<'_> {
             ),
             is_reverse: false,
         });
+        for (kind, position) in lowered.textures() {
+            if let ShaderParamKind::Buffer { readonly, .. } = &mut lowered.params[position].kind {
+                *readonly |= kind == ir::TextureKind::Sampled;
+            }
+        }
         self.module.shaders.len() - 1
     }
 

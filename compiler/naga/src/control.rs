@@ -71,6 +71,10 @@ impl Writer<'_> {
                 self.vector_operation(op, inst);
                 None
             }
+            Op::Texture(op) => {
+                self.read_image(op, inst);
+                None
+            }
             Op::Builtin(builtin) => Some(self.builtin(builtin)),
             Op::Local => {
                 self.declare_local(inst.results[0]);

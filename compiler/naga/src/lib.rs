@@ -8,6 +8,7 @@ mod arithmetic;
 mod atomics;
 mod control;
 mod hlsl;
+mod images;
 mod memory;
 mod memory_model;
 mod modes;

@@ -4,14 +4,14 @@ use crate::Translated;
 use crate::types::identifier;
 use dreamc_diagnostics::Diagnostic;
 use dreamc_plan::Pass;
-use naga::back::msl::{self, BindTarget, EntryPointResources, Options, PipelineOptions};
+use naga::back::msl::{self, BindSamplerTarget, BindTarget, EntryPointResources, Options, PipelineOptions};
 use naga::proc::BoundsCheckPolicies;
-use naga::{AddressSpace, Scalar, TypeInner};
+use naga::{AddressSpace, ResourceBinding, Scalar, TypeInner};
 
 /// Compilers before Xcode 16 pass over the first of these.
 const STRICT_ARITHMETIC: &str = "#pragma METAL fp math_mode(safe)\n#pragma METAL fp contract(off)\n";
 
-/// A kernel. Each binding's number is its buffer slot.
+/// A kernel. Each binding's number is its buffer slot, and its images and its samplers each count from slot 0.
 pub struct Msl {
     pub source: String,
     /// Its name: the pass's, unless MSL reserves that.
@@ -32,14 +32,27 @@ impl Translated {
         module.entry_points[0].name = name.clone();
 
         let globals = || module.global_variables.iter();
-        let resources = globals().filter_map(|(_, global)| {
-            let mutable = global.space.access().contains(naga::StorageAccess::STORE);
-            let buffer = Some(global.binding?.binding as u8);
-            Some((global.binding?, BindTarget { buffer, mutable, ..BindTarget::default() }))
+        let resources =
+            globals().filter(|(_, global)| global.space != AddressSpace::Handle).filter_map(|(_, global)| {
+                let mutable = global.space.access().contains(naga::StorageAccess::STORE);
+                let buffer = Some(global.binding?.binding as u8);
+                Some((global.binding?, BindTarget { buffer, mutable, ..BindTarget::default() }))
+            });
+        let images = pass.numbered_images().zip(0..).map(|((binding, _), slot)| {
+            (binding, BindTarget { texture: Some(slot), ..BindTarget::default() })
         });
+        let samplers = pass.numbered_samplers().zip(0..).map(|((binding, _), slot)| {
+            (
+                binding,
+                BindTarget { sampler: Some(BindSamplerTarget::Resource(slot)), ..BindTarget::default() },
+            )
+        });
+        let handles = images.chain(samplers);
+        let handles =
+            handles.map(|(binding, target)| (ResourceBinding { group: 0, binding: binding as u32 }, target));
         let sizes_slot = pass.bindings.len() + 1;
         let resources = EntryPointResources {
-            resources: resources.collect(),
+            resources: resources.chain(handles).collect(),
             immediates_buffer: None,
             sizes_buffer: Some(sizes_slot as u8),
         };

@@ -6,7 +6,7 @@ use crate::stubs::Stub;
 use crate::types::{Types, identifier, member, naga_scalar};
 use dreamc_diagnostics::Diagnostic;
 use dreamc_ir::{Builtin, Constant, Function, Scalar, Table, Value};
-use dreamc_plan::{ArgumentSpace, ENTRY_POINT, Feature, Pass, Plan};
+use dreamc_plan::{ArgumentSpace, ENTRY_POINT, Feature, Pass, Plan, Sampler};
 use naga::{AddressSpace, Block, BuiltIn, Expression, Handle, Literal, Span, Statement};
 use rustc_hash::FxHashMap;
 
@@ -29,6 +29,9 @@ pub(crate) struct Writer<'a> {
     depths: FxHashMap<Value, u8>,
     builtins: FxHashMap<BuiltIn, Expr>,
     pub buffers: FxHashMap<Value, Buffer>,
+    /// By its parameter, each with whether it has layers.
+    pub images: FxHashMap<usize, (Expr, bool)>,
+    pub samplers: FxHashMap<Sampler, Expr>,
     /// What each of the module's functions stands for.
     pub stubs: Vec<Stub>,
     pub places: FxHashMap<Value, Place>,
@@ -55,6 +58,8 @@ impl<'a> Writer<'a> {
             depths: FxHashMap::default(),
             builtins: FxHashMap::default(),
             buffers: FxHashMap::default(),
+            images: FxHashMap::default(),
+            samplers: FxHashMap::default(),
             stubs: Vec::new(),
             places: FxHashMap::default(),
             tables: FxHashMap::default(),
@@ -72,6 +77,7 @@ impl<'a> Writer<'a> {
         }
         self.declare_buffers();
         self.declare_arguments();
+        self.declare_images();
         self.insts(&self.source.body.insts)?;
         self.function.body = self.preamble;
         self.function.body.extend_block(self.block);

@@ -2,7 +2,9 @@
 
 use crate::codes;
 use dreamc_diagnostics::Diagnostic;
-use dreamc_ir::{HeapLayout, Module, Op, Place, Shader, ShaderParamKind, Shape, ShapeId, Type, walk};
+use dreamc_ir::{
+    HeapLayout, Module, Op, Place, Shader, ShaderParamKind, Shape, ShapeId, TextureKind, Type, walk,
+};
 use dreamc_passes::{BufferUses, written_buffers};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -15,6 +17,8 @@ pub struct Contract {
     pub buffers: Vec<BufferUse>,
     /// Positions in `buffers` of values and their gradients, whose lengths must be equal.
     pub pairs: Vec<(usize, usize)>,
+    /// The parameters of the shader's function that are the buffers of `GpuTexture`s. The plain data of each come next.
+    pub textures: Vec<usize>,
 }
 
 #[derive(Clone, Debug)]
@@ -114,7 +118,9 @@ impl Contract {
             Type::Place(place) => place,
             Type::Item(item) => Place { item, len: 1 },
         }));
-        Ok(Self { names, layout, buffers, pairs })
+        let sampled = shader.textures().into_iter().filter(|&(kind, _)| kind == TextureKind::Sampled);
+        let textures = sampled.map(|(_, param)| shader.first_leaf(module, param)).collect();
+        Ok(Self { names, layout, buffers, pairs, textures })
     }
 
     /// The position in `buffers` of a parameter of the shader's function.

@@ -58,6 +58,11 @@ const CUDA: Dialect = Dialect {
 };
 
 impl Profile {
+    /// Whether a shader can load single texels from an image.
+    pub fn loads_images(&self) -> bool {
+        !matches!(self.target, None | Some(Target::Cuda))
+    }
+
     pub(crate) fn dialect(&self) -> Dialect {
         match self.target {
             None => {

@@ -70,6 +70,7 @@ pub(crate) fn pass(
     };
     Pass {
         name,
+        images: crate::images::used_by(&function, context.contract),
         function,
         inputs,
         workgroup_size,

@@ -10,6 +10,7 @@ mod cooperative;
 mod dialect;
 mod emit;
 mod exact;
+mod images;
 mod in_range;
 mod indirect;
 mod interface;
@@ -36,8 +37,8 @@ pub use cooperative::{CellOrder, Choice, Path};
 pub use exact::unrepeatable;
 pub use in_range::{Extents, Indexing};
 pub use plan::{
-    ArgumentBlock, ArgumentField, ArgumentSpace, Arrangement, Binding, ENTRY_POINT, GridRule, Input, Pass,
-    Plan, Scratch,
+    ArgumentBlock, ArgumentField, ArgumentSpace, Arrangement, Binding, ENTRY_POINT, GridRule, Image, Input,
+    Pass, Plan, Sampler, Scratch,
 };
 pub use profile::{Feature, Features, Limits, Optimizer, Profile, with_emulated};
 
@@ -75,6 +76,8 @@ pub struct Variant {
     pub in_range: Vec<usize>,
     /// The buffer parameters that receive sums and are [`is_uncrowded`].
     pub uncrowded: Vec<usize>,
+    /// Whether every read of a texture goes to its image, where the device can, so that its buffer is not bound.
+    pub loads_images: bool,
 }
 
 /// The plan may need features and limits that `profile` lacks; the caller compares them.
@@ -90,6 +93,7 @@ pub fn plan(
     }
     let mut context = Context::new(profile, contract, module.shapes_only(), variant.exact);
     let mut kernel = PassBuilder::new(&module.functions[shader.function], contract, variant);
+    images::choose(module, &mut kernel, &context, variant, settings(profile));
     cooperative::split_vectors(&mut kernel.b, module, settings(profile), WRITTEN_LANES);
     if !profile.checked {
         dreamc_passes::propagate_copies(&mut kernel.b, &mut []);

@@ -1,8 +1,9 @@
 //! What a shader compiles to.
 
 use crate::{Choice, Features, Limits};
-use dreamc_ir::{Axis, Function, LayerShape, Module, Scalar, ShapeId, Target};
+use dreamc_ir::{Axis, Function, Inst, LayerShape, Module, Scalar, ShapeId, Target};
 use serde::Serialize;
+use std::collections::BTreeSet;
 
 /// The name of every pass's entry point.
 pub const ENTRY_POINT: &str = "main";
@@ -73,12 +74,64 @@ pub struct Pass {
     pub bindings: Vec<Binding>,
     /// The rest of `inputs`.
     pub arguments: ArgumentBlock,
+    pub images: Vec<Image>,
 }
 
 impl Pass {
     /// Whether it is launched for the program's workgroups. All such passes have one `grid`.
     pub fn follows_groups(&self) -> bool {
         self.per_element_of.is_none()
+    }
+
+    /// With the numbers of their bindings, which follow those of the buffers and the arguments.
+    pub fn numbered_images(&self) -> impl Iterator<Item = (usize, &Image)> {
+        (self.bound_buffers()..).zip(&self.images)
+    }
+
+    /// Those of all its images, whose bindings theirs follow.
+    pub fn numbered_samplers(&self) -> impl Iterator<Item = (usize, Sampler)> {
+        let samplers: BTreeSet<Sampler> = self.sampled_images().map(|(_, sampler)| sampler).collect();
+        (self.bound_buffers() + self.images.len()..).zip(samplers)
+    }
+
+    /// Each image with each of its samplers. CUDA takes such a pair as one object.
+    pub fn sampled_images(&self) -> impl Iterator<Item = (&Image, Sampler)> {
+        self.images.iter().flat_map(|image| image.samplers.iter().map(move |&sampler| (image, sampler)))
+    }
+
+    fn bound_buffers(&self) -> usize {
+        self.bindings.len() + usize::from(self.arguments.space != ArgumentSpace::Immediate)
+    }
+}
+
+/// A texture as the device's texture hardware holds it.
+#[derive(Clone, Debug)]
+pub struct Image {
+    pub name: String,
+    /// That of the texture's buffer, among the parameters of the shader's function.
+    pub parameter: usize,
+    /// Whether it is an array of layers. Otherwise it is the first layer alone.
+    pub is_layered: bool,
+    pub samplers: BTreeSet<Sampler>,
+}
+
+impl Image {
+    /// The `parameter` of the image that an instruction of a pass reads.
+    pub fn parameter_of(function: &Function, inst: &Inst) -> usize {
+        function.integer(inst.args[0]).expect("a plan names each image by a constant") as usize
+    }
+}
+
+/// The hardware's linear filter. A program's own samplers are plain data, by which its code chooses one of these.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Sampler {
+    /// Or else it clamps to the edge.
+    pub wraps: bool,
+}
+
+impl Sampler {
+    pub fn name(self) -> &'static str {
+        if self.wraps { "linear_repeat" } else { "linear_clamp" }
     }
 }
 

@@ -89,6 +89,8 @@ pub struct Profile {
     pub allows_half_sums: bool,
     /// Whether four subgroups can multiply tiles together, as by `wgmma` on CUDA.
     pub warpgroups: bool,
+    /// Whether it has hardware that filters textures of every format.
+    pub filters_textures: bool,
     pub limits: Limits,
     /// Leaves the shader as it was written, so that a fault can name its thread.
     pub checked: bool,
@@ -141,6 +143,7 @@ impl Profile {
             cooperative_vectors: false,
             allows_half_sums: false,
             warpgroups: false,
+            filters_textures: true,
             limits: PORTABLE_LIMITS,
             checked: false,
         }
@@ -162,6 +165,7 @@ impl Profile {
                 uniform_bytes: u64::MAX,
                 immediate_bytes: 0,
             },
+            filters_textures: false,
             checked,
             ..Self::portable_webgpu()
         }

@@ -55,6 +55,7 @@ impl Obstacle {
         (function.placement(inst) == Placement::ShaderOnly).then_some(match inst.op {
             Op::BufferLoad { .. } | Op::BufferStore { .. } => Self::BufferAccess,
             Op::PairBuffers => Self::BufferGradients,
+            Op::Texture(_) => Self::Threads("the texels of a texture"),
             Op::Atomic { .. } => Self::Threads("atomics"),
             Op::Barrier(_) => Self::Threads("barriers"),
             Op::WorkgroupArray { .. } => Self::Threads("workgroup arrays"),

@@ -135,6 +135,8 @@ pub struct Layout {
     pub layer: Option<ir::LayerShape>,
     /// Set for the gradients of a layer.
     pub gradients: Option<ir::LayerShape>,
+    /// Set for a texture, which is a buffer and then plain data.
+    pub texture: Option<ir::TextureKind>,
     /// The number of its fields, nested ones included.
     pub(crate) weight: usize,
 }

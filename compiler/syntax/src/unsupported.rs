@@ -36,9 +36,8 @@ impl Feature {
             "Promise" => Self::Promise,
             "Thread" | "WebWorker" | "Task" | "Mutex" | "Lock" | "Semaphore" | "Channel" => Self::Threads,
             "Generator" => Self::Generators,
-            "GpuTexture" | "GpuStorageTexture" | "GpuSampler" | "GpuSurface" | "GpuRenderPipeline"
-            | "GpuRenderPass" | "GpuVertexBuffer" | "GpuIndexBuffer" | "ddx" | "ddy" | "fwidth"
-            | "vertex_buffer_from" | "index_buffer_from" | "storage_texture" | "create_surface"
+            "GpuSurface" | "GpuRenderPipeline" | "GpuRenderPass" | "GpuVertexBuffer" | "GpuIndexBuffer"
+            | "ddx" | "ddy" | "fwidth" | "vertex_buffer_from" | "index_buffer_from" | "create_surface"
             | "render_pipeline" | "begin_render_pass" => Self::Graphics,
             "GpuAccelerationStructure"
             | "GpuRayQuery"

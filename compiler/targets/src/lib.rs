@@ -55,8 +55,13 @@ pub fn build_for(
     exact: bool,
 ) -> Result<Built, Diagnostic> {
     let contract = Contract::of(module, shader)?;
-    let plan =
-        dreamc_plan::plan(module, shader, &contract, profile, &Variant { exact, ..Variant::default() })?;
+    let plan = dreamc_plan::plan(
+        module,
+        shader,
+        &contract,
+        profile,
+        &Variant { exact, loads_images: true, ..Variant::default() },
+    )?;
     refusals::check(module, shader, format, profile, &plan)?;
     let passes = plan.passes.iter().map(|pass| code::write(&plan, pass, format));
     let passes = passes.collect::<Result<Vec<_>, _>>()?;

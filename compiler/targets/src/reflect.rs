@@ -2,8 +2,12 @@
 
 use crate::code::has_tiles;
 use crate::{Code, Format};
-use dreamc_ir::{Bundle, LayerShape, Module, Op, Scalar, Shader, ShaderParamKind, Shape, Variant, walk};
-use dreamc_plan::{ArgumentSpace, Contract, Feature, Input, Limits, Pass, Plan, Profile, Scratch};
+use dreamc_ir::{
+    Bundle, LayerShape, Module, Op, Scalar, Shader, ShaderParamKind, Shape, TextureKind, Variant, walk,
+};
+use dreamc_plan::{
+    ArgumentSpace, Contract, Feature, Image, Input, Limits, Pass, Plan, Profile, Sampler, Scratch,
+};
 use serde_json::{Value, json};
 
 pub(crate) struct Subject<'a> {
@@ -49,8 +53,13 @@ impl Subject<'_> {
         // A host that knows only version 1 would go wrong with these forms of scratch and with tables, and nowhere else.
         let is_new = plan.scratch.iter().any(|scratch| scratch.per_element.len() > 1 || scratch.bytes > 0);
         let has_tables = plan.passes.iter().flat_map(|pass| &pass.bindings).any(|it| !it.contents.is_empty());
+        let version = match () {
+            () if !shader.textures().is_empty() => 3,
+            () if is_new || has_tables => 2,
+            () => 1,
+        };
         let reflection = json!({
-            "version": if is_new || has_tables { 2 } else { 1 },
+            "version": version,
             "shader": shader.name,
             "target": self.format.name(),
             "profile": self.profile.name,
@@ -75,6 +84,9 @@ impl Subject<'_> {
         let parameters = self.shader.params.iter().map(|param| match param.kind {
             ShaderParamKind::Buffer { element, readonly } => {
                 let usage = buffers.next().expect("the contract lists every buffer");
+                if self.contract.textures.contains(&usage.parameter) {
+                    return json!({ "name": param.name, "kind": "texture" });
+                }
                 let buffer = json!({
                     "name": param.name,
                     "kind": "buffer",
@@ -178,7 +190,40 @@ impl Subject<'_> {
             "bindings": bindings.collect::<Value>(),
             "arguments": self.arguments(pass),
         });
-        joined(common, code.particulars.clone())
+        joined(joined(common, self.images(pass)), code.particulars.clone())
+    }
+
+    /// The fields that only a pass with images has.
+    fn images(&self, pass: &Pass) -> Value {
+        let describe = |image: &Image, binding: usize| {
+            let dimension = if image.is_layered { "2d-array" } else { "2d" };
+            json!({ "binding": binding, "parameter": image.name, "dimension": dimension })
+        };
+        let address =
+            |sampler: Sampler| json!({ "address": if sampler.wraps { "repeat" } else { "clamp-to-edge" } });
+        if pass.images.is_empty() {
+            return json!({});
+        } else if self.format == Format::Cuda {
+            let objects = (pass.bindings.len()..).zip(pass.sampled_images());
+            let objects =
+                objects.map(|(number, (image, sampler))| joined(describe(image, number), address(sampler)));
+            return json!({ "textures": objects.collect::<Value>() });
+        }
+        // Metal has slots of their own for each kind.
+        let binding =
+            |number: usize, position: usize| if self.format == Format::Msl { position } else { number };
+        let textures = pass.numbered_images().enumerate().map(|(position, (number, image))| {
+            let filtered = json!({ "filtered": !image.samplers.is_empty() });
+            self.with_register(joined(describe(image, binding(number, position)), filtered), 't', number)
+        });
+        let samplers = pass.numbered_samplers().enumerate().map(|(position, (number, sampler))| {
+            self.with_register(
+                joined(json!({ "binding": binding(number, position) }), address(sampler)),
+                's',
+                position,
+            )
+        });
+        json!({ "textures": textures.collect::<Value>(), "samplers": samplers.collect::<Value>() })
     }
 }
 
@@ -202,6 +247,8 @@ fn named_bundles(bundles: &[(String, Bundle)]) -> Value {
 fn bundle(whole: &Bundle) -> Value {
     match whole {
         Bundle::Part(position) => json!({ "parameter": position }),
+        Bundle::Texture(TextureKind::Sampled, position) => json!({ "texture": position }),
+        Bundle::Texture(TextureKind::Storage, position) => json!({ "storage_texture": position }),
         Bundle::Array(elements) => json!({ "elements": elements.iter().map(bundle).collect::<Value>() }),
         Bundle::Struct { name, fields } => json!({ "struct": name, "fields": named_bundles(fields) }),
     }
@@ -251,6 +298,9 @@ fn layout(module: &Module, shape: &Shape) -> Value {
                 json!({ "kind": "struct", "size": size, "name": name, "fields": fields.collect::<Value>() });
             if let Some(variants) = module.unions.get(shape) {
                 whole["variants"] = variants.iter().map(|it| variant(module, it)).collect();
+            }
+            if shape.is_sampler() {
+                whole["sampler"] = true.into();
             }
             whole
         }

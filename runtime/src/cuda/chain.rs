@@ -55,6 +55,7 @@ pub(super) fn is_link(command: &Command) -> bool {
         Command::Dispatch(ref dispatch) => {
             let plan = &dispatch.kernel.plan;
             plan.scratch.is_empty()
+                && !dispatch.has_images()
                 && matches!(&plan.passes[..], [pass] if pass.arguments.space == ArgumentSpace::Immediate)
         }
         Command::Copy { source_offset, destination_offset, size, .. } => {

@@ -1,10 +1,12 @@
 //! A GPU's context, the one stream that all work goes through, and device memory.
 #![allow(unsafe_code)]
 
+use super::images::KeptImage;
 use crate::device::{Allocated, GpuError, Loan, lock};
 use cudarc::driver::result::{self, DriverError};
 use cudarc::driver::sys::{self, CUresult};
 use std::cell::Cell;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
 /// Up to this size, a write does not wait for the device.
@@ -230,11 +232,11 @@ impl Context {
             }
             other => other,
         })?;
-        Ok(Allocation { context: self.clone(), address, size, owner: None })
+        Ok(Allocation::new(self, address, size, None))
     }
 
     pub fn borrow(self: &Arc<Self>, owner: Allocated, address: u64, size: u64) -> Allocation {
-        Allocation { context: self.clone(), address, size, owner: Some(owner) }
+        Allocation::new(self, address, size, Some(owner))
     }
 }
 
@@ -260,9 +262,21 @@ pub(super) struct Allocation {
     pub size: u64,
     /// What frees it, if that is not for us to do.
     owner: Option<Allocated>,
+    /// Rises with every write.
+    pub version: AtomicU64,
+    pub images: Mutex<Vec<KeptImage>>,
 }
 
 impl Allocation {
+    fn new(context: &Arc<Context>, address: sys::CUdeviceptr, size: u64, owner: Option<Allocated>) -> Self {
+        let (version, images) = Default::default();
+        Self { context: context.clone(), address, size, owner, version, images }
+    }
+
+    pub fn touch(&self) {
+        self.version.fetch_add(1, Ordering::Relaxed);
+    }
+
     pub fn range(&self, offset: u64, size: u64) -> sys::CUdeviceptr {
         assert!(
             offset.checked_add(size).is_some_and(|end| end <= self.size),

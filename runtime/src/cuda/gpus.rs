@@ -23,7 +23,9 @@ const FUNCTIONS: &str = "\
     cuGraphLaunch cuInit cuLaunchKernel cuMemAllocAsync cuMemAlloc_v2 cuMemFreeAsync cuMemFree_v2 \
     cuMemcpyDtoDAsync_v2 cuMemcpyDtoHAsync_v2 cuMemcpyHtoDAsync_v2 cuMemsetD8Async cuModuleGetFunction \
     cuModuleLoadData cuModuleUnload cuStreamBeginCapture_v2 cuStreamCreate cuStreamDestroy_v2 \
-    cuStreamEndCapture cuStreamIsCapturing cuStreamSynchronize cuThreadExchangeStreamCaptureMode";
+    cuStreamEndCapture cuStreamIsCapturing cuStreamSynchronize cuThreadExchangeStreamCaptureMode \
+    cuMemcpy3DAsync_v2 cuMipmappedArrayCreate cuMipmappedArrayDestroy cuMipmappedArrayGetLevel cuTexObjectCreate \
+    cuTexObjectDestroy";
 
 /// Starting the driver can take half a second.
 static GPUS: LazyLock<Result<Vec<Candidate>, String>> = LazyLock::new(|| {
@@ -124,6 +126,8 @@ impl Candidate {
         let nvrtc = self.nvrtc.clone().map_err(|reason| unavailable(&reason))?;
         let mut info = self.info.clone();
         crate::gpu::force_cooperative_path(&mut info)?;
+        // A guest cannot tell when its caller writes to memory, so it keeps no copies.
+        info.profile.filters_textures &= !is_guest;
         let context = in_turn(|| Context::open(self.device, is_guest))
             .map_err(|error| GpuError::NoDevice(format!("{} did not open: {error}", info.name)))?;
         let compiler = Compiler { nvrtc, architecture: self.architecture, cache: Cache::of_user("cuda") };

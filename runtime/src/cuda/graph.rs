@@ -29,9 +29,9 @@ impl CudaDevice {
     pub(super) fn graph(&self, commands: &[Command]) -> Option<Graph> {
         let mut passes =
             commands.iter().filter_map(Command::as_dispatch).flat_map(|it| &it.kernel.plan.passes);
-        // A graph would read such arguments from the host's memory at each launch.
+        // A graph would read such arguments from the host's memory at each launch, and refresh no image.
         if commands.len() < FEWEST_COMMANDS
-            || passes.any(|pass| pass.arguments.space != ArgumentSpace::Immediate)
+            || passes.any(|pass| pass.arguments.space != ArgumentSpace::Immediate || !pass.images.is_empty())
         {
             return None;
         }

@@ -4,6 +4,7 @@ mod chain;
 mod context;
 mod gpus;
 mod graph;
+mod images;
 mod kernel;
 mod nvrtc;
 mod places;
@@ -63,6 +64,7 @@ impl Backend for CudaDevice {
     }
 
     fn write(&self, memory: &Memory, offset: u64, bytes: &[u8]) -> Result<(), GpuError> {
+        allocation(memory).touch();
         allocation(memory).write(offset, bytes)
     }
 

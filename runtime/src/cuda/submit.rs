@@ -5,7 +5,7 @@ use super::chain::{self, Chains};
 use super::context::{Allocation, Stream};
 use super::graph::Graph;
 use super::kernel::{Launch, LoadedPass, Timer};
-use super::{CudaDevice, allocation};
+use super::{CudaDevice, allocation, images};
 use crate::device::{Command, Dispatch, Fault, GpuError, lock};
 use dreamc_plan::{ArgumentSpace, Input, Pass, Scratch};
 use rustc_hash::FxHashMap;
@@ -17,6 +17,7 @@ use std::time::Duration;
 pub(super) struct State {
     pub kept: Kept,
     timer: Option<Timer>,
+    narrower: Option<LoadedPass>,
     /// They are made when first wanted. If that fails, commands are started one by one.
     chains: Option<Result<Chains, GpuError>>,
 }
@@ -54,7 +55,9 @@ impl CudaDevice {
             if position + chain::LENGTH <= linked
                 && let Ok(chains) = state.chains.get_or_insert_with(|| self.chains())
             {
-                let started = chains.start(&commands[position..][..chain::LENGTH]);
+                let links = &commands[position..][..chain::LENGTH];
+                links.iter().copied().for_each(images::note_writes);
+                let started = chains.start(links);
                 started.map_err(|error| Fault { position, error, can_retry: false })?;
                 position += chain::LENGTH;
             } else {
@@ -88,6 +91,10 @@ impl CudaDevice {
 
     /// For a command whose memory has been reserved.
     fn start(&self, state: &mut State, command: &Command) -> Result<(), GpuError> {
+        if let Command::Dispatch(dispatch) = command {
+            self.refresh_images(&mut state.narrower, dispatch)?;
+        }
+        images::note_writes(command);
         put(self.context.stream(), &state.kept, command).inspect_err(|_| {
             // The pass that leaves scratch zero may not have run, and graphs go on using it.
             for (_, kept) in state.kept.drain() {
@@ -141,7 +148,8 @@ pub(super) fn launch_of<'a>(
             allocation(&buffer.memory).address + buffer.offset
         }
     });
-    let (addresses, mut last) = (addresses.collect(), Vec::new());
+    let (addresses, mut last) =
+        (addresses.chain(images::texture_objects(dispatch, pass)).collect(), Vec::new());
     dispatch.append_arguments(pass, &mut last);
     Launch { kernel, grid: dispatch.launched(pass), block: pass.workgroup_size, addresses, last }
 }

@@ -54,8 +54,16 @@ impl Kernels {
             bytemuck::pod_read_unaligned::<u32>(&launch.values[offset..][..4])
         };
 
+        // Only a texture may be so large.
+        let loads_images = launch
+            .buffers
+            .iter()
+            .any(|buffer| buffer.device_bytes(buffer.len()) > profile.limits.binding_bytes);
+
         let mut signature = Vec::with_capacity(16 + launch.buffers.len());
-        signature.extend([axes.unwrap_or(0), aliases.len(), writable.len()].map(|count| count as u32));
+        signature.extend(
+            [axes.unwrap_or(0), aliases.len(), writable.len(), loads_images.into()].map(|count| count as u32),
+        );
         let parameters =
             aliases.iter().flat_map(|&pair| <[usize; 2]>::from(pair)).chain(writable.iter().copied());
         signature.extend(parameters.map(|parameter| parameter as u32));
@@ -66,7 +74,7 @@ impl Kernels {
             return known.clone();
         }
 
-        let mut variant = Variant { aliases, exact: device.is_exact(), ..Variant::default() };
+        let mut variant = Variant { aliases, exact: device.is_exact(), loads_images, ..Variant::default() };
         if let Some((groups, indexing)) = indexing {
             variant.grid = GridKind::of(groups, shader.workgroup_size, &profile.limits);
             let threads = groups

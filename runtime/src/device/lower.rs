@@ -3,7 +3,7 @@
 use super::aliasing::{Overlap, check_buffers};
 use super::staging::Staging;
 use super::{Access, BoundBuffer, Buffer, Command, Device, Dispatch, GpuError, Grid, Launch, Work};
-use super::{DeviceKind, IndirectGrid};
+use super::{DeviceKind, IndirectGrid, TextureLayout};
 use dreamc_ir::{Shader, Shape};
 use dreamc_plan::Contract;
 use std::fmt::Display;
@@ -78,9 +78,12 @@ impl Device {
         assert_eq!(launch.buffers.len(), contract.buffers.len(), "each buffer parameter has a buffer");
         let mut buffers = Vec::with_capacity(launch.buffers.len());
         for (buffer, usage) in launch.buffers.iter().zip(&contract.buffers) {
+            let is_texture = contract.textures.contains(&usage.parameter);
             let role = format_args!(
-                "the buffer passed as `{}` to `{}`",
-                contract.names[usage.parameter], shader.name
+                "the {} passed as `{}` to `{}`",
+                if is_texture { "texture" } else { "buffer" },
+                contract.names[usage.parameter],
+                shader.name
             );
             let bound = self.bind(buffer, role)?;
             assert!(
@@ -89,7 +92,16 @@ impl Device {
             );
             let (bytes, limit) =
                 (buffer.device_bytes(buffer.len()), self.info().profile.limits.binding_bytes);
-            if bytes > limit {
+            if is_texture {
+                let layout = TextureLayout::passed(contract, &launch.values, usage.parameter)?;
+                if layout.start(layout.levels) != buffer.len() as u64 {
+                    return Err(GpuError::InvalidResource(format!(
+                        "{role} does not have the texels of its size"
+                    )));
+                }
+            }
+            // The shader can read such a texture from its image alone.
+            if bytes > limit && !(is_texture && self.info().profile.loads_images()) {
                 return Err(GpuError::InvalidResource(format!(
                     "{role} holds {bytes} bytes, past this device's binding limit of {limit}"
                 )));

@@ -21,6 +21,7 @@ mod pool;
 mod queue;
 mod staging;
 mod submit;
+mod texture;
 mod turns;
 mod work;
 
@@ -44,6 +45,8 @@ pub use operation::{Operands, Operation, Reversal};
 pub use pool::{Block, Memory};
 pub use queue::Profiler;
 pub(crate) use staging::Staging;
+pub(crate) use texture::ImageSource;
+pub use texture::{Encoding, TextureFormat, TextureLayout};
 pub(crate) use turns::in_turn;
 pub(crate) use work::groups_for;
 pub use work::{Grid, Launch, Work};

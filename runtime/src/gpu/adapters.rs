@@ -36,7 +36,10 @@ fn precedence(api: wgpu::Backend, driver: &str) -> u8 {
 }
 
 /// What a browser can offer too.
-const STANDARD: Features = Features::SHADER_F16.union(Features::SUBGROUP).union(Features::TIMESTAMP_QUERY);
+const STANDARD: Features = Features::SHADER_F16
+    .union(Features::SUBGROUP)
+    .union(Features::FLOAT32_FILTERABLE)
+    .union(Features::TIMESTAMP_QUERY);
 /// What serves on a device that an application opened.
 pub const USEFUL_FEATURES: Features = STANDARD
     .difference(Features::TIMESTAMP_QUERY)
@@ -279,6 +282,9 @@ fn profile(
         cooperative_vectors: false,
         allows_half_sums: false,
         warpgroups: false,
+        // A software driver has no such hardware, and lavapipe rounds even the result to the format's 8 bits.
+        filters_textures: features.contains(Features::FLOAT32_FILTERABLE)
+            && (about.device_type != DeviceType::Cpu || std::env::var_os("DREAM_DRIVER_FILTERS").is_some()),
         subgroup_sums: backend != BackendKind::WebGpu && features.contains(Features::SUBGROUP),
         limits: Limits {
             workgroup_threads: limits

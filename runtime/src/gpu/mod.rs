@@ -2,6 +2,7 @@
 
 mod adapters;
 mod arrange;
+mod images;
 mod modules;
 mod moves;
 mod pipeline;
@@ -42,6 +43,7 @@ pub(crate) struct WgpuDevice {
     lost: Arc<Mutex<Option<String>>>,
     state: Mutex<State>,
     known: Mutex<shared::Known>,
+    imager: images::Imager,
 }
 
 /// Commands that will be submitted together.
@@ -90,6 +92,7 @@ impl WgpuDevice {
             lost: Arc::default(),
             state: Mutex::default(),
             known: Mutex::default(),
+            imager: images::Imager::default(),
         }
     }
 

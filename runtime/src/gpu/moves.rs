@@ -97,7 +97,7 @@ impl<'a> Move<'a> {
 impl WgpuDevice {
     pub(super) fn mover(&self) -> Pipeline {
         let module = self.device.create_shader_module(wgpu::include_wgsl!("moves.wgsl"));
-        self.pipeline_of("move", &module, [false; 2], (ArgumentSpace::Uniform, ARGUMENT_BYTES))
+        self.pipeline_of("move", &module, [false; 2], (ArgumentSpace::Uniform, ARGUMENT_BYTES), [])
     }
 
     /// What the shader binds for one of a move's pieces, its arguments, and its workgroups.

@@ -1,7 +1,7 @@
 //! A compiled pass, and the bind groups that it has been used with.
 
 use super::transfer::{Allocation, WORD};
-use super::{WgpuDevice, allocation};
+use super::{WgpuDevice, allocation, images};
 use crate::device::{BoundBuffer, GpuError, lock};
 use dreamc_naga::Translated;
 use dreamc_plan::{ArgumentSpace, ENTRY_POINT, Pass};
@@ -17,7 +17,7 @@ pub(super) struct Pipeline {
     pub pipeline: wgpu::ComputePipeline,
     /// The buffers of constant data, by their position among the inputs.
     pub tables: FxHashMap<usize, Allocation>,
-    layout: wgpu::BindGroupLayout,
+    pub layout: wgpu::BindGroupLayout,
     bind_groups: Arc<BindGroups>,
 }
 
@@ -72,18 +72,24 @@ impl WgpuDevice {
             (binding.input, Allocation::new(buffer))
         });
         let readonly = pass.bindings.iter().map(|binding| binding.readonly);
-        let pipeline =
-            self.pipeline_of(&pass.name, &module, readonly, (pass.arguments.space, pass.arguments.size));
+        let pipeline = self.pipeline_of(
+            &pass.name,
+            &module,
+            readonly,
+            (pass.arguments.space, pass.arguments.size),
+            images::binding_types(pass),
+        );
         Ok(Pipeline { tables: tables.collect(), ..pipeline })
     }
 
-    /// `module` binds a buffer for each of `readonly`, and then its arguments unless they are immediate.
+    /// `module` binds a buffer for each of `readonly`, then its arguments unless they are immediate, and then `others`.
     pub(super) fn pipeline_of(
         &self,
         name: &str,
         module: &wgpu::ShaderModule,
         readonly: impl IntoIterator<Item = bool>,
         (space, argument_bytes): (ArgumentSpace, u64),
+        others: impl IntoIterator<Item = BindingType>,
     ) -> Pipeline {
         let storage = |read_only| BufferBindingType::Storage { read_only };
         let (arguments, immediate_size) = match space {
@@ -92,11 +98,16 @@ impl WgpuDevice {
             ArgumentSpace::Storage => (Some(storage(true)), 0),
         };
         let types = readonly.into_iter().map(|readonly| (storage(readonly), false));
-        let entries = (0..).zip(types.chain(arguments.map(|ty| (ty, true))));
-        let entries = entries.map(|(binding, (ty, has_dynamic_offset))| wgpu::BindGroupLayoutEntry {
+        let buffers = types.chain(arguments.map(|ty| (ty, true)));
+        let buffers = buffers.map(|(ty, has_dynamic_offset)| BindingType::Buffer {
+            ty,
+            has_dynamic_offset,
+            min_binding_size: None,
+        });
+        let entries = (0..).zip(buffers.chain(others)).map(|(binding, ty)| wgpu::BindGroupLayoutEntry {
             binding,
             visibility: wgpu::ShaderStages::COMPUTE,
-            ty: BindingType::Buffer { ty, has_dynamic_offset, min_binding_size: None },
+            ty,
             count: None,
         });
         let (label, entries) = (Some(name), &entries.collect::<Vec<_>>());

@@ -200,7 +200,11 @@ impl WgpuDevice {
             }
             let arguments = state.arguments.as_ref().filter(|_| !is_immediate);
             let arguments = arguments.map(|all| Bound { size: pass.arguments.size, ..Bound::whole(all) });
-            let bind_group = self.bind_group(pipeline, buffers.chain(arguments), &mut workspace.key);
+            let buffers = buffers.chain(arguments);
+            let bind_group = match pass.images.is_empty() {
+                true => self.bind_group(pipeline, buffers, &mut workspace.key),
+                false => self.bind_with_images(state, recording, (dispatch, pass), &pipeline.layout, buffers),
+            };
             recording.set_pipeline(&pipeline.pipeline);
             if is_immediate {
                 recording.set_bind_group(0, &bind_group, &[]);

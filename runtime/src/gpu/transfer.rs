@@ -1,6 +1,7 @@
 //! Allocates device memory, and moves bytes to and from it.
 
 use super::arrange::Copies;
+use super::images::KeptImages;
 use super::moves::{Move, Source};
 use super::pipeline::{BindGroups, Key};
 use super::record::Step;
@@ -30,6 +31,7 @@ pub(super) struct Allocation {
     pub id: u64,
     /// Of a shader's first layer: the copies for cooperative vectors that begin with it.
     pub arranged: Mutex<Copies>,
+    pub images: Mutex<KeptImages>,
     /// Rises with every write. Copies hold it weakly, to learn when their layer is gone.
     pub version: Arc<AtomicU64>,
     /// Whether an application may write to it unseen.
@@ -41,8 +43,16 @@ pub(super) struct Allocation {
 impl Allocation {
     pub fn new(buffer: wgpu::Buffer) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-        let (arranged, version, is_shared, bound_in) = Default::default();
-        Self { buffer, id: NEXT_ID.fetch_add(1, Ordering::Relaxed), arranged, version, is_shared, bound_in }
+        let (arranged, images, version, is_shared, bound_in) = Default::default();
+        Self {
+            buffer,
+            id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
+            arranged,
+            images,
+            version,
+            is_shared,
+            bound_in,
+        }
     }
 
     pub fn note_binding(&self, cache: &Arc<BindGroups>, key: &Arc<Key>) {

@@ -25,6 +25,7 @@ mod tape;
 mod testing;
 #[cfg(test)]
 mod tests;
+mod textures;
 
 pub use context::{Host, PANIC, Stop};
 pub use object::Object;
@@ -47,6 +48,7 @@ pub(crate) fn registry() -> Registry {
     gpu::register(&mut registry);
     operations::register(&mut registry);
     registry.impure("has a tape of its own", tape::register);
+    textures::register(&mut registry);
     assertions::register(&mut registry);
     infinities::register(&mut registry);
     routine::register(&mut registry);

@@ -85,3 +85,24 @@ __device__ __forceinline__ double atomic_exchange_double(double* at, double x) {
 template <typename T> __device__ __forceinline__ T atomic_compare_exchange(T* at, T expected, T x) {
     return atomicCAS(at, expected, x);
 }
+
+//: sample
+// `texture` is a cudaTextureObject_t.
+__device__ __forceinline__ dream::vec4<float> sample(unsigned long long texture, float u, float v, float level) {
+    dream::vec4<float> texel;
+    asm("tex.level.2d.v4.f32.f32 {%0, %1, %2, %3}, [%4, {%5, %6}], %7;"
+        : "=f"(texel.x), "=f"(texel.y), "=f"(texel.z), "=f"(texel.w)
+        : "l"(texture), "f"(u), "f"(v), "f"(level));
+    return texel;
+}
+
+//: sample_layer
+__device__ __forceinline__ dream::vec4<float> sample_layer(
+    unsigned long long texture, int layer, float u, float v, float level
+) {
+    dream::vec4<float> texel;
+    asm("tex.level.a2d.v4.f32.f32 {%0, %1, %2, %3}, [%4, {%5, %6, %7, %7}], %8;"
+        : "=f"(texel.x), "=f"(texel.y), "=f"(texel.z), "=f"(texel.w)
+        : "l"(texture), "r"(layer), "f"(u), "f"(v), "f"(level));
+    return texel;
+}

@@ -132,7 +132,7 @@ impl Run<'_, '_> {
         for inst in &region.insts {
             if inst.regions.is_empty() && !inst.op.is_call() {
                 let result = self.on_all_lanes(frame, inst)?;
-                frame.set(&inst.results, [result]);
+                frame.set(&inst.results, std::iter::repeat_n(result, inst.results.len()));
             } else {
                 let results = self.control(frame, inst)?;
                 frame.set(&inst.results, results);
@@ -213,7 +213,7 @@ impl Run<'_, '_> {
         Ok(self.globals.as_ref().map_or(Datum::Unset, |globals| Datum::Place(globals[&id].clone())))
     }
 
-    /// An instruction with no regions and at most one result. Arithmetic and accesses of buffers take a vector lane by lane.
+    /// An instruction with no regions, whose results are all the same. Arithmetic and accesses of buffers take a vector lane by lane.
     fn on_all_lanes(&mut self, frame: &Frame, inst: &Inst) -> Outcome<Datum> {
         let arg = |k: usize| inst.args.get(k).map_or(Datum::Unset, |&value| frame.get(value));
         let ty =
@@ -258,7 +258,8 @@ impl Run<'_, '_> {
             (Op::Unary(Unary::Detach), scalar) => self.detach(scalar),
             (Op::Select, condition) => arg(if condition.as_index() != 0 { 1 } else { 2 }),
             (Op::Debugging | Op::OnHost, _) => Datum::Scalar(Constant::bool(false)),
-            (Op::Builtin(_), _) => zero(),
+            // There are no images here, so nothing filters, and no load adds anything.
+            (Op::Builtin(_) | Op::Texture(_), _) => zero(),
             (Op::FunctionAddress(id), _) => {
                 Datum::integer(Scalar::U64, i128::from(u32::from(id.into_raw())) + 1)
             }

@@ -102,7 +102,7 @@ impl Workgroup<'_, '_, '_> {
                         _ if let Some(votes) = votes => Datum::integer(Scalar::I32, votes as i128),
                         _ => self.run.on_all_lanes(&frames[thread], inst)?,
                     };
-                    frames[thread].set(&inst.results, [result]);
+                    frames[thread].set(&inst.results, std::iter::repeat_n(result, inst.results.len()));
                 }
                 continue;
             }

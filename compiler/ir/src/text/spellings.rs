@@ -18,7 +18,7 @@ enums! {
         Retain, Release,
         WorkgroupArray { len }, BufferLength, BufferLoad { leaf, in_range }, BufferStore { leaf, in_range },
         Atomic { op, leaf, in_range }, PairBuffers,
-        Lanes(op), Layer(op, shape), Tile(op), Vector(op), Warp(op),
+        Lanes(op), Layer(op, shape), Tile(op), Vector(op), Warp(op), Texture(op),
         Barrier(kind), Subgroup(op),
     }
     Mode { Forward, Backward }
@@ -39,6 +39,7 @@ enums! {
     Order { RowMajor, ColumnMajor }
     VectorOp { Pack, Unpack, Lanewise(op), Product { matrix_offset, bias_offset } }
     WarpOp { Pack, Unpack, Shuffle, Any, GroupProduct { order, bands, pitch } }
+    TextureOp { Filters, Load, Sample { wraps } }
     PairOp { Half(half), Narrow, Each(op) }
 
     Scalar { Bool, I8, U8, U16, I32, U32, I64, U64, F16, F32, F64 }

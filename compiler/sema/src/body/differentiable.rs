@@ -8,7 +8,7 @@ use crate::items::{Cooperative, Instance, attribute, has_attribute};
 use crate::tree::{Differentiability, Expr, FunctionId};
 use crate::types::{Head, Kind, Type};
 use dreamc_diagnostics::Span;
-use dreamc_ir::{Item, Mode};
+use dreamc_ir::{Item, Mode, TextureKind};
 use dreamc_syntax::ast;
 
 impl<'a> Checker<'a> {
@@ -26,6 +26,9 @@ impl<'a> Checker<'a> {
             }
             _ if self.cooperative(ty) == Some(Cooperative::Layer) => {
                 self.library_type("GpuLayerGradients", &self.types().arguments(ty)[1..])
+            }
+            _ if self.texture_kind(ty) == Some(TextureKind::Sampled) => {
+                self.library_type("GpuTextureGradients", &[])
             }
             Head::FixedArray | Head::Tuple => {
                 let arguments = self.types().arguments(ty);

@@ -6,7 +6,9 @@ use crate::tree::{Expr, ExprKind, Intrinsic};
 use crate::types::{Kind, Type};
 use crate::{codes, limits};
 use dreamc_diagnostics::{Diagnostic, Span};
-use dreamc_ir::{AtomicOp, Axis, Barrier, Binary, Builtin, Compare, LaneOp, Op, Scalar, SubgroupOp, Unary};
+use dreamc_ir::{
+    AtomicOp, Axis, Barrier, Binary, Builtin, Compare, LaneOp, Op, Scalar, SubgroupOp, TextureOp, Unary,
+};
 
 /// Those that are one operation for each leaf.
 fn primitive_named(name: &str) -> Option<Op> {
@@ -35,6 +37,10 @@ fn intrinsic_named(name: &str) -> Option<Intrinsic> {
         "norm" => Intrinsic::Whole(Op::Norm),
         "sum_lanes" => Intrinsic::Whole(Op::Lanes(LaneOp::Sum)),
         "on_host" => Intrinsic::Whole(Op::OnHost),
+        "filters_textures" => Intrinsic::Whole(Op::Texture(TextureOp::Filters)),
+        "image_load" => Intrinsic::Whole(Op::Texture(TextureOp::Load)),
+        "image_sample_clamped" => Intrinsic::Whole(Op::Texture(TextureOp::Sample { wraps: false })),
+        "image_sample_wrapped" => Intrinsic::Whole(Op::Texture(TextureOp::Sample { wraps: true })),
         "global_id" => axes(Builtin::GlobalId),
         "local_id" => axes(Builtin::LocalId),
         "workgroup_id" => axes(Builtin::WorkgroupId),

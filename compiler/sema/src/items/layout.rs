@@ -37,6 +37,7 @@ impl Checker<'_> {
         let mut layout = self.lay_out(ty);
         self.caches.laying_out.pop();
         layout.layer = self.layer_shape(ty);
+        layout.texture = self.texture_kind(ty);
         if let (Some(super::Cooperative::Gradients), &[inputs, outputs]) =
             (self.cooperative(ty), &self.sizes_of(ty)[..])
         {
@@ -48,6 +49,16 @@ impl Checker<'_> {
         let layout = Rc::new(layout);
         self.program.types.layouts.insert(ty, layout.clone());
         layout
+    }
+
+    pub fn texture_kind(&self, ty: Type) -> Option<ir::TextureKind> {
+        let Head::Declared(Kind::Struct, id) = self.head(ty) else { return None };
+        let declaration = Some(self.declared.ty(id)).filter(|it| self.is_library(it.unit))?;
+        match declaration.name.text.as_str() {
+            "GpuTexture" => Some(ir::TextureKind::Sampled),
+            "GpuStorageTexture" => Some(ir::TextureKind::Storage),
+            _ => None,
+        }
     }
 
     /// Where to report a fault of the type itself.

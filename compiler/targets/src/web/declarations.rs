@@ -12,6 +12,7 @@ const KEYWORDS: &str = "any arguments as await bigint boolean break case catch c
 
 /// The types that the declarations define or use.
 const TYPES: &str = "Counts Grid ShaderBuffer LayerValues Layer RawBuffer BufferArgument Shader Array ArrayLike \
+    GpuSampler GpuStorageTexture GPUTexture \
     Promise Readonly Record GPUBuffer GPUCommandEncoder GPUComputePassEncoder GPUDevice GPURequestAdapterOptions \
     Int8Array Uint8Array Uint16Array Int32Array Uint32Array BigInt64Array BigUint64Array Float32Array \
     Float64Array";
@@ -95,6 +96,16 @@ impl<'a> Writer<'a> {
         if let Some(position) = bundle["parameter"].as_u64() {
             return self.parameter(&parameters[position as usize]);
         }
+        if bundle["texture"].is_u64() {
+            return ("GPUTexture".into(), None);
+        }
+        if let Some(position) = bundle["storage_texture"].as_u64() {
+            let (element, types) = self.elements(&parameters[position as usize]);
+            let given =
+                format!("device: GPUDevice, width: number, height: number, texels?: ArrayLike<{element}>");
+            let allocator = format!("({given}) => GpuStorageTexture<ShaderBuffer<{types}>>");
+            return (format!("GpuStorageTexture<BufferArgument<{types}>>"), Some(allocator));
+        }
         if bundle["elements"].is_array() {
             let (element, allocators) = self.bundle(&bundle["elements"][0], parameters);
             return (
@@ -120,11 +131,17 @@ impl<'a> Writer<'a> {
         } else if parameter["layer"].is_object() {
             return ("Layer | RawBuffer".into(), allocator("LayerValues", "Layer"));
         }
-        let element = self.ty(&parameter["element"]);
-        let types =
-            typed_array(&parameter["element"]).map_or(element.clone(), |array| format!("{element}, {array}"));
+        let (element, types) = self.elements(parameter);
         let contents = format!("ArrayLike<{element}> | number");
         (format!("BufferArgument<{types}>"), allocator(&contents, &format!("ShaderBuffer<{types}>")))
+    }
+
+    /// The type of a buffer's elements, and the arguments of its `ShaderBuffer`.
+    fn elements(&mut self, buffer: &'a Value) -> (String, String) {
+        let element = self.ty(&buffer["element"]);
+        let types =
+            typed_array(&buffer["element"]).map_or(element.clone(), |array| format!("{element}, {array}"));
+        (element, types)
     }
 
     /// Declares each struct on its first use.
@@ -136,6 +153,7 @@ impl<'a> Writer<'a> {
                 format!("[{}]", vec![scalar(text(layout, "type")); count].join(", "))
             }
             "array" => format!("{}[]", self.ty(&layout["element"])),
+            _ if layout["sampler"] == true => "GpuSampler".into(),
             _ => match self.known.iter().find(|(known, _)| *known == layout) {
                 Some((_, name)) => name.clone(),
                 None if layout["variants"].is_array() => self.union(layout),

@@ -1,4 +1,4 @@
-/** A device with the adapter's largest limits, and its `shader-f16` and `subgroups` if it has them. */
+/** A device with the adapter's largest limits, and its `shader-f16`, `subgroups` and `float32-filterable` if it has them. */
 export function requestDevice(options?: GPURequestAdapterOptions): Promise<GPUDevice>;
 
 export type Counts = number | readonly [x: number, y?: number, z?: number];
@@ -37,6 +37,19 @@ export interface Layer {
 export type RawBuffer = GPUBuffer | { readonly buffer: GPUBuffer; readonly length: number; write?: undefined };
 
 export type BufferArgument<T, A = T[]> = ShaderBuffer<T, A> | RawBuffer;
+
+/** A `GpuSampler`. It clamps to the edge unless `address` says otherwise. */
+export interface GpuSampler {
+  filter: "nearest" | "linear";
+  address?: "clamp-to-edge" | "repeat" | "mirror-repeat";
+}
+
+/** A `GpuStorageTexture`: a buffer with rows of texels from the top. */
+export interface GpuStorageTexture<Texels> {
+  readonly texels: Texels;
+  readonly width: number;
+  readonly height: number;
+}
 
 export interface Shader<Arguments extends unknown[], Buffers> {
   /** Submits one dispatch at once. The promise is broken if an argument is wrong or WebGPU refuses it. */

@@ -2,7 +2,7 @@ const SCALARS = {
   bool: "Uint32", i8: "Int8", u8: "Uint8", u16: "Uint16", i32: "Int32", u32: "Uint32",
   i64: "BigInt64", u64: "BigUint64", f16: "Float16", f32: "Float32", f64: "Float64",
 };
-const FEATURES = { float16: "shader-f16", subgroups: "subgroups" };
+const FEATURES = { float16: "shader-f16", subgroups: "subgroups", float32_filters: "float32-filterable" };
 /** WebGPU's limits, each with what it bounds among a reflection's `limits`, and the words for that. */
 const LIMITS = [
   ["maxStorageBuffersPerShaderStage", "storage_buffers", "storage buffers"],
@@ -32,6 +32,7 @@ function parts(layout) {
 /** Checks `value`, and calls `visit(path, offset, type, number)` for each of its scalars. */
 function eachScalar(layout, value, path, offset, visit) {
   const { kind, type, count } = layout;
+  if (layout.sampler) value = samplerNumbers(value, path);
   if (kind === "scalar") {
     if (!fits(type, value)) throw new TypeError(`${path} must be of type ${type}, and is ${typeof value} ${value}`);
     return visit(path, offset, type, type === "bool" ? Number(value) : value);
@@ -51,6 +52,7 @@ function assemble(layout, path, offset, scalar) {
   const { kind, type } = layout;
   if (kind === "scalar") return scalar(path, offset, type);
   const entries = parts(layout).map(([key, at, part]) => [key, assemble(part, path + step(kind, key), offset + at, scalar)]);
+  if (layout.sampler) return Object.fromEntries(entries.map(([key, mode]) => [key, SAMPLER_MODES[key][mode]]));
   if (layout.variants) return fromSlots(layout, entries.map(([, value]) => value));
   return kind === "struct" ? Object.fromEntries(entries) : entries.map(([, value]) => value);
 }
@@ -84,6 +86,17 @@ function fromSlots({ name, variants }, slots) {
     return [field.name, assemble(field.type, "", 0, next)];
   });
   return { variant: variant.name, ...(payload.length && { payload: Object.fromEntries(payload) }) };
+}
+
+const SAMPLER_MODES = { filter: ["nearest", "linear"], address: ["clamp-to-edge", "repeat", "mirror-repeat"] };
+
+/** A `GpuSampler` is plain data. A `GPUSampler` would not say what its modes are, which derivatives must know. */
+function samplerNumbers(sampler, path) {
+  const given = { address: "clamp-to-edge", ...sampler };
+  return Object.fromEntries(Object.entries(SAMPLER_MODES).map(([key, modes]) => {
+    if (!modes.includes(given[key])) throw new TypeError(`${path} must be { filter, address }, and its ${key} one of ${modes.join(", ")}`);
+    return [key, modes.indexOf(given[key])];
+  }));
 }
 
 function fits(type, value) {
@@ -225,10 +238,49 @@ function bind(device, parameter, given) {
   return { buffer, length };
 }
 
+/** The formats of `GpuTextureFormat`, in its order. */
+const FORMATS = "r8unorm rg8unorm rgba8unorm rgba8unorm-srgb bgra8unorm bgra8unorm-srgb r16float rg16float rgba16float r32float rg32float rgba32float".split(" ");
+
+/** What is passed for the two parameters of a `GpuTexture`. Its `length` is that of its gradients. */
+function textureParts(texture, path) {
+  if (!(texture instanceof GPUTexture) || texture.dimension !== "2d" || /int$|depth|stencil/.test(texture.format)) {
+    throw new TypeError(`${path} must be a two-dimensional GPUTexture of colours`);
+  }
+  const { width, height, mipLevelCount: levels, depthOrArrayLayers: layers, format } = texture;
+  const channels = /(^|-)r(\d|-)/.test(format) ? 1 : /(^|-)rg(8|16|32|-|11[su])/.test(format) ? 2 : 4;
+  let length = 0;
+  for (let level = 0; level < levels; level++) length += Math.max(width >> level, 1) * Math.max(height >> level, 1) * layers * channels;
+  return [{ texture, length }, { width, height, levels, layers, channels, format: FORMATS.indexOf(format) }];
+}
+
+/** The same for a `GpuStorageTexture`. */
+function storageTextureParts({ texels, width, height }, path) {
+  if (!texels || !isCount(width) || !isCount(height)) throw new TypeError(`${path} must be { texels, width, height }`);
+  if ((texels.length ?? width * height) !== width * height) throw new RangeError(`${path} is ${width} x ${height}, but has ${texels.length} texels`);
+  return [texels instanceof GPUBuffer ? { buffer: texels, length: width * height } : texels, [width, height]];
+}
+
+/** The entries of a pass's bind group for its textures and samplers. */
+function textureEntries(device, { textures = [], samplers = [] }, given) {
+  const views = textures.map(({ binding, parameter, dimension, filtered }) => {
+    const { texture } = given.get(parameter);
+    if (filtered && texture.format.endsWith("32float") && !device.features.has(FEATURES.float32_filters)) {
+      throw new Error(`to filter ${parameter}, which holds 32-bit floats, the device needs the feature "${FEATURES.float32_filters}"`);
+    }
+    return { binding, resource: texture.createView(dimension === "2d" ? { dimension, arrayLayerCount: 1 } : { dimension }) };
+  });
+  const linear = { magFilter: "linear", minFilter: "linear", mipmapFilter: "linear" };
+  return views.concat(samplers.map(({ binding, address }) => {
+    return { binding, resource: device.createSampler({ ...linear, addressModeU: address, addressModeV: address }) };
+  }));
+}
+
 /** What is passed for each parameter that is within `bundle`, an entry of a signature. */
 function unbundle(bundle, value, path) {
   const { parameter, elements, fields } = bundle;
   if (parameter !== undefined) return [value];
+  if (bundle.texture !== undefined) return textureParts(value, path);
+  if (bundle.storage_texture !== undefined) return storageTextureParts(value ?? {}, path);
   if (typeof value !== "object" || !value || (elements && value.length !== elements.length)) {
     throw new TypeError(`${path} must be ${elements ? `an array of ${elements.length}` : `a ${bundle.struct}`}`);
   }
@@ -307,6 +359,7 @@ function shader(reflection, ...code) {
     const keep = (path, _offset, _type, number) => scalars.get(path)?.push(number) ?? scalars.set(path, [number]);
     parameters.forEach((parameter, k) => {
       if (parameter.kind === "buffer") buffers.set(parameter.name, bind(device, parameter, values[k]));
+      else if (parameter.kind === "texture") buffers.set(parameter.name, values[k]);
       else eachScalar(parameter.type, values[k], parameter.name, 0, keep);
     });
     for (const [a, b] of reflection.equal_lengths) {
@@ -331,6 +384,7 @@ function shader(reflection, ...code) {
       if (!(scratch[k]?.size >= size)) scratch[k] = device.createBuffer({ label, size, usage: GPUBufferUsage.STORAGE });
     });
 
+    const images = passes.map((pass) => textureEntries(device, pass, buffers));
     const recording = encoder instanceof GPUComputePassEncoder ? encoder : encoder.beginComputePass({ label });
     passes.forEach(({ bindings, arguments: block }, k) => {
       for (const { source } of bindings.filter(({ source }) => source.words && !tables.has(source))) {
@@ -350,7 +404,7 @@ function shader(reflection, ...code) {
         buffer.unmap();
         bound.push(buffer);
       }
-      const entries = bound.map((buffer, binding) => ({ binding, resource: { buffer } }));
+      const entries = bound.map((buffer, binding) => ({ binding, resource: { buffer } })).concat(images[k]);
       recording.setPipeline(pipelines[k]);
       if (entries.length) recording.setBindGroup(0, device.createBindGroup({ layout: pipelines[k].getBindGroupLayout(0), entries }));
       recording.dispatchWorkgroups(...launches[k]);
@@ -365,7 +419,11 @@ function shader(reflection, ...code) {
     return buffer;
   };
   /** The allocators within a bundle, in its own form. Values have none. */
-  function allocators({ parameter, elements, fields }) {
+  function allocators({ parameter, elements, fields, texture, storage_texture: texels }) {
+    if (texture !== undefined) return undefined;
+    if (texels !== undefined) {
+      return (device, width, height, contents) => ({ texels: allocator(parameters[texels])(device, contents ?? width * height), width, height });
+    }
     if (elements) return elements.map(allocators);
     if (fields) return Object.fromEntries(fields.map((field) => [field.name, allocators(field)]).filter(([, found]) => found));
     return parameters[parameter].kind === "buffer" ? allocator(parameters[parameter]) : undefined;
