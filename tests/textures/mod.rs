@@ -127,7 +127,7 @@ fn what_cannot_work_is_refused() {
         "import system.gpu;
         @compute(1)
         fun shade(picture: GpuTexture, out: GpuBuffer<GpuVec4>): void {
-            out[0] = picture.sample(GpuSampler.linear(), GpuVec2(0.5)); // error: sample_level
+            out[0] = picture.sample(GpuSampler.linear(), GpuVec2(0.5)); // error: sample
         }",
     );
     assert_refused(

@@ -80,13 +80,20 @@ impl<'a> Checker<'a> {
         if !self.types().is_open(value.ty) && self.merge(value.ty, target).is_some() {
             return Some(0);
         }
-        if self.differ_in_form(value.ty, target) {
+        if self.differ_in_form(value.ty, target) || self.holds_texel_gradients(value.ty, target) {
             return Some(1);
         }
         let types = self.part_types(value, target)?;
         let mut costs = parts(value).into_iter().zip(types).map(|(part, ty)| self.conversion_cost(part, ty));
         let worst = costs.try_fold(0, |worst, cost| Some(worst.max(cost?)))?;
         Some(worst + u32::from(self.head(value.ty) != self.head(target)))
+    }
+
+    /// A plain buffer serves as the derivative of a texture.
+    fn holds_texel_gradients(&self, from: Type, to: Type) -> bool {
+        self.head(from) == Head::Buffer
+            && self.types().element(from) == Type::FLOAT
+            && self.is_library_type(to, "GpuTextureGradients")
     }
 
     pub fn coerce(&mut self, value: Expr, target: Type) -> Expr {
@@ -135,6 +142,9 @@ impl<'a> Checker<'a> {
         }
         if self.differ_in_form(value.ty, target) {
             return self.change_form(value, target);
+        }
+        if self.holds_texel_gradients(value.ty, target) {
+            return self.call_constructor(target, vec![value], span);
         }
         let types = self.part_types(&value, target);
         let is_retyped = |this: &mut Self, types: &[Type]| {
@@ -222,6 +232,9 @@ impl<'a> Checker<'a> {
                     "the derivative of `{}` is a struct with the same names for its fields, and these types in order",
                     self.name_of(of)
                 )
+            }
+            _ if self.is_library_type(target, "GpuTextureGradients") => {
+                "the derivative of a texture is a `GpuBuffer<float>`, with `texture.float_count` elements".into()
             }
             _ if target == Type::STRING => "make text of it with `to_string()`".into(),
             Head::Array if self.head(target) == Head::FixedArray => {

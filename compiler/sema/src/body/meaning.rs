@@ -7,6 +7,7 @@ use crate::items::{Entry, Item, generic_count, text_argument};
 use crate::tree::Expr;
 use crate::types::{Head, Kind, Type};
 use dreamc_diagnostics::Span;
+use dreamc_ir::TextureKind;
 use dreamc_syntax::ast::{self, ExprKind as Written, Role};
 use dreamc_syntax::unsupported::Feature;
 
@@ -312,6 +313,10 @@ impl<'a> Checker<'a> {
             _ if is_wrapper && !self.members(self.head(self.types().element(ty)), text).is_empty() => {
                 diagnostic.help("take the value out first, with `?`, `unwrap()` or a `switch`")
             }
+            _ if let Some(kind) = self.texture_kind(ty).filter(|_| text.starts_with("sample")) => diagnostic.help(match kind {
+                TextureKind::Sampled => "a compute shader must name the mip level: `sample_level(sampler, uv, 0)`",
+                TextureKind::Storage => "pass `as_texture()` of it to a later dispatch, which can sample that",
+            }),
             _ if self.has_builtin_length(ty) && ["len", "size", "count"].contains(&text) => {
                 diagnostic.help("did you mean `length`?")
             }
