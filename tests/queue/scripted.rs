@@ -322,7 +322,7 @@ fn a_fault_fails_another_threads_tape_only_where_it_may_have_cancelled_its_work(
         let (device, _, x) = open_with(Log { is_guest, ..Log::default() });
         let (y, _turn) = (floats(&device, 4).unwrap(), device.take_turn());
         let tape = device.tape(None).unwrap();
-        tape.watch_anew(&y).unwrap();
+        tape.watch(&y, &floats(&device, 4).unwrap()).unwrap();
         let fail = || drop(device.submit(&[launch("fails", &[&x])]).unwrap_err());
         if is_own {
             fail()

@@ -234,7 +234,8 @@ impl<'a> Checker<'a> {
                 )
             }
             _ if self.is_library_type(target, "GpuTextureGradients") => {
-                "the derivative of a texture is a `GpuBuffer<float>`, with `texture.float_count` elements".into()
+                "the derivative of a texture is a `GpuBuffer<float>`, with `texture.float_count` elements"
+                    .into()
             }
             _ if target == Type::STRING => "make text of it with `to_string()`".into(),
             Head::Array if self.head(target) == Head::FixedArray => {

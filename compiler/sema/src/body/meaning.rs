@@ -313,10 +313,15 @@ impl<'a> Checker<'a> {
             _ if is_wrapper && !self.members(self.head(self.types().element(ty)), text).is_empty() => {
                 diagnostic.help("take the value out first, with `?`, `unwrap()` or a `switch`")
             }
-            _ if let Some(kind) = self.texture_kind(ty).filter(|_| text.starts_with("sample")) => diagnostic.help(match kind {
-                TextureKind::Sampled => "a compute shader must name the mip level: `sample_level(sampler, uv, 0)`",
-                TextureKind::Storage => "pass `as_texture()` of it to a later dispatch, which can sample that",
-            }),
+            _ if let Some(kind) = self.texture_kind(ty).filter(|_| text.starts_with("sample")) => diagnostic
+                .help(match kind {
+                    TextureKind::Sampled => {
+                        "a compute shader must name the mip level: `sample_level(sampler, uv, 0)`"
+                    }
+                    TextureKind::Storage => {
+                        "pass `as_texture()` of it to a later dispatch, which can sample that"
+                    }
+                }),
             _ if self.has_builtin_length(ty) && ["len", "size", "count"].contains(&text) => {
                 diagnostic.help("did you mean `length`?")
             }
