@@ -2,6 +2,7 @@
 
 mod fitting;
 mod simulations;
+mod splatting;
 
 use crate::support::{Scratch, repository};
 
@@ -11,6 +12,7 @@ fn a_bad_count_is_named() {
     let photo = photo.to_str().unwrap();
     for (name, arguments) in [
         ("pendulum", &["-1"][..]),
+        ("gaussian_splatting", &["1", "0"]),
         ("inverse_rendering", &["x"]),
         ("lstm", &["0"]),
         ("smoke", &["0"]),
