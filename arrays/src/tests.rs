@@ -43,6 +43,13 @@ public fun relax(u: GpuBuffer<double>, bodies: GpuBuffer<Body>, next: GpuBuffer<
     for (let _ in 0..steps) { u[i] = 0.5d * u[i] * (u[i] + rate); }
 }
 
+@differentiable
+public fun twice(f: fun(double): double, x: double): double { return f(f(x)); }
+@differentiable
+public fun scaled_twice(a: double, x: double): double { return twice((t) => a * t * t, x); }
+@compute(1)
+public fun tabulate(f: fun(int): float, out: GpuBuffer<float>): void { out[0] = f(0); }
+
 public fun generic<T>(x: T): T { return x; }
 public fun greets(x: float): float { return (float)$\"{x}\".length; }
 ";
@@ -260,6 +267,16 @@ fn a_shader_writes_in_place() {
     let varied = [true, false, true, false, true, true, false];
     check_two_orders("relax", &inputs, &varied, 1e-6);
     assert!(relax.backward(&varied, &[true; 2]).unwrap().reads().unwrap()[0]);
+}
+
+#[test]
+fn a_function_that_takes_a_function_serves_its_callers() {
+    let inputs = [tensor(&[], &[0.5]), tensor(&[2], &[1.0, 2.0])];
+    assert_eq!(run(&operation("scaled_twice").unwrap(), &inputs).unwrap()[0].1, [0.125, 2.0]);
+    check_two_orders("scaled_twice", &inputs, &[true, true], 1e-6);
+    for name in ["twice", "tabulate"] {
+        assert!(operation(name).is_err_and(|error| error.to_string().contains("`f` is a function")));
+    }
 }
 
 #[test]

@@ -75,6 +75,21 @@ fun probe(out: GpuBuffer<float>): void {{
 }
 
 #[test]
+fn a_helper_that_stores_a_lambda_is_not_blamed_on_classes() {
+    assert_refused(&format!(
+        "{IMPORTS}
+struct Holder(f: fun(): float);
+fun keep(f: fun(): float): float {{ return Holder(f).f(); }}
+@compute(1)
+fun probe(out: GpuBuffer<float>): void {{
+    let total = 0.0; // error: known
+    total += out[1];
+    out[0] = keep(() => total);
+}}"
+    ));
+}
+
+#[test]
 fn recursion_in_a_shader_ends_in_an_error() {
     let nested = |next: &str, mark: &str| {
         format!(

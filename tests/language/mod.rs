@@ -3,6 +3,7 @@
 mod cooperative_vectors;
 mod declarations;
 mod expressions;
+mod foreign;
 mod function_arguments;
 mod limits;
 mod mistakes;

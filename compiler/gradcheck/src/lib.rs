@@ -75,9 +75,10 @@ fn choose(module: &Module, wanted: Option<&str>) -> Result<Vec<FunctionId>, Stri
             Err("there is no `@differentiable` function to check; a generic one counts once it is used"
                 .to_owned())
         }
-        Some(wanted) if chosen.is_empty() => {
-            Err(format!("there is no `@differentiable` function `{wanted}`; there are {}", names.join(", ")))
-        }
+        Some(wanted) if chosen.is_empty() => Err(format!(
+            "there is no `@differentiable` function `{wanted}` to check alone; there are {}",
+            names.join(", ")
+        )),
         _ => Ok(chosen),
     }
 }

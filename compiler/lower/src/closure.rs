@@ -15,7 +15,7 @@ use dreamc_sema::{Program, codes};
 use std::rc::Rc;
 
 /// The lambdas and variables within one closure. Lambdas that capture two others can double it each time.
-const LARGEST_CLOSURE: usize = 1024;
+const LARGEST_CLOSURE: usize = 256;
 
 /// What is known of a function value while compiling.
 #[derive(PartialEq, Eq, Hash)]

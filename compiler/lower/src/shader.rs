@@ -38,7 +38,7 @@ fn split_function(program: &Program, name: &str, code: &Code, parts: &mut Vec<Pa
         };
         (parts.len() > before).then(|| (own.clone(), field))
     });
-    Bundle::Struct { name: "lambda".into(), fields: fields.collect() }
+    Bundle::Struct { name: "Lambda".into(), fields: fields.collect() }
 }
 
 impl ProgramLowering<'_> {

@@ -4,11 +4,9 @@ use crate::precedence::{Infix, Operands};
 use crate::report::Report;
 use dreamc_diagnostics::{Diagnostic, FileId, Origin, Span};
 use dreamc_syntax::ast::*;
+use dreamc_syntax::format::Format;
 use dreamc_syntax::{Token, codes, literal};
 use std::cell::Cell;
-
-/// More decimals than any `double` needs to be told from its neighbours at everyday sizes.
-const MAX_DECIMALS: u32 = 100;
 
 pub struct Context<'a> {
     file: FileId,
@@ -99,12 +97,11 @@ impl<'a> Context<'a> {
         }))
     }
 
-    pub fn decimals(&mut self, start: u32, end: u32) -> u32 {
-        let digits = self.span(start + 2, end);
-        self.text(digits).parse().ok().filter(|&count| count <= MAX_DECIMALS).unwrap_or_else(|| {
-            let error = Diagnostic::error(codes::BAD_INTERPOLATION, "too many decimals");
-            self.report.add(error.label(digits, format!("the limit is {MAX_DECIMALS}")));
-            0
+    pub fn format(&mut self, start: u32, end: u32) -> Format {
+        let span = self.span(start + 1, end);
+        Format::parse(self.text(span), span).unwrap_or_else(|error| {
+            self.report.add(*error);
+            Format::default()
         })
     }
 

@@ -2,6 +2,7 @@
 
 use crate::actions::Context;
 use dreamc_diagnostics::{Diagnostic, Span};
+use dreamc_syntax::foreign::{Place, spelling};
 use dreamc_syntax::literal::shortened;
 use dreamc_syntax::{Kind, Token, codes};
 use std::convert::Infallible;
@@ -50,11 +51,6 @@ impl Context<'_> {
             return Diagnostic::error(codes::SYNTAX, format!("expected `;`, found {shown}"))
                 .label(Span { start: previous.span.end, ..previous.span }, "add `;` here");
         }
-        if found.kind == Kind::Colon && expected.contains(&"end of hole") {
-            return Diagnostic::error(codes::BAD_INTERPOLATION, "unknown format in an interpolated string")
-                .label(found.span, "the format starts here")
-                .help("the one format is a number of decimals, as in `{x:.3}`");
-        }
         let wanted = summary(expected);
         let error = Diagnostic::error(codes::SYNTAX, format!("expected {wanted}, found {shown}"))
             .label(found.span, format!("expected {wanted}"));
@@ -69,6 +65,22 @@ impl Context<'_> {
         let (before, word) = (self.text(previous.span), self.text(found.span));
         let after = &self.source[found.span.end as usize..];
         let is_function = |word| matches!(word, "fn" | "func" | "function" | "def" | "void");
+        let starts_statement =
+            self.source[..previous.span.start as usize].trim_end().ends_with([';', '{', '}', '(']);
+        let next_word = after.split(|it: char| !it.is_alphanumeric() && it != '_').next().unwrap_or_default();
+        let leaders = [
+            (found.kind == Kind::Name && expected.contains(&"import")).then_some(word),
+            (found.kind == Kind::BracketOpen && expected.contains(&"import")).then_some(next_word),
+            (found.kind == Kind::Name && previous.kind == Kind::Name).then_some(before),
+            (found.kind == Kind::Dot && before == "wp").then_some(before),
+        ];
+        if let Some(own) = leaders.into_iter().flatten().find_map(|it| spelling(Place::Declaration, it)) {
+            return Some(own.help());
+        }
+        let typed = |name, ty| {
+            let ty = spelling(Place::Type, ty).map_or_else(|| shortened(ty).to_string(), |it| it.dream);
+            format!("{}: {ty}", shortened(name))
+        };
         let help = match (before, word) {
             _ if is_function(before) && found.kind == Kind::Name || is_function(word) => {
                 "a function is written `fun name(x: int): int { .. }`"
@@ -77,6 +89,25 @@ impl Context<'_> {
             ("mut", _) => "leave `mut` out: every `let` may be assigned",
             ("new", _) => "leave `new` out: call the type, as in `Point(1, 2)`",
             ("private", _) | (_, "private") => "leave `private` out: declarations are private unless marked",
+            ("lambda", _) => "a lambda is written `(x: float) => x * x`",
+            (_, ":") | (":", _)
+                if after.starts_with(':') || previous.span.end == found.span.start && before == word =>
+            {
+                "a member follows a dot, as in `GpuMath.sin`"
+            }
+            (_, ":") if after.trim_start_matches([' ', '\r']).starts_with('\n') => {
+                "a body stands between `{` and `}`"
+            }
+            (_, ",") if expected.contains(&"end of hole") => {
+                "a width follows a colon: `{x:8}`, or `{x:<8}` to align left"
+            }
+            (_, "@") if expected.contains(&"*") || expected == [";"] => "a matrix multiplies with `*`",
+            ("f", _) if found.kind == Kind::String => {
+                "an interpolated string starts with `$`, as in `$\"x is {x}\"`"
+            }
+            (_, "if") if expected.contains(&"?") && expected.contains(&";") => {
+                "a conditional value is written `c ? a : b`"
+            }
             ("elif", _) => "write `else if`",
             ("match", _) => "write `switch (value) { pattern => result }`",
             (_, "as") => "a cast is written `(float)x`",
@@ -100,12 +131,21 @@ impl Context<'_> {
             (_, "{") if previous.kind == Kind::Name => {
                 "build a value by calling its type, as in `Point(1, 2)`"
             }
-            _ if previous.kind == Kind::Name && found.kind == Kind::Name && expected.contains(&":") => {
+            _ if previous.kind == Kind::Name
+                && found.kind == Kind::Name
+                && starts_statement
+                && after.trim_start().starts_with(['=', ';', '[']) =>
+            {
                 return Some(format!(
-                    "a type follows its name, as in `{}: {}`",
-                    shortened(word),
-                    shortened(before)
+                    "declare a variable with `let`, as in `let {} = ..;`",
+                    typed(word, before)
                 ));
+            }
+            _ if previous.kind == Kind::Name && found.kind == Kind::Name && expected.contains(&":") => {
+                return Some(format!("a type follows its name, as in `{}`", typed(word, before)));
+            }
+            _ if found.kind == Kind::Name && expected.contains(&"import") && is_c_function(after) => {
+                "a function is written `fun name(x: int): int { .. }`"
             }
             _ if found.kind.is_keyword() && expected.contains(&"name") && !expected.contains(&"(lambda") => {
                 return Some(format!("`{word}` cannot be a name; choose another"));
@@ -116,12 +156,20 @@ impl Context<'_> {
     }
 }
 
+/// Whether a name and a parenthesis follow, as they do a result type in C.
+fn is_c_function(after_type: &str) -> bool {
+    let name = after_type.trim_start_matches(' ');
+    let rest = name.trim_start_matches(|it: char| it.is_alphanumeric() || it == '_');
+    rest.len() < name.len() && rest.starts_with('(')
+}
+
 /// Names the grammar's terminals as a person would.
 fn summary(expected: &[&str]) -> String {
     let has = |terminal| expected.contains(&terminal);
     let whole = match () {
         () if has("import") => "a declaration",
         () if has("constructor") => "a field or a method",
+        () if has("sealed") && has("fun") => "a declaration",
         () if has("while") && has("name") => "a statement",
         () if has("this") && has("number") => "an expression",
         () if has("true") => "a pattern",
@@ -138,6 +186,7 @@ fn summary(expected: &[&str]) -> String {
         let word = match *terminal {
             "then" => "{",
             "separator" => ";",
+            "format" => ":",
             "arm =>" => "=>",
             "end of hole" => "}",
             "types <" => "<",

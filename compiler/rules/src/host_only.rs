@@ -29,9 +29,15 @@ impl Obstacle {
         let is_text = |layout| *module.heap_layout(layout) == HeapLayout::text();
         let uses = |test: &dyn Fn(&Inst) -> bool| any_inst(&function.body.insts, test);
         // A lambda keeps its variables in objects that look like instances of a class.
-        let instance = || match uses(&|other| matches!(other.op, Op::FunctionAddress(_))) {
-            true => Self::FunctionValues,
-            false => Self::Classes,
+        let keeps_lambda = |function: &Function| {
+            any_inst(&function.body.insts, |it| matches!(it.op, Op::FunctionAddress(_)))
+        };
+        let instance = || {
+            let callees = module.reachable(function.callees());
+            match keeps_lambda(function) || callees.iter().any(|&it| keeps_lambda(&module.functions[it])) {
+                true => Self::FunctionValues,
+                false => Self::Classes,
+            }
         };
         Some(match inst.op {
             Op::Text(_) => Self::Strings,

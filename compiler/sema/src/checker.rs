@@ -68,21 +68,27 @@ pub(crate) fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
-/// Adds help that offers the candidate closest to `name`, if one is close.
+/// Adds help that offers the candidate closest to `name`, if that looks like a slip of the fingers. A word with other
+/// digits seldom is, nor is a short one with another first letter, or one of three with any other.
 pub(crate) fn suggesting<'n>(
     diagnostic: Diagnostic,
     name: &str,
     candidates: impl IntoIterator<Item = &'n str>,
 ) -> Diagnostic {
     const LONGEST: usize = 64;
-    let (reach, lowered) = (name.len().div_ceil(3).min(3), name.to_lowercase());
-    let near =
-        |other: &&str| name.len() <= LONGEST && *other != name && other.len().abs_diff(name.len()) <= reach;
+    let (reach, lowered) = ((name.len() / 3).min(3), name.to_lowercase());
+    let digits = |word: &str| word.replace(|it: char| !it.is_ascii_digit(), "");
+    let near = |other: &&str| {
+        name.len() <= LONGEST
+            && *other != name
+            && other.len().abs_diff(name.len()) <= reach
+            && digits(other) == digits(name)
+            && (name.len() > 3 || other.len() != name.len() || other.eq_ignore_ascii_case(name))
+            && (name.len() > 4 || other.to_lowercase().chars().next() == lowered.chars().next())
+    };
     let distance = |other: &str| strsim::osa_distance(&lowered, &other.to_lowercase());
     match candidates.into_iter().filter(near).map(|other| (distance(other), other)).min() {
-        Some((distance, other)) if distance <= reach && distance < name.len() => {
-            diagnostic.help(format!("did you mean `{other}`?"))
-        }
+        Some((distance, other)) if distance <= reach => diagnostic.help(format!("did you mean `{other}`?")),
         _ => diagnostic,
     }
 }

@@ -1,6 +1,7 @@
 //! Text to tokens. logos finds each token; this adds strings, interpolation and errors.
 
 use crate::characters::{CURLY_DOUBLE_QUOTES, CURLY_SINGLE_QUOTES, unexpected};
+use crate::format::ALIGNMENTS;
 use crate::{Kind, Token, codes};
 use dreamc_diagnostics::{Diagnostic, FileId, Span};
 use logos::Logos;
@@ -8,6 +9,8 @@ use std::collections::HashSet;
 
 /// Past this many errors the text is not a program, and the rest of it is not read.
 const MAX_ERRORS: usize = 100;
+/// In characters. A longer one is read as code.
+const LONGEST_FORMAT: usize = 32;
 
 /// The tokens of `text`, without spaces and comments. An interpolated string is a run of tokens,
 /// with those of its holes in line.
@@ -38,6 +41,8 @@ struct OpenString {
     first_token: usize,
     /// Within a hole: how many brackets are open there.
     hole_depth: Option<u32>,
+    /// And how many conditional expressions outside of those await their `:`.
+    conditionals: i32,
 }
 
 struct Lexer<'a> {
@@ -73,6 +78,9 @@ impl<'a> Lexer<'a> {
         let length = logos.span().end;
         let after = &rest[length..];
         let at_top_of_hole = self.strings.last().is_some_and(|string| string.hole_depth == Some(0));
+        if at_top_of_hole {
+            self.count_conditionals(kind);
+        }
         match kind {
             Kind::Space if at_top_of_hole && rest[..length].contains('\n') => self.abandon_interpolation(),
             Kind::Space => self.position += length,
@@ -81,15 +89,19 @@ impl<'a> Lexer<'a> {
             Kind::String => self.quoted(Kind::String, '"'),
             Kind::Char => self.quoted(Kind::Char, '\''),
             Kind::InterpolationOpen => {
-                self.strings.push(OpenString { first_token: self.tokens.len(), hole_depth: None });
+                self.strings.push(OpenString {
+                    first_token: self.tokens.len(),
+                    hole_depth: None,
+                    conditionals: 0,
+                });
                 self.push(kind, length);
             }
             Kind::BraceClose if at_top_of_hole => {
                 self.set_hole_depth(|_| None);
                 self.push(Kind::HoleClose, 1);
             }
-            Kind::Colon if at_top_of_hole && format_length(after) > 0 => {
-                self.push(Kind::HoleFormat, 1 + format_length(after));
+            Kind::Colon if at_top_of_hole && let Some(format) = self.format_in(after) => {
+                self.push(Kind::HoleFormat, 1 + format.len());
             }
             Kind::ParenOpen | Kind::BracketOpen | Kind::BraceOpen => {
                 self.set_hole_depth(|depth| Some(depth + 1));
@@ -104,6 +116,34 @@ impl<'a> Lexer<'a> {
             Kind::Greater if after.starts_with(['>', '=']) => self.push(Kind::GreaterJoined, 1),
             Kind::Name if after.starts_with(char::is_alphanumeric) => self.foreign_name(),
             _ => self.push(kind, length),
+        }
+    }
+
+    /// The rest of a hole after a `:`, unless that may be the last part of `c ? a : b`.
+    fn format_in(&self, after: &'a str) -> Option<&'a str> {
+        let (end, _) = after.char_indices().take(LONGEST_FORMAT).find(|(_, it)| "{}\"\n".contains(*it))?;
+        let text =
+            Some(&after[..end]).filter(|text| after[end..].starts_with('}') && !text.contains("=>"))?;
+        let aligned = text.trim_end_matches(|it: char| !ALIGNMENTS.contains(&it));
+        // No expression starts with one of these, or with a sign of punctuation and an alignment.
+        let is_no_expression = text.starts_with(['.', '<', '^', '>'])
+            || aligned.len() == 2
+                && aligned.starts_with(|it: char| it.is_ascii_punctuation() && it != '_' && it != '\'');
+        (is_no_expression || self.strings.last()?.conditionals <= 0).then_some(text)
+    }
+
+    /// Counts the `?`s of the open hole that an operand follows, less their `:`s.
+    fn count_conditionals(&mut self, next: Kind) {
+        use Kind::*;
+        let Some(string) = self.strings.last_mut() else { return };
+        let starts_operand = next.is_keyword()
+            || matches!(next, Name | Number | String | Char | InterpolationOpen | ParenOpen | BracketOpen)
+            || matches!(next, Plus | Minus | Bang | Tilde | Increment | Decrement);
+        match self.tokens.last().map(|last| last.kind) {
+            Some(HoleOpen) => string.conditionals = 0,
+            Some(Question) if starts_operand => string.conditionals += 1,
+            Some(Colon) if !matches!(next, Space | BlockComment) => string.conditionals -= 1,
+            _ => {}
         }
     }
 
@@ -243,13 +283,6 @@ fn line_length(text: &str) -> usize {
 
 fn digits(text: &str) -> usize {
     text.bytes().take_while(u8::is_ascii_digit).count()
-}
-
-/// The length of `.3` where `text` starts with `.3}`, else zero.
-fn format_length(text: &str) -> usize {
-    let Some(number) = text.strip_prefix('.') else { return 0 };
-    let count = digits(number);
-    if count > 0 && number[count..].starts_with('}') { 1 + count } else { 0 }
 }
 
 /// The length of the text up to the end of the line, or to the first of `stops` outside an escape.

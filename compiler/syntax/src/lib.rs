@@ -5,6 +5,8 @@
 pub mod ast;
 mod characters;
 pub mod codes;
+pub mod foreign;
+pub mod format;
 mod lexer;
 pub mod literal;
 mod token;

@@ -22,12 +22,14 @@ use dreamc_diagnostics::Span;
 use dreamc_syntax::unsupported::Feature;
 use dreamc_syntax::{Kind, Token};
 use names::Names;
+use std::collections::HashSet;
 
 /// The brackets of `tokens` must be paired.
 pub(crate) fn classify(text: &str, tokens: &[Token], report: &mut Report) -> Vec<Token> {
     let input = Input { text, tokens, closers: closers(tokens) };
     let mut classifier = Classifier {
         names: Names::new(&input),
+        logical_names: words::logical_names(&input),
         input,
         report,
         output: Vec::with_capacity(tokens.len() + tokens.len() / 16),
@@ -101,6 +103,7 @@ impl Frame {
 struct Classifier<'a, 'r> {
     input: Input<'a>,
     names: Names<'a>,
+    logical_names: HashSet<&'a str>,
     report: &'a mut Report<'r>,
     output: Vec<Token>,
     frame: Frame,
@@ -200,7 +203,7 @@ impl Classifier<'_, '_> {
         let starts_body = match kind {
             Kind::BraceOpen => true,
             _ if !self.ends_operand || self.frame.conditions.is_empty() => false,
-            Kind::Name => !self.is_operator_is(index),
+            Kind::Name => !self.is_operator_is(index) && self.logical_word(index).is_none(),
             Kind::Increment | Kind::Decrement => {
                 matches!(self.input.kind(index + 1), Kind::Name | Kind::This)
             }

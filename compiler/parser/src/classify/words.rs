@@ -1,8 +1,10 @@
 //! Words that are keywords in one place and names everywhere else, the unsupported ones among them.
 
-use super::{Classifier, starts_only_operand};
-use dreamc_syntax::Kind;
+use super::{Classifier, Input, can_start_operand, starts_only_operand};
+use dreamc_diagnostics::Diagnostic;
 use dreamc_syntax::unsupported::Feature;
+use dreamc_syntax::{Kind, codes};
+use std::collections::HashSet;
 
 /// What becomes of a word.
 enum Reading {
@@ -13,10 +15,45 @@ enum Reading {
     Refuse(Feature, Option<Kind>, usize),
 }
 
+/// Python's words for the logical operators, with Dream's signs.
+const LOGICAL_WORDS: [(&str, &str, Kind); 3] =
+    [("and", "&&", Kind::And), ("or", "||", Kind::Or), ("not", "!", Kind::Bang)];
+
+/// Those of the logical words that the file may declare, and so use as names.
+pub(super) fn logical_names<'a>(input: &Input<'a>) -> HashSet<&'a str> {
+    use Kind::*;
+    let is_declared = |&index: &usize| {
+        LOGICAL_WORDS.iter().any(|it| it.0 == input.word(index))
+            && (matches!(input.before(index), Let | Const | Fun)
+                || matches!(input.kind(index + 1), Colon | Comma | ParenClose | Semicolon | Arrow | In))
+    };
+    (0..input.tokens.len()).filter(is_declared).map(|index| input.word(index)).collect()
+}
+
 impl Classifier<'_, '_> {
+    /// The operator that the word at `index` must have been meant as, with its sign.
+    pub(super) fn logical_word(&self, index: usize) -> Option<(&'static str, Kind)> {
+        let &(word, sign, kind) = LOGICAL_WORDS.iter().find(|it| it.0 == self.input.word(index))?;
+        let next = self.input.kind(index + 1);
+        // `if done or(x);` may call a function of another file.
+        let is_call = next == Kind::ParenOpen
+            && (kind == Kind::Bang
+                || self.input.kind(self.input.closers[index + 1] + 1) == Kind::Semicolon
+                    && !self.frame.conditions.is_empty());
+        let fits = self.ends_operand == (kind != Kind::Bang) && can_start_operand(next) && !is_call;
+        (fits && self.previous() != Kind::Dot && !self.logical_names.contains(word)).then_some((sign, kind))
+    }
+
     /// Classifies the name at `index`, and gives the index of the next token to look at.
     pub(super) fn word(&mut self, index: usize) -> usize {
         let span = self.input.tokens[index].span;
+        if let Some((sign, kind)) = self.logical_word(index) {
+            let error =
+                Diagnostic::error(codes::SYNTAX, format!("`{}` is not an operator", self.input.word(index)));
+            self.report.add(error.label(span, "Dream has a sign for this").help(format!("write `{sign}`")));
+            self.emit(kind, span);
+            return index + 1;
+        }
         match self.reading(index) {
             Reading::Keep(kind) => self.emit(kind, span),
             Reading::Drop => {}

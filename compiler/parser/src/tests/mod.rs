@@ -163,8 +163,9 @@ fn numbers_against_dots() {
 fn strings() {
     check(
         r#"["a\n\"\\", "\x41\u00e9\u{1f600}\ud83d\ude00", '\'', 'é'] ==> ["a\n\"\\", "Aé😀😀", '\'', 'é']
-           $"a{x:.3}b" ==> text("a", x to 3, "b")
-           $"{c ? a : b}{c ? 1.5 : y:.1}" ==> text((c ? a : b), (c ? 1.5 : y) to 1)
+           $"a{x:.3}b" ==> text("a", x in 0 to 3, "b")
+           $"{c ? a : b}{c ? 1.5 : y:.1}" ==> text((c ? a : b), (c ? 1.5 : y) in 0 to 1)
+           $"{c ? 1:2}{c ? 1:2:8}{x?:8}" ==> text((c ? 1 : 2), (c ? 1 : 2) in 8 to 0, try(x) in 8 to 0)
            $"{{{x}}}\u{41}" ==> text("{", x, "}", "A")
            $"{g("}", $"{y}")} // z" ==> text(g("}", text(y)), " // z")
            $"{switch (x) { _ => "a" }}" ==> text(match x [wildcard => "a"])"#,

@@ -67,8 +67,10 @@ fn expr(shown: &Expr) -> String {
         Interpolation(pieces) => {
             let piece = |piece: &Piece| match piece {
                 Piece::Text(text) => format!("{text:?}"),
-                Piece::Hole { value, decimals: None } => expr(value),
-                Piece::Hole { value, decimals: Some(count) } => format!("{} to {count}", expr(value)),
+                Piece::Hole { value, format: None } => expr(value),
+                Piece::Hole { value, format: Some(it) } => {
+                    format!("{} in {} to {}", expr(value), it.width, it.decimals.unwrap_or(0))
+                }
             };
             format!("text({})", list(pieces, piece))
         }

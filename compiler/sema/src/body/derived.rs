@@ -7,6 +7,7 @@ use crate::types::{Head, Kind, Type};
 use dreamc_diagnostics::Span;
 use dreamc_ir::{Binary, Compare, Constant, Op, Scalar};
 use dreamc_syntax::ast::{BinaryOp, Role};
+use dreamc_syntax::format::Format;
 
 /// Literals are joined while compiling only up to this size, since constants can double it.
 const FOLDED_BYTES: usize = 4096;
@@ -45,14 +46,24 @@ impl Checker<'_> {
                 error(codes::NEVER_AWAITED, "a future has no text, since it has not run", span, label);
             return self.fail(diagnostic.help("add `.await` to get its value"));
         }
-        let declared = self.functions_of(self.head(ty), "to_string", |f| {
-            f.role == Role::Method && f.has_receiver() && f.parameters.is_empty()
-        });
-        if declared.into_iter().any(|callable| self.applies_to(callable, ty)) {
+        if self.declares_text(ty) {
             let text = self.call_method(value, "to_string", Vec::new(), span);
             return self.coerce(text, Type::STRING);
         }
-        let function = self.caches.texts.get(&ty).copied().unwrap_or_else(|| {
+        self.derived_text(value, None)
+    }
+
+    pub(super) fn declares_text(&mut self, ty: Type) -> bool {
+        let declared = self.functions_of(self.head(ty), "to_string", |f| {
+            f.role == Role::Method && f.has_receiver() && f.parameters.is_empty()
+        });
+        declared.into_iter().any(|callable| self.applies_to(callable, ty))
+    }
+
+    /// `format` is for each of its parts.
+    pub(super) fn derived_text(&mut self, value: Expr, format: Option<Format>) -> Expr {
+        let (ty, span) = (value.ty, value.span);
+        let function = self.caches.texts.get(&(ty, format)).copied().unwrap_or_else(|| {
             let (parameter, value) = self.temporary(ty, span);
             let function = self.add_generated(
                 format!("{}.to_string", self.name_of(ty)),
@@ -60,9 +71,9 @@ impl Checker<'_> {
                 vec![parameter],
                 Type::STRING,
             );
-            self.caches.texts.insert(ty, function);
+            self.caches.texts.insert((ty, format), function);
             self.program.functions[function].body =
-                self.within(self.body.context.clone(), |this| this.generate_text(value)).returned();
+                self.within(self.body.context.clone(), |this| this.generate_text(value, format)).returned();
             function
         });
         Expr::new(ExprKind::Call(function, vec![value]), Type::STRING, span)
@@ -94,8 +105,16 @@ impl Checker<'_> {
             .collect()
     }
 
+    fn part_texts(&mut self, value: &Expr, format: Option<Format>) -> Vec<(String, Expr)> {
+        self.parts_of(value).into_iter().map(|(name, part)| (name, self.text_with(part, format))).collect()
+    }
+
     /// A loop that runs `body` with each index of `sequence`.
-    fn for_each_index(&mut self, sequence: &Expr, body: impl FnOnce(&mut Self, Expr) -> Expr) -> Expr {
+    pub(super) fn for_each_index(
+        &mut self,
+        sequence: &Expr,
+        body: impl FnOnce(&mut Self, Expr) -> Expr,
+    ) -> Expr {
         let span = sequence.span;
         let (variable, index) = self.temporary(Type::INT, span);
         let bounds = Box::new([Expr::int(0, span), self.length(sequence.clone(), span)]);
@@ -103,12 +122,16 @@ impl Checker<'_> {
         Expr::new(ExprKind::Range { id: self.new_loop_id(), variable, bounds, body }, Type::VOID, span)
     }
 
-    fn generate_text(&mut self, value: Expr) -> Expr {
+    fn generate_text(&mut self, value: Expr, format: Option<Format>) -> Expr {
         let (ty, span) = (value.ty, value.span);
         let (head, definition) = (self.head(ty), self.definition(ty));
         let mut arms = Vec::new();
         match head {
             _ if self.halted => return Expr::error(span),
+            Head::Array | Head::FixedArray if let Some(format) = format => {
+                let texts = self.element_texts(value, format);
+                return self.call_library("array_text", vec![texts], span);
+            }
             Head::Array => return self.call_library("array_text", vec![value], span),
             Head::FixedArray => {
                 let mut steps = Vec::new();
@@ -144,14 +167,14 @@ impl Checker<'_> {
                 }
             }
             Head::Tuple => {
-                let parts = self.parts_of(&value);
+                let parts = self.part_texts(&value, format);
                 return self.listed("(".into(), parts, ")", span);
             }
             Head::Declared(kind, id)
                 if !definition.fields.is_empty()
                     && (kind != Kind::Class || !self.is_library(self.declared.ty(id).unit)) =>
             {
-                let parts = self.parts_of(&value);
+                let parts = self.part_texts(&value, format);
                 let is_short = self.types().indexed_length(ty).is_some();
                 let name = if is_short { self.name_of(ty) } else { self.declared.ty(id).name.text.as_str() };
                 return self.listed(format!("{name} {{ "), parts, " }", span);

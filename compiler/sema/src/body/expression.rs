@@ -302,17 +302,16 @@ impl<'a> Checker<'a> {
         for piece in pieces {
             texts.push(match piece {
                 ast::Piece::Text(text) => Expr::text(text, span),
-                ast::Piece::Hole { value, decimals: None } => {
+                ast::Piece::Hole { value, format: None } => {
                     let value = self.check_value(value);
                     self.text_of(value)
                 }
-                ast::Piece::Hole { value, decimals: Some(decimals) } => {
-                    let number = self.check_as(value, Type::DOUBLE);
-                    self.call_library(
-                        "fixed_decimals",
-                        vec![number, Expr::int(*decimals as i32, span)],
-                        value.span,
-                    )
+                ast::Piece::Hole { value, format: Some(format) } => {
+                    // With decimals, a literal is read as a `double`.
+                    let value =
+                        self.check(value, if format.decimals.is_some() { Type::DOUBLE } else { Type::HOLE });
+                    let value = self.settle(value);
+                    self.formatted(value, *format)
                 }
             });
         }

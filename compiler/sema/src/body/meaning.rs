@@ -6,9 +6,10 @@ use crate::codes;
 use crate::items::{Entry, Item, generic_count, text_argument};
 use crate::tree::Expr;
 use crate::types::{Head, Kind, Type};
-use dreamc_diagnostics::Span;
+use dreamc_diagnostics::{Diagnostic, Span};
 use dreamc_ir::TextureKind;
 use dreamc_syntax::ast::{self, ExprKind as Written, Role};
+use dreamc_syntax::foreign::MODULES;
 use dreamc_syntax::unsupported::Feature;
 
 pub(super) enum Meaning<'a> {
@@ -52,6 +53,9 @@ impl<'a> Checker<'a> {
                 let arguments = arguments.collect();
                 self.instantiate(meaning, base, arguments, span)
             }
+            Written::Member { base, name } if let Some(diagnostic) = self.in_foreign_module(base, name) => {
+                Meaning::Value(self.fail(diagnostic))
+            }
             Written::Member { base, name } => match self.meaning(base, Type::HOLE, false) {
                 Meaning::Type(ty) => {
                     self.offer_members(name.span, |this| this.static_offers(ty));
@@ -82,6 +86,29 @@ impl<'a> Checker<'a> {
             },
             _ => Meaning::Value(self.check(written, Type::HOLE)),
         }
+    }
+
+    /// The error for `np.dot` and its like, if Dream has another spelling.
+    fn in_foreign_module(&self, mut base: &ast::Expr, name: &ast::Name) -> Option<Diagnostic> {
+        if let Written::Member { base: outer, .. } = &base.kind {
+            base = outer;
+        }
+        let Written::Name(module) = &base.kind else { return None };
+        let text = module.text.as_str();
+        if !MODULES.contains(&text) || self.names_something(text) {
+            return None;
+        }
+        let diagnostic =
+            error(codes::UNKNOWN_NAME, format!("cannot find the name `{text}`"), module.span, "not found");
+        Some(diagnostic.help(self.foreign_name(&name.text)?))
+    }
+
+    fn names_something(&self, name: &str) -> bool {
+        self.body.binding(name).is_some()
+            || self.generic_named(name).is_some()
+            || !self.visible(name).is_empty()
+            || !self.enums_with_variant(name).is_empty()
+            || self.body.context.owner.is_some_and(|owner| !self.members(self.head(owner), name).is_empty())
     }
 
     pub fn named_value(&mut self, name: &'a ast::Name) -> Expr {
@@ -155,7 +182,9 @@ impl<'a> Checker<'a> {
                     .is_some_and(|owner| !self.members(self.head(owner), text).is_empty());
                 match text {
                     _ if is_member => diagnostic.help(format!("write `this.{text}`")),
-                    "null" => diagnostic.help("Dream has no null: use an `Option`"),
+                    "null" | "nullptr" | "NULL" | "nil" => {
+                        diagnostic.help("Dream has no null: use an `Option`")
+                    }
                     _ => diagnostic,
                 }
             }
@@ -308,6 +337,7 @@ impl<'a> Checker<'a> {
         );
         let is_wrapper = self.is_library_type(ty, "Option") || self.is_library_type(ty, "Result");
         let names = self.member_names(ty);
+        let foreign = self.foreign_member(ty, text).filter(|_| is_library);
         self.fail(match head {
             Head::Future => diagnostic.help("add `.await` before it"),
             _ if is_wrapper && !self.members(self.head(self.types().element(ty)), text).is_empty() => {
@@ -322,9 +352,7 @@ impl<'a> Checker<'a> {
                         "pass `as_texture()` of it to a later dispatch, which can sample that"
                     }
                 }),
-            _ if self.has_builtin_length(ty) && ["len", "size", "count"].contains(&text) => {
-                diagnostic.help("did you mean `length`?")
-            }
+            _ if let Some(help) = foreign => diagnostic.help(help),
             _ => suggesting(
                 diagnostic,
                 text,

@@ -15,6 +15,8 @@ mod dispatch;
 mod dropped;
 mod exhaustive;
 mod expression;
+mod foreign;
+mod format;
 mod function;
 mod host_forms;
 mod infer;

@@ -4,7 +4,7 @@ use super::arguments::{Argument, Call, Callee};
 use super::infer::Inference;
 use crate::checker::{Checker, error};
 use crate::codes;
-use crate::items::{Callable, Instance, has_attribute};
+use crate::items::{Callable, Instance, Miss, has_attribute};
 use crate::types::{Head, Type};
 use dreamc_syntax::ast;
 use std::rc::Rc;
@@ -39,8 +39,7 @@ impl<'a> Checker<'a> {
         callable: Callable,
     ) -> Option<([usize; 4], Vec<Type>)> {
         let (score, types) = self.score_without_bounds(call, callable)?;
-        let unmet = self.unmet_bound("", &self.declared.generics(callable), &types, call.span);
-        unmet.is_none().then_some((score, types))
+        self.missed_bound(&self.declared.generics(callable), &types).is_none().then_some((score, types))
     }
 
     fn score_without_bounds(
@@ -119,16 +118,13 @@ impl<'a> Checker<'a> {
         let mut scored: Vec<_> =
             fitting.iter().filter_map(|&callable| Some((self.score(call, callable)?.0, callable))).collect();
         scored.sort_by_key(|&(score, _)| score);
-        // Where only a bound rules out the one form that would do, its error says more than a list of forms.
-        if scored.is_empty() {
-            let near =
-                fitting.iter().filter(|&&callable| self.score_without_bounds(call, callable).is_some());
-            if let [&only] = Vec::from_iter(near)[..] {
-                return Some(only);
-            }
-        }
+        // The forms that only a bound rules out are those that were meant.
+        let near = fitting.iter().filter(|_| scored.is_empty());
+        let near: Vec<_> =
+            near.copied().filter(|&it| self.score_without_bounds(call, it).is_some()).collect();
         let (code, verdict, listed) = match scored[..] {
-            [] => (codes::NO_OVERLOAD, "no", declared),
+            [] if let [only] = near[..] => return Some(only),
+            [] => (codes::NO_OVERLOAD, "no", if near.is_empty() { declared } else { near }),
             [(best, first), (next, second), ..] if best == next => {
                 (codes::AMBIGUOUS_CALL, "more than one", vec![first, second])
             }
@@ -146,11 +142,20 @@ impl<'a> Checker<'a> {
             given.collect::<Vec<_>>().join(", ")
         );
         let diagnostic = error(code, message, call.span, "in this call");
-        let diagnostic = listed
-            .into_iter()
-            .take(8)
-            .fold(diagnostic, |diagnostic, callable| diagnostic.note(self.describe(&call.callee, callable)));
+        let diagnostic = listed.into_iter().take(8).fold(diagnostic, |diagnostic, callable| {
+            let reason = self.reason_against(call, callable).unwrap_or_default();
+            diagnostic.note(self.describe(&call.callee, callable) + &reason)
+        });
         self.refuse(diagnostic)
+    }
+
+    /// The end of a sentence, if a bound is all that keeps `callable` from taking the arguments.
+    fn reason_against(&mut self, call: &mut Call<'a>, callable: Callable) -> Option<String> {
+        let (_, types) = self.score_without_bounds(call, callable)?;
+        let Miss { generic, ty, bound, wanted } =
+            self.missed_bound(&self.declared.generics(callable), &types)?;
+        let bound = bound.map_or(String::new(), |bound| format!(": {bound}"));
+        Some(format!(", but `{generic}{bound}` needs {wanted}, not `{}`", self.name_of(ty)))
     }
 
     fn describe(&mut self, callee: &Callee, callable: Callable) -> String {

@@ -3,6 +3,7 @@
 use crate::checker::{Checker, counted, error, suggesting};
 use crate::codes;
 use dreamc_syntax::ast::{Attribute, ExprKind, Literal};
+use dreamc_syntax::foreign::{Place, spelling};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Position {
@@ -69,7 +70,13 @@ impl Checker<'_> {
                 let diagnostic =
                     error(codes::UNKNOWN_ATTRIBUTE, format!("unknown attribute `@{name}`"), span, "unknown");
                 let known: Vec<_> = attribute_names().map(|known| format!("@{known}")).collect();
-                self.report(suggesting(diagnostic, &format!("@{name}"), known.iter().map(String::as_str)));
+                let word = format!("@{name}");
+                self.report(
+                    match spelling(Place::Attribute, &word).or_else(|| spelling(Place::Declaration, name)) {
+                        Some(own) => diagnostic.help(own.help()),
+                        None => suggesting(diagnostic, &word, known.iter().map(String::as_str)),
+                    },
+                );
                 continue;
             };
             let lacking = COMPANIONS.iter().find(|&&(dependent, needed)| {

@@ -83,6 +83,11 @@ impl<'a> Checker<'a> {
             return feature.error(name.span);
         }
         let diagnostic = error(code, format!("cannot find the {what} `{text}`"), name.span, "not found");
+        let foreign =
+            if code == codes::UNKNOWN_TYPE { self.foreign_type(text) } else { self.foreign_name(text) };
+        if let Some(help) = foreign {
+            return diagnostic.help(help);
+        }
         let fits = |entry: &Entry| {
             (code != codes::UNKNOWN_TYPE || matches!(entry.item, Item::Type(_)))
                 && self.distance(entry.unit, entry.visibility).is_some()

@@ -18,7 +18,7 @@ mod vectors;
 pub use attributes::attribute_names;
 pub(crate) use attributes::{attribute, has_attribute, text_argument};
 pub(crate) use instance::{Instance, Signature};
-pub(crate) use resolve::generic_count;
+pub(crate) use resolve::{Miss, generic_count};
 pub(crate) use sizes::Cooperative;
 
 use crate::checker::Context;
@@ -26,6 +26,7 @@ use crate::tree::{Expr, FunctionId};
 use crate::types::{DeclarationId, Head, Type};
 use dreamc_diagnostics::Span;
 use dreamc_syntax::ast::{self, Role, Visibility};
+use dreamc_syntax::format::Format;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::rc::Rc;
 
@@ -208,7 +209,7 @@ pub(crate) struct Caches<'a> {
     needing_hardware: Vec<(FunctionId, Span)>,
     shader_names: FxHashSet<String>,
     /// The generated functions that give a type's text, and that compare it.
-    pub texts: FxHashMap<Type, FunctionId>,
+    pub texts: FxHashMap<(Type, Option<Format>), FunctionId>,
     pub equalities: FxHashMap<Type, FunctionId>,
     /// The parameters whose default values are being checked.
     pub defaults: Vec<Span>,

@@ -26,6 +26,15 @@ const BOUNDS: &[&str] = &[
     "Trainable",
 ];
 
+/// A generic argument that does not suit its parameter.
+pub(crate) struct Miss<'a> {
+    pub generic: &'a str,
+    pub ty: Type,
+    /// `None` for a constant in the place of a type, or the reverse.
+    pub bound: Option<&'a str>,
+    pub wanted: &'static str,
+}
+
 impl<'a> Checker<'a> {
     /// The type of a value.
     pub fn resolve_type(&mut self, written: &'a ast::Type) -> Type {
@@ -263,23 +272,27 @@ impl<'a> Checker<'a> {
         arguments: &[Type],
         span: Span,
     ) -> Option<Diagnostic> {
+        let Miss { generic, ty, wanted, .. } = self.missed_bound(generics, arguments)?;
+        let message = format!("`{of}` needs {wanted}, not `{}`", self.name_of(ty));
+        Some(error(codes::UNMET_BOUND, message, span, format!("`{generic}` is `{}` here", self.name_of(ty))))
+    }
+
+    pub fn missed_bound<'g>(&mut self, generics: &[Generic<'g>], arguments: &[Type]) -> Option<Miss<'g>> {
         for (generic, &ty) in generics.iter().zip(arguments) {
             if ty == Type::ERROR || self.types().is_open(ty) || self.is_stand_in(ty) {
                 continue;
             }
             let is_constant = self.types().constant(ty).is_some();
-            let wanted = match generic.kind {
-                Some(GenericKind::Constant(_)) if !is_constant => Some("a constant"),
-                Some(GenericKind::Type { .. }) if is_constant => Some("a type"),
-                Some(GenericKind::Type { bounds }) => {
-                    bounds.iter().find_map(|bound| self.unmet(&bound.text, ty))
-                }
+            let missed = match generic.kind {
+                Some(GenericKind::Constant(_)) if !is_constant => Some((None, "a constant")),
+                Some(GenericKind::Type { .. }) if is_constant => Some((None, "a type")),
+                Some(GenericKind::Type { bounds }) => bounds
+                    .iter()
+                    .find_map(|bound| Some((Some(bound.text.as_str()), self.unmet(&bound.text, ty)?))),
                 _ => None,
             };
-            if let Some(wanted) = wanted {
-                let message = format!("`{of}` needs {wanted}, not `{}`", self.name_of(ty));
-                let label = format!("`{}` is `{}` here", generic.name.text, self.name_of(ty));
-                return Some(error(codes::UNMET_BOUND, message, span, label));
+            if let Some((bound, wanted)) = missed {
+                return Some(Miss { generic: &generic.name.text, ty, bound, wanted });
             }
         }
         None

@@ -144,10 +144,10 @@ pub enum FloatSuffix {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Piece {
     Text(String),
-    /// `{value}`, or `{value:.3}` with three decimals.
+    /// `{value}`, or with a format, `{value:.3}`.
     Hole {
         value: Expr,
-        decimals: Option<u32>,
+        format: Option<crate::format::Format>,
     },
 }
 

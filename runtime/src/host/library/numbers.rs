@@ -15,6 +15,18 @@ pub(super) fn register(registry: &mut Registry) {
     registry.add("double_text", |_: &Host, value: f64| float_text(value, Scalar::F64));
     registry
         .add("fixed_decimals", |_: &Host, value: f64, decimals: i32| fixed(value, decimals.max(0) as usize));
+    registry.add("scientific_text", |_: &Host, value: f64, decimals: i32, is_upper: bool| {
+        scientific(value, decimals as usize, if is_upper { 'E' } else { 'e' })
+    });
+    registry.add("bits_text", |_: &Host, value: u64, size: i32, base: i32, is_upper: bool| {
+        let bits = value & (u64::MAX >> (64 - size));
+        match base {
+            2 => format!("{bits:b}"),
+            8 => format!("{bits:o}"),
+            _ if is_upper => format!("{bits:X}"),
+            _ => format!("{bits:x}"),
+        }
+    });
     registry.add("parse_float", |_: &Host, text: String| {
         text.parse().map_or((false, 0f32), |value| (true, value))
     });
@@ -30,6 +42,15 @@ fn fixed(value: f64, decimals: usize) -> String {
     let exact = decimals.min(MOST_DECIMALS);
     // Adding zero drops the sign of a negative zero.
     format!("{:.exact$}{}", value + 0.0, "0".repeat(decimals - exact))
+}
+
+/// The exponent has a sign and at least two digits, so that columns line up.
+fn scientific(value: f64, decimals: usize, letter: char) -> String {
+    if !value.is_finite() {
+        return float_text(value, Scalar::F64);
+    }
+    let text = format!("{:.decimals$e}", value + 0.0);
+    format!("{}{letter}{:+03}", text.split('e').next().unwrap_or_default(), split(&text).1)
 }
 
 /// The shortest text that reads back as `value` at the width of `scalar`.
