@@ -33,8 +33,14 @@ def on_host(port: Port, value: Any) -> Any:
     """NumPy's view of another library's array on the host. Anything else stays as it is."""
     if not is_foreign(value) or is_on_cuda(value):
         return value
+    if value.__dlpack_device__()[0] not in _HOST:
+        raise _out_of_reach(port)
     with _reading(port):
         return np.asarray(_OnHost(value))
+
+
+def _out_of_reach(port: Port) -> ValueError:
+    return ValueError(f"`{port.name}` is on neither the host nor a CUDA device")
 
 
 @contextlib.contextmanager
@@ -91,7 +97,7 @@ def call(operation: Operation, inputs: list[Any], groups: Groups | None) -> Sequ
     if kind in _HOST:
         return _through_numpy(operation, inputs, groups, namespace(first))
     if kind not in _CUDA:
-        raise ValueError(f"`{port.name}` is on neither the host nor a CUDA device")
+        raise _out_of_reach(port)
     if not hasattr(namespace(first), "empty"):
         raise TypeError(f"`{port.name}` is of a library that has no `empty` to make arrays with")
     # CuPy allocates on the current device, which its devices set.

@@ -33,13 +33,8 @@ pub enum Given {
 /// Where a call's arrays lie.
 #[derive(Clone, Copy)]
 pub enum Place<'a> {
-    /// With a flag that ends the call early.
-    Host(Option<&'a Arc<AtomicBool>>),
-    Cuda {
-        ordinal: u32,
-        stream: usize,
-        allocate: Option<Allocate<'a>>,
-    },
+    Host,
+    Cuda { ordinal: u32, stream: usize, allocate: Option<Allocate<'a>> },
 }
 
 /// The commands of earlier calls, by all that they depend on. A framework's allocator gives a loop the same addresses
@@ -80,26 +75,28 @@ pub fn check_span(port: &Port, span: usize) -> Result<(), Error> {
     if span > i32::MAX as usize { Err(Error::Value(refusal())) } else { Ok(()) }
 }
 
-/// On the host it has finished when this returns. On CUDA it is on the stream.
+/// On the host it has finished when this returns. On CUDA it is on the stream. `interrupt` ends host code and the CPU's kernels early.
 ///
 /// # Safety
 /// Each view must describe memory of its port's scalars in `place`, which lasts until the work is done.
 pub unsafe fn run(
     operation: &Shared,
     place: Place,
+    interrupt: Option<&Arc<AtomicBool>>,
     inputs: &[Given],
     outputs: &[View],
     groups: Option<[u32; 3]>,
 ) -> Result<(), Error> {
     let call = Call { operation: &operation.inner, inputs, outputs, groups };
+    let on_host = Loan { interrupt, ..Loan::default() };
     let (device, loan, ordinal) = match place {
-        Place::Host(_) if let Some(named) = operation.device => {
-            // SAFETY: the caller vouches for the views.
-            return unsafe { call.on_copies(&*named.take()?) };
+        Place::Host if let Some(named) = operation.device => {
+            // SAFETY: the caller vouches for the views, and this device is no guest.
+            return unsafe { on_host.lend(|| call.on_copies(&*named.take()?)) };
         }
-        Place::Host(interrupt) => (devices::cpu(), Loan { interrupt, ..Loan::default() }, u64::MAX),
+        Place::Host => (devices::cpu(), on_host, u64::MAX),
         Place::Cuda { ordinal, stream, allocate } => {
-            (devices::cuda(ordinal)?, Loan { stream, allocate, interrupt: None }, ordinal.into())
+            (devices::cuda(ordinal)?, Loan { stream, allocate, interrupt }, ordinal.into())
         }
     };
     if operation.inner.is_routine() {

@@ -1,4 +1,4 @@
-//! Lets Ctrl-C end a kernel on the CPU. Python's own handler only leaves a note, which nothing reads until the call is over.
+//! Lets Ctrl-C end a routine, or a kernel on the CPU. Python's own handler only leaves a note, which nothing reads until the call is over.
 #![allow(unsafe_code)]
 
 use pyo3::exceptions::PyKeyboardInterrupt;

@@ -12,6 +12,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 use smallvec::SmallVec;
 use std::ops::Deref;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 
 /// The fields of Python's `Port`.
@@ -71,16 +72,10 @@ impl Operation {
         groups: Option<[u32; 3]>,
         cuda: Option<Cuda>,
     ) -> PyResult<()> {
-        // SAFETY: the caller vouches for the views and the place.
-        let run = |place: Place| unsafe { call::run(self, place, inputs, outputs, groups) };
-        let Some(Cuda { ordinal, stream, allocate }) = cuda else {
-            return interrupts::watching(py, |interrupt| run(Place::Host(interrupt)))?.map_err(exception);
-        };
-
         // What the allocator raises reaches the user as it is.
         let raised = Mutex::new(None);
-        let outcome = py.detach(|| {
-            let lend = allocate.as_ref().map(|allocate| {
+        let run = |interrupt: Option<&Arc<AtomicBool>>| {
+            let lend = cuda.as_ref().and_then(|cuda| cuda.allocate.as_ref()).map(|allocate| {
                 |size: u64| -> Result<(Allocated, u64), GpuError> {
                     let lent =
                         Python::attach(|py| allocate.call1(py, (size,))?.extract::<(Py<PyAny>, u64)>(py));
@@ -91,8 +86,17 @@ impl Operation {
                     Ok((Box::new(owner), address))
                 }
             });
-            run(Place::Cuda { ordinal, stream, allocate: lend.as_ref().map(|lend| lend as _) })
-        });
+            let place = cuda.as_ref().map_or(Place::Host, |&Cuda { ordinal, stream, .. }| Place::Cuda {
+                ordinal,
+                stream,
+                allocate: lend.as_ref().map(|lend| lend as _),
+            });
+            // SAFETY: the caller vouches for the views and the place.
+            unsafe { call::run(self, place, interrupt, inputs, outputs, groups) }
+        };
+        // Any other call only puts kernels on a stream.
+        let may_take_long = cuda.is_none() || self.inner.is_routine();
+        let outcome = if may_take_long { interrupts::watching(py, run)? } else { py.detach(|| run(None)) };
         outcome.map_err(|error| lock(&raised).take().unwrap_or_else(|| exception(error)))
     }
 }

@@ -250,6 +250,11 @@ def test_dlpack_on_the_host(on_cpu: dreamc.Module) -> None:
     target = Foreign(memory)
     assert on_cpu.shift([1, 2, 3], target, 1, threads=3) is target and memory.tolist() == [3, 1, 2]
     assert on_cpu.square.vjp(Foreign(np.arange(3.0)))[1]()["x"].tolist() == [0, 4, 8]
+    elsewhere = Foreign(memory)
+    elsewhere.__dlpack_device__ = lambda: (10, 0)
+    for call in (on_cpu.square, on_cpu.square.vjp, on_cpu.square.vjp(memory)[1]):
+        with pytest.raises(ValueError, match="is on neither the host nor a CUDA device"):
+            call(elsewhere)
 
 
 class Unversioned(Foreign):

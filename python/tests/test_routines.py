@@ -210,12 +210,12 @@ def test_a_gradient_that_could_be_wrong_is_refused(on_cpu: dreamc.Module) -> Non
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Ctrl-C is seen only on Unix")
-def test_ctrl_c_ends_host_code(on_cpu: dreamc.Module) -> None:
-    on_cpu.spin(False)
+def test_ctrl_c_ends_host_code(routines: dreamc.Module) -> None:
+    routines.spin(False)
     with pytest.raises(KeyboardInterrupt):
         threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
-        on_cpu.spin(True)
-    assert on_cpu.spin(False) is None
+        routines.spin(True)
+    assert routines.spin(False) is None
 
 
 def test_a_result_must_go_to_a_buffer(on_cpu: dreamc.Module) -> None:

@@ -1,5 +1,9 @@
 """On CUDA, a call behaves as one of PyTorch's own kernels does."""
 
+import os
+import signal
+import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -92,6 +96,25 @@ def test_another_thread_may_capture_while_kernels_are_unloaded() -> None:
         captured *= 2
     graph.replay()
     assert captured.tolist() == [4] * 4 and other.tolist() == [3] * 4
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Ctrl-C is seen only on Unix")
+def test_ctrl_c_ends_a_routine() -> None:
+    churn = dreamc.compile("""
+        import system.gpu;
+        @compute(1) fun add(to: GpuBuffer<int>, zero: GpuBuffer<int>): void { to[0] += 1 + zero[0]; }
+        public fun churn(device: GpuDevice, count: GpuBuffer<int>, steps: int): Result<Unit, GpuError> {
+            for (let _ in 0..steps) {
+                GpuShaders.add.enqueue(device, GpuDispatch.threads_1d(1), count, device.buffer_from([0])?)?;
+            }
+            return Result.Ok(Unit());
+        }""").churn
+    count = torch.zeros(1, dtype=torch.int32, device="cuda")
+    assert churn(count, 3).item() == 3
+    with pytest.raises(KeyboardInterrupt):
+        threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+        churn(count, 10**6)
+    assert 3 < count.item() < 10**6 and churn(count.zero_(), 2).item() == 2
 
 
 def test_compiled_code_may_use_graphs() -> None:

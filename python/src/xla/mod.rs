@@ -182,10 +182,10 @@ unsafe fn execute(frame: &ffi::CallFrame, api: &ffi::Api, is_cuda: bool) -> Resu
             stream: run.get(api.stream)?,
             allocate: Some(&allocate),
         },
-        false => Place::Host(None),
+        false => Place::Host,
     };
     // SAFETY: the buffers were given the ports' types, and XLA keeps them until the stream has passed this call.
-    unsafe { call::run(&operation, place, &inputs, &outputs, site.groups) }
+    unsafe { call::run(&operation, place, None, &inputs, &outputs, site.groups) }
 }
 
 /// One run of a handler, which all that is made from it must not outlive.

@@ -21,7 +21,7 @@ pub struct Loan<'a> {
     pub stream: usize,
     /// Without one, memory comes from the driver, in the stream's order.
     pub allocate: Option<Allocate<'a>>,
-    /// Ends a kernel on the CPU once it is set.
+    /// Ends a routine, or a kernel on the CPU, once it is set.
     pub interrupt: Option<&'a Arc<AtomicBool>>,
 }
 
