@@ -73,6 +73,12 @@ class Overloads:
             left = [k for k, own in suited.items() if not any(_is_nearer(other, own) for other in suited.values())]
             if len(left) == 1:
                 return self.overloads[left[0]]
+        # As in Dream, a form goes before those that only add parameters with defaults to it.
+        for k in left:
+            types = _types(self.overloads[k])
+            longer = [_types(self.overloads[other]) for other in left if other != k]
+            if all(len(own) > len(types) and own[: len(types)] == types for own in longer):
+                return self.overloads[k]
         name = self.__name__
         headings = [f"\n  overloads[{k}], {_heading(function)}" for k, function in enumerate(self.overloads)]
         if left:
@@ -93,6 +99,10 @@ class Overloads:
 def _heading(function: Function) -> str:
     """On one line, and without what comes before its name."""
     return " ".join(function._heading.partition("fun ")[2].split())
+
+
+def _types(function: Function) -> list[str]:
+    return [ty for _, ty, _ in function._parameters]
 
 
 def _is_nearer(one: list[Distance], other: list[Distance]) -> bool:

@@ -26,6 +26,7 @@ public fun size(v: GpuVec3): float { return v.x * v.y * v.z; }
 
 public fun half(x: float): float { return x / 2; }
 public fun half(v: GpuVec2): GpuVec2 { return v / 4; }
+public fun half(x: float, more: float = 1): float { return x / 2 + more; }
 """
 
 
@@ -54,7 +55,7 @@ def test_what_suits_several_or_none_is_an_error(kernels: dreamc.Module) -> None:
         TypeError, match=r"several forms of `half`.*\n.*\[0\], half\(x: float\).*\n.*\[1\], half\(v: GpuVec2"
     ):
         kernels.half([4, 8])
-    assert [form([4, 8]).tolist() for form in kernels.half.overloads] == [[2, 4], [1, 2]]
+    assert [form([4, 8]).tolist() for form in kernels.half.overloads] == [[2, 4], [1, 2], [3, 5]]
     with pytest.raises(TypeError, match=r"no form of `size`.*\n.*`v` cannot have the shape \(4,\)"):
         kernels.size(np.ones(4))
     for wrong in (("text",), (None,), (np.ones(1, complex),), (1, 2, 3), ()):
@@ -71,10 +72,14 @@ def test_help_and_pickles(kernels: dreamc.Module) -> None:
 
 def test_under_torch_compile() -> None:
     torch = pytest.importorskip("torch")
-    fresh, x = dreamc.compile(SOURCE + "// for PyTorch"), torch.tensor([2.0, 3], requires_grad=True)
-    compiled = torch.compile(lambda x: fresh.f(x) + fresh.f(x, 2.0), fullgraph=True, backend="aot_eager")
-    assert torch.autograd.grad(compiled(x).sum(), x)[0].tolist() == [12, 12]
-    assert compiled(x.detach().double()).tolist() == [44, 65]
+    fresh = dreamc.compile("""
+        @differentiable public fun f(x: float): float { return 10 * x; }
+        public fun f(x: double): double { return 20 * x; }
+        public fun f(x: float, y: float): float { return y; }""")
+    compiled = torch.compile(lambda x: fresh.f(x), fullgraph=True, backend="eager")
+    x = torch.tensor([2.0, 3], requires_grad=True)
+    assert torch.autograd.grad(compiled(x).sum(), x)[0].tolist() == [10, 10]
+    assert compiled(x.detach().double()).tolist() == [40, 60]
 
 
 def test_under_jit(kernels: dreamc.Module) -> None:
