@@ -47,8 +47,12 @@ impl Checker<'_> {
             }
         }
         // What is a function elsewhere may be tried as a member of a number, a vector or the class of such functions.
-        let is_mathematical = matches!(head, Head::Scalar(_) | Head::Declared(Kind::Vector, _))
-            || ["GpuMath", "Math", "GpuMatrix"].iter().any(|class| self.is_library_type(ty, class));
-        self.foreign_name(name).filter(|_| is_mathematical)
+        let help = self.foreign_name(name)?;
+        let is_class = ["GpuMath", "Math"].iter().any(|class| self.is_library_type(ty, class));
+        let is_value = matches!(head, Head::Scalar(_) | Head::Declared(Kind::Vector, _))
+            || self.is_library_type(ty, "GpuMatrix");
+        // A method of that very name is one of other types, such as square matrices.
+        let is_same_method = help.contains(&format!(".{name}(")) && !help.contains(&format!("Math.{name}("));
+        (is_class || is_value && !is_same_method).then_some(help)
     }
 }
