@@ -185,6 +185,9 @@ const DECOMPOSITIONS: &[Entry] = &[
 const SMOOTH: &[Entry] = &[
     ("corotated(near<3>(a, b, c)) + sum(near<2>(a, b, c).polar().0) + sum(near<2>(a, b, c).polar().1)", SMALL,
         |a, b, c| corotated(near(a, b, c)) + total(rotation(near::<2>(a, b, c))) + total(stretch(near::<2>(a, b, c)))),
+    ("sum(near<3>(a, b, c).map_sizes((s) => GpuMath.sin(s))) + sum(near<2>(a, b, c).map_eigenvalues((s) => GpuMath.exp(s + c)))", SMALL, |a, b, c| {
+        total(product(rotation(near::<3>(a, b, c)), sine(stretch(near(a, b, c))))) + c.exp() * total(exponential(near::<2>(a, b, c)))
+    }),
     ("curvature(near<3>(a, b, c))", SMALL, |a, b, c| slope(near(a, b, c), corotated)),
     ("total_of_sines(near<3>(a, b, c)) + GpuMath.exp(near<3>(a, b, c).symmetric_eigen().0).sum()", SMALL,
         |a, b, c| trace(sine(stretch(near::<3>(a, b, c)))) + trace(exponential(near::<3>(a, b, c)))),
