@@ -131,6 +131,27 @@ fn cooperative_vectors_are_passed_whole() {
 }
 
 #[test]
+fn matrices_cross_as_structs_of_columns() {
+    dreamc::element! {
+        struct Tall {
+            c0: Vector<dreamc::f16, 3>,
+            c1: Vector<dreamc::f16, 3>,
+        }
+    }
+    let source = "import system.gpu;
+        @compute(1) fun apply(@readonly m: GpuBuffer<GpuHMat3x2>, v: GpuBuffer<GpuDVec3>) {
+            v[1] = (GpuDMat3x2)m[0] * v[1].zx;
+        }";
+    let (device, shader) =
+        (open("cpu", false), Program::from_source("apply.dream", source).unwrap().shader("apply").unwrap());
+    let [c0, c1] = [[1.0, 2.0, 3.0], [4.0, 5.0, 6.0]].map(|column| Vector(column.map(dreamc::f16::from_f32)));
+    let matrix = device.buffer_from(&[Tall { c0, c1 }]).unwrap();
+    let points = device.buffer_from(&[Vector([1.0f64, 0.0, 10.0]); 2]).unwrap();
+    device.run(shader.call(Grid::threads(1)).buffer(&matrix).buffer(&points)).unwrap();
+    assert_eq!(points.read().unwrap()[1], Vector([14.0, 25.0, 36.0]));
+}
+
+#[test]
 fn exact_mode_shows_the_line_that_it_refuses() {
     let source =
         "import system.gpu;\n@compute(1) fun swap(n: GpuBuffer<int>) { GpuAtomic.exchange(n, 0, 1); }";
