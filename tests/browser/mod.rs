@@ -60,7 +60,7 @@ fn the_module_passes_every_kind_of_argument_and_refuses_mistakes() {
 fn the_module_takes_the_pages_own_textures() {
     let Some(chromium) = Chromium::find("textures in a browser") else { return };
     let site = Scratch::empty();
-    build(&site, "textures", include_str!("../textures/hosted.dream"), &[]);
+    build(&site, "textures", include_str!("../targets/textures.dream"), &[]);
     let seen = chromium.evaluate(&site, include_str!("textures.js"));
     for (name, expected) in crate::textures::HOSTED {
         let found = numbers(&seen[name]);

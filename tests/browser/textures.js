@@ -1,4 +1,4 @@
-// Runs tests/textures/hosted.dream on a texture of the page's own.
+// Runs tests/targets/textures.dream on a texture of the page's own.
 import { probe, requestDevice } from "./textures/textures.js";
 
 export default async function () {

@@ -52,10 +52,13 @@ fn conformance_gradients() {
 }
 
 #[test]
+fn texture_objects() {
+    assert_compiles(include_str!("../targets/textures.dream"), TURING);
+}
+
+#[test]
 fn operations_and_layouts() {
-    let programs = ["tests/cuda/programs", "tests/devices/programs", "tests/textures/programs"]
-        .into_iter()
-        .flat_map(dream_files);
+    let programs = ["tests/cuda/programs", "tests/devices/programs"].into_iter().flat_map(dream_files);
     for_each(programs, |program| assert_compiles(program, TURING));
 }
 

@@ -31,12 +31,7 @@ fn files_with_shaders(folder: &str) -> Vec<PathBuf> {
 static PROGRAMS: LazyLock<Vec<(String, Program)>> = LazyLock::new(|| {
     let folders: &[&str] = match std::env::var_os("DREAM_EVERY_SHADER") {
         Some(_) => &["tests", "benches", "examples"],
-        None => &[
-            "tests/targets",
-            "tests/devices/programs",
-            "tests/textures/programs",
-            "tests/conformance/programs",
-        ],
+        None => &["tests/targets", "tests/devices/programs", "tests/conformance/programs"],
     };
     let files = folders.iter().flat_map(|folder| files_with_shaders(folder));
     // Some are parts of programs, and some are meant to be refused.

@@ -8,7 +8,7 @@ use dreamc::{
     AddressMode, Device, DeviceOptions, Grid, Program, Sampler, TextureDesc, TextureFormat, Vector,
 };
 
-/// What `hosted.dream` gives for the bytes `[0, 255, 51, 153]` and `[255]`, with a linear sampler that repeats.
+/// What `targets/textures.dream` gives for the bytes `[0, 255, 51, 153]` and `[255]`, with a linear sampler that repeats.
 pub const HOSTED: [(&str, &[f32]); 2] = [
     ("out", &[0.2875, -1.1, 0.1, 0.6, 0.64375, 0.0, 0.0, 1.0]),
     ("gradients", &[0.1875, 0.0625, 0.5625, 0.1875, 0.0]),
@@ -103,7 +103,7 @@ fn gradcheck_makes_up_textures() {
             let uv = GpuDiffPair(GpuVec2(u.value(), 0.3), GpuVec2(0.5 * u.derivative(), 0.0));
             return GpuDiff.forward(red, GpuDiffPair(picture), GpuSampler.linear(GpuAddressMode.Repeat), uv);
         }}",
-        include_str!("hosted.dream")
+        include_str!("../targets/textures.dream")
     ));
     let said = scratch.dreamc(&["gradcheck", "main.dream", "--points", "2"]).stdout;
     assert!(
@@ -142,7 +142,7 @@ fn what_cannot_work_is_refused() {
 
 #[test]
 fn rust_passes_textures() {
-    let program = Program::from_source("hosted.dream", include_str!("hosted.dream")).unwrap();
+    let program = Program::from_source("textures.dream", include_str!("../targets/textures.dream")).unwrap();
     for &name in devices() {
         let device = Device::open(&DeviceOptions::default().device(name)).unwrap();
         let picture = device.texture(&TextureDesc::new(2, 2, TextureFormat::R8Unorm).mip_levels(2)).unwrap();
