@@ -106,6 +106,7 @@ class DreamRunner(Runner):
         for job in self.jobs:
             if job.alive and not job.case.by_wall_clock:
                 shaders = json.loads((self.folder / "times.json").read_text())["shaders"]
-                used = [shaders[job.case.shader]] if job.case.threads else list(shaders.values())
+                only = job.case.shader if job.case.threads else job.case.timed_shader
+                used = [shaders[only]] if only else list(shaders.values())
                 rounds = min(shader["dispatches"] for shader in used)
                 job.measurement.ms = sum(shader["median_ms"] * shader["dispatches"] / rounds for shader in used)

@@ -1,4 +1,4 @@
-"""Runs the peers that are written in PyTorch and JAX, under `peers/serve.py`."""
+"""Runs the peers that are written for PyTorch, JAX and CuPy, under `peers/serve.py`."""
 import importlib.util
 import json
 import pathlib

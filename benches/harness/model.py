@@ -147,6 +147,8 @@ class Case:
     bars: Sequence[Bar] = ()
     by_wall_clock: bool = False
     """For a host function whose own work counts too. All the cases of a program agree in this."""
+    timed_shader: str = ""
+    """For a host function of whose shaders only one counts."""
 
     def inputs(self) -> list[Input]:
         parts = [[it.weights, it.biases] if isinstance(it, Layer) else [it] for it in self.arguments]

@@ -1,4 +1,4 @@
-"""serve.py MODULE: times the functions of with_torch.py, with_jax.py or with_dreamc.py, as ../harness/runner.py describes."""
+"""serve.py MODULE: times the functions of a module such as with_torch.py, as ../harness/runner.py describes."""
 import importlib
 import json
 import pathlib

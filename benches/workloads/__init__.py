@@ -13,6 +13,7 @@ from . import (
     mlp,
     particles,
     pendulum,
+    raster,
     smoke,
     sort,
     splats,
@@ -21,5 +22,5 @@ from . import (
 
 WORKLOADS = {
     module.__name__.removeprefix("workloads."): module.programs
-    for module in (ceilings, fit, pendulum, mlp, gemm, brdf, curve, splats, hashgrid, dense, smoke, particles, sort, tiny)
+    for module in (ceilings, fit, pendulum, mlp, gemm, brdf, curve, splats, raster, hashgrid, dense, smoke, particles, sort, tiny)
 }
