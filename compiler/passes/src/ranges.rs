@@ -87,8 +87,12 @@ pub struct Ranges {
 impl Ranges {
     /// They hold wherever a value is used, even if a pass runs a branch that was not taken.
     pub fn of(function: &Function) -> Self {
+        Self::of_insts(function, &function.body.insts)
+    }
+
+    pub fn of_insts(function: &Function, insts: &[Inst]) -> Self {
         let mut ranges = Self::default();
-        ranges.note_all(function, &function.body.insts);
+        ranges.note_all(function, insts);
         ranges
     }
 

@@ -1,6 +1,7 @@
 //! Branches and loops whose outcome is known, wholly or in part.
 
 use super::Simplifier;
+use crate::Staying;
 use dreamc_ir::{Inst, Op, Region, Unary, Value};
 use rustc_hash::FxHashSet;
 
@@ -74,6 +75,15 @@ impl Simplifier<'_> {
             self.replace_all(&body.params, inst.args.to_vec());
             let yields = self.flatten(body);
             return self.replace_all(&inst.results, yields[1..].to_vec());
+        }
+        // Until the last, a pass may make a thread run steps that are not its own.
+        if inst.op == Op::Loop && self.settings.launched_threads.is_some() {
+            let staying = Staying::of(self.builder, &inst);
+            for &counter in &staying.counters {
+                if let Some(range) = staying.range(self.builder, &self.ranges, &inst, counter) {
+                    self.ranges.set(self.builder, inst.carried_at(counter.position).1, range);
+                }
+            }
         }
         self.memory.enter_loop(self.builder, &inst, &self.replaced);
         let body = self.region(inst.regions.remove(0));
