@@ -3,7 +3,7 @@
 use crate::expression::Expr;
 use crate::writer::Writer;
 use dreamc_diagnostics::Diagnostic;
-use dreamc_ir::{Barrier, Inst, Op, Region, TextureOp, Value};
+use dreamc_ir::{Barrier, Inst, Op, Region, TextureOp, Value, substitute};
 use dreamc_plan::{Joined, Sampler, join_accesses};
 use rustc_hash::FxHashSet;
 
@@ -132,6 +132,11 @@ impl Writer<'_> {
             self.line("while (true) {");
         }
         self.with_lanes(lanes.clone(), |writer| {
+            if let Some((branch, before)) =
+                region.insts.split_last().filter(|(last, _)| lanes.is_none() && is_while(inst, last))
+            {
+                return writer.insts(before).and_then(|()| writer.tested_step(branch, carried, next));
+            }
             writer.insts(&region.insts)?;
             let again = (!counted).then(|| writer.hold("again", "bool", writer.value(region.yields[0])));
             writer.assign(carried, next);
@@ -143,4 +148,28 @@ impl Writer<'_> {
         self.line("}");
         Ok(())
     }
+
+    /// Leaves at the test itself. NVRTC would keep both the branch and a second test at the end of each step.
+    fn tested_step(&mut self, branch: &Inst, carried: &[Value], next: &[Value]) -> Written {
+        let [staying, leaving] = [0, 1].map(|side| {
+            let (mut next, yields) = (next.to_vec(), branch.regions[side].yields.iter().copied());
+            substitute(&mut next, &branch.results.iter().copied().zip(yields).collect());
+            next
+        });
+        self.line(format_args!("if ({}) {{", self.value(branch.args[0]).prefixed("!")));
+        self.nested(|writer| {
+            writer.assign(carried, &leaving);
+            writer.line("break;");
+        });
+        self.line("}");
+        self.insts(&branch.regions[0].insts).map(|()| self.assign(carried, &staying))
+    }
+}
+
+/// Whether `last` is the body of a `while` loop: it runs exactly in the steps that stay.
+fn is_while(looping: &Inst, last: &Inst) -> bool {
+    looping.op == Op::Loop
+        && last.op == Op::If
+        && last.args[0] == looping.decider()
+        && last.regions[1].insts.is_empty()
 }

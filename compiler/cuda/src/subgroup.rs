@@ -5,7 +5,7 @@
 
 use crate::expression::{Binding, Expr};
 use crate::writer::Writer;
-use dreamc_ir::{Barrier, Builtin, Function, Inst, Op, SubgroupOp, Value};
+use dreamc_ir::{Barrier, Binary, Builtin, Function, Inst, Op, SubgroupOp, Substitution, Value, walk};
 use dreamc_passes::{Scope, Uniformity};
 
 const WARP: u32 = 32;
@@ -15,6 +15,8 @@ pub(crate) struct Lanes {
     pub active: Expr,
     /// `None` if the kernel needs no mask.
     uniformity: Option<Uniformity>,
+    /// For each lane that is this thread's with some bits flipped, those bits. A shuffle flips them at no cost.
+    flips: Substitution,
 }
 
 impl Lanes {
@@ -22,7 +24,17 @@ impl Lanes {
         let insts = &function.body.insts;
         let uniformity =
             insts.iter().any(needs_lanes).then(|| Uniformity::within(Scope::Subgroup, function, insts));
-        Self { active: Expr::primary("0xffffffffu"), uniformity }
+        let (mut own, mut flips) = (Vec::new(), Substitution::default());
+        walk(insts, &mut |inst| match (&inst.op, &inst.args[..]) {
+            (Op::Builtin(Builtin::SubgroupInvocationId), _) => own.push(inst.results[0]),
+            (Op::Binary(Binary::Xor), &[lane, bits])
+                if own.contains(&lane) && function.integer(bits).is_some_and(|it| it < WARP.into()) =>
+            {
+                flips.insert(inst.results[0], bits);
+            }
+            _ => {}
+        });
+        Self { active: Expr::primary("0xffffffffu"), uniformity, flips }
     }
 
     fn varies(&self, value: Value) -> bool {
@@ -106,6 +118,12 @@ impl Writer<'_> {
                 let condition = self.value(operand).within(Binding::Sum);
                 let lanes = lanes.within(Binding::Sum);
                 return self.define(result, Expr::new(Binding::Loose, format!("{condition} ? {lanes} : 0u")));
+            }
+            Shuffle if let Some(&bits) = self.lanes.flips.get(&inst.args[1]) => {
+                return self.define(
+                    result,
+                    Expr::call("__shfl_xor_sync", &[lanes, self.value(operand), self.value(bits)]),
+                );
             }
             Add => "dream::subgroup_add",
             Min => "dream::subgroup_min",

@@ -23,6 +23,7 @@ mod profile;
 mod reshape;
 mod shared_bindings;
 mod sparse;
+mod speculate;
 mod spill;
 mod steps;
 mod sums;
@@ -176,6 +177,9 @@ fn for_gpu(
         let written_lanes = cooperative::written_lanes(&context.choices);
         cooperative::split_vectors(&mut kernel.b, &context.shapes, settings, written_lanes);
     }
+    if profile.dialect().compares_non_finite && !has_layers {
+        speculate::drop_guards(&mut kernel.b);
+    }
     if shader.is_reverse && !context.exact {
         clears::follow_loads(&mut kernel.b, &context.shapes);
     }
@@ -197,6 +201,7 @@ fn for_gpu(
         return Err(too_much_thread_memory(&kernel.b, shader, spilled, limits.binding_bytes));
     }
 
+    let (sites, body) = sums::align(&mut kernel, context, sites, body);
     let (sums, body) = Sums::begin(&mut kernel, context, sites, threads, body);
     if has_sums {
         coarsening.unroll_if_short(&body);

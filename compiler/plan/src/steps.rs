@@ -6,8 +6,8 @@ use crate::emit::Emit;
 use crate::pass_builder::{Context, PassBuilder};
 use crate::sums::{self, Sites, Sums};
 use crate::{
-    Contract, Profile, Variant, clears, exact, legalize, overlay, predicate, reshape, sparse, spill, unroll,
-    votes,
+    Contract, Profile, Variant, clears, exact, legalize, overlay, predicate, reshape, sparse, speculate,
+    spill, unroll, votes,
 };
 use dreamc_ir::{Function, Module, Shader, SubgroupOp};
 
@@ -39,6 +39,7 @@ fn run_step(
     let threads = size.iter().product();
     match step {
         "skip_zeros" => sparse::skip_zeros(&mut kernel.b),
+        "drop_guards" => speculate::drop_guards(&mut kernel.b),
         "unroll_short_loops" => unroll::short_loops(&mut kernel.b),
         "pass_group_counts" => coarsen::pass_group_counts(kernel),
         "clears_follow_loads" => clears::follow_loads(&mut kernel.b, &context.shapes),
@@ -49,6 +50,7 @@ fn run_step(
         "gather_sums" => {
             let body = std::mem::take(kernel.b.insts());
             let sites = Sites::find(kernel, context, &body);
+            let (sites, body) = sums::align(kernel, context, sites, body);
             let (sums, body) = Sums::begin(kernel, context, sites, threads, body);
             kernel.b.insts().extend(body);
             sums.end(&mut kernel.b);

@@ -6,10 +6,10 @@
 //! 3. On the way there, or to memory, neighbouring additions wait for each other ([`runs`]), and a
 //!    subgroup makes them together ([`subgroup`]).
 //!
-//! A subgroup also combines its additions to a workgroup array ([`on_chip`]).
+//! Additions of floats to a workgroup array take the third step too. The reverse of a shader in which all threads read one
+//! element has them all add to it.
 
 mod align;
-mod on_chip;
 mod private;
 mod runs;
 mod sites;
@@ -17,6 +17,7 @@ mod subgroup;
 mod window;
 mod words;
 
+use crate::Optimizer;
 use crate::emit::{Address, Emit, aside, halves, joined};
 use crate::pass_builder::{Context, PassBuilder};
 use dreamc_ir::{Builder, Builtin, Inst, Op, Scalar, Substitution, Value};
@@ -38,6 +39,31 @@ const MOST_SUBGROUP_WIDTH: u32 = 32;
 /// simulation's grid.
 pub fn is_uncrowded(bytes: u64, elements: u64, threads: u64) -> bool {
     bytes >= 4 * (4 * MOST_WORDS) && elements.saturating_mul(4) >= threads
+}
+
+/// Gives `body` with the threads of a subgroup kept together in its loops, and its sites.
+pub(crate) fn align(
+    kernel: &mut PassBuilder,
+    context: &Context,
+    sites: Sites,
+    body: Vec<Inst>,
+) -> (Sites, Vec<Inst>) {
+    // A graphics driver is trusted to reduce only floats.
+    let scalar = if context.profile.optimizer == Optimizer::Faithful { Scalar::I32 } else { Scalar::F32 };
+    let aligned =
+        context.profile.subgroup_sums.then(|| align::reversed_loops(&mut kernel.b, &sites, &body, scalar));
+    let Some((aligned, turns)) = aligned.flatten() else { return (sites, body) };
+    let body = optimized(kernel, context, aligned);
+    let mut sites = Sites::find(kernel, context, &body);
+    sites.turns = turns;
+    (sites, body)
+}
+
+/// `kernel` must hold no code of its own yet.
+fn optimized(kernel: &mut PassBuilder, context: &Context, body: Vec<Inst>) -> Vec<Inst> {
+    kernel.b.body.insts = body;
+    dreamc_passes::optimize(&context.shapes, &mut kernel.b);
+    std::mem::take(&mut kernel.b.body.insts)
 }
 
 /// The workgroup memory in which sums meet.
@@ -129,13 +155,7 @@ impl Sums {
             (least, _) => MOST_SUBGROUP_WIDTH.min(least),
         });
         let sums = Self { sites, private, windows, shared, subgroup_width };
-        let may_align = subgroup_width.is_some() && !crate::coarsen::is_cooperative(&body);
-        let body = match subgroup_width.filter(|_| !context.exact) {
-            Some(width) => on_chip::combine(&mut kernel.b, body, width),
-            None => body,
-        };
         let (body, ()) = aside(&mut kernel.b, |b| Collector::redirect(&sums, b, body));
-        let body = if may_align { align::reversed_loops(&mut kernel.b, body) } else { body };
         if let Some(shared) = shared {
             sums.windows.clear(&mut kernel.b, shared);
         }
@@ -151,6 +171,7 @@ impl Sums {
         let window = self.shared.zip(self.windows.of(run.base.buffer));
         let add = |b: &mut Builder, at: Address, value: Value| match window {
             Some((shared, window)) => window.add(b, shared, at, value),
+            None if run.is_on_chip => add_unless_zero(b, at, value),
             None => b.atomic_add(at, value),
         };
         match self.subgroup_width {

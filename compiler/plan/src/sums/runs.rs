@@ -1,13 +1,16 @@
 //! Holds scattered additions back until those at neighbouring addresses can be made together.
 
 use super::Sums;
-use crate::emit::{Address, Emit, aside};
-use dreamc_ir::{AtomicOp, Binary, Builder, Inst, Op, Unary, Value};
+use crate::emit::{Address, Emit, aside, is_arithmetic};
+use dreamc_ir::{AtomicOp, Binary, Builder, Inst, Op, Unary, Value, any_inst};
+use dreamc_passes::{Scope, Uniformity};
 use rustc_hash::FxHashMap;
 
 /// Each waiting term holds a register.
 const MOST_TERMS: usize = 32;
 const MOST_RUNS: usize = 3;
+/// The operands in an address that is computed before its branch.
+const MOST_HOISTED: usize = 64;
 
 /// Additions whose elements differ by constants.
 pub(super) struct Run {
@@ -17,18 +20,28 @@ pub(super) struct Run {
     pub terms: Vec<(i32, Value)>,
     /// For a run that has left its branch: whether this thread took it. If not, its terms are zero.
     pub is_live: Option<Value>,
+    /// Whether all threads of a subgroup may have taken the other way.
+    pub may_be_idle: bool,
+    /// Whether the base is likely to be the same in all threads of a subgroup, live or not.
+    pub is_common: bool,
+    /// Whether it adds to a workgroup array.
+    pub is_on_chip: bool,
 }
 
 pub(super) struct Collector<'a> {
     sums: &'a Sums,
     /// For each `x + constant`, its parts.
     offsets: FxHashMap<Value, (Value, i32)>,
+    uniformity: Uniformity,
 }
 
 impl<'a> Collector<'a> {
     /// Appends `insts` with their additions redirected.
     pub fn redirect(sums: &'a Sums, b: &mut Builder, insts: Vec<Inst>) {
-        Self { sums, offsets: FxHashMap::default() }.finish(b, insts);
+        let has_runs = insts.iter().any(|inst| sums.sites.has_gathered(inst));
+        let uniformity =
+            if has_runs { Uniformity::within(Scope::Subgroup, b, &insts) } else { Uniformity::default() };
+        Self { sums, offsets: FxHashMap::default(), uniformity }.finish(b, insts);
     }
 
     fn finish(&mut self, b: &mut Builder, insts: Vec<Inst>) {
@@ -40,8 +53,11 @@ impl<'a> Collector<'a> {
         let mut waiting = Vec::new();
         for mut inst in insts {
             b.span = inst.span;
+            let seen: Vec<Run> =
+                waiting.extract_if(.., |run: &mut Run| run.is_on_chip && self.could_see(b, &inst)).collect();
+            seen.into_iter().for_each(|run| self.sums.add_run(b, run));
             if let (&Op::Atomic { op, .. }, Some(at)) = (&inst.op, Address::of(&inst))
-                && (self.sums.private.holds(at) || self.sums.sites.is_scattered(&inst))
+                && (self.sums.private.holds(at) || self.sums.sites.is_gathered(&inst))
             {
                 let value = if op == AtomicOp::Subtract {
                     b.unary(Unary::Negate, inst.args[3])
@@ -50,7 +66,7 @@ impl<'a> Collector<'a> {
                 };
                 match self.sums.private.holds(at) {
                     true => self.sums.private.add(b, at, value),
-                    false => self.hold(b, &mut waiting, at, value),
+                    false => self.hold(b, &mut waiting, at, value, self.sums.sites.is_on_chip(&inst)),
                 }
             } else if inst.op == Op::If {
                 waiting.extend(self.branch(b, inst));
@@ -75,14 +91,31 @@ impl<'a> Collector<'a> {
         waiting
     }
 
-    fn hold(&self, b: &mut Builder, waiting: &mut Vec<Run>, at: Address, value: Value) {
+    /// Whether `inst` could tell that an addition to a workgroup array still waits.
+    fn could_see(&self, b: &Builder, inst: &Inst) -> bool {
+        let is_array = |arg: &Value| b.ty(*arg).as_buffer().is_some() && !b.body.params.contains(arg);
+        any_inst(std::slice::from_ref(inst), |inner| {
+            matches!(inner.op, Op::Barrier(_))
+                || inner.args.iter().any(is_array) && !self.sums.sites.is_on_chip(inner)
+        })
+    }
+
+    fn hold(&self, b: &mut Builder, waiting: &mut Vec<Run>, at: Address, value: Value, is_on_chip: bool) {
         let (element, offset) = match b.integer(at.element) {
             Some(element) => (b.i32(0), element as i32),
             None => self.offsets.get(&at.element).copied().unwrap_or((at.element, 0)),
         };
         let base = Address { element, ..at };
         let Some(run) = waiting.iter_mut().find(|run| run.base == base && run.is_live.is_none()) else {
-            return waiting.push(Run { base, terms: vec![(offset, value)], is_live: None });
+            let is_common = self.uniformity.is_uniform(element);
+            return waiting.push(Run {
+                base,
+                terms: vec![(offset, value)],
+                is_live: None,
+                may_be_idle: false,
+                is_common,
+                is_on_chip,
+            });
         };
         match run.terms.binary_search_by_key(&offset, |term| term.0) {
             Ok(same) => run.terms[same].1 = b.add(run.terms[same].1, value),
@@ -95,7 +128,7 @@ impl<'a> Collector<'a> {
         let mut leaving = Vec::new();
         for side in 0..2 {
             let body = std::mem::take(&mut inst.regions[side].insts);
-            let (body, runs) = aside(b, |b| {
+            let (body, mut runs) = aside(b, |b| {
                 let mut runs = self.insts(b, body);
                 let stays = |run: &mut Run| run.terms.len() < 2 || b.constant(run.base.cell).is_none();
                 let staying: Vec<Run> = runs.extract_if(.., stays).collect();
@@ -103,6 +136,10 @@ impl<'a> Collector<'a> {
                 runs
             });
             inst.regions[side].insts = body;
+            for run in &mut runs {
+                run.is_common = run.is_common && hoist(b, &mut inst.regions[side].insts, run.base.element);
+            }
+            let is_turn = side == 0 && self.sums.sites.turns.contains(&inst.args[0]);
             let mut bring_out = |b: &mut Builder, value: Value| {
                 let ty = b.ty(value);
                 inst.regions[side].yields.push(value);
@@ -112,10 +149,11 @@ impl<'a> Collector<'a> {
                 result
             };
             for mut run in runs {
-                if b.constant(run.base.element).is_none() {
+                if !run.is_common && b.constant(run.base.element).is_none() {
                     run.base.element = bring_out(b, run.base.element);
                 }
                 let is_live = run.is_live.unwrap_or_else(|| b.bool(true));
+                run.may_be_idle |= !is_turn;
                 run.is_live = Some(bring_out(b, is_live));
                 run.terms.iter_mut().for_each(|term| term.1 = bring_out(b, term.1));
                 leaving.push(run);
@@ -124,4 +162,19 @@ impl<'a> Collector<'a> {
         b.push(inst);
         leaving
     }
+}
+
+/// Moves the arithmetic that gives `value` out of `insts`, and appends it. Gives whether `value` is then defined outside of them.
+fn hoist(b: &mut Builder, insts: &mut Vec<Inst>, value: Value) -> bool {
+    let mut needed = vec![value];
+    for inst in insts.iter().rev() {
+        if inst.results.iter().any(|result| needed.contains(result)) {
+            if !is_arithmetic(&inst.op) || needed.len() > MOST_HOISTED {
+                return false;
+            }
+            needed.extend(&inst.args);
+        }
+    }
+    b.insts().extend(insts.extract_if(.., |inst| inst.results.iter().any(|result| needed.contains(result))));
+    true
 }

@@ -2,7 +2,9 @@
 
 use crate::emit::{Address, is_arithmetic};
 use crate::pass_builder::{Context, PassBuilder};
-use dreamc_ir::{Binary, Builtin, Function, Inst, Op, Scalar, Value, walk};
+use dreamc_ir::{
+    AtomicOp, Binary, Builtin, Function, Inst, Op, Scalar, Type, Value, any_inst, used_values, walk,
+};
 use dreamc_passes::BufferUses;
 use rustc_hash::FxHashSet;
 
@@ -21,6 +23,11 @@ pub(crate) struct Sites {
     pub(super) windowed: Vec<Value>,
     /// The results of those additions.
     scattered_results: FxHashSet<Value>,
+    /// The results of the additions of floats to workgroup arrays, which GPUs make by retrying. They wait only until
+    /// the next barrier, or the next other use of their array.
+    on_chip: FxHashSet<Value>,
+    /// Conditions that hold in some thread whenever a subgroup tests them.
+    pub(super) turns: Vec<Value>,
     /// The instructions that compute the same for every thread at every step, in order.
     pub(super) invariant: Vec<Inst>,
 }
@@ -37,22 +44,36 @@ impl Sites {
         let targets: FxHashSet<Value> =
             targets.filter(|buffer| uses.get(buffer).is_some_and(|uses| uses.is_only_added_to())).collect();
 
-        let mut sites = Self::default();
+        let (mut sites, used) = (Self::default(), used_values(body));
         let mut invariant: FxHashSet<Value> = function.body.params.iter().copied().collect();
         let uncrowded = kernel.uncrowded.iter().map(|&position| param(position));
         let uncrowded: Vec<Value> =
             uncrowded.filter(|&buffer| terms(body, buffer) <= MOST_SPARSE_TERMS).collect();
         // The second may also be wrapped around, or clamped, at the buffer's edges.
         let (mut distinct, mut nearly_distinct) = (FxHashSet::default(), FxHashSet::default());
+        let staged = staged_totals(body, |buffer| !function.body.params.contains(&buffer));
         walk(body, &mut |inst| {
             let is_invariant =
                 |value: &Value| invariant.contains(value) || function.constant(*value).is_some();
             if let (Op::Atomic { .. }, Some(at)) = (&inst.op, Address::of(inst)) {
+                let is_array =
+                    !function.body.params.contains(&at.buffer) && function.constant(at.buffer).is_none();
+                let adds_float = matches!(inst.op, Op::Atomic { op: AtomicOp::Add, .. })
+                    && function.ty(inst.results[0]) == Type::F32;
+                if is_array
+                    && adds_float
+                    && !used.contains(&inst.results[0])
+                    && context.profile.subgroup_sums
+                    && !context.exact
+                {
+                    sites.on_chip.insert(inst.results[0]);
+                }
                 let distinct = if uncrowded.contains(&at.buffer) { &nearly_distinct } else { &distinct };
                 if targets.contains(&at.buffer) && !distinct.contains(&at.element) {
                     let scalar = function.ty(inst.results[0]).as_scalar().expect("a number");
                     // Threads reach a window in any order, and its words are too short for a `long`.
                     let may_scatter = if scalar.is_float() { !context.exact } else { scalar.bytes() == 4 };
+                    let may_scatter = may_scatter && !staged.contains(&inst.args[3]);
                     sites.record(
                         inst,
                         (at, scalar),
@@ -110,9 +131,42 @@ impl Sites {
         self.shared.is_empty() && self.scattered.is_empty()
     }
 
-    pub(super) fn is_scattered(&self, inst: &Inst) -> bool {
-        self.scattered_results.contains(&inst.results[0])
+    /// Whether `inst` is an addition that a subgroup makes together.
+    pub(super) fn is_gathered(&self, inst: &Inst) -> bool {
+        self.is_on_chip(inst)
+            || inst.results.first().is_some_and(|result| self.scattered_results.contains(result))
     }
+
+    pub(super) fn is_on_chip(&self, inst: &Inst) -> bool {
+        inst.results.first().is_some_and(|result| self.on_chip.contains(result))
+    }
+
+    pub(super) fn has_gathered(&self, inst: &Inst) -> bool {
+        any_inst(std::slice::from_ref(inst), |inner| self.is_gathered(inner))
+    }
+}
+
+/// The values that follow from sums in a workgroup array. Those have been gathered already.
+fn staged_totals(body: &[Inst], is_array: impl Fn(Value) -> bool) -> FxHashSet<Value> {
+    let (mut summed, mut staged) = (FxHashSet::default(), FxHashSet::default());
+    walk(body, &mut |inst| {
+        summed.extend(
+            inst.args
+                .first()
+                .filter(|&&it| matches!(inst.op, Op::Atomic { op: AtomicOp::Add, .. }) && is_array(it))
+                .copied(),
+        )
+    });
+    walk(body, &mut |inst| match inst.op {
+        Op::BufferLoad { .. } | Op::Atomic { .. } if summed.contains(&inst.args[0]) => {
+            _ = staged.insert(inst.results[0])
+        }
+        _ if is_arithmetic(&inst.op) && inst.args.iter().any(|arg| staged.contains(arg)) => {
+            _ = staged.insert(inst.results[0])
+        }
+        _ => {}
+    });
+    staged
 }
 
 /// Whether the result is the thread's position along x, scaled and shifted. Threads seldom collide

@@ -29,8 +29,13 @@ pub(super) fn add_run(
         let agreed = b.if_else(may_pay, |b| vec![agree_in_subgroup(b, run.base)], |b| vec![b.bool(false)])[0];
         return add_as_agreed(b, run, (run.base.element, agreed), width, &add_term);
     };
-    let any = b.subgroup(SubgroupOp::Any, is_live);
+    let any =
+        if run.may_be_idle || !run.is_on_chip { b.subgroup(SubgroupOp::Any, is_live) } else { b.bool(true) };
     b.when(any, |b| {
+        if run.is_common {
+            let agreed = agree_in_subgroup(b, run.base);
+            return add_as_agreed(b, run, (run.base.element, agreed), width, &add_term);
+        }
         let mut leader = run.base.element;
         if b.constant(leader).is_none() {
             let first = first_lane_with(b, is_live);
@@ -172,6 +177,7 @@ fn offset_at(b: &mut Builder, position: Value, terms: &[(i32, Value)]) -> Value 
 
 fn is_near(run: &Run) -> bool {
     run.terms.len() > 1
+        && !run.is_on_chip
         && run.terms.windows(2).all(|pair| i64::from(pair[1].0) - i64::from(pair[0].0) < NEAR_WORDS)
 }
 

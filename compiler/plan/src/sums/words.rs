@@ -1,11 +1,12 @@
-//! Binds a buffer that only receives sums as a plain run of numbers, so that the threads of a subgroup
+//! Makes a buffer or a workgroup array that receives sums a plain run of numbers, so that the threads of a subgroup
 //! can add to different fields of an element in one instruction.
 
-use super::Sites;
+use super::{Sites, optimized};
 use crate::Input;
 use crate::emit::{Address, Emit, aside, one, removed, rewrite};
 use crate::pass_builder::{Context, PassBuilder};
-use dreamc_ir::{Inst, Op, Scalar, Shape, Substitution, Type, walk};
+use dreamc_ir::{Inst, Op, Scalar, Shape, Substitution, Type, Value, walk};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 /// In a larger binding, a word's number might not fit an I32.
 const MOST_BINDING_BYTES: u64 = 1 << 33;
@@ -62,11 +63,72 @@ pub(crate) fn address_by_words(
             });
         });
     }
-    if kernel.words_per_element.is_empty() {
-        return body;
-    }
+    let has_arrays = flatten_arrays(kernel, context, &sites, &mut body);
     // The additions to one element have to share the value that locates it.
-    kernel.b.body.insts = body;
-    dreamc_passes::optimize(&context.shapes, &mut kernel.b);
-    std::mem::take(&mut kernel.b.body.insts)
+    if has_arrays || !kernel.words_per_element.is_empty() { optimized(kernel, context, body) } else { body }
+}
+
+/// Gives whether there were any. Their floats lie side by side, with no padding.
+fn flatten_arrays(
+    kernel: &mut PassBuilder,
+    context: &mut Context,
+    sites: &Sites,
+    body: &mut Vec<Inst>,
+) -> bool {
+    let (b, mut summed, mut refused) = (&mut kernel.b, FxHashSet::<Value>::default(), FxHashSet::default());
+    walk(body, &mut |inst| {
+        summed.extend(inst.args.first().filter(|_| sites.is_on_chip(inst)));
+        let is_plain = Address::of(inst).is_some()
+            && b.ty(*inst.args.get(3).unwrap_or_else(|| &inst.results[0])) == Type::F32;
+        let others = inst.args[usize::from(is_plain)..]
+            .iter()
+            .chain(inst.regions.iter().flat_map(|region| &region.yields));
+        refused.extend(others.copied().filter(|&it| b.ty(it).as_buffer().is_some()));
+    });
+    // For each array: its length, and the first word of each leaf and then of the next element.
+    let mut arrays = FxHashMap::<Value, (u32, Vec<u32>)>::default();
+    walk(body, &mut |inst| {
+        if let Op::WorkgroupArray { len } = inst.op
+            && summed.contains(&inst.results[0])
+            && !refused.contains(&inst.results[0])
+        {
+            let mut starts = vec![0];
+            for leaf in context.element(b, inst.results[0]).leaves() {
+                starts.push(
+                    starts[starts.len() - 1] + if leaf.scalar == Scalar::F32 { leaf.cells() } else { 0 },
+                );
+            }
+            arrays.extend((starts[starts.len() - 1] > 1).then_some((inst.results[0], (len, starts))));
+        }
+    });
+    if arrays.is_empty() {
+        return false;
+    }
+    let (floats, mut flat) = (context.buffer_of(Scalar::F32), Substitution::default());
+    (*body, ()) = aside(b, |b| {
+        rewrite(b, std::mem::take(body), &mut Substitution::default(), &mut |b, inst| {
+            let old = *inst.args.first().or(inst.results.first())?;
+            let (len, starts) = arrays.get(&old)?;
+            let words = starts[starts.len() - 1];
+            let Some(at) = Address::of(inst) else {
+                let array = b.value(Op::WorkgroupArray { len: len * words }, &[], floats);
+                b.value_name(old).cloned().into_iter().for_each(|name| b.suggest_name(array, name));
+                flat.insert(old, array);
+                return removed();
+            };
+            let (exists, has_cell) = (b.below(at.element, *len), b.at_least(at.cell, 0));
+            let (inside, start) = (b.and(exists, has_cell), b.mul(at.element, words));
+            let (start, offset) =
+                (b.keep_if(inside, start, i32::MIN / 2), b.add(at.cell, starts[at.leaf as usize]));
+            let (word, cell, mut op) = (b.add(start, offset), b.i32(0), inst.op.clone());
+            if let Op::BufferLoad { leaf, in_range }
+            | Op::BufferStore { leaf, in_range }
+            | Op::Atomic { leaf, in_range, .. } = &mut op
+            {
+                (*leaf, *in_range) = (0, false);
+            }
+            Some(b.emit(op, &[&[flat[&old], word, cell], &inst.args[3..]].concat(), &b.types(&inst.results)))
+        });
+    });
+    true
 }
