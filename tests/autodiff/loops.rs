@@ -2,7 +2,7 @@
 
 use super::dual::Dual;
 use crate::conformance::gradient_program;
-use crate::support::{assert_prints, assert_prints_everywhere};
+use crate::support::{Output, Scratch, assert_prints, assert_prints_everywhere};
 
 /// `body` is that of `f(a, b, n)`, and `twin` is the same function. It is checked for each of `counts`.
 fn check(
@@ -10,7 +10,7 @@ fn check(
     (a, b): (f64, f64),
     counts: impl IntoIterator<Item = usize>,
     twin: impl Fn(Dual, Dual, usize) -> Dual,
-) {
+) -> String {
     let mut case = format!(
         "// long loops\n@differentiable\nfun f(a: float, b: float, @no_diff n: int): float {{{body}}}\n"
     );
@@ -19,7 +19,9 @@ fn check(
             twin(Dual { value: a, slopes: [1.0, 0.0] }, Dual { value: b, slopes: [0.0, 1.0] }, n);
         case += &format!("// at {a:?} {b:?} {n} => {value} {da} {db}\n");
     }
-    assert_prints_everywhere(&gradient_program(&case));
+    let program = gradient_program(&case);
+    assert_prints_everywhere(&program);
+    program
 }
 
 fn drift(a: Dual, b: Dual, n: usize) -> Dual {
@@ -269,4 +271,53 @@ async fun main(): Result<Unit, GpuError> {
     // prints: nan
 }";
     assert_prints(source, "cpu");
+}
+
+/// One step of the loops below, heavy enough for a linked tape.
+const STIR: &str = "x += GpuMath.sin(b * GpuMath.sin(a * GpuMath.sin(b * GpuMath.sin(a * GpuMath.sin(b * x + 0.5f)) + x))) / (float)n;";
+
+fn stir(x: Dual, a: Dual, b: Dual, n: usize) -> Dual {
+    x + (b * (a * (b * (a * (b * x + 0.5).sin()).sin() + x).sin()).sin()).sin() * (1.0 / n as f64)
+}
+
+fn assert_explained(program: String, words: &str) {
+    let scratch = Scratch::with_main(program);
+    let said = Output::of(scratch.command().args(["explain", "main.dream"])).success();
+    assert!(said.contains(words), "{said}");
+}
+
+#[test]
+fn idle_steps_around_the_ends_of_a_ring() {
+    let counts = || [0, 1, 2, 127, 128, 129, 512, 513, 641, 30_000];
+    let twin = |a, b, n| (0..n).filter(|i| i % 7 == 1 && i % 600 < 200).fold(a, |x, _| stir(x, a, b, n));
+    for looping in ["for (let i in 0..n)", "for (let i = 0; i < n && x < 100; i++)"] {
+        let body = format!(
+            "let x = a; {looping} {{ if i % 7 != 1 {{ continue; }} if i % 600 < 200 {{ {STIR} }} }} return x;"
+        );
+        assert_explained(check(&body, (0.7, 1.3), counts(), twin), "last 512 steps that have a derivative");
+    }
+}
+
+#[test]
+fn idle_steps_in_more_batches_than_keep_their_tapes() {
+    let body = format!(
+        "let x = a;
+        for (let first = 0; first < n; first += 200) {{
+            if first == 400 {{ continue; }}
+            for (let k in 0..GpuMath.min(200, n - first)) {{
+                if (first + k) % 3 != 1 {{ continue; }}
+                {STIR}
+                if k > 180 && first == 200 {{ x *= b; break; }}
+            }}
+        }}
+        return x;"
+    );
+    let twin = |a, b, n| {
+        let busy = (0..n).filter(|i| i % 3 == 1 && !(383..600).contains(i));
+        busy.fold(a, |x, i| if i == 382 { stir(x, a, b, n) * b } else { stir(x, a, b, n) })
+    };
+    assert_explained(
+        check(&body, (0.7, 1.3), [0, 1, 200, 201, 383, 601, 1500], twin),
+        "at most 200 steps that have a derivative",
+    );
 }

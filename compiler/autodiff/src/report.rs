@@ -55,6 +55,10 @@ pub enum Strategy {
     Taped { steps: u32 },
     /// Up to `slots` checkpoints, from which blocks of `block` steps are recomputed.
     Checkpointed { slots: u32, block: u32, in_registers: bool },
+    /// The forward sweep tapes the busy ones among at most `steps` steps, and only those are reversed.
+    Linked { steps: u32 },
+    /// The same for the last `kept` blocks of `block` steps. Earlier ones are recomputed from up to `slots` checkpoints.
+    LinkedBlocks { slots: u32, block: u32, kept: u32 },
 }
 
 pub(crate) fn bytes(ty: Type) -> u64 {

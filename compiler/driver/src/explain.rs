@@ -106,6 +106,24 @@ fn explain_loop(looping: &LoopReport) -> Vec<String> {
             format!("this loop stores {} for each of at most {steps} steps", list(&looping.taped)),
             "and recomputes the rest of a step from that".to_owned(),
         ],
+        Strategy::Linked { steps } => vec![
+            format!(
+                "this loop stores {} for those of its at most {steps} steps that have a derivative,",
+                list(&looping.taped)
+            ),
+            "and reverses only those".to_owned(),
+        ],
+        Strategy::LinkedBlocks { slots, block, kept } => vec![
+            format!(
+                "this loop stores {} for those of its last {} steps that have a derivative,",
+                list(&looping.taped),
+                kept * block
+            ),
+            format!(
+                "and reverses only those. It recomputes earlier ones from up to {slots} checkpoints of {}",
+                list(&looping.state)
+            ),
+        ],
         Strategy::Checkpointed { slots, block, in_registers } => {
             let mut lines =
                 vec![format!("this loop stores up to {slots} checkpoints of {}", list(&looping.state))];

@@ -2,7 +2,9 @@
 
 use super::checkpoints::snapshot;
 use super::exits::Exits;
+use super::gate::{self, Gate};
 use super::replay::{Area, Unrepeatable, note_writes};
+use super::reuse::Recording;
 use super::schedule::Schedule;
 use super::step::{Replay, Step};
 use super::sweep::{Adjoints, Sweep};
@@ -10,8 +12,8 @@ use crate::linear::{clear, convert_like, zero_derivative};
 use crate::report::{Kept, LoopReport, Strategy};
 use crate::subject::Subject;
 use dreamc_diagnostics::Diagnostic;
-use dreamc_ir::{Binary, Function, Inst, Op, Type, Value, any_inst, walk};
-use dreamc_passes::weight;
+use dreamc_ir::{Binary, Function, Inst, Op, Region, Type, Value, any_inst, count_insts, walk};
+use dreamc_passes::{Counter, weight};
 use indexmap::IndexSet;
 use rustc_hash::{FxBuildHasher, FxHashSet};
 
@@ -26,23 +28,59 @@ const MIN_SLOTS: u64 = 12;
 const MAX_UNROLLED_STEPS: u64 = 32;
 const MAX_UNROLLED_SIZE: u64 = 1280;
 const MAX_REGISTER_BYTES: u64 = 256;
+/// The linked tapes of all of a function's loops.
+const LINKED_BYTES: u64 = 6144;
+const LINK_BYTES: u64 = 4;
+/// The work in a reversed step that hides the writing and reading of one byte of tape.
+const WEIGHT_PER_BYTE: u64 = 10;
+/// A ring holds this many blocks, of at least `MIN_LINKED_BLOCK` steps.
+const KEPT_BLOCKS: u64 = 4;
+const MIN_LINKED_BLOCK: u64 = 16;
 
 #[derive(Clone, Copy)]
 pub(super) struct Budget {
     /// For each loop.
     bytes: u64,
+    /// For each loop with a gate.
+    linked_bytes: u64,
     may_unroll: bool,
 }
 
 impl Budget {
     pub(super) fn shared(subject: &Subject, function: &Function, nested: bool) -> Self {
-        let mut loops = 0;
+        let (mut loops, mut gates) = (0, 0);
         walk(&function.body.insts, &mut |inst| {
             let carries = inst.is_loop() && inst.carried().any(|(_, param, ..)| subject.is_active(param));
             loops += u64::from(carries);
+            gates += u64::from(carries && gate::find(subject, function, inst).is_some());
         });
         let total = if nested { NESTED_CHECKPOINT_BYTES } else { CHECKPOINT_BYTES };
-        Self { bytes: total / loops.max(1), may_unroll: !nested }
+        let linked_bytes = if nested { 0 } else { LINKED_BYTES / gates.max(1) };
+        Self { bytes: total / loops.max(1), linked_bytes, may_unroll: !nested }
+    }
+
+    /// For a `step` that serves busy steps alone, if a linked tape pays. Also gives how many such tapes would fit.
+    fn choose_linked(
+        self,
+        function: &Function,
+        step: &Step,
+        state: &[Kept],
+        taped: &[Kept],
+        bound: u64,
+    ) -> Option<(Strategy, u32)> {
+        let cell_bytes = Kept::total(taped) + LINK_BYTES;
+        let is_heavy = weight(function, &step.reverse.insts) as u64 >= WEIGHT_PER_BYTE * cell_bytes;
+        if taped.is_empty() || !step.can_be_taped || !step.tapes_only_state() || !is_heavy {
+            return None;
+        }
+        let cells = self.linked_bytes / cell_bytes;
+        if let fitting @ 1.. = cells / bound.max(2).next_power_of_two() {
+            return Some((Strategy::Linked { steps: bound.max(2) as u32 }, fitting.min(KEPT_BLOCKS) as u32));
+        }
+        let block = 1 << (cells / KEPT_BLOCKS).checked_ilog2()?;
+        let slots = (self.bytes / KEPT_BLOCKS / (Kept::total(state) + 4)).max(MIN_SLOTS) as u32;
+        (u64::from(block) >= MIN_LINKED_BLOCK)
+            .then_some((Strategy::LinkedBlocks { slots, block, kept: KEPT_BLOCKS as u32 }, 0))
     }
 
     /// `most_steps` is the largest count that the loop can have.
@@ -101,10 +139,13 @@ impl Sweep<'_> {
 
     fn reverse_active_loop(
         &mut self,
-        inst: Inst,
+        mut inst: Inst,
         written: FxHashSet<Area>,
         adjoints: &mut Adjoints,
     ) -> Result<Vec<Inst>, Diagnostic> {
+        let size = count_insts(std::slice::from_ref(&inst));
+        let path = gate::find(&self.subject, self.builder, &inst).filter(|_| self.budget.linked_bytes > 0);
+        let gate = path.map(|path| Gate::mark(self.builder, &mut inst, path));
         let mut exits = None;
         let mut forward =
             self.aside(|sweep| exits = (inst.op == Op::Loop).then(|| Exits::of(sweep.builder, &inst)));
@@ -119,20 +160,27 @@ impl Sweep<'_> {
             (param, next, variable)
         });
         let carried: Vec<_> = carried.collect();
+        let beside = std::mem::take(&mut self.recordings);
         let (reverse, sums) = self.transpose_step(replay.body.clone(), &carried)?;
-        let step = self.minimise(&replay, reverse)?;
+        let inner = std::mem::replace(&mut self.recordings, beside);
+        let (mut step, report, slots) =
+            self.plan_reversal(&inst, (exits.as_ref(), gate), &replay, reverse)?;
         for &(_, sum) in &sums {
             self.builder.define(sum, Op::Local, &[]);
             clear(self.builder, sum);
         }
 
-        let report = self.report(&inst, &step);
         let mut copies = Vec::new();
         forward.extend(self.aside(|sweep| {
             copies
                 .extend(step.overwritten_arrays.iter().map(|&array| (array, snapshot(sweep.builder, array))));
         }));
         let arrays = self.outer_shadows(&inst);
+        forward.extend(self.aside(|sweep| {
+            inner
+                .into_iter()
+                .for_each(|it| it.reuse(sweep.builder, &mut inst, &mut step, replay.body.params[0]))
+        }));
         let schedule = Schedule {
             looping: &inst,
             exits: exits.as_ref(),
@@ -144,6 +192,7 @@ impl Sweep<'_> {
         };
         forward.extend(schedule.emit(self.builder, report.strategy));
         self.reports.push(report);
+        self.recordings.extend((slots > 0).then(|| Recording { code: forward.clone(), size, slots }));
 
         let initial = active.iter().zip(&carried).map(|(active, carried)| (active.0, carried.2));
         for (value, variable) in initial.chain(sums) {
@@ -175,7 +224,7 @@ impl Sweep<'_> {
             body.yields.remove(0);
             // A counter follows from the step number, and need not be stored.
             let counters = self.aside(|sweep| {
-                for &(position, stride) in exits.strides.iter().rev() {
+                for &Counter { position, stride, .. } in exits.staying.counters.iter().rev() {
                     body.yields.remove(position);
                     let steps = convert_like(sweep.builder, step, stride);
                     let offset = sweep.builder.binary(Binary::Multiply, steps, stride);
@@ -189,22 +238,46 @@ impl Sweep<'_> {
         Replay { body, is_last, unrepeatable, written, span: inst.span }
     }
 
+    /// Also gives how many of the loop's tapes an enclosing loop may keep.
+    fn plan_reversal(
+        &mut self,
+        inst: &Inst,
+        (exits, gate): (Option<&Exits>, Option<Gate>),
+        replay: &Replay,
+        reverse: Region,
+    ) -> Result<(Step, LoopReport, u32), Diagnostic> {
+        let most_steps = match exits {
+            None => self.ranges.get(self.builder, inst.args[0]).high.max(0) as u64,
+            Some(_) => i32::MAX as u64,
+        };
+        if let Some(gate) = gate {
+            let bound =
+                exits.and_then(|exits| gate.bound(self.builder, &mut self.ranges, inst, &exits.staying));
+            let bound = bound.map_or(most_steps, |bound| bound.max(0) as u64);
+            let busy = gate.assumed(self.builder, &reverse);
+            let step = self.minimise(replay, busy, Some(gate.marker))?;
+            let mut report = self.report(inst, &step);
+            if let Some((strategy, slots)) =
+                self.budget.choose_linked(self.builder, &step, &report.state, &report.taped, bound)
+            {
+                report.strategy = strategy;
+                return Ok((step, report, slots));
+            }
+        }
+        let step = self.minimise(replay, reverse, None)?;
+        let mut report = self.report(inst, &step);
+        report.strategy = self.budget.choose(self.builder, &step, &report.state, &report.taped, most_steps);
+        Ok((step, report, 0))
+    }
+
+    /// The strategy is still to be chosen.
     fn report(&self, inst: &Inst, step: &Step) -> LoopReport {
         let kept = |value: &Value| Kept::of(self.builder, *value, inst.span);
-        let state: Vec<Kept> = step.advance.params[1..].iter().chain(&step.arrays).map(kept).collect();
-        let taped: Vec<Kept> =
-            step.taped.iter().map(|&(value, span)| Kept::of(self.builder, value, span)).collect();
-        let most_steps = if inst.op == Op::Repeat {
-            self.ranges.get(self.builder, inst.args[0]).high
-        } else {
-            i32::MAX.into()
-        };
-        let strategy = self.budget.choose(self.builder, step, &state, &taped, most_steps.max(0) as u64);
         LoopReport {
             span: inst.span,
-            strategy,
-            state,
-            taped,
+            strategy: Strategy::Stateless,
+            state: step.advance.params[1..].iter().chain(&step.arrays).map(kept).collect(),
+            taped: step.taped.iter().map(|&(value, span)| Kept::of(self.builder, value, span)).collect(),
             copied: step.overwritten_arrays.iter().map(kept).collect(),
         }
     }

@@ -6,13 +6,16 @@
 mod calls;
 mod checkpoints;
 mod exits;
+mod gate;
 mod log;
 mod loops;
 mod reach;
 mod replay;
+mod reuse;
 mod schedule;
 mod step;
 mod sweep;
+mod tape;
 mod threads;
 
 use crate::codes;

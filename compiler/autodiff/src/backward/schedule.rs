@@ -1,11 +1,12 @@
 //! Writes a loop's first run and its reversal, for each [`Strategy`].
 
-use super::checkpoints::{Checkpoints, named};
+use super::checkpoints::Checkpoints;
 use super::exits::Exits;
-use super::replay::{after_each_definition, instantiate};
+use super::replay::instantiate;
 use super::step::{Replay, Step};
+use super::tape::Tape;
 use crate::report::Strategy;
-use dreamc_ir::{Binary, Builder, Compare, Inst, Item, Op, Region, Substitution, Type, Value};
+use dreamc_ir::{Binary, Builder, Compare, Inst, Item, Op, Region, Substitution, Type, Value, any_inst};
 
 /// With fewer slots than this, a loop of unknown length keeps all of them for the reverse sweep.
 const ROOMY_SLOTS: u32 = 32;
@@ -23,9 +24,6 @@ pub(super) struct Schedule<'a> {
     pub sums: Vec<Value>,
 }
 
-/// For each taped value, an array with a cell for each step.
-type Tape = Vec<(Value, Value)>;
-
 /// A variable for each carried parameter.
 type Variables = Substitution;
 
@@ -35,81 +33,78 @@ impl Schedule<'_> {
         builder.span = self.looping.span;
         builder.open();
         match strategy {
-            Strategy::Stateless | Strategy::Taped { .. } => {
-                let steps = if let Strategy::Taped { steps } = strategy { steps } else { 0 };
-                let tape = self.new_tape(builder, steps);
-                let count = self.first_run(builder, &tape, |_, _| {});
-                let forward = builder.close(Vec::new(), Vec::new()).insts;
-                let (first, count) = (builder.i32(0), self.reversible(builder, count));
-                self.reverse_steps(builder, &tape, first, count, count);
+            Strategy::Stateless => self.emit_taped(builder, 0),
+            Strategy::Taped { steps } => self.emit_taped(builder, steps),
+            Strategy::Linked { steps } => {
+                let tape = Tape::new(builder, self.step, steps.next_power_of_two());
+                let count = self.first_run(builder, &tape, true, |_, _| {});
+                let (forward, first) = (builder.close(Vec::new(), Vec::new()).insts, builder.i32(0));
+                self.reverse_busy_steps(builder, &tape, (first, steps), count);
                 forward
             }
-            Strategy::Checkpointed { slots, block, in_registers } => {
-                let variables: Variables = self
-                    .looping
-                    .carried()
-                    .map(|(initial, param, ..)| (param, builder.variable(initial)))
-                    .collect();
-                let scalars = self.step.advance.params[1..].iter().map(|param| variables[param]);
-                let state: Vec<Value> = scalars.chain(self.step.arrays.iter().copied()).collect();
-                let stack = Checkpoints::new(builder, slots, &state);
-                let blocks = Blocks { schedule: self, stack, variables, block, in_registers };
-                let count = if self.exits.is_some() {
-                    blocks.run_to_exit(builder)
-                } else {
-                    blocks.run_counted(builder)
-                };
-                let forward = builder.close(Vec::new(), Vec::new()).insts;
-                let count = self.reversible(builder, count);
-                blocks.reverse(builder, count);
-                forward
+            Strategy::Checkpointed { slots, block, in_registers } => self.emit_blocks(
+                builder,
+                slots,
+                block,
+                if in_registers { Home::Registers } else { Home::Memory },
+            ),
+            Strategy::LinkedBlocks { slots, block, kept } => {
+                let tape = Tape::new(builder, self.step, kept * block);
+                self.emit_blocks(builder, slots, block, Home::Ring { tape, kept })
             }
         }
     }
 
-    fn new_tape(&self, builder: &mut Builder, steps: u32) -> Tape {
-        self.step
-            .taped
-            .iter()
-            .map(|&(value, _)| (value, named(builder, builder.ty(value).item(), steps, "tape")))
-            .collect()
+    fn emit_taped(&self, builder: &mut Builder, steps: u32) -> Vec<Inst> {
+        let tape = Tape::new(builder, self.step, steps);
+        let count = self.first_run(builder, &tape, false, |_, _| {});
+        let forward = builder.close(Vec::new(), Vec::new()).insts;
+        let (first, count) = (builder.i32(0), self.reversible(builder, count));
+        self.reverse_steps(builder, &tape, first, count, count);
+        forward
     }
 
-    /// `body`, which shares the loop's values, with stores of the taped ones at `cell`.
-    fn taping(&self, builder: &mut Builder, body: &Region, tape: &Tape, cell: Value) -> Region {
-        let mut body = body.clone();
-        let arrays: Substitution = tape.iter().copied().collect();
-        let mut record = |builder: &mut Builder, value: &mut Value| {
-            if let Some(&array) = arrays.get(value) {
-                builder.store(array, cell, *value);
-            }
+    fn emit_blocks(&self, builder: &mut Builder, slots: u32, block: u32, home: Home) -> Vec<Inst> {
+        let variables: Variables =
+            self.looping.carried().map(|(initial, param, ..)| (param, builder.variable(initial))).collect();
+        let scalars = self.step.advance.params[1..].iter().map(|param| variables[param]);
+        let state: Vec<Value> = scalars.chain(self.step.arrays.iter().copied()).collect();
+        let stack = Checkpoints::new(builder, slots, &state);
+        let blocks = Blocks { schedule: self, stack, variables, block, home };
+        let tape = if let Home::Ring { tape, .. } = &blocks.home { tape } else { &Tape::default() };
+        let count = if self.exits.is_some() {
+            blocks.run_to_exit(builder, tape)
+        } else {
+            blocks.run_counted(builder, tape)
         };
-        after_each_definition(builder, &mut body, &mut record);
-        builder.open();
-        body.params.iter_mut().for_each(|param| record(builder, param));
-        body.insts.splice(0..0, builder.close(Vec::new(), Vec::new()).insts);
-        body
+        let forward = builder.close(Vec::new(), Vec::new()).insts;
+        let count = self.reversible(builder, count);
+        blocks.reverse(builder, count);
+        forward
     }
 
-    /// Emits the loop itself, with `before_step(step, carried)` in it, and gives its number of steps.
+    /// Emits the loop itself, with `before_step(step)` in it, and gives its number of steps. That cannot overflow if it `is_short`.
     fn first_run(
         &self,
         builder: &mut Builder,
         tape: &Tape,
+        is_short: bool,
         before_step: impl FnOnce(&mut Builder, Value),
     ) -> Value {
-        let mut inst = self.looping.clone();
+        let (mut inst, step) = (self.looping.clone(), self.replay.body.params[0]);
+        inst.regions[0] = tape.recording(builder, &inst.regions[0], step);
         let Some(exits) = self.exits else {
-            inst.regions[0] = self.taping(builder, &inst.regions[0], tape, inst.regions[0].params[0]);
+            let count = builder.binary_with(Binary::Max, self.looping.args[0], 0.0);
             builder.push(inst);
-            return builder.binary_with(Binary::Max, self.looping.args[0], 0.0);
+            return count;
         };
         let body = &mut inst.regions[0];
         exits.record(builder, body);
-        let (step, count) = (builder.new_value(Type::I32), builder.new_value(Type::I32));
+        let count = builder.new_value(Type::I32);
         builder.open();
         before_step(builder, step);
-        let counted = builder.binary_with(Binary::Min, step, f64::from(i32::MAX - 1));
+        let counted =
+            if is_short { step } else { builder.binary_with(Binary::Min, step, f64::from(i32::MAX - 1)) };
         body.yields.push(builder.binary_with(Binary::Add, counted, 1.0));
         body.insts.splice(0..0, builder.close(Vec::new(), Vec::new()).insts);
         body.params.push(step);
@@ -159,7 +154,7 @@ impl Schedule<'_> {
     /// Reverses the step that `cell` of the tape holds, which is `cell` steps after `first`.
     fn reverse_step(&self, builder: &mut Builder, tape: &Tape, first: Value, cell: Value, count: Value) {
         let step = builder.binary(Binary::Add, first, cell);
-        let given = tape.iter().map(|&(value, array)| (value, builder.load(array, cell))).collect();
+        let given = tape.read(builder, cell);
         self.replay_step(builder, &self.step.reverse, (step, Some(count)), given);
     }
 
@@ -173,6 +168,23 @@ impl Schedule<'_> {
             Vec::new()
         });
     }
+
+    fn reverse_busy_steps(&self, builder: &mut Builder, tape: &Tape, steps: (Value, u32), count: Value) {
+        tape.walk(builder, steps, |builder, step, given| {
+            self.replay_step(builder, &self.step.reverse, (step, Some(count)), given);
+        });
+    }
+}
+
+/// Where a block's tape is.
+enum Home {
+    Registers,
+    Memory,
+    /// The first run leaves the last `kept` blocks there.
+    Ring {
+        tape: Tape,
+        kept: u32,
+    },
 }
 
 /// A loop that is reversed block by block, from checkpoints.
@@ -182,7 +194,7 @@ struct Blocks<'a> {
     variables: Variables,
     /// The steps in a block: a power of two.
     block: u32,
-    in_registers: bool,
+    home: Home,
 }
 
 impl Blocks<'_> {
@@ -237,9 +249,9 @@ impl Blocks<'_> {
     }
 
     /// The first run of a `Repeat`, whose count says where the checkpoints are best put.
-    fn run_counted(&self, builder: &mut Builder) -> Value {
+    fn run_counted(&self, builder: &mut Builder, tape: &Tape) -> Value {
         let looping = self.schedule.looping;
-        let body = &looping.regions[0];
+        let body = &tape.recording(builder, &looping.regions[0], looping.regions[0].params[0]);
         let run = |builder: &mut Builder, step: Value| {
             let state = self.state(builder, body);
             let next = instantiate(builder, body, state.into_iter().chain([(body.params[0], step)]));
@@ -261,9 +273,9 @@ impl Blocks<'_> {
 
     /// The first run of a `Loop`. It saves each block until half the slots are taken, and leaves the
     /// others to the reverse sweep, which knows the count.
-    fn run_to_exit(&self, builder: &mut Builder) -> Value {
+    fn run_to_exit(&self, builder: &mut Builder, tape: &Tape) -> Value {
         let eager = if self.stack.slots < ROOMY_SLOTS { 1 } else { self.stack.slots / 2 };
-        self.schedule.first_run(builder, &Tape::new(), |builder, step| {
+        self.schedule.first_run(builder, tape, false, |builder, step| {
             let block = self.block_of(builder, step);
             let first = self.first_step_of(builder, block);
             let starts_block = builder.compare(Compare::Equal, step, first);
@@ -294,22 +306,29 @@ impl Blocks<'_> {
         let step = self.schedule.step;
         let last = self.last_block(builder, count);
         let blocks = builder.binary_with(Binary::Add, last, 1.0);
-        let top = self.stack.peek(builder);
+        // Beside an inner loop the wait for memory is nothing, and the registers are dear.
+        let reads_ahead =
+            !any_inst(&step.reverse.insts, Inst::is_loop) && !matches!(self.home, Home::Ring { .. });
+        let peek = |builder: &mut Builder, now: bool| if now { self.stack.peek(builder) } else { Vec::new() };
+        let top = peek(builder, reads_ahead);
         builder.repeat(blocks, &top, |builder, done, top| {
+            let top = [top, &peek(builder, !reads_ahead)].concat();
             let block = builder.binary(Binary::Subtract, last, done);
-            let saved = self.stack.restore(builder, top);
+            let saved = self.stack.restore(builder, &top);
             self.descend(builder, saved, block, |builder, at| {
                 self.advance(builder, &step.advance, (at, None), None)
             });
             self.stack.pop(builder);
-            let top = self.stack.peek(builder);
+            let top = peek(builder, reads_ahead);
             let first = self.first_step_of(builder, block);
-            // A branch's condition may be taped although no array is.
-            let tapes_only_state = step.taped.iter().all(|(value, _)| step.advance.params.contains(value));
-            if !step.can_be_taped || self.block == 1 && step.arrays.is_empty() && tapes_only_state {
+            if let Home::Ring { tape, kept } = &self.home {
+                let is_gone = builder.compare_with(Compare::GreaterEqual, done, (*kept).into());
+                builder.when(is_gone, |builder| self.record_again(builder, tape, first));
+                self.schedule.reverse_busy_steps(builder, tape, (first, self.block), count);
+            } else if !step.can_be_taped || self.block == 1 && step.tapes_only_state() {
                 let state = self.state(builder, &step.advance);
                 self.schedule.replay_step(builder, &step.reverse, (first, Some(count)), state);
-            } else if self.in_registers {
+            } else if let Home::Registers = self.home {
                 let left = builder.binary(Binary::Subtract, count, first);
                 let is_full = builder.compare_with(Compare::GreaterEqual, left, self.block.into());
                 let full = |builder: &mut Builder| self.reverse_full_block(builder, first, count);
@@ -321,11 +340,22 @@ impl Blocks<'_> {
         });
     }
 
+    /// Puts a block on a linked tape. It is not the last.
+    fn record_again(&self, builder: &mut Builder, tape: &Tape, first: Value) {
+        let advance = &self.schedule.step.advance;
+        let (recorder, steps) =
+            (tape.recording(builder, advance, advance.params[0]), builder.i32(self.block as i32));
+        tape.unlink(builder);
+        self.steps(builder, first, steps, |builder, step, _| {
+            self.advance(builder, &recorder, (step, None), None)
+        });
+    }
+
     /// A tape for one block, the code that fills one cell of it, and the value that stands for the cell.
     fn recorder(&self, builder: &mut Builder) -> (Tape, Region, Value) {
-        let tape = self.schedule.new_tape(builder, self.block);
+        let tape = Tape::new(builder, self.schedule.step, self.block);
         let cell = builder.new_value(Type::I32);
-        let recorder = self.schedule.taping(builder, &self.schedule.step.advance, &tape, cell);
+        let recorder = tape.recording(builder, &self.schedule.step.advance, cell);
         (tape, recorder, cell)
     }
 

@@ -37,6 +37,15 @@ pub(super) struct Step {
     pub arrays: Vec<Value>,
     /// The arrays that the loop only reads, that a replay needs, and that later code overwrites.
     pub overwritten_arrays: Vec<Value>,
+    /// If `reverse` serves busy steps alone: the value that only those define.
+    pub marker: Option<Value>,
+}
+
+impl Step {
+    /// Whether it needs nothing but carried values. A branch's condition may be taped although no array is.
+    pub(super) fn tapes_only_state(&self) -> bool {
+        self.arrays.is_empty() && self.taped.iter().all(|(value, _)| self.advance.params.contains(value))
+    }
 }
 
 impl Sweep<'_> {
@@ -77,7 +86,12 @@ impl Sweep<'_> {
     }
 
     /// Cuts `reverse` and the replayed body down to what the gradient needs.
-    pub(super) fn minimise(&mut self, replay: &Replay, mut reverse: Region) -> Result<Step, Diagnostic> {
+    pub(super) fn minimise(
+        &mut self,
+        replay: &Replay,
+        mut reverse: Region,
+        marker: Option<Value>,
+    ) -> Result<Step, Diagnostic> {
         let is_written = |root: &Value| replay.written.contains(&Area::Root(*root));
         let mut taped: Vec<(Value, Span)> =
             replay.body.params[1..].iter().map(|&param| (param, replay.span)).collect();
@@ -103,6 +117,7 @@ impl Sweep<'_> {
         let mut seen = ValueSet::default();
         taped.retain(|(value, _)| live.values.contains(value) && seen.insert(*value));
 
+        seen.extend(marker);
         let (advance, advancing) = self.prune_advance(replay, &seen, &live);
         let changed = self.overwritten.union(&replay.written).copied().collect();
         for code in [(&reverse, &live), (&advance, &advancing)] {
@@ -112,7 +127,7 @@ impl Sweep<'_> {
         read.sort();
         let (arrays, mut others): (Vec<Value>, Vec<Value>) = read.into_iter().partition(is_written);
         others.retain(|&root| self.overwritten.contains(&Area::Root(root)));
-        Ok(Step { reverse, taped, can_be_taped, advance, arrays, overwritten_arrays: others })
+        Ok(Step { reverse, taped, can_be_taped, advance, arrays, overwritten_arrays: others, marker })
     }
 
     fn prune(

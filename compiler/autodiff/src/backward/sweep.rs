@@ -2,6 +2,7 @@
 
 use super::loops::Budget;
 use super::replay::{Area, note_writes};
+use super::reuse::Recording;
 use crate::activity::ValueSet;
 use crate::codes;
 use crate::layers::Layer;
@@ -32,6 +33,8 @@ pub(super) struct Sweep<'a> {
     /// What is written after the code at hand, up to the end of the function or of the loop's step.
     pub overwritten: FxHashSet<Area>,
     pub reports: Vec<LoopReport>,
+    /// Of the loops that have been reversed within the step at hand.
+    pub recordings: Vec<Recording>,
 }
 
 impl<'a> Sweep<'a> {
@@ -42,8 +45,19 @@ impl<'a> Sweep<'a> {
         ranges: Ranges,
         budget: Budget,
     ) -> Self {
-        let (shadows, adjoint_places, overwritten, reports) = Default::default();
-        Self { builder, subject, ranges, budget, always_used, shadows, adjoint_places, overwritten, reports }
+        let (shadows, adjoint_places, overwritten, reports, recordings) = Default::default();
+        Self {
+            builder,
+            subject,
+            ranges,
+            budget,
+            always_used,
+            shadows,
+            adjoint_places,
+            overwritten,
+            reports,
+            recordings,
+        }
     }
 
     pub(super) fn set_shadow(&mut self, primal: Value, shadow: Value) {

@@ -5,6 +5,7 @@
 //! that make sure that running it again gives the same values: [`reverse_shader`] lists them.
 
 mod accesses;
+mod barriers;
 mod flatten;
 mod forwarding;
 mod lockstep;
@@ -242,6 +243,9 @@ impl Subject<'_> {
             is_dropped.then(|| b.types(&inst.results).into_iter().map(|ty| b.zero(ty.item())).collect())
         });
         finish(module, &mut function, differentiator)?;
+        if shared.is_empty() {
+            barriers::weaken(&mut function);
+        }
         threads.drop_unread_arrays(&mut function);
         optimize(module, &mut function);
 

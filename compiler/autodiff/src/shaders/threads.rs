@@ -125,24 +125,7 @@ impl Threads {
         self.prune(function, &mut body, &places, true, |inst| {
             function.effects(inst).contains(Effects::WRITES_BUFFER)
         });
-        merge_barriers(function, &mut body);
+        super::barriers::merge(function, &mut body);
         function.body = body;
     }
-}
-
-fn merge_barriers(function: &Function, region: &mut Region) {
-    let touches =
-        |inst: &Inst| function.effects(inst).intersects(Effects::READS_BUFFER | Effects::WRITES_BUFFER);
-    let mut last: Option<Op> = None;
-    region.insts.retain_mut(|inst| {
-        inst.regions.iter_mut().for_each(|inner| merge_barriers(function, inner));
-        if let Op::Barrier(kind) = inst.op {
-            let covers = |last: &Op| *last == inst.op || kind == Barrier::Workgroup;
-            let is_covered = kind != Barrier::Vote && last.as_ref().is_some_and(covers);
-            last = last.take().filter(|_| is_covered).or(Some(inst.op.clone()));
-            return !is_covered;
-        }
-        last = last.take().filter(|_| !any_inst(std::slice::from_ref(inst), touches));
-        true
-    });
 }
