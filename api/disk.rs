@@ -1,6 +1,7 @@
-//! Reads source files for the compiler.
+//! Reads source files and weights for the compiler.
 
 use dreamc_driver::{Input, Loader, MAX_FILE_BYTES};
+use dreamc_export::Archive;
 use std::fs::File;
 use std::io::{self, ErrorKind, Read};
 use std::path::Path;
@@ -35,6 +36,11 @@ pub fn reason(error: &io::Error) -> String {
         ErrorKind::PermissionDenied => "permission is denied".to_owned(),
         _ => error.to_string(),
     }
+}
+
+pub(crate) fn read_weights(path: &Path) -> Result<Archive, String> {
+    let archive = std::fs::read(path).map_err(|error| reason(&error)).and_then(Archive::read);
+    archive.map_err(|reason| format!("cannot read `{}`: {reason}", path.display()))
 }
 
 pub(crate) fn read_root(path: &Path) -> Result<Input, String> {

@@ -3,6 +3,7 @@
 //! | To | Use | Cargo feature |
 //! |---|---|---|
 //! | get SPIR-V, WGSL, MSL, HLSL, CUDA C++ or a `naga::Module` | [`Program`], [`Shader::translate`] | none |
+//! | get functions for shaders of your own | [`Program::exports`] | none |
 //! | turn `.dream` files into typed Rust | [`build`], from `build.rs` | none |
 //! | run shaders, on a device of their own or on your `wgpu::Device` | `Device` | `runtime` |
 //!
@@ -50,6 +51,7 @@ pub mod cli;
 mod diagnostic;
 mod disk;
 mod element;
+mod exports;
 mod program;
 #[cfg(feature = "runtime")]
 mod runtime;
@@ -57,6 +59,7 @@ mod translation;
 
 pub use diagnostic::{CompileError, Diagnostic, Label, Location, Severity};
 pub use element::{Element, Vector};
+pub use exports::{ExportOptions, Exports, Language};
 pub use half::f16;
 pub use naga;
 pub use program::{Program, Shader};

@@ -92,6 +92,10 @@ impl Program {
         &self.0.module
     }
 
+    pub(crate) fn sources(&self) -> &Sources {
+        &self.0.sources
+    }
+
     pub(crate) fn describe(&self, found: &dreamc_diagnostics::Diagnostic) -> Diagnostic {
         Diagnostic::new(found, &self.0.sources)
     }

@@ -1,6 +1,8 @@
+use super::export::Exporting;
 use super::{FAILURE, Outcome, source};
 use dreamc_diagnostics::{Diagnostic, Severity, has_errors};
 use dreamc_driver::Options;
+use dreamc_export::Language;
 use dreamc_ir::Module;
 use dreamc_targets::{Built, Format};
 use std::collections::HashMap;
@@ -25,6 +27,9 @@ pub struct Build {
     #[arg(long)]
     exact: bool,
 
+    #[command(flatten)]
+    exports: Exporting,
+
     /// Print a stage of the compilation
     #[arg(long, value_name = "STAGE")]
     emit: Option<Stage>,
@@ -36,6 +41,8 @@ enum Target {
     Spirv,
     /// WGSL, for WebGPU, with an ES module and its TypeScript declarations
     Wgsl,
+    /// GLSL, for Vulkan and OpenGL: only the `@export` functions
+    Glsl,
     /// The Metal Shading Language, for Apple silicon
     Msl,
     /// HLSL, for Direct3D 12
@@ -60,15 +67,21 @@ impl Build {
             source::print(module.print(shaders.chain(module.host_roots())))?;
         }
         let (Some(target), Some(folder)) = (self.target, &self.output) else { return Ok(0) };
-        if module.user_shaders().next().is_none() {
-            return Err(format!("`{}` has no `@compute` function to build", self.file.display()));
-        }
-        let format = match target {
-            Target::Spirv => Format::SpirV,
-            Target::Wgsl => Format::Wgsl,
-            Target::Msl => Format::Msl,
-            Target::Hlsl => Format::Hlsl,
-            Target::Cuda => Format::Cuda,
+        let (format, language) = match target {
+            Target::Spirv => (Some(Format::SpirV), None),
+            Target::Wgsl => (Some(Format::Wgsl), Some(Language::Wgsl)),
+            Target::Glsl => (None, Some(Language::Glsl)),
+            Target::Msl => (Some(Format::Msl), Some(Language::Msl)),
+            Target::Hlsl => (Some(Format::Hlsl), Some(Language::Hlsl)),
+            Target::Cuda => (Some(Format::Cuda), Some(Language::Cuda)),
+        };
+        let Some(mut files) = self.exports.files(&self.file, &program, language)? else { return Ok(FAILURE) };
+        let Some(format) = format.filter(|_| module.user_shaders().next().is_some()) else {
+            if files.is_empty() {
+                let wanted = if format.is_some() { "`@compute`" } else { "`@export`" };
+                return Err(format!("`{}` has no {wanted} function to build", self.file.display()));
+            }
+            return write(folder, &files).map(|()| 0);
         };
         let (shaders, diagnostics) = build(module, format, self.exact);
         diagnostics
@@ -80,7 +93,6 @@ impl Build {
         if shaders.is_empty() {
             return Err(format!("`{}` has no shader for {:?}", self.file.display(), format.target()));
         }
-        let mut files = Vec::new();
         if format == Format::Wgsl {
             let stem = self.file.file_stem().unwrap_or_default().to_string_lossy();
             let web = dreamc_targets::es_module(&shaders);

@@ -5,6 +5,7 @@ mod check;
 mod completions;
 mod devices;
 mod explain;
+mod export;
 mod fmt;
 mod gradcheck;
 mod interrupts;

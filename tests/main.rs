@@ -12,6 +12,7 @@ mod cuda;
 mod devices;
 mod documents;
 pub mod examples;
+mod exports;
 mod files;
 mod filetests;
 mod fit;

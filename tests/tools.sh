@@ -1,4 +1,4 @@
-# Source this to get what the tests use besides Rust: a Vulkan driver and `spirv-val`.
+# Source this to get what the tests use besides Rust: a Vulkan driver, `spirv-val` and `glslangValidator`.
 # Without a GPU, and always in CI, the driver is lavapipe, which runs on the processor.
 
 tools="${DREAMC_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/dreamc/tools}"
@@ -13,13 +13,12 @@ has_vulkan_driver() {
 
 # conda-forge's lavapipe is recent: it has cooperative matrices, and runs loops of any length.
 use_conda_forge() {
-    if [ ! -e "$tools/complete" ]; then
+    if [ ! -e "$tools/used/glslangValidator" ]; then
         micromamba create --yes --quiet --prefix "$tools" --channel conda-forge \
-            mesa-lavapipe libvulkan-loader spirv-tools vulkan-validation-layers || return
+            mesa-lavapipe libvulkan-loader spirv-tools vulkan-validation-layers glslang || return
         # Only these are put on the search paths, so that the rest of the prefix shadows nothing.
         mkdir -p "$tools/used"
-        ln -sf "$tools"/lib/{libvulkan.so.1,libVkLayer_khronos_validation.so} "$tools/bin/spirv-val" "$tools/used/"
-        touch "$tools/complete"
+        ln -sf "$tools"/lib/{libvulkan.so.1,libVkLayer_khronos_validation.so} "$tools"/bin/{spirv-val,glslangValidator} "$tools/used/"
     fi
     export PATH="$tools/used:$PATH"
     if [ -n "${CI:-}" ] || ! has_gpu; then
@@ -34,11 +33,11 @@ use_distribution() {
     [ "$(id -u)" = 0 ] || as_root=(sudo)
     if command -v apt-get >/dev/null; then
         "${as_root[@]}" apt-get update -qq &&
-            "${as_root[@]}" apt-get install -y -qq libvulkan1 mesa-vulkan-drivers spirv-tools
+            "${as_root[@]}" apt-get install -y -qq libvulkan1 mesa-vulkan-drivers spirv-tools glslang-tools
     elif command -v dnf >/dev/null; then
-        "${as_root[@]}" dnf install -y vulkan-loader mesa-vulkan-drivers spirv-tools
+        "${as_root[@]}" dnf install -y vulkan-loader mesa-vulkan-drivers spirv-tools glslang
     elif command -v pacman >/dev/null; then
-        "${as_root[@]}" pacman -S --needed --noconfirm vulkan-icd-loader vulkan-swrast spirv-tools
+        "${as_root[@]}" pacman -S --needed --noconfirm vulkan-icd-loader vulkan-swrast spirv-tools glslang
     else
         false
     fi

@@ -9,7 +9,7 @@ pub(super) const KEYWORDS: &str = "_ abstract as async await become box break co
     false final fn for gen if impl in let loop macro match mod move mut override priv pub ref return self Self \
     static struct super trait true try type typeof unsafe unsized use virtual where while yield";
 /// The names that the generated code itself relies on.
-const RELIED_ON: &str = "bool i8 u8 u16 i32 u32 i64 u64 f32 f64 usize Some None Ok Err PROGRAM";
+const RELIED_ON: &str = "bool i8 u8 u16 i32 u32 i64 u64 f32 f64 usize Some None Ok Err PROGRAM exports";
 
 fn unreserved() -> Names {
     Names::avoiding(&format!("{KEYWORDS} {RELIED_ON}"))

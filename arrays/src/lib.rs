@@ -19,7 +19,7 @@ mod split;
 pub mod strides;
 mod wrapper;
 
-pub use dreamc_driver::exports::{Export, Form};
+pub use dreamc_driver::public::{Form, PublicFunction};
 pub use library::Library;
 pub use operation::{Entry, Operation};
 pub use ports::{Kind, Port, Role, Tree};

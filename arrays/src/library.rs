@@ -1,8 +1,8 @@
 //! A compiled program, and its public functions.
 
-use crate::{Entry, Error, Export, routine};
+use crate::{Entry, Error, PublicFunction, routine};
 use dreamc_diagnostics::{Diagnostic, Severity, Sources};
-use dreamc_driver::exports::Signature;
+use dreamc_driver::public::Signature;
 use dreamc_driver::{Input, Loader, Options};
 use dreamc_ir::Module;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -13,8 +13,8 @@ pub struct Library {
     /// As a terminal shows them.
     pub warnings: String,
     /// A routine has the parameters that its caller gives: not the device, but a bound on its tape's memory.
-    pub exports: Vec<Export>,
-    /// For each export that is a routine, its own signature.
+    pub public: Vec<PublicFunction>,
+    /// For each public function that is a routine, its own signature.
     routines: Vec<Option<Signature>>,
     /// The module as it was lowered, which each operation adds its own shader to.
     pub lowered: Module,
@@ -43,27 +43,31 @@ impl Library {
         Ok(Arc::new(Self {
             sources: compilation.sources,
             warnings,
-            routines: compilation.exports.iter_mut().map(routine::present).collect(),
-            exports: compilation.exports,
+            routines: compilation.public.iter_mut().map(routine::present).collect(),
+            public: compilation.public,
             lowered,
             finished,
         }))
     }
 
-    /// The function, shader or routine at this position among the exports.
-    pub fn entry(self: &Arc<Self>, export: usize) -> Result<Entry, Error> {
-        let Export { name, signature, .. } = &self.exports[export];
-        match (&self.routines[export], signature) {
+    /// The function, shader or routine at this position among the public ones.
+    pub fn entry(self: &Arc<Self>, position: usize) -> Result<Entry, Error> {
+        let PublicFunction { name, signature, .. } = &self.public[position];
+        match (&self.routines[position], signature) {
             (Some(signature), _) => routine::entry(self, name, signature),
             (None, Ok(signature)) => Entry::new(self, name, signature),
             (None, Err(reason)) => Err(Error::uncallable(name, reason)),
         }
     }
 
-    /// A function without parameters, which gives the default value of this parameter of an export. There is none if it has no
+    /// A function without parameters, which gives the default value of this parameter of a public one. There is none if it has no
     /// default, or if it is one that the library adds, whose default is written as a plain integer.
-    pub fn default_value(self: &Arc<Self>, export: usize, parameter: usize) -> Result<Option<Entry>, Error> {
-        let parameter = self.exports[export].signature.as_ref().ok().map(|it| &it.parameters[parameter]);
+    pub fn default_value(
+        self: &Arc<Self>,
+        position: usize,
+        parameter: usize,
+    ) -> Result<Option<Entry>, Error> {
+        let parameter = self.public[position].signature.as_ref().ok().map(|it| &it.parameters[parameter]);
         let Some((parameter, function)) = parameter.and_then(|it| Some((it, it.default_function?))) else {
             return Ok(None);
         };

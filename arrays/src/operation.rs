@@ -5,7 +5,7 @@ use crate::kernel::{Kernel, Variant};
 use crate::ports::{At, Destination, Layout, Slot};
 use crate::routine::Routine;
 use crate::{Error, Library, Port, Tree};
-use dreamc_driver::exports::Signature;
+use dreamc_driver::public::Signature;
 use dreamc_ir::{Differentiability, FunctionId};
 use dreamc_plan::Contract;
 use rustc_hash::FxHashMap;

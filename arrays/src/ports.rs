@@ -1,7 +1,7 @@
 //! The arrays that an operation takes and gives, and the parameters that they stand for.
 
 use crate::{Error, Form};
-use dreamc_driver::exports::Numbers;
+use dreamc_driver::public::Numbers;
 use dreamc_ir::{LayerShape, Scalar, Shape};
 
 /// One array. Its numbers are `scalar`s, of which a `Bool` takes four bytes.

@@ -60,7 +60,7 @@ static LIBRARY: LazyLock<Arc<Library>> = LazyLock::new(|| {
 });
 
 fn operation(name: &str) -> Result<Arc<Operation>, Error> {
-    Ok(LIBRARY.entry(LIBRARY.exports.iter().position(|export| export.name == name).unwrap())?.operation)
+    Ok(LIBRARY.entry(LIBRARY.public.iter().position(|it| it.name == name).unwrap())?.operation)
 }
 
 /// A shape, and its numbers in order.
@@ -297,7 +297,7 @@ fn mistakes_name_their_cause() {
 
 #[test]
 fn exports_have_their_text() {
-    let mixed = &LIBRARY.exports[0];
+    let mixed = &LIBRARY.public[0];
     assert_eq!(mixed.documentation, "The first line.\n\nThe third.");
     assert_eq!(
         mixed.heading,

@@ -1,24 +1,35 @@
 //! Arrays, pictures, tables and meshes, from and to the bytes of files.
 //!
 //! Nothing here opens a file. An error is a clause that follows "cannot read `name`: ".
+#![cfg_attr(not(feature = "all"), allow(dead_code))]
 
+#[cfg(feature = "all")]
 pub mod csv;
 mod element;
+#[cfg(feature = "all")]
 pub mod exr;
+#[cfg(feature = "all")]
 pub mod jpeg;
+#[cfg(feature = "all")]
 pub mod npy;
+#[cfg(feature = "all")]
 pub mod npz;
+#[cfg(feature = "all")]
 mod picture;
+#[cfg(feature = "all")]
 pub mod plot;
+#[cfg(feature = "all")]
 pub mod ply;
+#[cfg(feature = "all")]
 pub mod png;
 pub mod safetensors;
 mod signature;
 mod tensor;
-#[cfg(test)]
+#[cfg(all(test, feature = "all"))]
 mod tests;
 
 pub use element::Element;
+#[cfg(feature = "all")]
 pub use picture::{Image, Picture, Pixel};
 pub use tensor::{NamedTensors, Tensor, Values};
 

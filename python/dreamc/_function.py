@@ -130,7 +130,7 @@ class Function:
     @property
     def overloads(self) -> tuple[Function, ...]:
         """The public functions of its name, in the order in which they are declared."""
-        return tuple(map(self._program.export, self._program.numbers[self.__name__]))
+        return tuple(map(self._program.overload, self._program.numbers[self.__name__]))
 
     @cached_property
     def _entry(self) -> Entry:
@@ -226,7 +226,7 @@ class Function:
         return inspect.Signature(parameters)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return self._program.export, (self._number,)
+        return self._program.overload, (self._number,)
 
     def __repr__(self) -> str:
         return f"<Dream function {self.__name__}>"

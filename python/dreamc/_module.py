@@ -67,8 +67,8 @@ class Source(NamedTuple):
     imports: _Imports
     device: str | None
 
-    def operation(self, export: int) -> _core.Operation:
-        return _core.Library(*self).entry(export)[2]
+    def operation(self, position: int) -> _core.Operation:
+        return _core.Library(*self).entry(position)[2]
 
 
 # While a program is in use, loading or unpickling it again gives the same objects. Neither holds the other in a cycle.
@@ -93,10 +93,10 @@ class Program:
     """What a module's functions share. It is kept apart, so that no function's name can hide it."""
 
     def __init__(self, library: _core.Library, key: str, source: Source) -> None:
-        self.library, self.key, self.source, self.exports = library, key, source, library.exports()
-        # For each name, the positions of its exports.
+        self.library, self.key, self.source, self.public = library, key, source, library.public()
+        # For each name, the positions of its overloads.
         self.numbers: dict[str, list[int]] = {}
-        for number, (name, *_) in enumerate(self.exports):
+        for number, (name, *_) in enumerate(self.public):
             self.numbers.setdefault(name, []).append(number)
         self._renewals = Counter[int]()
 
@@ -104,22 +104,22 @@ class Program:
         return _program, (self.source,)
 
     def function(self, name: str) -> Function | Overloads:
-        functions = [self.export(number) for number in self.numbers[name]]
+        functions = [self.overload(number) for number in self.numbers[name]]
         if len(functions) == 1:
             return functions[0]
         key = " ".join(function._key for function in functions)
         return FUNCTIONS.get(key) or FUNCTIONS.setdefault(key, Overloads(key, functions))
 
-    def export(self, number: int) -> Any:
+    def overload(self, number: int) -> Any:
         key = self._key_of(number)
-        return FUNCTIONS.get(key) or FUNCTIONS.setdefault(key, Function(self, key, number, *self.exports[number]))
+        return FUNCTIONS.get(key) or FUNCTIONS.setdefault(key, Function(self, key, number, *self.public[number]))
 
     def _key_of(self, number: int) -> str:
-        return f"{self.key}.{self.exports[number][0]}.{number}.{self._renewals[number]}"
+        return f"{self.key}.{self.public[number][0]}.{number}.{self._renewals[number]}"
 
     def renew_routines(self) -> None:
         """Each that has run becomes another object with another key, since JAX and PyTorch remember what they traced by those."""
-        for number in range(len(self.exports)):
+        for number in range(len(self.public)):
             function = FUNCTIONS.get(self._key_of(number))
             if isinstance(function, Function) and "_entry" in vars(function) and function._entry.operation.is_routine:
                 self._renewals[number] += 1

@@ -68,25 +68,25 @@ impl Library {
     }
 
     /// For each public function: its name, its heading, its comment and its parameters.
-    fn exports(&self) -> Vec<(&str, &str, &str, Vec<Parameter>)> {
-        let each = self.library.exports.iter().map(|export| {
-            let parameters = export.signature.iter().flat_map(|signature| &signature.parameters);
+    fn public(&self) -> Vec<(&str, &str, &str, Vec<Parameter>)> {
+        let each = self.library.public.iter().map(|function| {
+            let parameters = function.signature.iter().flat_map(|signature| &signature.parameters);
             let parameters = parameters.map(|it| (it.name.clone(), it.ty.clone(), it.default.clone()));
-            (&*export.name, &*export.heading, &*export.documentation, parameters.collect())
+            (&*function.name, &*function.heading, &*function.documentation, parameters.collect())
         });
         each.collect()
     }
 
-    fn entry(&self, py: Python, export: usize) -> PyResult<Entry> {
+    fn entry(&self, py: Python, position: usize) -> PyResult<Entry> {
         let entry = py
-            .detach(|| dreamc_driver::with_large_stack(|| self.library.entry(export)))
+            .detach(|| dreamc_driver::with_large_stack(|| self.library.entry(position)))
             .map_err(exception)?;
         describe_entry(py, entry, self.device)
     }
 
     /// What gives a parameter's default value. It runs on the CPU.
-    fn default_value(&self, py: Python, export: usize, parameter: usize) -> PyResult<Option<Entry>> {
-        let entry = self.library.default_value(export, parameter).map_err(exception)?;
+    fn default_value(&self, py: Python, position: usize, parameter: usize) -> PyResult<Option<Entry>> {
+        let entry = self.library.default_value(position, parameter).map_err(exception)?;
         entry.map(|entry| describe_entry(py, entry, None)).transpose()
     }
 }

@@ -1,6 +1,6 @@
 //! WGSL and its ES module, in a real browser.
 
-mod chromium;
+pub mod chromium;
 
 use crate::conformance::gradient_program;
 use crate::support::{Scratch, directives, dream_files, repository};

@@ -26,6 +26,25 @@ fn programs_print_the_same_when_exact() {
     });
 }
 
+/// The plan knows a walk over a linked tape by its shape, so this ties the two stages together.
+#[test]
+fn the_subgroups_of_a_sparse_reverse_keep_to_one_step() {
+    use dreamc_ir::{Op, SubgroupOp, any_inst};
+    let module = crate::support::compile(include_str!("programs/sparse_steps.dream")).module;
+    for (number, shader) in
+        module.shaders.iter().enumerate().filter(|(_, it)| ["staged", "direct"].contains(&&*it.name))
+    {
+        let wanted = dreamc_autodiff::Wanted::everything(&module, shader);
+        let module = dreamc_autodiff::reverse_shader(&module, number, &wanted).unwrap().module;
+        let (reverse, profile) = (&module.shaders[0], dreamc_cuda::portable_profile());
+        let contract = dreamc_plan::Contract::of(&module, reverse).unwrap();
+        let plan = dreamc_plan::plan(&module, reverse, &contract, &profile, &Default::default()).unwrap();
+        let aligns =
+            any_inst(&plan.passes[0].function.body.insts, |inst| inst.op == Op::Subgroup(SubgroupOp::Max));
+        assert!(aligns, "{}", shader.name);
+    }
+}
+
 /// How often each step of `solver.dream` runs forward, on average, and the states that the tape held.
 fn passes(steps: usize, states: usize) -> (f64, usize) {
     let scratch = Scratch::with_main(include_str!("solver.dream"));

@@ -34,6 +34,34 @@ fn programs_print_the_same_when_checked() {
 }
 
 #[test]
+fn a_differentiable_helper_that_takes_a_function_filters_by_arithmetic() {
+    let source = "import system;
+        import system.gpu;
+
+        @differentiable
+        fun shaded(picture: GpuTexture, u: float, curve: fun(float): float): float {
+            return curve(picture.sample_level(GpuSampler.linear(), GpuVec2(u, 0.5), 0).x);
+        }
+
+        @compute(1)
+        fun probe(picture: GpuTexture, out: GpuBuffer<float>): void {
+            out[0] = shaded(picture, 0.25 + 1.0 / 8192.0, (x) => 4096.0 * x);
+        }
+
+        async fun main(): Result<Unit, GpuError> {
+            let device = GpuDevice.create(GpuBackend.Auto).await?;
+            let (picture, out) = (device.texture(GpuTextureDesc(2, 1, GpuTextureFormat.R8Unorm))?, device.buffer_alloc<float>(1)?);
+            picture.write(0, [0b, 255b])?;
+            GpuShaders.probe.dispatch(device, GpuDispatch.threads_1d(1), picture, out).await?;
+            System.println(out.read().await?[0]);
+        }
+        // prints: 1";
+    gpu_devices()
+        .iter()
+        .for_each(|device| assert_prints_with(source, device, &[("DREAM_DRIVER_FILTERS", "1")]));
+}
+
+#[test]
 fn exact_mode_filters_by_arithmetic() {
     let source = "// flags: --exact
         import system;

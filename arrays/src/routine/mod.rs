@@ -9,10 +9,10 @@ mod writes;
 
 use crate::operation::Source;
 use crate::ports::{At, Layout, Slot};
-use crate::{Entry, Error, Export, Form, Library, Operation, library};
+use crate::{Entry, Error, Form, Library, Operation, PublicFunction, library};
 use dreamc_diagnostics::Origin;
 use dreamc_driver::Options;
-use dreamc_driver::exports::{Numbers, Parameter, Signature};
+use dreamc_driver::public::{Numbers, Parameter, Signature};
 use dreamc_ir::{Builder, Function, FunctionId, HeapLayout, Module, Op, Place, Scalar, Type};
 use dreamc_runtime::host;
 use std::sync::Arc;
@@ -42,12 +42,12 @@ fn memory_parameter() -> Parameter {
     }
 }
 
-/// If `export` is a routine, leaves it the parameters that a caller gives, and returns its own signature.
-pub(crate) fn present(export: &mut Export) -> Option<Signature> {
+/// If `function` is a routine, leaves it the parameters that a caller gives, and returns its own signature.
+pub(crate) fn present(function: &mut PublicFunction) -> Option<Signature> {
     let signature =
-        export.signature.as_mut().ok().filter(|it| it.parameters.iter().any(|it| it.is_device))?;
+        function.signature.as_mut().ok().filter(|it| it.parameters.iter().any(|it| it.is_device))?;
     if signature.parameters.iter().any(|parameter| parameter.name == MEMORY) {
-        export.signature =
+        function.signature =
             Err(format!("the name `{MEMORY}` is kept for the bound on its tape; rename that parameter"));
         return None;
     }

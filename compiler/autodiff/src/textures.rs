@@ -51,7 +51,7 @@ fn filtering_functions(module: &Module) -> FxHashSet<FunctionId> {
 }
 
 fn differentiable_functions(module: &Module) -> Vec<FunctionId> {
-    let mut found = Vec::new();
+    let mut found = module.inferred_versions.clone();
     for (id, function) in module.functions.iter() {
         if let Differentiability::Marked(derivatives) = &function.differentiability {
             found.extend([id].into_iter().chain(derivatives.forward).chain(derivatives.backward));

@@ -1,9 +1,9 @@
 //! The scalar operations that a plan leaves.
 
-use crate::expression::{Binding, Expr};
 use crate::types::scalar_name;
 use crate::writer::Writer;
-use dreamc_ir::{Binary, Compare, Inst, Op, Scalar, Unary};
+use dreamc_ir::{Binary, Constant, Inst, Item, Op, Scalar, Unary};
+use dreamc_text::{Binding, Expr, Statements};
 
 impl Writer<'_> {
     /// `None` for an operation that has no place on a GPU.
@@ -16,14 +16,10 @@ impl Writer<'_> {
             Op::Binary(op) => binary(op, scalar, &args)?,
             Op::Compare(op) => {
                 let compared = if scalar == Scalar::F16 { Scalar::F32 } else { scalar };
-                convert(&args[0], scalar, compared)
-                    .infix(comparison(op), &convert(&args[1], scalar, compared))
+                convert(&args[0], scalar, compared).compared(op, &convert(&args[1], scalar, compared))
             }
             Op::Fma => helper("fma", scalar, &args),
-            Op::Select => {
-                let [condition, yes, no] = [0, 1, 2].map(|k| args[k].within(Binding::Sum));
-                Expr::new(Binding::Loose, format!("{condition} ? {yes} : {no}"))
-            }
+            Op::Select => args[0].choosing(&args[1], &args[2]),
             Op::Convert(to) => convert(&args[0], scalar, to),
             Op::Bitcast(to) => bitcast(&args[0], scalar, to),
             Op::PackHalves => Expr::call("dream::pack_halves", &args),
@@ -93,17 +89,6 @@ fn binary(op: Binary, scalar: Scalar, args: &[Expr]) -> Option<Expr> {
     })
 }
 
-fn comparison(op: Compare) -> &'static str {
-    match op {
-        Compare::Equal => "==",
-        Compare::NotEqual => "!=",
-        Compare::Less => "<",
-        Compare::LessEqual => "<=",
-        Compare::Greater => ">",
-        Compare::GreaterEqual => ">=",
-    }
-}
-
 /// A float that becomes an integer must fit it.
 pub(crate) fn convert(x: &Expr, from: Scalar, to: Scalar) -> Expr {
     match (from, to) {
@@ -127,4 +112,28 @@ pub(crate) fn bitcast(x: &Expr, from: Scalar, to: Scalar) -> Expr {
         (_, F64) => Expr::call("__longlong_as_double", &[convert(x, from, I64)]),
         _ => convert(x, from, to),
     }
+}
+
+/// With exactly its type, so that overloads and templates find the right form.
+pub(crate) fn literal(constant: Constant) -> Expr {
+    let Item::Scalar(scalar) = constant.item else { return Expr::primary("{}") };
+    let bits = constant.bits;
+    let text = match (scalar, constant.as_float(), constant.as_integer().unwrap_or(0)) {
+        (Scalar::Bool, ..) => (bits != 0).to_string(),
+        (Scalar::F16, Some(x), _) => format!("dream::half{{{bits:#06x} /* {:?} */}}", x as f32),
+        (Scalar::F32, Some(x), _) if x == 0.0 || (x as f32).is_normal() => format!("{:?}f", x as f32),
+        (Scalar::F32, ..) => {
+            format!("__uint_as_float({bits:#010x}u /* {:?} */)", f32::from_bits(bits as u32))
+        }
+        (_, Some(x), _) if x == 0.0 || x.is_normal() => format!("{x:?}"),
+        (_, Some(x), _) => format!("__longlong_as_double((long long){bits:#018x}ull /* {x:?} */)"),
+        (Scalar::I32, _, n) if n == i32::MIN.into() => format!("({} - 1)", n + 1),
+        (Scalar::I64, _, n) if n == i64::MIN.into() => format!("({}ll - 1)", n + 1),
+        (Scalar::I32, _, n) => n.to_string(),
+        (Scalar::U32, _, n) => format!("{n}u"),
+        (Scalar::I64, _, n) => format!("{n}ll"),
+        (Scalar::U64, _, n) => format!("{n}ull"),
+        (_, _, n) => format!("(({}){n})", scalar_name(scalar)),
+    };
+    Expr::literal(text)
 }

@@ -1,9 +1,9 @@
 //! Texture objects, each of which is an image with one sampler.
 
-use crate::expression::Expr;
 use crate::writer::Writer;
 use dreamc_ir::Inst;
 use dreamc_plan::{Image, Sampler};
+use dreamc_text::{Expr, Statements};
 
 impl Writer<'_> {
     /// The kernel's parameters for them.

@@ -6,7 +6,6 @@
 
 mod arithmetic;
 mod control;
-mod expression;
 mod images;
 mod library;
 mod memory;
@@ -19,6 +18,7 @@ mod warpgroup;
 mod workgroup;
 mod writer;
 
+pub use names::may_be_taken;
 pub use profile::{OLDEST_ARCHITECTURE, WARPGROUP_ARCHITECTURE, device_profile, portable_profile};
 
 use dreamc_diagnostics::Diagnostic;
@@ -34,7 +34,7 @@ pub fn source(plan: &Plan, pass: &Pass) -> Result<String, Diagnostic> {
 
 /// The kernel's `extern "C"` name. Its ending keeps it apart from all functions of C and CUDA.
 pub fn entry_point(pass: &Pass) -> String {
-    format!("{}_kernel", names::spelled(&pass.name))
+    format!("{}_kernel", dreamc_text::spelled(&pass.name))
 }
 
 /// The dynamic shared memory to launch the kernel with. It is 0 within the portable profile's limits.

@@ -1,12 +1,12 @@
 //! Buffers, arguments, workgroup arrays, a thread's own arrays, and atomics.
 
-use crate::arithmetic::{bitcast, convert};
-use crate::expression::{Binding, Expr};
+use crate::arithmetic::{bitcast, convert, literal};
 use crate::types::{COMPONENTS, Component, Members, Path, Step, Stored, scalar_name, stored};
 use crate::workgroup::{Array, WorkgroupMemory};
 use crate::writer::Writer;
 use dreamc_ir::{AtomicOp, Barrier, Binary, Constant, Inst, Op, Scalar, Shape, Table, Value, walk};
 use dreamc_plan::ArgumentSpace;
+use dreamc_text::{Binding, Expr, Statements};
 use rustc_hash::FxHashSet;
 
 pub(crate) struct Buffer {
@@ -155,7 +155,7 @@ impl<'a> Writer<'a> {
         let name = self.tables.entry(table.clone()).or_insert_with(|| {
             let text = |&cell: &Constant| match cell.as_float() {
                 Some(_) => format!("{:#x}", cell.bits),
-                None => Expr::constant(cell).to_string(),
+                None => literal(cell).to_string(),
             };
             let lines =
                 table.cells().chunks(8).map(|line| line.iter().map(text).collect::<Vec<_>>().join(", "));
@@ -247,7 +247,7 @@ impl<'a> Writer<'a> {
     }
 
     fn define_zero(&mut self, value: Value) {
-        self.alias(value, Expr::constant(Constant::zero(self.scalar(value))));
+        self.alias(value, literal(Constant::zero(self.scalar(value))));
     }
 
     /// A leaf's position in its vector and the vector's length, if `inst` may touch all of the vector at once.

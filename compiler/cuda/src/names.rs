@@ -3,9 +3,7 @@
 //! A name may hide a function or a type of C or CUDA, since the kernel reaches those only through
 //! `dream::` or by names with two underscores. It may not be a keyword or a macro.
 
-use rustc_hash::{FxHashMap, FxHashSet};
-
-const MOST_WORDS: usize = 32;
+use dreamc_text::Names;
 
 /// Keywords, the macros in lower case that nvcc's headers define, and what kernels name directly.
 const RESERVED: &str = "\
@@ -19,47 +17,16 @@ const RESERVED: &str = "\
     assert cdecl environ errno i386 linux math_errhandling offsetof stderr stdin stdout unix \
     blockDim blockIdx gridDim threadIdx warpSize dream";
 
-/// The identifiers that one scope has given out.
-#[derive(Default)]
-pub(crate) struct Names {
-    taken: FxHashSet<String>,
-    /// The last number that was added to each stem.
-    numbers: FxHashMap<String, u32>,
-}
-
-impl Names {
-    pub fn reserve(&mut self, identifier: &str) {
-        self.taken.insert(identifier.into());
-    }
-
-    pub fn fresh(&mut self, wanted: &str) -> String {
-        let stem = spelled(wanted);
-        let mut name = if may_be_taken(&stem) { format!("{stem}_") } else { stem.clone() };
-        while !self.taken.insert(name.clone()) {
-            let number = self.numbers.entry(stem.clone()).or_default();
-            *number += 1;
-            name = format!("{stem}_{number}");
-            if may_be_taken(&name) {
-                name.push('_');
-            }
-        }
-        name
-    }
+pub(crate) fn scope() -> Names {
+    Names::new("", may_be_taken)
 }
 
 /// Whether C++ or a header may have a meaning for it. Other macros look like `EOF`, `M_PIf` or
 /// `cudaStreamLegacy`.
-fn may_be_taken(name: &str) -> bool {
+pub fn may_be_taken(name: &str) -> bool {
     let is_shouted = name.starts_with(|c: char| c.is_ascii_uppercase())
         && (name.contains('_') || !name.contains(|c: char| c.is_ascii_lowercase()));
     is_shouted || name.starts_with("cuda") || RESERVED.split(' ').any(|word| word == name)
-}
-
-/// Starting with a letter, and with no underscore doubled or at the end.
-pub(crate) fn spelled(name: &str) -> String {
-    let words = name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
-    let text = words.take(MOST_WORDS).collect::<Vec<_>>().join("_");
-    if text.starts_with(|c: char| c.is_ascii_alphabetic()) { text } else { format!("v{text}") }
 }
 
 #[cfg(test)]
@@ -68,7 +35,7 @@ mod tests {
 
     #[test]
     fn names_stay_recognisable_and_apart() {
-        let mut names = Names::default();
+        let mut names = scope();
         let wanted =
             ["x", "x", "x_1", "_x", "body.at.x", "f<int>", "double", "double", "EOF", "Body", "__", "0"];
         let given = wanted.map(|name| names.fresh(name)).join(" ");

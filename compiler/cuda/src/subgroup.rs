@@ -3,10 +3,10 @@
 //! The threads of a warp need not meet again after a branch, so `__activemask()` may leave some out.
 //! The kernel keeps its own mask instead, and narrows it by a vote wherever threads may part.
 
-use crate::expression::{Binding, Expr};
 use crate::writer::Writer;
 use dreamc_ir::{Barrier, Binary, Builtin, Function, Inst, Op, SubgroupOp, Substitution, Value, walk};
 use dreamc_passes::{Scope, Uniformity};
+use dreamc_text::{Binding, Expr, Statements};
 
 const WARP: u32 = 32;
 
@@ -42,7 +42,7 @@ impl Lanes {
     }
 
     /// Whether `inst` needs a mask of its own, as `decider` may send the threads different ways.
-    fn may_part(&self, inst: &Inst, decider: Value) -> bool {
+    pub fn may_part(&self, inst: &Inst, decider: Value) -> bool {
         // All threads reach a workgroup's barrier together, and all of a warp a tile operation.
         let holds_together = |op: &Op| {
             matches!(op, Op::Barrier(Barrier::Workgroup | Barrier::Storage | Barrier::Vote) | Op::Tile(_))
@@ -70,37 +70,6 @@ impl Writer<'_> {
             let mask = format!("{warp} == {whole}u ? {last:#x}u : {}", self.lanes.active);
             self.lanes.active = self.hold("lanes", "unsigned", mask);
         }
-    }
-
-    /// The condition of an `If`, and the lanes on its two sides unless they are the present ones.
-    pub fn lanes_of_branch(&mut self, inst: &Inst) -> (Expr, Option<[Expr; 2]>) {
-        let (condition, all) = (self.value(inst.decider()), self.lanes.active.clone());
-        if !self.lanes.may_part(inst, inst.decider()) {
-            return (condition, None);
-        }
-        let condition = self.hold("taken", "bool", condition);
-        let taking =
-            self.hold("lanes", "unsigned", Expr::call("__ballot_sync", &[all.clone(), condition.clone()]));
-        let others = all.infix("^", &taking);
-        (condition, Some([taking, others]))
-    }
-
-    /// A variable for the lanes that are still in a loop, unless all stay to its end.
-    pub fn lanes_of_loop(&mut self, inst: &Inst) -> Option<Expr> {
-        self.lanes.may_part(inst, inst.decider()).then(|| {
-            let name = self.names.fresh("lanes");
-            self.line(format!("unsigned {name} = {};", self.lanes.active));
-            Expr::primary(name)
-        })
-    }
-
-    /// Writes a nested block that only `lanes` reach, if there are any, or else the present ones.
-    pub fn with_lanes<T>(&mut self, lanes: Option<Expr>, write: impl FnOnce(&mut Self) -> T) -> T {
-        let inner = lanes.unwrap_or_else(|| self.lanes.active.clone());
-        let outer = std::mem::replace(&mut self.lanes.active, inner);
-        let result = self.nested(write);
-        self.lanes.active = outer;
-        result
     }
 
     pub fn subgroup(&mut self, op: SubgroupOp, inst: &Inst) {

@@ -1,8 +1,8 @@
 //! Tiles on tensor cores, and the pairs of F16s that they are made of. `library/tile.cuh` has the code.
 
-use crate::expression::Expr;
 use crate::writer::Writer;
 use dreamc_ir::{Inst, Order, PairOp, Scalar, Tile, TileOp, TileRole, Value, WarpOp};
+use dreamc_text::{Expr, Statements};
 
 /// The side of the tiles that plans may use.
 pub(crate) const SIDE: u32 = 16;

@@ -1,7 +1,7 @@
 //! C++ types for scalars, and for the layouts that `Shape` prescribes.
 
-use crate::names::Names;
 use dreamc_ir::{Scalar, Shape};
+use dreamc_text::Names;
 use rustc_hash::FxHashMap;
 use std::fmt::Write;
 
@@ -145,11 +145,16 @@ fn vector(scalar: Scalar, len: u32, room: u32) -> Stored {
 }
 
 /// The members of a struct, with every gap spelled out.
-#[derive(Default)]
 pub(crate) struct Members {
     names: Names,
     text: String,
     end: u64,
+}
+
+impl Default for Members {
+    fn default() -> Self {
+        Self { names: crate::names::scope(), text: String::new(), end: 0 }
+    }
 }
 
 impl Members {

@@ -1,10 +1,10 @@
 //! Products by `wgmma`, which only `sm_90a` has. Each shape gets a function with one `asm` statement, so
 //! that nothing touches a register while the hardware works on it.
 
-use crate::expression::Expr;
 use crate::tile::SIDE;
 use crate::writer::Writer;
 use dreamc_ir::{Barrier, Inst, Op, Order, WarpOp, any_inst, walk};
+use dreamc_text::{Expr, Statements};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::fmt::Write;
 

@@ -109,6 +109,19 @@ impl Sources {
         self.file(span.file).text.get(span.range()).unwrap_or_default()
     }
 
+    /// The `///` lines above the declaration that starts at `start`.
+    pub fn documentation(&self, start: Span) -> String {
+        let above = self
+            .text(Span { start: 0, end: start.start, ..start })
+            .trim_end_matches([' ', '\t'])
+            .lines()
+            .rev();
+        let comments = above.map_while(|line| line.trim().strip_prefix("///"));
+        let mut lines: Vec<&str> = comments.map(|line| line.strip_prefix(' ').unwrap_or(line)).collect();
+        lines.reverse();
+        lines.join("\n")
+    }
+
     pub fn location(&self, span: Span) -> Location {
         self.file(span.file).location(span.start)
     }

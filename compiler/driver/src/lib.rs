@@ -7,11 +7,11 @@ mod assertions;
 mod closeness;
 mod decode;
 mod explain;
-pub mod exports;
 mod homes;
 mod imports;
 mod parallel;
 pub mod pipeline;
+pub mod public;
 mod stack;
 mod survey;
 
@@ -49,7 +49,7 @@ pub struct Compilation {
     /// If the options ask for it, and there is a module: the same before any pass.
     pub lowered: Option<Module>,
     /// Beside `lowered`: its public functions.
-    pub exports: Vec<exports::Export>,
+    pub public: Vec<public::PublicFunction>,
     /// What each backward pass stores and recomputes.
     pub reports: Vec<dreamc_autodiff::Report>,
 }
@@ -105,9 +105,9 @@ fn stages(root: Input, loader: &dyn Loader, options: &Options, compilation: &mut
         Err(error) => return diagnostics.push(error),
     };
     let lowered = options.keep_lowered.then(|| module.clone());
-    compilation.exports = lowered
+    compilation.public = lowered
         .as_ref()
-        .map(|module| exports::exports(&files, sources, &program, module))
+        .map(|module| public::functions(&files, sources, &program, module))
         .unwrap_or_default();
     let outcome = pipeline::finish(&mut module, options);
     diagnostics.extend(outcome.diagnostics);

@@ -51,7 +51,7 @@ pub struct Outcome {
     pub reports: Vec<Report>,
 }
 
-/// Unless it reports an error, leaves each shader as one function without calls, and the host code
+/// Unless it reports an error, leaves each shader and each exported function as one function without calls, and the host code
 /// that can be reached differentiated and optimised. Other functions are left half-way.
 pub fn finish(module: &mut Module, options: &Options) -> Outcome {
     module.is_checked = options.checked;
@@ -63,6 +63,7 @@ pub fn finish(module: &mut Module, options: &Options) -> Outcome {
     if !has_errors(&diagnostics) {
         diagnostics
             .extend(module.shaders.iter().flat_map(|shader| dreamc_rules::check_shader(module, shader)));
+        diagnostics.extend(module.exports.iter().flat_map(|it| dreamc_rules::check_export(module, it)));
     }
     let mut reports = differentiator.reports;
     if !has_errors(&diagnostics) {
@@ -120,7 +121,8 @@ fn transform(
 ) -> Result<(), Diagnostic> {
     dreamc_autodiff::filter_by_arithmetic(module);
     module.functions.values_mut().for_each(dreamc_autodiff::seal);
-    let shaders: Vec<FunctionId> = module.shaders.iter().map(|shader| shader.function).collect();
+    let exported = module.exports.iter().map(|export| &export.shader);
+    let shaders: Vec<FunctionId> = module.shaders.iter().chain(exported).map(|it| it.function).collect();
     let host: Vec<FunctionId> = module.host_roots().collect();
     // Host code that takes no derivative needs no preparing, and no later step can find an error in it.
     let differentiates = |&id: &FunctionId| {
@@ -136,10 +138,10 @@ fn transform(
 
     let mut debugged = Vec::new();
     for (number, shader) in shaders.into_iter().enumerate() {
-        // The library's shaders run as they always do.
-        let debugging =
-            if module.is_users(&module.shaders[number]) { options.debugging() } else { Debugging::Nothing };
-        let function = flattened_shader(module, number, debugging, differentiator)?;
+        // The library's shaders run as they always do, and so do exported functions.
+        let is_users = module.shaders.get(number).is_some_and(|shader| module.is_users(shader));
+        let debugging = if is_users { options.debugging() } else { Debugging::Nothing };
+        let function = flattened_shader(module, shader, debugging, differentiator)?;
         module.functions[shader] = function;
         verify(module, &[shader], Stage::Differentiated)?;
         debugged.extend(module.references(shader));
@@ -217,13 +219,14 @@ fn loops_over_heap(function: &Function) -> bool {
 
 fn flattened_shader(
     module: &mut Module,
-    shader: usize,
+    id: FunctionId,
     debugging: Debugging,
     differentiator: &mut Differentiator,
 ) -> Result<Function, Diagnostic> {
     let settings = Settings { keep_faults: debugging == Debugging::All, ..Settings::SHADER };
-    let threads = module.shaders[shader].workgroup_size.iter().product();
-    let mut function = module.functions[module.shaders[shader].function].clone();
+    let shader = module.shaders.iter().position(|shader| shader.function == id);
+    let threads = shader.map_or(1, |shader| module.shaders[shader].workgroup_size.iter().product());
+    let mut function = module.functions[id].clone();
     dreamc_passes::scalarize_parameters(&mut function);
     let asserts = debugging == Debugging::Assertions;
     // A derivative may hold calls and requests of its own.
@@ -245,7 +248,7 @@ fn flattened_shader(
             break;
         }
     }
-    if asserts {
+    if let Some(shader) = shader.filter(|_| asserts) {
         assertions::report_failures(module, shader, &mut function);
     }
     settle(&mut function, Op::Debugging, true);

@@ -144,6 +144,31 @@ impl Shape {
         }
     }
 
+    /// Whether it is a union with payloads. Its slots are named by numbers, as no struct's fields can be.
+    pub fn is_union(&self) -> bool {
+        matches!(self, Self::Struct { fields, .. } if matches!(&fields[..], [(tag, _), (slot, _), ..] if tag == "tag" && slot == "1"))
+    }
+
+    /// The scalar, the rows and the columns of one of the library's matrices.
+    pub fn as_matrix(&self) -> Option<(Scalar, u32, u32)> {
+        let Self::Struct { name, fields } = self else { return None };
+        let &(_, Self::Vector(scalar, rows)) = fields.first()? else { return None };
+        let is_column =
+            |(k, (name, shape)): (usize, &(String, Shape))| *name == format!("c{k}") && *shape == fields[0].1;
+        let is_matrix = name.starts_with("Gpu") && scalar.is_float() && (2..=4).contains(&fields.len());
+        (is_matrix && fields.iter().enumerate().all(is_column)).then_some((scalar, rows, fields.len() as u32))
+    }
+
+    /// The array of a cooperative vector's lanes. Any other shape is itself.
+    pub fn lanes(&self) -> &Self {
+        match self {
+            Self::Struct { name, fields } if name.starts_with("GpuCoopVec<") && fields.len() == 1 => {
+                &fields[0].1
+            }
+            _ => self,
+        }
+    }
+
     /// The layout of a host array of this shape.
     pub fn heap_layout(&self) -> HeapLayout {
         let place = |leaf: &Leaf| Place { item: leaf.scalar.into(), len: leaf.cells() };

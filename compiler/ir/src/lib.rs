@@ -35,6 +35,7 @@ mod constant;
 mod cooperative;
 mod effects;
 mod evaluate;
+mod export;
 mod function;
 mod layout;
 mod module;
@@ -55,6 +56,7 @@ pub use bundle::Bundle;
 pub use constant::{Constant, Table};
 pub use cooperative::{LayerOp, LayerShape, Order, Tile, TileOp, TileRole, VectorOp};
 pub use effects::{Effects, Placement};
+pub use export::Export;
 pub use function::{
     Function, Inst, Region, Value, ValueData, Values, any_inst, count_insts, used_values, walk,
 };

@@ -1,6 +1,8 @@
 //! A whole program: its functions, shaders, globals and layouts.
 
-use crate::{Bundle, Function, HeapLayout, Inst, LayerShape, Op, Place, Shape, TextureKind, Variant, walk};
+use crate::{
+    Bundle, Export, Function, HeapLayout, Inst, LayerShape, Op, Place, Shape, TextureKind, Variant, walk,
+};
 use dreamc_diagnostics::{Origin, Span};
 use indexmap::IndexSet;
 use la_arena::{Arena, Idx};
@@ -24,6 +26,7 @@ pub struct Module {
     pub globals: Arena<Global>,
     /// Host code names a shader by its position here.
     pub shaders: Vec<Shader>,
+    pub exports: Vec<Export>,
     /// `()`: sets the globals. Runs once, before `main` or a test.
     pub initializer: Option<FunctionId>,
     /// `() -> I32`: the user's `main`, wrapped so that it returns the exit status.
@@ -36,6 +39,8 @@ pub struct Module {
     pub layers: Vec<LayerParam>,
     /// The same for textures.
     pub textures: Vec<TextureParam>,
+    /// The versions of `@differentiable` functions that are `Inferred`, since they are judged as part of their callers.
+    pub inferred_versions: Vec<FunctionId>,
     /// Those that shaders check on their device. A report names one by its position here.
     pub assertions: Vec<Assertion>,
     /// If a shader is differentiable: the module before any derivative was taken, from which its reverses are made.

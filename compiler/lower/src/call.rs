@@ -168,8 +168,11 @@ impl Lowering<'_, '_> {
                     environment = Environment::Passed(self.route_to(&lambda, &mut args));
                 }
                 Operand::Location(function) if function.closure().is_some() => match known {
-                    Some(callee) if self.may_specialize(callee) => {
-                        let function = self.for_custom_derivative(function, callee, position);
+                    Some(callee)
+                        if self.may_specialize(callee)
+                            && !self.needs_no_derivative(&function, callee, position - skipped, true) =>
+                    {
+                        let function = self.for_custom_derivative(function, callee, position - skipped);
                         routes.push((position - skipped, self.route_to(&function, &mut args)));
                     }
                     _ => args.extend(self.load(&function)),

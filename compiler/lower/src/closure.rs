@@ -48,7 +48,7 @@ impl Code {
     }
 
     /// A variable that a call may assign to, and the lambda that does.
-    fn assignment(&self, program: &Program) -> Option<(LocalId, FunctionId)> {
+    pub fn assignment(&self, program: &Program) -> Option<(LocalId, FunctionId)> {
         let own = program.functions[self.lambda].assigned.first().map(|&id| (id, self.lambda));
         own.or_else(|| self.functions().find_map(|code| code.assignment(program)))
     }

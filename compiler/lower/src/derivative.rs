@@ -3,13 +3,14 @@
 //! A pair is the leaves of its value, then as many leaves of its derivative.
 
 use crate::bundle::is_buffer;
+use crate::closure::Closure;
 use crate::function::Lowering;
 use crate::location::Location;
 use crate::program::{Environment, Instance};
 use dreamc_diagnostics::Diagnostic;
 use dreamc_ir::{self as ir, Derivatives, Differentiation, Mode, Op, Role, Unary, Value};
 use dreamc_sema::codes;
-use dreamc_sema::tree::{Differentiability, Expr, ExprKind, FunctionId};
+use dreamc_sema::tree::{Differentiability, Expr, ExprKind, FunctionId, Local};
 use dreamc_sema::types::Type;
 
 impl Lowering<'_, '_> {
@@ -37,6 +38,34 @@ impl Lowering<'_, '_> {
         places.map(|&leaf| self.role(leaf, Role::Output)).collect()
     }
 
+    /// The first variable of a lambda that could carry a derivative.
+    fn varied_variable(&self, closure: &Closure) -> Option<&Local> {
+        let mut variables = closure.code.variables().into_iter().map(|id| &self.program.locals[id]);
+        variables.find(|it| self.leaves(it.ty).iter().any(|&leaf| self.types.holds_floats(leaf)))
+    }
+
+    /// Whether a lambda is passed as a function value, since a derivative could not take its variables and none needs them.
+    pub fn needs_no_derivative(
+        &self,
+        function: &Location,
+        callee: FunctionId,
+        position: usize,
+        is_call: bool,
+    ) -> bool {
+        let (Some(closure), callee) = (function.closure(), &self.program.functions[callee]) else {
+            return false;
+        };
+        let assigns = closure.code.assignment(self.program).is_some();
+        match self.program.locals[callee.parameters[position]].is_no_diff {
+            _ if is_call && !callee.has_custom_derivative() => false,
+            true => assigns,
+            false => {
+                let is_plain = is_call && matches!(self.b.differentiability, ir::Differentiability::Unmarked);
+                is_plain && (assigns || self.varied_variable(closure).is_some())
+            }
+        }
+    }
+
     /// A custom derivative gets a function as it is, and so gives no gradient for the variables of a lambda.
     pub fn for_custom_derivative(
         &mut self,
@@ -49,10 +78,7 @@ impl Lowering<'_, '_> {
             return function;
         };
         let parameter = &program.locals[callee.parameters[position]];
-        let mut variables = closure.code.variables().into_iter().map(|id| &program.locals[id]);
-        let varied =
-            variables.find(|it| self.leaves(it.ty).iter().any(|&leaf| self.types.holds_floats(leaf)));
-        if let Some(variable) = varied.filter(|_| !parameter.is_no_diff) {
+        if let Some(variable) = self.varied_variable(closure).filter(|_| !parameter.is_no_diff) {
             let (name, of) = (&variable.name, &callee.name);
             let message = format!("the custom derivative of `{of}` gives no gradient for `{name}`");
             let error = Diagnostic::error(codes::BAD_CAPTURE, message)
@@ -200,11 +226,15 @@ impl Lowering<'_, '_> {
         let mut instance = Instance::of(id);
         for (position, known) in functions.into_iter().enumerate() {
             let Some(known) = known else { continue };
+            if position >= skipped && self.needs_no_derivative(&known, id, position - skipped, false) {
+                operands[position] = self.load(&known);
+                continue;
+            }
             let known = self.with_values(&known, "`GpuDiff`");
             if position < skipped {
                 instance.environment = Environment::Passed(self.route_to(&known, &mut operands[position]));
             } else if self.may_specialize(id) {
-                let known = self.for_custom_derivative(known, id, position);
+                let known = self.for_custom_derivative(known, id, position - skipped);
                 instance.routes.push((position - skipped, self.route_to(&known, &mut operands[position])));
             } else {
                 operands[position] = self.load(&known);

@@ -150,6 +150,7 @@ impl<'l, 'p> Lowering<'l, 'p> {
             _ if is_inferred && instance.takes_memory() => ir::Differentiability::Inferred,
             _ => this.differentiability(instance, roles),
         };
+        this.whole.module.inferred_versions.extend(is_inferred.then_some(id));
         if is_inferred && !instance.takes_memory() {
             let alone = std::mem::replace(&mut this.b.differentiability, ir::Differentiability::Inferred);
             this.whole.inferred.push((id, alone));

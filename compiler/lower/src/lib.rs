@@ -18,6 +18,7 @@ mod components;
 mod constants;
 mod control;
 mod derivative;
+mod export;
 mod expression;
 mod function;
 mod intrinsic;

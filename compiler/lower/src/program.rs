@@ -129,6 +129,7 @@ impl<'p> ProgramLowering<'p> {
             let function = self.function(shader.function);
             self.add_shader(shader, &Instance::of(shader.function), function);
         }
+        program.exports.iter().for_each(|export| self.add_export(export));
         self.module.main = program.main.map(|main| self.function(main));
         self.module.tests =
             program.tests.iter().map(|&(test, timeout)| (self.function(test), timeout)).collect();

@@ -47,10 +47,31 @@ impl ProgramLowering<'_> {
         if let Some(number) = self.module.shaders.iter().position(|it| it.function == function) {
             return number;
         }
+        let signature = self.signature(&shader.name, instance, function);
+        let (mut name, mut count) = (signature.name.clone(), 1);
+        while self.module.shaders.iter().any(|it| it.name == name) {
+            count += 1;
+            name = format!("{}_{count}", signature.name);
+        }
+        self.module.shaders.push(ir::Shader {
+            name,
+            workgroup_size: shader.workgroup_size,
+            targets: shader.targets.clone(),
+            is_differentiable: matches!(
+                self.program.functions[shader.function].differentiability,
+                Differentiability::Marked { .. }
+            ),
+            ..signature
+        });
+        self.module.shaders.len() - 1
+    }
+
+    /// A shader of one thread with the parameters of `instance`. The functions that it takes lengthen its `name`.
+    pub fn signature(&mut self, name: &str, instance: &Instance, function: ir::FunctionId) -> ir::Shader {
         let (program, types) = (self.program, &self.program.types);
         let (mut parts, mut params, mut bundles) = (Vec::new(), Vec::new(), Vec::new());
-        let mut plain_name = shader.name.clone();
-        for (position, &local) in program.functions[shader.function].parameters.iter().enumerate() {
+        let mut plain_name = name.to_owned();
+        for (position, &local) in program.functions[instance.function].parameters.iter().enumerate() {
             let Local { ref name, span, ty, is_readonly, .. } = program.locals[local];
             let bundle = match instance.route(position).and_then(Route::code) {
                 None => split(types, name, ty, &mut parts),
@@ -79,30 +100,13 @@ impl ProgramLowering<'_> {
                 params.push(ShaderParam { name: part.path.clone(), span, kind, layer });
             }
         }
-        let (mut name, mut count) = (plain_name.clone(), 1);
-        while self.module.shaders.iter().any(|it| it.name == name) {
-            count += 1;
-            name = format!("{plain_name}_{count}");
-        }
-        let lowered = self.module.shaders.push_mut(ir::Shader {
-            params,
-            bundles,
-            name,
-            function,
-            workgroup_size: shader.workgroup_size,
-            targets: shader.targets.clone(),
-            is_differentiable: matches!(
-                program.functions[shader.function].differentiability,
-                Differentiability::Marked { .. }
-            ),
-            is_reverse: false,
-        });
-        for (kind, position) in lowered.textures() {
-            if let ShaderParamKind::Buffer { readonly, .. } = &mut lowered.params[position].kind {
+        let mut shader = ir::Shader { bundles, ..ir::Shader::new(&plain_name, function, [1; 3], params) };
+        for (kind, position) in shader.textures() {
+            if let ShaderParamKind::Buffer { readonly, .. } = &mut shader.params[position].kind {
                 *readonly |= kind == ir::TextureKind::Sampled;
             }
         }
-        self.module.shaders.len() - 1
+        shader
     }
 
     /// Each mention of a function's name is a lambda. This takes the first for them all, so that they share a shader.

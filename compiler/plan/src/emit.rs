@@ -173,12 +173,17 @@ pub(crate) trait Emit {
 
     /// How many words into its element a cell of `leaf` lies.
     fn word_in_element(&mut self, leaf: &Leaf, cell: Value) -> Value {
+        self.units_in_element(leaf, cell, 4)
+    }
+
+    /// The same in units of so many bytes.
+    fn units_in_element(&mut self, leaf: &Leaf, cell: Value, unit: u64) -> Value {
         let b = self.builder();
-        let (mut word, mut rest) = (b.i32((leaf.offset / 4) as i32), cell);
+        let (mut word, mut rest) = (b.i32((leaf.offset / unit) as i32), cell);
         for dimension in leaf.dimensions.iter().rev() {
             let position;
             (rest, position) = b.split(rest, dimension.len);
-            let offset = b.mul(position, (dimension.stride / 4) as u32);
+            let offset = b.mul(position, (dimension.stride / unit) as u32);
             word = b.add(word, offset);
         }
         word

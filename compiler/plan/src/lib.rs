@@ -10,6 +10,7 @@ mod cooperative;
 mod dialect;
 mod emit;
 mod exact;
+mod export;
 mod images;
 mod in_range;
 mod indirect;
@@ -36,6 +37,7 @@ mod word_bindings;
 pub use contract::{Access, BufferUse, Contract};
 pub use cooperative::{CellOrder, Choice, Path};
 pub use exact::unrepeatable;
+pub use export::{Callable, ExportPlanner, Supply};
 pub use in_range::{Extents, Indexing};
 pub use plan::{
     ArgumentBlock, ArgumentField, ArgumentSpace, Arrangement, Binding, ENTRY_POINT, GridRule, Image, Input,

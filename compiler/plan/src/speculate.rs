@@ -48,14 +48,8 @@ pub(crate) fn drop_guards(b: &mut Builder) {
     if pass.slopes.len() <= LEAST_SAVED {
         return *b.insts() = insts;
     }
-    pass.uses = uses(&insts);
+    pass.uses = pass.uses(&insts);
     pass.insts(b, insts, false);
-}
-
-fn uses(insts: &[Inst]) -> FxHashMap<Value, usize> {
-    let mut uses = FxHashMap::default();
-    insts.iter().for_each(|inst| inst.for_each_use(&mut |value| *uses.entry(value).or_default() += 1));
-    uses
 }
 
 struct Speculation {
@@ -66,6 +60,17 @@ struct Speculation {
 }
 
 impl Speculation {
+    /// A guarded product uses its slope too, since its unguarded form does.
+    fn uses(&self, insts: &[Inst]) -> FxHashMap<Value, usize> {
+        let mut uses = FxHashMap::default();
+        let mut note = |value| *uses.entry(value).or_default() += 1;
+        insts.iter().for_each(|inst| inst.for_each_use(&mut note));
+        walk(insts, &mut |inst| {
+            inst.results.iter().filter_map(|it| self.slopes.get(it)).for_each(|&it| note(it))
+        });
+        uses
+    }
+
     fn insts(&mut self, b: &mut Builder, insts: Vec<Inst>, in_loop: bool) {
         // Arithmetic that follows from guarded products. Other instructions go ahead of it.
         let mut run: Vec<Inst> = Vec::new();
@@ -97,7 +102,7 @@ impl Speculation {
 
     fn close(&mut self, b: &mut Builder, run: Vec<Inst>) {
         let own: FxHashSet<Value> = run.iter().map(|inst| inst.results[0]).collect();
-        let inputs = uses(&run).into_keys().filter(|it| !own.contains(it) && b.constant(*it).is_none());
+        let inputs = self.uses(&run).into_keys().filter(|it| !own.contains(it) && b.constant(*it).is_none());
         if inputs.count() > MOST_INPUTS || !self.speculate(b, &run) {
             for mut inst in run {
                 substitute(&mut inst.args, &self.map);
@@ -121,7 +126,7 @@ impl Speculation {
         {
             return false;
         }
-        let inside = uses(code);
+        let inside = self.uses(code);
         let results = code.iter().flat_map(|inst| inst.results.iter().copied());
         let yields = results.filter(|it| self.uses.get(it) > inside.get(it)).collect();
         let slow = Region { params: Vec::new(), insts: code.to_vec(), yields };
@@ -132,9 +137,9 @@ impl Speculation {
             }
         });
         prune(b, &mut fast, &Places::default(), |_| false);
-        let Some(doubted) = self.doubted(&fast) else { return false };
+        let Some(tainted) = self.tainted(&fast) else { return false };
         let tested: Vec<usize> =
-            (0..fast.yields.len()).filter(|&at| doubted.contains(&fast.yields[at])).collect();
+            (0..fast.yields.len()).filter(|&at| tainted.contains(&fast.yields[at])).collect();
         if guards < LEAST_SAVED + if code[0].is_loop() { 0 } else { tested.len() } {
             return false;
         }
@@ -151,24 +156,25 @@ impl Speculation {
             }
             version.yields.iter().map(|&it| b.mapped(None, &map, it)).collect::<Vec<_>>()
         };
-        let hoped = copy(b, &fast);
+        let unguarded = copy(b, &fast);
         let zero = b.zero(dreamc_ir::Scalar::F32);
-        let sum = tested.into_iter().map(|at| hoped[at]).reduce(|sum, term| b.add(sum, term)).unwrap_or(zero);
+        let sum =
+            tested.into_iter().map(|at| unguarded[at]).reduce(|sum, term| b.add(sum, term)).unwrap_or(zero);
         let failed = b.unequal(sum, sum);
-        let results = b.if_else(failed, |b| copy(b, &slow), |_| hoped.clone());
+        let results = b.if_else(failed, |b| copy(b, &slow), |_| unguarded.clone());
         self.map.extend(slow.yields.into_iter().zip(results));
         true
     }
 
     /// The values that may be NaN for lack of a guard, unless some use of one could hide that.
-    fn doubted(&self, code: &Region) -> Option<FxHashSet<Value>> {
-        let (mut doubted, mut is_hidden) = (FxHashSet::<Value>::default(), false);
+    fn tainted(&self, code: &Region) -> Option<FxHashSet<Value>> {
+        let (mut tainted, mut is_hidden) = (FxHashSet::<Value>::default(), false);
         loop {
-            let known = doubted.len();
+            let known = tainted.len();
             walk(&code.insts, &mut |inst| {
                 let mut flow = |from: &[Value], to: &[Value]| {
-                    if from.iter().any(|it| doubted.contains(it)) {
-                        doubted.extend(to);
+                    if from.iter().any(|it| tainted.contains(it)) {
+                        tainted.extend(to);
                     }
                 };
                 match inst.op {
@@ -184,12 +190,12 @@ impl Speculation {
                     | Op::Unary(Unary::Negate)
                     | Op::Fma
                     | Op::Select => flow(&inst.args, &inst.results),
-                    _ => is_hidden |= inst.args.iter().any(|arg| doubted.contains(arg)),
+                    _ => is_hidden |= inst.args.iter().any(|arg| tainted.contains(arg)),
                 }
-                doubted.extend(inst.results.iter().filter(|it| self.slopes.contains_key(it)));
+                tainted.extend(inst.results.iter().filter(|it| self.slopes.contains_key(it)));
             });
-            if doubted.len() == known {
-                return (!is_hidden).then_some(doubted);
+            if tainted.len() == known {
+                return (!is_hidden).then_some(tainted);
             }
         }
     }

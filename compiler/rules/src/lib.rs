@@ -5,6 +5,7 @@
 
 mod barriers;
 pub mod codes;
+mod exports;
 mod host_only;
 mod memory;
 mod placement;
@@ -13,7 +14,7 @@ mod printing;
 pub use printing::{Debugging, check_assertions};
 
 use dreamc_diagnostics::{Diagnostic, has_errors};
-use dreamc_ir::{Module, Shader};
+use dreamc_ir::{Export, Module, Shader};
 
 /// Checks what each shader and the host code reach. The module must still have its calls, and its
 /// branches on `Debugging` and `OnHost`.
@@ -37,4 +38,10 @@ pub fn check_shader(module: &Module, shader: &Shader) -> Vec<Diagnostic> {
     diagnostics.extend(memory::check_workgroup(module, shader));
     diagnostics.extend(barriers::check_barriers(function, shader.workgroup_size));
     diagnostics
+}
+
+/// The same for an exported function.
+pub fn check_export(module: &Module, export: &Export) -> Vec<Diagnostic> {
+    let function = &module.functions[export.shader.function];
+    exports::check_stage(function).into_iter().chain(memory::check_buffer_arrays(function)).collect()
 }

@@ -42,6 +42,7 @@ pub(crate) fn live_insts(function: &Function, side: Side) -> Vec<&Inst> {
 pub(crate) fn check(module: &Module) -> (Vec<Diagnostic>, Vec<FunctionId>) {
     let mut shaders = Walk::new(module, Side::Shader);
     module.shaders.iter().for_each(|shader| shaders.start(shader.function));
+    module.exports.iter().for_each(|export| shaders.start(export.shader.function));
     let mut host = Walk::new(module, Side::Host);
     module.host_roots().for_each(|root| host.start(root));
     let mut reached: Vec<_> = shaders.verdicts.keys().map(|&(function, _)| function).collect();

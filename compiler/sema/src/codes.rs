@@ -17,6 +17,7 @@ pub const BAD_ATTRIBUTE: Code = Code(210);
 pub const BAD_DECLARATION: Code = Code(211);
 pub const BAD_ENTRY_POINT: Code = Code(212);
 pub const BAD_SHADER: Code = Code(213);
+pub const BAD_EXPORT: Code = Code(219);
 pub const SHADER_CALLED: Code = Code(214);
 
 // Limits.

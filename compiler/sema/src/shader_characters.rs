@@ -9,7 +9,7 @@ use rustc_hash::FxHashSet;
 
 /// An error for the first `char` in each of the user's functions that a shader reaches.
 pub(crate) fn check(program: &mut Program) -> Vec<Diagnostic> {
-    let mut pending: Vec<_> = program.shaders.iter().map(|shader| shader.function).collect();
+    let mut pending: Vec<_> = program.device_roots().collect();
     let (mut seen, mut errors) = (FxHashSet::default(), Vec::new());
     while let Some(id) = pending.pop() {
         let function = &mut program.functions[id];

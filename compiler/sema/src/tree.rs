@@ -19,6 +19,7 @@ pub struct Program {
     /// The globals, in the order in which they are set.
     pub initialization: Vec<GlobalId>,
     pub shaders: Vec<Shader>,
+    pub exports: Vec<Export>,
     /// The names of the user's functions that are not generic, and so have one instance.
     pub concrete: Vec<Span>,
     /// Returns the exit status.
@@ -28,6 +29,11 @@ pub struct Program {
 }
 
 impl Program {
+    /// The shaders and the exported functions.
+    pub fn device_roots(&self) -> impl Iterator<Item = FunctionId> {
+        self.shaders.iter().map(|it| it.function).chain(self.exports.iter().map(|it| it.function))
+    }
+
     /// Such a function is compiled for each function that it is given.
     pub fn takes_function(&self, id: FunctionId) -> bool {
         self.functions[id].parameters.iter().any(|&it| self.types.head(self.locals[it].ty) == Head::Function)
@@ -138,6 +144,13 @@ pub struct Shader {
     pub function: FunctionId,
     pub workgroup_size: [u32; 3],
     pub targets: Option<Vec<Target>>,
+}
+
+#[derive(Debug)]
+pub struct Export {
+    pub function: FunctionId,
+    /// Where its declaration starts.
+    pub start: Span,
 }
 
 /// Names a loop or `switch` that can be left. Unique in the program.

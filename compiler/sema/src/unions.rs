@@ -38,8 +38,9 @@ impl Program {
     /// The variants of each union that a shader takes, by its shape.
     pub fn shared_unions(&self) -> FxHashMap<Shape, Vec<Variant>> {
         let types = &self.types;
-        let parameters = self.shaders.iter().flat_map(|shader| &self.functions[shader.function].parameters);
-        let mut pending: Vec<Type> = parameters.map(|&local| self.locals[local].ty).collect();
+        let roots = || self.device_roots().map(|id| &self.functions[id]);
+        let parameters = roots().flat_map(|root| &root.parameters).map(|&local| self.locals[local].ty);
+        let mut pending: Vec<Type> = parameters.chain(roots().map(|root| root.result)).collect();
         let (mut seen, mut unions) = (FxHashSet::default(), FxHashMap::default());
         while let Some(ty) = pending.pop() {
             match types.head(ty) {

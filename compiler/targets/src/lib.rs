@@ -11,7 +11,7 @@ mod web;
 pub use code::Code;
 pub use format::Format;
 pub use names::Names;
-pub use reflect::gradient_lengths;
+pub use reflect::{buffer_contents, gradient_lengths, layout};
 pub use refusals::not_listed;
 pub use web::{EsModule, es_module};
 

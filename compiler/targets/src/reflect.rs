@@ -254,6 +254,12 @@ fn bundle(whole: &Bundle) -> Value {
     }
 }
 
+/// What a buffer holds.
+pub fn buffer_contents(module: &Module, element: &Shape, packed: Option<LayerShape>) -> Value {
+    let contents = json!({ "stride": element.packing().stride(), "element": layout(module, element) });
+    joined(contents, packed.map_or(Value::Null, layer))
+}
+
 fn layer(shape: LayerShape) -> Value {
     json!({
         "length": shape.packed_len(),
@@ -278,7 +284,7 @@ fn variant(module: &Module, variant: &Variant) -> Value {
     json!({ "name": variant.name, "tag": variant.tag, "fields": fields.collect::<Value>() })
 }
 
-fn layout(module: &Module, shape: &Shape) -> Value {
+pub fn layout(module: &Module, shape: &Shape) -> Value {
     let size = shape.packing().size;
     match shape {
         Shape::Scalar(scalar) => json!({ "kind": "scalar", "size": size, "type": scalar_name(*scalar) }),

@@ -210,8 +210,9 @@ impl TextureLayout {
         });
         let format = TextureFormat::numbered(format)?;
         if channels != format.channels() as i32 {
+            let name = &contract.names[parameter];
             return Err(invalid(format!(
-                "a texture that is dispatched has 1, 2 or 4 channels, not {channels}"
+                "`{name}` has {channels} channels, and a texture that is dispatched has 1, 2 or 4"
             )));
         }
         Self::new([width, height, levels, layers].map(i64::from), format)

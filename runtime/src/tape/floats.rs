@@ -12,12 +12,12 @@ pub(super) fn cells(element: &Shape) -> Vec<(Scalar, usize, usize)> {
         .collect()
 }
 
-/// The name of a union within `element` that holds floats. Its fields are told by their names, which are numbers.
+/// The name of a union within `element` that holds floats.
 pub(super) fn union_with_floats(element: &Shape) -> Option<&str> {
     match element {
         Shape::Scalar(_) | Shape::Vector(..) => None,
         Shape::Array(element, _) => union_with_floats(element),
-        Shape::Struct { name, fields } if fields.get(1).is_some_and(|(slot, _)| slot == "1") => {
+        Shape::Struct { name, .. } if element.is_union() => {
             element.leaves().iter().any(|leaf| leaf.scalar.is_float()).then_some(name)
         }
         Shape::Struct { fields, .. } => fields.iter().find_map(|(_, field)| union_with_floats(field)),

@@ -364,7 +364,12 @@ impl Tape {
     fn require_gradients(&self, gradients: &Buffer, role: &str, values: &Buffer) -> Result<(), GpuError> {
         self.require_usable(gradients, role)?;
         let fault = if !holds(gradients.element(), &gradient_shape(values.element())) {
-            "must hold the same type as the values, with a `float` for each `float16`".into()
+            let twin = "; for a struct, declare one with the same fields in the same order";
+            let is_struct = matches!(values.element(), dreamc_ir::Shape::Struct { .. });
+            format!(
+                "must hold the same type as the values, with a `float` for each `float16`{}",
+                if is_struct { twin } else { "" }
+            )
         } else if gradients.len() != values.len() {
             format!("has {} elements, but the values have {}", gradients.len(), values.len())
         } else {

@@ -45,28 +45,33 @@ impl Recording {
         {
             return;
         }
+        // The reverse has its own name for a result that the outer loop tapes.
+        let first_run = |(_, param, _, _): (Value, Value, Value, Value)| {
+            Some(recorder.carried().find(|it| it.1 == param)?.3)
+        };
+        let Some(results) = again.carried().map(first_run).collect::<Option<Vec<Value>>>() else { return };
         let mut slots_for = |like: Value| {
             let len = b.ty(like).as_place().map_or(1, |place| place.len);
             (like, named(b, b.ty(like).item(), len * self.slots, "tapes"))
         };
-        let shelf = Shelf {
-            results: again.results.iter().map(|&it| slots_for(it)).collect(),
+        let cache = TapeCache {
+            results: results.into_iter().map(&mut slots_for).collect(),
             variables: variables.into_iter().filter(|&it| stores_to(it)).map(&mut slots_for).collect(),
             arrays: arrays.into_iter().filter(|&it| stores_to(it)).map(&mut slots_for).collect(),
             steps: named(b, Scalar::I32.into(), self.slots, "taped_steps"),
             number,
         };
         let none = b.i32(-1);
-        b.fill(shelf.steps, none);
+        b.fill(cache.steps, none);
 
-        let recall = b.region(|b| shelf.recall(b, again.clone())).insts;
+        let recall = b.region(|b| cache.recall(b, again.clone())).insts;
         region.insts.splice(at..=at, recall);
-        shelf.slice(b, &mut step.reverse);
+        cache.slice(b, &mut step.reverse);
         let mut keep = b.region(|b| {
             b.insts().extend(self.code.iter().cloned());
-            shelf.keep(b)
+            cache.keep(b)
         });
-        shelf.slice(b, &mut keep);
+        cache.slice(b, &mut keep);
         let (region, at) = find(&mut outer.regions[0], recorder).expect("it was there");
         // A replay may have its own name for a result.
         let renamed =
@@ -97,7 +102,7 @@ fn find<'a>(region: &'a mut Region, looping: &Inst) -> Option<(&'a mut Region, u
 }
 
 /// All that the inner loop leaves, each with an array that has it for every slot.
-struct Shelf {
+struct TapeCache {
     results: Vec<(Value, Value)>,
     variables: Vec<(Value, Value)>,
     arrays: Vec<(Value, Value)>,
@@ -106,14 +111,14 @@ struct Shelf {
     number: Value,
 }
 
-impl Shelf {
+impl TapeCache {
     fn slot(&self, b: &mut Builder) -> Value {
         let number = b.bitcast(self.number, Scalar::U32);
         let slot = b.binary_with(Binary::Remainder, number, b.place_type(self.steps).len.into());
         b.bitcast(slot, Scalar::I32)
     }
 
-    /// Makes the tapes that `region` declares parts of the shelf.
+    /// Makes the tapes that `region` declares parts of the cache.
     fn slice(&self, b: &mut Builder, region: &mut Region) {
         b.open();
         let slot = self.slot(b);
@@ -136,7 +141,7 @@ impl Shelf {
         Vec::new()
     }
 
-    /// Runs `looping`, unless the shelf has what it would leave.
+    /// Runs `looping`, unless the cache has what it would leave.
     fn recall(&self, b: &mut Builder, mut looping: Inst) -> Vec<Value> {
         let slot = self.slot(b);
         let held = b.load(self.steps, slot);
@@ -150,7 +155,13 @@ impl Shelf {
         });
         let (yields, span) = (b.values_like(&looping.results), looping.span);
         let results = std::mem::replace(&mut looping.results, Values::from_slice(&yields));
-        let again = Region { params: Vec::new(), insts: vec![looping], yields };
+        let again = b.region(|b| {
+            // The loop is about to overwrite the slot's tape.
+            let none = b.i32(-1);
+            b.store(self.steps, slot, none);
+            b.push(looping);
+            yields
+        });
         b.push(Inst { op: Op::If, args: [is_kept][..].into(), results, regions: vec![kept, again], span });
         Vec::new()
     }

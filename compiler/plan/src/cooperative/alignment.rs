@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 const LARGEST_OFFSET: i128 = 1 << 28;
 
 #[derive(Default)]
-pub(super) struct Alignment {
+pub(crate) struct Alignment {
     /// How many of an I32's low bits are surely zero.
     zeros: FxHashMap<Value, u32>,
     /// The value and the constant that an I32 is the sum of.

@@ -19,6 +19,7 @@ mod warps;
 
 use crate::emit::any_inst;
 use crate::pass_builder::{Context, PassBuilder};
+pub(crate) use alignment::Alignment;
 pub use cell_order::CellOrder;
 pub(crate) use converge::{converge, is_layer};
 use dreamc_diagnostics::Span;

@@ -20,6 +20,7 @@ mod subgroup;
 
 pub(crate) use bounds::guard_accesses;
 pub(crate) use counts::{hide_counts, unknown_zero};
+pub(crate) use shield::hide_cancellations;
 pub(crate) use simdgroup::{simdgroup_bytes, simdgroup_tiles};
 
 use crate::emit::{Emit, one, rewrite_all};
@@ -85,7 +86,7 @@ fn reciprocals_by_roots(b: &mut Builder) {
 /// on which values are the same and on how often each is used.
 pub(crate) fn against_drivers(function: &mut Function, profile: &Profile) {
     if profile.optimizer != Optimizer::Faithful {
-        shield::hide_cancellations(function, profile.optimizer == Optimizer::Free);
+        shield::hide_cancellations(function, profile.optimizer == Optimizer::Free, shield::unknown_one);
         exits::hide_tests(function);
     }
     fuse::multiply_adds(function);

@@ -5,7 +5,8 @@
 
 use crate::emit::{Emit, one};
 use dreamc_ir::{
-    Axis, Binary, Builder, Builtin, Function, Inst, Op, Scalar, Substitution, Unary, Value, rewrite, walk,
+    Axis, Binary, Builder, Builtin, Function, Inst, Op, Scalar, Substitution, Unary, Value, rewrite,
+    substitute, walk,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -41,7 +42,12 @@ pub(super) fn unknown_one(b: &mut Builder) -> Value {
     b.least(count, 1)
 }
 
-pub(super) fn hide_cancellations(function: &mut Function, may_regroup: bool) {
+/// `unknown_one` gives an I32 that is 1.
+pub(crate) fn hide_cancellations(
+    function: &mut Function,
+    may_regroup: bool,
+    unknown_one: impl FnOnce(&mut Builder) -> Value,
+) {
     let mut risks = Risks::new(function);
     walk(&function.body.insts, &mut |inst| {
         if inst.op.is_arithmetic() {
@@ -59,9 +65,10 @@ pub(super) fn hide_cancellations(function: &mut Function, may_regroup: bool) {
     if results.is_empty() && operands.is_empty() {
         return;
     }
-    Builder::rewrite(function, |b, insts, yields| {
-        let unknown = Unknown::declare(b);
-        rewrite(b, insts, &mut Substitution::default(), &mut |b, inst| {
+    Builder::rewrite(function, |b, insts, mut yields| {
+        let (number, mut map) = (unknown_one(b), Substitution::default());
+        let unknown = Unknown::declare(b, number);
+        rewrite(b, insts, &mut map, &mut |b, inst| {
             let &result = inst.results.first()?;
             let is_hidden = |k: usize| operands.contains(&(result, k));
             (results.contains(&result) || (0..inst.args.len()).any(is_hidden)).then_some(())?;
@@ -72,6 +79,7 @@ pub(super) fn hide_cancellations(function: &mut Function, may_regroup: bool) {
             let value = b.value(inst.op.clone(), &args, b.ty(result));
             one(if results.contains(&result) { unknown.through_bits(b, value) } else { value })
         });
+        substitute(&mut yields, &map);
         yields
     });
 }
@@ -84,8 +92,7 @@ struct Unknown {
 }
 
 impl Unknown {
-    fn declare(b: &mut Builder) -> Self {
-        let number = unknown_one(b);
+    fn declare(b: &mut Builder, number: Value) -> Self {
         let (unit, zero) = (b.convert(number, Scalar::F32), b.sub(number, 1));
         b.suggest_name(unit, "unknown_one");
         b.suggest_name(zero, "unknown_zero");

@@ -6,6 +6,7 @@ use crate::tree::{Expr, ExprKind};
 use crate::types::{Head, Kind, Type};
 use dreamc_ir::Scalar;
 use dreamc_syntax::format::Format;
+use rustc_hash::FxHashSet;
 
 /// Where a notation is given without a number of decimals.
 const USUAL_DECIMALS: u32 = 6;
@@ -14,11 +15,7 @@ impl Checker<'_> {
     /// The text of a whole hole.
     pub(super) fn formatted(&mut self, value: Expr, format: Format) -> Expr {
         let ty = value.ty;
-        if format.needs_number()
-            && !value.is_error()
-            && self.types().number(ty).is_none()
-            && !self.shows_parts(ty)
-        {
+        if format.needs_number() && !value.is_error() && !self.shows_numbers(ty, &mut FxHashSet::default()) {
             let label = format!("this is `{}`", self.name_of(ty));
             let diagnostic = error(codes::TYPE_MISMATCH, "this format needs numbers", value.span, label);
             return self.fail(diagnostic.help(match self.head(ty) {
@@ -28,6 +25,16 @@ impl Checker<'_> {
             }));
         }
         self.text_with(value, Some(format))
+    }
+
+    /// Whether a format would reach a number in it.
+    fn shows_numbers(&mut self, ty: Type, seen: &mut FxHashSet<Type>) -> bool {
+        if !self.shows_parts(ty) || !seen.insert(ty) {
+            return self.types().number(ty).is_some();
+        }
+        let parts =
+            if self.head(ty) == Head::Array { vec![self.types().element(ty)] } else { self.inline_parts(ty) };
+        parts.into_iter().any(|part| self.shows_numbers(part, seen))
     }
 
     /// Whether its text is that of its parts, each of which then takes the format.
@@ -84,6 +91,13 @@ impl Checker<'_> {
                 self.call_library("bits_text", vec![bits, size, base, is_upper], span)
             }
             None if format.decimals.is_none() && format.notation.is_none() => self.text_of(value),
+            // A `double` cannot hold every integer.
+            None if scalar.is_integer() && !matches!(format.notation, Some('e' | 'E')) => {
+                let zeros = "0".repeat(format.decimals.unwrap_or(USUAL_DECIMALS) as usize);
+                let fraction = Expr::text(if zeros.is_empty() { zeros } else { format!(".{zeros}") }, span);
+                let whole = self.text_of(value);
+                self.concatenate(vec![whole, fraction], span)
+            }
             None => {
                 let decimals = Expr::int(format.decimals.unwrap_or(USUAL_DECIMALS) as i32, span);
                 let number = self.coerce(value, Type::DOUBLE);

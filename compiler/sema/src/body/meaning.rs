@@ -262,7 +262,8 @@ impl<'a> Checker<'a> {
         let Some(mut members) = self.usable_members(ty, name) else {
             return Meaning::Value(Expr::error(span));
         };
-        members.sort_by_key(|member| !self.is_static(member));
+        // A constant that a program adds to a type keeps its value when the library gains one of that name.
+        members.sort_by_key(|it| (!self.is_static(it), self.is_library(it.unit) != self.in_library()));
         match members.first().map(|member| member.item) {
             Some(Item::Variant(index)) => Meaning::Variant(ty, index),
             Some(Item::Variable(id)) => Meaning::Value(self.variable(id, Some(ty), span, name.span)),

@@ -17,6 +17,7 @@ pub(super) enum Position {
 /// Each name, with where it may stand and its least and greatest number of arguments.
 const KNOWN: &[(&str, &[Position], usize, usize)] = &[
     ("compute", &[Position::Function], 1, 3),
+    ("export", &[Position::Function], 0, 0),
     ("gpu", &[Position::Function], 0, 0),
     ("gpu_targets", &[Position::Function, Position::Module], 1, 6),
     ("coop_emulate", &[Position::Function], 0, 0),

@@ -141,12 +141,16 @@ impl<'a> Checker<'a> {
                 diagnostic
             });
         }
+        let is_exported = declaration.is_exported() && self.can_export(&declaration, is_generic);
         if is_generic {
             return;
         }
         let instance = self.instance(callable, Vec::new(), span);
         let Some(function) = instance.function else { return };
         self.program.concrete.push(span);
+        if is_exported {
+            self.add_export(&instance, function);
+        }
         if is_main {
             self.program.main = self.wrap_main(function, span);
         } else if test.is_some() {

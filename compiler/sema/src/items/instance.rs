@@ -63,12 +63,13 @@ impl<'a> Checker<'a> {
 
     fn parameter_type(&mut self, parameter: &'a ast::Parameter, of: &FunctionDeclaration) -> Type {
         let mut ty = self.resolve_shaped(&parameter.ty, &parameter.attributes);
-        if of.is_shader() {
+        if of.is_device_root() {
             ty = self.require_sizes(ty, parameter.ty.span);
         }
         let is_varied = has_attribute(of.attributes, "differentiable")
             && !has_attribute(&parameter.attributes, "no_diff");
-        let needs_sizes = of.is_shader() || is_varied && !self.types().is_open(ty) && self.hides_floats(ty);
+        let needs_sizes =
+            of.is_device_root() || is_varied && !self.types().is_open(ty) && self.hides_floats(ty);
         if needs_sizes { self.require_sized_fields(ty, parameter.ty.span) } else { ty }
     }
 
@@ -76,7 +77,7 @@ impl<'a> Checker<'a> {
     pub fn unsized_parameters(&mut self, callable: Callable) -> Vec<usize> {
         let (pattern, written) = (self.pattern_of(callable), self.declared.function(callable));
         let is_unsized = |&position: &usize| {
-            self.unsized_part(pattern.parameters[position]).is_some() && !written.is_shader()
+            self.unsized_part(pattern.parameters[position]).is_some() && !written.is_device_root()
         };
         (0..pattern.parameters.len()).filter(is_unsized).collect()
     }

@@ -3,6 +3,7 @@
 mod attributes;
 mod declare;
 mod entry;
+mod export;
 mod global;
 mod instance;
 mod layout;
@@ -109,6 +110,15 @@ impl FunctionDeclaration<'_> {
 
     pub fn is_shader(&self) -> bool {
         has_attribute(self.attributes, "compute")
+    }
+
+    pub fn is_exported(&self) -> bool {
+        has_attribute(self.attributes, "export")
+    }
+
+    /// Whether its arguments come from outside the program's code, and so cannot give it sizes.
+    pub fn is_device_root(&self) -> bool {
+        self.is_shader() || self.is_exported()
     }
 }
 

@@ -51,18 +51,21 @@ impl<'a> Checker<'a> {
                 error(codes::BAD_SHADER, "a shader cannot take a `ref` parameter", parameter.span, "`ref`");
             return self.report(diagnostic.help("pass a `GpuBuffer`, and write to that"));
         }
-        if self.head(ty) == Head::Function {
-            return;
+        if self.head(ty) != Head::Function {
+            self.check_argument_type("a shader", parameter.ty.span, ty);
         }
-        let (span, leaves) = (parameter.ty.span, &self.layout(ty).leaves);
+    }
+
+    pub(super) fn check_argument_type(&mut self, taker: &str, span: Span, ty: Type) {
+        let leaves = &self.layout(ty).leaves;
         let buffers = leaves.iter().filter(|leaf| matches!(leaf.item(), dreamc_ir::Item::Buffer(_)));
         if buffers.map(|leaf| leaf.as_place().map_or(1, |place| place.len)).sum::<u32>() > limits::BUFFERS {
-            let message = format!("a parameter of a shader may hold at most {} buffers", limits::BUFFERS);
+            let message = format!("a parameter of {taker} may hold at most {} buffers", limits::BUFFERS);
             let diagnostic = error(codes::TOO_LARGE, message, span, "a layer counts as two");
             return self.report(diagnostic.help("join the small buffers into one"));
         }
         let Some((part, help)) = self.unavailable_part(ty, &mut FxHashSet::default()) else { return };
-        let message = format!("a shader cannot take `{}`", self.name_of(ty));
+        let message = format!("{taker} cannot take `{}`", self.name_of(ty));
         let label = match part == ty {
             true => "not available in a shader".into(),
             false => format!("it holds `{}`", self.name_of(part)),

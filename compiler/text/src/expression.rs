@@ -1,11 +1,11 @@
 //! The text of an expression, and what it takes to put it inside another.
 
-use dreamc_ir::{Constant, Item, Scalar};
+use dreamc_ir::Compare;
 use std::fmt::{self, Display};
 
 /// How tightly an expression holds together, loosest first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Binding {
+pub enum Binding {
     Loose,
     Sum,
     Product,
@@ -14,7 +14,7 @@ pub(crate) enum Binding {
 }
 
 #[derive(Clone)]
-pub(crate) struct Expr {
+pub struct Expr {
     text: String,
     binding: Binding,
 }
@@ -33,6 +33,11 @@ impl Expr {
     /// A name, a call or a member.
     pub fn primary(text: impl Into<String>) -> Self {
         Self::new(Binding::Primary, text)
+    }
+
+    /// A number, with its sign if it has one.
+    pub fn literal(text: String) -> Self {
+        Self::new(if text.starts_with('-') { Binding::Prefix } else { Binding::Primary }, text)
     }
 
     /// Whether it only names a variable or a member, perhaps as an `int` or an `unsigned`.
@@ -70,27 +75,21 @@ impl Expr {
         Self::new(whole, format!("{} {operator} {}", self.within(on_left), right.within(on_right)))
     }
 
-    /// With exactly its type, so that overloads and templates find the right form.
-    pub fn constant(constant: Constant) -> Self {
-        let Item::Scalar(scalar) = constant.item else { return Self::primary("{}") };
-        let bits = constant.bits;
-        let text = match (scalar, constant.as_float(), constant.as_integer().unwrap_or(0)) {
-            (Scalar::Bool, ..) => (bits != 0).to_string(),
-            (Scalar::F16, Some(x), _) => format!("dream::half{{{bits:#06x} /* {:?} */}}", x as f32),
-            (Scalar::F32, Some(x), _) if x == 0.0 || (x as f32).is_normal() => format!("{:?}f", x as f32),
-            (Scalar::F32, ..) => {
-                format!("__uint_as_float({bits:#010x}u /* {:?} */)", f32::from_bits(bits as u32))
-            }
-            (_, Some(x), _) if x == 0.0 || x.is_normal() => format!("{x:?}"),
-            (_, Some(x), _) => format!("__longlong_as_double((long long){bits:#018x}ull /* {x:?} */)"),
-            (Scalar::I32, _, n) if n == i32::MIN.into() => format!("({} - 1)", n + 1),
-            (Scalar::I64, _, n) if n == i64::MIN.into() => format!("({}ll - 1)", n + 1),
-            (Scalar::I32, _, n) => n.to_string(),
-            (Scalar::U32, _, n) => format!("{n}u"),
-            (Scalar::I64, _, n) => format!("{n}ll"),
-            (Scalar::U64, _, n) => format!("{n}ull"),
-            (_, _, n) => format!("(({}){n})", crate::types::scalar_name(scalar)),
+    pub fn compared(&self, op: Compare, right: &Expr) -> Self {
+        let operator = match op {
+            Compare::Equal => "==",
+            Compare::NotEqual => "!=",
+            Compare::Less => "<",
+            Compare::LessEqual => "<=",
+            Compare::Greater => ">",
+            Compare::GreaterEqual => ">=",
         };
-        Self::new(if text.starts_with('-') { Binding::Prefix } else { Binding::Primary }, text)
+        self.infix(operator, right)
+    }
+
+    /// `self ? yes : no`.
+    pub fn choosing(&self, yes: &Expr, no: &Expr) -> Self {
+        let [condition, yes, no] = [self, yes, no].map(|part| part.within(Binding::Sum));
+        Self::new(Binding::Loose, format!("{condition} ? {yes} : {no}"))
     }
 }

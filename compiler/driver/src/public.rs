@@ -8,7 +8,7 @@ use dreamc_sema::{DEFAULT_VALUE, Program, ROUTINE_START};
 use dreamc_syntax::ast;
 
 #[derive(Clone, Debug)]
-pub struct Export {
+pub struct PublicFunction {
     pub name: String,
     /// Its declaration without the body, as it is written.
     pub heading: String,
@@ -76,41 +76,29 @@ pub struct Numbers {
     pub is_in_array: bool,
 }
 
-pub(crate) fn exports(
+pub(crate) fn functions(
     files: &[Parsed],
     sources: &Sources,
     program: &Program,
     module: &Module,
-) -> Vec<Export> {
+) -> Vec<PublicFunction> {
     let own = files.iter().filter(|file| file.unit().origin == Origin::User);
     let public = own
         .flat_map(|file| &file.ast.items)
         .filter(|item| item.modifiers.visibility == ast::Visibility::Public);
-    let export = |item: &ast::Item| {
+    let describe = |item: &ast::Item| {
         let ast::ItemKind::Function(function) = &item.kind else { return None };
         let start = item.attributes.first().map_or(item.span, |first| first.span.min(item.span));
         let heading = Span { end: function.body.as_ref()?.span.start, ..start };
-        Some(Export {
+        Some(PublicFunction {
             name: function.name.text.to_string(),
             heading: sources.text(heading).trim_end().to_owned(),
-            documentation: documentation(sources, start),
+            documentation: sources.documentation(start),
             is_async: item.modifiers.is_async,
             signature: signature(function, sources, program, module),
         })
     };
-    public.filter_map(export).collect()
-}
-
-fn documentation(sources: &Sources, start: Span) -> String {
-    let above = sources
-        .text(Span { start: 0, end: start.start, ..start })
-        .trim_end_matches([' ', '\t'])
-        .lines()
-        .rev();
-    let comments = above.map_while(|line| line.trim().strip_prefix("///"));
-    let mut lines: Vec<&str> = comments.map(|line| line.strip_prefix(' ').unwrap_or(line)).collect();
-    lines.reverse();
-    lines.join("\n")
+    public.filter_map(describe).collect()
 }
 
 fn signature(
