@@ -105,8 +105,8 @@ pub struct CompileError {
 }
 
 impl CompileError {
-    /// `sentence` names the file and the cause.
-    pub(crate) fn unreadable(sentence: String) -> Self {
+    /// For a fault that is in no source. `sentence` names it.
+    pub(crate) fn plain(sentence: String) -> Self {
         Self { text: sentence, diagnostics: Vec::new() }
     }
 
@@ -114,7 +114,7 @@ impl CompileError {
         Self { text: diagnostics.iter().map(Diagnostic::to_string).collect(), diagnostics }
     }
 
-    /// At least one is an error. There are none if the file could not be read.
+    /// At least one is an error. There are none if the file could not be read, or a feature is wrong.
     pub fn diagnostics(&self) -> &[Diagnostic] {
         &self.diagnostics
     }

@@ -2,7 +2,7 @@
 //!
 //! | To | Use | Cargo feature |
 //! |---|---|---|
-//! | get SPIR-V, WGSL, MSL, HLSL, CUDA C++ or a `naga::Module` | [`Program`], [`Shader::translate`] | none |
+//! | get SPIR-V, WGSL, MSL, HLSL, CUDA C++ or a `naga::Module` | [`Program`], [`Shader::translate`], [`Program::translate`] | none |
 //! | turn `.dream` files into typed Rust | [`build`], from `build.rs` | none |
 //! | run shaders, on a device of their own or on your `wgpu::Device` | `Device` | `runtime` |
 //!
@@ -60,7 +60,7 @@ pub use element::{Element, Vector};
 pub use half::f16;
 pub use naga;
 pub use program::{Program, Shader};
-pub use translation::{Pass, Target, Translation};
+pub use translation::{Features, Pass, Target, Translation};
 #[cfg(feature = "runtime")]
 pub use {runtime::*, wgpu};
 

@@ -53,7 +53,7 @@ impl Program {
 
     /// Compiles a file, with the files that it imports.
     pub fn from_path(path: impl AsRef<Path>) -> Result<Self, CompileError> {
-        Self::compile(disk::read_root(path.as_ref()).map_err(CompileError::unreadable)?, &disk::Disk)
+        Self::compile(disk::read_root(path.as_ref()).map_err(CompileError::plain)?, &disk::Disk)
     }
 
     fn compile(root: Input, loader: &dyn Loader) -> Result<Self, CompileError> {

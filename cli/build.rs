@@ -1,8 +1,7 @@
 use super::{FAILURE, Outcome, source};
-use dreamc_diagnostics::{Diagnostic, Severity, has_errors};
+use dreamc_diagnostics::has_errors;
 use dreamc_driver::Options;
-use dreamc_ir::Module;
-use dreamc_targets::{Built, Format};
+use dreamc_targets::{Built, DeviceFeatures, Devices, Format};
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
@@ -24,6 +23,11 @@ pub struct Build {
     /// Write code that gives the same bits on every run, and refuse shaders that cannot
     #[arg(long)]
     exact: bool,
+
+    /// What all the devices that will run it have, such as `float_atomics,subgroups=32`; `dreamc devices
+    /// --features` lists those of one at hand
+    #[arg(long, value_name = "LIST", requires = "target")]
+    features: Option<DeviceFeatures>,
 
     /// Print a stage of the compilation
     #[arg(long, value_name = "STAGE")]
@@ -60,7 +64,7 @@ impl Build {
             source::print(module.print(shaders.chain(module.host_roots())))?;
         }
         let (Some(target), Some(folder)) = (self.target, &self.output) else { return Ok(0) };
-        if module.user_shaders().next().is_none() {
+        if module.shaders.is_empty() {
             return Err(format!("`{}` has no `@compute` function to build", self.file.display()));
         }
         let format = match target {
@@ -70,7 +74,8 @@ impl Build {
             Target::Hlsl => Format::Hlsl,
             Target::Cuda => Format::Cuda,
         };
-        let (shaders, diagnostics) = build(module, format, self.exact);
+        let devices = Devices::having(format, &self.features.unwrap_or_default())?;
+        let (shaders, diagnostics) = dreamc_targets::build_program(module, &devices, self.exact);
         diagnostics
             .iter()
             .for_each(|found| source::say(&found.render(&program.sources, source::wants_colour())));
@@ -92,21 +97,6 @@ impl Build {
         write(folder, &files)?;
         Ok(0)
     }
-}
-
-fn build(module: &Module, format: Format, exact: bool) -> (Vec<Built>, Vec<Diagnostic>) {
-    let (mut shaders, mut diagnostics) = (Vec::new(), Vec::new());
-    for shader in module.user_shaders() {
-        let left_out = dreamc_targets::not_listed(module, shader, format, Severity::Warning);
-        match left_out.map_or_else(|| dreamc_targets::build(module, shader, format, exact), Err) {
-            Ok(mut built) => {
-                diagnostics.append(&mut built.warnings);
-                shaders.push(built);
-            }
-            Err(found) => diagnostics.push(found),
-        }
-    }
-    (shaders, diagnostics)
 }
 
 /// macOS and Windows ignore letter case, and what is built on one system is often used on another.

@@ -2,6 +2,7 @@
 
 use super::Device;
 use dreamc_runtime::device as inner;
+use dreamc_targets::DeviceFeatures;
 
 /// The API that drives a device.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -129,6 +130,11 @@ impl Device {
     /// Whether hardware does the work of `feature`, which may otherwise run as ordinary arithmetic.
     pub fn accelerates(&self, feature: Feature) -> bool {
         self.inner.info().profile.accelerates(feature.planned())
+    }
+
+    /// All that [a translation](crate::Program::translate) can use of it, for the target of its API.
+    pub fn features(&self) -> crate::Features {
+        crate::Features(DeviceFeatures::of(&self.inner.info().profile, &self.inner.execution_modes()))
     }
 
     /// The most that one shader may use.

@@ -54,27 +54,27 @@ function firstSplats(count) {
   }));
 }
 
-async function train({ requestDevice, measure, descend, render }) {
+async function train({ requestDevice, GpuOptimizer, measure, render }) {
   const device = await requestDevice();
   const isSoftware = device.adapterInfo?.isFallbackAdapter;
   const asked = new URLSearchParams(location.search);
   const side = Number(asked.get("side") ?? (isSoftware ? 48 : 128));
   const count = Number(asked.get("splats") ?? (isSoftware ? 64 : 256));
-  await Promise.all([measure, descend, render].map((shader) => shader.prepare(device)));
+  await Promise.all([measure, render].map((shader) => shader.prepare(device)));
   const splats = measure.buffers.splats(device, count);
-  const slopes = measure.buffers.slopes(device, count);
   const picture = measure.buffers.picture(device, side * side);
   const loss = measure.buffers.loss(device, 1);
-  const moments = descend.buffers.moments(device, splats.asFloats().length);
   const pixels = render.buffers.pixels(device, side * side);
 
   const [wanted, painting] = [square("picture", side), square("painting", side)];
   const upload = () => picture.write(new Uint32Array(wanted.getImageData(0, 0, side, side).data.buffer));
-  let [step, losses] = [0, []];
+  let step, losses, adam, slopes;
   element("restart").onclick = () => {
     [step, losses] = [0, []];
     splats.write(firstSplats(count));
-    moments.asFloats().write(new Float32Array(2 * moments.length));
+    adam?.destroy();
+    adam = GpuOptimizer.adam(device, { rate: RATE, beta2: 0.99 });
+    slopes = adam.add(splats);
     drawLandscape(wanted);
     upload();
   };
@@ -92,7 +92,7 @@ async function train({ requestDevice, measure, descend, render }) {
     const encoder = device.createCommandEncoder();
     encoder.clearBuffer(loss.buffer);
     measure.encode(device, encoder, side * side, splats, slopes, picture, side, loss);
-    descend.encode(device, encoder, moments.length, splats.asFloats(), slopes.asFloats(), moments, RATE, ++step);
+    adam.encode(encoder);
     render.encode(device, encoder, side * side, splats, side, pixels);
     device.queue.submit([encoder.finish()]);
 
@@ -100,7 +100,7 @@ async function train({ requestDevice, measure, descend, render }) {
     painting.putImageData(new ImageData(new Uint8ClampedArray(painted.buffer), side), 0, 0);
     losses = [...losses.slice(-999), error];
     drawChart(losses);
-    element("step").value = step;
+    element("step").value = ++step;
     element("loss").value = error.toPrecision(3);
     await new Promise(requestAnimationFrame);
   }

@@ -4,9 +4,11 @@ mod chromium;
 
 use crate::conformance::gradient_program;
 use crate::support::{Scratch, directives, dream_files, repository};
-use crate::targets::built_for;
+use crate::targets::{built_for, features::having};
 use chromium::Chromium;
+use dreamc_targets::Format;
 use serde_json::{Value, json};
+use std::collections::HashSet;
 
 /// Writes `source` as `NAME.dream`, and builds it into the folder `NAME`.
 fn build(site: &Scratch, name: &str, source: &str, options: &[&str]) {
@@ -74,10 +76,56 @@ fn the_module_takes_the_pages_own_textures() {
 }
 
 #[test]
+fn the_module_trains_as_dream_does() {
+    ["", "subgroups"].into_iter().for_each(assert_trains);
+}
+
+fn assert_trains(features: &str) {
+    let Some(chromium) = Chromium::find("training in a browser") else { return };
+    let site = Scratch::empty();
+    build(&site, "training", include_str!("training.dream"), &["--features", features]);
+    let printed = site.dreamc(&["run", "training.dream", "--device", "cpu"]).success();
+    let seen = chromium.evaluate(&site, include_str!("training.js"));
+    assert_eq!(printed.lines().count(), 3);
+    for (line, found) in printed.lines().zip(seen["trained"].as_array().unwrap().iter().map(numbers)) {
+        let expected: Vec<f64> = line.split(' ').map(|word| word.parse().unwrap()).collect();
+        let is_close = |(found, expected): (&f64, &f64)| (found - expected).abs() < 1e-4;
+        assert!(
+            found.len() == expected.len() && found.iter().zip(&expected).all(is_close),
+            "{line}\n{found:?}"
+        );
+    }
+    // Each `x` gives 1, 2 and 3 times its square.
+    assert_eq!(numbers(&seen["logged"]), Vec::from_iter((0..16).map(|x| 12.0 * f64::from(x))));
+    insta::assert_snapshot!("training_mistakes", format!("{:#}\n{:#}", seen["withNaN"], seen["said"]));
+}
+
+#[test]
+fn the_module_uses_subgroups_if_they_are_named() {
+    let Some(chromium) = Chromium::find("subgroups in a browser") else { return };
+    let source = "import system.gpu;
+        @compute(64)
+        fun tally(@readonly bins: GpuBuffer<int>, sums: GpuBuffer<float>) {
+            GpuAtomic.add_float(sums, bins[global_id().x], (float)global_id().x);
+        }";
+    let site = Scratch::empty();
+    build(&site, "named", source, &["--features", "subgroups"]);
+    build(&site, "wrong", source, &["--features", "subgroups=128"]);
+    let seen = chromium.evaluate(&site, include_str!("subgroups.js"));
+    let sums = (0..13).map(|bin| (50 * bin..640.min(50 * bin + 50)).map(f64::from).sum::<f64>());
+    assert_eq!((&seen["features"], numbers(&seen["sums"])), (&json!(["subgroups"]), sums.collect()));
+    assert!(seen["refusal"].as_str().unwrap().contains("subgroups of 128 to 128 threads"), "{seen}");
+}
+
+#[test]
 fn the_browser_accepts_the_wgsl() {
     let Some(chromium) = Chromium::find("Chromium's check of the WGSL") else { return };
-    let shaders = built_for(dreamc_targets::Format::Wgsl);
-    let code = shaders.iter().map(|(name, shader)| (name.clone(), shader.passes[0].text().into()));
+    let built = ["", "subgroups"].map(|features| (features, built_for(&having(Format::Wgsl, features))));
+    // Most shaders come out the same either way.
+    let mut seen = HashSet::new();
+    let code = built.iter().flat_map(|(features, shaders)| shaders.iter().map(move |it| (features, it)));
+    let code = code.map(|(features, (name, shader))| (format!("{name} {features}"), shader.passes[0].text()));
+    let code = code.filter(|&(_, text)| seen.insert(text)).map(|(name, text)| (name, text.into()));
     let shaders: serde_json::Map<_, _> = code.collect();
     let site = Scratch::empty();
     site.write("shaders.json", json!(shaders).to_string());

@@ -1,8 +1,9 @@
 //! The WGSL, SPIR-V and reflection that `dreamc build` writes.
 
 use crate::support::{Scratch, compile, dream_files, for_each};
-use dreamc_plan::{CellOrder, Feature, Optimizer, Profile};
-use dreamc_targets::{Built, Format};
+use crate::targets::features::{NVIDIA, having};
+use dreamc_plan::Optimizer;
+use dreamc_targets::{Built, Devices, Format};
 use rspirv::binary::Disassemble;
 use std::io::Write;
 use std::process::Command;
@@ -99,31 +100,18 @@ fun evaluate(
     values[global_id().x] = x + last.apply(GpuCoopVec.relu(first.apply(x)));
 }";
 
-/// As an NVIDIA GPU reports itself.
-fn tensor_hardware() -> Profile {
-    let mut profile = Profile {
-        subgroup_sizes: (32, 32),
-        tile_side: Some(16),
-        cell_order: Some(CellOrder::AS_DESCRIBED),
-        cooperative_vectors: true,
-        optimizer: Optimizer::Restrained,
-        ..Profile::portable_vulkan()
-    };
-    profile.features.insert(Feature::FloatAtomics);
-    profile.limits.workgroup_bytes = 48 << 10;
-    profile
-}
-
-fn with_half_sums() -> Profile {
-    Profile { cell_order: None, allows_half_sums: true, ..tensor_hardware() }
+fn with_half_sums() -> Devices {
+    let mut devices =
+        having(Format::SpirV, "float_atomics,subgroups=32,cooperative_matrices=16,cooperative_vectors");
+    (devices.profile.allows_half_sums, devices.profile.optimizer) = (true, Optimizer::Restrained);
+    devices.profile.limits.workgroup_bytes = 48 << 10;
+    devices
 }
 
 #[test]
 fn vectors_stay_whole_between_products() {
     let module = compile(NETWORK).module;
-    let built =
-        dreamc_targets::build_for(&module, &module.shaders[0], Format::SpirV, &with_half_sums(), false)
-            .unwrap();
+    let built = dreamc_targets::build_for(&module, &module.shaders[0], &with_half_sums(), false).unwrap();
     let code = rspirv::dr::load_bytes(&built.passes[0].bytes).unwrap().disassemble();
     let takes_a_lane = |line: &str| line.contains("OpCompositeExtract") && line.ends_with(" 23");
     assert!(!code.lines().any(takes_a_lane), "the hidden vector is taken apart:\n{code}");
@@ -206,31 +194,19 @@ fn all_spirv_is_valid() {
             writeln!(std::io::stderr(), "\nleft out: validating SPIR-V, since spirv-val is not installed");
         return;
     }
-    let probe = CellOrder::probe(&tensor_hardware()).unwrap();
-    let words = dreamc_naga::translate(&probe, &probe.passes[0]).unwrap().spirv(&Default::default()).unwrap();
-    assert_valid(&probe.name, bytemuck::cast_slice(&words));
-
-    let module = compile(include_str!("../../benches/mlp.dream")).module;
-    let shader = module.shaders.iter().find(|shader| shader.name == "train").unwrap();
-    let contract = dreamc_plan::Contract::of(&module, shader).unwrap();
-    let plan =
-        dreamc_plan::plan(&module, shader, &contract, &tensor_hardware(), &Default::default()).unwrap();
-    let modes = dreamc_naga::ExecutionModes { has_raw_access: true, ..Default::default() };
-    let words = dreamc_naga::translate(&plan, plan.passes.last().unwrap()).unwrap().spirv(&modes).unwrap();
-    // `OpRawAccessChainNV`, of seven words.
-    assert!(words.contains(&(7 << 16 | 5398)));
-    assert_valid("raw access", bytemuck::cast_slice(&words));
-
-    let profiles = [Profile::portable_vulkan(), tensor_hardware(), with_half_sums()];
+    let all = [Devices::all(Format::SpirV), having(Format::SpirV, NVIDIA), with_half_sums()];
     let folders =
         ["tests/devices/sums", "tests/devices/programs", "tests/conformance/programs", "benches", "examples"];
     for_each(folders.into_iter().flat_map(dream_files), |source| {
         let module = compile(source).module;
         for shader in &module.shaders {
-            for profile in &profiles {
-                let built =
-                    dreamc_targets::build_for(&module, shader, Format::SpirV, profile, false).unwrap();
-                built.passes.iter().for_each(|code| assert_valid(&code.file, &code.bytes));
+            for devices in &all {
+                let built = dreamc_targets::build_for(&module, shader, devices, false).unwrap();
+                built
+                    .passes
+                    .iter()
+                    .chain(&built.probe)
+                    .for_each(|code| assert_valid(&code.file, &code.bytes));
             }
         }
     });

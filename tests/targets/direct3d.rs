@@ -39,7 +39,7 @@ fn slang_compiles_the_hlsl() {
     assert!(control.failure().contains("missing"));
 
     let mut files = Vec::new();
-    for (name, shader) in built_for(Format::Hlsl) {
+    for (name, shader) in built_for(&dreamc_targets::Devices::all(Format::Hlsl)) {
         let file = name.replace(|c: char| !c.is_alphanumeric(), "_") + ".hlsl";
         scratch.write(&file, &shader.passes[0].bytes);
         files.push(scratch.path(file));

@@ -17,7 +17,7 @@ fn reflection() {
 
 #[test]
 fn reflection_lists_every_parameter_of_a_kernel() {
-    for (name, shader) in built_for(Format::Msl) {
+    for (name, shader) in built_for(&dreamc_targets::Devices::all(Format::Msl)) {
         let (code, pass) = (shader.passes[0].text().unwrap(), &shader.reflection["passes"][0]);
         let heading = format!(" {}(\n", pass["entry_point"].as_str().unwrap());
         let parameters =
@@ -42,7 +42,7 @@ fn tiles_are_only_multiplied_and_moved_as_their_own_scalars() {
     use dreamc::naga::valid::{Capabilities, ValidationFlags, Validator};
     use dreamc::naga::{Expression, Handle, TypeInner};
     let mut tiled = Vec::new();
-    for (name, shader) in built_for(Format::Msl) {
+    for (name, shader) in built_for(&dreamc_targets::Devices::all(Format::Msl)) {
         let module = shader.passes[0].module.as_ref().unwrap();
         let info = Validator::new(ValidationFlags::empty(), Capabilities::all()).validate(module).unwrap();
         let ty =

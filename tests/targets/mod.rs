@@ -1,11 +1,15 @@
 //! What `dreamc build` writes for each target.
 
 mod direct3d;
+pub mod features;
+mod host;
+mod hosted;
 mod metal;
+mod whole;
 
 use crate::support::{Scratch, assert_prints_with, compile, for_each, gpu_devices, repository};
 use dreamc_driver::{Options, Program};
-use dreamc_targets::{Built, Format};
+use dreamc_targets::{Built, Devices, Format};
 use std::path::PathBuf;
 use std::sync::LazyLock;
 
@@ -48,11 +52,11 @@ static PROGRAMS: LazyLock<Vec<(String, Program)>> = LazyLock::new(|| {
 });
 
 /// Each shader of [`PROGRAMS`] that the target can have, under a name that says where it is from.
-pub fn built_for(format: Format) -> Vec<(String, Built)> {
+pub fn built_for(devices: &Devices) -> Vec<(String, Built)> {
     let mut all = Vec::new();
     for (name, Program { module, sources }) in PROGRAMS.iter() {
         for shader in &module.shaders {
-            match dreamc_targets::build(module, shader, format, false) {
+            match dreamc_targets::build_for(module, shader, devices, false) {
                 Ok(built) => all.push((format!("{name}: {}", shader.name), built)),
                 Err(error) => assert!(error.code.0 / 100 == 7, "{}", error.render(sources, false)),
             }
@@ -76,11 +80,13 @@ fn guide(format: Format) -> Vec<Built> {
 fn every_example_builds_for_every_target() {
     use dreamc::Target::{Cuda, Hlsl, Msl, SpirV, Wgsl};
     for example in files_with_shaders("examples") {
-        for shader in dreamc::Program::from_path(&example).unwrap().shaders() {
-            for target in [SpirV, Wgsl, Msl, Hlsl, Cuda] {
-                let translation = shader.translate(target);
-                assert!(translation.is_ok(), "{example:?} for {target:?}: {translation:?}");
-            }
+        let program = dreamc::Program::from_path(&example).unwrap();
+        for target in [SpirV, Wgsl, Msl, Hlsl, Cuda] {
+            let built = program.translate(target, &Default::default());
+            let (translations, _) =
+                built.unwrap_or_else(|error| panic!("{example:?} for {target:?}: {error}"));
+            let is_built = |shader: dreamc::Shader| translations.iter().any(|it| it.name() == shader.name());
+            assert!(program.shaders().all(is_built), "{example:?} for {target:?}");
         }
     }
 }

@@ -19,7 +19,9 @@ mod warpgroup;
 mod workgroup;
 mod writer;
 
-pub use profile::{OLDEST_ARCHITECTURE, WARPGROUP_ARCHITECTURE, device_profile, portable_profile};
+pub use profile::{
+    OLDEST_ARCHITECTURE, WARPGROUP_ARCHITECTURE, architecture_of, device_profile, portable_profile,
+};
 
 use dreamc_diagnostics::Diagnostic;
 use dreamc_plan::{Pass, Plan};

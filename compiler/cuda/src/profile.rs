@@ -11,6 +11,9 @@ const OLDEST_WITH_TILES: u32 = 75;
 /// The only one with `wgmma`. Its source must be compiled for `sm_90a`.
 pub const WARPGROUP_ARCHITECTURE: u32 = 90;
 
+/// How the name of a device's profile starts.
+const DEVICE_NAME: &str = "cuda-sm_";
+
 /// All that a kernel's parameters may take.
 const PARAMETER_BYTES: u64 = 4096;
 const MOST_BUFFERS: u32 = 128;
@@ -31,11 +34,16 @@ pub fn portable_profile() -> Profile {
     Profile { name: "portable-cuda".into(), ..device_profile(OLDEST_WITH_TILES, MOST_STATIC_BYTES) }
 }
 
+/// The compute capability that [`device_profile`] was given, if `profile` is from there.
+pub fn architecture_of(profile: &Profile) -> Option<u32> {
+    profile.name.strip_prefix(DEVICE_NAME)?.parse().ok()
+}
+
 /// For a GPU of this compute capability, such as 90, that lets a block ask for this much shared memory.
 pub fn device_profile(architecture: u32, workgroup_bytes: u64) -> Profile {
     use Feature::*;
     Profile {
-        name: format!("cuda-sm_{architecture}"),
+        name: format!("{DEVICE_NAME}{architecture}"),
         target: Some(Target::Cuda),
         features: with_emulated([Subgroups, Float16, Float64, Int64, Atomics64, FloatAtomics]),
         subgroup_sums: true,

@@ -1,9 +1,9 @@
 //! One pass as the contents of a file.
 
-use crate::Format;
+use crate::{Devices, Format};
 use dreamc_diagnostics::Diagnostic;
-use dreamc_ir::{Op, any_inst};
-use dreamc_naga::{ExecutionModes, Hlsl, Msl};
+use dreamc_ir::{Op, WarpOp, any_inst};
+use dreamc_naga::{Hlsl, Msl};
 use dreamc_plan::{ENTRY_POINT, Feature, Pass, Plan};
 use serde_json::{Value, json};
 
@@ -12,7 +12,7 @@ pub struct Code {
     pub file: String,
     /// UTF-8, or SPIR-V's words with their low bytes first.
     pub bytes: Vec<u8>,
-    /// What it was written from.
+    /// What it was written from, unless that alone would compute something else.
     pub module: Option<naga::Module>,
     pub(crate) entry_point: String,
     /// The fields of the pass's reflection that only its target has.
@@ -26,7 +26,8 @@ impl Code {
     }
 }
 
-pub(crate) fn write(plan: &Plan, pass: &Pass, format: Format) -> Result<Code, Diagnostic> {
+pub(crate) fn write(plan: &Plan, pass: &Pass, devices: &Devices) -> Result<Code, Diagnostic> {
+    let format = devices.format;
     let file = format!("{}.{}", pass.name, format.extension());
     let text = |source: String| {
         let name = &plan.name;
@@ -58,21 +59,29 @@ pub(crate) fn write(plan: &Plan, pass: &Pass, format: Format) -> Result<Code, Di
             particulars = for_direct3d(&hlsl, plan.features.contains(&Feature::Float16));
             text(hlsl.source)
         }
-        _ => translated.spirv(&ExecutionModes::default())?.into_iter().flat_map(u32::to_le_bytes).collect(),
+        _ => translated.spirv(&devices.modes)?.into_iter().flat_map(u32::to_le_bytes).collect(),
     };
     Ok(Code { file, bytes, module: Some(translated.module), entry_point, particulars })
 }
 
 pub(crate) fn has_tiles(pass: &Pass) -> bool {
-    any_inst(&pass.function.body.insts, |inst| matches!(inst.op, Op::Tile(_)))
+    any_inst(&pass.function.body.insts, |inst| {
+        matches!(inst.op, Op::Tile(_) | Op::Warp(WarpOp::GroupProduct { .. }))
+    })
 }
 
 fn for_cuda(plan: &Plan, pass: &Pass) -> Value {
     let suffices = |&architecture: &u32| {
         !has_tiles(pass) || dreamc_cuda::device_profile(architecture, 0).tile_side.is_some()
     };
+    let has_warpgroups =
+        any_inst(&pass.function.body.insts, |inst| matches!(inst.op, Op::Warp(WarpOp::GroupProduct { .. })));
+    let architecture = match has_warpgroups {
+        true => Some(format!("sm_{}a", dreamc_cuda::WARPGROUP_ARCHITECTURE)),
+        false => (dreamc_cuda::OLDEST_ARCHITECTURE..).find(suffices).map(|oldest| format!("sm_{oldest}")),
+    };
     json!({
-        "architecture": (dreamc_cuda::OLDEST_ARCHITECTURE..).find(suffices).map(|oldest| format!("sm_{oldest}")),
+        "architecture": architecture,
         "dynamic_shared_bytes": dreamc_cuda::dynamic_shared_bytes(plan, pass),
     })
 }

@@ -13,6 +13,8 @@ pub enum Format {
 }
 
 impl Format {
+    pub const ALL: [Self; 5] = [Self::SpirV, Self::Wgsl, Self::Msl, Self::Hlsl, Self::Cuda];
+
     /// As `--target` and reflection spell it.
     pub fn name(self) -> &'static str {
         match self {
@@ -44,7 +46,7 @@ impl Format {
         }
     }
 
-    /// What a build assumes, having no device to ask.
+    /// What a build assumes unless it is told of more.
     pub fn profile(self) -> Profile {
         use Feature::{Float16, FloatAtomics, Int64, Subgroups};
         let portable = Profile::portable_webgpu();

@@ -1,21 +1,18 @@
 //! Describes a plan as JSON, for a host that runs it without our runtime.
 
-use crate::code::has_tiles;
-use crate::{Code, Format};
+use crate::assumptions::Assumptions;
+use crate::{Code, Devices, Format};
 use dreamc_ir::{
     Bundle, LayerShape, Module, Op, Scalar, Shader, ShaderParamKind, Shape, TextureKind, Variant, walk,
 };
-use dreamc_plan::{
-    ArgumentSpace, Contract, Feature, Image, Input, Limits, Pass, Plan, Profile, Sampler, Scratch,
-};
+use dreamc_plan::{ArgumentSpace, Arrangement, Contract, Image, Input, Limits, Pass, Plan, Sampler, Scratch};
 use serde_json::{Value, json};
 
 pub(crate) struct Subject<'a> {
     pub module: &'a Module,
     pub shader: &'a Shader,
     pub contract: &'a Contract,
-    pub format: Format,
-    pub profile: &'a Profile,
+    pub devices: &'a Devices,
     pub plan: &'a Plan,
 }
 
@@ -35,7 +32,7 @@ pub fn gradient_lengths(module: &Module, shader: &Shader) -> Vec<Option<usize>> 
 }
 
 /// `object`, with the fields of `more` after its own.
-fn joined(mut object: Value, more: Value) -> Value {
+pub(crate) fn joined(mut object: Value, more: Value) -> Value {
     if let (Value::Object(fields), Value::Object(more)) = (&mut object, more) {
         fields.extend(more);
     }
@@ -44,38 +41,40 @@ fn joined(mut object: Value, more: Value) -> Value {
 
 impl Subject<'_> {
     /// `code` is that of each pass.
-    pub fn reflection(&self, code: &[Code], limits: Limits) -> Value {
+    pub fn reflection(&self, code: &[Code], limits: Limits, assumptions: &Assumptions) -> Value {
         let Self { shader, contract, plan, .. } = self;
         let buffer_name = |buffer: usize| &contract.names[contract.buffers[buffer].parameter];
         let pairs = contract.pairs.iter().map(|&(a, b)| json!([buffer_name(a), buffer_name(b)]));
-        let mut features = plan.features.clone();
-        features.extend(plan.passes.iter().any(has_tiles).then_some(Feature::CooperativeMatrices));
         // A host that knows only version 1 would go wrong with these forms of scratch and with tables, and nowhere else.
         let is_new = plan.scratch.iter().any(|scratch| scratch.per_element.len() > 1 || scratch.bytes > 0);
         let has_tables = plan.passes.iter().flat_map(|pass| &pass.bindings).any(|it| !it.contents.is_empty());
         let version = match () {
+            () if !self.devices.features.0.is_empty() => 4,
             () if !shader.textures().is_empty() => 3,
             () if is_new || has_tables => 2,
             () => 1,
         };
-        let reflection = json!({
+        let mut reflection = json!({
             "version": version,
             "shader": shader.name,
-            "target": self.format.name(),
-            "profile": self.profile.name,
+            "target": self.devices.format.name(),
+            "profile": self.devices.profile.name,
             "exact": plan.exact,
             "workgroup_size": shader.workgroup_size,
             "parameters": self.parameters(),
             "equal_lengths": pairs.collect::<Value>(),
-            "features": features,
+            "features": assumptions.features,
             "limits": limits,
             "scratch": plan.scratch.iter().map(|scratch| self.scratch(scratch)).collect::<Value>(),
             "passes": plan.passes.iter().zip(code).map(|(pass, code)| self.pass(pass, code)).collect::<Value>(),
         });
-        match shader.bundles.is_empty() {
-            true => reflection,
-            false => joined(reflection, json!({ "signature": named_bundles(&shader.arguments()) })),
+        if !shader.bundles.is_empty() {
+            reflection["signature"] = named_bundles(&shader.arguments());
         }
+        if !assumptions.facts.is_empty() {
+            reflection["assumes"] = assumptions.facts.clone().into();
+        }
+        reflection
     }
 
     fn parameters(&self) -> Value {
@@ -130,8 +129,11 @@ impl Subject<'_> {
             Input::Length(parameter) => json!({ "length": names[parameter] }),
             Input::Groups(axis) => json!({ "groups": axis as usize }),
             Input::Grid => unreachable!("`dreamc build` plans for a grid that the host knows"),
-            // No profile that `dreamc build` uses has cooperative vectors.
-            Input::Arranged => json!({ "arranged_layers": self.plan.arranged.len() }),
+            Input::Arranged => {
+                let layers =
+                    self.plan.arranged.iter().map(|&(parameter, it)| arranged(&names[parameter], it));
+                json!({ "arranged_layers": layers.collect::<Value>() })
+            }
             Input::Tables(_) => {
                 let mut bindings = self
                     .plan
@@ -146,7 +148,7 @@ impl Subject<'_> {
 
     /// In HLSL, `binding` with its register.
     fn with_register(&self, binding: Value, class: char, number: usize) -> Value {
-        match self.format {
+        match self.devices.format {
             Format::Hlsl => joined(binding, json!({ "register": format!("{class}{number}") })),
             _ => binding,
         }
@@ -203,15 +205,16 @@ impl Subject<'_> {
             |sampler: Sampler| json!({ "address": if sampler.wraps { "repeat" } else { "clamp-to-edge" } });
         if pass.images.is_empty() {
             return json!({});
-        } else if self.format == Format::Cuda {
+        } else if self.devices.format == Format::Cuda {
             let objects = (pass.bindings.len()..).zip(pass.sampled_images());
             let objects =
                 objects.map(|(number, (image, sampler))| joined(describe(image, number), address(sampler)));
             return json!({ "textures": objects.collect::<Value>() });
         }
         // Metal has slots of their own for each kind.
-        let binding =
-            |number: usize, position: usize| if self.format == Format::Msl { position } else { number };
+        let binding = |number: usize, position: usize| {
+            if self.devices.format == Format::Msl { position } else { number }
+        };
         let textures = pass.numbered_images().enumerate().map(|(position, (number, image))| {
             let filtered = json!({ "filtered": !image.samplers.is_empty() });
             self.with_register(joined(describe(image, binding(number, position)), filtered), 't', number)
@@ -263,6 +266,16 @@ fn layer(shape: LayerShape) -> Value {
             "panel_width": shape.stride(),
             "panel_stride": shape.index(0, shape.stride()),
         },
+    })
+}
+
+fn arranged(parameter: &str, layer: Arrangement) -> Value {
+    json!({
+        "parameter": parameter,
+        "transposed": layer.transposed,
+        "bias_offset": (!layer.transposed).then_some(layer.offset),
+        "matrix_offset": layer.matrix_offset(),
+        "end": layer.end(),
     })
 }
 

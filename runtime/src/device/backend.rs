@@ -92,6 +92,11 @@ pub trait Backend: Any + Send + Sync {
 
     fn binding_rules(&self) -> BindingRules;
 
+    /// Those that its SPIR-V declares.
+    fn execution_modes(&self) -> dreamc_naga::ExecutionModes {
+        Default::default()
+    }
+
     /// All the memory that buffers may lie in, in use or not.
     fn memory_bytes(&self) -> u64 {
         host_memory_bytes()

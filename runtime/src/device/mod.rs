@@ -103,6 +103,10 @@ impl Device {
         self.backend().info()
     }
 
+    pub fn execution_modes(&self) -> dreamc_naga::ExecutionModes {
+        self.backend().execution_modes()
+    }
+
     /// `DeviceLost` once the device is.
     pub fn check(&self) -> Result<(), GpuError> {
         self.0.queue.check()

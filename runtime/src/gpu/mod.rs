@@ -155,6 +155,10 @@ impl Backend for WgpuDevice {
         }
     }
 
+    fn execution_modes(&self) -> dreamc_naga::ExecutionModes {
+        self.extensions.execution_modes(&self.device)
+    }
+
     fn memory_bytes(&self) -> u64 {
         match self.info.kind {
             // Direct3D 12 does not tell wgpu, but allows no buffer that is larger than the memory.

@@ -61,25 +61,31 @@ impl CellOrder {
         Some(context.into_plan(name, vec![pass]))
     }
 
+    /// `None` unless each kind has every pair once.
+    pub fn new(pairs: [[usize; PAIRS]; 3]) -> Option<Self> {
+        pairs.iter().all(|held| (0..PAIRS).all(|pair| held.contains(&pair))).then_some(Self(pairs))
+    }
+
+    pub fn pairs(self) -> [[usize; PAIRS]; 3] {
+        self.0
+    }
+
     /// From what the probe wrote. `None` unless every thread holds the pairs that are described, in one order.
     pub fn from_answers(answers: &[f32]) -> Option<Self> {
         let mut held = answers.chunks(2 * THREADS).enumerate().map(|(held, cells)| {
-            let is_right = KINDS[held / PAIRS].1 == TileRole::Right;
-            (0..PAIRS).find(|pair| {
-                cells.iter().enumerate().all(|(k, &number)| {
-                    let (lane, second) = (k % THREADS, k / THREADS);
-                    let (across, along) = (lane / 4, 2 * (lane % 4) + second);
-                    let (down, right) = if is_right { (along, across) } else { (across, along) };
-                    let (row, column) = (8 * (pair % 2) + down, 8 * (pair / 2) + right);
-                    number == (row * SIDE as usize + column) as f32
-                })
-            })
+            (0..PAIRS).find(|&pair| numbers_in(held / PAIRS, pair).eq(cells.iter().copied()))
         });
-        let mut order = Self::AS_DESCRIBED;
-        for pair in order.0.as_flattened_mut() {
+        let mut pairs = Self::AS_DESCRIBED.0;
+        for pair in pairs.as_flattened_mut() {
             *pair = held.next()??;
         }
-        order.0.iter().all(|pairs| (0..PAIRS).all(|pair| pairs.contains(&pair))).then_some(order)
+        Self::new(pairs)
+    }
+
+    /// What the probe writes on a device that has this order.
+    pub fn answers(self) -> Vec<f32> {
+        let held = self.0.as_flattened().iter().enumerate();
+        held.flat_map(|(held, &pair)| numbers_in(held / PAIRS, pair)).collect()
     }
 
     /// Puts the cells of each `Pack` and `Unpack` in this order.
@@ -99,6 +105,17 @@ impl CellOrder {
             Some(inst.results.clone())
         });
     }
+}
+
+/// The numbers of the cells in one pair of one of the [`KINDS`]: every thread's first, and then every thread's second.
+fn numbers_in(kind: usize, pair: usize) -> impl Iterator<Item = f32> {
+    (0..2 * THREADS).map(move |k| {
+        let (lane, second) = (k % THREADS, k / THREADS);
+        let (across, along) = (lane / 4, 2 * (lane % 4) + second);
+        let (down, right) = if KINDS[kind].1 == TileRole::Right { (along, across) } else { (across, along) };
+        let (row, column) = (8 * (pair % 2) + down, 8 * (pair / 2) + right);
+        (row * SIDE as usize + column) as f32
+    })
 }
 
 #[cfg(test)]
@@ -123,6 +140,7 @@ mod tests {
             CellOrder::from_answers(&across),
             Some(CellOrder([[0, 2, 1, 3], [0, 2, 1, 3], [0, 1, 2, 3]]))
         );
+        assert_eq!(CellOrder::from_answers(&across).map(CellOrder::answers), Some(across));
         assert_eq!(CellOrder::from_answers(&answers(|lane, k| (2 * k + lane / 16, lane % 16))), None);
         assert_eq!(CellOrder::from_answers(&answers(|lane, k| (lane / 4, 2 * (lane % 4) + k % 2))), None);
     }

@@ -153,11 +153,13 @@ pub(super) fn wide_arrays(context: &Context, function: &Function, insts: &[Inst]
     layout.arrays
 }
 
-/// Tiles must already be the hardware's.
+/// Tiles must already be the hardware's. Where layers run on them, every load gets the usual guard whatever has been
+/// proved, so that a build has the code that a dispatch would.
 pub(super) fn widen(
     kernel: &mut PassBuilder,
     context: &mut Context,
     interleavings: FxHashMap<Value, Interleaving>,
+    has_tiled_layers: bool,
 ) {
     let b = &mut kernel.b;
     let insts = std::mem::take(b.insts());
@@ -213,7 +215,7 @@ pub(super) fn widen(
             (Op::BufferLoad { .. }, Some((chunk, half))) => {
                 let words = loaded.entry(layout.firsts[&inst.results[0]]).or_insert_with(|| {
                     let at = Address { in_range, ..layout.address(b, [old, new], chunk) };
-                    let is_checked = !layout.arrays.contains_key(&old) && !in_range;
+                    let is_checked = !layout.arrays.contains_key(&old) && !in_range && !has_tiled_layers;
                     if is_checked { read_if_inside(b, at) } else { read_words(b, at) }
                 });
                 one(half_of(b, words[half / 2], half as u32 % 2))

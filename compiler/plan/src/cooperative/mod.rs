@@ -85,7 +85,7 @@ pub(crate) fn lower_early(
     let interleavings = if has_tiles { lower_tiles(kernel, context, shader) } else { FxHashMap::default() };
     let tiling = layers::lower_early(kernel, context, shader);
     if context.profile.dialect().tiles_from_words {
-        chunks::widen(kernel, context, interleavings);
+        chunks::widen(kernel, context, interleavings, tiling.is_some());
     }
     tiling
 }

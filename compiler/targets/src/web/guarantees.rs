@@ -1,12 +1,17 @@
 //! What a shader needs beyond the limits that every browser guarantees.
 
-use crate::Format;
+use crate::{Devices, Format};
 use dreamc_diagnostics::{Diagnostic, Severity};
 use dreamc_ir::{Module, Shader};
 use dreamc_plan::{Limits, codes};
 
-/// A warning for each such limit. Plans stay within the other limits by themselves.
-pub(crate) fn past_guarantees(module: &Module, shader: &Shader, needed: Limits) -> Vec<Diagnostic> {
+/// A warning for each such limit that `devices` are not known to meet. Plans stay within the other limits by themselves.
+pub(crate) fn past_guarantees(
+    module: &Module,
+    shader: &Shader,
+    needed: Limits,
+    devices: &Devices,
+) -> Vec<Diagnostic> {
     let listed = |limits: Limits| {
         [
             (limits.storage_buffers.into(), "storage buffers", "maxStorageBuffersPerShaderStage"),
@@ -23,5 +28,6 @@ pub(crate) fn past_guarantees(module: &Module, shader: &Shader, needed: Limits) 
             .label(module.functions[shader.function].span, "this will not run on every device")
             .help(format!("use fewer, or rely on a device with a larger `{name}`"))
     };
-    pairs.filter(|(needed, guaranteed)| needed.0 > guaranteed.0).map(warning).collect()
+    let past = pairs.zip(listed(devices.profile.limits)).filter(|((needed, _), known)| needed.0 > known.0);
+    past.map(|(pair, _)| warning(pair)).collect()
 }

@@ -30,6 +30,8 @@ export interface Layer {
   readonly buffer: GPUBuffer;
   readonly length: number;
   write(values: LayerValues): void;
+  /** A copy of them, once all submitted work has finished. */
+  readLayer(): Promise<{ weights: Float32Array; biases: Float32Array }>;
   destroy(): void;
 }
 

@@ -118,17 +118,19 @@ const store = (view, offset, type, number) => view[`set${SCALARS[type]}`](offset
 const roundUp = (bytes, unit) => Math.max(Math.ceil(bytes / unit), 1) * unit;
 const isCount = (count) => Number.isSafeInteger(count) && count >= 0;
 
+/** Where a layer holds a weight. Its biases are one more column. */
+const layerIndex = ({ panel_width: width, panel_stride: stride }, row, column) => Math.floor(column / width) * stride + row * width + (column % width);
+
 /** A layer's weights and biases, in the order that shaders read them. */
 function packLayer({ name, length, layer }, { weights, biases }) {
-  const { inputs, outputs, panel_width: width, panel_stride: stride } = layer;
+  const { inputs, outputs } = layer;
   if (weights?.length !== inputs * outputs || biases?.length !== outputs) {
     throw new RangeError(`${name} takes ${inputs * outputs} weights and ${outputs} biases`);
   }
   const packed = new Array(length).fill(0);
   for (let row = 0; row < outputs; row++) {
     for (let column = 0; column <= inputs; column++) {
-      const index = Math.floor(column / width) * stride + row * width + (column % width);
-      packed[index] = column < inputs ? weights[row * inputs + column] : biases[row];
+      packed[layerIndex(layer, row, column)] = column < inputs ? weights[row * inputs + column] : biases[row];
     }
   }
   return packed;
@@ -136,7 +138,6 @@ function packLayer({ name, length, layer }, { weights, biases }) {
 
 class ShaderBuffer {
   #device;
-  #parameter;
 
   constructor(device, parameter, length, buffer) {
     const { name, stride } = parameter;
@@ -145,25 +146,25 @@ class ShaderBuffer {
     }
     const usage = GPUBufferUsage.STORAGE | GPUBufferUsage.COPY_SRC | GPUBufferUsage.COPY_DST;
     this.#device = device;
-    this.#parameter = parameter;
+    this.parameter = parameter;
     this.length = length;
     this.buffer = buffer ?? device.createBuffer({ label: name, size: roundUp(Math.max(length, 1) * stride, 4), usage });
   }
 
   /** Whether it holds what `parameter` takes, which may be of another module. */
   suits({ element, layer }) {
-    return JSON.stringify([element, layer]) === JSON.stringify([this.#parameter.element, this.#parameter.layer]);
+    return JSON.stringify([element, layer]) === JSON.stringify([this.parameter.element, this.parameter.layer]);
   }
 
   /** The typed array of its elements, if they are plain numbers. */
   get #Numbers() {
-    const { kind, type } = this.#parameter.element;
+    const { kind, type } = this.parameter.element;
     return kind === "scalar" && type !== "bool" ? globalThis[`${SCALARS[type]}Array`] : undefined;
   }
 
   write(contents) {
-    const { name, stride, element, layer } = this.#parameter;
-    const values = layer ? packLayer(this.#parameter, contents) : contents;
+    const { name, stride, element, layer } = this.parameter;
+    const values = layer ? packLayer(this.parameter, contents) : contents;
     if (values.length !== this.length) throw new RangeError(`cannot write ${values.length} elements over ${this.length} of ${name}`);
     const view = new DataView(new ArrayBuffer(this.buffer.size));
     if (this.#Numbers && values instanceof this.#Numbers) {
@@ -176,8 +177,9 @@ class ShaderBuffer {
   }
 
   async read() {
-    const { stride, element } = this.#parameter;
-    const copy = this.#device.createBuffer({ size: this.buffer.size, usage: GPUBufferUsage.MAP_READ | GPUBufferUsage.COPY_DST });
+    const { stride, element } = this.parameter;
+    const size = Math.min(roundUp(this.length * stride, 4), this.buffer.size);
+    const copy = this.#device.createBuffer({ size, usage: GPUBufferUsage.MAP_READ | GPUBufferUsage.COPY_DST });
     try {
       await submit(this.#device, (encoder) => encoder.copyBufferToBuffer(this.buffer, 0, copy, 0, copy.size));
       await copy.mapAsync(GPUMapMode.READ);
@@ -189,8 +191,18 @@ class ShaderBuffer {
     }
   }
 
+  async readLayer() {
+    const { name, layer } = this.parameter;
+    if (!layer) throw new TypeError(`${name} is no layer`);
+    const [packed, { inputs, outputs }] = [await this.read(), layer];
+    return {
+      weights: Float32Array.from({ length: inputs * outputs }, (_, k) => packed[layerIndex(layer, Math.floor(k / inputs), k % inputs)]),
+      biases: Float32Array.from({ length: outputs }, (_, row) => packed[layerIndex(layer, row, inputs)]),
+    };
+  }
+
   asFloats() {
-    const { name, stride, element } = this.#parameter;
+    const { name, stride, element } = this.parameter;
     const isFloats = (layout) => (layout.kind === "scalar" ? layout.type === "f32" : parts(layout).every(([, , part]) => isFloats(part)));
     if (!isFloats(element)) throw new TypeError(`${name} holds more than floats`);
     const floats = { name, stride: 4, element: { kind: "scalar", size: 4, type: "f32" } };
@@ -325,15 +337,29 @@ function launched({ merged_along_x, most_per_axis, most_in_all }, [x, y, z]) {
   });
 }
 
+/** A reverse is derived for some axes only, and a thread's share of its log may have a known size. */
+function checkReversal({ shader: label, axes, workgroup_size: size }, log, groups, buffers) {
+  const axis = axes.findIndex((isUsed, axis) => !isUsed && groups[axis] > 1);
+  if (axis >= 0) throw new RangeError(`${label} takes only one workgroup along ${"xyz"[axis]}`);
+  const needed = 1 + groups.reduce((all, count, axis) => all * count * size[axis], log?.words_per_thread ?? 0);
+  if (log && buffers.get(log.name).length < needed) throw new RangeError(`${log.name} needs ${needed} words for this grid`);
+}
+
 /** The function for one shader, from its reflection and the WGSL of each pass. */
 function shader(reflection, ...code) {
   const { shader: label, parameters, passes } = reflection;
   const signature = reflection.signature ?? parameters.map(({ name }, parameter) => ({ name, parameter }));
   const devices = new WeakMap();
+  const log = parameters.find(({ role }) => role === "log");
+  const mayOutgrowLog = reflection.logging_of && log.words_per_thread === null;
 
   function descriptors(device) {
     const missing = reflection.features.map((feature) => FEATURES[feature]).find((feature) => !device.features.has(feature));
     if (missing) throw new Error(`${label} needs a device with the feature "${missing}"`);
+    const [sizes, { subgroupMinSize: least, subgroupMaxSize: most } = {}] = [reflection.assumes?.subgroup_sizes, device.adapterInfo];
+    if (sizes && !(least >= sizes[0] && most <= sizes[1])) {
+      throw new RangeError(`${label} was built for subgroups of ${sizes.join(" to ")} threads, but this device's have ${least} to ${most}`);
+    }
     for (const [limit, key, what] of LIMITS) {
       const [needed, allowed] = [reflection.limits[key], device.limits[limit]];
       if (needed > allowed) throw new RangeError(`${label} needs ${needed} ${what}, but this device's ${limit} is ${allowed}`);
@@ -350,7 +376,7 @@ function shader(reflection, ...code) {
     devices.set(device, { pipelines, scratch: [], tables: new Map() });
   }
 
-  function encode(device, encoder, grid, ...given) {
+  function record(device, encoder, grid, ...given) {
     if (given.length !== signature.length) {
       throw new TypeError(`${label} takes ${signature.map(({ name }) => name).join(", ") || "nothing"} after its grid`);
     }
@@ -367,6 +393,11 @@ function shader(reflection, ...code) {
     }
     refuseAliases(label, passes.flatMap(({ bindings }) => bindings), buffers);
     const groups = workgroups(grid, reflection.workgroup_size);
+    if (reflection.axes) checkReversal(reflection, log, groups, buffers);
+    if (reflection.logging_of) {
+      if (encoder instanceof GPUComputePassEncoder) throw new TypeError(`${label} clears its log, so it takes a command encoder and not a pass`);
+      encoder.clearBuffer(buffers.get(log.name).buffer);
+    }
     if (groups.includes(0)) return;
 
     if (!devices.has(device)) {
@@ -428,6 +459,17 @@ function shader(reflection, ...code) {
     if (fields) return Object.fromEntries(fields.map((field) => [field.name, allocators(field)]).filter(([, found]) => found));
     return parameters[parameter].kind === "buffer" ? allocator(parameters[parameter]) : undefined;
   }
-  const run = (device, ...rest) => submit(device, (encoder) => encode(device, encoder, ...rest));
+
+  function encode(...given) {
+    if (mayOutgrowLog) throw new TypeError(`${label} may outgrow its log, and only a call that is awaited can tell`);
+    record(...given);
+  }
+
+  async function run(device, ...rest) {
+    await submit(device, (encoder) => record(device, encoder, ...rest));
+    if (!mayOutgrowLog) return;
+    const [wanted] = await new ShaderBuffer(device, log, 1, bind(device, log, rest.at(-1)).buffer).read();
+    if (wanted) throw Object.assign(new RangeError(`${label} needs ${wanted} words of ${log.name} for each thread`), { wordsPerThread: wanted });
+  }
   return Object.assign(run, { encode, prepare, buffers: allocators({ fields: signature }), reflection });
 }
