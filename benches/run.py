@@ -32,7 +32,7 @@ from harness.vulkan import Shelf
 from workloads import WORKLOADS, networks
 
 NAMES = [*WORKLOADS, "networks", "fitter", "gaussians", "overhead", "python", *cpu.SUITES]
-PEERS = ["slang", "glsl", "torch", "torch.compile", "jax"]
+PEERS = ["slang", "glsl", "torch", "torch.compile", "jax", "built"]
 # Each process of the sweep holds the device, and some of its memory.
 MOST_AT_ONCE = 16
 
@@ -49,6 +49,7 @@ def arguments() -> argparse.Namespace:
     parser.add_argument("--without", action="append", default=[], choices=[*PEERS, *NAMES, "cpu"], metavar="NAME",
                         help=f"leaves out a workload, or one of {', '.join(PEERS)}; may be repeated")
     parser.add_argument("--small", action="store_true", help="sizes for a software driver")
+    parser.add_argument("--built", action="store_true", help="times every shader as `dreamc build` writes it too, not only those with a bar")
     parser.add_argument("--serial", action="store_true", help="one program at a time, for a device with little memory")
     parser.add_argument("--ms", type=int, default=200, help="how long to time each thing (200)")
     parser.add_argument("--patience", type=float, default=300, metavar="SECONDS", help="how long to wait for compilers (300)")
@@ -98,8 +99,14 @@ def is_wanted(args: argparse.Namespace, peer: Spirv | Framework) -> bool:
     return kind(peer).isdisjoint(args.without)
 
 
+def is_built(args: argparse.Namespace, case: Case) -> bool:
+    return "built" not in args.without and bool(case.threads) and (args.built or case.built_limit is not None)
+
+
 def build_peers(args: argparse.Namespace, cases: list[Case]) -> Shelf:
     shelf = Shelf(args.peers)
+    if any(is_built(args, case) for case in cases):
+        shelf.build_timer()
     for peer in (peer for case in cases for peer in case.peers):
         if isinstance(peer, Spirv) and is_wanted(args, peer):
             shelf.build_timer()
@@ -121,7 +128,7 @@ def measure_devices(args: argparse.Namespace, programs: list[Program], cases: li
     with tempfile.TemporaryDirectory() as scratch:
         folder = args.keep or pathlib.Path(scratch)
         folder.mkdir(parents=True, exist_ok=True)
-        run = Run(args.dreamc, devices, shelf, functools.partial(is_wanted, args), folder, args.ms, args.patience)
+        run = Run(args.dreamc, devices, shelf, functools.partial(is_wanted, args), folder, args.ms, args.patience, functools.partial(is_built, args))
         for batch in [[program] for program in programs] if args.serial or not programs else [programs]:
             run.measure(batch)
         if swept:

@@ -69,6 +69,14 @@ def dispatch(case: Case) -> str:
     return f"GpuShaders.{case.shader}.dispatch(device, {grid}, {arguments}).await?;"
 
 
+def edited(program: Program) -> str:
+    text = (BENCHES / program.source).read_text()
+    for old, new in program.edits.items():
+        assert text.count(old) == 1, f"{program.source} must say `{old}` once"
+        text = text.replace(old, new)
+    return text
+
+
 def source(program: Program, device: str) -> str:
     buffers = {it.name: it for case in program.cases for it in case.arguments if not isinstance(it, int | float)}
     prepare = list(map(declaration, buffers.values()))
@@ -84,11 +92,7 @@ def source(program: Program, device: str) -> str:
         prepare="\n".join(f"    {line}" for line in prepare),
         dispatch="\n".join(f"            if job == {job} {{ {dispatch(case)} }}" for job, case in enumerate(program.cases)),
     )
-    text = (BENCHES / program.source).read_text()
-    for old, new in program.edits.items():
-        assert text.count(old) == 1, f"{program.source} must say `{old}` once"
-        text = text.replace(old, new)
-    return IMPORTS + text.replace("fun main(", "fun own_main(") + main
+    return IMPORTS + edited(program).replace("fun main(", "fun own_main(") + main
 
 
 class DreamRunner(Runner):

@@ -25,7 +25,12 @@ def describe(case: Case, peer: Framework) -> dict[str, object]:
     }
 
 
-def framework_runner(peers: Sequence[tuple[Case, Framework]], folder: pathlib.Path) -> Runner:
+def server(peers: Sequence[tuple[Case, Framework]], folder: pathlib.Path) -> list[object]:
+    """The command that serves these peers in `folder`."""
     (folder / "jobs.json").write_text(json.dumps([describe(case, peer) for case, peer in peers]))
+    return [sys.executable, BENCHES / "peers" / "serve.py", f"with_{peers[0][1].library}"]
+
+
+def framework_runner(peers: Sequence[tuple[Case, Framework]], folder: pathlib.Path) -> Runner:
     jobs = [Job(case, Measurement(case.name, peer.label), case.tolerance) for case, peer in peers]
-    return Runner([sys.executable, BENCHES / "peers" / "serve.py", f"with_{peers[0][1].library}"], folder, jobs)
+    return Runner(server(peers, folder), folder, jobs)

@@ -10,7 +10,7 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy as np
 
-from . import frameworks
+from . import built, frameworks
 from .check import check
 from .dream import DreamRunner
 from .model import Case, Framework, Measurement, Program, Spirv
@@ -29,6 +29,7 @@ class Run:
     folder: pathlib.Path
     milliseconds: int
     patience: float
+    is_built: Callable[[Case], bool]
     measurements: list[Measurement] = dataclasses.field(default_factory=list)
     about: set[str] = dataclasses.field(default_factory=set)
 
@@ -50,6 +51,13 @@ class Run:
             return home / name
 
         runners: list[Runner] = [DreamRunner(self.dreamc, it, program, folder(f"dreamc-{it}")) for it in self.devices]
+        if cases := list(filter(self.is_built, program.cases)):
+            for device in self.devices:
+                if lack := built.lack(self.shelf, device):
+                    self.measurements += [dataclasses.replace(built.measurement(case, device), left_out=lack) for case in cases]
+                else:
+                    chosen = dataclasses.replace(program, cases=cases)
+                    runners.append(built.built_runner(self.dreamc, self.shelf, device, chosen, folder(f"built-{device}")))
         peers = [(case, peer) for case in program.cases for peer in case.peers if self.present(case, peer)]
         if shaders := [(case, peer) for case, peer in peers if isinstance(peer, Spirv)]:
             runners.append(vulkan_runner(self.shelf, shaders, folder("vkrun")))

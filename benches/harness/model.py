@@ -113,7 +113,7 @@ class Framework:
     library: str
     function: str
     compiled: bool = False
-    options: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    options: Mapping[str, object] = dataclasses.field(default_factory=dict)
     """The function's keyword arguments."""
 
 
@@ -149,6 +149,8 @@ class Case:
     """For a host function whose own work counts too. All the cases of a program agree in this."""
     timed_shader: str = ""
     """For a host function of whose shaders only one counts."""
+    built_limit: float | None = None
+    """A bar for its shader as `dreamc build` writes it for the device's features, over `dreamc run`'s time."""
 
     def inputs(self) -> list[Input]:
         parts = [[it.weights, it.biases] if isinstance(it, Layer) else [it] for it in self.arguments]
@@ -182,3 +184,5 @@ class Measurement:
     failure: str = ""
     """A wrong result or a crash, either of which fails the run."""
     left_out: str = ""
+    built_for: str = ""
+    """The device, for a build that is run from its reflection."""

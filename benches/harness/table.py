@@ -47,6 +47,8 @@ def rows(cases: Sequence[Case], measurements: Sequence[Measurement]) -> list[lis
         for number, it in enumerate(own):
             bars = [bar for bar in case.bars if it.device and bar.device in ("", it.device)]
             cells = against(bars[0], it, measurements) if bars else ["", ""]
+            if it.built_for and it.ms and (run := fastest(other for other in own if other.device == it.built_for)):
+                cells = verdict(it.ms, *run, case.built_limit)
             if it.failure:
                 cells[1] = "FAILED"
             error = "" if it.error is None else f"{it.error:.0e}"

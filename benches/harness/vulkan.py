@@ -5,14 +5,17 @@ import importlib.util
 import os
 import pathlib
 import shutil
+import struct
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from .model import BENCHES, Case, Input, Layer, Measurement, Output, Spirv, scalar
 from .runner import Job, Runner
 
 SOURCES = BENCHES / "peers"
+# A peer's layers share one binding, as mlp.slang reads it: each slot has a matrix, and then biases from its middle on.
+SLOT_BYTES, MOST_SLOTS = 32768, 8
 
 
 def version(tool: str) -> str:
@@ -79,25 +82,46 @@ class Shelf:
         return self.missing.get(self.timer()) or self.missing.get(self.shader(peer), "")
 
 
-def words(case: Case, peer: Spirv) -> list[str]:
-    result = [f"groups={','.join(map(str, peer.groups))}"]
+def listed(numbers: Iterable[int]) -> str:
+    return ",".join(map(str, numbers))
+
+
+def buffer_word(it: Input | Output) -> str:
+    if isinstance(it, Input):
+        return f"input={scalar(it.element)},{it.rows * it.width},../{it.name}"
+    starts, length = it.windows()
+    return f"output={scalar(it.element)},{listed(rows * it.width for rows in (it.rows, length, *starts))}"
+
+
+def layer_word(it: Layer, is_optimal: bool, matrix_offset: int, matrix_end: int, bias_offset: int) -> str:
+    return f"layer={listed([int(is_optimal), matrix_offset, matrix_end, bias_offset])},../{it.weights.name},../{it.biases.name}"
+
+
+def pass_words(file: object, groups: Sequence[int], buffers: Iterable[int], constants: Iterable[int]) -> list[str]:
+    return [f"pass={file}", f"groups={listed((*groups, 1, 1)[:3])}", f"bind={listed(buffers)}", f"constants={listed(constants)}"]
+
+
+def words(case: Case, peer: Spirv, file: pathlib.Path) -> list[str]:
+    result = ["job"]
     result += [f"extension={peer.extension}"] if peer.extension else []
     result += [f"subgroup={peer.subgroup_size}"] if peer.subgroup_size else []
+    buffers, slots = 0, 0
     for it in case.arguments:
-        if isinstance(it, Input):
-            result.append(f"input={scalar(it.element)},{it.rows * it.width},../{it.name}")
-        elif isinstance(it, Output):
-            starts, length = it.windows()
-            sizes = ",".join(str(rows * it.width) for rows in (it.rows, length, *starts))
-            result.append(f"output={scalar(it.element)},{sizes}")
+        if isinstance(it, Input | Output):
+            result.append(buffer_word(it))
+            buffers += 1
         elif isinstance(it, Layer):
-            result.append(f"layer={int(peer.optimal_layers)},../{it.weights.name},../{it.biases.name}")
-        else:
-            result.append(f"{type(it).__name__}={it}")
-    return result
+            if not slots:
+                result.append(f"zeros={MOST_SLOTS * SLOT_BYTES}")
+                buffers += 1
+            start, middle = slots * SLOT_BYTES, slots * SLOT_BYTES + SLOT_BYTES // 2
+            result.append(layer_word(it, peer.optimal_layers, start, middle, middle))
+            slots += 1
+    values = [struct.pack("i" if isinstance(it, int) else "f", it) for it in case.arguments if isinstance(it, int | float)]
+    return result + pass_words(file, peer.groups, range(buffers), (struct.unpack("I", it)[0] for it in values))
 
 
 def vulkan_runner(shelf: Shelf, peers: Sequence[tuple[Case, Spirv]], folder: pathlib.Path) -> Runner:
-    command = [word for case, peer in peers for word in (f"shader={shelf.shader(peer)}", *words(case, peer))]
+    command = [word for case, peer in peers for word in words(case, peer, shelf.shader(peer))]
     jobs = [Job(case, Measurement(case.name, peer.label), peer.tolerance or case.tolerance) for case, peer in peers]
     return Runner([shelf.timer(), *command], folder, jobs)

@@ -1,4 +1,4 @@
-// Opens the best Vulkan device, with every feature that the peers use and no bounds checks.
+// Opens the best Vulkan device, with every feature that the peers or a build use and no bounds checks.
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -9,11 +9,13 @@
 #define ST(name) VK_STRUCTURE_TYPE_##name
 #define COUNT(array) (sizeof array / sizeof *array)
 
+static VkInstance instance;
 static VkPhysicalDevice gpu;
 static VkDevice device;
 static VkQueue queue;
 static VkCommandBuffer commands;
-static VkPhysicalDeviceVulkan12Properties driver = {ST(PHYSICAL_DEVICE_VULKAN_1_2_PROPERTIES)};
+static VkPhysicalDeviceVulkan13Properties sizes = {ST(PHYSICAL_DEVICE_VULKAN_1_3_PROPERTIES)};
+static VkPhysicalDeviceVulkan12Properties driver = {ST(PHYSICAL_DEVICE_VULKAN_1_2_PROPERTIES), &sizes};
 static VkPhysicalDeviceVulkan11Properties subgroups = {ST(PHYSICAL_DEVICE_VULKAN_1_1_PROPERTIES), &driver};
 static VkPhysicalDeviceProperties2 about = {ST(PHYSICAL_DEVICE_PROPERTIES_2), &subgroups};
 static VkExtensionProperties offered[1024];
@@ -25,8 +27,21 @@ static bool offers(const char *extension) {
   return false;
 }
 
+// Whether it lists square tiles of float16, with sums of either width. Any others may give wrong numbers and no error.
+static bool has_tiles(uint32_t side) {
+  VkCooperativeMatrixPropertiesKHR all[256];
+  uint32_t count = COUNT(all), found = 0;
+  for (uint32_t i = 0; i < count; i++) all[i] = (VkCooperativeMatrixPropertiesKHR){ST(COOPERATIVE_MATRIX_PROPERTIES_KHR)};
+  PFN_vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR list = (void *)vkGetInstanceProcAddr(instance, "vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR");
+  OK(list(gpu, &count, all));
+  for (VkCooperativeMatrixPropertiesKHR *it = all; it < all + count; it++)
+    if (it->MSize == side && it->NSize == side && it->KSize == side && it->scope == VK_SCOPE_SUBGROUP_KHR && !it->saturatingAccumulation &&
+        it->AType == VK_COMPONENT_TYPE_FLOAT16_KHR && it->BType == it->AType && it->CType == it->ResultType)
+      found |= (it->CType == VK_COMPONENT_TYPE_FLOAT16_KHR) | (it->CType == VK_COMPONENT_TYPE_FLOAT32_KHR) << 1;
+  return found == 3;
+}
+
 static bool choose_gpu(void) {
-  VkInstance instance;
   VkPhysicalDevice all[16];
   uint32_t count = COUNT(all);
   VkApplicationInfo application = {ST(APPLICATION_INFO), .apiVersion = VK_API_VERSION_1_3};
@@ -53,6 +68,8 @@ static bool open_device(void) {
       {"VK_KHR_cooperative_matrix", ST(PHYSICAL_DEVICE_COOPERATIVE_MATRIX_FEATURES_KHR)},
       {"VK_NV_cooperative_vector", ST(PHYSICAL_DEVICE_COOPERATIVE_VECTOR_FEATURES_NV)},
       {"VK_NV_cooperative_matrix2", ST(PHYSICAL_DEVICE_COOPERATIVE_MATRIX_2_FEATURES_NV)},
+      {"VK_NV_raw_access_chains", ST(PHYSICAL_DEVICE_RAW_ACCESS_CHAINS_FEATURES_NV)},
+      {"VK_KHR_shader_maximal_reconvergence", ST(PHYSICAL_DEVICE_SHADER_MAXIMAL_RECONVERGENCE_FEATURES_KHR)},
       {"VK_EXT_shader_atomic_float", ST(PHYSICAL_DEVICE_SHADER_ATOMIC_FLOAT_FEATURES_EXT)},
       {"VK_EXT_shader_replicated_composites", ST(PHYSICAL_DEVICE_SHADER_REPLICATED_COMPOSITES_FEATURES_EXT)}};
   const char *enabled[COUNT(wanted)];
@@ -97,10 +114,15 @@ static VkBuffer new_buffer(size_t bytes, void **mapped) {
 
 static void begin(void) { OK(vkBeginCommandBuffer(commands, &(VkCommandBufferBeginInfo){ST(COMMAND_BUFFER_BEGIN_INFO)})); }
 
-// Runs what was recorded since `begin`, and shows its writes to the host and to later commands.
-static void finish(void) {
+// Shows the writes so far to the host and to later commands.
+static void barrier(void) {
   VkMemoryBarrier all = {ST(MEMORY_BARRIER), 0, VK_ACCESS_MEMORY_WRITE_BIT, VK_ACCESS_MEMORY_READ_BIT | VK_ACCESS_MEMORY_WRITE_BIT};
   vkCmdPipelineBarrier(commands, VK_PIPELINE_STAGE_ALL_COMMANDS_BIT, VK_PIPELINE_STAGE_ALL_COMMANDS_BIT | VK_PIPELINE_STAGE_HOST_BIT, 0, 1, &all, 0, 0, 0, 0);
+}
+
+// Runs what was recorded since `begin`.
+static void finish(void) {
+  barrier();
   OK(vkEndCommandBuffer(commands));
   OK(vkQueueSubmit(queue, 1, &(VkSubmitInfo){ST(SUBMIT_INFO), .commandBufferCount = 1, .pCommandBuffers = &commands}, 0));
   OK(vkQueueWaitIdle(queue));

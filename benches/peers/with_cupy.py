@@ -1,7 +1,10 @@
-"""The peers that are written by hand in CUDA C++, which CuPy compiles and launches."""
+"""CUDA C++ that CuPy launches: the peers that are written by hand, and what `dreamc build` wrote."""
 import itertools
 import pathlib
+import shlex
+import subprocess
 from collections.abc import Callable, Iterable
+from typing import Any
 
 import cupy
 import numpy as np
@@ -10,7 +13,7 @@ from cupy import ndarray
 NAME = "CuPy"
 Work = Callable[[], Iterable[ndarray]]
 has_gpu = cupy.cuda.is_available
-download = cupy.asnumpy
+TYPES = {"int": np.int32, "float": np.float32, "float16": np.float16}
 TILE = 16
 
 
@@ -19,7 +22,11 @@ def about() -> str:
 
 
 def upload(period: np.ndarray, element: str, rows: int) -> ndarray:
-    return cupy.asarray(np.resize(period, (rows, period.shape[1])), np.int32 if element == "int" else np.float32)
+    return cupy.asarray(np.resize(period.astype(TYPES[element]), (rows, period.shape[1])))
+
+
+def download(values: ndarray) -> np.ndarray:
+    return cupy.asnumpy(values).astype(np.float32)
 
 
 def times(work: Work) -> list[float]:
@@ -56,3 +63,35 @@ def raster_reverse(_compiled: bool, splats: ndarray, order: ndarray, starts: nda
     render()
     slopes = cupy.zeros_like(splats)
     return on_tiles("reverse", width, (splats, order, starts, picture, ends, seeds, slopes), [picture, slopes])
+
+
+def load(about: dict[str, Any]) -> cupy.RawKernel:
+    """The kernel of a pass. It takes nvcc, since CuPy's own compiler cannot be asked for `sm_90a`."""
+    own = f"sm_{cupy.cuda.Device().compute_capability}"
+    architecture = about["architecture"] if about["architecture"].endswith("a") else own
+    cubin, nvcc = f"{about['file']}.cubin", shlex.split(cupy.cuda.get_nvcc_path() or "nvcc")
+    subprocess.run([*nvcc, "-cubin", "-std=c++17", f"-arch={architecture}", about["file"], "-o", cubin], check=True)
+    kernel = cupy.RawModule(path=cubin).get_function(about["entry_point"])
+    kernel.max_dynamic_shared_size_bytes = about["dynamic_shared_bytes"]
+    return kernel
+
+
+def built(_compiled: bool, *inputs: ndarray, outputs: list[tuple[int, str, int]], scratch: list[int], passes: list[dict[str, Any]]) -> Work:
+    """A dispatch as ../harness/built.py has worked it out. Each output says where it stands among the inputs."""
+    buffers = list(inputs)
+    for number, element, count in outputs:
+        buffers.insert(number, cupy.zeros(count, TYPES[element]))
+    buffers += [cupy.zeros(size, np.uint8) for size in scratch]
+    results, launches = [buffers[number] for number, _, _ in outputs], []
+    for it in passes:
+        # CuPy passes one record by value.
+        block = [np.array([(it["block"],)], [("words", np.uint32, (len(it["block"]),))])] if it["block"] else []
+        arguments = (*(buffers[number] for number in it["buffers"]), *block)
+        launches.append((load(it), tuple(it["groups"]), tuple(it["workgroup_size"]), arguments, it["dynamic_shared_bytes"]))
+
+    def work() -> list[ndarray]:
+        for kernel, groups, size, arguments, shared_bytes in launches:
+            kernel(groups, size, arguments, shared_mem=shared_bytes)
+        return results
+
+    return work

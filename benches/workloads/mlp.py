@@ -1,4 +1,5 @@
-"""Two float16 networks evaluated, and one trained."""
+"""Three float16 networks evaluated, and one trained."""
+import dataclasses
 import functools
 
 import numpy as np
@@ -7,6 +8,7 @@ from harness.model import Bar, Case, Framework, Gradients, Input, Output, Progra
 from .common import Layers, back_propagate, network_outputs, random_layers, uploads
 
 PERIOD = 65521
+BUILT_LIMIT = 1.15
 
 
 def gradients(layers: Layers, xs: Input, wanted: Input) -> list[np.ndarray]:
@@ -51,6 +53,7 @@ def programs(small: bool) -> list[Program]:
             [*twins, *in_torch("evaluate")],
             {"bytes": 2 * rows * (inputs + results), "tensor flops": 2 * rows * sum(it.size for it, _ in layers)},
             [Bar(limit, "Slang")],
+            built_limit=BUILT_LIMIT,
         )
 
     narrow, wide = random_layers(random, (16, 32, 4)), random_layers(random, (32, 64, 64, 64, 16))
@@ -69,6 +72,10 @@ def programs(small: bool) -> list[Program]:
             in_torch("train"),
             {"bytes": 2 * rows * 48, "tensor flops": rows * (6 * sum(it.size for it, _ in wide) - 2 * wide[0][0].size)},
             [Bar(0.5, "PyTorch")],
+            built_limit=BUILT_LIMIT,
         ),
     ]
-    return [Program("mlp.dream", cases)]
+    # Only sums this short run on cooperative vectors, whose layers the host of a build must convert.
+    short = dataclasses.replace(evaluation("small", random_layers(random, (16, 16, 4)), count, {}, 1), name="mlp-short", peers=[], bars=[])
+    edits = {"(16, 32) first": "(16, 16) first", "(32, 4) last": "(16, 4) last"}
+    return [Program("mlp.dream", cases), Program("mlp.dream", [short], edits)]
