@@ -1,10 +1,9 @@
 use super::export::Exporting;
 use super::{FAILURE, Outcome, source};
-use dreamc_diagnostics::{Diagnostic, Severity, has_errors};
+use dreamc_diagnostics::has_errors;
 use dreamc_driver::Options;
 use dreamc_export::Language;
-use dreamc_ir::Module;
-use dreamc_targets::{Built, Format};
+use dreamc_targets::{Built, DeviceFeatures, Devices, Format};
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
@@ -27,12 +26,17 @@ pub struct Build {
     #[arg(long)]
     exact: bool,
 
-    #[command(flatten)]
-    exports: Exporting,
+    /// What all the devices that will run it have, such as `float_atomics,subgroups=32`; `dreamc devices
+    /// --features` lists those of one at hand
+    #[arg(long, value_name = "LIST", requires = "target")]
+    features: Option<DeviceFeatures>,
 
     /// Print a stage of the compilation
     #[arg(long, value_name = "STAGE")]
     emit: Option<Stage>,
+
+    #[command(flatten)]
+    exports: Exporting,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -76,14 +80,15 @@ impl Build {
             Target::Cuda => (Some(Format::Cuda), Some(Language::Cuda)),
         };
         let Some(mut files) = self.exports.files(&self.file, &program, language)? else { return Ok(FAILURE) };
-        let Some(format) = format.filter(|_| module.user_shaders().next().is_some()) else {
+        let Some(format) = format.filter(|_| !module.shaders.is_empty()) else {
             if files.is_empty() {
                 let wanted = if format.is_some() { "`@compute`" } else { "`@export`" };
                 return Err(format!("`{}` has no {wanted} function to build", self.file.display()));
             }
             return write(folder, &files).map(|()| 0);
         };
-        let (shaders, diagnostics) = build(module, format, self.exact);
+        let devices = Devices::having(format, &self.features.unwrap_or_default())?;
+        let (shaders, diagnostics) = dreamc_targets::build_program(module, &devices, self.exact);
         diagnostics
             .iter()
             .for_each(|found| source::say(&found.render(&program.sources, source::wants_colour())));
@@ -104,21 +109,6 @@ impl Build {
         write(folder, &files)?;
         Ok(0)
     }
-}
-
-fn build(module: &Module, format: Format, exact: bool) -> (Vec<Built>, Vec<Diagnostic>) {
-    let (mut shaders, mut diagnostics) = (Vec::new(), Vec::new());
-    for shader in module.user_shaders() {
-        let left_out = dreamc_targets::not_listed(module, shader, format, Severity::Warning);
-        match left_out.map_or_else(|| dreamc_targets::build(module, shader, format, exact), Err) {
-            Ok(mut built) => {
-                diagnostics.append(&mut built.warnings);
-                shaders.push(built);
-            }
-            Err(found) => diagnostics.push(found),
-        }
-    }
-    (shaders, diagnostics)
 }
 
 /// macOS and Windows ignore letter case, and what is built on one system is often used on another.
