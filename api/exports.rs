@@ -96,11 +96,11 @@ impl Program {
         };
         let (root, _) = self.files().next().expect("a program has a file");
         if self.module().exports.is_empty() {
-            return Err(CompileError::unreadable(format!("`{root}` has no `@export` function")));
+            return Err(CompileError::plain(format!("`{root}` has no `@export` function")));
         }
         with_large_stack(|| {
             let weights = options.weights.as_deref().map(disk::read_weights).transpose();
-            let weights = weights.map_err(CompileError::unreadable)?;
+            let weights = weights.map_err(CompileError::plain)?;
             let (stem, inputs) =
                 (&Path::new(root).file_stem().unwrap_or_default().to_string_lossy(), &options.inputs);
             let (group, binding) = (options.group.into(), options.binding.into());
