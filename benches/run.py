@@ -32,7 +32,7 @@ from harness.vulkan import Shelf
 from workloads import WORKLOADS, networks
 
 NAMES = [*WORKLOADS, "networks", "fitter", "gaussians", "overhead", "python", *cpu.SUITES]
-PEERS = ["slang", "glsl", "torch", "torch.compile", "jax", "built"]
+PEERS = ["slang", "glsl", "torch", "torch.compile", "jax", "cupy", "built"]
 # Each process of the sweep holds the device, and some of its memory.
 MOST_AT_ONCE = 16
 

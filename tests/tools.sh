@@ -18,7 +18,7 @@ use_conda_forge() {
             mesa-lavapipe libvulkan-loader spirv-tools vulkan-validation-layers glslang || return
         # Only these are put on the search paths, so that the rest of the prefix shadows nothing.
         mkdir -p "$tools/used"
-        ln -sf "$tools"/lib/{libvulkan.so.1,libVkLayer_khronos_validation.so} "$tools"/bin/{spirv-val,glslangValidator} "$tools/used/"
+        ln -sf "$tools"/lib/{libvulkan.so.1,libVkLayer_khronos_validation.so} "$tools"/bin/{spirv-val,glslang,glslangValidator} "$tools/used/"
     fi
     export PATH="$tools/used:$PATH"
     if [ -n "${CI:-}" ] || ! has_gpu; then
