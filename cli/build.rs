@@ -80,25 +80,30 @@ impl Build {
             Target::Cuda => (Some(Format::Cuda), Some(Language::Cuda)),
         };
         let Some(mut files) = self.exports.files(&self.file, &program, language)? else { return Ok(FAILURE) };
+        let format = format.filter(|_| !self.exports.only_exports);
         let Some(format) = format.filter(|_| !module.shaders.is_empty()) else {
             if files.is_empty() {
                 let wanted = if format.is_some() { "`@compute`" } else { "`@export`" };
                 return Err(format!("`{}` has no {wanted} function to build", self.file.display()));
+            } else if self.features.is_some() {
+                return Err("`--features` is for compute shaders, and this build has none".into());
             }
             return write(folder, &files).map(|()| 0);
         };
         let devices = Devices::having(format, &self.features.unwrap_or_default())?;
-        let (shaders, diagnostics) = dreamc_targets::build_program(module, &devices, self.exact);
+        let (mut shaders, diagnostics) = dreamc_targets::build_program(module, &devices, self.exact);
         diagnostics
             .iter()
             .for_each(|found| source::say(&found.render(&program.sources, source::wants_colour())));
         if has_errors(&diagnostics) {
             return Ok(FAILURE);
         }
-        if shaders.is_empty() {
+        if let Some((exported, _)) = files.first() {
+            shaders.iter_mut().for_each(|shader| shader.avoid(exported));
+        } else if shaders.is_empty() {
             return Err(format!("`{}` has no shader for {:?}", self.file.display(), format.target()));
         }
-        if format == Format::Wgsl {
+        if format == Format::Wgsl && !shaders.is_empty() {
             let stem = self.file.file_stem().unwrap_or_default().to_string_lossy();
             let web = dreamc_targets::es_module(&shaders);
             files.push((format!("{stem}.js"), web.script.into_bytes()));

@@ -17,6 +17,10 @@ pub struct Exporting {
     #[arg(long, value_name = "NAME", requires = "weights")]
     input: Vec<String>,
 
+    /// Write them alone, and no compute shader
+    #[arg(long, requires = "target", conflicts_with_all = ["features", "exact"])]
+    pub only_exports: bool,
+
     /// The group, set or space of their buffers
     #[arg(long, value_name = "N", default_value_t = 1)]
     group: u16,

@@ -1,5 +1,6 @@
 """On CUDA, a call behaves as one of PyTorch's own kernels does."""
 
+import gc
 import os
 import signal
 import sys
@@ -59,6 +60,12 @@ def test_a_graph_captures_both_passes() -> None:
         given[0].detach().mul_(factor)
         graph.replay()
         check(found, given)
+
+
+@pytest.fixture(autouse=True)
+def no_garbage_of_earlier_tests() -> None:
+    """JAX unloads its kernels when they are collected, which would spoil any capture that is under way."""
+    gc.collect()
 
 
 def times(factor: int) -> Any:

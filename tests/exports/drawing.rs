@@ -56,6 +56,7 @@ fn site() -> Scratch {
         "wgsl",
         "--weights",
         &weights(),
+        "--only-exports",
         "-o",
         "shaders",
     ])

@@ -127,3 +127,62 @@ fn the_crate_gives_the_same_code_and_a_valid_naga_module() {
     assert!(module.entry_points.is_empty());
     assert!(module.functions.iter().all(|(id, _)| info[id].available_stages.is_all()));
 }
+
+/// With nothing but literals for arguments, only the buffer can hide the terms from a compiler.
+#[test]
+fn terms_do_not_cancel() {
+    let mut caller = Caller::new();
+    let source = "import system.gpu;
+        @export fun keep(b: GpuBuffer<float>, k: int): float { return (b[k] + b[k + 1]) - b[k + 1]; }
+        @export fun spoil(b: GpuBuffer<float>): float { return b[2] * 0.0; }";
+    caller.add("terms", source, &[]);
+    caller.bind(0, bytemuck::cast_slice(&[1.0, 1e8, f32::INFINITY]));
+    let call = |target: &str| match target {
+        "cuda" => "results[0] = keep(buffer0, 3, 0); results[1] = spoil(buffer0, 3);".to_owned(),
+        _ => "results[0] = keep(0); results[1] = spoil();".to_owned(),
+    };
+    caller.each(2, call, |target, found| assert_close(target, found, &[0.0, f64::NAN], 0.0));
+}
+
+#[test]
+fn rarer_types_compile_in_a_vertex_and_a_fragment_shader() {
+    let scratch = Scratch::empty();
+    let source = "import system.gpu;
+        @export fun layered(t: GpuTexture, uv: GpuVec2): GpuVec4 { return t.sample_level(GpuSampler.linear(), uv, 1, 0.5); }
+        @export fun stored(canvas: GpuStorageTexture<GpuVec2>, ref _: int, ref _: float): float { return canvas[GpuIVec2(1)].y; }";
+    let wide = "@export fun wide(n: long, v: GpuBuffer<ulong>): long { return -n * (long)v[1] >> 33; }";
+    let double = "@export fun precise(m: GpuDMat2, v: GpuBuffer<double>): double { return GpuMath.sqrt(m[1].x * v[0]); }";
+    let built = |target: &str, ending: &str, more: &[&str]| {
+        scratch.write("rare.dream", [source, &more.concat()].concat());
+        scratch.dreamc(&["build", "rare.dream", "--target", target, "-o", "."]).success();
+        std::fs::read_to_string(scratch.path(format!("rare.{ending}"))).unwrap()
+    };
+    let cuda = built("cuda", "cu", &[wide, double]);
+    crate::cuda::compiling::NVRTC.iter().for_each(|nvrtc| _ = nvrtc.compile(&cuda, 75).unwrap());
+    let glsl = format!(
+        "#version 450\n{}layout(binding = 0) uniform sampler2DArray t; layout(location = 0) out vec4 colour;
+        void main() {{ int i; float x; colour = layered(t, vec2(stored(ivec2(2), i, x))); }}",
+        built("glsl", "glsl", &[])
+    );
+    let hlsl = format!(
+        "{}Texture2DArray<float4> t : register(t0);
+        float4 main(float x : TEXCOORD0) : TEXCOORD1 {{ int i = wide(1); return layered(t, stored(int2(2, 2), i, x).xx); }}",
+        built("hlsl", "hlsl", &[wide])
+    );
+    for stage in ["vert", "frag"] {
+        for (source, flags) in [(&glsl, &["-V"][..]), (&glsl, &[]), (&hlsl, &["-V", "-D", "-e", "main"])] {
+            scratch.write("own", source);
+            let mut glslang = std::process::Command::new("glslangValidator");
+            let Ok(output) =
+                glslang.current_dir(scratch.path("")).args(flags).args(["-S", stage, "own"]).output()
+            else {
+                return crate::support::leave_out(
+                    "exported functions in other stages",
+                    "vulkan",
+                    "glslang is not installed\n",
+                );
+            };
+            assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stdout));
+        }
+    }
+}

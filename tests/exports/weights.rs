@@ -110,7 +110,11 @@ fn what_does_not_fit_is_named() {
             safetensors(&[WEIGHT, BIAS, ("lights", &[2, 3])]),
             "`lights` has the shape [2, 3], but it must end in [2]",
         ),
-        (SMALL, safetensors(&[WEIGHT, BIAS, lights, ("layers.1.bias", &[2])]), "the weights have `layers.1`"),
+        (
+            SMALL,
+            safetensors(&[WEIGHT, BIAS, lights, ("layers.1.bias", &[2])]),
+            "the weights have the layers `layers.0`, `layers.1`, but the function takes 1",
+        ),
         (
             SMALL,
             b"PK\x03\x04".into(),
@@ -136,4 +140,34 @@ fn what_does_not_fit_is_named() {
             .failure();
         assert!(said.contains(expected) && !scratch.path("out").exists(), "{said}");
     }
+}
+
+#[test]
+fn a_sequential_fills_its_layers_in_order_and_long_arrays_are_packed() {
+    let source = "import system.gpu;
+        struct Net(@coop_shape(1, 2) first: GpuMlpWeights<float>, @coop_shape(2, 1) last: GpuMlpWeights<float>);
+        @export
+        fun shade(net: Net, ramp: [GpuVec2; 2000], k: int): float {
+            return net.last.apply(net.first.apply(GpuCoopVec.from([ramp[1000 * k].y])))[0];
+        }";
+    let tensors: [(&str, &[usize]); 5] = [
+        ("2.weight", &[2, 1]),
+        ("2.bias", &[2]),
+        ("10.weight", &[1, 2]),
+        ("10.bias", &[1]),
+        ("ramp", &[2000, 2]),
+    ];
+    let (mut caller, flags) = (Caller::new(), ["--weights", "net.safetensors"]);
+    caller.scratch.write(flags[1], safetensors(&tensors));
+    caller.add("net", source, &flags);
+    caller
+        .scratch
+        .dreamc(&[&["build", "net.dream", "--target", "wgsl", "-o", "."], &flags[..]].concat())
+        .success();
+    assert!(std::fs::metadata(caller.scratch.path("net.wgsl")).unwrap().len() < 2000);
+    caller.bind(0, &std::fs::read(caller.scratch.path("net.bin")).unwrap());
+    let call =
+        |target: &str| format!("results[k] = shade(k{});", if target == "cuda" { ", buffer0" } else { "" });
+    // The network is 5 x + 6, and a read past the ramp gives 0.
+    caller.each(3, call, |target, found| assert_close(target, found, &[16.0, 10016.0, 6.0], 0.0));
 }

@@ -39,7 +39,15 @@ fn the_librarys_shaders_are_not_the_users() {
     let mut built: Vec<_> =
         scratch.path("out").read_dir().unwrap().map(|it| it.unwrap().file_name()).collect();
     built.sort();
-    assert_eq!(built, ["row_sum_float.json", "row_sum_float.spv"]);
+    assert_eq!(
+        built,
+        [
+            "row_sum_float.json",
+            "row_sum_float.spv",
+            "system_reduce_rows_float.json",
+            "system_reduce_rows_float.spv"
+        ]
+    );
     assert_refused(
         &BESIDE_THE_LIBRARY.replace("GpuShaders.row_sum", "GpuShaders.row_max // error: shader\n"),
     );

@@ -18,7 +18,7 @@ mod warpgroup;
 mod workgroup;
 mod writer;
 
-pub use names::may_be_taken;
+pub use names::is_reserved;
 pub use profile::{
     OLDEST_ARCHITECTURE, WARPGROUP_ARCHITECTURE, architecture_of, device_profile, portable_profile,
 };

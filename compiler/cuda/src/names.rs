@@ -23,10 +23,15 @@ pub(crate) fn scope() -> Names {
 
 /// Whether C++ or a header may have a meaning for it. Other macros look like `EOF`, `M_PIf` or
 /// `cudaStreamLegacy`.
-pub fn may_be_taken(name: &str) -> bool {
+fn may_be_taken(name: &str) -> bool {
     let is_shouted = name.starts_with(|c: char| c.is_ascii_uppercase())
         && (name.contains('_') || !name.contains(|c: char| c.is_ascii_lowercase()));
-    is_shouted || name.starts_with("cuda") || RESERVED.split(' ').any(|word| word == name)
+    is_shouted || is_reserved(name)
+}
+
+/// Whether C++ or CUDA surely has a meaning for it.
+pub fn is_reserved(name: &str) -> bool {
+    name.starts_with("cuda") || RESERVED.split(' ').any(|word| word == name)
 }
 
 #[cfg(test)]

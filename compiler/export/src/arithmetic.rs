@@ -5,19 +5,19 @@ use crate::writer::Writer;
 use dreamc_ir::{Binary, Constant, Inst, Op, PairOp, Scalar, Unary};
 use dreamc_text::{Binding, Expr, Statements};
 
-/// What a file defines for itself if its code names it, with `@` for its prefix.
+/// What a file defines for itself if its code uses it, with `@` for its prefix.
 pub(crate) const DEFINITIONS: [(&str, &str); 3] = [
     (
-        "@from_bits",
+        "from_bits",
         "// WGSL refuses a constant that is not finite.\nfn @from_bits(_bits: u32) -> f32 {\n    return bitcast<f32>(_bits);\n}",
     ),
     (
-        "@from_half",
+        "from_half",
         "__device__ inline float @from_half(unsigned _bits) {\n    float _x;\n    \
          asm(\"cvt.f32.f16 %0, %1;\" : \"=f\"(_x) : \"h\"((unsigned short)_bits));\n    return _x;\n}",
     ),
     (
-        "@half_bits",
+        "half_bits",
         "__device__ inline unsigned @half_bits(float _x) {\n    unsigned short _bits;\n    \
          asm(\"cvt.rn.f16.f32 %0, %1;\" : \"=h\"(_bits) : \"f\"(_x));\n    return _bits;\n}",
     ),
@@ -64,7 +64,8 @@ impl Writer<'_, '_> {
         })
     }
 
-    fn defined(&self, name: &str, arg: Expr) -> Expr {
+    fn defined(&self, name: &'static str, arg: Expr) -> Expr {
+        self.file.defined.borrow_mut().insert(name);
         Expr::call(&format!("{}{name}", self.file.prefix), &[arg])
     }
 

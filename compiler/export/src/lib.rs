@@ -52,29 +52,30 @@ impl Exported {
 pub fn export(module: &Module, sources: &Sources, options: &Options) -> Result<Exported, Diagnostic> {
     let (Options { language, stem, .. }, weights) = (options, Weights::read(module, options)?);
     let profile = language.profile();
-    let mut planner = ExportPlanner::new(module, &profile);
+    let mut planner = ExportPlanner::new(module, &profile, weights.packed);
     let each = || module.exports.iter().zip(&weights.supplies);
     let callables: Vec<_> =
         each().map(|(export, supplies)| planner.plan(export, supplies)).collect::<Result<_, _>>()?;
 
     let (code_name, weights_name) = (format!("{stem}.{}", language.extension()), format!("{stem}.bin"));
     let mut file = File::new(module, options);
-    if !weights.packed.is_empty() {
+    let (helpers, packed) = planner.finish();
+    if !packed.is_empty() {
         file.bind_weights(&weights_name);
     }
-    let helpers = planner.into_helpers();
     file.name_helpers(&helpers);
     let mut functions = Vec::new();
     for ((export, supplies), callable) in each().zip(&callables) {
         functions.push(file.add_export(export, supplies, callable, &sources.documentation(export.start))?);
     }
-    let (code, bindings) = file.finish(&helpers)?;
-    let packed = (!weights.packed.is_empty()).then_some((weights_name, weights.packed));
+    let (code, [structs, bindings]) = file.finish(&helpers)?;
+    let packed = (!packed.is_empty()).then_some((weights_name, packed));
     let reflection = json!({
         "version": 1,
         "target": language.name(),
         "file": code_name,
         "functions": functions,
+        "structs": structs,
         "bindings": bindings,
         "weights": weights.reflection,
         "packed": packed.as_ref().map(|(name, bytes)| json!({ "file": name, "bytes": bytes.len() })),

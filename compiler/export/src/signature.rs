@@ -50,7 +50,7 @@ impl<'s, 'w, 'a> Signature<'s, 'w, 'a> {
                 }
             }
         }
-        if supplies.iter().any(|supply| matches!(supply, Supply::Packed { .. })) {
+        if callable.inputs.contains(&Input::Tables(Scalar::U32)) {
             this.weights();
         }
         let mut refs = refs.into_iter();

@@ -4,6 +4,7 @@ use crate::Language;
 use dreamc_ir::{Scalar, Shape};
 use dreamc_text::{Binding, Expr, Names};
 use rustc_hash::FxHashMap;
+use serde_json::{Value as Json, json};
 
 /// The text that leads to a leaf.
 #[derive(Clone)]
@@ -56,6 +57,8 @@ impl Path {
 pub(crate) struct Types {
     language: Language,
     pub declarations: Vec<String>,
+    /// Of each struct.
+    pub reflection: Vec<Json>,
     /// The name of each, and those of its fields.
     known: FxHashMap<Shape, (String, Vec<String>)>,
 }
@@ -67,7 +70,7 @@ pub(crate) fn is_empty(shape: &Shape) -> bool {
 
 impl Types {
     pub fn new(language: Language) -> Self {
-        Self { language, declarations: Vec::new(), known: FxHashMap::default() }
+        Self { language, declarations: Vec::new(), reflection: Vec::new(), known: FxHashMap::default() }
     }
 
     fn matrix(&self, shape: &Shape) -> Option<String> {
@@ -127,19 +130,30 @@ impl Types {
     ) -> String {
         let language = self.language;
         let (mut own, mut lines) = (Names::new("", move |name| language.is_keyword(name)), String::new());
+        let is_usable = |name: &str| {
+            let is_plain = name.trim_start_matches('_').starts_with(|c: char| c.is_ascii_alphabetic());
+            is_plain && !name.contains("__") && !language.is_keyword(name)
+        };
+        fields.iter().filter(|(name, _)| is_usable(name)).for_each(|(name, _)| own.reserve(name));
         let members = fields.iter().map(|(name, field)| {
-            let is_number = name.starts_with(|c: char| c.is_ascii_digit());
-            let member = own.fresh(&format!("{}{name}", if is_number { "item" } else { "" }));
+            let member = match name.starts_with(|c: char| c.is_ascii_digit()) {
+                _ if is_usable(name) => name.clone(),
+                true => own.fresh(&format!("item{name}")),
+                false => own.fresh(name),
+            };
             if !is_empty(field) {
                 let end = if language == Language::Wgsl { "," } else { ";" };
                 lines += &format!("    {}{end}\n", language.typed(&self.name(field, names), &member));
             }
             member
         });
-        let members = members.collect();
+        let members: Vec<String> = members.collect();
         let name = names.fresh(if name.starts_with('(') { "Tuple" } else { name });
         let end = if language == Language::Wgsl { "" } else { ";" };
         self.declarations.push(format!("struct {name} {{\n{lines}}}{end}"));
+        let renamed =
+            fields.iter().zip(&members).map(|((field, _), member)| (field.clone(), member.as_str()));
+        self.reflection.push(json!({ "name": name, "fields": Json::from_iter(renamed) }));
         self.known.insert(shape.clone(), (name.clone(), members));
         name
     }

@@ -25,8 +25,7 @@ pub(crate) struct Writer<'w, 'a> {
 
 impl<'w, 'a> Writer<'w, 'a> {
     pub fn new(file: &'w mut File<'a>, source: &'w Function) -> Self {
-        // C++ keeps for itself the names that start with an underscore and a capital.
-        let names = Names::new("_", |name| name[1..].starts_with(|c: char| c.is_ascii_uppercase()));
+        let names = Names::new("_", |_| false);
         let (language, body, (places, textures, unsigned_forms)) =
             (file.language, Body::of(source), Default::default());
         Self { file, language, source, names, body, places, textures, unsigned_forms }
@@ -147,7 +146,7 @@ impl Statements for Writer<'_, '_> {
         insts.iter().try_for_each(|inst| self.inst(inst))
     }
 
-    /// Before GLSL 4.2, `const` needs a constant.
+    /// Some compilers of GLSL want a constant after `const`.
     fn declaration(&self, ty: &str, name: &str, is_constant: bool) -> String {
         match self.language {
             Wgsl if is_constant => format!("let {name}"),

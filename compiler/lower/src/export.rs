@@ -22,7 +22,7 @@ impl ProgramLowering<'_> {
             }
             args.extend(leaves);
         }
-        let (ref_count, has_result) = (outputs.len(), declared.result != Type::VOID);
+        let has_result = declared.result != Type::VOID;
         let (result, leaves) = (caller.temporaries(declared.result), caller.leaves(declared.result));
         let (filled, returned): (Vec<_>, Vec<_>) = result
             .iter()
@@ -38,8 +38,10 @@ impl ProgramLowering<'_> {
         let function = caller.finish_generated(Vec::new());
 
         let mut shader = self.signature(&declared.name, &Instance::of(export.function), function);
-        let position = |name| shader.params.iter().position(|param| param.name == name);
-        let refs = outputs[..ref_count].iter().filter_map(|&(name, ..)| position(name)).collect();
+        let by_ref = declared.parameters.iter().map(|&id| &program.locals[id]).filter(|it| it.is_by_ref());
+        let refs = by_ref
+            .filter_map(|local| shader.params.iter().position(|param| param.span == local.span))
+            .collect();
         for (name, ty, _) in outputs {
             let shape = self.module.intern_shape(Shape::Array(Box::new(program.types.shape(ty)), 1));
             let kind = ShaderParamKind::Value(shape);

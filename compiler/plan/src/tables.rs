@@ -13,14 +13,15 @@ const MOST_INLINE_CELLS: usize = 64;
 
 /// Every load must already be guarded. A table also stays in the code if no binding is left for it.
 pub(crate) fn move_to_buffers(kernel: &mut PassBuilder, context: &mut Context) {
-    if context.profile.optimizer == Optimizer::Faithful {
-        return;
+    if context.profile.optimizer != Optimizer::Faithful {
+        move_those(kernel, context, |table| table.cells().len() > MOST_INLINE_CELLS);
     }
+}
+
+pub(crate) fn move_those(kernel: &mut PassBuilder, context: &mut Context, is_large: impl Fn(&Table) -> bool) {
     let mut tables = Vec::new();
     walk(kernel.b.insts(), &mut |inst| match &inst.op {
-        Op::Table(table) if table.cells().len() > MOST_INLINE_CELLS => {
-            tables.push((inst.results[0], table.clone()))
-        }
+        Op::Table(table) if is_large(table) => tables.push((inst.results[0], table.clone())),
         _ => {}
     });
     let (mut starts, mut moved) = (FxHashMap::<Table, u32>::default(), FxHashMap::default());

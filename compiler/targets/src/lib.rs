@@ -46,6 +46,16 @@ impl Built {
         format!("{:#}\n", self.reflection)
     }
 
+    /// Renames a file of its code that would be `taken`, as `blur.compute.wgsl`.
+    pub fn avoid(&mut self, taken: &str) {
+        for (number, code) in self.passes.iter_mut().enumerate() {
+            if let Some(dot) = code.file.rfind('.').filter(|_| code.file.eq_ignore_ascii_case(taken)) {
+                code.file.insert_str(dot, ".compute");
+                self.reflection["passes"][number]["file"] = code.file.as_str().into();
+            }
+        }
+    }
+
     /// The name and contents of each file of code, then of the reflection.
     pub fn into_files(self) -> impl Iterator<Item = (String, Vec<u8>)> {
         let reflection = (format!("{}.json", self.name), self.reflection_text().into_bytes());

@@ -30,7 +30,11 @@ impl Names {
     }
 
     pub fn fresh(&mut self, wanted: &str) -> String {
-        let stem = format!("{}{}", self.prefix, spelled(wanted));
+        let mut stem = format!("{}{}", self.prefix, spelled(wanted));
+        // C++ keeps for itself the names that start with an underscore and a capital.
+        if stem.starts_with('_') {
+            stem[1..2].make_ascii_lowercase();
+        }
         let mut name = stem.clone();
         loop {
             if (self.is_reserved)(&name) {

@@ -6,7 +6,7 @@ use crate::{Archive, Options};
 use dreamc_diagnostics::Diagnostic;
 use dreamc_formats::NamedTensors;
 use dreamc_ir::{Bundle, Export, Module, Shader, ShaderParam, ShaderParamKind, Shape};
-use dreamc_plan::{Supply, codes};
+use dreamc_plan::{MOST_TABLE_CELLS, Supply, codes};
 use dreamc_targets::{buffer_contents, layout};
 use serde_json::{Value as Json, json};
 use tensors::{Reader, Stored};
@@ -90,7 +90,11 @@ impl Weights {
             }
         };
         self.placed.push((entry.clone(), supply.clone()));
-        entry["stored"] = offset.map_or("constants", |_| "packed").into();
+        let is_long =
+            |shape| module.shape(shape).leaves().iter().any(|leaf| leaf.cells() as usize > MOST_TABLE_CELLS);
+        let is_packed =
+            offset.is_some() || matches!(param.kind, ShaderParamKind::Value(shape) if is_long(shape));
+        entry["stored"] = if is_packed { "packed" } else { "constants" }.into();
         entry["offset"] = offset.into();
         self.reflection.push(entry);
         Ok(supply)
@@ -121,11 +125,16 @@ impl Finder<'_> {
                 continue;
             }
             // PyTorch saves a model's tensors without a name for the model itself.
-            let first_layer = bundle.parts().into_iter().find(|&at| is_layer(at));
-            let bare = first_layer.map(|at| {
-                joined(tensor_name(&shader.params[at].name)[name.len()..].trim_start_matches('.'), "weight")
-            });
-            let is_bare = !is_named && models == 1 && bare.is_some_and(|it| self.file.contains(&it));
+            let is_bare = !is_named
+                && models == 1
+                && holds(bundle, &is_layer)
+                && match bundle {
+                    Bundle::Struct { fields, .. } if fields.iter().any(|(field, _)| self.has_any(field)) => {
+                        true
+                    }
+                    Bundle::Part(_) => self.file.contains("weight"),
+                    _ => !self.numbered("").is_empty(),
+                };
             self.find(bundle, if is_bare { "" } else { name }, &mut found)?;
         }
         self.check_tables(&found)?;
@@ -134,6 +143,16 @@ impl Finder<'_> {
 
     fn has_any(&self, name: &str) -> bool {
         self.file.names().iter().any(|tensor| is_within(tensor, name))
+    }
+
+    /// The parts of `name` that have a number and a `weight`, in order.
+    fn numbered(&self, name: &str) -> Vec<String> {
+        let (names, prefix) = (self.file.names(), joined(name, ""));
+        let number =
+            |tensor: &&str| tensor.strip_prefix(&prefix)?.strip_suffix(".weight")?.parse::<u32>().ok();
+        let mut numbers: Vec<u32> = names.iter().filter_map(number).collect();
+        numbers.sort_unstable();
+        numbers.into_iter().map(|number| format!("{prefix}{number}")).collect()
     }
 
     /// Whether the file must have it: a layer, a hash grid, or a buffer that is no texture's.
@@ -151,10 +170,29 @@ impl Finder<'_> {
             return Ok(());
         }
         let (param, reader) = (&params[parts[0]], Reader { module: self.module, file: self.file });
-        let refuse = |reason: String| {
-            refusal(param, reason)
-                .help(format!("if the shader that calls it supplies this, pass `--input {}`", param.name))
+        let refuse = |reason: String| match (self.has_any(name), param.layer) {
+            (false, None) => refusal(param, reason)
+                .help(format!("if the shader that calls it supplies this, pass `--input {}`", param.name)),
+            (true, Some(_)) if !self.has_any(&joined(name, "bias")) => {
+                refusal(param, reason).help("save zeros for a layer that has no bias")
+            }
+            _ => refusal(param, reason),
         };
+        // `nn.Sequential` numbers its activations too, so its layers are taken in order.
+        let numbered = self.numbered(name);
+        if !numbered.is_empty() && parts.iter().all(|&at| params[at].layer.is_some() && !is_callers(&at)) {
+            if numbered.len() != parts.len() {
+                let (listed, count) = (numbered.join("`, `"), parts.len());
+                return Err(refusal(
+                    param,
+                    format!("the weights have the layers `{listed}`, but the function takes {count}"),
+                ));
+            }
+            return parts
+                .iter()
+                .zip(numbered)
+                .try_for_each(|(&at, name)| self.find(&Bundle::Part(at), &name, found));
+        }
         match bundle {
             &Bundle::Part(position) => found.push((position, reader.parameter(param, name).map_err(refuse)?)),
             &Bundle::Texture(kind, position) => {
@@ -164,8 +202,8 @@ impl Finder<'_> {
                 let next = joined(name, &elements.len().to_string());
                 if self.has_any(&next) {
                     let reason = format!(
-                        "the weights have `{next}`, but the array has only {} elements",
-                        elements.len()
+                        "the weights have `{next}`, but the array ends at the index {}",
+                        elements.len() - 1
                     );
                     return Err(refusal(param, reason));
                 }
@@ -220,11 +258,6 @@ fn grid_features(shape: &Shape) -> Option<i64> {
 /// Whether `name` is `whole`, or a part of it.
 fn is_within(name: &str, whole: &str) -> bool {
     name.strip_prefix(whole).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
-}
-
-/// `network.hidden[2]` is `network.hidden.2`.
-fn tensor_name(parameter: &str) -> String {
-    parameter.replace('[', ".").replace(']', "")
 }
 
 fn joined(whole: &str, part: &str) -> String {

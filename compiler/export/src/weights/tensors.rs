@@ -3,7 +3,7 @@
 use super::joined;
 use crate::Archive;
 use dreamc_formats::{Element, NamedTensors, Result};
-use dreamc_ir::{LayerShape, Module, Scalar, ShaderParam, ShaderParamKind, Shape, TextureKind};
+use dreamc_ir::{Constant, LayerShape, Module, Scalar, ShaderParam, ShaderParamKind, Shape, TextureKind};
 
 /// The numbers of `GpuTextureFormat` for `float`s, by the channels of a texel.
 const FORMATS: [usize; 4] = [9, 10, 11, 11];
@@ -100,6 +100,16 @@ impl Reader<'_> {
             let (shape, numbers) = self.numbers(name, scalar)?;
             if shape != wanted {
                 return Err(format!("`{name}` has the shape {shape:?}, but the layer needs {wanted:?}"));
+            }
+            let is_nan = |number: &[u8]| {
+                let mut bits = [0; 8];
+                bits[..size].copy_from_slice(number);
+                Constant { item: scalar.into(), bits: u64::from_le_bytes(bits) }
+                    .as_float()
+                    .is_some_and(f64::is_nan)
+            };
+            if numbers.chunks(size).any(is_nan) {
+                return Err(format!("`{name}` holds a NaN, which the layer would spread to its outputs"));
             }
             let columns = shape.get(1).copied().unwrap_or(1);
             for (k, number) in numbers.chunks(size).enumerate() {

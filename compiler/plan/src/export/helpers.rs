@@ -126,12 +126,17 @@ fn named_param(b: &mut Builder, ty: Type, name: &str) -> Value {
     param
 }
 
-/// An I32 that depends on each scalar among `values`, and on the first cell of each place.
+/// An I32 that depends on each scalar among `values`, and on the start of each place and buffer.
 fn mixed_bits(b: &mut Builder, values: impl Iterator<Item = Value>) -> Value {
     let mut mixed = None;
     for value in values {
         let scalar = match b.ty(value) {
             Type::Place(place) if place.len > 0 => b.get(value),
+            ty if ty.as_buffer().is_some() => {
+                let first = b.i32(0);
+                let at = b.word(value, first);
+                b.read(at, Scalar::U32)
+            }
             ty if ty.as_scalar().is_some() && b.constant(value).is_none() => value,
             _ => continue,
         };

@@ -11,7 +11,7 @@ pub use supplies::Supply;
 
 use crate::cooperative::{WRITTEN_LANES, as_function, split_vectors};
 use crate::pass_builder::{Context, PassBuilder};
-use crate::{Contract, Image, Input, Profile, Variant, codes, images, legalize, overlay, predicate};
+use crate::{Contract, Image, Input, Profile, Variant, codes, images, legalize, overlay, predicate, tables};
 use dreamc_diagnostics::Diagnostic;
 use dreamc_ir::{Export, Function, Module, Op, Scalar, Shape, walk};
 use dreamc_passes::{Settings, optimize};
@@ -20,6 +20,9 @@ use supplies::Supplies;
 
 /// Drivers refuse a pipeline with much more than this in a thread's arrays.
 const MOST_THREAD_BYTES: u64 = 12 << 10;
+
+/// A driver may copy an array in the code for each thread, so a longer one joins the packed weights.
+pub const MOST_TABLE_CELLS: usize = 1024;
 
 /// An exported function with only what all shading languages agree on, and calls of helpers.
 pub struct Callable {
@@ -34,13 +37,16 @@ pub struct Callable {
 pub struct ExportPlanner<'a> {
     module: &'a Module,
     helpers: Helpers<'a>,
+    /// The packed weights, and then the large tables so far.
+    packed: Vec<u32>,
 }
 
 impl<'a> ExportPlanner<'a> {
-    pub fn new(module: &'a Module, profile: &'a Profile) -> Self {
+    pub fn new(module: &'a Module, profile: &'a Profile, weights: Vec<u8>) -> Self {
         let mut shapes = module.shapes_only();
         shapes.intern_shape(Shape::Scalar(Scalar::U32));
-        Self { module, helpers: Helpers::new(shapes, profile) }
+        let packed = weights.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word)).collect();
+        Self { module, helpers: Helpers::new(shapes, profile), packed }
     }
 
     /// `supplies` has one for each of the export's inputs.
@@ -64,19 +70,27 @@ impl<'a> ExportPlanner<'a> {
         as_function(&mut kernel.b, |function| optimize(module, function));
         supplies.lower_loads(&mut kernel, &mut context);
         as_function(&mut kernel.b, |function| optimize(&context.shapes, function));
+        context.tables.insert(Scalar::U32, std::mem::take(&mut self.packed));
+        tables::move_those(&mut kernel, &mut context, |table| {
+            table.cells().len() > MOST_TABLE_CELLS && table.cells()[0].item.bytes() <= 4
+        });
+        self.packed = context.tables.remove(&Scalar::U32).unwrap_or_default();
         overlay::share_arrays(&mut kernel.b);
         predicate::flatten_tall_branches(&mut kernel.b);
 
         let mut function = kernel.b.finish(Vec::new());
         check_thread_memory(&function)?;
-        let given = &function.body.params.clone()[..shader.first_leaf(module, export.inputs().len())];
-        self.helpers.legalize(&mut function, given);
+        let mut given = function.body.params.clone();
+        given.drain(
+            shader.first_leaf(module, export.inputs().len())..shader.first_leaf(module, shader.params.len()),
+        );
+        self.helpers.legalize(&mut function, &given);
         Ok(Callable { images: images::used_by(&function, &contract), function, inputs: kernel.inputs })
     }
 
-    /// Its functions are the helpers, each after those that it calls.
-    pub fn into_helpers(self) -> Module {
-        self.helpers.module
+    /// A module whose functions are the helpers, each after those that it calls; and all that is packed.
+    pub fn finish(self) -> (Module, Vec<u8>) {
+        (self.helpers.module, self.packed.into_iter().flat_map(u32::to_le_bytes).collect())
     }
 }
 

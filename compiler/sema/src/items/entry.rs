@@ -148,7 +148,8 @@ impl<'a> Checker<'a> {
         let instance = self.instance(callable, Vec::new(), span);
         let Some(function) = instance.function else { return };
         self.program.concrete.push(span);
-        if is_exported {
+        // An imported file is built by itself, so that two files which import it can share a shader.
+        if is_exported && is_in_root {
             self.add_export(&instance, function);
         }
         if is_main {

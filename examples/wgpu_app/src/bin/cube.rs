@@ -20,6 +20,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let adapter = pollster::block_on(instance.request_adapter(&Default::default()))?;
     let (gpu, queue) = pollster::block_on(adapter.request_device(&Default::default()))?;
 
+    // An application that composes shaders as naga modules would take `exports::naga_module()`.
+    debug_assert!(exports::naga_module().functions.iter().any(|(_, it)| it.name.as_deref() == Some("neural_color")));
     let source = [exports::WGSL, include_str!("../../../web/cube.wgsl")].concat();
     let module = gpu.create_shader_module(wgpu::ShaderModuleDescriptor { label: None, source: wgpu::ShaderSource::Wgsl(source.into()) });
     let pipeline = gpu.create_render_pipeline(&wgpu::RenderPipelineDescriptor {
