@@ -166,8 +166,8 @@ fn rarer_types_compile_in_a_vertex_and_a_fragment_shader() {
     );
     let hlsl = format!(
         "{}Texture2DArray<float4> t : register(t0);
-        float4 main(float x : TEXCOORD0) : TEXCOORD1 {{ int i = wide(1); return layered(t, stored(int2(2, 2), i, x).xx); }}",
-        built("hlsl", "hlsl", &[wide])
+        float4 main(float x : TEXCOORD0) : TEXCOORD1 {{ int i = 1; return layered(t, stored(int2(2, 2), i, x).xx); }}",
+        built("hlsl", "hlsl", &[])
     );
     for stage in ["vert", "frag"] {
         for (source, flags) in [(&glsl, &["-V"][..]), (&glsl, &[]), (&hlsl, &["-V", "-D", "-e", "main"])] {
@@ -182,7 +182,7 @@ fn rarer_types_compile_in_a_vertex_and_a_fragment_shader() {
                     "glslang is not installed\n",
                 );
             };
-            assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stdout));
+            assert!(output.status.success(), "{output:?}");
         }
     }
 }

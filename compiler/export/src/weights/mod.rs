@@ -145,13 +145,16 @@ impl Finder<'_> {
         self.file.names().iter().any(|tensor| is_within(tensor, name))
     }
 
-    /// The parts of `name` that have a number and a `weight`, in order.
+    /// The parts of `name` that have a number and a `weight` or a `bias`, in order.
     fn numbered(&self, name: &str) -> Vec<String> {
         let (names, prefix) = (self.file.names(), joined(name, ""));
-        let number =
-            |tensor: &&str| tensor.strip_prefix(&prefix)?.strip_suffix(".weight")?.parse::<u32>().ok();
+        let number = |tensor: &&str| match tensor.strip_prefix(&prefix)?.split_once('.')? {
+            (number, "weight" | "bias") => number.parse::<u32>().ok(),
+            _ => None,
+        };
         let mut numbers: Vec<u32> = names.iter().filter_map(number).collect();
         numbers.sort_unstable();
+        numbers.dedup();
         numbers.into_iter().map(|number| format!("{prefix}{number}")).collect()
     }
 

@@ -130,11 +130,11 @@ impl<'a> Checker<'a> {
             }
             [(_, best), ..] => return Some(best),
         };
-        let given = call.arguments.iter().map(|argument| match argument.written {
-            Some(_) => "a function".into(),
-            None => {
-                format!("{}{}", if argument.by_ref { "ref " } else { "" }, self.name_of(argument.value.ty))
-            }
+        let given = call.arguments.iter().map(|argument| {
+            let label = argument.name.map(|name| format!("{}: ", name.text)).unwrap_or_default();
+            let ty =
+                argument.written.map_or_else(|| self.name_of(argument.value.ty), |_| "a function".into());
+            format!("{label}{}{ty}", if argument.by_ref { "ref " } else { "" })
         });
         let message = format!(
             "{verdict} form of `{}` takes ({})",
