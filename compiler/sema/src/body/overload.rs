@@ -132,8 +132,7 @@ impl<'a> Checker<'a> {
         };
         let given = call.arguments.iter().map(|argument| {
             let label = argument.name.map(|name| format!("{}: ", name.text)).unwrap_or_default();
-            let ty =
-                argument.written.map_or_else(|| self.name_of(argument.value.ty), |_| "a function".into());
+            let ty = argument.written.map_or_else(|| self.name_of(argument.value.ty), |_| "a function");
             format!("{label}{}{ty}", if argument.by_ref { "ref " } else { "" })
         });
         let message = format!(
