@@ -144,9 +144,10 @@ impl KeptImage {
             Flags: if source.is_layered { sys::CUDA_ARRAY3D_LAYERED } else { 0 },
         };
         let mut array = null_mut();
-        // SAFETY: it reads the descriptor, and writes one handle.
-        context
-            .call(|_| unsafe { sys::cuMipmappedArrayCreate(&mut array, &shape, layout.levels) }.result())?;
+        context.call(|_| {
+            // SAFETY: it reads the descriptor, and writes one handle.
+            unsafe { sys::cuMipmappedArrayCreate(&mut array, &shape, layout.levels) }.result()
+        })?;
         let mut image =
             Self { context: context.clone(), source, array, objects: Vec::new(), copied_version: None };
         for mode in [CUaddress_mode::CU_TR_ADDRESS_MODE_CLAMP, CUaddress_mode::CU_TR_ADDRESS_MODE_WRAP] {
@@ -173,9 +174,10 @@ impl KeptImage {
             reserved: [0; 12],
         };
         let mut object = 0;
-        // SAFETY: it reads the descriptors, and writes one handle. The array outlives the object.
-        self.context
-            .call(|_| unsafe { sys::cuTexObjectCreate(&mut object, &resource, &sampler, null()) }.result())?;
+        self.context.call(|_| {
+            // SAFETY: it reads the descriptors, and writes one handle. The array outlives the object.
+            unsafe { sys::cuTexObjectCreate(&mut object, &resource, &sampler, null()) }.result()
+        })?;
         Ok(object)
     }
 
@@ -187,9 +189,10 @@ impl KeptImage {
             let (row_bytes, height) =
                 ((size * layout.row_floats(level)) as usize, layout.size(level)[1] as usize);
             let mut array = null_mut();
-            // SAFETY: it writes one handle, which belongs to the whole array.
-            self.context
-                .call(|_| unsafe { sys::cuMipmappedArrayGetLevel(&mut array, self.array, level) }.result())?;
+            self.context.call(|_| {
+                // SAFETY: it writes one handle, which belongs to the whole array.
+                unsafe { sys::cuMipmappedArrayGetLevel(&mut array, self.array, level) }.result()
+            })?;
             let copy = sys::CUDA_MEMCPY3D {
                 srcXInBytes: 0,
                 srcY: 0,

@@ -17,6 +17,8 @@ const MOST_PENDING_COMMANDS: usize = 1 << 14;
 const MOST_PENDING_BYTES: usize = 256 << 20;
 /// Queued work keeps dropped buffers alive, so allocating this much new memory forces a wait.
 const MOST_NEW_BYTES: u64 = 512 << 20;
+/// New memory of this size costs more than handing the pending commands over, which may release some.
+const LARGE_BYTES: u64 = 16 << 20;
 /// A write up to this size is always copied into the list.
 const SMALL_WRITE_BYTES: usize = 64 << 10;
 
@@ -205,8 +207,10 @@ impl Queue {
         }
         let drain = || self.flush(&mut lock(&self.runner), Vec::new(), &mut Then::Wait);
         let mut reused = self.pool.take(size);
-        if reused.is_none() && self.new_bytes.load(Ordering::Relaxed) > MOST_NEW_BYTES {
-            drain();
+        let is_due = self.new_bytes.load(Ordering::Relaxed) > MOST_NEW_BYTES;
+        if reused.is_none() && (is_due || size >= LARGE_BYTES && self.is_busy()) {
+            let mut then = if is_due { Then::Wait } else { Then::Return };
+            self.flush(&mut lock(&self.runner), Vec::new(), &mut then);
             reused = self.pool.take(size);
         }
         if let Some(memory) = reused {
