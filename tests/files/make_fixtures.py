@@ -40,7 +40,7 @@ def arrays() -> None:
     np.savez(FOLDER / "arrays.npz", x=np.ones(1))
     for name, save in [("plain", np.savez), ("packed", np.savez_compressed)]:
         named = {"z": np.asfortranarray(QUARTERS), "größe/a": COUNTS - 5, "objects": np.array([None])}
-        save(FOLDER / f"{name}.npz", np.float32(7), **named)
+        save(FOLDER / f"{name}.npz", np.float32(7), allow_pickle=True, **named)
     with zipfile.ZipFile(FOLDER / "other.zip", "w") as archive:
         archive.writestr("model/data.pkl", "")
 
