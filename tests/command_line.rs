@@ -26,7 +26,7 @@ fn wrong_usage_exits_with_2() {
         &["run", "main.dream", "stray"],
         &["run", "main.dream", "--checked", "--require-gpu"],
         &["build", "main.dream", "-o", "out"],
-        &["build", "main.dream", "--target", "glsl", "-o", "out"],
+        &["build", "main.dream", "--target", "cobol", "-o", "out"],
         &["gradcheck", "main.dream", "--at", "1"],
     ];
     for usage in usages {

@@ -154,6 +154,7 @@ fn a_program_loads_only_the_modules_that_it_imports() {
 #[test]
 fn no_member_is_left_out() {
     let tests: String = dream_files("tests/files").into_iter().map(|(_, text)| text).collect();
-    let members = covered_members(is_for_files, &tests, "docs/files.md");
+    let members =
+        covered_members(|path| is_for_files(path) && !path.contains("textures"), &tests, "docs/files.md");
     assert!(members > 35, "only {members} members were found");
 }

@@ -1,5 +1,6 @@
 //! `system.fit`.
 
+use crate::library::covered_members;
 use crate::support::{
     Output, assert_prints_everywhere, devices, dream_files, dreamc, files_in, for_each, repository,
 };
@@ -7,6 +8,13 @@ use crate::support::{
 #[test]
 fn programs() {
     for_each(dream_files("tests/fit/programs"), assert_prints_everywhere);
+}
+
+#[test]
+fn no_member_is_left_out() {
+    let tests: String = dream_files("tests/fit/programs").into_iter().map(|(_, text)| text).collect();
+    let members = covered_members(|path| path.starts_with("system/fit/"), &tests, "docs/fitting.md");
+    assert!(members > 3, "only {members} members were found");
 }
 
 /// One line of what `nist.dream` prints.

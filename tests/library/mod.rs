@@ -70,7 +70,7 @@ fn assertions_fail_with_their_values() {
 fn no_member_is_left_out() {
     let tests: String = dream_files("tests/library").into_iter().map(|(_, text)| text).collect();
     let is_host = |path: &str| {
-        !["gpu", "intrinsics", "option", "result"].iter().any(|part| path.contains(part))
+        !["gpu", "fit", "intrinsics", "option", "result"].iter().any(|part| path.contains(part))
             && !is_for_files(path)
     };
     let members = covered_members(is_host, &(tests + SYSTEM + FAILING), "docs/library.md");
@@ -85,7 +85,9 @@ pub fn covered_members(chooses: impl Fn(&str) -> bool, tests: &str, page: &str) 
     for line in files.flat_map(|file| file.text.lines()).filter(|line| line.starts_with("    ")) {
         let words: Vec<&str> = line.split(|c: char| !c.is_alphanumeric() && c != '_').collect();
         let named = words.windows(2).find(|pair| ["fun", "get", "const"].contains(&pair[0]));
-        if let Some(&[_, name]) = named.filter(|pair| words.contains(&"public") && pair[1] != "this") {
+        if let Some(&[_, name]) =
+            named.filter(|pair| words.contains(&"public") && !["this", "to_string"].contains(&pair[1]))
+        {
             assert!(tests.contains(&format!(".{name}")), "no test uses `{name}`");
             assert!(
                 manual.contains(&format!("`{name}")) || manual.contains(&format!(".{name}")),

@@ -1,5 +1,6 @@
 //! Textures, samplers, and grids in plain buffers.
 
+use crate::library::covered_members;
 use crate::support::{
     Scratch, assert_prints, assert_prints_everywhere, assert_prints_with, assert_refused, devices,
     directives, dream_files, for_each, gpu_devices,
@@ -23,6 +24,13 @@ fn programs_print_the_same_on_every_device() {
             assert_prints_with(source, device, if device == "webgpu" { &[] } else { &variables });
         }
     });
+}
+
+#[test]
+fn no_member_is_left_out() {
+    let tests: String = dream_files("tests/textures/programs").into_iter().map(|(_, text)| text).collect();
+    let members = covered_members(|path| path.ends_with("/textures.dream"), &tests, "docs/textures.md");
+    assert!(members > 3, "only {members} members were found");
 }
 
 #[test]
