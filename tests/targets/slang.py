@@ -16,8 +16,8 @@ session = ctypes.c_void_p(slang.spCreateSession(None))
 refused = False
 for path in sys.argv[1:]:
     options = [path, "-entry", "main", "-stage", "compute", "-target", "spirv", "-O0"]
-    # A register's number is its binding, but constant buffers count apart from the rest.
-    options += ["-fvk-t-shift", "0", "all", "-fvk-u-shift", "0", "all", "-fvk-b-shift", "1000", "all"]
+    # A register's number is its binding, but constant buffers and samplers count apart from the rest.
+    options += ["-fvk-t-shift", "0", "all", "-fvk-u-shift", "0", "all", "-fvk-b-shift", "1000", "all", "-fvk-s-shift", "2000", "all"]
     words = (ctypes.c_char_p * len(options))(*map(str.encode, options))
     request = ctypes.c_void_p(slang.spCreateCompileRequest(session))
     if slang.spProcessCommandLineArguments(request, words, len(words)) < 0 or slang.spCompile(request) < 0:
