@@ -1,7 +1,8 @@
 import os
 import pathlib
+import signal
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import dreamc
 import pytest
@@ -22,3 +23,11 @@ def load_on_each_device(request: pytest.FixtureRequest) -> Callable[[pathlib.Pat
                 raise pytest.skip.Exception(str(error)) from None
 
     return load
+
+
+@pytest.fixture(scope="session", autouse=True)
+def hears_ctrl_c() -> Iterator[None]:
+    """A shell starts a background job with Ctrl-C ignored, and the tests that press it would then never end."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
