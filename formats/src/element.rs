@@ -1,5 +1,6 @@
 //! The types of numbers in files, and the conversions between them.
 
+use dreamc_ir::Scalar;
 use half::{bf16, f16};
 use std::fmt;
 
@@ -18,6 +19,24 @@ pub enum Element {
     Bf16,
     F32,
     F64,
+}
+
+impl From<Scalar> for Element {
+    fn from(scalar: Scalar) -> Self {
+        match scalar {
+            Scalar::Bool => Self::Bool,
+            Scalar::I8 => Self::I8,
+            Scalar::U8 => Self::U8,
+            Scalar::U16 => Self::U16,
+            Scalar::I32 => Self::I32,
+            Scalar::U32 => Self::U32,
+            Scalar::I64 => Self::I64,
+            Scalar::U64 => Self::U64,
+            Scalar::F16 => Self::F16,
+            Scalar::F32 => Self::F32,
+            Scalar::F64 => Self::F64,
+        }
+    }
 }
 
 /// A value of any [`Element`], without loss.

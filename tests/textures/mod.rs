@@ -41,6 +41,23 @@ fn programs_print_the_same_when_checked() {
     });
 }
 
+/// The shader `probe` in `source` scales up a share of a texel that 8 bits of weight would lose.
+fn assert_filters_by_arithmetic(source: &str) {
+    let main = "
+        async fun main(): Result<Unit, GpuError> {
+            let device = GpuDevice.create(GpuBackend.Auto).await?;
+            let (picture, out) = (device.texture(GpuTextureDesc(2, 1, GpuTextureFormat.R8Unorm))?, device.buffer_alloc<float>(1)?);
+            picture.write(0, [0b, 255b])?;
+            GpuShaders.probe.dispatch(device, GpuDispatch.threads_1d(1), picture, out).await?;
+            System.println(out.read().await?[0]);
+        }
+        // prints: 1";
+    let source = format!("{source}{main}");
+    gpu_devices()
+        .iter()
+        .for_each(|device| assert_prints_with(&source, device, &[("DREAM_DRIVER_FILTERS", "1")]));
+}
+
 #[test]
 fn a_differentiable_helper_that_takes_a_function_filters_by_arithmetic() {
     let source = "import system;
@@ -54,19 +71,8 @@ fn a_differentiable_helper_that_takes_a_function_filters_by_arithmetic() {
         @compute(1)
         fun probe(picture: GpuTexture, out: GpuBuffer<float>): void {
             out[0] = shaded(picture, 0.25 + 1.0 / 8192.0, (x) => 4096.0 * x);
-        }
-
-        async fun main(): Result<Unit, GpuError> {
-            let device = GpuDevice.create(GpuBackend.Auto).await?;
-            let (picture, out) = (device.texture(GpuTextureDesc(2, 1, GpuTextureFormat.R8Unorm))?, device.buffer_alloc<float>(1)?);
-            picture.write(0, [0b, 255b])?;
-            GpuShaders.probe.dispatch(device, GpuDispatch.threads_1d(1), picture, out).await?;
-            System.println(out.read().await?[0]);
-        }
-        // prints: 1";
-    gpu_devices()
-        .iter()
-        .for_each(|device| assert_prints_with(source, device, &[("DREAM_DRIVER_FILTERS", "1")]));
+        }";
+    assert_filters_by_arithmetic(source);
 }
 
 #[test]
@@ -78,19 +84,8 @@ fn exact_mode_filters_by_arithmetic() {
         @compute(1)
         fun probe(picture: GpuTexture, out: GpuBuffer<float>): void {
             out[0] = 4096.0 * picture.sample_level(GpuSampler.linear(), GpuVec2(0.25 + 1.0 / 8192.0, 0.5), 0).x;
-        }
-
-        async fun main(): Result<Unit, GpuError> {
-            let device = GpuDevice.create(GpuBackend.Auto).await?;
-            let (picture, out) = (device.texture(GpuTextureDesc(2, 1, GpuTextureFormat.R8Unorm))?, device.buffer_alloc<float>(1)?);
-            picture.write(0, [0b, 255b])?;
-            GpuShaders.probe.dispatch(device, GpuDispatch.threads_1d(1), picture, out).await?;
-            System.println(out.read().await?[0]);
-        }
-        // prints: 1";
-    gpu_devices()
-        .iter()
-        .for_each(|device| assert_prints_with(source, device, &[("DREAM_DRIVER_FILTERS", "1")]));
+        }";
+    assert_filters_by_arithmetic(source);
 }
 
 /// 144 MB of floats, which is more than lavapipe binds.

@@ -69,19 +69,7 @@ impl Reader<'_> {
 
     /// Its shape, and its values as `scalar`s. A `Bool` takes one byte.
     fn numbers(&self, name: &str, scalar: Scalar) -> Result<(Vec<usize>, Vec<u8>)> {
-        let element = match scalar {
-            Scalar::Bool => Element::Bool,
-            Scalar::I8 => Element::I8,
-            Scalar::U8 => Element::U8,
-            Scalar::U16 => Element::U16,
-            Scalar::I32 => Element::I32,
-            Scalar::U32 => Element::U32,
-            Scalar::I64 => Element::I64,
-            Scalar::U64 => Element::U64,
-            Scalar::F16 => Element::F16,
-            Scalar::F32 => Element::F32,
-            Scalar::F64 => Element::F64,
-        };
+        let element = Element::from(scalar);
         let read = self.file.tensor(name).and_then(|tensor| {
             let mut bytes = vec![0; tensor.count() * element.bytes()];
             tensor.convert(element, &mut bytes).map(|()| (tensor.shape().to_vec(), bytes))

@@ -20,7 +20,7 @@ impl ValueType {
     /// `shape` is the `shape_id` of a type that meets the bound `Shaped`.
     pub fn of(host: &Host, shape: i32) -> Self {
         let shape = host.module.shape(ShapeId(shape as u32));
-        let (layout, element) = (shape.heap_layout(), element_of(shape.leaves()[0].scalar));
+        let (layout, element) = (shape.heap_layout(), Element::from(shape.leaves()[0].scalar));
         let (axes, cells) = arrange(shape);
         let offset =
             |(leaf, cell): (usize, usize)| layout.fields[leaf].offset as usize + cell * element.bytes();
@@ -97,22 +97,6 @@ fn arrange(shape: &Shape) -> (Vec<usize>, Vec<(usize, usize)>) {
                 (0..rows * columns).map(|at| (at % columns * rows + at / columns, 0)).collect(),
             )
         }
-    }
-}
-
-fn element_of(scalar: Scalar) -> Element {
-    match scalar {
-        Scalar::Bool => Element::Bool,
-        Scalar::I8 => Element::I8,
-        Scalar::U8 => Element::U8,
-        Scalar::U16 => Element::U16,
-        Scalar::I32 => Element::I32,
-        Scalar::U32 => Element::U32,
-        Scalar::I64 => Element::I64,
-        Scalar::U64 => Element::U64,
-        Scalar::F16 => Element::F16,
-        Scalar::F32 => Element::F32,
-        Scalar::F64 => Element::F64,
     }
 }
 
