@@ -171,3 +171,18 @@ fn a_sequential_fills_its_layers_in_order_and_long_arrays_are_packed() {
     // The network is 5 x + 6, and a read past the ramp gives 0.
     caller.each(3, call, |target, found| assert_close(target, found, &[16.0, 10016.0, 6.0], 0.0));
 }
+
+#[test]
+fn reflection_says_where_a_long_array_went() {
+    for (scalar, stored) in [("float", "packed"), ("double", "constants")] {
+        let source =
+            format!("@export fun at(ramp: [{scalar}; 2000], k: int): {scalar} {{ return ramp[k]; }}");
+        let scratch = Scratch::with_main(&source);
+        scratch.write("weights", safetensors(&[("ramp", &[2000])]));
+        scratch
+            .dreamc(&["build", "main.dream", "--target", "cuda", "--weights", "weights", "-o", "."])
+            .success();
+        assert_eq!(reflection(&scratch, "main.exports.json")["weights"][0]["stored"], stored);
+        assert_eq!(scratch.path("main.bin").exists(), stored == "packed");
+    }
+}

@@ -37,7 +37,7 @@ mod word_bindings;
 pub use contract::{Access, BufferUse, Contract};
 pub use cooperative::{CellOrder, Choice, Path};
 pub use exact::unrepeatable;
-pub use export::{Callable, ExportPlanner, MOST_TABLE_CELLS, Supply};
+pub use export::{Callable, ExportPlanner, Supply, is_packed_table};
 pub use in_range::{Extents, Indexing};
 pub use plan::{
     ArgumentBlock, ArgumentField, ArgumentSpace, Arrangement, Binding, ENTRY_POINT, GridRule, Image, Input,

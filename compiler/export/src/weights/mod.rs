@@ -6,7 +6,7 @@ use crate::{Archive, Options};
 use dreamc_diagnostics::Diagnostic;
 use dreamc_formats::NamedTensors;
 use dreamc_ir::{Bundle, Export, Module, Shader, ShaderParam, ShaderParamKind, Shape};
-use dreamc_plan::{MOST_TABLE_CELLS, Supply, codes};
+use dreamc_plan::{Supply, codes, is_packed_table};
 use dreamc_targets::{buffer_contents, layout};
 use serde_json::{Value as Json, json};
 use tensors::{Reader, Stored};
@@ -90,8 +90,13 @@ impl Weights {
             }
         };
         self.placed.push((entry.clone(), supply.clone()));
-        let is_long =
-            |shape| module.shape(shape).leaves().iter().any(|leaf| leaf.cells() as usize > MOST_TABLE_CELLS);
+        let is_long = |shape| {
+            module
+                .shape(shape)
+                .leaves()
+                .iter()
+                .any(|leaf| is_packed_table(leaf.cells() as usize, leaf.scalar.bytes()))
+        };
         let is_packed =
             offset.is_some() || matches!(param.kind, ShaderParamKind::Value(shape) if is_long(shape));
         entry["stored"] = if is_packed { "packed" } else { "constants" }.into();

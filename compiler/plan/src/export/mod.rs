@@ -22,7 +22,12 @@ use supplies::Supplies;
 const MOST_THREAD_BYTES: u64 = 12 << 10;
 
 /// A driver may copy an array in the code for each thread, so a longer one joins the packed weights.
-pub const MOST_TABLE_CELLS: usize = 1024;
+const MOST_TABLE_CELLS: usize = 1024;
+
+/// Whether a constant array of `cells` numbers, of so many `bytes` each, joins the packed weights.
+pub fn is_packed_table(cells: usize, bytes: u32) -> bool {
+    cells > MOST_TABLE_CELLS && bytes <= 4
+}
 
 /// An exported function with only what all shading languages agree on, and calls of helpers.
 pub struct Callable {
@@ -72,7 +77,7 @@ impl<'a> ExportPlanner<'a> {
         as_function(&mut kernel.b, |function| optimize(&context.shapes, function));
         context.tables.insert(Scalar::U32, std::mem::take(&mut self.packed));
         tables::move_those(&mut kernel, &mut context, |table| {
-            table.cells().len() > MOST_TABLE_CELLS && table.cells()[0].item.bytes() <= 4
+            table.cells().first().is_some_and(|cell| is_packed_table(table.cells().len(), cell.item.bytes()))
         });
         self.packed = context.tables.remove(&Scalar::U32).unwrap_or_default();
         overlay::share_arrays(&mut kernel.b);
