@@ -8,6 +8,7 @@ mod explain;
 mod export;
 mod fmt;
 mod gradcheck;
+mod infer;
 mod interrupts;
 mod lsp;
 mod new;
@@ -47,6 +48,7 @@ enum Command {
     Check(check::Check),
     Build(build::Build),
     Test(test::Test),
+    Infer(infer::Infer),
     Gradcheck(gradcheck::Gradcheck),
     Explain(explain::Explain),
     Devices(devices::Devices),
@@ -63,6 +65,7 @@ impl Command {
             Self::Check(command) => command.execute(),
             Self::Build(command) => command.execute(),
             Self::Test(command) => command.execute(),
+            Self::Infer(command) => command.execute(),
             Self::Gradcheck(command) => command.execute(),
             Self::Explain(command) => command.execute(),
             Self::Devices(command) => command.execute(),

@@ -36,6 +36,7 @@ impl DeviceOptions {
             require_gpu: self.require_gpu,
             checked: self.checked,
             exact: self.exact,
+            extension: Some(dreamc_onnx::register),
             ..RunOptions::default()
         }
     }

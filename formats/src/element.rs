@@ -4,7 +4,7 @@ use dreamc_ir::Scalar;
 use half::{bf16, f16};
 use std::fmt;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Element {
     Bool,
     I8,
@@ -57,7 +57,7 @@ impl Element {
     }
 
     /// As Dream spells it, where Dream has it.
-    pub(crate) fn name(self) -> &'static str {
+    pub fn name(self) -> &'static str {
         match self {
             Self::Bool => "bool",
             Self::I8 => "sbyte",
@@ -75,7 +75,7 @@ impl Element {
         }
     }
 
-    fn is_signed_integer(self) -> bool {
+    pub fn is_signed_integer(self) -> bool {
         matches!(self, Self::I8 | Self::I16 | Self::I32 | Self::I64)
     }
 

@@ -36,7 +36,7 @@ pub use tensor::{NamedTensors, Tensor, Values};
 pub type Result<T> = std::result::Result<T, String>;
 
 /// Text from a file as a message shows it: on one line, and not too long.
-fn quoted(text: &str) -> String {
+pub fn quoted(text: &str) -> String {
     const LONGEST: usize = 80;
     let shown = text.chars().take(LONGEST).map(|c| if c.is_control() { ' ' } else { c });
     let rest = if text.chars().nth(LONGEST).is_some() { "..." } else { "" };
@@ -44,7 +44,7 @@ fn quoted(text: &str) -> String {
 }
 
 /// The first few names, for a message.
-fn listed<'a>(names: impl ExactSizeIterator<Item = &'a str>) -> String {
+pub fn listed<'a>(names: impl ExactSizeIterator<Item = &'a str>) -> String {
     const MOST: usize = 20;
     let rest = names.len().saturating_sub(MOST);
     let shown = Vec::from_iter(names.take(MOST).map(quoted)).join(", ");
@@ -52,7 +52,7 @@ fn listed<'a>(names: impl ExactSizeIterator<Item = &'a str>) -> String {
 }
 
 /// Says that there is no such `thing`, and which there are.
-fn missing<'a>(thing: &str, names: impl ExactSizeIterator<Item = &'a str>) -> String {
+pub fn missing<'a>(thing: &str, names: impl ExactSizeIterator<Item = &'a str>) -> String {
     match names.len() {
         0 => format!("there is no {thing}, nor any other"),
         _ => format!("there is no {thing}, only {}", listed(names)),

@@ -80,6 +80,10 @@ impl Tensor {
         Ok(Self { element, shape, values })
     }
 
+    pub fn element(&self) -> Element {
+        self.element
+    }
+
     pub fn shape(&self) -> &[usize] {
         &self.shape
     }

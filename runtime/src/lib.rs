@@ -30,6 +30,8 @@ pub struct RunOptions {
     pub exact: bool,
     /// Where to report the times of each shader.
     pub profile: Option<ProfileOutput>,
+    /// Adds the host functions of crates that are built on this one.
+    pub extension: Option<fn(&mut host::Registry)>,
 }
 
 #[derive(Clone, Debug)]

@@ -14,7 +14,7 @@ use dreamc_diagnostics::Origin;
 use dreamc_driver::Options;
 use dreamc_driver::public::{Numbers, Parameter, Signature};
 use dreamc_ir::{Builder, Function, FunctionId, HeapLayout, Module, Op, Place, Scalar, Type};
-use dreamc_runtime::host;
+use dreamc_runtime::{RunOptions, host};
 use std::sync::Arc;
 
 /// The last parameter of every routine, as its caller sees it.
@@ -84,7 +84,8 @@ pub(crate) fn entry(library: &Arc<Library>, name: &str, signature: &Signature) -
             layout.mark_written(slot);
         }
     }
-    let code = host::Routine::new(name, Arc::new(module), Arc::new(library.sources.clone()), arguments)?;
+    let options = RunOptions { extension: Some(dreamc_onnx::register), ..RunOptions::default() };
+    let code = host::Routine::new(name, module.into(), library.sources.clone().into(), arguments, options)?;
     let source = Source {
         library: library.clone(),
         name: name.into(),

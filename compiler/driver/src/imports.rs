@@ -64,6 +64,7 @@ impl Parsed {
 /// The files in the order of their ids, with `root` first. `sources` must be empty.
 pub(crate) fn load(
     root: Input,
+    origin: Origin,
     loader: &dyn Loader,
     parse: Parse,
     sources: &mut Sources,
@@ -79,7 +80,7 @@ pub(crate) fn load(
         chain: Vec::new(),
         modules: HashSet::new(),
     };
-    walk.user_file(root);
+    walk.file(root, origin);
     walk.library_module(PRELUDE);
     walk.files
 }
@@ -99,12 +100,12 @@ struct Walk<'a> {
 }
 
 impl Walk<'_> {
-    fn user_file(&mut self, input: Input) -> FileId {
+    fn file(&mut self, input: Input, origin: Origin) -> FileId {
         self.known.insert(input.identity, FileId(self.files.len() as u32));
         let (file, fault) = add_source(self.sources, input.name, &input.bytes);
-        let Some(error) = fault else { return self.parse(file) };
+        let Some(error) = fault else { return self.parse(file, origin) };
         self.diagnostics.push(error);
-        self.add(file, Origin::User, ast::File::default());
+        self.add(file, origin, ast::File::default());
         file
     }
 
@@ -113,10 +114,10 @@ impl Walk<'_> {
         self.files.push(Parsed { file, origin, route, ast, imports: Vec::new() });
     }
 
-    fn parse(&mut self, file: FileId) -> FileId {
-        let (ast, found) = (self.parse)(file, &self.sources.file(file).text, Origin::User);
+    fn parse(&mut self, file: FileId, origin: Origin) -> FileId {
+        let (ast, found) = (self.parse)(file, &self.sources.file(file).text, origin);
         self.diagnostics.extend(found);
-        self.add(file, Origin::User, ast);
+        self.add(file, origin, ast);
         self.follow_imports(file);
         file
     }
@@ -192,7 +193,7 @@ impl Walk<'_> {
                 }
                 file
             }
-            None => self.user_file(input),
+            None => self.file(input, Origin::User),
         };
         self.chain.pop();
         file

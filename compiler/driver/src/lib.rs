@@ -89,7 +89,8 @@ pub fn compile_text(name: &str, text: &str, options: &Options) -> Compilation {
 fn stages(root: Input, loader: &dyn Loader, options: &Options, compilation: &mut Compilation) {
     let Compilation { sources, diagnostics, .. } = compilation;
     dreamc_diagnostics::working_on(Span::default());
-    let files = imports::load(root, loader, dreamc_parser::parse, sources, diagnostics);
+    let origin = if options.is_generated { Origin::Library } else { Origin::User };
+    let files = imports::load(root, origin, loader, dreamc_parser::parse, sources, diagnostics);
     compilation.imported_by = files.iter().filter_map(imports::Parsed::imported_by).collect();
     if has_errors(diagnostics) {
         return;

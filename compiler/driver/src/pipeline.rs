@@ -28,6 +28,8 @@ pub struct Options {
     pub routines: bool,
     /// Host code is checked, but will not be run, so it may be left half-way.
     pub shaders_only: bool,
+    /// dreamc wrote the first file itself, so it counts as part of the library and may use its internals.
+    pub is_generated: bool,
 }
 
 impl Options {

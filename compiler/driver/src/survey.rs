@@ -31,7 +31,7 @@ pub fn survey(mut root: Input, loader: &dyn Loader, cursor: Option<u32>) -> Surv
         let mut sources = Sources::default();
         let parse =
             |file, text: &str, origin| (dreamc_parser::parse_leniently(file, text, origin), Vec::new());
-        let files = imports::load(root, loader, parse, &mut sources, &mut Vec::new());
+        let files = imports::load(root, Origin::User, loader, parse, &mut sources, &mut Vec::new());
         let mut library = sources.files().filter(|(_, file)| file.origin == Origin::Library);
         let focus = original.and_then(|original| library.find(|(_, file)| file.name == original.path));
         let focus = focus.map_or(FileId(0), |(id, _)| id);

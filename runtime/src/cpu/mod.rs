@@ -1,12 +1,14 @@
 //! The built-in device: shaders as machine code, on all cores.
 
 mod checked;
+mod contraction;
 mod launch;
 mod memory;
 mod subgroup;
 mod sums;
 mod threads;
 
+pub use contraction::{Contraction, ContractionAxis};
 pub(crate) use subgroup::subgroup_operation;
 
 use crate::device::{
@@ -44,6 +46,7 @@ enum CompiledPlan {
     },
     /// The running program compiles it, and knows it by this number.
     Checked(u64, Arc<Module>),
+    Contraction,
 }
 
 impl CpuDevice {
@@ -107,6 +110,7 @@ impl CpuDevice {
                 CompiledPlan::Checked(number, module) => {
                     checked::run(module, plan, (*number, position), pass, &arguments)?
                 }
+                CompiledPlan::Contraction => contraction::run(&arguments, dispatch),
             }
         }
         Ok(())

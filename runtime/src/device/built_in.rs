@@ -3,7 +3,7 @@
 use super::{Buffer, Device, GpuError, Grid, Launch, lock};
 use dreamc_diagnostics::{Origin, Span};
 use dreamc_ir::{
-    Axis, Binary, Builder, Builtin, Compare, Function, Item, LayerShape, Module, Op, Scalar, Shader,
+    Axis, Binary, Builder, Builtin, Compare, Function, Item, LayerShape, Module, Op, Place, Scalar, Shader,
     ShaderParam, ShaderParamKind, Shape, Type, Value,
 };
 use rustc_hash::FxHashMap;
@@ -83,7 +83,7 @@ impl Device {
     }
 }
 
-fn module(name: &str, write: impl FnOnce(&mut Writer)) -> Module {
+pub(crate) fn module(name: &str, write: impl FnOnce(&mut Writer)) -> Module {
     let builder = Builder::new(Function::new(name, Span::default(), Origin::Library));
     let mut writer = Writer { builder, module: Module::default(), params: Vec::new() };
     write(&mut writer);
@@ -100,6 +100,11 @@ impl Writer {
 
     pub fn output(&mut self, name: &str, element: &Shape) -> Value {
         self.buffer(name, element, false)
+    }
+
+    pub fn integers(&mut self, name: &str, len: u32) -> Value {
+        let shape = self.module.intern_shape(Shape::Array(Shape::Scalar(Scalar::I32).into(), len));
+        self.param(name, ShaderParamKind::Value(shape), Place { item: Scalar::I32.into(), len }.into())
     }
 
     pub fn integer(&mut self, name: &str) -> Value {

@@ -1,6 +1,6 @@
 //! Plans and compiles each shader once for a device and a kind of dispatch.
 
-use super::{CompiledPlan, Device, GpuError, Grid, Launch, Profiler, lock};
+use super::{Compiled, CompiledPlan, Device, GpuError, Grid, Launch, Profiler, lock};
 use dreamc_diagnostics::Diagnostic;
 use dreamc_ir::{Module, Op, Shader, walk};
 use dreamc_plan::{
@@ -21,6 +21,8 @@ type Slot = Arc<OnceLock<Result<Arc<CompiledPlan>, GpuError>>>;
 /// All that one shader has been compiled to.
 pub(super) struct Kernels {
     pub contract: Arc<Contract>,
+    /// If there is one, it serves every dispatch that passes no memory twice.
+    general: OnceLock<Arc<CompiledPlan>>,
     /// Made at the first dispatch on a GPU.
     indexing: OnceLock<Result<Indexing, GpuError>>,
     /// By the variant, and the read-only parameters that are bound as writable.
@@ -30,6 +32,11 @@ pub(super) struct Kernels {
 }
 
 impl Kernels {
+    fn new(contract: Contract) -> Self {
+        let (general, indexing, variants, signatures) = Default::default();
+        Self { contract: contract.into(), general, indexing, variants, signatures }
+    }
+
     pub fn get(
         &self,
         device: &Device,
@@ -37,6 +44,9 @@ impl Kernels {
         aliases: Vec<(usize, usize)>,
         writable: Vec<usize>,
     ) -> Result<Arc<CompiledPlan>, GpuError> {
+        if let Some(general) = self.general.get().filter(|_| aliases.is_empty() && writable.is_empty()) {
+            return Ok(general.clone());
+        }
         let (module, profile) = (&launch.module, &device.info().profile);
         let shader = &module.shaders[launch.shader];
         let indexing = match launch.grid {
@@ -113,10 +123,39 @@ impl Device {
 
     pub(super) fn kernels(&self, module: &Arc<Module>, shader: usize) -> Result<Arc<Kernels>, GpuError> {
         self.0.kernels.get_or_make(module, shader, || {
-            let contract = Arc::new(Contract::of(module, &module.shaders[shader])?);
-            let (indexing, variants, signatures) = Default::default();
-            Ok(Kernels { contract, indexing, variants, signatures })
+            Ok(Kernels::new(Contract::of(module, &module.shaders[shader])?))
         })
+    }
+
+    /// Compiles `shader` now, for buffers of any length and any row of workgroups, so that no dispatch compiles it
+    /// again. All its accesses are then checked. Its grids must lie along x alone.
+    pub fn compile_for_any_size(&self, module: &Arc<Module>, shader: usize) -> Result<(), GpuError> {
+        let (kernels, shader) = (self.kernels(module, shader)?, &module.shaders[shader]);
+        if kernels.general.get().is_none() {
+            let grid = GridKind::Flat { is_large: false };
+            let variant = Variant { exact: self.is_exact(), grid, ..Variant::default() };
+            let compile = || self.compile(module, shader, &kernels.contract, &variant, &[]);
+            _ = kernels.general.set(self.compiling(&shader.name, compile)?.into());
+        }
+        Ok(())
+    }
+
+    /// Has the back end's `code` do the work of the only shader of `module`, which declares parameters and has no body.
+    pub(crate) fn bind_native(
+        &self,
+        module: &Arc<Module>,
+        accesses: &[Access],
+        code: Compiled,
+    ) -> Result<(), GpuError> {
+        let (shader, profile) = (&module.shaders[0], &self.info().profile);
+        let make = || {
+            let mut contract = Contract::of(module, shader)?;
+            contract.buffers.iter_mut().zip(accesses).for_each(|(usage, &access)| usage.access = access);
+            let plan = dreamc_plan::plan(module, shader, &contract, profile, &Variant::default())?;
+            let general = Arc::new(CompiledPlan { contract: contract.clone(), plan, compiled: code }).into();
+            Ok(Kernels { general, ..Kernels::new(contract) })
+        };
+        self.0.kernels.get_or_make(module, 0, make).map(drop)
     }
 
     /// From now on `profiler` gets the time of each step in compiling a shader.

@@ -3,7 +3,7 @@
 mod aliasing;
 mod backend;
 mod buffer;
-mod built_in;
+pub(crate) mod built_in;
 mod by_shader;
 mod choice;
 mod closing;
@@ -25,6 +25,7 @@ mod texture;
 mod turns;
 mod work;
 
+pub use crate::cpu::{Contraction, ContractionAxis};
 pub use crate::gpu::{TENSOR_FEATURES, USEFUL_FEATURES};
 pub(crate) use backend::host_memory_bytes;
 pub use backend::{Allocated, Backend, BindingRules, Command, Compiled, Fault, Sequence, Then};
@@ -110,6 +111,11 @@ impl Device {
     /// `DeviceLost` once the device is.
     pub fn check(&self) -> Result<(), GpuError> {
         self.0.queue.check()
+    }
+
+    /// Whether a tape is open.
+    pub fn is_recording(&self) -> bool {
+        self.tapes().is_recording()
     }
 
     pub(crate) fn tapes(&self) -> &Tapes {

@@ -274,7 +274,7 @@ fn register_optimizers(registry: &mut Registry) {
     });
 }
 
-pub(super) fn outcome<T: Default>(host: &Host, result: Result<T, GpuError>) -> Result<(bool, T), Stop> {
+pub fn outcome<T: Default>(host: &Host, result: Result<T, GpuError>) -> Result<(bool, T), Stop> {
     match result {
         Ok(value) => Ok((true, value)),
         Err(GpuError::Stopped(stop)) => Err(stop),
@@ -306,18 +306,18 @@ fn last_error(host: &Host) -> (i32, i32, String) {
 }
 
 /// A zero-filled variable holds no handle, and one that was given a value of the wrong sizes holds an error.
-pub(super) fn native<T: 'static>(handle: &Object, what: impl std::fmt::Display) -> Result<&T, GpuError> {
+pub fn native<T: 'static>(handle: &Object, what: impl std::fmt::Display) -> Result<&T, GpuError> {
     handle.as_native().ok_or_else(|| {
         let missing = || GpuError::InvalidResource(format!("the {what} was never created"));
         handle.as_native::<GpuError>().cloned().unwrap_or_else(missing)
     })
 }
 
-pub(super) fn device(handle: &Object) -> Result<&Device, GpuError> {
+pub fn device(handle: &Object) -> Result<&Device, GpuError> {
     native(handle, "device")
 }
 
-pub(super) fn buffer(handle: &Object) -> Result<&Buffer, GpuError> {
+pub fn buffer(handle: &Object) -> Result<&Buffer, GpuError> {
     native(handle, "buffer")
 }
 
@@ -325,7 +325,7 @@ pub(super) fn writable<'a>(host: &Host, handle: &'a Object) -> Result<&'a Buffer
     buffer(handle).and_then(|buffer| host.caller.borrow().permit_write(buffer).map(|()| buffer))
 }
 
-pub(super) fn buffer_object(buffer: Buffer) -> Object {
+pub fn buffer_object(buffer: Buffer) -> Object {
     let length = buffer.len() as i32;
     Object::native(buffer, length)
 }

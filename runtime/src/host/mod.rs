@@ -28,8 +28,11 @@ mod tests;
 mod textures;
 
 pub use context::{Host, PANIC, Stop};
+pub use gpu::{buffer, buffer_object, device, native, outcome};
+pub use library::{int_array, strings};
 pub use object::Object;
 pub use output::print_error;
+pub use queue::waiting;
 pub(crate) use races::Races;
 pub use registry::Registry;
 pub use routine::{Argument, Call, Routine};

@@ -98,7 +98,7 @@ pub(super) fn wait(host: &Host, device: &Device) -> Result<(), GpuError> {
 
 /// Calls something that waits for `device` unless it is refused, and then looks for a false assertion, and
 /// for training that has gone wrong.
-pub(super) fn waiting<T>(
+pub fn waiting<T>(
     host: &Host,
     device: &Device,
     call: impl FnOnce() -> Result<T, GpuError>,

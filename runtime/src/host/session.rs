@@ -57,9 +57,11 @@ pub(crate) struct Session {
 
 impl Session {
     pub fn new(host: Host, interrupt: Option<Arc<AtomicBool>>) -> Self {
+        let mut registry = super::registry();
+        host.options.extension.inspect(|register| register(&mut registry));
         Self {
             host,
-            registry: super::registry(),
+            registry,
             interrupt,
             control: Box::default(),
             globals: RefCell::default(),

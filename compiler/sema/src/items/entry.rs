@@ -37,9 +37,10 @@ impl<'a> Checker<'a> {
         let mut signatures = FxHashMap::default();
         for callable in (0..self.declared.functions.len()).map(Callable) {
             let unit = self.declared.function(callable).unit;
-            if !self.is_library(unit) && !self.halted {
+            let is_root = self.units[unit].file == root;
+            if (is_root || !self.is_library(unit)) && !self.halted {
                 self.body.context.unit = unit;
-                self.check_declaration(callable, self.units[unit].file == root, &mut signatures);
+                self.check_declaration(callable, is_root, &mut signatures);
             }
         }
         // Bodies are taken from the end; this makes the first errors those at the top of the file.

@@ -100,12 +100,12 @@ fn arrange(shape: &Shape) -> (Vec<usize>, Vec<(usize, usize)>) {
     }
 }
 
-pub(in crate::host) fn int_array(values: &[i32]) -> Option<Object> {
+pub fn int_array(values: &[i32]) -> Option<Object> {
     let layout = Shape::Scalar(Scalar::I32).heap_layout();
     Object::array(&layout, values.len(), |cells| cells.copy_from_slice(bytemuck::cast_slice(values)))
 }
 
-pub(super) fn strings<'a>(texts: impl Iterator<Item = &'a str>) -> Option<Object> {
+pub fn strings<'a>(texts: impl Iterator<Item = &'a str>) -> Option<Object> {
     texts.map(Object::text).collect::<Option<_>>().and_then(Object::object_array)
 }
 

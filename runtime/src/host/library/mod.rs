@@ -11,7 +11,7 @@ mod tables;
 mod tensors;
 mod text;
 
-pub(super) use arrays::int_array;
+pub use arrays::{int_array, strings};
 pub(super) use numbers::float_text;
 
 use super::{Object, Registry, Stop};

@@ -1,0 +1,220 @@
+//! A model on one device.
+
+use crate::element::OnnxElement;
+use crate::model::{Dimension, Given, Port};
+use crate::plan::{Plan, Source};
+use crate::profile::Watcher;
+use crate::resident::Resident;
+use crate::size::Size;
+use crate::target::Target;
+use crate::tensor::{Op, Tensor};
+use crate::trace::Tracer;
+use crate::{Element, Error, Model, Result, Value, execute};
+use dreamc_formats::{listed, quoted};
+use dreamc_runtime::device::{Buffer, Device, GpuError, Work};
+use rustc_hash::FxHashMap;
+use std::collections::BTreeMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+/// Past this many, the plans that were made are forgotten.
+const MOST_PLANS: usize = 64;
+
+/// Gives the buffer for an output, from its type and its shape.
+pub type Provide<'a> = &'a mut dyn FnMut(Element, &[usize]) -> Result<Buffer>;
+
+/// Runs take turns.
+pub struct Session {
+    pub model: Arc<Model>,
+    pub device: Device,
+    state: Mutex<State>,
+}
+
+struct State {
+    resident: Resident,
+    /// The weights whose buffers the caller has, and may change.
+    lent: BTreeMap<Given, Value>,
+    plans: FxHashMap<Key, Arc<Traced>>,
+}
+
+type Key = (Target, Vec<(Given, Vec<usize>)>);
+
+struct Traced {
+    plan: Plan,
+    outputs: Vec<(Element, Vec<usize>)>,
+}
+
+impl Session {
+    pub fn new(model: Arc<Model>, device: &Device) -> Self {
+        let (kernels, constants, lent, plans) = Default::default();
+        let resident = Resident { device: device.clone(), model: model.clone(), kernels, constants };
+        Self { model, device: device.clone(), state: Mutex::new(State { resident, lent, plans }) }
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// How many shaders its runs have compiled so far.
+    pub fn compiled_shaders(&self) -> usize {
+        self.state().resident.kernels.count()
+    }
+
+    /// The buffer from which later runs read a weight. It is no longer a constant, so it may be changed or watched.
+    pub fn weight(&self, name: &str) -> Result<Value> {
+        let (position, mut state) = (self.model.weight_position(name)?, self.state());
+        let (weight, key) = (&self.model.weights[position], Given::Weight(position));
+        if !state.lent.contains_key(&key) {
+            state.lent.insert(key, Value::upload(&self.device, weight.element, weight.shape.clone(), &weight.bytes)?);
+        }
+        Ok(state.lent[&key].clone())
+    }
+
+    /// Enqueues a run, and gives the outputs in new buffers. An input may also have the name of a weight, and replaces it.
+    /// It waits only for a shape that depends on data, or if there are indices to check.
+    pub fn run(&self, inputs: &[(String, Value)]) -> Result<Vec<Value>> {
+        self.run_with(inputs, None, None)
+    }
+
+    pub fn run_with(&self, inputs: &[(String, Value)], provide: Option<Provide>, watcher: Option<&mut Watcher>) -> Result<Vec<Value>> {
+        let mut new = |element, shape: &[usize]| execute::allocate(&self.device, element, shape.iter().product());
+        let state = &mut *self.state();
+        let given = self.bind(inputs, state.lent.clone())?;
+        let run = || match provide {
+            Some(provide) => self.run_bound(state, &given, provide, watcher),
+            None => self.run_bound(state, &given, &mut new, watcher),
+        };
+        catch_unwind(AssertUnwindSafe(run))
+            .unwrap_or_else(|panic| Err(Error::Internal(dreamc_driver::panic_message(&*panic).into())))
+    }
+
+    fn bind(&self, inputs: &[(String, Value)], lent: BTreeMap<Given, Value>) -> Result<BTreeMap<Given, Value>> {
+        let mut bound = BTreeMap::new();
+        for (name, value) in inputs {
+            let given = self.model.given(name)?;
+            let of_weight = |position: usize| {
+                let weight = &self.model.weights[position];
+                let shape = Some(weight.shape.iter().copied().map(Dimension::Fixed).collect());
+                Port { name: name.clone(), element: weight.element, shape }
+            };
+            let port = match given {
+                Given::Input(position) => &self.model.inputs[position],
+                Given::Weight(position) => &of_weight(position),
+            };
+            port.check_shape(&value.shape)?;
+            if value.element.scalar() != port.element.scalar() {
+                let (name, wanted, found) = (quoted(name), port.element.in_dream(), value.element.in_dream());
+                return Err(Error::Input(format!("{name} should be {port}, in a buffer of `{wanted}`, but has `{found}`")));
+            }
+            if *value.buffer.device() != self.device {
+                return Err(GpuError::WrongDevice(format!("{} belongs to another device than the model", quoted(name))).into());
+            }
+            if value.buffer.is_destroyed() {
+                return Err(GpuError::InvalidResource(format!("{} has been destroyed", quoted(name))).into());
+            }
+            if bound.insert(given, Value { element: port.element, ..value.clone() }).is_some() {
+                return Err(Error::Input(format!("{} is given twice", quoted(name))));
+            }
+        }
+        let missing = self.model.inputs.iter().enumerate().filter(|(k, _)| !bound.contains_key(&Given::Input(*k)));
+        match &Vec::from_iter(missing.map(|(_, port)| port))[..] {
+            [] => Ok(lent.into_iter().chain(bound).collect()),
+            [port] => Err(Error::Input(format!("the input {} is missing; it should be {port}", quoted(&port.name)))),
+            ports => Err(Error::Input(format!(
+                "the inputs {} are missing; the first should be {}",
+                listed(ports.iter().map(|port| &*port.name)),
+                ports[0]
+            ))),
+        }
+    }
+
+    fn run_bound(
+        &self,
+        state: &mut State,
+        given: &BTreeMap<Given, Value>,
+        provide: Provide,
+        watcher: Option<&mut Watcher>,
+    ) -> Result<Vec<Value>> {
+        let (target, inputs) = (Target::of(&self.device), Vec::from_iter(given.values().map(|it| it.buffer.clone())));
+        let key = (target, Vec::from_iter(given.iter().map(|(&given, value)| (given, value.shape.clone()))));
+        if let Some(traced) = state.plans.get(&key).filter(|_| watcher.is_none()) {
+            return traced.run(&self.device, provide, |plan, buffers| plan.execute(&self.device, &inputs, buffers, None));
+        }
+        let constants = state.resident.constants.len();
+        let mut tracer = Tracer::new(&self.model, target, &mut state.resident, &inputs, watcher);
+        let traced = self.trace(&mut tracer, given)?;
+        let (outputs, is_general) = (traced.run(&self.device, provide, |plan, it| tracer.execute(plan, it)), !tracer.has_read_data);
+        if is_general {
+            if state.plans.len() >= MOST_PLANS {
+                state.plans.clear();
+            }
+            state.plans.insert(key, traced.into());
+        }
+        // The next run may be on another stream of another library's.
+        if state.resident.constants.len() > constants {
+            self.device.wait()?;
+        }
+        outputs
+    }
+
+    fn trace(&self, tracer: &mut Tracer, given: &BTreeMap<Given, Value>) -> Result<Traced> {
+        let (mut inputs, mut named) = (Vec::new(), FxHashMap::<&str, usize>::default());
+        for (position, (&given, value)) in given.iter().enumerate() {
+            let size = |(axis, &len): (usize, &usize)| match given {
+                Given::Input(input) => match self.model.inputs[input].shape.as_ref().map(|shape| &shape[axis]) {
+                    Some(Dimension::Fixed(_)) => Size::of(len as i64),
+                    // Exporters give one name to sizes that need not be equal.
+                    Some(Dimension::Symbol(name)) if !name.is_empty() && *named.entry(name).or_insert(len) == len => {
+                        Size::symbol(name, len as i64)
+                    }
+                    _ => Size::symbol((input, axis), len as i64),
+                },
+                Given::Weight(_) => Size::of(len as i64),
+            };
+            let tensor = Tensor::new(value.element, value.shape.iter().enumerate().map(size).collect(), Op::Input(position), &[]);
+            if let (true, (least, most)) = (value.element.is_narrow(), value.element.range()) {
+                let words = Tensor::new(Element::I32, tensor.shape.clone(), Op::Input(position), &[]);
+                let name = match given {
+                    Given::Input(input) => &self.model.inputs[input].name,
+                    Given::Weight(weight) => &self.model.weights[weight].name,
+                };
+                let message = || format!("{} has a number that {} cannot hold", quoted(name), value.element.dtype());
+                tracer.forbid(&(words.below(least as f64) | words.above(most as f64)), message)?;
+            }
+            match given {
+                Given::Input(_) => inputs.push(Some(tensor)),
+                Given::Weight(weight) => tracer.replace_weight(weight, tensor),
+            }
+        }
+        let outputs = tracer.run(&self.model.graph, inputs)?;
+        let described = |it: &Tensor| (it.element, it.shape.iter().map(|size| size.value() as usize).collect());
+        Ok(Traced { plan: tracer.finish(&outputs)?, outputs: outputs.iter().map(described).collect() })
+    }
+}
+
+impl Traced {
+    /// An output that no step writes, or that is there twice, is a copy.
+    fn run(
+        &self,
+        device: &Device,
+        provide: Provide,
+        execute: impl FnOnce(&Plan, &mut [Option<Buffer>]) -> Result<()>,
+    ) -> Result<Vec<Value>> {
+        let (mut buffers, mut outputs, mut copies) = (vec![None; self.plan.slots.len()], Vec::new(), Vec::new());
+        for ((element, shape), &slot) in self.outputs.iter().zip(&self.plan.results) {
+            let buffer = provide(*element, shape)?;
+            match (&self.plan.slots[slot].source, &mut buffers[slot]) {
+                (Source::Computed { .. }, place @ None) => *place = Some(buffer.clone()),
+                _ => copies.push((slot, buffer.clone())),
+            }
+            outputs.push(Value { buffer, element: *element, shape: shape.clone() });
+        }
+        execute(&self.plan, &mut buffers)?;
+        let copy = |(slot, destination): (usize, Buffer)| {
+            let (source, count) = (buffers[slot].clone().expect("a result is kept"), destination.len() as i64);
+            Work::Copy { source, source_offset: 0, destination, destination_offset: 0, count }
+        };
+        device.enqueue(&Vec::from_iter(copies.into_iter().map(copy)))?;
+        Ok(outputs)
+    }
+}
