@@ -6,6 +6,7 @@
 //! | get functions for shaders of your own | [`Program::exports`] | none |
 //! | turn `.dream` files into typed Rust | [`build`], from `build.rs` | none |
 //! | run shaders, on a device of their own or on your `wgpu::Device` | `Device` | `runtime` |
+//! | run an ONNX model | `OnnxModel` | `runtime` |
 //!
 //! ```
 //! use dreamc::{Program, Target};

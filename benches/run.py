@@ -25,13 +25,14 @@ from harness.fitter import measure_fitter
 from harness.gaussians import measure_gaussians
 from harness.measure import Run
 from harness.model import BENCHES, Case, Framework, Program, Spirv
+from harness.onnx_models import measure_models
 from harness.overhead import build_bare_wgpu, measure_overhead
 from harness.package import measure_package
 from harness.sweep import measure_sweep, show_sweep
 from harness.vulkan import Shelf
 from workloads import WORKLOADS, networks
 
-NAMES = [*WORKLOADS, "networks", "fitter", "gaussians", "overhead", "python", *cpu.SUITES]
+NAMES = [*WORKLOADS, "networks", "fitter", "gaussians", "overhead", "python", "onnx", *cpu.SUITES]
 PEERS = ["slang", "glsl", "torch", "torch.compile", "jax", "cupy", "built"]
 # Each process of the sweep holds the device, and some of its memory.
 MOST_AT_ONCE = 16
@@ -141,6 +142,8 @@ def measure_devices(args: argparse.Namespace, programs: list[Program], cases: li
         run.measurements += measure_fitter(args.dreamc, devices, with_peer="torch" not in args.without)
     if "gaussians" in args.workloads:
         run.measurements += measure_gaussians(args.dreamc, devices, args.small)
+    if "onnx" in args.workloads:
+        run.measurements += measure_models(args.dreamc, devices, args.small)
     if "overhead" in args.workloads:
         run.measurements += measure_overhead(args.dreamc, devices, args.peers)
     print(*sorted(run.about), *shelf.versions(), sep="\n")

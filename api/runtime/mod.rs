@@ -5,6 +5,7 @@ mod capabilities;
 mod commands;
 mod device;
 mod error;
+mod onnx;
 mod tape;
 mod texture;
 
@@ -14,5 +15,6 @@ pub(crate) use commands::Signature;
 pub use commands::{Call, Commands, Grid};
 pub use device::{Device, DeviceOptions};
 pub use error::{ErrorKind, GpuError};
+pub use onnx::{OnnxModel, OnnxValue};
 pub use tape::Tape;
 pub use texture::{AddressMode, Sampler, StorageTexture, Texel, Texture, TextureDesc, TextureFormat};

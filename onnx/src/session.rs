@@ -9,7 +9,7 @@ use crate::size::Size;
 use crate::target::Target;
 use crate::tensor::{Op, Tensor};
 use crate::trace::Tracer;
-use crate::{Element, Error, Model, Result, Value, execute};
+use crate::{Element, Error, Model, Result, Value};
 use dreamc_formats::{listed, quoted};
 use dreamc_runtime::device::{Buffer, Device, GpuError, Work};
 use rustc_hash::FxHashMap;
@@ -20,8 +20,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 /// Past this many, the plans that were made are forgotten.
 const MOST_PLANS: usize = 64;
 
-/// Gives the buffer for an output, from its type and its shape.
-pub type Provide<'a> = &'a mut dyn FnMut(Element, &[usize]) -> Result<Buffer>;
+/// Gives the place for an output of this type and shape.
+pub type Provide<'a> = &'a mut dyn FnMut(Element, &[usize]) -> Result<Value>;
 
 /// Runs take turns.
 pub struct Session {
@@ -77,7 +77,7 @@ impl Session {
     }
 
     pub fn run_with(&self, inputs: &[(String, Value)], provide: Option<Provide>, watcher: Option<&mut Watcher>) -> Result<Vec<Value>> {
-        let mut new = |element, shape: &[usize]| execute::allocate(&self.device, element, shape.iter().product());
+        let mut new = |element, shape: &[usize]| Value::allocate(&self.device, element, shape.into());
         let state = &mut *self.state();
         let given = self.bind(inputs, state.lent.clone())?;
         let run = || match provide {
@@ -202,12 +202,11 @@ impl Traced {
     ) -> Result<Vec<Value>> {
         let (mut buffers, mut outputs, mut copies) = (vec![None; self.plan.slots.len()], Vec::new(), Vec::new());
         for ((element, shape), &slot) in self.outputs.iter().zip(&self.plan.results) {
-            let buffer = provide(*element, shape)?;
+            let Value { buffer, .. } = outputs.push_mut(provide(*element, shape)?);
             match (&self.plan.slots[slot].source, &mut buffers[slot]) {
                 (Source::Computed { .. }, place @ None) => *place = Some(buffer.clone()),
                 _ => copies.push((slot, buffer.clone())),
             }
-            outputs.push(Value { buffer, element: *element, shape: shape.clone() });
         }
         execute(&self.plan, &mut buffers)?;
         let copy = |(slot, destination): (usize, Buffer)| {

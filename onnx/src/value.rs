@@ -4,7 +4,7 @@ use crate::element::OnnxElement;
 use crate::tensor::{MOST_AXES, MOST_CELLS, Number};
 use crate::{Element, Error, Result};
 use dreamc_ir::Shape;
-use dreamc_runtime::device::{Buffer, Device};
+use dreamc_runtime::device::{Buffer, Device, Work};
 
 /// A dense tensor on a device.
 #[derive(Clone)]
@@ -16,7 +16,7 @@ pub struct Value {
 }
 
 /// The cells of a shape that is within the limits.
-pub(crate) fn cells(shape: &[usize]) -> Result<usize> {
+fn cells(shape: &[usize]) -> Result<usize> {
     let extent = shape.iter().fold(1, |all: usize, &size| all.saturating_mul(size.max(1)));
     match shape.len() <= MOST_AXES && extent <= MOST_CELLS as usize {
         true => Ok(shape.iter().product()),
@@ -36,9 +36,19 @@ impl Value {
         }
     }
 
+    /// It may hold anything.
+    pub fn allocate(device: &Device, element: Element, shape: Vec<usize>) -> Result<Self> {
+        Ok(Self { buffer: crate::execute::allocate(device, element, cells(&shape)?)?, element, shape })
+    }
+
+    pub fn clear(&self) -> Result<()> {
+        let (buffer, count) = (self.buffer.clone(), self.buffer.len() as i64);
+        Ok(self.buffer.device().enqueue(&[Work::Clear { buffer, offset: 0, count }])?)
+    }
+
     /// `bytes` are those of a file, or of NumPy.
     pub fn upload(device: &Device, element: Element, shape: Vec<usize>, bytes: &[u8]) -> Result<Self> {
-        let buffer = crate::execute::allocate(device, element, cells(&shape)?)?;
+        let Self { buffer, shape, .. } = Self::allocate(device, element, shape)?;
         if element.is_narrow() || element == Element::Bool {
             let words = bytes.chunks(element.bytes()).map(|cell| Number::read(element, cell).size().value() as i32);
             buffer.write_raw(0, buffer.len(), bytemuck::cast_slice(&Vec::from_iter(words)))?;

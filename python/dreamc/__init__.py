@@ -8,5 +8,6 @@ from ._core import __version__
 from ._errors import CompileError, GpuError
 from ._function import Function
 from ._module import Module, compile, load
+from ._onnx import DeviceArray, Model
 
-__all__ = ["CompileError", "Function", "GpuError", "Module", "__version__", "compile", "load"]
+__all__ = ["CompileError", "DeviceArray", "Function", "GpuError", "Model", "Module", "__version__", "compile", "load"]

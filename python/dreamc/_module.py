@@ -13,6 +13,7 @@ from weakref import WeakValueDictionary
 
 from . import _core
 from ._function import FUNCTIONS, Entry, Function
+from ._onnx import Model
 from ._operation import Operation
 from ._overloads import Overloads
 
@@ -23,12 +24,14 @@ if TYPE_CHECKING:
 _RECENT_MODULES = 8
 
 
-def load(path: str | os.PathLike[str], *, device: str | None = None) -> Module:
-    """Compiles a Dream file, with all that it imports.
+def load(path: str | os.PathLike[str], *, device: str | None = None) -> Any:
+    """Compiles a Dream file and all that it imports into a `Module`, or reads an `.onnx` file as a `Model`.
 
     Arrays on the host run on the CPU, unless `device` names another as `dreamc run --device` does.
     """
     name = os.fsdecode(path)
+    if name.lower().endswith(".onnx"):
+        return Model(name, device)
     with open(name, "rb") as file:
         source = file.read(_core.MAX_FILE_BYTES + 1)
     return _compiled((_text(name), _text(os.path.realpath(name)), source), device)

@@ -36,6 +36,11 @@ class Port(NamedTuple):
     # Whether one element may be given as numbers on the host.
     takes_numbers: bool
 
+    @staticmethod
+    def of_array(name: str, dtype: str) -> Port:
+        """One that is only read, whole and as it is."""
+        return Port(name, dtype, dtype, (), "whole", 0, "same", 0, varies=False, takes_numbers=False)
+
 
 # A graph of PyTorch's or JAX's names an operation by its key, and does not say when it has finished with it. So only the
 # source is kept for a graph. If one does run after its operation was freed, that is compiled again, and then stays.

@@ -7,6 +7,7 @@ mod devices;
 mod dlpack;
 mod interrupts;
 mod library;
+mod onnx;
 mod operation;
 mod tensors;
 mod xla;
@@ -53,6 +54,8 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add("MAX_FILE_BYTES", dreamc_driver::MAX_FILE_BYTES)?;
     module.add_class::<library::Library>()?;
+    module.add_class::<onnx::OnnxModel>()?;
+    module.add_class::<onnx::OnnxValue>()?;
     module.add_class::<operation::Operation>()?;
     module.add_class::<tensors::Tensors>()?;
     module.add_function(wrap_pyfunction!(devices::wait, module)?)?;

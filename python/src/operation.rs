@@ -26,6 +26,33 @@ pub struct Cuda {
     pub allocate: Option<Py<PyAny>>,
 }
 
+/// What Python's allocator has raised, which reaches the user as it is.
+#[derive(Default)]
+pub struct Raised(Mutex<Option<PyErr>>);
+
+impl Raised {
+    pub fn attempt<T>(&self, allocate: impl FnOnce(Python) -> PyResult<T>) -> Result<T, GpuError> {
+        Python::attach(allocate).map_err(|error| {
+            *lock(&self.0) = Some(error);
+            GpuError::OutOfMemory("the device has no room for an array".into())
+        })
+    }
+
+    pub fn take(&self) -> Option<PyErr> {
+        lock(&self.0).take()
+    }
+}
+
+impl Cuda {
+    pub fn allocator(&self, raised: &Raised) -> Option<impl Fn(u64) -> Result<(Allocated, u64), GpuError>> {
+        let allocate = self.allocate.as_ref()?;
+        Some(move |size| {
+            let (owner, address): (Py<PyAny>, u64) = raised.attempt(|py| allocate.call1(py, (size,))?.extract(py))?;
+            Ok((Box::new(owner) as Allocated, address))
+        })
+    }
+}
+
 /// It is shared, so that XLA's threads can hold it without the GIL.
 #[pyclass(frozen, module = "dreamc._core")]
 pub struct Operation(pub Arc<Shared>);
@@ -72,20 +99,9 @@ impl Operation {
         groups: Option<[u32; 3]>,
         cuda: Option<Cuda>,
     ) -> PyResult<()> {
-        // What the allocator raises reaches the user as it is.
-        let raised = Mutex::new(None);
+        let raised = Raised::default();
         let run = |interrupt: Option<&Arc<AtomicBool>>| {
-            let lend = cuda.as_ref().and_then(|cuda| cuda.allocate.as_ref()).map(|allocate| {
-                |size: u64| -> Result<(Allocated, u64), GpuError> {
-                    let lent =
-                        Python::attach(|py| allocate.call1(py, (size,))?.extract::<(Py<PyAny>, u64)>(py));
-                    let (owner, address) = lent.map_err(|error| {
-                        *lock(&raised) = Some(error);
-                        GpuError::OutOfMemory(format!("the device has no room for {size} bytes"))
-                    })?;
-                    Ok((Box::new(owner), address))
-                }
-            });
+            let lend = cuda.as_ref().and_then(|cuda| cuda.allocator(&raised));
             let place = cuda.as_ref().map_or(Place::Host, |&Cuda { ordinal, stream, .. }| Place::Cuda {
                 ordinal,
                 stream,
@@ -97,7 +113,7 @@ impl Operation {
         // Any other call only puts kernels on a stream.
         let may_take_long = cuda.is_none() || self.inner.is_routine();
         let outcome = if may_take_long { interrupts::watching(py, run)? } else { py.detach(|| run(None)) };
-        outcome.map_err(|error| lock(&raised).take().unwrap_or_else(|| exception(error)))
+        outcome.map_err(|error| raised.take().unwrap_or_else(|| exception(error)))
     }
 }
 

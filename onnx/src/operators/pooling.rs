@@ -44,6 +44,13 @@ fn average_pool(call: &mut Call) -> Result<Tensor> {
     let x = call.floats()?;
     let (slides, wide) = (slides(call, &x, &kernel(call, &x)?)?, x.widened());
     let counts_padding = call.flag("count_include_pad");
+    let is_disputed = |(slide, &len): (&Slide, &Size)| {
+        let end = (slide.count - 1) * slide.stride + slide.span();
+        counts_padding && slide.dilation > 1 && end.value() > (len + slide.before + slide.after).value()
+    };
+    require(!slides.iter().zip(&x.shape[2..]).any(is_disputed), || {
+        "a dilated window reaches past the padding, and ONNX and ONNX Runtime count its cells differently".into()
+    })?;
     let counted = slides.iter().map(|&slide| Slide { before: if counts_padding { Size::ZERO } else { slide.before }, ..slide });
     let sizes = slides.iter().zip(&x.shape[2..]).map(|(it, &len)| if counts_padding { len + (it.before + it.after) } else { len });
     let ones = Tensor::filled(wide.element, &Vec::from_iter([Size::ONE; 2].into_iter().chain(sizes)), 1.0);
@@ -63,12 +70,9 @@ fn max_unpool(call: &mut Call) -> Result<Tensor> {
     let x = call.input(0)?;
     let slides = described(call, &kernel(call, &x)?)?;
     let sizes = slides.iter().zip(&x.shape[2..]).map(|(it, &len)| (len - 1) * it.stride + it.taps - it.before - it.after);
-    let zeros = Tensor::filled(x.element, &Vec::from_iter(x.shape[..2].iter().copied().chain(sizes)), 0.0);
-    let (cells, zero) = (call.indices(&call.input(1)?.reshape(x.shape.clone()), zeros.count())?, Tensor::scalar(x.element, 0.0));
-    let y = zeros.scatter(&cells, &x, None);
-    let stated = if call.optional(2).is_some() { call.sizes(2)? } else { y.shape.clone() };
-    require(stated.len() == y.rank(), || format!("the output's shape should be {} sizes", y.rank()))?;
-    Ok(stated.into_iter().enumerate().fold(y, |y, (axis, len)| y.pad(axis, Size::ZERO, len, &zero)))
+    let shape = if call.optional(2).is_some() { call.sizes(2)? } else { x.shape[..2].iter().copied().chain(sizes).collect() };
+    let zeros = Tensor::filled(x.element, &shape, 0.0);
+    Ok(zeros.scatter(&call.indices(&call.input(1)?.reshape(x.shape.clone()), zeros.count())?, &x, None))
 }
 
 macro_rules! pool {

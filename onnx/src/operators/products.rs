@@ -7,10 +7,9 @@ use crate::tensor::Tensor;
 use crate::{Element, Result};
 
 fn gemm(call: &mut Call) -> Result<Tensor> {
-    let factor = |position: usize, name: &str| {
-        call.ranked(position, 2..=2).map(|it| if call.flag(name) { it.transposed() } else { it }.widened())
-    };
-    let (element, product) = (call.input(0)?.element, factor(0, "transA")?.matmul(&factor(1, "transB")?, call.target));
+    let factor = |x: Tensor, name: &str| if call.flag(name) && x.rank() > 1 { x.transposed() } else { x }.widened();
+    let (a, b) = (call.input(0)?, call.ranked(1, 2..=2)?);
+    let (element, product) = (a.element, factor(a, "transA").matmul(&factor(b, "transB"), call.target));
     let (alpha, beta) = (call.float("alpha", 1.0), call.float("beta", 1.0));
     let is_whole = element.is_float() || alpha.fract() == 0.0 && beta.fract() == 0.0;
     let scaled = |x: Tensor, by: f64| match (if is_whole { x.widened() } else { x.cast(Element::F64) }, by) {

@@ -27,8 +27,8 @@ impl Axis {
         let ([start, end], width) = (self.region, scale * from);
         match mode {
             "asymmetric" => k / scale,
-            "align_corners" if width == 1.0 || to == 1.0 => 0.0,
-            "align_corners" => k * (from - 1.0) / (width - 1.0),
+            "align_corners" if to == 1.0 => 0.0,
+            "align_corners" => k * (from - 1.0) / (to - 1.0),
             "pytorch_half_pixel" if to == 1.0 => 0.0,
             "tf_half_pixel_for_nn" => (k + 0.5) / scale,
             "tf_crop_and_resize" if to == 1.0 => 0.5 * (start + end) * (from - 1.0),

@@ -12,8 +12,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 use std::fmt::{Display, Write};
 
-/// A sum of more floats is taken in runs.
-const MOST_PLAIN_TERMS: i64 = 512;
+/// A longer reduction is taken in runs, with several totals at a time.
+const MOST_PLAIN_TERMS: i64 = 64;
 
 /// A cell of a tensor.
 #[derive(Clone)]
@@ -310,7 +310,7 @@ impl<'a> Writer<'a> {
             Some(counts) => self.value(counts, at).to_string(),
             None => self.size(len),
         };
-        let is_long = combine == Combine::Sum && tensor.element.is_float() && len.fixed().is_none_or(|it| it > MOST_PLAIN_TERMS);
+        let is_long = operands.len() == 1 && len.fixed().is_none_or(|it| it > MOST_PLAIN_TERMS);
         let call = if is_long { "fold_in_runs" } else { "fold_terms" };
         self.reduction(format_args!("{call}({count}"), combine, tensor.element, |this, term| {
             let at = this.at(at.axes.iter().cloned().chain([Index::of(term, len)]).collect());

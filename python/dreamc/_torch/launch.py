@@ -68,7 +68,7 @@ def launch(operation: Operation, inputs: Sequence[Any], groups: Groups | None, d
     if (index := device.index) is None:
         operation.run(views, targets, groups)
     else:
-        operation.run(views, targets, groups, index, torch._C._cuda_getCurrentRawStream(index), _allocator(index))
+        operation.run(views, targets, groups, index, torch._C._cuda_getCurrentRawStream(index), allocator(index))
     return outputs
 
 
@@ -111,7 +111,7 @@ def output_shapes(operation: Operation, shapes: Sequence[Sequence[int]]) -> list
 
 
 @functools.cache
-def _allocator(index: int) -> Callable[[int], tuple[object, int]]:
+def allocator(index: int) -> Callable[[int], tuple[object, int]]:
     device = torch.device("cuda", index)
 
     def allocate(size: int) -> tuple[object, int]:
@@ -126,7 +126,7 @@ _launch_in_rust = _core.Tensors(
     TENSORS,
     DTYPES,
     getattr(torch._C, "_cuda_getCurrentRawStream", None),
-    _allocator,
+    allocator,
 ).call
 
 
@@ -145,11 +145,11 @@ def _readable(port: Port, value: Tensor) -> Tensor:
     once = value.detach()[tuple(slice(None if stride else 1) for stride in strides[:leading])]
     copy = once.to(dtype, memory_format=torch.contiguous_format, copy=True).resolve_neg()
     if not dtype.is_floating_point and value.dtype is not dtype:
-        _check_range(port, once, copy)
+        check_range(port, once, copy)
     return copy.expand(shape)
 
 
-def _check_range(port: Port, original: Tensor, converted: Tensor) -> None:
+def check_range(port: Port, original: Tensor, converted: Tensor) -> None:
     """Integers must not wrap around. On CUDA the device checks that, as it checks PyTorch's own indices."""
     if original.dtype is torch.bool:
         return
