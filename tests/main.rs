@@ -26,6 +26,7 @@ mod library;
 mod lsp;
 mod nn;
 mod numerics;
+mod onnx;
 mod queue;
 mod runtime;
 mod shader_rules;

@@ -1,6 +1,6 @@
 # Source this to get `$DREAM_PYTHON`, an interpreter with what the Python package's tests use.
 
-python_packages=(numpy==2.4.6 pytest==9.2.0 torch==2.16.0 jax==0.10.2)
+python_packages=(numpy==2.4.6 onnx==1.24.0 pytest==9.2.0 torch==2.16.0 jax==0.10.2)
 python_tools="${DREAMC_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/dreamc/tools}-python"
 
 if [ -z "${DREAM_PYTHON:-}" ]; then

@@ -47,7 +47,7 @@ impl Step {
     /// That of its shader, if it runs one.
     pub fn name(&self) -> Option<&str> {
         match &self.action {
-            Action::Dispatch(it) | Action::Product(it, _) => (it.groups > 0).then(|| it.kernel.name()),
+            Action::Dispatch(it) | Action::Product(it, _) => (it.groups > 0).then_some(&it.kernel.name),
             Action::Contraction(_) => Some(dreamc_runtime::device::Contraction::NAME),
             Action::Clear => None,
         }
@@ -69,7 +69,7 @@ impl Step {
                     dispatch.launch(reads.cloned().chain([operands.input(buffer(*factor))]).collect())
                 });
                 let reverses = Ok(reverses.collect());
-                operands.operation(forward.kernel.name(), vec![Work::Launch(forward.launch(own()))], reverses)
+                operands.operation(&forward.kernel.name, vec![Work::Launch(forward.launch(own()))], reverses)
             }
         })
     }

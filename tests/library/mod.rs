@@ -70,7 +70,7 @@ fn assertions_fail_with_their_values() {
 fn no_member_is_left_out() {
     let tests: String = dream_files("tests/library").into_iter().map(|(_, text)| text).collect();
     let is_host = |path: &str| {
-        !["gpu", "fit", "intrinsics", "option", "result"].iter().any(|part| path.contains(part))
+        !["gpu", "fit", "intrinsics", "onnx", "option", "result"].iter().any(|part| path.contains(part))
             && !is_for_files(path)
     };
     let members = covered_members(is_host, &(tests + SYSTEM + FAILING), "docs/library.md");

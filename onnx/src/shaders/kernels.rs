@@ -14,14 +14,11 @@ use std::thread;
 pub struct Kernel {
     pub module: Arc<Module>,
     pub shader: usize,
+    pub name: String,
     layout: HeapLayout,
 }
 
 impl Kernel {
-    pub fn name(&self) -> &str {
-        &self.module.shaders[self.shader].name
-    }
-
     /// The last of its parameters, as a launch holds them.
     pub fn values(&self, arguments: &[(Element, Number)]) -> Vec<u8> {
         let mut values = vec![0; self.layout.stride as usize];
@@ -94,7 +91,7 @@ impl Source {
         let (threads, size, text) = match workgroup {
             Workgroup::Threads(threads) => (threads.into(), String::new(), shader.text.clone()),
             Workgroup::Tile(it) => {
-                let sizes = [it.rows, it.columns, it.terms, it.down, it.across, it.threads].map(|size| size.to_string());
+                let sizes = [it.rows, it.columns, it.terms, it.quads, it.quads, it.threads].map(|size| size.to_string());
                 (it.threads, format!("_{}x{}", it.rows, it.columns), shader.text.replace("$TILE", &sizes.join(", ")))
             }
         };
@@ -109,9 +106,6 @@ impl Source {
 
 fn compile_together(device: &Device, sources: &[Source]) -> Result<Vec<Kernel>> {
     let text = String::from_iter(["import system.onnx.operators;\n"].into_iter().chain(sources.iter().map(|it| &*it.text)));
-    if std::env::var_os("DREAM_DUMP").is_some() {
-        eprintln!("{text}");
-    }
     let options = Options { is_generated: true, ..Options::for_shaders() };
     let compilation = dreamc_driver::compile_text("the model's shaders", &text, &options);
     let Some(module) = compilation.module else { return Err(Error::Internal(compilation.render_diagnostics(false))) };
@@ -121,7 +115,8 @@ fn compile_together(device: &Device, sources: &[Source]) -> Result<Vec<Kernel>> 
         if source.runs_now {
             device.compile_for_any_size(&module, shader)?;
         }
-        Ok(Kernel { layout: device.contract(&module, shader)?.layout.clone(), module: module.clone(), shader })
+        let layout = device.contract(&module, shader)?.layout.clone();
+        Ok(Kernel { module: module.clone(), shader, name: source.name.clone(), layout })
     };
     sources.iter().map(kernel).collect()
 }

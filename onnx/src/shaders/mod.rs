@@ -70,6 +70,8 @@ impl<'a> Context<'a> {
             (&Op::Scan(combine), _) => vec![cells::scan(self, root, combine)],
             (&Op::Scatter(combine), _) => vec![cells::scatter(self, root, combine)],
             (Op::Forbid(_), _) => vec![cells::forbid(self, root, flag)],
+            // A tape's error names this shader.
+            (Op::Opaque, _) if group.reductions.is_empty() => vec![Shader { kind: "quantize", ..cells::map(self, root) }],
             _ if group.reductions.is_empty() => vec![cells::map(self, root)],
             _ => vec![cells::rows(self, group)],
         };

@@ -93,8 +93,9 @@ impl<'a> Frame<'a> {
         }
     }
 
-    fn tiled_sizes(&self, order: [usize; 3]) -> [Size; 3] {
-        [size::product(&self.sizes(Role::Batch)), self.extent(order[0]), self.extent(order[1])]
+    fn tiled_sizes(&self, order: [usize; 3]) -> [Size; 4] {
+        let [rows, columns, terms] = order.map(|variable| self.extent(variable));
+        [size::product(&self.sizes(Role::Batch)), rows, columns, terms]
     }
 }
 
@@ -137,7 +138,7 @@ pub fn reverse(context: Context, product: &Tensor, factor: usize) -> Shader {
     let frame = Frame::new(&mut writer, product);
     let (sizes, terms) = (frame.tiled_sizes(order), frame.extent(order[2]).value());
     let mut spread = sizes.map(|size| Size::of(size.value()));
-    spread[0] = spread[0] * (terms / LEAST_PIECE).max(1);
+    (spread[0], spread[3]) = (spread[0] * (terms / LEAST_PIECE).max(1), spread[3].min(LEAST_PIECE));
     let (tile, _) = tiles::choose(spread, product.element, context.target.workgroup_bytes);
     let tiles = tile.count(sizes.map(Size::value));
     let pieces = (WANTED_TILES / tiles.max(1)).min(terms / LEAST_PIECE).max(1);

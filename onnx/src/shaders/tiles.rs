@@ -5,6 +5,8 @@ use crate::size::Size;
 
 /// About how many workgroups a large GPU runs side by side, one on each of its processors.
 const PROCESSORS: i64 = 132;
+/// What a symbol may be.
+const SAMPLES: [i64; 4] = [1, 48, 512, 1 << 14];
 
 /// The arguments of the library's `ProductTile`.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -12,26 +14,47 @@ pub struct Tile {
     pub rows: i64,
     pub columns: i64,
     pub terms: i64,
-    pub down: i64,
-    pub across: i64,
+    /// Along each side, for each thread.
+    pub quads: i64,
     pub threads: i64,
 }
 
-/// Each with its speed on a busy GPU, and the workgroups that a processor needs for that.
-const TILES: [(Tile, f64, f64); 4] = [
-    (Tile { rows: 4, columns: 16, terms: 256, down: 1, across: 1, threads: 256 }, 0.12, 3.0),
-    (Tile { rows: 32, columns: 32, terms: 64, down: 1, across: 1, threads: 256 }, 0.5, 2.5),
-    (Tile { rows: 64, columns: 64, terms: 16, down: 2, across: 1, threads: 128 }, 0.8, 3.0),
-    (Tile { rows: 128, columns: 128, terms: 16, down: 2, across: 2, threads: 256 }, 1.0, 1.3),
+/// A tile, with how long it takes. These figures are from an H200.
+#[derive(Clone, Copy)]
+struct Candidate {
+    tile: Tile,
+    /// That of its multiplications, over those of the largest.
+    speed: f64,
+    /// How many terms take as long as starting and finishing.
+    overhead: f64,
+}
+
+const fn candidate([rows, columns, terms, quads]: [i64; 4], speed: f64, overhead: f64) -> Candidate {
+    Candidate { tile: Tile { rows, columns, terms, quads, threads: 256 }, speed, overhead }
+}
+
+const CANDIDATES: [Candidate; 4] = [
+    candidate([4, 16, 256, 1], 0.11, 300.0),
+    candidate([32, 32, 64, 1], 0.58, 50.0),
+    candidate([64, 64, 16, 1], 0.75, 20.0),
+    candidate([128, 128, 8, 2], 1.0, 60.0),
 ];
 
+impl Candidate {
+    fn time(&self, sizes: [i64; 4]) -> f64 {
+        let turns = (self.tile.count(sizes) as f64 / PROCESSORS as f64).ceil();
+        // A workgroup that has a processor to itself cannot hide its waits.
+        (self.tile.rows * self.tile.columns) as f64 / self.speed * (sizes[3] as f64 + self.overhead) * turns.hypot(0.6)
+    }
+}
+
 impl Tile {
-    pub fn count(self, [batches, rows, columns]: [i64; 3]) -> i64 {
+    pub fn count(self, [batches, rows, columns, _]: [i64; 4]) -> i64 {
         batches.saturating_mul((rows + self.rows - 1) / self.rows).saturating_mul((columns + self.columns - 1) / self.columns)
     }
 
     fn slices(self) -> i64 {
-        16 * self.threads * self.down * self.across / (self.rows * self.columns)
+        16 * self.threads * self.quads * self.quads / (self.rows * self.columns)
     }
 
     fn bytes(self, element: Element) -> u64 {
@@ -47,33 +70,24 @@ impl Tile {
     }
 }
 
-/// The best tile for so many batches, rows and columns. Then come all that other values of their symbols may take.
-pub fn choose(sizes: [Size; 3], element: Element, workgroup_bytes: u64) -> (Tile, Vec<Tile>) {
-    let mut tiles = TILES.to_vec();
-    if let Ok(text) = std::env::var("DREAM_TILE") {
-        let n = Vec::from_iter(text.split(',').map(|it| it.parse().unwrap()));
-        tiles = vec![(Tile { rows: n[0], columns: n[1], terms: n[2], down: n[3], across: n[4], threads: n[5] }, 1.0, 1.0)];
-    }
-    let fitting = tiles.into_iter().filter_map(|(tile, speed, wanted)| {
-        let mut smaller = std::iter::successors(Some(tile), |tile| tile.halved());
-        Some((smaller.find(|tile| tile.bytes(element) <= workgroup_bytes)?, speed, wanted))
+/// The best tile for so many batches, rows, columns and terms. Then come all that other values of their symbols may take.
+pub fn choose(sizes: [Size; 4], element: Element, workgroup_bytes: u64) -> (Tile, Vec<Tile>) {
+    // Wide numbers would not fit a thread's registers.
+    let fitting = CANDIDATES[..if element.bytes() > 4 { 2 } else { CANDIDATES.len() }].iter().filter_map(|&candidate| {
+        let mut smaller = std::iter::successors(Some(candidate.tile), |tile| tile.halved());
+        Some(Candidate { tile: smaller.find(|tile| tile.bytes(element) <= workgroup_bytes)?, ..candidate })
     });
     let mut fitting = Vec::from_iter(fitting);
-    // Wide numbers would not fit a thread's registers.
-    fitting.truncate(if element.bytes() > 4 { 2 } else { TILES.len() });
-    let best = |sizes: [i64; 3], among: &[(Tile, f64, f64)]| {
-        let time = |&(tile, speed, wanted): &(Tile, f64, f64)| {
-            let turns = (tile.count(sizes) as f64 / PROCESSORS as f64).ceil();
-            (tile.rows * tile.columns) as f64 / speed * turns.hypot(wanted)
-        };
-        among.iter().min_by(|a, b| time(a).total_cmp(&time(b))).expect("the smallest tile fits any device").0
+    let best = |sizes: [i64; 4], among: &[Candidate]| {
+        let times = among.iter().map(|it| (it.time(sizes), it.tile));
+        times.min_by(|a, b| a.0.total_cmp(&b.0)).expect("the smallest tile fits any device").1
     };
-    let samples = |size: Size| if size.is_fixed() { vec![size.value()] } else { vec![1, 16, 128, 1024, 1 << 16] };
-    let [batches, rows, columns] = sizes.map(samples);
-    let mut chosen = Vec::new();
-    for (&batches, &rows) in batches.iter().flat_map(|batches| rows.iter().map(move |rows| (batches, rows))) {
-        chosen.extend(columns.iter().map(|&columns| best([batches, rows, columns], &fitting)));
+    let mut samples = vec![sizes.map(Size::value)];
+    for axis in (0..4).filter(|&axis| !sizes[axis].is_fixed()) {
+        let with = |sample: [i64; 4]| SAMPLES.map(|value| std::array::from_fn(|k| if k == axis { value } else { sample[k] }));
+        samples = samples.into_iter().flat_map(with).collect();
     }
-    fitting.retain(|it| chosen.contains(&it.0));
-    (best(sizes.map(Size::value), &fitting), fitting.iter().map(|it| it.0).collect())
+    let chosen = Vec::from_iter(samples.into_iter().map(|sample| best(sample, &fitting)));
+    fitting.retain(|it| chosen.contains(&it.tile));
+    (best(sizes.map(Size::value), &fitting), fitting.iter().map(|it| it.tile).collect())
 }
