@@ -1,8 +1,8 @@
 //! ONNX models as Dream shaders. Internal to dreamc, with no stable API.
 //!
-//! [`model`] loads and checks a file. For each shape of the inputs, [`trace`] has the [`operators`] build lazy
+//! [`model`] loads and checks a file. [`trace`] has the [`operators`] build lazy
 //! [`tensor`]s. [`fusion`] groups those, [`shaders`] writes Dream for each group, and the [`plan`] of their dispatches
-//! is kept for [`execute`] to run again.
+//! is kept for [`execute`] to run again, for all the [`size`]s that it suits.
 
 mod element;
 mod execute;

@@ -1,14 +1,14 @@
-//! The dispatches that compute some tensors, as data that can run again on other inputs of the same shapes.
+//! The dispatches that compute some tensors, as data that can run again on other inputs, of most other sizes too.
 
 use crate::element::OnnxElement;
 use crate::fusion::Group;
 use crate::resident::Resident;
-use crate::shaders::{self, Context, Kernel, Shader};
-use crate::size;
+use crate::shaders::{self, Context, Contracted, Kernel, Shader};
+use crate::size::{self, Size};
 use crate::target::Target;
-use crate::tensor::{MOST_CELLS, Op, Tensor};
+use crate::tensor::{MOST_CELLS, Number, Op, Tensor};
 use crate::{Element, Error, Result};
-use dreamc_runtime::device::{Buffer, Contraction};
+use dreamc_runtime::device::Buffer;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::sync::Arc;
 
@@ -24,7 +24,7 @@ pub struct Plan {
 
 pub struct Slot {
     pub element: Element,
-    pub len: usize,
+    pub len: Size,
     pub source: Source,
     /// The last step that touches it.
     pub last_use: usize,
@@ -51,20 +51,20 @@ pub enum Action {
     Dispatch(Dispatch),
     /// With the reverse for each slot that can have a gradient, and the slots which that reads.
     Product(Dispatch, Vec<(usize, Dispatch, Vec<usize>)>),
-    Contraction(Contraction),
+    Contraction(Contracted),
 }
 
 pub struct Dispatch {
     pub kernel: Arc<Kernel>,
-    pub groups: u32,
-    pub values: Vec<u8>,
+    pub groups: Size,
+    pub arguments: Vec<(Element, Number)>,
 }
 
 /// The shaders of one group.
 enum Draft {
     Shaders(Vec<Shader>),
     TapedProduct(Shader, Vec<(Tensor, Shader)>),
-    Contraction(Contraction, [Tensor; 2]),
+    Contraction(Contracted, [Tensor; 2]),
 }
 
 impl Draft {
@@ -108,7 +108,7 @@ impl Plan {
         wanted: &[Tensor],
         blame: &dyn Fn(u64, String) -> Error,
     ) -> Result<(Self, Vec<(Tensor, usize)>)> {
-        if let Some(Group { root, .. }) = groups.iter().find(|group| size::count(&group.root.shape) > MOST_CELLS) {
+        if let Some(Group { root, .. }) = groups.iter().find(|group| size::count(&group.root.shape).is_above(MOST_CELLS)) {
             return Err(blame(root.order, format!("it needs {}, which is more than {MOST_CELLS} numbers", root.described())));
         }
         let roots = FxHashSet::from_iter(groups.iter().map(|group| group.root.order));
@@ -126,7 +126,7 @@ impl Plan {
             if let Some(element) = shader.elements.iter().find(lacks) {
                 return Err(blame(group.root.order, format!("it computes with {}, which this device lacks", element.dtype())));
             }
-            if shader.groups > MOST_CELLS / 256 && !target.is_cpu {
+            if !target.is_cpu && shader.groups.is_above(MOST_CELLS / 256) {
                 return Err(blame(group.root.order, "it needs more threads than a device can number".into()));
             }
         }
@@ -135,7 +135,7 @@ impl Plan {
         let plan = Self { slots: Vec::new(), steps: Vec::new(), results: Vec::new(), checks: None, is_taped: target.is_taped };
         let (mut builder, mut kept) = (Builder { resident, plan, slots: FxHashMap::default() }, Vec::new());
         if !messages.is_empty() {
-            let flags = builder.add_slot(Element::I32, 1, Source::Computed { is_kept: false });
+            let flags = builder.add_slot(Element::I32, Size::ONE, Source::Computed { is_kept: false });
             builder.add_step(Action::Clear, Vec::new(), flags, Vec::new());
             builder.plan.checks = Some((flags, messages));
         }
@@ -152,7 +152,7 @@ impl Plan {
 }
 
 impl Builder<'_> {
-    fn add_slot(&mut self, element: Element, len: usize, source: Source) -> usize {
+    fn add_slot(&mut self, element: Element, len: Size, source: Source) -> usize {
         self.plan.slots.push(Slot { element, len, source, last_use: 0 });
         self.plan.slots.len() - 1
     }
@@ -165,7 +165,7 @@ impl Builder<'_> {
             Op::Input(position) => Source::Input(position),
             _ => Source::Resident(self.resident.buffer(tensor)?),
         };
-        let slot = self.add_slot(tensor.element, size::count(&tensor.shape) as usize, source);
+        let slot = self.add_slot(tensor.element, tensor.count(), source);
         self.slots.insert(tensor.order, slot);
         Ok(slot)
     }
@@ -181,7 +181,7 @@ impl Builder<'_> {
 
     fn dispatch(&self, shader: &Shader) -> Dispatch {
         let kernel = self.resident.kernels.get(shader);
-        Dispatch { values: kernel.values(&shader.arguments), groups: shader.groups as u32, kernel }
+        Dispatch { arguments: shader.arguments.clone(), groups: shader.groups, kernel }
     }
 
     /// Gives the slot that it writes.
@@ -189,10 +189,10 @@ impl Builder<'_> {
         let (root, source) = (&group.root, Source::Computed { is_kept: group.is_kept });
         let result = match (&root.op, &self.plan.checks) {
             (Op::Forbid(_), &Some((flags, _))) => flags,
-            _ => self.add_slot(root.element, size::count(&root.shape) as usize, source),
+            _ => self.add_slot(root.element, root.count(), source),
         };
         self.slots.insert(root.order, result);
-        let has_nothing = matches!(&draft, Draft::Contraction(product, _) if product.axes.iter().any(|axis| axis.len == 0));
+        let has_nothing = matches!(&draft, Draft::Contraction(product, _) if product.is_empty());
         if has_nothing || matches!(root.op, Op::Scatter(_)) {
             self.add_step(Action::Clear, Vec::new(), result, Vec::new());
         }

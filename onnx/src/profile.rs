@@ -4,6 +4,7 @@ use crate::element::OnnxElement;
 use crate::tensor::{Number, Op, Tensor};
 use crate::{Element, Error, Model, Result, Value};
 use dreamc_runtime::device::{Buffer, Device};
+use rustc_hash::FxHashSet;
 use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
 
@@ -16,7 +17,7 @@ pub struct NodeProfile {
     /// What became of a node that has no shader, or whose shaders ran only once.
     pub remark: &'static str,
     pub shaders: Vec<String>,
-    /// A shader's time goes to the first of its nodes, and the others are said to be fused.
+    /// A shader's time goes to one of its nodes, which is its product if it has one, and the others are said to be fused.
     pub time: Option<Duration>,
 }
 
@@ -69,8 +70,8 @@ impl Watcher {
     /// `labels` are those of the nodes that the step computes.
     pub(crate) fn note_step(&mut self, model: &Model, shader: Option<&str>, mut labels: Vec<usize>, result: &Buffer) -> Result<()> {
         let Some(shader) = shader else { return Ok(()) };
-        labels.sort_unstable();
-        labels.dedup();
+        let mut seen = FxHashSet::default();
+        labels.retain(|&label| seen.insert(label));
         self.device.wait()?;
         let mut time = self.times.as_ref().map(|times| times.try_iter().sum::<Duration>());
         for &label in &labels {

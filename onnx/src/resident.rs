@@ -3,7 +3,7 @@
 use crate::shaders::Kernels;
 use crate::tensor::{Op, Tensor};
 use crate::value::Value;
-use crate::{Element, Model, Result, execute, size};
+use crate::{Element, Model, Result, execute};
 use dreamc_runtime::device::{Buffer, Device};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
@@ -34,7 +34,7 @@ impl Resident {
                 Value::upload(&self.device, weight.element, weight.shape.clone(), &weight.bytes)?.buffer
             }
             _ => {
-                let buffer = execute::allocate(&self.device, tensor.element, size::count(&tensor.shape) as usize)?;
+                let buffer = execute::allocate(&self.device, tensor.element, tensor.count().value() as usize)?;
                 buffer.write_raw(0, buffer.len(), &tensor.bytes().expect("the host has any other leaf"))?;
                 buffer
             }

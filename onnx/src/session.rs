@@ -5,7 +5,7 @@ use crate::model::{Dimension, Given, Port};
 use crate::plan::{Plan, Source};
 use crate::profile::Watcher;
 use crate::resident::Resident;
-use crate::size::Size;
+use crate::size::{Size, Symbols, Values};
 use crate::target::Target;
 use crate::tensor::{Op, Tensor};
 use crate::trace::Tracer;
@@ -13,12 +13,12 @@ use crate::{Element, Error, Model, Result, Value};
 use dreamc_formats::{listed, quoted};
 use dreamc_runtime::device::{Buffer, Device, GpuError, Work};
 use rustc_hash::FxHashMap;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-/// Past this many, the plans that were made are forgotten.
-const MOST_PLANS: usize = 64;
+/// Past this many, the one that was used longest ago is forgotten.
+const MOST_TRACES: usize = 64;
 
 /// Gives the place for an output of this type and shape.
 pub type Provide<'a> = &'a mut dyn FnMut(Element, &[usize]) -> Result<Value>;
@@ -34,21 +34,22 @@ struct State {
     resident: Resident,
     /// The weights whose buffers the caller has, and may change.
     lent: BTreeMap<Given, Value>,
-    plans: FxHashMap<Key, Arc<Traced>>,
+    /// With the latest first.
+    traces: VecDeque<(Symbols, Traced)>,
 }
 
-type Key = (Target, Vec<(Given, Vec<usize>)>);
-
 struct Traced {
+    target: Target,
+    inputs: Vec<(Given, Vec<Size>)>,
     plan: Plan,
-    outputs: Vec<(Element, Vec<usize>)>,
+    outputs: Vec<(Element, Vec<Size>)>,
 }
 
 impl Session {
     pub fn new(model: Arc<Model>, device: &Device) -> Self {
-        let (kernels, constants, lent, plans) = Default::default();
+        let (kernels, constants, lent, traces) = Default::default();
         let resident = Resident { device: device.clone(), model: model.clone(), kernels, constants };
-        Self { model, device: device.clone(), state: Mutex::new(State { resident, lent, plans }) }
+        Self { model, device: device.clone(), state: Mutex::new(State { resident, lent, traces }) }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -136,19 +137,23 @@ impl Session {
         watcher: Option<&mut Watcher>,
     ) -> Result<Vec<Value>> {
         let (target, inputs) = (Target::of(&self.device), Vec::from_iter(given.values().map(|it| it.buffer.clone())));
-        let key = (target, Vec::from_iter(given.iter().map(|(&given, value)| (given, value.shape.clone()))));
-        if let Some(traced) = state.plans.get(&key).filter(|_| watcher.is_none()) {
-            return traced.run(&self.device, provide, |plan, buffers| plan.execute(&self.device, &inputs, buffers, None));
+        let replay = |(position, (symbols, traced)): (usize, &(Symbols, Traced))| {
+            Some((position, symbols.replay(traced.sizes(target, given)?)?))
+        };
+        if let Some((position, sizes)) = state.traces.iter().enumerate().find_map(replay).filter(|_| watcher.is_none()) {
+            state.traces.make_contiguous()[..=position].rotate_right(1);
+            let execute = |plan: &Plan, buffers: &mut _| plan.execute(&self.device, &inputs, &sizes, buffers, None);
+            return state.traces[0].1.run(&self.device, &sizes, provide, execute);
         }
+        // A trace that failed may have left some.
+        Symbols::take();
         let constants = state.resident.constants.len();
         let mut tracer = Tracer::new(&self.model, target, &mut state.resident, &inputs, watcher);
         let traced = self.trace(&mut tracer, given)?;
-        let (outputs, is_general) = (traced.run(&self.device, provide, |plan, it| tracer.execute(plan, it)), !tracer.has_read_data);
-        if is_general {
-            if state.plans.len() >= MOST_PLANS {
-                state.plans.clear();
-            }
-            state.plans.insert(key, traced.into());
+        let outputs = traced.run(&self.device, &Values::Traced, provide, |plan, it| tracer.execute(plan, it));
+        if !tracer.has_read_data {
+            state.traces.truncate(MOST_TRACES - 1);
+            state.traces.push_front((Symbols::take(), traced));
         }
         // The next run may be on another stream of another library's.
         if state.resident.constants.len() > constants {
@@ -158,20 +163,22 @@ impl Session {
     }
 
     fn trace(&self, tracer: &mut Tracer, given: &BTreeMap<Given, Value>) -> Result<Traced> {
-        let (mut inputs, mut named) = (Vec::new(), FxHashMap::<&str, usize>::default());
+        let (mut inputs, mut shapes, mut named) = (Vec::new(), Vec::new(), FxHashMap::default());
         for (position, (&given, value)) in given.iter().enumerate() {
             let size = |(axis, &len): (usize, &usize)| match given {
                 Given::Input(input) => match self.model.inputs[input].shape.as_ref().map(|shape| &shape[axis]) {
                     Some(Dimension::Fixed(_)) => Size::of(len as i64),
                     // Exporters give one name to sizes that need not be equal.
-                    Some(Dimension::Symbol(name)) if !name.is_empty() && *named.entry(name).or_insert(len) == len => {
-                        Size::symbol(name, len as i64)
+                    Some(Dimension::Symbol(name)) if !name.is_empty() => {
+                        let first = *named.entry(name).or_insert_with(|| Size::symbol(len as i64));
+                        if Values::Traced.of(first) == len as i64 { first } else { Size::symbol(len as i64) }
                     }
-                    _ => Size::symbol((input, axis), len as i64),
+                    _ => Size::symbol(len as i64),
                 },
                 Given::Weight(_) => Size::of(len as i64),
             };
             let tensor = Tensor::new(value.element, value.shape.iter().enumerate().map(size).collect(), Op::Input(position), &[]);
+            shapes.push((given, tensor.shape.clone()));
             if let (true, (least, most)) = (value.element.is_narrow(), value.element.range()) {
                 let words = Tensor::new(Element::I32, tensor.shape.clone(), Op::Input(position), &[]);
                 let name = match given {
@@ -187,22 +194,32 @@ impl Session {
             }
         }
         let outputs = tracer.run(&self.model.graph, inputs)?;
-        let described = |it: &Tensor| (it.element, it.shape.iter().map(|size| size.value() as usize).collect());
-        Ok(Traced { plan: tracer.finish(&outputs)?, outputs: outputs.iter().map(described).collect() })
+        let (plan, outputs) = (tracer.finish(&outputs)?, outputs.iter().map(|it| (it.element, it.shape.clone())).collect());
+        Ok(Traced { target: tracer.target, inputs: shapes, plan, outputs })
     }
 }
 
 impl Traced {
+    /// Each size of its inputs with the value that `given` has for it, if that has the same inputs with the same ranks.
+    fn sizes(&self, target: Target, given: &BTreeMap<Given, Value>) -> Option<impl Iterator<Item = (Size, i64)> + Clone> {
+        let pairs = self.inputs.iter().zip(given.values()).flat_map(|((_, own), value)| own.iter().zip(&value.shape));
+        let ranks = given.iter().map(|(&given, value)| (given, value.shape.len()));
+        let is_alike = self.target == target && ranks.eq(self.inputs.iter().map(|(given, shape)| (*given, shape.len())));
+        is_alike.then(|| pairs.map(|(&size, &len)| (size, len as i64)))
+    }
+
     /// An output that no step writes, or that is there twice, is a copy.
     fn run(
         &self,
         device: &Device,
+        sizes: &Values,
         provide: Provide,
         execute: impl FnOnce(&Plan, &mut [Option<Buffer>]) -> Result<()>,
     ) -> Result<Vec<Value>> {
         let (mut buffers, mut outputs, mut copies) = (vec![None; self.plan.slots.len()], Vec::new(), Vec::new());
         for ((element, shape), &slot) in self.outputs.iter().zip(&self.plan.results) {
-            let Value { buffer, .. } = outputs.push_mut(provide(*element, shape)?);
+            let shape = Vec::from_iter(shape.iter().map(|&size| sizes.of(size) as usize));
+            let Value { buffer, .. } = outputs.push_mut(provide(*element, &shape)?);
             match (&self.plan.slots[slot].source, &mut buffers[slot]) {
                 (Source::Computed { .. }, place @ None) => *place = Some(buffer.clone()),
                 _ => copies.push((slot, buffer.clone())),

@@ -10,7 +10,7 @@ use crate::operators::Call;
 use crate::plan::{Plan, Step};
 use crate::profile::Watcher;
 use crate::resident::Resident;
-use crate::size::{self, Size};
+use crate::size::{self, Size, Values};
 use crate::target::Target;
 use crate::tensor::{self, MOST_AXES, MOST_CELLS, Number, Op, Tensor};
 use crate::{Element, Error, Model, Result, Value};
@@ -63,7 +63,7 @@ impl<'a> Tracer<'a> {
         let weight = &self.model.weights[position];
         let make = || {
             let (element, shape) = (weight.element, Vec::from_iter(weight.shape.iter().map(|&len| Size::of(len as i64))));
-            if size::count(&shape) > Number::most(element) {
+            if size::count(&shape).is_above(Number::most(element)) {
                 return Tensor::new(element, shape, Op::Weight(position), &[]);
             }
             Tensor::of_numbers(element, shape, weight.bytes.chunks(element.bytes()).map(|it| Number::read(element, it)).collect())
@@ -121,14 +121,13 @@ impl<'a> Tracer<'a> {
         Ok(())
     }
 
-    /// Its numbers. Unless the host has them, this runs all that they need, and waits. `role` tells it from the others
-    /// that one node reads.
-    pub fn read(&mut self, tensor: &Tensor, role: usize) -> Result<Vec<Number>> {
+    /// Its numbers. Unless the host has them, this runs all that they need, and waits.
+    pub fn read(&mut self, tensor: &Tensor) -> Result<Vec<Number>> {
         if let Some(known) = &tensor.known {
             return Ok(known.to_vec());
         }
         let (element, count) = (tensor.element, size::count(&checked(Some(tensor), 0)?.shape));
-        if count > MOST_READ_NUMBERS {
+        if count.is_above(MOST_READ_NUMBERS) {
             return Err(Error::Node(format!("{} is too large to stand for sizes", tensor.described())));
         }
         let is_constant = tensor.is_constant();
@@ -139,8 +138,7 @@ impl<'a> Tracer<'a> {
         let buffer = self.store(&plan, kept)?.swap_remove(0);
         let bytes = Value { buffer, element, shape: Vec::new() }.to_bytes()?;
         let numbers = bytes.chunks(element.bytes()).map(|cell| Number::read(element, cell));
-        let name = (self.makers.last().map(|maker| maker.1), role);
-        Ok(numbers.enumerate().map(|(k, it)| if is_constant { it } else { it.varying((name, k)) }).collect())
+        Ok(numbers.map(|it| if is_constant { it } else { it.varying() }).collect())
     }
 
     /// Folds the constants that `wanted` need, and plans the rest. If the trace `goes_on`, more is kept than is wanted.
@@ -190,7 +188,7 @@ impl<'a> Tracer<'a> {
                 watcher.note_step(model, step.name(), labels.collect(), result)
             }
         });
-        plan.execute(&self.resident.device, self.inputs, buffers, observer.as_mut().map(|it| it as Observer))
+        plan.execute(&self.resident.device, self.inputs, &Values::Traced, buffers, observer.as_mut().map(|it| it as Observer))
     }
 
     /// The plan for the model's outputs, and for the checks that are left.
@@ -209,9 +207,10 @@ fn writable(tensor: &Tensor) -> Tensor {
 /// Output number `position` of a node.
 fn checked(result: Option<&Tensor>, position: usize) -> Result<Tensor> {
     let tensor = result.ok_or_else(|| Error::Node(format!("it has no output number {position}")))?;
+    let extent = |shape: &[Size]| size::count(&Vec::from_iter(shape.iter().map(|size| size.max(1))));
     match &tensor.fault {
         Some(fault) => Err(Error::Node(fault.to_string())),
-        None if tensor.rank() > MOST_AXES || tensor.shape.iter().fold(1, |all: i64, it| all.saturating_mul(it.value().max(1))) > MOST_CELLS => {
+        None if tensor.rank() > MOST_AXES || extent(&tensor.shape).is_above(MOST_CELLS) => {
             let (element, shape) = (tensor.element.dtype(), size::shown(&tensor.shape));
             Err(Error::Node(format!("{element} {shape} is past {MOST_AXES} axes or {MOST_CELLS} numbers")))
         }

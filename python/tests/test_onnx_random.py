@@ -20,7 +20,8 @@ from onnx_support import DEVICES, assert_close, assert_like_twin, load
 
 GRAPHS = int(os.environ.get("DREAM_ONNX_GRAPHS", "5"))
 BATCH, STEPS = sympy.symbols("batch steps", positive=True, integer=True)
-SIZES = [{BATCH: 3, STEPS: 5}, {BATCH: 1, STEPS: 1}, {BATCH: 2, STEPS: 37}]
+# Most of these find the plan of an earlier one.
+SIZES = [{BATCH: batch, STEPS: steps} for batch, steps in [(3, 5), (3, 6), (1, 1), (2, 37), (4, 33), (2, 2), (1, 5)]]
 MOST_CELLS = 200_000
 
 

@@ -28,7 +28,7 @@ fn masked(call: &Call, mut scores: Tensor) -> Result<Tensor> {
     let (shape, never) = (scores.shape.clone(), f64::NEG_INFINITY);
     if let Some(mask) = call.optional(3).map(|mask| mask.with_rank(1)) {
         let (last, is_bool) = (mask.rank() - 1, mask.element == Element::Bool);
-        require(mask.shape[last].value() <= shape[3].value(), || format!("the mask {} is too long", mask.described()))?;
+        require(!mask.shape[last].is_above(shape[3]), || format!("the mask {} is too long", mask.described()))?;
         let mask = if is_bool { mask } else { mask.cast(scores.element) };
         let mask = mask.pad(last, Size::ZERO, shape[3], &Tensor::scalar(mask.element, if is_bool { 0.0 } else { never })).broadcast(&shape);
         scores = if is_bool { scores.when(&mask, never) } else { (scores + &mask).unless(&mask.equals(never), never) };

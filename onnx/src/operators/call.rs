@@ -158,7 +158,7 @@ impl<'a, 'b> Call<'a, 'b> {
 
     /// Those of an input, on the host.
     pub fn numbers(&mut self, position: usize) -> Result<Option<Vec<Number>>> {
-        self.optional(position).map(|input| self.tracer.read(&input, position)).transpose()
+        self.optional(position).map(|input| self.tracer.read(&input)).transpose()
     }
 
     /// That of an input which has one.
@@ -172,7 +172,7 @@ impl<'a, 'b> Call<'a, 'b> {
 
     pub fn sizes(&mut self, position: usize) -> Result<Vec<Size>> {
         let input = self.input(position)?;
-        Ok(self.tracer.read(&input, position)?.into_iter().map(Number::size).collect())
+        Ok(self.tracer.read(&input)?.into_iter().map(Number::size).collect())
     }
 
     /// Integers that older opsets have in an attribute, and newer ones in an input.
@@ -192,7 +192,7 @@ impl<'a, 'b> Call<'a, 'b> {
         let ty = indices.element;
         require(matches!(ty, Element::I32 | Element::I64), || format!("indices cannot be {}", ty.dtype()))?;
         let is_outside = indices.below(-len) | indices.at_least(len);
-        self.forbid(&is_outside, || format!("an index is out of range for an axis of {}", len.value()))?;
+        self.forbid(&is_outside, || len.fixed().map_or("an index is out of range".into(), |len| format!("an index is out of range for an axis of {len}")))?;
         let narrow = indices.cast(Element::I32);
         Ok((&narrow + len).when(&narrow.below(0.0), narrow))
     }

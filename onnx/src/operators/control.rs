@@ -11,7 +11,7 @@ use crate::{Element, Result};
 pub static CALL: Operator = operator("", 1, ANY, "", Many(ANY, |call| call.tracer.run(call.graph("body")?, call.inputs.clone())));
 
 fn is_true(call: &mut Call, condition: &Tensor) -> Result<bool> {
-    match call.tracer.read(condition, 0)?[..] {
+    match call.tracer.read(condition)?[..] {
         [number] => Ok(number.float() != 0.0),
         _ => refuse(format!("a condition should be one number, but is {}", condition.described())),
     }
@@ -61,14 +61,14 @@ fn repeat(call: &mut Call) -> Result<Vec<Tensor>> {
     let (mut steps, most) = (Steps::new(call, &states, states.len() + 2, 1)?, call.number(0)?.map(|it| it.size().value()));
     let (mut condition, mut count) = (call.optional(1).unwrap_or_else(|| Tensor::scalar(Element::Bool, 1.0)), 0);
     while most.is_none_or(|most| count < most) && is_true(call, &condition)? {
-        let step = Tensor::scalar(Element::I64, Size::symbol(("step", call.node.label), count));
+        let step = Tensor::scalar(Element::I64, Size::of(count).unfixed());
         let inputs = [step, condition.clone()].into_iter().chain(steps.states.clone());
         let outputs = call.tracer.run(call.graph("body")?, inputs.map(Some).collect())?;
         condition = if call.optional(1).is_some() { outputs[0].clone() } else { condition };
         steps.advance(&outputs[1..]);
         count += 1;
     }
-    steps.finish(Size::symbol(("steps", call.node.label), count), |_, stack| Ok(stack))
+    steps.finish(Size::of(count).unfixed(), |_, stack| Ok(stack))
 }
 
 fn scan(call: &mut Call) -> Result<Vec<Tensor>> {
@@ -83,8 +83,8 @@ fn scan(call: &mut Call) -> Result<Vec<Tensor>> {
     let sequences = inputs[first..].iter().enumerate().map(|(k, x)| Ok(turned(x.move_axis(axis_of(input_axes(k), x.rank())?, 0), input_turns(k))));
     let (sequences, mut steps) = (sequences.collect::<Result<Vec<_>>>()?, Steps::new(call, &inputs[..first], inputs.len(), 0)?);
     let count = sequences[0].shape[0];
-    require(sequences.iter().all(|it| it.shape[0].value() == count.value()), || "its sequences differ in length".into())?;
-    for step in (0..count.value()).map(|step| Size::symbol(("step", call.node.label), step)) {
+    require(sequences.iter().all(|it| it.shape[0].equals(count)), || "its sequences differ in length".into())?;
+    for step in (0..count.value()).map(|step| Size::of(step).unfixed()) {
         let inputs = steps.states.iter().cloned().chain(sequences.iter().map(|sequence| sequence.pick(0, step)));
         steps.advance(&call.tracer.run(call.graph("body")?, inputs.map(Some).collect())?);
     }

@@ -22,7 +22,7 @@ fn labels(term: &str, spare: usize) -> Option<Vec<Label>> {
 /// With an axis for each of `all`, of size 1 where it has none. A label that comes twice takes the diagonal.
 fn spread(x: &Tensor, own: &[Label], all: &[Label]) -> Option<Tensor> {
     let size = |label: &Label| own.iter().position(|it| it == label).map_or(Size::ONE, |axis| x.shape[axis]);
-    let is_square = own.iter().zip(&x.shape).all(|(label, len)| size(label).value() == len.value());
+    let is_square = own.iter().zip(&x.shape).all(|(label, len)| size(label).equals(*len));
     let coordinates = own.iter().filter_map(|label| all.iter().position(|it| it == label)).map(Coordinate::along);
     (is_square && own.len() == x.rank()).then(|| x.view(all.iter().map(size).collect(), coordinates.collect(), &[]))
 }
@@ -54,9 +54,9 @@ fn einsum(call: &mut Call) -> Result<Tensor> {
     let (summed, mut total) = (result.len()..all.len(), factors[0].clone());
     for (k, next) in factors.iter().enumerate().skip(1) {
         let done = Vec::from_iter(summed.clone().filter(|&axis| terms[k + 1..].iter().all(|it| !it.contains(&all[axis]))));
-        let is_shared = |axis: &&usize| total.shape[**axis].value() == next.shape[**axis].value();
+        let is_shared = |axis: &&usize| total.shape[**axis].equals(next.shape[**axis]);
         let (shared, own): (Vec<usize>, Vec<usize>) = done.iter().partition(is_shared);
-        let clash = own.iter().any(|&axis| total.shape[axis].value() != 1 && next.shape[axis].value() != 1);
+        let clash = own.iter().any(|&axis| !total.shape[axis].equals(1) && !next.shape[axis].equals(1));
         require(!clash, wrong)?;
         let others = Vec::from_iter((0..all.len()).filter(|axis| !shared.contains(axis)));
         let [left, right] = [&total, next].map(|x| x.sum(&own).permute(&[&others[..], &shared].concat()).merge(others.len()..all.len()));

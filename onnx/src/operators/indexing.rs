@@ -13,9 +13,9 @@ fn gather(call: &mut Call) -> Result<Tensor> {
     let len = x.shape[axis];
     // One known index is a slice, which is how models take their shapes apart.
     if let Some(&[Number::Int(index)]) = indices.known.as_deref()
-        && (-len.value()..len.value()).contains(&index.value())
+        && size::holds([index, len], |[index, len]| (-len..len).contains(&index))
     {
-        return Ok(x.slice(axis, if index.value() < 0 { index + len } else { index }, 1).regroup(axis..axis + 1, &indices.shape));
+        return Ok(x.slice(axis, if index.is_below(0) { index + len } else { index }, 1).regroup(axis..axis + 1, &indices.shape));
     }
     Ok(x.take(axis, &call.indices(&indices, len)?))
 }
@@ -24,7 +24,7 @@ fn gather(call: &mut Call) -> Result<Tensor> {
 pub(super) fn along_an_axis(call: &mut Call) -> Result<(Tensor, usize, Tensor)> {
     let (x, indices) = (call.input(0)?, call.input(1)?);
     let axis = call.axis(0, x.rank())?;
-    let fits = |own: usize| own == axis || indices.shape[own].value() <= x.shape[own].value();
+    let fits = |own: usize| own == axis || !indices.shape[own].is_above(x.shape[own]);
     require(indices.rank() == x.rank() && (0..x.rank()).all(fits), || {
         format!("the indices {} do not suit {}", indices.described(), x.described())
     })?;
@@ -37,7 +37,7 @@ pub(super) fn points(call: &mut Call, x: &Tensor, first: usize) -> Result<Vec<Te
     let indices = call.ranked(1, first + 1..)?;
     let last = indices.rank() - 1;
     let depth = indices.shape[last].value() as usize;
-    let fits = first + depth <= x.rank() && (0..first).all(|axis| indices.shape[axis].value() == x.shape[axis].value());
+    let fits = first + depth <= x.rank() && (0..first).all(|axis| indices.shape[axis].equals(x.shape[axis]));
     require(fits, || format!("the indices {} do not suit {}", indices.described(), x.described()))?;
     (0..depth).map(|k| call.indices(&indices.pick(last, k as i64), x.shape[first + k])).collect()
 }
@@ -57,7 +57,7 @@ fn gather_points(call: &mut Call) -> Result<Tensor> {
 fn true_positions(call: &mut Call, mask: &Tensor) -> Result<Tensor> {
     let ones = mask.cast(Element::I32);
     let places = (ones.scan(Combine::Sum, 0) - 1.0).when(mask, -1.0);
-    let count = call.tracer.read(&ones.sum(&[0]), 0)?[0].size();
+    let count = call.tracer.read(&ones.sum(&[0]))?[0].size();
     Ok(Tensor::last_naming(count, &places))
 }
 

@@ -10,14 +10,14 @@ use crate::{Element, Error, Result};
 
 fn reshape(call: &mut Call) -> Result<Tensor> {
     let (x, mut shape) = (call.input(0)?, call.sizes(1)?);
-    for (size, &old) in shape.iter_mut().zip(&x.shape).filter(|(size, old)| size.value() == 0 && old.value() != 0) {
+    for (size, &old) in shape.iter_mut().zip(&x.shape).filter(|(size, old)| *size != *old && size.equals(0) && !old.equals(0)) {
         *size = if call.flag("allowzero") { *size } else { old };
     }
-    if let Some(free) = shape.iter().position(|size| size.value() == -1) {
+    if let Some(free) = shape.iter().position(|size| size.equals(-1)) {
         shape[free] = Size::ONE;
         let others = size::product(&shape);
         // An empty axis that is copied still lets the others decide.
-        let found = x.count().exact_div(others).or((others.value() > 0).then(|| x.count().floor_div(others)));
+        let found = x.count().exact_div(others).or_else(|| others.is_above(0).then(|| x.count().floor_div(others)));
         shape[free] = found.unwrap_or(Size::of(-1));
     }
     Ok(x.reshape(shape))
@@ -32,8 +32,8 @@ fn flatten(call: &mut Call) -> Result<Tensor> {
 fn squeeze(call: &mut Call) -> Result<Tensor> {
     let x = call.input(0)?;
     let axes = call.listed("axes", 1)?.map(|axes| axes_of(&axes, x.rank())).transpose()?;
-    let is_dropped = |axis: &usize| axes.as_ref().map_or(x.shape[*axis].value() == 1, |axes| axes.contains(axis));
-    let are_single = (0..x.rank()).filter(is_dropped).all(|axis| x.shape[axis].value() == 1);
+    let is_dropped = |axis: &usize| axes.as_ref().map_or(x.shape[*axis].equals(1), |axes| axes.contains(axis));
+    let are_single = (0..x.rank()).filter(is_dropped).all(|axis| x.shape[axis].equals(1));
     require(are_single, || format!("{} is longer than 1 along an axis to drop", x.described()))?;
     Ok(x.reshape((0..x.rank()).filter(|axis| !is_dropped(axis)).map(|axis| x.shape[axis]).collect()))
 }
@@ -87,7 +87,7 @@ fn split(call: &mut Call) -> Result<Vec<Tensor>> {
             (1..=count).map(|k| if k < count { most } else { whole - most * (count - 1) }).collect()
         }
     };
-    let adds_up = lens.iter().try_fold(0, |sum: i64, len| sum.checked_add(len.value())) == Some(whole.value());
+    let adds_up = lens.iter().all(|len| !len.is_above(whole) && !len.is_below(0)) && lens.iter().fold(Size::ZERO, |sum, &len| sum + len).equals(whole);
     require(adds_up, || format!("the parts {} do not make up axis {axis} of {}", size::shown(&lens), x.described()))?;
     let mut end = Size::ZERO;
     let part = |&len: &Size| {
@@ -113,7 +113,7 @@ fn slice(call: &mut Call) -> Result<Tensor> {
             Some(0) if is_forward => bound,
             Some(MOST_CELLS..) => last,
             Some(far) if far <= -MOST_CELLS => least.min(last),
-            _ if bound.value() < 0 => (bound + size).max(least).min(last),
+            _ if bound.is_below(0) => (bound + size).max(least).min(last),
             _ => bound.min(last),
         };
         let (start, end) = (bounded(starts[k], Size::ZERO), bounded(ends[k], least_end));
@@ -128,7 +128,7 @@ fn pad(call: &mut Call) -> Result<Tensor> {
     let mut x = call.input(0)?;
     let pads = call.ints("pads").map_or_else(|| call.sizes(1), |pads| Ok(pads.iter().copied().map(Size::of).collect()))?;
     let axes = axes_of(&call.listed("", 3)?.unwrap_or_else(|| (0..x.rank() as i64).collect()), x.rank())?;
-    let fits = pads.len() == 2 * axes.len() && pads.iter().all(|pad| pad.value().unsigned_abs() <= MOST_CELLS as u64);
+    let fits = pads.len() == 2 * axes.len() && pads.iter().all(|pad| size::holds([*pad], |[pad]| pad.unsigned_abs() <= MOST_CELLS as u64));
     require(fits, || format!("the pads {} do not suit {}", size::shown(&pads), x.described()))?;
     let given = call.optional(2).filter(|fill| fill.count() != Size::ZERO).map(|fill| fill.reshape(Vec::new()));
     let (fill, mode) = (given.unwrap_or_else(|| Tensor::scalar(x.element, call.float("value", 0.0))), call.text("mode", "constant"));
@@ -141,7 +141,7 @@ fn pad(call: &mut Call) -> Result<Tensor> {
         }
         let kept = x.slice(axis, (-before).max(0), x.shape[axis] + before.min(0) + after.min(0));
         let (size, places) = (kept.shape[axis], Tensor::iota(len) - before.max(0));
-        require(size.value() > 0 || len.value() == 0, || format!("{} has nothing to repeat along axis {axis}", x.described()))?;
+        require(size.is_above(0) || len.equals(0), || format!("{} has nothing to repeat along axis {axis}", x.described()))?;
         let indices = match mode {
             "edge" => places.max(0.0).min(size - 1),
             "wrap" => places.modulo(size),

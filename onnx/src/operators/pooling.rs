@@ -46,7 +46,7 @@ fn average_pool(call: &mut Call) -> Result<Tensor> {
     let counts_padding = call.flag("count_include_pad");
     let is_disputed = |(slide, &len): (&Slide, &Size)| {
         let end = (slide.count - 1) * slide.stride + slide.span();
-        counts_padding && slide.dilation > 1 && end.value() > (len + slide.before + slide.after).value()
+        counts_padding && slide.dilation > 1 && end.is_above(len + slide.before + slide.after)
     };
     require(!slides.iter().zip(&x.shape[2..]).any(is_disputed), || {
         "a dilated window reaches past the padding, and ONNX and ONNX Runtime count its cells differently".into()

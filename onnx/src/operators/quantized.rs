@@ -11,7 +11,7 @@ use crate::{Element, Result};
 
 /// A scale or a zero point for all of `x`, for each slice along the axis, or for each block along it.
 fn spread(call: &Call, parameter: &Tensor, x: &Tensor) -> Result<Tensor> {
-    if parameter.count().value() == 1 {
+    if parameter.count().equals(1) {
         return Ok(parameter.reshape(Vec::new()));
     }
     let axis = call.axis(1, x.rank())?;
@@ -46,7 +46,7 @@ fn less_zero(x: &Tensor, zero: Option<Tensor>, place: impl FnOnce(&Tensor) -> Re
 }
 
 fn placed(parameter: &Tensor, place: impl FnOnce(&Tensor) -> Result<Tensor>) -> Result<Tensor> {
-    if parameter.count().value() == 1 { Ok(parameter.reshape(Vec::new())) } else { place(parameter) }
+    if parameter.count().equals(1) { Ok(parameter.reshape(Vec::new())) } else { place(parameter) }
 }
 
 fn dequantize_linear(call: &mut Call) -> Result<Tensor> {

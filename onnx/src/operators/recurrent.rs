@@ -129,7 +129,7 @@ fn recurrent(call: &mut Call) -> Result<Vec<Tensor>> {
         let (mut states, mut history) = (Vec::from_iter(firsts.iter().map(|all| all.pick(0, own).store())), Vec::new());
         let is_backward = own == 1 || direction == "reverse";
         for turn in 0..steps.value() {
-            let time = Size::symbol("time", if is_backward { steps.value() - 1 - turn } else { turn });
+            let time = Size::of(if is_backward { steps.value() - 1 - turn } else { turn }).unfixed();
             let (next, is_live) = (cell.step(&inputs.pick(0, time), &states), lens.as_ref().map(|lens| lens.above(time)));
             let while_live = |new: &Tensor, old: &Tensor| is_live.as_ref().map_or(new.clone(), |live| new.when(live, old));
             states = next.iter().zip(&states).map(|(new, old)| while_live(new, old).store()).collect();

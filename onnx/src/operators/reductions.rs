@@ -52,7 +52,7 @@ fn reduce(call: &mut Call) -> Result<Tensor> {
 fn position(call: &mut Call, extreme: Combine) -> Result<Tensor> {
     let x = call.input(0)?;
     let axis = call.axis(0, x.rank())?;
-    require(x.shape[axis].value() > 0, || format!("{} is empty along axis {axis}", x.described()))?;
+    require(x.shape[axis].is_above(0), || format!("{} is empty along axis {axis}", x.described()))?;
     let found = x.position_of(extreme, axis, call.flag("select_last_index")).cast(Element::I64);
     Ok(if call.int("keepdims", 1) != 0 { found } else { found.squeeze(axis) })
 }
@@ -83,7 +83,7 @@ fn negative_log_likelihood(call: &mut Call, logarithms: &Tensor) -> Result<Tenso
     let (labels, x) = (call.ranked(1, logarithms.rank() - 1..logarithms.rank())?, logarithms.widened());
     let is_ignored = call.int_if_any("ignore_index").map_or(Tensor::scalar(Element::Bool, 0.0), |it| labels.equals(Size::of(it)));
     let classes = call.indices(&labels.unless(&is_ignored, 0.0), x.shape[1])?;
-    let fits = classes.shape.iter().zip(x.shape[..1].iter().chain(&x.shape[2..])).all(|(a, b)| a.value() == b.value());
+    let fits = classes.shape.iter().zip(x.shape[..1].iter().chain(&x.shape[2..])).all(|(a, b)| a.equals(*b));
     require(fits, || format!("the labels {} do not suit {}", labels.described(), x.described()))?;
     let weights = match call.optional(2) {
         Some(weights) => weights.widened().reshape(vec![x.shape[1]]).take(0, &classes),

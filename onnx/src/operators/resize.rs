@@ -45,7 +45,7 @@ impl Axis {
         let squeeze = if call.flag("antialias") { self.scale.float().min(1.0) } else { 1.0 };
         let reach = (if mode == "cubic" { 2.0 } else { 1.0 } / squeeze).ceil();
         let varies = [if call.flag("antialias") { self.scale.origin() } else { Size::ONE }];
-        let taps = if mode == "nearest" { Size::ONE } else { Size::derived("taps", &varies, (2.0 * reach) as i64) };
+        let taps = if mode == "nearest" { Size::ONE } else { Size::following(&varies, (2.0 * reach) as i64) };
         let fits = (0..=MOST_TAPS).contains(&self.to.value().saturating_mul(taps.value())) && (last >= 0.0 || self.to.value() == 0);
         require(fits, || format!("axis {axis} of {} cannot be resized to {}", x.described(), self.to.value()))?;
         // Rounding must not move a place that is whole, or halfway, to one side of that.
@@ -99,20 +99,23 @@ fn targets(call: &mut Call, from: &[Size]) -> Result<Vec<(Size, Number)>> {
         require(scales.iter().all(|scale| scale.float() > 0.0), || "a scale is not positive".into())?;
         let scaled = |(&len, &scale): (&Size, &Number)| match scale.float() {
             factor if scale.is_fixed() && factor.fract() == 0.0 && factor < 1e9 => (len * factor as i64, scale),
-            factor => (Size::derived(factor.to_bits() * u64::from(scale.is_fixed()), &[len, scale.origin()], (len.value() as f64 * factor) as i64), scale),
+            factor => {
+                let operands = [len, Size::following(&[scale.origin()], factor.to_bits() as i64)];
+                (Size::derived(operands, |[len, bits]| (len as f64 * f64::from_bits(bits as u64)) as i64), scale)
+            }
         };
         return Ok(from.iter().zip(&scales).map(scaled).collect());
     } else if sizes.len() != from.len() {
         return refuse(format!("it needs either {0} scales or {0} sizes", from.len()));
     }
     let ratios = sizes.iter().zip(from).map(|(to, from)| to.value() as f64 / from.value() as f64);
-    let origin = Size::derived("scale", &[&sizes, from].concat(), 1);
+    let origin = Size::following(&[&sizes, from].concat(), 1);
     let common = match call.text("keep_aspect_ratio_policy", "stretch") {
         "not_larger" => ratios.fold(f64::INFINITY, f64::min),
         "not_smaller" => ratios.fold(0.0, f64::max),
         _ => return Ok(sizes.iter().zip(ratios).map(|(&to, ratio)| (to, Number::Float(ratio, origin))).collect()),
     };
-    let rounded = |len: Size| Size::derived("fit", &[len, origin], (common * len.value() as f64 + 0.5) as i64);
+    let rounded = |len: Size| Size::following(&[len, origin], (common * len.value() as f64 + 0.5) as i64);
     Ok(from.iter().map(|&len| (rounded(len), Number::Float(common, origin))).collect())
 }
 

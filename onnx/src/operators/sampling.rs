@@ -47,7 +47,7 @@ fn grid_sample(call: &mut Call) -> Result<Tensor> {
     let input = call.floats().and(call.ranked(0, 3..=5))?;
     let (x, axes) = (input.widened(), input.rank() - 2);
     let grid = call.ranked(1, x.rank()..=x.rank())?.cast(x.element);
-    let fits = grid.shape[0].value() == x.shape[0].value() && grid.shape[axes + 1].value() == axes as i64;
+    let fits = grid.shape[0].equals(x.shape[0]) && grid.shape[axes + 1].value() == axes as i64;
     require(fits, || format!("the grid {} does not suit {}", grid.described(), x.described()))?;
     let count = Size::of(match call.text("mode", "linear") {
         "nearest" => 1,

@@ -47,8 +47,8 @@ fn update_cache(call: &mut Call) -> Result<Tensor> {
     let cache = call.ranked(0, 2..)?;
     let (axis, update) = (call.axis(-2, cache.rank())?, call.ranked(1, cache.rank()..=cache.rank())?);
     let (room, steps) = (cache.shape[axis], update.shape[axis]);
-    let fits = |own: usize| own == axis || update.shape[own].value() == cache.shape[own].value();
-    require((0..cache.rank()).all(fits) && steps.value() <= room.value(), || {
+    let fits = |own: usize| own == axis || update.shape[own].equals(cache.shape[own]);
+    require((0..cache.rank()).all(fits) && !steps.is_above(room), || {
         format!("{} does not fit into {}", update.described(), cache.described())
     })?;
     let starts = call.optional(2).unwrap_or_else(|| Tensor::scalar(Element::I32, 0.0)).along(0, cache.rank());

@@ -29,11 +29,11 @@ fn range(call: &mut Call) -> Result<Tensor> {
         (Number::Int(start), Number::Int(limit), Number::Int(delta)) => (start - limit).ceil_div(-delta),
         _ => {
             let len = ((limit.float() - start.float()) / delta.float()).ceil();
-            Size::derived("range", &[start, limit, delta].map(Number::origin), len as i64)
+            Size::following(&[start, limit, delta].map(Number::origin), len as i64)
         }
     };
     let (first, step) = (call.input(0)?.reshape(Vec::new()), call.input(2)?.reshape(Vec::new()).widened());
-    let steps = Tensor::iota(if len.value() < 0 { len.max(0) } else { len }).cast(step.element);
+    let steps = Tensor::iota(if len.is_below(0) { len.max(0) } else { len }).cast(step.element);
     Ok((steps * step + first.widened()).cast(first.element))
 }
 

@@ -66,7 +66,7 @@ pub(super) fn slides(call: &Call, x: &Tensor, kernel: &[Size]) -> Result<Vec<Sli
                 true => reach.ceil_div(stride).min((len + slide.before).ceil_div(stride)),
                 false => reach.floor_div(stride),
             };
-            require(slide.count.value() > 0, || format!("{} is smaller than the kernel", x.described()))?;
+            require(slide.count.is_above(0), || format!("{} is smaller than the kernel", x.described()))?;
         }
         slide.is_guarded = slide.before != Size::ZERO || slide.after != Size::ZERO || call.flag("ceil_mode");
     }

@@ -17,8 +17,12 @@ const SLOW_RUN: i64 = 16;
 const COLUMNS_PER_THREAD: i64 = 16;
 const BUSY_THREADS: i64 = 1 << 16;
 
-fn blocks(count: i64, size: i64) -> i64 {
-    (count + size - 1) / size
+fn team_size([rows, columns]: [i64; 2]) -> i64 {
+    let mut team = 1;
+    while team < THREADS.min(columns) && (team * COLUMNS_PER_THREAD < columns || team.saturating_mul(rows) < BUSY_THREADS) {
+        team *= 2;
+    }
+    team
 }
 
 struct Cells<'a> {
@@ -39,7 +43,7 @@ impl Cells<'_> {
             body(writer, &at);
         });
         if !context.target.is_cpu {
-            return writer.finish(self.kind, self.written, Workgroup::Threads(THREADS as u32), blocks(count.value(), THREADS));
+            return writer.finish(self.kind, self.written, Workgroup::Threads(THREADS as u32), count.ceil_div(THREADS));
         }
 
         // A loop is vectorised if it divides nothing, so the rows end where the first pass found a division.
@@ -56,7 +60,7 @@ impl Cells<'_> {
             let at = writer.at(axes);
             body(writer, &at);
         });
-        writer.finish(self.kind, self.written, Workgroup::Threads(1), rows.value() * blocks(columns.value(), run))
+        writer.finish(self.kind, self.written, Workgroup::Threads(1), rows * columns.ceil_div(run))
     }
 }
 
@@ -75,10 +79,10 @@ pub fn map(context: Context, root: &Tensor) -> Shader {
 }
 
 pub fn join(context: Context, root: &Tensor, axis: usize) -> Vec<Shader> {
-    let mut start = 0;
+    let mut start = Size::ZERO;
     let copy = |part: &Tensor| {
-        let offset = Size::symbol("start", start);
-        start += part.shape[axis].value();
+        let offset = start.unfixed();
+        start = start + part.shape[axis];
         Cells { kind: "join", root, shape: &part.shape, written: root.element }.each(context, |writer, at| {
             let (value, mut axes) = (writer.value(part, at), at.axes.clone());
             axes[axis].offset = axes[axis].offset + offset;
@@ -120,12 +124,8 @@ pub fn forbid(context: Context, root: &Tensor, flag: i64) -> Shader {
 pub fn rows(context: Context, group: &Group) -> Shader {
     let (root, first) = (&group.root, &group.reductions[0]);
     let (rows, columns) = (first.count(), first.operand(0).shape[first.rank()]);
-    let mut team = 1;
-    while team < THREADS.min(columns.value()) && (team * COLUMNS_PER_THREAD < columns.value() || team * rows.value() < BUSY_THREADS) {
-        team *= 2;
-    }
-    let mut writer = context.writer(Some(root));
-    let (height, width, threads) = (writer.extent(rows), writer.size(columns), writer.extent(Size::of(team)));
+    let (team, mut writer) = (Size::derived([rows, columns], team_size), context.writer(Some(root)));
+    let (height, width, threads) = (writer.extent(rows), writer.size(columns), writer.extent(team));
     writer.line(format_args!("let teams = Rows({height}, {width}, {threads}, 1, {width});"));
     let row = writer.define("teams.row");
     let cell = |writer: &mut Writer, column: Option<Name>, shape: &[Size]| {
@@ -152,6 +152,6 @@ pub fn rows(context: Context, group: &Group) -> Shader {
         let value = writer.value(root, &at);
         writer.store(&at.axes, &root.shape, value);
     });
-    let groups = if root.count().value() == 0 { 0 } else { blocks(rows.value(), THREADS / team) };
+    let groups = (rows * team).ceil_div(THREADS) * root.count().min(1);
     writer.finish("rows", root.element, Workgroup::Threads(THREADS as u32), groups)
 }

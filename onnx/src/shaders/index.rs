@@ -93,7 +93,7 @@ impl Index {
         while !rest.is_empty() {
             let lowest = rest.iter().position(|low| rest.iter().all(|other| other.0.exact_div(low.0).is_some()))?;
             let (factor, digit) = rest.remove(lowest);
-            factor.exact_div(reach).filter(|_| factor.value() >= 0)?;
+            factor.exact_div(reach).filter(|_| !factor.is_below(0))?;
             reach = factor * digit.modulus;
             if size.exact_div(reach).is_some() {
                 remainder.add_term(factor, digit);

@@ -1,6 +1,7 @@
 //! Compiles each shader once for a device, on as many threads as there are cores.
 
 use super::{Shader, Workgroup};
+use crate::size::Values;
 use crate::tensor::Number;
 use crate::{Element, Error, Result};
 use dreamc_driver::Options;
@@ -20,11 +21,11 @@ pub struct Kernel {
 
 impl Kernel {
     /// The last of its parameters, as a launch holds them.
-    pub fn values(&self, arguments: &[(Element, Number)]) -> Vec<u8> {
+    pub fn values(&self, arguments: &[(Element, Number)], sizes: &Values) -> Vec<u8> {
         let mut values = vec![0; self.layout.stride as usize];
         for (&(element, number), field) in arguments.iter().rev().zip(self.layout.fields.iter().rev()) {
             let size = field.place.item.bytes() as usize;
-            values[field.offset as usize..][..size].copy_from_slice(&number.bits(element).to_le_bytes()[..size]);
+            values[field.offset as usize..][..size].copy_from_slice(&number.in_run(sizes).bits(element).to_le_bytes()[..size]);
         }
         values
     }

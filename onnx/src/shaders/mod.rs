@@ -10,11 +10,12 @@ mod tiles;
 mod writer;
 
 pub use kernels::{Kernel, Kernels};
-pub use products::{behind_views, contraction, reverse};
+pub use products::{Contracted, behind_views, contraction, reverse};
 
 use crate::Element;
 use crate::element::OnnxElement;
 use crate::fusion::Group;
+use crate::size::Size;
 use crate::target::Target;
 use crate::tensor::{Number, Op, Tensor};
 use rustc_hash::FxHashSet;
@@ -39,7 +40,7 @@ pub struct Shader {
     workgroup: Workgroup,
     /// Those that other sizes would take.
     alternatives: Vec<Workgroup>,
-    pub groups: i64,
+    pub groups: Size,
     pub reads: Vec<Tensor>,
     pub arguments: Vec<(Element, Number)>,
     /// The orders of the nodes that it computes.
@@ -84,7 +85,7 @@ impl<'a> Context<'a> {
 }
 
 impl Writer<'_> {
-    fn finish(self, kind: &'static str, written: Element, workgroup: Workgroup, groups: i64) -> Shader {
+    fn finish(self, kind: &'static str, written: Element, workgroup: Workgroup, groups: Size) -> Shader {
         let Self { text: body, reads, arguments, computed, elements, .. } = self;
         let buffer = |element: Element| format!("GpuBuffer<{}>", element.in_dream());
         let names = Vec::from_iter((0..reads.len()).map(|k| format!("b{k}"))).join(", ");

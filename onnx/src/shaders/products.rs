@@ -4,7 +4,7 @@ use super::index::{Index, Name};
 use super::writer::{At, Writer};
 use super::{Context, Shader, Workgroup, tiles};
 use crate::element::OnnxElement;
-use crate::size::{self, Size};
+use crate::size::{self, Size, Values};
 use crate::tensor::{Op, Role, Tensor};
 use dreamc_runtime::device::{Contraction, ContractionAxis};
 
@@ -71,11 +71,11 @@ impl<'a> Frame<'a> {
 
     /// Opens a call that sums over the last of `order`, with the first two as the rows and columns of its tiles. Its
     /// terms are cut into pieces of `width`.
-    fn open(&self, writer: &mut Writer, order: [usize; 3], width: Option<i64>) {
+    fn open(&self, writer: &mut Writer, order: [usize; 3], width: Option<Size>) {
         let [rows, columns, terms] = order.map(|variable| writer.size(self.extent(variable)));
         let (ty, batch) = (self.product.element.in_dream(), self.batch);
         writer.line(format_args!("let tile = ProductTile<{ty}, $TILE>.of_workgroup({rows}, {columns});"));
-        match width.map(|width| writer.extent(Size::of(width))) {
+        match width.map(|width| writer.extent(width)) {
             Some(width) => writer.line(format_args!("let ({batch}, first, end) = piece_of_terms(tile.batch, {terms}, {width});")),
             None => writer.line(format_args!("let ({batch}, first, end) = (tile.batch, 0, {terms});")),
         }
@@ -106,7 +106,8 @@ pub fn forward(context: Context, root: &Tensor, product: &Tensor) -> Shader {
     let ([row, column, _], sum) = (frame.variables, writer.name());
     let head = |tensor: &Tensor| format!("({row}: int, {column}: int, {sum}: {}) =>", tensor.element.in_dream());
     writer.settled.insert(product.order, sum);
-    writer.computed.extend([product.order, root.order]);
+    writer.computed.insert(0, product.order);
+    writer.computed.push(root.order);
     writer.block(head(product), ",", |writer| {
         let (_, at) = frame.cell(writer, TERM);
         let at = writer.reshaped(&at, &product.shape, &root.shape);
@@ -119,7 +120,7 @@ pub fn forward(context: Context, root: &Tensor, product: &Tensor) -> Shader {
     });
     let sizes = frame.tiled_sizes(order);
     let (tile, others) = tiles::choose(sizes, product.element, context.target.workgroup_bytes);
-    let shader = writer.finish("product", root.element, Workgroup::Tile(tile), tile.count(sizes.map(Size::value)));
+    let shader = writer.finish("product", root.element, Workgroup::Tile(tile), tile.count(sizes));
     Shader { alternatives: others.into_iter().map(Workgroup::Tile).collect(), ..shader }
 }
 
@@ -136,14 +137,13 @@ pub fn behind_views(context: Context, factor: &Tensor) -> Option<Tensor> {
 pub fn reverse(context: Context, product: &Tensor, factor: usize) -> Shader {
     let (mut writer, order) = (context.writer(None), [[ROW, TERM, COLUMN], [TERM, COLUMN, ROW]][factor]);
     let frame = Frame::new(&mut writer, product);
-    let (sizes, terms) = (frame.tiled_sizes(order), frame.extent(order[2]).value());
-    let mut spread = sizes.map(|size| Size::of(size.value()));
-    (spread[0], spread[3]) = (spread[0] * (terms / LEAST_PIECE).max(1), spread[3].min(LEAST_PIECE));
+    let sizes @ [batches, rows, columns, terms] = frame.tiled_sizes(order);
+    let most_pieces = terms.floor_div(LEAST_PIECE).max(1);
+    let spread = [batches * most_pieces, rows, columns, terms.min(LEAST_PIECE)];
     let (tile, _) = tiles::choose(spread, product.element, context.target.workgroup_bytes);
-    let tiles = tile.count(sizes.map(Size::value));
-    let pieces = (WANTED_TILES / tiles.max(1)).min(terms / LEAST_PIECE).max(1);
-    let width = Size::of(terms).ceil_div(pieces).max(1);
-    frame.open(&mut writer, order, Some(width.value()));
+    let tiles = tile.count(sizes);
+    let width = terms.ceil_div(Size::of(WANTED_TILES).floor_div(tiles).min(most_pieces).max(1)).max(1);
+    frame.open(&mut writer, order, Some(width));
     let sum = writer.name();
     let head = format!("({}: int, {}: int, {sum}: float) =>", frame.variables[order[0]], frame.variables[order[1]]);
     writer.line(format_args!("{head} {sum},"));
@@ -151,11 +151,29 @@ pub fn reverse(context: Context, product: &Tensor, factor: usize) -> Shader {
         let (factor, at) = frame.cell(writer, order[2]);
         writer.add_behind_views(&factor, &at, sum);
     });
-    writer.finish("product_reverse", product.element, Workgroup::Tile(tile), tiles * Size::of(terms).ceil_div(width).value())
+    writer.finish("product_reverse", product.element, Workgroup::Tile(tile), tiles * terms.ceil_div(width))
+}
+
+/// A [`Contraction`] for any sizes.
+pub struct Contracted {
+    starts: [Size; 3],
+    axes: Vec<(Size, [Size; 3])>,
+}
+
+impl Contracted {
+    pub fn is_empty(&self) -> bool {
+        self.axes.iter().any(|axis| axis.0.equals(0))
+    }
+
+    pub fn in_run(&self, values: &Values) -> Contraction {
+        let word = |size: Size| values.of(size) as i32;
+        let axes = self.axes.iter().map(|&(len, strides)| ContractionAxis { len: word(len), strides: strides.map(word) });
+        Contraction { starts: self.starts.map(word), axes: axes.collect() }
+    }
 }
 
 /// A product as the CPU device takes it, with the tensors whose buffers it reads.
-pub fn contraction(product: &Tensor) -> (Contraction, [Tensor; 2]) {
+pub fn contraction(product: &Tensor) -> (Contracted, [Tensor; 2]) {
     let (roles, factors) = (roles(product), [0, 1].map(|k| product.operand(k).strided()));
     let (batches, results) = (Role::Batch.pick(roles, roles).len(), size::strides(&product.shape));
     let mut seen = [0; 3];
@@ -171,8 +189,6 @@ pub fn contraction(product: &Tensor) -> (Contraction, [Tensor; 2]) {
     }));
     let last = |sizes: &[Size]| sizes[sizes.len() - 1];
     axes.push((last(&product.operand(0).shape), [last(&factors[0].strides), last(&factors[1].strides), Size::ZERO]));
-    let word = |size: Size| size.value() as i32;
-    let axes = axes.into_iter().map(|(len, strides)| ContractionAxis { len: word(len), strides: strides.map(word) });
-    let starts = [factors[0].start, factors[1].start, Size::ZERO].map(word);
-    (Contraction { starts, axes: axes.collect() }, factors.map(|factor| factor.base))
+    let starts = [factors[0].start, factors[1].start, Size::ZERO];
+    (Contracted { starts, axes }, factors.map(|factor| factor.base))
 }

@@ -1,7 +1,7 @@
 //! The shapes of the tiles that a product is cut into, and the choice among them.
 
 use crate::Element;
-use crate::size::Size;
+use crate::size::{self, Size};
 
 /// About how many workgroups a large GPU runs side by side, one on each of its processors.
 const PROCESSORS: i64 = 132;
@@ -42,15 +42,17 @@ const CANDIDATES: [Candidate; 4] = [
 
 impl Candidate {
     fn time(&self, sizes: [i64; 4]) -> f64 {
-        let turns = (self.tile.count(sizes) as f64 / PROCESSORS as f64).ceil();
+        let across = |len: i64, side: i64| (len as f64 / side as f64).ceil();
+        let tiles = sizes[0] as f64 * across(sizes[1], self.tile.rows) * across(sizes[2], self.tile.columns);
+        let turns = (tiles / PROCESSORS as f64).ceil();
         // A workgroup that has a processor to itself cannot hide its waits.
         (self.tile.rows * self.tile.columns) as f64 / self.speed * (sizes[3] as f64 + self.overhead) * turns.hypot(0.6)
     }
 }
 
 impl Tile {
-    pub fn count(self, [batches, rows, columns, _]: [i64; 4]) -> i64 {
-        batches.saturating_mul((rows + self.rows - 1) / self.rows).saturating_mul((columns + self.columns - 1) / self.columns)
+    pub fn count(self, [batches, rows, columns, _]: [Size; 4]) -> Size {
+        size::count(&[batches, rows.ceil_div(self.rows), columns.ceil_div(self.columns)])
     }
 
     fn slices(self) -> i64 {
@@ -70,24 +72,28 @@ impl Tile {
     }
 }
 
+/// The position of the quickest of the candidates whose bits are set in `among`.
+fn quickest([batches, rows, columns, terms, among]: [i64; 5]) -> i64 {
+    let time = |k: &usize| CANDIDATES[*k].time([batches, rows, columns, terms]);
+    (0..CANDIDATES.len()).filter(|k| among >> k & 1 != 0).min_by(|a, b| time(a).total_cmp(&time(b))).unwrap_or(0) as i64
+}
+
 /// The best tile for so many batches, rows, columns and terms. Then come all that other values of their symbols may take.
 pub fn choose(sizes: [Size; 4], element: Element, workgroup_bytes: u64) -> (Tile, Vec<Tile>) {
-    // Wide numbers would not fit a thread's registers.
-    let fitting = CANDIDATES[..if element.bytes() > 4 { 2 } else { CANDIDATES.len() }].iter().filter_map(|&candidate| {
-        let mut smaller = std::iter::successors(Some(candidate.tile), |tile| tile.halved());
-        Some(Candidate { tile: smaller.find(|tile| tile.bytes(element) <= workgroup_bytes)?, ..candidate })
-    });
-    let mut fitting = Vec::from_iter(fitting);
-    let best = |sizes: [i64; 4], among: &[Candidate]| {
-        let times = among.iter().map(|it| (it.time(sizes), it.tile));
-        times.min_by(|a, b| a.0.total_cmp(&b.0)).expect("the smallest tile fits any device").1
+    let fitted = |k: usize| {
+        let mut smaller = std::iter::successors(Some(CANDIDATES[k].tile), |tile| tile.halved());
+        // Wide numbers would not fit a thread's registers.
+        smaller.find(|tile| tile.bytes(element) <= workgroup_bytes).filter(|_| element.bytes() <= 4 || k < 2)
     };
-    let mut samples = vec![sizes.map(Size::value)];
-    for axis in (0..4).filter(|&axis| !sizes[axis].is_fixed()) {
-        let with = |sample: [i64; 4]| SAMPLES.map(|value| std::array::from_fn(|k| if k == axis { value } else { sample[k] }));
-        samples = samples.into_iter().flat_map(with).collect();
+    let fitting = (0..CANDIDATES.len()).filter(|&k| fitted(k).is_some()).fold(0, |bits, k| bits | 1 << k);
+    let mut samples = vec![[0, 0, 0, 0, fitting]];
+    for (axis, size) in sizes.into_iter().enumerate() {
+        let values = size.fixed().map_or(SAMPLES.to_vec(), |value| vec![value]);
+        let with = |sample: [i64; 5], value| std::array::from_fn(|k| if k == axis { value } else { sample[k] });
+        samples = samples.iter().flat_map(|&sample| values.iter().map(move |&value| with(sample, value))).collect();
     }
-    let chosen = Vec::from_iter(samples.into_iter().map(|sample| best(sample, &fitting)));
-    fitting.retain(|it| chosen.contains(&it.tile));
-    (best(sizes.map(Size::value), &fitting), fitting.iter().map(|it| it.tile).collect())
+    let among = samples.into_iter().fold(0, |bits, sample| bits | 1 << quickest(sample));
+    let best = Size::derived([sizes[0], sizes[1], sizes[2], sizes[3], Size::of(among)], quickest).value();
+    let tiles = (0..CANDIDATES.len()).filter(|k| among >> k & 1 != 0).filter_map(fitted).collect();
+    (fitted(best as usize).expect("the smallest tile fits any device"), tiles)
 }

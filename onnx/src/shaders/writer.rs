@@ -108,7 +108,7 @@ impl<'a> Writer<'a> {
 
     /// An argument even if it is fixed, so that other sizes can share the shader.
     pub fn extent(&mut self, size: Size) -> String {
-        format!("a{}", self.argument(Element::I32, Number::Int(Size::of(size.value()))))
+        format!("a{}", self.argument(Element::I32, Number::Int(size)))
     }
 
     pub fn index(&mut self, index: &Index) -> String {

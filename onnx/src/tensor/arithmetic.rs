@@ -123,10 +123,10 @@ pub fn common_shape(shapes: &[&[Size]]) -> Result<Vec<Size>, String> {
     let mut common = vec![Size::ONE; shapes.iter().map(|shape| shape.len()).max().unwrap_or(0)];
     for shape in by_weight {
         for (found, &size) in common.iter_mut().rev().zip(shape.iter().rev()).filter(|it| *it.1 != Size::ONE) {
-            let is_equal = found.value() == size.value();
-            if *found == Size::ONE || if is_equal { size.is_fixed() } else { found.value() == 1 } {
+            let is_equal = found.equals(size);
+            if *found == Size::ONE || if is_equal { size.is_fixed() } else { found.equals(1) } {
                 *found = size;
-            } else if !is_equal && size.value() != 1 {
+            } else if !is_equal && !size.equals(1) {
                 let shown = Vec::from_iter(shapes.iter().map(|shape| size::shown(shape)));
                 return Err(format!("the shapes {} do not broadcast", shown.join(" and ")));
             }

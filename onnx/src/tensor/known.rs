@@ -3,7 +3,7 @@
 use super::{Combine, Coordinate, Function, Op, Tensor};
 use crate::Element;
 use crate::element::OnnxElement;
-use crate::size::{self, Size};
+use crate::size::{self, Size, Values};
 use half::f16;
 use smallvec::SmallVec;
 use std::hash::{Hash, Hasher};
@@ -60,10 +60,10 @@ impl Number {
     }
 
     /// The same number, as one that may be another in the next run.
-    pub fn varying(self, name: impl Hash) -> Self {
+    pub fn varying(self) -> Self {
         match self {
-            Self::Int(size) => Self::Int(Size::symbol(name, size.value())),
-            Self::Float(value, _) => Self::Float(value, Size::symbol(name, 1)),
+            Self::Int(size) => Self::Int(size.unfixed()),
+            Self::Float(value, origin) => Self::Float(value, origin.unfixed()),
         }
     }
 
@@ -93,7 +93,7 @@ impl Number {
     pub fn size(self) -> Size {
         match self {
             Self::Int(size) => size,
-            Self::Float(value, origin) => Size::derived("int", &[origin], value as i64),
+            Self::Float(value, origin) => Size::following(&[origin], value as i64),
         }
     }
 
@@ -108,19 +108,27 @@ impl Number {
     }
 
     pub fn cast(self, element: Element) -> Self {
-        let origin = Size::derived("float", &[self.origin()], 1);
-        match element {
-            Element::Bool => Self::Int(Size::derived("bool", &[self.origin()], (self.float() != 0.0).into())),
-            Element::F16 => Self::Float(f16::from_f64(self.float()).to_f64(), origin),
-            Element::F32 | Element::Bf16 => Self::Float(f64::from(self.float() as f32), origin),
-            Element::F64 => Self::Float(self.float(), origin),
-            Element::I64 | Element::U64 => Self::Int(self.size()),
+        let float = |value: f64| Self::Float(value, Size::following(&[self.origin()], 1));
+        match (element, self) {
+            (Element::Bool, Self::Int(size)) => Self::Int(Size::derived([size], |[value]| (value != 0).into())),
+            (Element::Bool, Self::Float(value, origin)) => Self::Int(Size::following(&[origin], (value != 0.0).into())),
+            (Element::F16, _) => float(f16::from_f64(self.float()).to_f64()),
+            (Element::F32 | Element::Bf16, _) => float(f64::from(self.float() as f32)),
+            (Element::F64, _) => float(self.float()),
+            (Element::I64 | Element::U64, _) => Self::Int(self.size()),
             _ => {
                 let ((least, most), size) = (element.range(), self.size());
-                let wrapped = ((i128::from(size.value()) - least).rem_euclid(most - least + 1) + least) as i64;
-                Self::Int(if wrapped == size.value() { size } else { Size::derived("wrap", &[size], wrapped) })
+                let bounded = [size, Size::of(least as i64), Size::of(most as i64)];
+                let wrapped = |[value, least, most]: [i64; 3]| value.wrapping_sub(least).rem_euclid(most - least + 1) + least;
+                let fits = size::holds(bounded, |[value, least, most]| (least..=most).contains(&value));
+                Self::Int(if fits { size } else { Size::derived(bounded, wrapped) })
             }
         }
+    }
+
+    /// As it is in one run.
+    pub fn in_run(self, values: &Values) -> Self {
+        if let Self::Int(size) = self { Self::Int(Size::of(values.of(size))) } else { self }
     }
 }
 
@@ -149,10 +157,7 @@ fn at(tensor: &Tensor, point: impl IntoIterator<Item = i64>) -> Option<Number> {
 
 pub(super) fn evaluate(element: Element, shape: &[Size], op: &Op, operands: &[&Tensor]) -> Option<Rc<[Number]>> {
     let known = operands.iter().map(|it| it.known.as_deref()).collect::<Option<SmallVec<[_; 3]>>>()?;
-    let count = size::count(shape);
-    if count > Number::most(element) || !shape.iter().all(|size| size.is_fixed()) {
-        return None;
-    }
+    let count = size::count(shape).fixed().filter(|&count| count <= Number::most(element))?;
     if *op == Op::Reshape {
         return operands[0].known.clone();
     }
@@ -202,8 +207,10 @@ fn look_through(coordinates: &[Coordinate], operands: &[&Tensor], point: &[i64],
 /// `None` for what shapes have no need of, and for what has no defined result.
 fn apply(function: Function, from: Element, to: Element, numbers: &[Number]) -> Option<Number> {
     use Function::*;
-    let origins = SmallVec::<[_; 3]>::from_iter(numbers.iter().map(|it| it.origin()));
-    let derived = |value: i64| Size::derived(function, &origins, value);
+    let origin = || {
+        let operands = [numbers[0].origin(), numbers[numbers.len() - 1].origin(), Size::of(function as i64)];
+        Size::derived(operands, |_| 1)
+    };
     let result = match (function, numbers) {
         (Select, &[condition, then, otherwise]) => return Some(if condition.float() != 0.0 { then } else { otherwise }),
         _ if from == Element::U64 => return None,
@@ -211,25 +218,26 @@ fn apply(function: Function, from: Element, to: Element, numbers: &[Number]) -> 
         (Cast | Detach, &[number]) => number,
         (_, &[Number::Int(a)]) => Number::Int(match function {
             Negate => -a,
-            Abs => derived(a.value().wrapping_abs()),
-            Not if from == Element::Bool => derived(1 - a.value()),
+            Abs => Size::derived([a], |[x]| x.wrapping_abs()),
+            Not if from == Element::Bool => Size::derived([a], |[x]| 1 - x),
             _ => return None,
         }),
-        (_, &[Number::Int(a), Number::Int(b)]) => Number::Int(match (function, a.value(), b.value()) {
-            (Add, ..) => a + b,
-            (Subtract, ..) => a - b,
-            (Multiply, ..) => a * b,
-            (Divide, x, y) => x.checked_div(y).map(|quotient| a.exact_div(b).unwrap_or_else(|| derived(quotient)))?,
-            (Remainder, x, y) => derived(x.checked_rem(y)?),
-            (Least, ..) => a.min(b),
-            (Greatest, ..) => a.max(b),
-            (And, x, y) => derived(x & y),
-            (Or, x, y) => derived(x | y),
-            (Xor, x, y) => derived(x ^ y),
-            (Equal, ..) if a == b => Size::ONE,
-            (Equal, x, y) => derived((x == y).into()),
-            (Less, x, y) => derived((x < y).into()),
-            (LessOrEqual, x, y) => derived((x <= y).into()),
+        (_, &[Number::Int(a), Number::Int(b)]) => Number::Int(match function {
+            Add => a + b,
+            Subtract => a - b,
+            Multiply => a * b,
+            Divide | Remainder if size::holds([a, b], |[x, y]| x.checked_div(y).is_none()) => return None,
+            Divide => a.exact_div(b).unwrap_or_else(|| Size::derived([a, b], |[x, y]| x / y)),
+            Remainder => Size::derived([a, b], |[x, y]| x % y),
+            Least => a.min(b),
+            Greatest => a.max(b),
+            And => Size::derived([a, b], |[x, y]| x & y),
+            Or => Size::derived([a, b], |[x, y]| x | y),
+            Xor => Size::derived([a, b], |[x, y]| x ^ y),
+            Equal if a == b => Size::ONE,
+            Equal => Size::derived([a, b], |[x, y]| (x == y).into()),
+            Less => Size::derived([a, b], |[x, y]| (x < y).into()),
+            LessOrEqual => Size::derived([a, b], |[x, y]| (x <= y).into()),
             _ => return None,
         }),
         (_, &[Number::Float(x, _)]) => Number::Float(
@@ -242,7 +250,7 @@ fn apply(function: Function, from: Element, to: Element, numbers: &[Number]) -> 
                 Sqrt => x.sqrt(),
                 _ => return None,
             },
-            derived(1),
+            origin(),
         ),
         (_, &[Number::Float(x, _), Number::Float(y, _)]) if !x.is_nan() && !y.is_nan() => Number::Float(
             match function {
@@ -257,7 +265,7 @@ fn apply(function: Function, from: Element, to: Element, numbers: &[Number]) -> 
                 LessOrEqual => (x <= y).into(),
                 _ => return None,
             },
-            derived(1),
+            origin(),
         ),
         _ => return None,
     };

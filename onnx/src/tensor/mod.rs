@@ -146,7 +146,7 @@ impl Tensor {
         if let Some(fault) = operands.iter().find_map(|operand| operand.fault.clone()) {
             return Self::faulty(element, shape, fault);
         }
-        if shape.len() > 3 * MOST_AXES || !shape.iter().all(|size| (0..=MOST_CELLS).contains(&size.value())) {
+        if shape.len() > 3 * MOST_AXES || !shape.iter().all(|&size| size::holds([size], |[len]| (0..=MOST_CELLS).contains(&len))) {
             let fault = format!("a tensor cannot have the shape {}", size::shown(&shape));
             return Self::faulty(element, shape, fault);
         }

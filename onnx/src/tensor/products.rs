@@ -41,7 +41,7 @@ impl Tensor {
     pub fn contract(&self, right: &Self, target: Target) -> Self {
         let (left, last) = (self, self.rank() - 1);
         let (terms, shape) = (left.shape[last], super::common_shape(&[&left.shape[..last], &right.shape[..last]]));
-        let fits = left.element == right.element && left.element != Element::Bool && terms.value() == right.shape[last].value();
+        let fits = left.element == right.element && left.element != Element::Bool && terms.equals(right.shape[last]);
         let Some(shape) = shape.ok().filter(|_| fits) else {
             let fault = format!("{} and {} cannot be multiplied over their last axes", left.described(), right.described());
             return Self::blame(&[left, right], left.shape[..last].into(), fault);
@@ -74,7 +74,7 @@ impl Tensor {
     /// The same for `int`s that are differences of two bytes. The CPU's quick product takes only floats.
     pub fn contract_bytes(&self, right: &Self, target: Target) -> Self {
         let last = self.rank() - 1;
-        if !target.is_cpu || self.shape[last].value() != right.shape[last].value() {
+        if !target.is_cpu || !self.shape[last].equals(right.shape[last]) {
             return self.contract(right, target);
         }
         let pieces = self.shape[last].ceil_div(EXACT_BYTE_TERMS).max(1);
@@ -88,8 +88,8 @@ impl Tensor {
 
     /// As NumPy's `matmul`, with `contract` to do the sums.
     pub fn matmul_by(&self, right: &Self, contract: impl Fn(&Self, &Self) -> Self) -> Self {
-        let inner = |it: &Self, back: usize| it.shape.get(it.rank().saturating_sub(back)).map(|size| size.value());
-        if inner(self, 1).is_none() || inner(self, 1) != inner(right, 2) {
+        let inner = |it: &Self, back: usize| it.shape.get(it.rank().saturating_sub(back)).copied();
+        if !inner(self, 1).zip(inner(right, 2)).is_some_and(|(own, other)| own.equals(other)) {
             let fault = format!("{} cannot be multiplied by {}", self.described(), right.described());
             return Self::blame(&[self, right], self.shape.clone(), fault);
         }

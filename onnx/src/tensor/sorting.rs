@@ -12,9 +12,9 @@ impl Tensor {
         let (last, keys) = (self.rank() - 1, self.detach().store());
         let (len, places) = (self.shape[last], Self::coordinates(&self.shape, last).broadcast(&self.shape));
         let mut order = places.store();
-        for level in 0..(len.value().max(2) - 1).ilog2() + 1 {
+        for level in 0..Size::derived([len], |[len]| ((len.max(2) - 1).ilog2() + 1).into()).value() {
             for mask in [(2 << level) - 1].into_iter().chain((0..level).rev().map(|bit| 1 << bit)) {
-                let partners = places.binary(Function::Xor, Size::symbol("mask", mask));
+                let partners = places.binary(Function::Xor, Size::of(mask).unfixed());
                 let theirs = order.take_along(last, &partners);
                 let (mine, other) = (keys.take_along(last, &order), keys.take_along(last, &theirs));
                 let (low, high) = if descends { (&other, &mine) } else { (&mine, &other) };

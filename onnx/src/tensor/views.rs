@@ -76,7 +76,7 @@ impl Tensor {
         if shape == self.shape {
             return self.clone();
         }
-        if size::count(&shape) != size::count(&self.shape) {
+        if !size::have_same_count(&shape, &self.shape) {
             let fault = format!("{} cannot take the shape {}", self.described(), size::shown(&shape));
             return Self::blame(&[self], shape, fault);
         }
@@ -123,7 +123,8 @@ impl Tensor {
         }
         let source = self.with_rank(shape.len());
         let pairs = || source.shape.iter().copied().zip(shape.iter().copied());
-        if source.rank() > shape.len() || pairs().any(|(own, size)| own.value() != 1 && own.value() != size.value()) {
+        let fits = |(own, size)| own == size || size::holds([own, size], |[own, size]| own == 1 || own == size);
+        if source.rank() > shape.len() || !pairs().all(fits) {
             let fault = format!("{} does not broadcast to {}", self.described(), size::shown(shape));
             return Self::blame(&[self], shape.into(), fault);
         }
@@ -137,7 +138,7 @@ impl Tensor {
         let coordinate = |(axis, (own, size)): (usize, (Size, Size))| match own {
             Size::ONE => Coordinate::at(Size::ZERO),
             _ if own == size => Coordinate::along(axis),
-            _ => Coordinate::at(Size::ZERO).plus(axis, Size::derived("step", &[own], (own.value() != 1).into())),
+            _ => Coordinate::at(Size::ZERO).plus(axis, Size::derived([own], |[len]| (len != 1).into())),
         };
         source.view(shape.into(), pairs().enumerate().map(coordinate).collect(), &[])
     }
@@ -169,7 +170,7 @@ impl Tensor {
 
     pub fn slice(&self, axis: usize, start: impl Into<Size>, len: impl Into<Size>) -> Self {
         let (start, len) = (start.into(), len.into());
-        if start.value() < 0 || start.value().saturating_add(len.value()) > self.shape[axis].value() {
+        if size::holds([start, len, self.shape[axis]], |[start, len, end]| start < 0 || start.saturating_add(len) > end) {
             let fault = format!("{} is too short along axis {axis}", self.described());
             return Self::blame(&[self], self.shape.clone(), fault);
         }
@@ -230,7 +231,7 @@ impl Tensor {
     fn joined(parts: &[&Tensor], axis: usize, len: Size, op: Op) -> Self {
         let (first, mut shape) = (parts[0], parts[0].shape.clone());
         for part in &parts[1..] {
-            let agrees = |own: usize| own == axis || part.shape[own].value() == first.shape[own].value();
+            let agrees = |own: usize| own == axis || part.shape[own].equals(first.shape[own]);
             if part.element != first.element || part.rank() != first.rank() || !(0..part.rank()).all(agrees) {
                 let fault = format!("{} and {} cannot be joined along axis {axis}", first.described(), part.described());
                 return Self::blame(parts, shape, fault);
