@@ -38,11 +38,15 @@ impl Infer {
         };
         let options = self.device.for_runtime();
         let (require_gpu, checked, exact) = (options.require_gpu, options.checked, options.exact);
-        let request = Request { device: options.device.as_deref(), require_gpu, checked, exact, shaders: &[] };
-        let device = Device::open(BackendKind::Auto, &request, &mut |notice| source::say(&format!("warning: {notice}\n")));
+        let request =
+            Request { device: options.device.as_deref(), require_gpu, checked, exact, shaders: &[] };
+        let device = Device::open(BackendKind::Auto, &request, &mut |notice| {
+            source::say(&format!("warning: {notice}\n"))
+        });
         let device = device.map_err(|error| error.to_string())?;
         let model = Model::load(&path, Some(&device.info().profile)).map_err(|error| error.to_string())?;
-        let inputs = self.inputs.iter().map(|text| input(&model, &device, text)).collect::<Result<Vec<_>, _>>()?;
+        let inputs =
+            self.inputs.iter().map(|text| input(&model, &device, text)).collect::<Result<Vec<_>, _>>()?;
 
         let is_watched = checked || self.profile.is_some();
         let mut watcher = is_watched.then(|| Watcher::new(&model, &device, self.profile.is_some(), checked));
@@ -52,7 +56,8 @@ impl Infer {
         for (port, value) in session.model.outputs.iter().zip(outputs) {
             let bytes = value.to_bytes().map_err(|error| error.to_string())?;
             summary += &format!("{}: {}\n", port.name.escape_debug(), value.described());
-            let added = Tensor::new(value.element, value.shape, bytes.into()).and_then(|it| archive.insert(port.name.clone(), it));
+            let added = Tensor::new(value.element, value.shape, bytes.into())
+                .and_then(|it| archive.insert(port.name.clone(), it));
             added.map_err(|reason| format!("cannot save the output {}: {reason}", quoted(&port.name)))?;
         }
         match &self.output {
@@ -60,7 +65,9 @@ impl Infer {
             None => source::print(&summary)?,
         }
         match (self.profile, watcher.as_ref().map(Watcher::nodes)) {
-            (Some(Some(path)), Some(nodes)) => write(&path, format!("{:#}\n", json(&device, nodes)).as_bytes())?,
+            (Some(Some(path)), Some(nodes)) => {
+                write(&path, format!("{:#}\n", json(&device, nodes)).as_bytes())?
+            }
             (Some(None), Some(nodes)) => source::say(&table(&device, nodes)),
             _ => {}
         }
@@ -79,7 +86,8 @@ fn write(path: &Path, bytes: &[u8]) -> Result<(), String> {
 fn input(model: &Model, device: &Device, text: &str) -> Result<(String, Value), String> {
     let cuts = || text.match_indices('=').map(|(at, _)| (&text[..at], &text[at + 1..]));
     let cut = cuts().rfind(|(name, _)| model.element_of(name).is_ok()).or_else(|| cuts().next());
-    let (name, path) = cut.ok_or_else(|| format!("`--input {text}` should be a name and a file, as in `x=x.npy`"))?;
+    let (name, path) =
+        cut.ok_or_else(|| format!("`--input {text}` should be a name and a file, as in `x=x.npy`"))?;
     let element = model.element_of(name).map_err(|error| error.to_string())?;
     let read = || {
         let tensor = npy::read(std::fs::read(path).map_err(|error| error.to_string())?)?;
@@ -106,15 +114,25 @@ fn json(device: &Device, nodes: &[NodeProfile]) -> serde_json::Value {
 
 fn table(device: &Device, nodes: &[NodeProfile]) -> String {
     let row = |node: &NodeProfile| {
-        let (name, operator) = (node.name.escape_debug().to_string(), node.operator.escape_debug().to_string());
-        let (time, device) = (milliseconds(node).map(|time| format!("{time:.4}")), node.device.as_deref().unwrap_or("-"));
+        let (name, operator) =
+            (node.name.escape_debug().to_string(), node.operator.escape_debug().to_string());
+        let (time, device) =
+            (milliseconds(node).map(|time| format!("{time:.4}")), node.device.as_deref().unwrap_or("-"));
         let remark = (!node.remark.is_empty()).then(|| format!("({})", node.remark));
-        [name, operator, device.into(), time.unwrap_or_default(), Vec::from_iter(node.shaders.iter().cloned().chain(remark)).join(" ")]
+        [
+            name,
+            operator,
+            device.into(),
+            time.unwrap_or_default(),
+            Vec::from_iter(node.shaders.iter().cloned().chain(remark)).join(" "),
+        ]
     };
     let total = format!("{:.4}", nodes.iter().filter_map(milliseconds).fold(0.0, |sum, time| sum + time));
-    let [head, foot] = [["node", "operator", "device", "ms", "shader"], ["(all)", "", "", &total, ""]].map(|it| it.map(String::from));
+    let [head, foot] = [["node", "operator", "device", "ms", "shader"], ["(all)", "", "", &total, ""]]
+        .map(|it| it.map(String::from));
     let rows = Vec::from_iter([head].into_iter().chain(nodes.iter().map(row)).chain([foot]));
-    let [a, b, c, d] = [0, 1, 2, 3].map(|k| rows.iter().map(|row| row[k].chars().count()).max().unwrap_or(0).min(80));
+    let [a, b, c, d] =
+        [0, 1, 2, 3].map(|k| rows.iter().map(|row| row[k].chars().count()).max().unwrap_or(0).min(80));
     let lines = rows.iter().map(|[name, operator, device, time, shader]| {
         format!("{name:a$}  {operator:b$}  {device:c$}  {time:>d$}  {shader}").trim_end().to_owned() + "\n"
     });

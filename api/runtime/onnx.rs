@@ -81,7 +81,11 @@ impl OnnxValue {
     /// Its memory, if that holds `T`s.
     pub fn buffer<T: Element>(&self) -> Result<Buffer<T>, GpuError> {
         if T::shape().0 != Shape::Scalar(self.0.element.scalar()) {
-            return Err(GpuError::invalid(format!("{} is no buffer of `{}`", self.0.described(), std::any::type_name::<T>())));
+            return Err(GpuError::invalid(format!(
+                "{} is no buffer of `{}`",
+                self.0.described(),
+                std::any::type_name::<T>()
+            )));
         }
         Buffer::wrap(Ok(self.0.buffer.clone()))
     }

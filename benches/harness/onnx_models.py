@@ -1,4 +1,5 @@
 """Whole networks from ONNX files, beside PyTorch on a GPU and ONNX Runtime on the CPU."""
+
 import json
 import pathlib
 import subprocess
@@ -13,7 +14,11 @@ from .fitter import timed
 from .markdown import show, verdict
 from .model import BENCHES, Measurement
 
-NAMES = {"minilm": "MiniLM, {batch} x {size} tokens", "resnet": "ResNet-50, {batch} x {size}^2", "gpt2": "GPT-2, a token for {batch}"}
+NAMES = {
+    "minilm": "MiniLM, {batch} x {size} tokens",
+    "resnet": "ResNet-50, {batch} x {size}^2",
+    "gpt2": "GPT-2, a token for {batch}",
+}
 # Of the largest output.
 TOLERANCE = 1e-4
 START_MS = 1500
@@ -26,18 +31,40 @@ def bar(device: str, batch: int) -> tuple[str, float]:
     return ("ONNX Runtime", 2.0) if device == "cpu" else ("dreamc, cuda", 1.5)
 
 
-def measure_network(kind: str, path: pathlib.Path, devices: Sequence[str], small: bool, body: list[list[str]]) -> list[Measurement]:
-    command = [sys.executable, str(BENCHES / "peers" / "onnx_models.py"), kind, str(path), *devices, *["--small"] * small]
+def measure_network(
+    kind: str, path: pathlib.Path, devices: Sequence[str], small: bool, body: list[list[str]]
+) -> list[Measurement]:
+    command = [
+        sys.executable,
+        str(BENCHES / "peers" / "onnx_models.py"),
+        kind,
+        str(path),
+        *devices,
+        *["--small"] * small,
+    ]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     rows = [json.loads(line) for line in result.stdout.splitlines() if line.startswith("{")]
     times = {(it["batch"], it["size"], it["label"]): it["ms"] for it in rows}
-    measurements = [Measurement(kind, "onnx", failure=result.stderr.strip()[-1500:] or "it crashed")] if result.returncode else []
-    for it in sorted(rows, key=lambda it: list(dict.fromkeys(key[:2] for key in times)).index((it["batch"], it["size"]))):
-        case, failure = NAMES[kind].format(**it), "" if it["error"] <= TOLERANCE else f"wrong result: {it['error']:.1e} of the largest"
+    measurements = (
+        [Measurement(kind, "onnx", failure=result.stderr.strip()[-1500:] or "it crashed")] if result.returncode else []
+    )
+    for it in sorted(
+        rows, key=lambda it: list(dict.fromkeys(key[:2] for key in times)).index((it["batch"], it["size"]))
+    ):
+        case, failure = (
+            NAMES[kind].format(**it),
+            "" if it["error"] <= TOLERANCE else f"wrong result: {it['error']:.1e} of the largest",
+        )
         measurements.append(Measurement(case, it["label"], it["device"], it["ms"], error=it["error"], failure=failure))
         peer, limit = bar(it["device"], it["batch"])
         peer_ms = times.get((it["batch"], it["size"], peer)) if it["device"] else None
-        cells = ["", "FAILED"] if failure else verdict(it["ms"], peer_ms, peer, limit if it["has_bar"] else None) if peer_ms else ["", ""]
+        cells = (
+            ["", "FAILED"]
+            if failure
+            else verdict(it["ms"], peer_ms, peer, limit if it["has_bar"] else None)
+            if peer_ms
+            else ["", ""]
+        )
         body.append([case, it["label"], f"{it['ms']:.3f}", *cells, f"{it['error']:.0e}" if it["device"] else ""])
     return measurements
 
@@ -55,7 +82,9 @@ def measure_start(dreamc: pathlib.Path, path: pathlib.Path, device: str, body: l
 
 
 def measure_models(dreamc: pathlib.Path, devices: Sequence[str], small: bool) -> list[Measurement]:
-    if lacks := [lack for name in ("dreamc", "torch", "transformers", "onnx", "onnxruntime") if (lack := frameworks.lack(name))]:
+    if lacks := [
+        lack for name in ("dreamc", "torch", "transformers", "onnx", "onnxruntime") if (lack := frameworks.lack(name))
+    ]:
         return [Measurement("onnx", "dreamc and its peers", left_out=lacks[0])]
     gpus = [device for device in devices if device != "cpu"]
     measurements: list[Measurement] = []

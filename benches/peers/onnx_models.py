@@ -3,6 +3,7 @@
 The networks have the published sizes and seeded random weights, so nothing is downloaded. All compute in `float`, with
 TF32 off. Inputs and outputs stay on the device, and each run or token is waited for.
 """
+
 import argparse
 import copy
 import json
@@ -40,7 +41,9 @@ Run = Callable[[], Callable[[], np.ndarray]]
 def network(kind: str, small: bool) -> Any:
     torch.manual_seed(0)
     if kind == "resnet":
-        config = transformers.ResNetConfig(num_labels=1000, **({"depths": [1] * 4, "hidden_sizes": [32] * 4} if small else {}))
+        config = transformers.ResNetConfig(
+            num_labels=1000, **({"depths": [1] * 4, "hidden_sizes": [32] * 4} if small else {})
+        )
         return transformers.ResNetForImageClassification(config).eval()
     if kind == "gpt2":
         config = transformers.GPT2Config(**({"n_layer": 1, "n_embd": 48, "vocab_size": 1000} if small else {}))
@@ -96,7 +99,9 @@ def on_torch(kind: str, model: Any, device: str, given: dict[str, np.ndarray], i
 
 def empty_cache(model: dreamc.Model, batch: int) -> dict[str, np.ndarray]:
     shapes = {name: info.shape for name, info in model.inputs.items() if name.startswith("past.")}
-    return {name: np.zeros((batch, int(shape[1]), 0, int(shape[3])), np.float32) for name, shape in shapes.items() if shape}
+    return {
+        name: np.zeros((batch, int(shape[1]), 0, int(shape[3])), np.float32) for name, shape in shapes.items() if shape
+    }
 
 
 def on_device(kind: str, model: dreamc.Model, given: dict[str, np.ndarray]) -> Run:
@@ -129,7 +134,9 @@ def timed(run: Run, seconds: float) -> tuple[float, np.ndarray]:
     return 1e3 * statistics.median(times), np.asarray(read())
 
 
-def contenders(kind: str, original: Any, path: str, devices: list[str]) -> Iterator[tuple[str, str, Callable[[Any], Run]]]:
+def contenders(
+    kind: str, original: Any, path: str, devices: list[str]
+) -> Iterator[tuple[str, str, Callable[[Any], Run]]]:
     """Each with its label, and the device if it is dreamc. The first on a kind of device is the peer of the rest."""
     if gpus := [device for device in devices if device != "cpu"]:
         place = "cuda" if "cuda" in gpus else "cpu"
@@ -167,7 +174,14 @@ def main() -> None:
                 ms, found = timed(prepare(inputs(args.kind, batch, size)), 0.02 if args.small else 0.3)
                 wanted = expected.setdefault(number, found)
                 error = float(np.abs(found - wanted).max() / np.abs(wanted).max())
-                row = {"batch": batch, "size": size, "has_bar": number < 2, "label": label, "device": device, "error": error}
+                row = {
+                    "batch": batch,
+                    "size": size,
+                    "has_bar": number < 2,
+                    "label": label,
+                    "device": device,
+                    "error": error,
+                }
                 print(json.dumps(row | {"ms": ms / (size if args.kind == "gpt2" else 1)}), flush=True)
 
 

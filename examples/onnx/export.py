@@ -85,7 +85,9 @@ def classifier(model: Any) -> Interface:
 def encoder(model: Any) -> Interface:
     mask = torch.ones(2, 7, dtype=torch.int64).tril(4)
     names = ("input_ids", "attention_mask", "token_type_ids")
-    return Interface(Encoder(model), {name: (mask.clone(), {0: "batch", 1: "tokens"}) for name in names}, ["last_hidden_state"])
+    return Interface(
+        Encoder(model), {name: (mask.clone(), {0: "batch", 1: "tokens"}) for name in names}, ["last_hidden_state"]
+    )
 
 
 KINDS: dict[str, tuple[Any, Callable[[Any], Interface]]] = {

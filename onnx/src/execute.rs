@@ -36,7 +36,8 @@ pub fn allocate(device: &Device, element: Element, len: usize) -> Result<Buffer>
         return Ok(device.allocate(&element, len)?);
     }
     // The device keeps blocks by their exact size, so sizes that are near share one.
-    let rounded = len.next_multiple_of((len.next_power_of_two() / 8).clamp(64, 1 << 20)).min(i32::MAX as usize);
+    let rounded =
+        len.next_multiple_of((len.next_power_of_two() / 8).clamp(64, 1 << 20)).min(i32::MAX as usize);
     Ok(device.allocate_dirty(&element, rounded)?.view(&element, 0, len))
 }
 
@@ -65,16 +66,23 @@ impl Step {
         Ok(match &self.action {
             Action::Clear => Work::Clear { buffer: result.clone(), offset: 0, count: result.len() as i64 },
             Action::Dispatch(dispatch) => Work::Launch(dispatch.launch(own(), sizes)),
-            Action::Contraction(product) => product.in_run(sizes).work([buffer(self.reads[0]), buffer(self.reads[1]), result])?,
+            Action::Contraction(product) => {
+                product.in_run(sizes).work([buffer(self.reads[0]), buffer(self.reads[1]), result])?
+            }
             Action::Product(forward, reverses) => {
                 let mut operands = Operands::default();
                 let seeds = operands.output(result);
                 let reverses = reverses.iter().map(|(factor, dispatch, reads)| {
-                    let reads = reads.iter().map(|&slot| if slot == self.result { &seeds } else { buffer(slot) });
+                    let reads =
+                        reads.iter().map(|&slot| if slot == self.result { &seeds } else { buffer(slot) });
                     dispatch.launch(reads.cloned().chain([operands.input(buffer(*factor))]).collect(), sizes)
                 });
                 let reverses = Ok(reverses.collect());
-                operands.operation(&forward.kernel.name, vec![Work::Launch(forward.launch(own(), sizes))], reverses)
+                operands.operation(
+                    &forward.kernel.name,
+                    vec![Work::Launch(forward.launch(own(), sizes))],
+                    reverses,
+                )
             }
         })
     }
@@ -96,7 +104,9 @@ impl Plan {
             *buffer = match &slot.source {
                 &Source::Input(position) => Some(inputs[position].clone()),
                 Source::Resident(buffer) => Some(buffer.clone()),
-                &Source::Computed { is_kept } => is_kept.then(|| allocate(device, slot.element, len(slot))).transpose()?,
+                &Source::Computed { is_kept } => {
+                    is_kept.then(|| allocate(device, slot.element, len(slot))).transpose()?
+                }
             };
         }
         let (mut workspace, mut work) = (Workspace { device, free: Vec::new() }, Vec::new());
@@ -123,7 +133,10 @@ impl Plan {
             }
         }
         device.enqueue(&work)?;
-        let Some((Some(flags), messages)) = self.checks.as_ref().map(|(slot, all)| (&buffers[*slot], all)) else { return Ok(()) };
+        let Some((Some(flags), messages)) = self.checks.as_ref().map(|(slot, all)| (&buffers[*slot], all))
+        else {
+            return Ok(());
+        };
         let mut flag = 0u32;
         flags.read_raw(0, 1, bytemuck::bytes_of_mut(&mut flag))?;
         flag.checked_sub(1).map_or(Ok(()), |failed| Err(Error::Input(messages[failed as usize].clone())))

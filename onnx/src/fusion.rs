@@ -85,7 +85,9 @@ pub fn is_inline(tensor: &Tensor) -> bool {
 fn behind_views(factor: &Tensor) -> Tensor {
     let mut tensor = factor.clone();
     // A fill may have a gradient of its own.
-    let is_plain = |view: &Tensor| view.operands()[1..].iter().all(|it| it.is_constant() || it.element == crate::Element::I32);
+    let is_plain = |view: &Tensor| {
+        view.operands()[1..].iter().all(|it| it.is_constant() || it.element == crate::Element::I32)
+    };
     while tensor.op.is_view() && !tensor.is_given() && is_plain(&tensor) {
         tensor = tensor.operand(0);
     }
@@ -147,22 +149,32 @@ impl Fusion {
             _ if is_root => Some((1, 1)),
             Op::Iota => Some((1, 0)),
             // It shows either a buffer or what may be computed again, unless it is fused.
-            Op::Reshape | Op::Broadcast | Op::View(_) => cost(|it| it.repeat.or(Some((1, 1)))).map(|(nodes, loads)| {
-                is_root = nodes > MOST_VIEWED_NODES;
-                if is_root { (1, 1) } else { (nodes, if tensor.op == Op::Broadcast { 0 } else { loads }) }
-            }),
-            Op::Map(function) if function.is_cheap(tensor.element) && !own().any(|it| it.has_product || it.reduced.is_some()) => {
-                cost(|it| it.repeat).filter(|&cost| matches!(cost, (..=MOST_GENERATED_NODES, 0) | (..=MOST_REPEATED_NODES, 1..=2)))
+            Op::Reshape | Op::Broadcast | Op::View(_) => {
+                cost(|it| it.repeat.or(Some((1, 1)))).map(|(nodes, loads)| {
+                    is_root = nodes > MOST_VIEWED_NODES;
+                    if is_root { (1, 1) } else { (nodes, if tensor.op == Op::Broadcast { 0 } else { loads }) }
+                })
+            }
+            Op::Map(function)
+                if function.is_cheap(tensor.element)
+                    && !own().any(|it| it.has_product || it.reduced.is_some()) =>
+            {
+                cost(|it| it.repeat).filter(|&cost| {
+                    matches!(cost, (..=MOST_GENERATED_NODES, 0) | (..=MOST_REPEATED_NODES, 1..=2))
+                })
             }
             _ => None,
         };
         let is_aligned = matches!(tensor.op, Op::Map(_) | Op::Reshape | Op::Store | Op::Opaque);
         let reduced = match tensor.op {
-            Op::Reduce { is_serial: false, .. } if !target.is_cpu => own().next().and_then(|rows| rows.tensor.shape.last().copied()),
+            Op::Reduce { is_serial: false, .. } if !target.is_cpu => {
+                own().next().and_then(|rows| rows.tensor.shape.last().copied())
+            }
             _ => own().find_map(|it| it.reduced.filter(|_| is_aligned && !it.is_root)),
         };
         let spread = own().next().filter(|_| tensor.op == Op::Broadcast).and_then(|source| {
-            let row_axes = source.tensor.shape.iter().rposition(|&size| size != Size::ONE).map_or(0, |last| last + 1);
+            let row_axes =
+                source.tensor.shape.iter().rposition(|&size| size != Size::ONE).map_or(0, |last| last + 1);
             let is_by_rows = source.tensor.shape[..row_axes] == tensor.shape[..row_axes];
             source.reduced.filter(|&len| is_by_rows && len == size::product(&tensor.shape[row_axes..]))
         });
@@ -173,7 +185,17 @@ impl Fusion {
             };
         let (has_packed, demand) = (tensor.is_packed() || own().any(|it| it.has_packed), Demand::None);
         self.entries.push(Entry {
-            tensor, operands, uses: 0, repeat, has_packed, has_product, reduced, spread, is_root, is_kept: false, demand,
+            tensor,
+            operands,
+            uses: 0,
+            repeat,
+            has_packed,
+            has_product,
+            reduced,
+            spread,
+            is_root,
+            is_kept: false,
+            demand,
         });
     }
 
@@ -213,14 +235,20 @@ impl Fusion {
             if entry.tensor.is_given() {
                 continue;
             }
-            let demand = if Self::fuses(entry, &groups) { entry.demand } else { Self::start_group(entry, &mut groups) };
+            let demand = if Self::fuses(entry, &groups) {
+                entry.demand
+            } else {
+                Self::start_group(entry, &mut groups)
+            };
             let mut group = if let Demand::Once(group, _) = demand { Some(&mut groups[group]) } else { None };
             group.iter_mut().for_each(|group| group.nodes += 1);
             let first = Self::demand_on_first(entry, position, demand, group);
             let is_cellwise = matches!(entry.tensor.op, Op::Map(_) | Op::View(_) | Op::Reduce { .. });
             for (k, operand) in entry.operands.clone().into_iter().enumerate() {
-                let (new, old) = (if k > 0 && is_cellwise { demand } else { first }, &mut self.entries[operand].demand);
-                let is_apart = matches!(new, Demand::Once(_, Place::Through(by)) if by == position) && *old != Demand::None;
+                let (new, old) =
+                    (if k > 0 && is_cellwise { demand } else { first }, &mut self.entries[operand].demand);
+                let is_apart = matches!(new, Demand::Once(_, Place::Through(by)) if by == position)
+                    && *old != Demand::None;
                 *old = if !is_apart && (*old == Demand::None || *old == new) { new } else { Demand::Often };
             }
         }
@@ -240,7 +268,9 @@ impl Fusion {
         group.nodes < MOST_FUSED_NODES
             && match entry.tensor.op {
                 Op::Product(_) => place == Place::Cell && group.product.is_none() && group.columns.is_none(),
-                Op::Reduce { .. } if entry.reduced.is_some() => place == Place::Row && group.columns == entry.reduced,
+                Op::Reduce { .. } if entry.reduced.is_some() => {
+                    place == Place::Row && group.columns == entry.reduced
+                }
                 Op::Reduce { .. } => place != Place::Row,
                 Op::Reshape => true,
                 _ => !(entry.has_product && leaves_product),
@@ -250,13 +280,23 @@ impl Fusion {
     fn start_group(entry: &Entry, groups: &mut Vec<Group>) -> Demand {
         let Entry { ref tensor, is_kept, reduced, .. } = *entry;
         let (root, is_per_row, reductions) = (tensor.clone(), reduced.is_some(), Vec::new());
-        groups.push(Group { root, is_kept, product: None, columns: reduced, reductions, is_per_row, nodes: 0 });
+        groups.push(Group {
+            root,
+            is_kept,
+            product: None,
+            columns: reduced,
+            reductions,
+            is_per_row,
+            nodes: 0,
+        });
         Demand::Once(groups.len() - 1, if is_per_row { Place::Row } else { Place::Cell })
     }
 
     /// Also gives the group its product or its rows.
     fn demand_on_first(entry: &Entry, position: usize, demand: Demand, group: Option<&mut Group>) -> Demand {
-        let (tensor, Demand::Once(number, place), Some(group)) = (&entry.tensor, demand, group) else { return demand };
+        let (tensor, Demand::Once(number, place), Some(group)) = (&entry.tensor, demand, group) else {
+            return demand;
+        };
         let at = |place| Demand::Once(number, place);
         match &tensor.op {
             Op::Map(_) | Op::Reshape | Op::Store | Op::Opaque => demand,

@@ -23,13 +23,19 @@ fn values(handle: &Object) -> &Values {
 fn find(handle: &Object, name: &str) -> Result<Value, GpuError> {
     let all = values(handle).borrow();
     let unknown = || missing(&format!("value {}", quoted(name)), all.iter().map(|it| &*it.0));
-    all.iter().find(|it| it.0 == name).map_or_else(|| Err(GpuError::InvalidResource(unknown())), |it| it.1.clone())
+    all.iter()
+        .find(|it| it.0 == name)
+        .map_or_else(|| Err(GpuError::InvalidResource(unknown())), |it| it.1.clone())
 }
 
 fn typed(host: &Host, name: &str, value: Value, shape: i32) -> Result<Object, GpuError> {
     match *host.module.shape(ShapeId(shape as u32)) == Shape::Scalar(value.element.scalar()) {
         true => Ok(host::buffer_object(value.buffer)),
-        false => Err(GpuError::InvalidResource(format!("{} is a buffer of `{}`", quoted(name), value.element.in_dream()))),
+        false => Err(GpuError::InvalidResource(format!(
+            "{} is a buffer of `{}`",
+            quoted(name),
+            value.element.in_dream()
+        ))),
     }
 }
 
@@ -40,7 +46,8 @@ fn set(handle: &Object, name: String, value: Result<Value, GpuError>) {
 }
 
 fn shape_array(shape: &[usize]) -> Result<Object, GpuError> {
-    host::int_array(&Vec::from_iter(shape.iter().map(|&len| len as i32))).ok_or(GpuError::Stopped(Stop::out_of_memory()))
+    host::int_array(&Vec::from_iter(shape.iter().map(|&len| len as i32)))
+        .ok_or(GpuError::Stopped(Stop::out_of_memory()))
 }
 
 pub fn register(registry: &mut Registry) {
@@ -66,7 +73,8 @@ pub fn register(registry: &mut Registry) {
     });
     registry.add("onnx_run", |host: &Host, model: Object, inputs: Object| {
         let run = |session: &Session| {
-            let named = |(name, value): &(String, Result<Value, GpuError>)| Ok((name.clone(), value.clone()?));
+            let named =
+                |(name, value): &(String, Result<Value, GpuError>)| Ok((name.clone(), value.clone()?));
             let inputs = values(&inputs).borrow().iter().map(named).collect::<Result<Vec<_>, GpuError>>()?;
             let device = &session.device;
             let outputs = host::waiting(host, device, || {
@@ -80,10 +88,13 @@ pub fn register(registry: &mut Registry) {
     });
     registry.add("onnx_values", |_: &Host| Object::native(Values::default(), 0));
     registry.add("onnx_set", |_: &Host, handle: Object, name: String, buffer: Object, shape: Object| {
-        let sizes = shape.bytes().as_chunks().0.iter().map(|&bytes| usize::try_from(i32::from_ne_bytes(bytes)));
-        let value = sizes.collect::<Result<Vec<_>, _>>().map_err(|_| Error::Input("a size is negative".into()));
+        let sizes =
+            shape.bytes().as_chunks().0.iter().map(|&bytes| usize::try_from(i32::from_ne_bytes(bytes)));
+        let value =
+            sizes.collect::<Result<Vec<_>, _>>().map_err(|_| Error::Input("a size is negative".into()));
         let value = value.and_then(|shape| Value::of_buffer(host::buffer(&buffer)?.clone(), shape));
-        let value = value.map_err(|error| GpuError::InvalidResource(format!("for {}, {error}", quoted(&name))));
+        let value =
+            value.map_err(|error| GpuError::InvalidResource(format!("for {}, {error}", quoted(&name))));
         set(&handle, name, value);
     });
     registry.add("onnx_buffer", |host: &Host, handle: Object, name: String, shape: i32| {

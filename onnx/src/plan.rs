@@ -35,7 +35,9 @@ pub enum Source {
     Input(usize),
     Resident(Buffer),
     /// A step writes it. Unless it is kept, its memory serves others after its last use.
-    Computed { is_kept: bool },
+    Computed {
+        is_kept: bool,
+    },
 }
 
 pub struct Step {
@@ -78,14 +80,18 @@ impl Draft {
         if !(is_product && context.target.is_taped) {
             return Self::Shaders(forward);
         }
-        let reverse = |k: usize| Some((shaders::behind_views(context, &root.operand(k))?, shaders::reverse(context, root, k)));
+        let reverse = |k: usize| {
+            Some((shaders::behind_views(context, &root.operand(k))?, shaders::reverse(context, root, k)))
+        };
         Self::TapedProduct(forward.remove(0), (0..2).filter_map(reverse).collect())
     }
 
     fn shaders(&self) -> Vec<&Shader> {
         match self {
             Self::Shaders(shaders) => shaders.iter().collect(),
-            Self::TapedProduct(forward, reverses) => reverses.iter().map(|it| &it.1).chain([forward]).collect(),
+            Self::TapedProduct(forward, reverses) => {
+                reverses.iter().map(|it| &it.1).chain([forward]).collect()
+            }
             Self::Contraction(..) => Vec::new(),
         }
     }
@@ -108,8 +114,13 @@ impl Plan {
         wanted: &[Tensor],
         blame: &dyn Fn(u64, String) -> Error,
     ) -> Result<(Self, Vec<(Tensor, usize)>)> {
-        if let Some(Group { root, .. }) = groups.iter().find(|group| size::count(&group.root.shape).is_above(MOST_CELLS)) {
-            return Err(blame(root.order, format!("it needs {}, which is more than {MOST_CELLS} numbers", root.described())));
+        if let Some(Group { root, .. }) =
+            groups.iter().find(|group| size::count(&group.root.shape).is_above(MOST_CELLS))
+        {
+            return Err(blame(
+                root.order,
+                format!("it needs {}, which is more than {MOST_CELLS} numbers", root.described()),
+            ));
         }
         let roots = FxHashSet::from_iter(groups.iter().map(|group| group.root.order));
         let (context, mut messages) = (Context { target, roots: &roots }, Vec::new());
@@ -121,10 +132,17 @@ impl Plan {
         }));
         drafts.reverse();
         let profile = &resident.device.info().profile;
-        for (group, shader) in groups.iter().zip(&drafts).flat_map(|(group, draft)| draft.shaders().into_iter().map(move |it| (group, it))) {
+        for (group, shader) in groups
+            .iter()
+            .zip(&drafts)
+            .flat_map(|(group, draft)| draft.shaders().into_iter().map(move |it| (group, it)))
+        {
             let lacks = |element: &&Element| element.feature().is_some_and(|feature| !profile.has(feature));
             if let Some(element) = shader.elements.iter().find(lacks) {
-                return Err(blame(group.root.order, format!("it computes with {}, which this device lacks", element.dtype())));
+                return Err(blame(
+                    group.root.order,
+                    format!("it computes with {}, which this device lacks", element.dtype()),
+                ));
             }
             if !target.is_cpu && shader.groups.is_above(MOST_CELLS / 256) {
                 return Err(blame(group.root.order, "it needs more threads than a device can number".into()));
@@ -132,7 +150,13 @@ impl Plan {
         }
         resident.kernels.compile(&resident.device, drafts.iter().flat_map(Draft::shaders))?;
 
-        let plan = Self { slots: Vec::new(), steps: Vec::new(), results: Vec::new(), checks: None, is_taped: target.is_taped };
+        let plan = Self {
+            slots: Vec::new(),
+            steps: Vec::new(),
+            results: Vec::new(),
+            checks: None,
+            is_taped: target.is_taped,
+        };
         let (mut builder, mut kept) = (Builder { resident, plan, slots: FxHashMap::default() }, Vec::new());
         if !messages.is_empty() {
             let flags = builder.add_slot(Element::I32, Size::ONE, Source::Computed { is_kept: false });
@@ -141,7 +165,10 @@ impl Plan {
         }
         for (group, draft) in groups.iter().zip(drafts) {
             let result = builder.add_group(group, draft)?;
-            kept.extend((group.is_kept && !matches!(group.root.op, Op::Forbid(_))).then(|| (group.root.clone(), result)));
+            kept.extend(
+                (group.is_kept && !matches!(group.root.op, Op::Forbid(_)))
+                    .then(|| (group.root.clone(), result)),
+            );
         }
         let results = wanted.iter().filter(|tensor| !matches!(tensor.op, Op::Forbid(_)));
         builder.plan.results = results.map(|tensor| builder.slot(tensor)).collect::<Result<_>>()?;
@@ -175,7 +202,10 @@ impl Builder<'_> {
     }
 
     fn add_step(&mut self, action: Action, reads: Vec<usize>, result: usize, computed: Vec<u64>) {
-        reads.iter().chain([&result]).for_each(|&slot| self.plan.slots[slot].last_use = self.plan.steps.len());
+        reads
+            .iter()
+            .chain([&result])
+            .for_each(|&slot| self.plan.slots[slot].last_use = self.plan.steps.len());
         self.plan.steps.push(Step { action, reads, result, computed });
     }
 
@@ -204,7 +234,8 @@ impl Builder<'_> {
             }
             Draft::Shaders(shaders) => {
                 for shader in shaders {
-                    let (action, reads) = (Action::Dispatch(self.dispatch(&shader)), self.slots(&shader.reads)?);
+                    let (action, reads) =
+                        (Action::Dispatch(self.dispatch(&shader)), self.slots(&shader.reads)?);
                     self.add_step(action, reads, result, shader.computed);
                 }
             }
@@ -213,7 +244,8 @@ impl Builder<'_> {
                 for (factor, shader) in shaders {
                     reverses.push((self.slot(&factor)?, self.dispatch(&shader), self.slots(&shader.reads)?));
                 }
-                let (action, reads) = (Action::Product(self.dispatch(&forward), reverses), self.slots(&forward.reads)?);
+                let (action, reads) =
+                    (Action::Product(self.dispatch(&forward), reverses), self.slots(&forward.reads)?);
                 self.add_step(action, reads, result, forward.computed);
             }
         }

@@ -46,7 +46,13 @@ impl Watcher {
             device.profile(Box::new(move |_, time| _ = sender.send(time)));
             receiver
         });
-        Self { nodes: model.labels.iter().map(node).collect(), device: device.clone(), times, finds_nans, is_folding: false }
+        Self {
+            nodes: model.labels.iter().map(node).collect(),
+            device: device.clone(),
+            times,
+            finds_nans,
+            is_folding: false,
+        }
     }
 
     /// In the order of the file.
@@ -60,7 +66,10 @@ impl Watcher {
             _ if node.device.is_some() => {}
             Op::Known if result.is_constant() => node.remark = "constant",
             _ if result.known.is_some() => node.remark = "sizes, on the host",
-            _ if result.op.is_view() || result.op.is_leaf() || matches!(&*node.operator, "Identity" | "Cast" | "CastLike" | "Dropout" | "Reshape") => {
+            _ if result.op.is_view()
+                || result.op.is_leaf()
+                || matches!(&*node.operator, "Identity" | "Cast" | "CastLike" | "Dropout" | "Reshape") =>
+            {
                 node.remark = "view"
             }
             _ => {}
@@ -68,7 +77,13 @@ impl Watcher {
     }
 
     /// `labels` are those of the nodes that the step computes.
-    pub(crate) fn note_step(&mut self, model: &Model, shader: Option<&str>, mut labels: Vec<usize>, result: &Buffer) -> Result<()> {
+    pub(crate) fn note_step(
+        &mut self,
+        model: &Model,
+        shader: Option<&str>,
+        mut labels: Vec<usize>,
+        result: &Buffer,
+    ) -> Result<()> {
         let Some(shader) = shader else { return Ok(()) };
         let mut seen = FxHashSet::default();
         labels.retain(|&label| seen.insert(label));
@@ -77,13 +92,22 @@ impl Watcher {
         for &label in &labels {
             let node = &mut self.nodes[label];
             node.time = time.take().map(|time| time + node.time.unwrap_or_default()).or(node.time);
-            node.remark = if self.is_folding { "folded once" } else if node.time.is_some() { "" } else { "fused" };
+            node.remark = if self.is_folding {
+                "folded once"
+            } else if node.time.is_some() {
+                ""
+            } else {
+                "fused"
+            };
             node.device = Some(self.device.info().backend.name().into());
             node.shaders.extend((!node.shaders.iter().any(|known| known == shader)).then(|| shader.into()));
         }
         let value = Value::of_buffer(result.clone(), vec![result.len()])?;
         let is_nan = |element: Element, cell: &[u8]| Number::read(element, cell).float().is_nan();
-        if self.finds_nans && value.element.is_float() && value.to_bytes()?.chunks(value.element.bytes()).any(|it| is_nan(value.element, it)) {
+        if self.finds_nans
+            && value.element.is_float()
+            && value.to_bytes()?.chunks(value.element.bytes()).any(|it| is_nan(value.element, it))
+        {
             let nodes = Vec::from_iter(labels.iter().map(|&label| model.labels[label].to_string()));
             return Err(Error::Input(format!("the first NaN comes from {}", nodes.join(", or "))));
         }

@@ -34,7 +34,8 @@ impl Resident {
                 Value::upload(&self.device, weight.element, weight.shape.clone(), &weight.bytes)?.buffer
             }
             _ => {
-                let buffer = execute::allocate(&self.device, tensor.element, tensor.count().value() as usize)?;
+                let buffer =
+                    execute::allocate(&self.device, tensor.element, tensor.count().value() as usize)?;
                 buffer.write_raw(0, buffer.len(), &tensor.bytes().expect("the host has any other leaf"))?;
                 buffer
             }

@@ -66,7 +66,10 @@ impl Session {
         let (position, mut state) = (self.model.weight_position(name)?, self.state());
         let (weight, key) = (&self.model.weights[position], Given::Weight(position));
         if !state.lent.contains_key(&key) {
-            state.lent.insert(key, Value::upload(&self.device, weight.element, weight.shape.clone(), &weight.bytes)?);
+            state.lent.insert(
+                key,
+                Value::upload(&self.device, weight.element, weight.shape.clone(), &weight.bytes)?,
+            );
         }
         Ok(state.lent[&key].clone())
     }
@@ -77,7 +80,12 @@ impl Session {
         self.run_with(inputs, None, None)
     }
 
-    pub fn run_with(&self, inputs: &[(String, Value)], provide: Option<Provide>, watcher: Option<&mut Watcher>) -> Result<Vec<Value>> {
+    pub fn run_with(
+        &self,
+        inputs: &[(String, Value)],
+        provide: Option<Provide>,
+        watcher: Option<&mut Watcher>,
+    ) -> Result<Vec<Value>> {
         let mut new = |element, shape: &[usize]| Value::allocate(&self.device, element, shape.into());
         let state = &mut *self.state();
         let given = self.bind(inputs, state.lent.clone())?;
@@ -89,7 +97,11 @@ impl Session {
             .unwrap_or_else(|panic| Err(Error::Internal(dreamc_driver::panic_message(&*panic).into())))
     }
 
-    fn bind(&self, inputs: &[(String, Value)], lent: BTreeMap<Given, Value>) -> Result<BTreeMap<Given, Value>> {
+    fn bind(
+        &self,
+        inputs: &[(String, Value)],
+        lent: BTreeMap<Given, Value>,
+    ) -> Result<BTreeMap<Given, Value>> {
         let mut bound = BTreeMap::new();
         for (name, value) in inputs {
             let given = self.model.given(name)?;
@@ -105,10 +117,16 @@ impl Session {
             port.check_shape(&value.shape)?;
             if value.element.scalar() != port.element.scalar() {
                 let (name, wanted, found) = (quoted(name), port.element.in_dream(), value.element.in_dream());
-                return Err(Error::Input(format!("{name} should be {port}, in a buffer of `{wanted}`, but has `{found}`")));
+                return Err(Error::Input(format!(
+                    "{name} should be {port}, in a buffer of `{wanted}`, but has `{found}`"
+                )));
             }
             if *value.buffer.device() != self.device {
-                return Err(GpuError::WrongDevice(format!("{} belongs to another device than the model", quoted(name))).into());
+                return Err(GpuError::WrongDevice(format!(
+                    "{} belongs to another device than the model",
+                    quoted(name)
+                ))
+                .into());
             }
             if value.buffer.is_destroyed() {
                 return Err(GpuError::InvalidResource(format!("{} has been destroyed", quoted(name))).into());
@@ -117,10 +135,13 @@ impl Session {
                 return Err(Error::Input(format!("{} is given twice", quoted(name))));
             }
         }
-        let missing = self.model.inputs.iter().enumerate().filter(|(k, _)| !bound.contains_key(&Given::Input(*k)));
+        let missing =
+            self.model.inputs.iter().enumerate().filter(|(k, _)| !bound.contains_key(&Given::Input(*k)));
         match &Vec::from_iter(missing.map(|(_, port)| port))[..] {
             [] => Ok(lent.into_iter().chain(bound).collect()),
-            [port] => Err(Error::Input(format!("the input {} is missing; it should be {port}", quoted(&port.name)))),
+            [port] => {
+                Err(Error::Input(format!("the input {} is missing; it should be {port}", quoted(&port.name))))
+            }
             ports => Err(Error::Input(format!(
                 "the inputs {} are missing; the first should be {}",
                 listed(ports.iter().map(|port| &*port.name)),
@@ -136,13 +157,17 @@ impl Session {
         provide: Provide,
         watcher: Option<&mut Watcher>,
     ) -> Result<Vec<Value>> {
-        let (target, inputs) = (Target::of(&self.device), Vec::from_iter(given.values().map(|it| it.buffer.clone())));
+        let (target, inputs) =
+            (Target::of(&self.device), Vec::from_iter(given.values().map(|it| it.buffer.clone())));
         let replay = |(position, (symbols, traced)): (usize, &(Symbols, Traced))| {
             Some((position, symbols.replay(traced.sizes(target, given)?)?))
         };
-        if let Some((position, sizes)) = state.traces.iter().enumerate().find_map(replay).filter(|_| watcher.is_none()) {
+        if let Some((position, sizes)) =
+            state.traces.iter().enumerate().find_map(replay).filter(|_| watcher.is_none())
+        {
             state.traces.make_contiguous()[..=position].rotate_right(1);
-            let execute = |plan: &Plan, buffers: &mut _| plan.execute(&self.device, &inputs, &sizes, buffers, None);
+            let execute =
+                |plan: &Plan, buffers: &mut _| plan.execute(&self.device, &inputs, &sizes, buffers, None);
             return state.traces[0].1.run(&self.device, &sizes, provide, execute);
         }
         // A trace that failed may have left some.
@@ -166,18 +191,29 @@ impl Session {
         let (mut inputs, mut shapes, mut named) = (Vec::new(), Vec::new(), FxHashMap::default());
         for (position, (&given, value)) in given.iter().enumerate() {
             let size = |(axis, &len): (usize, &usize)| match given {
-                Given::Input(input) => match self.model.inputs[input].shape.as_ref().map(|shape| &shape[axis]) {
-                    Some(Dimension::Fixed(_)) => Size::of(len as i64),
-                    // Exporters give one name to sizes that need not be equal.
-                    Some(Dimension::Symbol(name)) if !name.is_empty() => {
-                        let first = *named.entry(name).or_insert_with(|| Size::symbol(len as i64));
-                        if Values::Traced.of(first) == len as i64 { first } else { Size::symbol(len as i64) }
+                Given::Input(input) => {
+                    match self.model.inputs[input].shape.as_ref().map(|shape| &shape[axis]) {
+                        Some(Dimension::Fixed(_)) => Size::of(len as i64),
+                        // Exporters give one name to sizes that need not be equal.
+                        Some(Dimension::Symbol(name)) if !name.is_empty() => {
+                            let first = *named.entry(name).or_insert_with(|| Size::symbol(len as i64));
+                            if Values::Traced.of(first) == len as i64 {
+                                first
+                            } else {
+                                Size::symbol(len as i64)
+                            }
+                        }
+                        _ => Size::symbol(len as i64),
                     }
-                    _ => Size::symbol(len as i64),
-                },
+                }
                 Given::Weight(_) => Size::of(len as i64),
             };
-            let tensor = Tensor::new(value.element, value.shape.iter().enumerate().map(size).collect(), Op::Input(position), &[]);
+            let tensor = Tensor::new(
+                value.element,
+                value.shape.iter().enumerate().map(size).collect(),
+                Op::Input(position),
+                &[],
+            );
             shapes.push((given, tensor.shape.clone()));
             if let (true, (least, most)) = (value.element.is_narrow(), value.element.range()) {
                 let words = Tensor::new(Element::I32, tensor.shape.clone(), Op::Input(position), &[]);
@@ -185,7 +221,8 @@ impl Session {
                     Given::Input(input) => &self.model.inputs[input].name,
                     Given::Weight(weight) => &self.model.weights[weight].name,
                 };
-                let message = || format!("{} has a number that {} cannot hold", quoted(name), value.element.dtype());
+                let message =
+                    || format!("{} has a number that {} cannot hold", quoted(name), value.element.dtype());
                 tracer.forbid(&(words.below(least as f64) | words.above(most as f64)), message)?;
             }
             match given {
@@ -194,17 +231,24 @@ impl Session {
             }
         }
         let outputs = tracer.run(&self.model.graph, inputs)?;
-        let (plan, outputs) = (tracer.finish(&outputs)?, outputs.iter().map(|it| (it.element, it.shape.clone())).collect());
+        let (plan, outputs) =
+            (tracer.finish(&outputs)?, outputs.iter().map(|it| (it.element, it.shape.clone())).collect());
         Ok(Traced { target: tracer.target, inputs: shapes, plan, outputs })
     }
 }
 
 impl Traced {
     /// Each size of its inputs with the value that `given` has for it, if that has the same inputs with the same ranks.
-    fn sizes(&self, target: Target, given: &BTreeMap<Given, Value>) -> Option<impl Iterator<Item = (Size, i64)> + Clone> {
-        let pairs = self.inputs.iter().zip(given.values()).flat_map(|((_, own), value)| own.iter().zip(&value.shape));
+    fn sizes(
+        &self,
+        target: Target,
+        given: &BTreeMap<Given, Value>,
+    ) -> Option<impl Iterator<Item = (Size, i64)> + Clone> {
+        let pairs =
+            self.inputs.iter().zip(given.values()).flat_map(|((_, own), value)| own.iter().zip(&value.shape));
         let ranks = given.iter().map(|(&given, value)| (given, value.shape.len()));
-        let is_alike = self.target == target && ranks.eq(self.inputs.iter().map(|(given, shape)| (*given, shape.len())));
+        let is_alike =
+            self.target == target && ranks.eq(self.inputs.iter().map(|(given, shape)| (*given, shape.len())));
         is_alike.then(|| pairs.map(|(&size, &len)| (size, len as i64)))
     }
 
@@ -216,7 +260,8 @@ impl Traced {
         provide: Provide,
         execute: impl FnOnce(&Plan, &mut [Option<Buffer>]) -> Result<()>,
     ) -> Result<Vec<Value>> {
-        let (mut buffers, mut outputs, mut copies) = (vec![None; self.plan.slots.len()], Vec::new(), Vec::new());
+        let (mut buffers, mut outputs, mut copies) =
+            (vec![None; self.plan.slots.len()], Vec::new(), Vec::new());
         for ((element, shape), &slot) in self.outputs.iter().zip(&self.plan.results) {
             let shape = Vec::from_iter(shape.iter().map(|&size| sizes.of(size) as usize));
             let Value { buffer, .. } = outputs.push_mut(provide(*element, &shape)?);
@@ -227,7 +272,8 @@ impl Traced {
         }
         execute(&self.plan, &mut buffers)?;
         let copy = |(slot, destination): (usize, Buffer)| {
-            let (source, count) = (buffers[slot].clone().expect("a result is kept"), destination.len() as i64);
+            let (source, count) =
+                (buffers[slot].clone().expect("a result is kept"), destination.len() as i64);
             Work::Copy { source, source_offset: 0, destination, destination_offset: 0, count }
         };
         device.enqueue(&Vec::from_iter(copies.into_iter().map(copy)))?;

@@ -14,6 +14,10 @@ pub struct Target {
 impl Target {
     pub fn of(device: &Device) -> Self {
         let profile = &device.info().profile;
-        Self { is_cpu: profile.is_cpu(), is_taped: device.is_recording(), workgroup_bytes: profile.limits.workgroup_bytes }
+        Self {
+            is_cpu: profile.is_cpu(),
+            is_taped: device.is_recording(),
+            workgroup_bytes: profile.limits.workgroup_bytes,
+        }
     }
 }

@@ -52,7 +52,19 @@ impl<'a> Tracer<'a> {
     ) -> Self {
         let (variables, weights) = (vec![None; model.variables], vec![None; model.weights.len()]);
         let (checks, makers, evaluations, has_read_data) = Default::default();
-        Self { model, target, resident, inputs, watcher, variables, weights, checks, makers, evaluations, has_read_data }
+        Self {
+            model,
+            target,
+            resident,
+            inputs,
+            watcher,
+            variables,
+            weights,
+            checks,
+            makers,
+            evaluations,
+            has_read_data,
+        }
     }
 
     pub fn replace_weight(&mut self, position: usize, tensor: Tensor) {
@@ -62,11 +74,16 @@ impl<'a> Tracer<'a> {
     pub fn weight(&mut self, position: usize) -> Tensor {
         let weight = &self.model.weights[position];
         let make = || {
-            let (element, shape) = (weight.element, Vec::from_iter(weight.shape.iter().map(|&len| Size::of(len as i64))));
+            let (element, shape) =
+                (weight.element, Vec::from_iter(weight.shape.iter().map(|&len| Size::of(len as i64))));
             if size::count(&shape).is_above(Number::most(element)) {
                 return Tensor::new(element, shape, Op::Weight(position), &[]);
             }
-            Tensor::of_numbers(element, shape, weight.bytes.chunks(element.bytes()).map(|it| Number::read(element, it)).collect())
+            Tensor::of_numbers(
+                element,
+                shape,
+                weight.bytes.chunks(element.bytes()).map(|it| Number::read(element, it)).collect(),
+            )
         };
         self.weights[position].get_or_insert_with(make).clone()
     }
@@ -82,7 +99,9 @@ impl<'a> Tracer<'a> {
     pub fn spend(&mut self, evaluations: i64) -> Result<()> {
         self.evaluations = self.evaluations.saturating_add(evaluations);
         match self.evaluations > MOST_EVALUATIONS {
-            true => Err(Error::Node(format!("the run takes more than {MOST_EVALUATIONS} operators, with each step of a loop counted"))),
+            true => Err(Error::Node(format!(
+                "the run takes more than {MOST_EVALUATIONS} operators, with each step of a loop counted"
+            ))),
             false => Ok(()),
         }
     }
@@ -95,11 +114,17 @@ impl<'a> Tracer<'a> {
         for node in &graph.nodes {
             self.makers.push((tensor::present_order(), node.label));
             let inputs = node.inputs.iter().map(|source| self.find((*source)?)).collect();
-            let results = self.spend(1).and_then(|()| Call::new(self, node, inputs).lower()).and_then(|results| {
-                let wanted = node.outputs.iter().enumerate().filter_map(|(k, variable)| Some((k, (*variable)?)));
-                wanted.map(|(k, variable)| Ok((variable, checked(results.get(k), k)?))).collect::<Result<Vec<_>>>()
-            });
-            for (variable, tensor) in results.map_err(|error| error.in_node(&self.model.labels[node.label]))? {
+            let results =
+                self.spend(1).and_then(|()| Call::new(self, node, inputs).lower()).and_then(|results| {
+                    let wanted =
+                        node.outputs.iter().enumerate().filter_map(|(k, variable)| Some((k, (*variable)?)));
+                    wanted
+                        .map(|(k, variable)| Ok((variable, checked(results.get(k), k)?)))
+                        .collect::<Result<Vec<_>>>()
+                });
+            for (variable, tensor) in
+                results.map_err(|error| error.in_node(&self.model.labels[node.label]))?
+            {
                 self.watcher.iter_mut().for_each(|watcher| watcher.note_result(node.label, &tensor));
                 self.variables[variable] = Some(tensor);
             }
@@ -116,7 +141,12 @@ impl<'a> Tracer<'a> {
         match &faults.known {
             Some(known) if known.iter().any(|it| it.float() != 0.0) => return Err(Error::Input(message())),
             Some(_) => {}
-            None => self.checks.push(Tensor::new(Element::I32, Vec::new(), Op::Forbid(message().into()), &[faults])),
+            None => self.checks.push(Tensor::new(
+                Element::I32,
+                Vec::new(),
+                Op::Forbid(message().into()),
+                &[faults],
+            )),
         }
         Ok(())
     }
@@ -188,7 +218,13 @@ impl<'a> Tracer<'a> {
                 watcher.note_step(model, step.name(), labels.collect(), result)
             }
         });
-        plan.execute(&self.resident.device, self.inputs, &Values::Traced, buffers, observer.as_mut().map(|it| it as Observer))
+        plan.execute(
+            &self.resident.device,
+            self.inputs,
+            &Values::Traced,
+            buffers,
+            observer.as_mut().map(|it| it as Observer),
+        )
     }
 
     /// The plan for the model's outputs, and for the checks that are left.
@@ -200,7 +236,8 @@ impl<'a> Tracer<'a> {
 
 /// A tensor whose buffer has the cells of this one, in order and not packed.
 fn writable(tensor: &Tensor) -> Tensor {
-    let cells = if tensor.op == Op::Reshape && !tensor.is_given() { tensor.operand(0) } else { tensor.clone() };
+    let cells =
+        if tensor.op == Op::Reshape && !tensor.is_given() { tensor.operand(0) } else { tensor.clone() };
     if cells.is_packed() { cells.store() } else { cells }
 }
 

@@ -20,7 +20,9 @@ fn cells(shape: &[usize]) -> Result<usize> {
     let extent = shape.iter().fold(1, |all: usize, &size| all.saturating_mul(size.max(1)));
     match shape.len() <= MOST_AXES && extent <= MOST_CELLS as usize {
         true => Ok(shape.iter().product()),
-        false => Err(Error::Input(format!("the shape {shape:?} is past {MOST_AXES} axes or {MOST_CELLS} numbers"))),
+        false => {
+            Err(Error::Input(format!("the shape {shape:?} is past {MOST_AXES} axes or {MOST_CELLS} numbers")))
+        }
     }
 }
 
@@ -32,7 +34,10 @@ impl Value {
         };
         match cells(&shape)? {
             count if count == buffer.len() => Ok(Self { buffer, element: scalar.into(), shape }),
-            count => Err(Error::Input(format!("the shape {shape:?} needs {count} numbers, but the buffer has {}", buffer.len()))),
+            count => Err(Error::Input(format!(
+                "the shape {shape:?} needs {count} numbers, but the buffer has {}",
+                buffer.len()
+            ))),
         }
     }
 
@@ -50,7 +55,8 @@ impl Value {
     pub fn upload(device: &Device, element: Element, shape: Vec<usize>, bytes: &[u8]) -> Result<Self> {
         let Self { buffer, shape, .. } = Self::allocate(device, element, shape)?;
         if element.is_narrow() || element == Element::Bool {
-            let words = bytes.chunks(element.bytes()).map(|cell| Number::read(element, cell).size().value() as i32);
+            let words =
+                bytes.chunks(element.bytes()).map(|cell| Number::read(element, cell).size().value() as i32);
             buffer.write_raw(0, buffer.len(), bytemuck::cast_slice(&Vec::from_iter(words)))?;
         } else {
             buffer.write_raw(0, buffer.len(), bytes)?;

@@ -135,7 +135,9 @@ class Model:
         self, inputs: Mapping[str, Any], wanted: Sequence[int] = (), seeds: Mapping[int, NDArray[Any]] | None = None
     ) -> list[DeviceArray]:
         """With `seeds` for some outputs, it gives the gradients of the `wanted` inputs."""
-        arrays = {name: it if isinstance(it, DeviceArray) else host_array(self._port(name), it) for name, it in inputs.items()}
+        arrays = {
+            name: it if isinstance(it, DeviceArray) else host_array(self._port(name), it) for name, it in inputs.items()
+        }
         backward = None if seeds is None else (wanted, [(position, _given(seed)) for position, seed in seeds.items()])
         return [DeviceArray(it) for it in self._core.run([(name, _given(it)) for name, it in arrays.items()], backward)]
 

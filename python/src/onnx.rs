@@ -46,12 +46,14 @@ impl OnnxValue {
     fn read(&self, py: Python, address: usize) -> PyResult<()> {
         // SAFETY: the package passes such an array, and keeps it alive.
         let bytes = unsafe { &mut *host_bytes(address, self.value.byte_len()) };
-        py.detach(|| self.device.take().map_err(Error::from).and_then(|_turn| self.value.read(bytes))).map_err(raise)
+        py.detach(|| self.device.take().map_err(Error::from).and_then(|_turn| self.value.read(bytes)))
+            .map_err(raise)
     }
 }
 
 fn host_bytes(address: usize, len: usize) -> *mut [u8] {
-    let start = if len == 0 { std::ptr::dangling_mut() } else { std::ptr::with_exposed_provenance_mut(address) };
+    let start =
+        if len == 0 { std::ptr::dangling_mut() } else { std::ptr::with_exposed_provenance_mut(address) };
     std::ptr::slice_from_raw_parts_mut(start, len)
 }
 
@@ -69,7 +71,8 @@ impl Given {
             Self::Kept(kept) => Ok(kept.value.clone()),
             Self::Array(address, shape) => {
                 // SAFETY: the package passes an array of this type and shape, and keeps it alive.
-                let bytes = unsafe { &*host_bytes(*address, shape.iter().product::<usize>() * element.bytes()) };
+                let bytes =
+                    unsafe { &*host_bytes(*address, shape.iter().product::<usize>() * element.bytes()) };
                 Value::upload(device, element, shape.clone(), bytes)
             }
         }
@@ -100,7 +103,12 @@ impl OnnxModel {
             let mut warnings = Vec::new();
             let device = Named::open(device, &mut |notice| warnings.push(notice))?;
             let profile = device.take()?.info().profile.clone();
-            Ok(Self { model: Model::load(&path, Some(&profile))?.into(), device, sessions: Mutex::default(), warnings })
+            Ok(Self {
+                model: Model::load(&path, Some(&profile))?.into(),
+                device,
+                sessions: Mutex::default(),
+                warnings,
+            })
         };
         py.detach(load).map_err(raise)
     }
@@ -116,7 +124,8 @@ impl OnnxModel {
             let shape = port.shape.as_ref().map(|shape| shape.iter().map(size).collect()).transpose()?;
             Ok((port.name.clone(), port.element.dtype(), shape))
         };
-        let [inputs, outputs] = [&self.model.inputs, &self.model.outputs].map(|it| it.iter().map(describe).collect::<PyResult<_>>());
+        let [inputs, outputs] = [&self.model.inputs, &self.model.outputs]
+            .map(|it| it.iter().map(describe).collect::<PyResult<_>>());
         Ok([inputs?, outputs?])
     }
 
@@ -125,7 +134,10 @@ impl OnnxModel {
     }
 
     fn weight<'py>(&self, py: Python<'py>, name: &str) -> PyResult<(&[usize], Bound<'py, PyBytes>)> {
-        self.model.weight(name).map(|weight| (&weight.shape[..], PyBytes::new(py, &weight.bytes))).map_err(raise)
+        self.model
+            .weight(name)
+            .map(|weight| (&weight.shape[..], PyBytes::new(py, &weight.bytes)))
+            .map_err(raise)
     }
 
     /// That of an input or a weight.
@@ -134,7 +146,12 @@ impl OnnxModel {
     }
 
     fn compiled_shaders(&self, py: Python) -> usize {
-        py.detach(|| Vec::from_iter(lock(&self.sessions).values().cloned()).iter().map(|it| it.compiled_shaders()).sum())
+        py.detach(|| {
+            Vec::from_iter(lock(&self.sessions).values().cloned())
+                .iter()
+                .map(|it| it.compiled_shaders())
+                .sum()
+        })
     }
 
     /// Copies a contiguous array to the device, as the input or the weight `name`.
@@ -144,16 +161,27 @@ impl OnnxModel {
     }
 
     /// Gives the outputs, or else the gradients. It waits for them.
-    fn run(&self, py: Python, inputs: Vec<(String, Given)>, backward: Option<Backward>) -> PyResult<Vec<OnnxValue>> {
+    fn run(
+        &self,
+        py: Python,
+        inputs: Vec<(String, Given)>,
+        backward: Option<Backward>,
+    ) -> PyResult<Vec<OnnxValue>> {
         let run = || {
             let device = self.device.take()?;
             let value = |given: &Given, element: Element| given.on(&device, element);
             let mut new = |element, shape: &[usize]| Value::allocate(&device, element, shape.into());
-            let results = self.call(&self.session(None, &device), &inputs, backward.as_ref(), value, &mut new);
+            let results =
+                self.call(&self.session(None, &device), &inputs, backward.as_ref(), value, &mut new);
             // Even a call that fails waits, or the next one would meet the faults of its work.
             device.wait().map_err(Error::from).and(results)
         };
-        Ok(py.detach(run).map_err(raise)?.into_iter().map(|value| OnnxValue { value, device: self.device }).collect())
+        Ok(py
+            .detach(run)
+            .map_err(raise)?
+            .into_iter()
+            .map(|value| OnnxValue { value, device: self.device })
+            .collect())
     }
 
     /// The same on a stream. `make` takes the type and the shape of each result, and gives the address of a new array.
@@ -173,7 +201,8 @@ impl OnnxModel {
                 0 => Value::allocate(device, element, shape.into()),
                 len => {
                     // SAFETY: the package passes only this GPU's arrays, which its allocator keeps until the stream is done.
-                    let buffer = unsafe { device.borrow(address as u64, &Shape::Scalar(element.scalar()), len) }?;
+                    let buffer =
+                        unsafe { device.borrow(address as u64, &Shape::Scalar(element.scalar()), len) }?;
                     Ok(Value { element, ..Value::of_buffer(buffer, shape.into())? })
                 }
             };
@@ -182,14 +211,20 @@ impl OnnxModel {
                 Given::Array(address, shape) => borrow(*address, element, shape),
             };
             let mut new = |element: Element, shape: &[usize]| {
-                borrow(raised.attempt(|py| make.call1(py, (element.dtype(), shape))?.extract(py))?, element, shape)
+                borrow(
+                    raised.attempt(|py| make.call1(py, (element.dtype(), shape))?.extract(py))?,
+                    element,
+                    shape,
+                )
             };
             let (session, allocate) = (self.session(Some(ordinal), device), cuda.allocator(&raised));
             let loan = Loan { stream, allocate: allocate.as_ref().map(|it| it as _), interrupt: None };
             let _turn = device.take_turn();
             // SAFETY: the stream is this GPU's. The weights that outlive the call hold their owners, and the session waits
             // once it has written them.
-            unsafe { loan.lend(|| self.call(&session, &inputs, backward.as_ref(), value, &mut new).map(drop)) }
+            unsafe {
+                loan.lend(|| self.call(&session, &inputs, backward.as_ref(), value, &mut new).map(drop))
+            }
         };
         py.detach(run).map_err(|error| raised.take().unwrap_or_else(|| raise(error)))
     }
@@ -197,7 +232,10 @@ impl OnnxModel {
 
 impl OnnxModel {
     fn session(&self, ordinal: Option<u32>, device: &Device) -> Arc<Session> {
-        lock(&self.sessions).entry(ordinal).or_insert_with(|| Session::new(self.model.clone(), device).into()).clone()
+        lock(&self.sessions)
+            .entry(ordinal)
+            .or_insert_with(|| Session::new(self.model.clone(), device).into())
+            .clone()
     }
 
     /// A backward pass runs the model again, on a tape.
@@ -209,7 +247,8 @@ impl OnnxModel {
         value: impl Fn(&Given, Element) -> Result<Value, Error>,
         new: &mut dyn FnMut(Element, &[usize]) -> Result<Value, Error>,
     ) -> Result<Vec<Value>, Error> {
-        let named = |(name, given): &(String, Given)| Ok((name.clone(), value(given, self.model.element_of(name)?)?));
+        let named =
+            |(name, given): &(String, Given)| Ok((name.clone(), value(given, self.model.element_of(name)?)?));
         let inputs = inputs.iter().map(named).collect::<Result<Vec<_>, Error>>()?;
         let Some((wanted, seeds)) = backward else { return session.run_with(&inputs, Some(new), None) };
         let (device, mut gradients) = (&session.device, Vec::new());
@@ -221,9 +260,13 @@ impl OnnxModel {
             tape.watch(&input.buffer, &gradients.push_mut(gradient).buffer)?;
         }
         let outputs = session.run(&inputs)?;
-        let seeds = seeds.iter().map(|(position, seed)| Ok((&outputs[*position], value(seed, of_gradient(outputs[*position].element))?)));
+        let seeds = seeds.iter().map(|(position, seed)| {
+            Ok((&outputs[*position], value(seed, of_gradient(outputs[*position].element))?))
+        });
         let seeds = seeds.collect::<Result<Vec<_>, Error>>()?;
-        tape.enqueue_backward(&Vec::from_iter(seeds.iter().map(|(output, seed)| (&output.buffer, Some(&seed.buffer)))))?;
+        tape.enqueue_backward(&Vec::from_iter(
+            seeds.iter().map(|(output, seed)| (&output.buffer, Some(&seed.buffer))),
+        ))?;
         Ok(gradients)
     }
 }

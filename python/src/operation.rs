@@ -47,7 +47,8 @@ impl Cuda {
     pub fn allocator(&self, raised: &Raised) -> Option<impl Fn(u64) -> Result<(Allocated, u64), GpuError>> {
         let allocate = self.allocate.as_ref()?;
         Some(move |size| {
-            let (owner, address): (Py<PyAny>, u64) = raised.attempt(|py| allocate.call1(py, (size,))?.extract(py))?;
+            let (owner, address): (Py<PyAny>, u64) =
+                raised.attempt(|py| allocate.call1(py, (size,))?.extract(py))?;
             Ok((Box::new(owner) as Allocated, address))
         })
     }

@@ -37,7 +37,9 @@ def write(folder: pathlib.Path, text: str, opset: int = 21, **weights: Any) -> p
 
 def assert_close(found: Any, expected: Any, tolerance: float = 2e-5, what: str = "") -> None:
     """The tolerance is a share of the largest."""
-    found, expected = (it.detach().cpu().numpy() if hasattr(it, "detach") else np.asarray(it) for it in (found, expected))
+    found, expected = (
+        it.detach().cpu().numpy() if hasattr(it, "detach") else np.asarray(it) for it in (found, expected)
+    )
     assert found.shape == expected.shape, what
     np.testing.assert_allclose(found, expected, 0, tolerance * np.abs(expected).max(initial=1e-3), err_msg=what)
 
@@ -50,7 +52,10 @@ def assert_like_twin(
 
     def copies(dtype: torch.dtype, place: str) -> dict[str, torch.Tensor]:
         tensors = {name: torch.as_tensor(it).detach().to(place) for name, it in inputs.items()}
-        return {name: it.to(dtype, copy=True).requires_grad_() if it.is_floating_point() else it for name, it in tensors.items()}
+        return {
+            name: it.to(dtype, copy=True).requires_grad_() if it.is_floating_point() else it
+            for name, it in tensors.items()
+        }
 
     ours, theirs = copies(torch.float32, "cuda" if device == "torch" else "cpu"), copies(torch.float64, "cpu")
     found, expected = model.run(ours), twin(**theirs)

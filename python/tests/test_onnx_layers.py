@@ -43,10 +43,28 @@ def warp(x: Tensor, field: nn.Module) -> Tensor:
 
 PICTURES, SEQUENCES = [(2, 4, 9, 11), (1, 4, 20, 6)], [(2, 5, 12), (1, 19, 12)]
 LAYERS: dict[str, tuple[Callable[[], nn.Module], list[tuple[int, ...]]]] = {
-    "residual": (lambda: Of(residual, nn.Conv2d(4, 8, 3, 2, 1), nn.BatchNorm2d(8), nn.Conv2d(8, 6, 3, 1, 2, 2, 2), nn.Conv2d(4, 6, 1, 2)), PICTURES),
-    "depthwise": (lambda: nn.Sequential(nn.Conv2d(4, 4, 3, groups=4, padding=1, padding_mode="reflect"), nn.AvgPool2d(2, ceil_mode=True)), PICTURES),
-    "transposed": (lambda: nn.Sequential(nn.ConvTranspose2d(4, 6, (4, 3), (2, 3), 1, (1, 2), 2, False, (1, 2)), nn.InstanceNorm2d(6)), PICTURES),
-    "resize": (lambda: nn.Sequential(nn.Upsample(scale_factor=2, mode="bilinear"), nn.Upsample((7, 5), mode="bicubic")), PICTURES),
+    "residual": (
+        lambda: Of(
+            residual, nn.Conv2d(4, 8, 3, 2, 1), nn.BatchNorm2d(8), nn.Conv2d(8, 6, 3, 1, 2, 2, 2), nn.Conv2d(4, 6, 1, 2)
+        ),
+        PICTURES,
+    ),
+    "depthwise": (
+        lambda: nn.Sequential(
+            nn.Conv2d(4, 4, 3, groups=4, padding=1, padding_mode="reflect"), nn.AvgPool2d(2, ceil_mode=True)
+        ),
+        PICTURES,
+    ),
+    "transposed": (
+        lambda: nn.Sequential(
+            nn.ConvTranspose2d(4, 6, (4, 3), (2, 3), 1, (1, 2), 2, False, (1, 2)), nn.InstanceNorm2d(6)
+        ),
+        PICTURES,
+    ),
+    "resize": (
+        lambda: nn.Sequential(nn.Upsample(scale_factor=2, mode="bilinear"), nn.Upsample((7, 5), mode="bicubic")),
+        PICTURES,
+    ),
     "warp": (lambda: Of(warp, nn.Conv2d(4, 2, 1)), PICTURES),
     "attention": (lambda: Of(attend, nn.LayerNorm(12), nn.Linear(12, 36)), SEQUENCES),
     "lstm": (lambda: Of(lambda x, layer: layer(x)[0], nn.LSTM(12, 5, batch_first=True, bidirectional=True)), SEQUENCES),
@@ -59,7 +77,12 @@ ON_A_SOFTWARE_DRIVER = ("residual", "attention")
 
 @pytest.mark.parametrize(
     ("device", "name"),
-    [(it, name) for it in DEVICES for name in LAYERS if DEVICES != ["cpu", "vulkan"] or it == "cpu" or name in ON_A_SOFTWARE_DRIVER],
+    [
+        (it, name)
+        for it in DEVICES
+        for name in LAYERS
+        if DEVICES != ["cpu", "vulkan"] or it == "cpu" or name in ON_A_SOFTWARE_DRIVER
+    ],
 )
 def test_a_layer_agrees_with_pytorch(device: str, name: str, tmp_path: pathlib.Path) -> None:
     torch.manual_seed(0)
@@ -80,4 +103,6 @@ def test_a_layer_agrees_with_pytorch(device: str, name: str, tmp_path: pathlib.P
         assert_close(model(x.cuda() if device == "torch" else x), layer(x.double()))
         counts.append(model.compiled_shaders)
     assert counts[0] == counts[1], "a new size compiled more"
-    assert_like_twin(model, device, {"x": inputs[0], **weights}, lambda x, **given: [torch.func.functional_call(layer, given, x)])
+    assert_like_twin(
+        model, device, {"x": inputs[0], **weights}, lambda x, **given: [torch.func.functional_call(layer, given, x)]
+    )

@@ -147,7 +147,10 @@ def test_all_that_is_unsupported_is_listed_at_once(tmp_path: pathlib.Path) -> No
         ("m (float x) => (float y) { z = Neg(x) }", "nothing gives its output `y`"),
         ("m () => (float y) <float[1000000, 1000] y = {1}> {}", "needs 4000000000 bytes, but it has 4"),
         ("m () => (float y) <float[4294967296, 4294967296] y = {1}> {}", "is negative, or past"),
-        ('m (float x) => (float y) { y = local.F(x) } <domain: "local"> F(a) => (b) { b = local.F(a) }', "calls itself"),
+        (
+            'm (float x) => (float y) { y = local.F(x) } <domain: "local"> F(a) => (b) { b = local.F(a) }',
+            "calls itself",
+        ),
     ],
 )
 def test_a_graph_that_makes_no_sense_is_refused(text: str, cause: str, tmp_path: pathlib.Path) -> None:

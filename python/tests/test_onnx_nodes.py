@@ -26,7 +26,9 @@ def arrays(values: list[Any]) -> list[Any]:
 
 def is_ordinary(case: Any) -> bool:
     values = arrays([*case.data_sets[0][0], *case.data_sets[0][1]])
-    plain = all(isinstance(it, np.ndarray | np.generic) and it.dtype.kind in "biuf" and it.dtype.isbuiltin == 1 for it in values)
+    plain = all(
+        isinstance(it, np.ndarray | np.generic) and it.dtype.kind in "biuf" and it.dtype.isbuiltin == 1 for it in values
+    )
     return plain and "training_dropout" not in case.name
 
 
@@ -50,7 +52,9 @@ def passes(case: Any, path: pathlib.Path, device: str) -> bool:
         result, slack = found[port.name], TOLERANCES.get(str(expected.dtype))
         assert (result.dtype, result.shape) == (expected.dtype, expected.shape), case.name
         if slack:
-            np.testing.assert_allclose(result, expected, max(case.rtol, slack), max(case.atol, slack), err_msg=case.name)
+            np.testing.assert_allclose(
+                result, expected, max(case.rtol, slack), max(case.atol, slack), err_msg=case.name
+            )
         else:
             np.testing.assert_array_equal(result, expected, case.name)
     return True

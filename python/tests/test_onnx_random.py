@@ -56,7 +56,11 @@ class Graph:
         if size.is_Symbol:
             return self.node("Gather", self.node("Shape", "x"), self.constant([int(size == STEPS)]))
         first, *rest = [size.base] * size.exp if size.is_Pow else size.args
-        return self.node("Add" if size.is_Add else "Mul", self.size(first), self.size((sympy.Add if size.is_Add else sympy.Mul)(*rest)))
+        return self.node(
+            "Add" if size.is_Add else "Mul",
+            self.size(first),
+            self.size((sympy.Add if size.is_Add else sympy.Mul)(*rest)),
+        )
 
     def sizes(self, shape: Sequence[Any]) -> str:
         return self.node("Concat", *(self.size(sympy.sympify(it)) for it in shape), axis=0)
@@ -73,17 +77,31 @@ class Graph:
         return self.add(self.node(operator, x.name), x.shape, [x], getattr(torch, operator.lower()))
 
     def binary(self, x: Value) -> Value:
-        fits = [it for it in self.values if len(it.shape) <= len(x.shape) and all(a in (1, b) for a, b in zip(it.shape[::-1], x.shape[::-1]))]
-        other = self.random.choice(fits) if self.random.random() < 0.7 else self.weight([it if it.is_Integer else 1 for it in x.shape])
+        fits = [
+            it
+            for it in self.values
+            if len(it.shape) <= len(x.shape) and all(a in (1, b) for a, b in zip(it.shape[::-1], x.shape[::-1]))
+        ]
+        other = (
+            self.random.choice(fits)
+            if self.random.random() < 0.7
+            else self.weight([it if it.is_Integer else 1 for it in x.shape])
+        )
         operator = self.random.choice(["Add", "Sub", "Mul"])
         return self.add(self.node(operator, x.name, other.name), x.shape, [x, other], getattr(torch, operator.lower()))
 
     def transpose(self, x: Value) -> Value:
         order = self.random.sample(range(len(x.shape)), len(x.shape))
-        return self.add(self.node("Transpose", x.name, perm=order), [x.shape[k] for k in order], [x], lambda it: it.permute(order))
+        return self.add(
+            self.node("Transpose", x.name, perm=order), [x.shape[k] for k in order], [x], lambda it: it.permute(order)
+        )
 
     def reshape(self, x: Value) -> Value:
-        factors = [it for size in x.shape for it in (sympy.factorint(size, multiple=True) if size.is_Integer else sympy.Mul.make_args(size))]
+        factors = [
+            it
+            for size in x.shape
+            for it in (sympy.factorint(size, multiple=True) if size.is_Integer else sympy.Mul.make_args(size))
+        ]
         if self.random.random() < 0.3:
             self.random.shuffle(factors)
         cuts = sorted(self.random.choices(range(len(factors) + 1), k=self.random.randint(1, 3)))
@@ -104,10 +122,16 @@ class Graph:
         start, step = self.random.randrange(x.shape[axis]), self.random.randint(1, 2)
         kept = range(start, self.random.randint(start + 1, x.shape[axis]), step)
         name = self.node("Slice", x.name, *map(self.constant, [[start], [kept.stop], [axis], [step]]))
-        return self.add(name, self.resized(x, axis, len(kept)), [x], lambda it: it.index_select(axis, torch.tensor(kept)))
+        return self.add(
+            name, self.resized(x, axis, len(kept)), [x], lambda it: it.index_select(axis, torch.tensor(kept))
+        )
 
     def pad(self, x: Value) -> Value:
-        axis, pads, mode = self.axis(x), [self.random.randint(0, 2), self.random.randint(0, 3)], self.random.choice(["constant", "edge", "wrap"])
+        axis, pads, mode = (
+            self.axis(x),
+            [self.random.randint(0, 2), self.random.randint(0, 3)],
+            self.random.choice(["constant", "edge", "wrap"]),
+        )
 
         def twin(it: Any) -> Any:
             places = torch.from_numpy(np.pad(np.arange(it.shape[axis]) + 1, pads, mode))
@@ -118,21 +142,31 @@ class Graph:
 
     def concat(self, x: Value) -> Value:
         axis = self.axis(x)
-        fits = [it for it in self.values if len(it.shape) == len(x.shape) and self.resized(it, axis, 0) == self.resized(x, axis, 0)]
+        fits = [
+            it
+            for it in self.values
+            if len(it.shape) == len(x.shape) and self.resized(it, axis, 0) == self.resized(x, axis, 0)
+        ]
         parts = [x, *self.random.choices(fits, k=self.random.choice([1, 1, 2, 4]))]
         shape = self.resized(x, axis, sum(it.shape[axis] for it in parts))
-        return self.add(self.node("Concat", *(it.name for it in parts), axis=axis), shape, parts, lambda *its: torch.cat(its, axis))
+        return self.add(
+            self.node("Concat", *(it.name for it in parts), axis=axis), shape, parts, lambda *its: torch.cat(its, axis)
+        )
 
     def gather(self, x: Value) -> Value:
         axis = self.axis(x, is_fixed=True)
         indices = self.random.choices(range(-x.shape[axis], x.shape[axis]), k=3)
         twin = lambda it: it.index_select(axis, torch.tensor(indices) % it.shape[axis])  # noqa: E731
-        return self.add(self.node("Gather", x.name, self.constant(indices), axis=axis), self.resized(x, axis, 3), [x], twin)
+        return self.add(
+            self.node("Gather", x.name, self.constant(indices), axis=axis), self.resized(x, axis, 3), [x], twin
+        )
 
     def mean(self, x: Value) -> Value:
         axes = sorted({self.axis(x), len(x.shape) - 1 if self.random.random() < 0.5 else self.axis(x)})
         shape = [1 if k in axes else size for k, size in enumerate(x.shape)]
-        reduced = self.add(self.node("ReduceMean", x.name, self.constant(axes)), shape, [x], lambda it: it.mean(axes, keepdim=True))
+        reduced = self.add(
+            self.node("ReduceMean", x.name, self.constant(axes)), shape, [x], lambda it: it.mean(axes, keepdim=True)
+        )
         self.values.append(reduced)
         return self.add(self.node("Add", x.name, reduced.name), x.shape, [x, reduced], torch.add)
 
@@ -142,7 +176,9 @@ class Graph:
 
     def running_sum(self, x: Value) -> Value:
         axis = self.axis(x)
-        return self.unary(self.add(self.node("CumSum", x.name, self.constant(axis)), x.shape, [x], lambda it: it.cumsum(axis)))
+        return self.unary(
+            self.add(self.node("CumSum", x.name, self.constant(axis)), x.shape, [x], lambda it: it.cumsum(axis))
+        )
 
     def product(self, x: Value) -> Value:
         if x.shape[-1].is_Integer and self.random.random() < 0.7:
@@ -151,7 +187,9 @@ class Graph:
             order = [*range(len(x.shape) - 2), len(x.shape) - 1, len(x.shape) - 2]
             shape = [x.shape[k] for k in order]
             other = self.softmax(self.add(self.node("Transpose", x.name, perm=order), shape, [x], lambda it: it.mT))
-        return self.add(self.node("MatMul", x.name, other.name), [*x.shape[:-1], other.shape[-1]], [x, other], torch.matmul)
+        return self.add(
+            self.node("MatMul", x.name, other.name), [*x.shape[:-1], other.shape[-1]], [x, other], torch.matmul
+        )
 
     def grow(self) -> None:
         kinds = [self.unary, self.binary, self.transpose, self.reshape, self.product] * 2
@@ -180,10 +218,17 @@ class Graph:
                 needed.update(node.input)
                 nodes.insert(0, node)
         self.weights = {name: it for name, it in self.weights.items() if name in needed}
-        ports = [helper.make_tensor_value_info("x", TensorProto.FLOAT, ["batch", "steps", int(self.values[0].shape[2])])]
+        ports = [
+            helper.make_tensor_value_info("x", TensorProto.FLOAT, ["batch", "steps", int(self.values[0].shape[2])])
+        ]
         results = [helper.make_tensor_value_info(it.name, TensorProto.FLOAT, None) for it in outputs]
         weights = [onnx.numpy_helper.from_array(it, name) for name, it in self.weights.items()]
-        onnx.save(helper.make_model(helper.make_graph(nodes, "g", ports, results, weights), opset_imports=[helper.make_opsetid("", 21)]), path)
+        onnx.save(
+            helper.make_model(
+                helper.make_graph(nodes, "g", ports, results, weights), opset_imports=[helper.make_opsetid("", 21)]
+            ),
+            path,
+        )
 
 
 @pytest.mark.parametrize("seed", range(GRAPHS))

@@ -1,7 +1,9 @@
 //! ONNX models from the command line, Dream and Rust. The tests of their operators are in Python, beside ONNX's own.
 
 use crate::library::covered_members;
-use crate::support::{Output, Random, Scratch, assert_prints_with, devices, gpu_devices, repository, setting};
+use crate::support::{
+    Output, Random, Scratch, assert_prints_with, devices, gpu_devices, repository, setting,
+};
 use dreamc::{Device, DeviceOptions, ErrorKind, OnnxModel, OnnxValue};
 use dreamc_formats::npz::Archive;
 use dreamc_formats::{Element, NamedTensors};
@@ -33,7 +35,10 @@ fn the_smallest_product_has_its_known_bits() {
         let mut bits = [0u32; 4];
         y.convert(Element::F32, bytemuck::cast_slice_mut(&mut bits)).unwrap();
         assert_eq!((y.element(), y.shape()), (Element::F32, &[2, 2][..]));
-        assert!(matches!(bits, [0x3D8F5C29, 0x3DCCCCCE | 0x3DCCCCCD, 0x3E19999A, 0x3E6147AF]), "{device}: {bits:X?}");
+        assert!(
+            matches!(bits, [0x3D8F5C29, 0x3DCCCCCE | 0x3DCCCCCD, 0x3E19999A, 0x3E6147AF]),
+            "{device}: {bits:X?}"
+        );
     }
 }
 
@@ -43,19 +48,27 @@ fn a_profile_says_where_each_node_ran() {
         let scratch = Scratch::empty();
         let shown = infer(&scratch, "layer.onnx", &["--device", device, "--profile", "nodes.json"]).success();
         assert_eq!(shown, "y: float32 [2, 3]\ntotals: float32 [2]\n");
-        let json: serde_json::Value = serde_json::from_slice(&std::fs::read(scratch.path("nodes.json")).unwrap()).unwrap();
-        let node = |name: &str| json["nodes"].as_array().unwrap().iter().find(|it| it["name"] == name).unwrap();
+        let json: serde_json::Value =
+            serde_json::from_slice(&std::fs::read(scratch.path("nodes.json")).unwrap()).unwrap();
+        let node =
+            |name: &str| json["nodes"].as_array().unwrap().iter().find(|it| it["name"] == name).unwrap();
         for name in ["product", "total"] {
             assert!(node(name)["device"] == *device && node(name)["ms"].as_f64().is_some(), "{json:#}");
         }
         for name in ["bias", "activation"] {
-            assert_eq!((&node(name)["shaders"], &node(name)["remark"]), (&node("product")["shaders"], &"fused".into()));
+            assert_eq!(
+                (&node(name)["shaders"], &node(name)["remark"]),
+                (&node("product")["shaders"], &"fused".into())
+            );
         }
         assert_ne!(node("total")["shaders"], node("product")["shaders"]);
         assert!(node("size")["device"].is_null() && node("view")["device"].is_null(), "{json:#}");
     }
     let table = infer(&Scratch::empty(), "layer.onnx", &["--device", "cpu", "--profile"]).stderr;
-    assert!(table.lines().any(|line| line.split_whitespace().take(3).eq(["total", "ReduceSum", "cpu"])), "{table}");
+    assert!(
+        table.lines().any(|line| line.split_whitespace().take(3).eq(["total", "ReduceSum", "cpu"])),
+        "{table}"
+    );
 }
 
 #[test]
@@ -74,7 +87,10 @@ fn mistakes_on_the_command_line_are_named() {
     scratch.write("pointer.onnx", "version https://git-lfs.github.com/spec/v1\n");
     let cases = [
         ("model.onnx", "the input `x` is missing; it should be float32 of the shape [batch, 2]"),
-        ("model.onnx -i x=cube.npy", "should be float32 of the shape [batch, 2], but has the shape [2, 3, 4]"),
+        (
+            "model.onnx -i x=cube.npy",
+            "should be float32 of the shape [batch, 2], but has the shape [2, 3, 4]",
+        ),
         ("model.onnx -i z=x.npy", "there is no input `z`, only `x`"),
         ("model.onnx -i x.npy", "should be a name and a file"),
         ("model.onnx -i x=x.npy -i x=x.npy", "`x` is given twice"),
@@ -84,7 +100,9 @@ fn mistakes_on_the_command_line_are_named() {
         ("pointer.onnx", "git lfs pull"),
     ];
     for (arguments, cause) in cases {
-        let message = Output::of(scratch.command().args(["infer", "--device", "cpu"]).args(arguments.split(' '))).failure();
+        let message =
+            Output::of(scratch.command().args(["infer", "--device", "cpu"]).args(arguments.split(' ')))
+                .failure();
         assert!(message.contains(cause), "{arguments}: {message}");
     }
 }
@@ -102,7 +120,10 @@ fn rust_runs_a_model_on_a_tape() {
     let model = OnnxModel::load(&device, fixture("layer.onnx")).unwrap();
     let names = model.input_names().chain(model.output_names()).chain(model.weight_names());
     assert_eq!(Vec::from_iter(names), ["x", "y", "totals", "w", "b", "last"]);
-    let (x, b) = (device.buffer_from(&[1.0f32, 0.0, 2.0, 1.0]).unwrap(), model.weight("b").unwrap().buffer::<f32>().unwrap());
+    let (x, b) = (
+        device.buffer_from(&[1.0f32, 0.0, 2.0, 1.0]).unwrap(),
+        model.weight("b").unwrap().buffer::<f32>().unwrap(),
+    );
     let tape = device.tape().unwrap();
     let (d_x, d_b) = (tape.watch(&x).unwrap(), tape.watch(&b).unwrap());
     let outputs = model.run([("x", OnnxValue::new(&x, &[2, 2]).unwrap())]).unwrap();
@@ -119,9 +140,12 @@ fn rust_runs_a_model_on_a_tape() {
 /// All are loaded, and the first few that load are run.
 #[test]
 fn a_damaged_file_gives_a_result_or_an_error_of_the_user_s() {
-    let (scratch, device, whole) = (Scratch::empty(), open("cpu"), std::fs::read(fixture("kinds.onnx")).unwrap());
+    let (scratch, device, whole) =
+        (Scratch::empty(), open("cpu"), std::fs::read(fixture("kinds.onnx")).unwrap());
     let x = OnnxValue::new(&device.buffer_from(&[1.0f32, -2.0]).unwrap(), &[1, 2]).unwrap();
-    let run = |model: OnnxModel| model.run([("x", x.clone())])?.remove("y").map(|y| y.buffer::<f32>()?.read()).transpose();
+    let run = |model: OnnxModel| {
+        model.run([("x", x.clone())])?.remove("y").map(|y| y.buffer::<f32>()?.read()).transpose()
+    };
     // The kernel [1, 2] over [0, 1, -2, 0] gives [2, -3, -2].
     assert_eq!(run(OnnxModel::load(&device, fixture("kinds.onnx")).unwrap()).unwrap(), Some(vec![-1.0, 2.0]));
     let (files, mut refused) = (setting("DREAM_DAMAGED_MODELS", 2000), 0);
@@ -152,6 +176,7 @@ fn the_manual_has_every_member_and_operator() {
     let manual = std::fs::read_to_string(repository("docs/onnx.md")).unwrap();
     let section = manual.split("\n## ").find(|section| section.starts_with("Operators")).unwrap();
     let rows = section.lines().filter(|line| line.starts_with('|')).skip(2);
-    let listed = BTreeSet::from_iter(rows.flat_map(|row| row.split('|').nth(2).unwrap().split(',').map(str::trim)));
+    let listed =
+        BTreeSet::from_iter(rows.flat_map(|row| row.split('|').nth(2).unwrap().split(',').map(str::trim)));
     assert_eq!(listed, BTreeSet::from_iter(dreamc_onnx::operator_names()));
 }

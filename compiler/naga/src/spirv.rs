@@ -44,7 +44,7 @@ pub(crate) fn write(
     } else {
         memory_model::make_coherent(&mut module);
     }
-    if has_tiles && modes.has_raw_access {
+    if modes.has_raw_access {
         module = crate::raw_access::adopt(module);
     }
     modes::forbid_regrouping(&mut module);

@@ -38,7 +38,7 @@ impl Assumptions {
             (modes.rounds_halves && has_halves).then_some(VulkanFeature::Float16Rte),
             (modes.keeps_subnormal_halves && has_halves).then_some(VulkanFeature::Float16DenormPreserve),
             (modes.reconverges && has_subgroups).then_some(VulkanFeature::MaximalReconvergence),
-            (modes.has_raw_access && has_tiles).then_some(VulkanFeature::RawAccessChains),
+            modes.has_raw_access.then_some(VulkanFeature::RawAccessChains),
         ];
         let declared = declared.into_iter().flatten().map(|feature| feature.name().into());
         let features = features.into_iter().map(|feature| json!(feature)).chain(declared).collect();

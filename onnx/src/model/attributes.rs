@@ -30,8 +30,10 @@ pub(super) struct Declared {
 impl Declared {
     pub fn find(words: &'static str, name: &str) -> Option<Self> {
         let word = words.split_whitespace().find(|word| word.split([':', '=']).next() == Some(name))?;
-        let (head, choices) = word.split_once('=').map_or((word, None), |(head, choices)| (head, Some(choices)));
-        let (name, written) = head.split_once(':').unwrap_or((head, if choices.is_some() { "text" } else { "int" }));
+        let (head, choices) =
+            word.split_once('=').map_or((word, None), |(head, choices)| (head, Some(choices)));
+        let (name, written) =
+            head.split_once(':').unwrap_or((head, if choices.is_some() { "text" } else { "int" }));
         let kind = match written {
             "int" | "type" => AttributeType::Int,
             "float" => AttributeType::Float,

@@ -29,11 +29,15 @@ impl<'a> ExternalFiles<'a> {
     pub fn bytes(&mut self, entries: &[StringStringEntryProto], wanted: usize) -> Result<Bytes, String> {
         let entry = |key: &str| entries.iter().find(|entry| entry.key == key).map(|entry| &*entry.value);
         let number = |key: &str, default: usize| {
-            entry(key).map_or(Ok(default), |text| text.parse().map_err(|_| format!("its {key} is {}", quoted(text))))
+            entry(key).map_or(Ok(default), |text| {
+                text.parse().map_err(|_| format!("its {key} is {}", quoted(text)))
+            })
         };
         let location = entry("location").ok_or("it names no file for its data")?;
         let (offset, length) = (number("offset", 0)?, number("length", wanted)?);
-        let file = self.file(Path::new(location)).map_err(|reason| format!("its data are in {}, but {reason}", quoted(location)))?;
+        let file = self
+            .file(Path::new(location))
+            .map_err(|reason| format!("its data are in {}, but {reason}", quoted(location)))?;
         match offset.checked_add(length).filter(|&end| end <= file.len()) {
             Some(end) => Ok(file.slice(offset..end)),
             None => Err(format!("its data reach past the end of {}", quoted(location))),
@@ -41,7 +45,8 @@ impl<'a> ExternalFiles<'a> {
     }
 
     fn file(&mut self, location: &Path) -> Result<&Bytes, String> {
-        let model = std::path::absolute(self.model.ok_or("the model has no folder")?).map_err(|error| error.to_string())?;
+        let model = std::path::absolute(self.model.ok_or("the model has no folder")?)
+            .map_err(|error| error.to_string())?;
         let outside = "weights must lie in the model's folder";
         if !location.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir)) {
             return Err(outside.into());

@@ -99,7 +99,8 @@ impl Model {
 
     /// For a model that has no external files.
     pub fn from_bytes(bytes: Vec<u8>) -> Result<Self> {
-        Self::decode(bytes, None, None).map_err(|reason| Error::Model(format!("cannot load the model: {reason}")))
+        Self::decode(bytes, None, None)
+            .map_err(|reason| Error::Model(format!("cannot load the model: {reason}")))
     }
 
     fn decode(bytes: Vec<u8>, path: Option<&Path>, profile: Option<&Profile>) -> Result<Self, String> {
@@ -132,14 +133,20 @@ impl Model {
 
     pub(crate) fn given(&self, name: &str) -> Result<Given> {
         self.by_name.get(name).copied().ok_or_else(|| {
-            Error::Input(missing(&format!("input {}", quoted(name)), self.inputs.iter().map(|port| &*port.name)))
+            Error::Input(missing(
+                &format!("input {}", quoted(name)),
+                self.inputs.iter().map(|port| &*port.name),
+            ))
         })
     }
 
     pub(crate) fn weight_position(&self, name: &str) -> Result<usize> {
         match self.by_name.get(name) {
             Some(&Given::Weight(position)) => Ok(position),
-            _ => Err(Error::Input(missing(&format!("weight {}", quoted(name)), self.weights().map(|it| &*it.name)))),
+            _ => Err(Error::Input(missing(
+                &format!("weight {}", quoted(name)),
+                self.weights().map(|it| &*it.name),
+            ))),
         }
     }
 

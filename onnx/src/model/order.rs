@@ -8,7 +8,10 @@ use std::collections::BinaryHeap;
 /// Each node comes with the variables that it reads, in its own graphs too. The order of the file is kept where it can be.
 /// The error is the label of a node in a cycle.
 pub(super) fn sorted(nodes: Vec<(Node, Vec<usize>)>, outputs: &[Source]) -> Result<Vec<Node>, usize> {
-    let makers = nodes.iter().enumerate().flat_map(|(k, (node, _))| node.outputs.iter().flatten().map(move |&it| (it, k)));
+    let makers = nodes
+        .iter()
+        .enumerate()
+        .flat_map(|(k, (node, _))| node.outputs.iter().flatten().map(move |&it| (it, k)));
     let makers: FxHashMap<usize, usize> = makers.collect();
     let (mut waits, mut followers) = (vec![0; nodes.len()], vec![Vec::new(); nodes.len()]);
     for (reader, (_, read)) in nodes.iter().enumerate() {
@@ -39,11 +42,12 @@ pub(super) fn sorted(nodes: Vec<(Node, Vec<usize>)>, outputs: &[Source]) -> Resu
     let variable = |source: &Source| if let &Source::Variable(it) = source { Some(it) } else { None };
     let mut is_needed: FxHashSet<usize> = outputs.iter().filter_map(variable).collect();
     let mut nodes = Vec::from_iter(nodes.into_iter().map(Some));
-    let mut sorted = Vec::from_iter(order.iter().rev().filter_map(|&k| nodes[k].take()).map(|(mut node, read)| {
-        let touched = read.into_iter().chain(node.outputs.iter().flatten().copied());
-        node.released = touched.filter(|it| makers.contains_key(it) && is_needed.insert(*it)).collect();
-        node
-    }));
+    let mut sorted =
+        Vec::from_iter(order.iter().rev().filter_map(|&k| nodes[k].take()).map(|(mut node, read)| {
+            let touched = read.into_iter().chain(node.outputs.iter().flatten().copied());
+            node.released = touched.filter(|it| makers.contains_key(it) && is_needed.insert(*it)).collect();
+            node
+        }));
     sorted.reverse();
     Ok(sorted)
 }

@@ -42,11 +42,12 @@ impl Port {
     }
 
     pub(crate) fn check_shape(&self, shape: &[usize]) -> Result<()> {
-        let fits = |(wanted, &size): (&Dimension, &usize)| !matches!(wanted, &Dimension::Fixed(it) if it != size);
+        let fits =
+            |(wanted, &size): (&Dimension, &usize)| !matches!(wanted, &Dimension::Fixed(it) if it != size);
         match &self.shape {
-            Some(wanted) if wanted.len() != shape.len() || !wanted.iter().zip(shape).all(fits) => Err(Error::Input(
-                format!("{} should be {self}, but has the shape {shape:?}", quoted(&self.name)),
-            )),
+            Some(wanted) if wanted.len() != shape.len() || !wanted.iter().zip(shape).all(fits) => Err(
+                Error::Input(format!("{} should be {self}, but has the shape {shape:?}", quoted(&self.name))),
+            ),
             _ => Ok(()),
         }
     }

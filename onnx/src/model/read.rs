@@ -3,8 +3,8 @@
 use super::attributes::Declared;
 use super::external::ExternalFiles;
 use super::proto::{
-    AttributeProto, AttributeType, FunctionProto, GraphProto, ModelProto, NodeProto, OperatorSetIdProto, TensorProto,
-    ValueInfoProto,
+    AttributeProto, AttributeType, FunctionProto, GraphProto, ModelProto, NodeProto, OperatorSetIdProto,
+    TensorProto, ValueInfoProto,
 };
 use super::{Attribute, Given, Graph, Label, Model, Node, Port, Source, Unsupported, Weight, order};
 use crate::Element;
@@ -72,7 +72,17 @@ pub(super) fn model(bytes: Bytes, path: Option<&Path>) -> Result<(Model, Unsuppo
     let (inputs, outputs, weights, named_weights, by_name, labels, types) = Default::default();
     let empty = Graph { inputs: Vec::new(), outputs: Vec::new(), nodes: Vec::new() };
     let mut reader = Reader {
-        model: Model { inputs, outputs, weights, named_weights, by_name, graph: empty, variables: 0, labels, types },
+        model: Model {
+            inputs,
+            outputs,
+            weights,
+            named_weights,
+            by_name,
+            graph: empty,
+            variables: 0,
+            labels,
+            types,
+        },
         unsupported: Unsupported::default(),
         files: ExternalFiles::beside(path),
         functions: FxHashMap::default(),
@@ -118,7 +128,8 @@ impl Reader<'_> {
 
     fn resolve(&mut self, name: &str) -> Option<Source> {
         let scopes = &mut self.frame.scopes;
-        let (level, source) = scopes.iter().enumerate().rev().find_map(|(k, it)| Some((k, *it.names.get(name)?)))?;
+        let (level, source) =
+            scopes.iter().enumerate().rev().find_map(|(k, it)| Some((k, *it.names.get(name)?)))?;
         if let Source::Variable(variable) = source {
             scopes[level].read.push(variable);
         }
@@ -149,7 +160,8 @@ impl Reader<'_> {
             (true, element) => Weight::read(proto, element, &mut self.files),
             (false, element) => Ok(Weight { name: proto.name, ..Weight::of(element, vec![0], &[]) }),
         };
-        Ok(self.add_weight(weight.map_err(|reason| format!("the tensor {} is wrong: {reason}", quoted(&name)))?))
+        Ok(self
+            .add_weight(weight.map_err(|reason| format!("the tensor {} is wrong: {reason}", quoted(&name)))?))
     }
 
     fn port(&mut self, proto: &ValueInfoProto) -> Port {
@@ -160,7 +172,9 @@ impl Reader<'_> {
 
     fn nested<T>(&mut self, read: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         if self.depth > MOST_DEPTH {
-            return Err(format!("its graphs and functions nest more than {MOST_DEPTH} deep, or a function calls itself"));
+            return Err(format!(
+                "its graphs and functions nest more than {MOST_DEPTH} deep, or a function calls itself"
+            ));
         }
         self.depth += 1;
         self.frame.scopes.push(Scope::default());
@@ -217,26 +231,33 @@ impl Reader<'_> {
             }
             let proto: NodeProto = self.decode(bytes)?;
             let own = [&proto.name].into_iter().chain(&proto.output).find(|name| !name.is_empty());
-            let name = format!("{}{}", self.frame.prefix, own.cloned().unwrap_or_else(|| position.to_string()));
+            let name =
+                format!("{}{}", self.frame.prefix, own.cloned().unwrap_or_else(|| position.to_string()));
             self.spend(name.len())?;
             let label = self.model.labels.len();
             self.model.labels.push(Label { name: name.clone(), operator: proto.op_type.clone() });
-            if let ("Constant", true, [output]) = (&*proto.op_type, is_standard(&proto.domain), &proto.output[..]) {
+            if let ("Constant", true, [output]) =
+                (&*proto.op_type, is_standard(&proto.domain), &proto.output[..])
+            {
                 let weight = self.constant(&proto, &name)?;
                 self.define(output, Source::Weight(weight))?;
                 continue;
             }
-            let outputs = proto.output.iter().map(|name| (!name.is_empty()).then(|| self.variable(name)).transpose());
+            let outputs =
+                proto.output.iter().map(|name| (!name.is_empty()).then(|| self.variable(name)).transpose());
             declared.push((label, outputs.collect::<Result<Vec<_>>>()?, proto));
         }
         let mut nodes = Vec::with_capacity(declared.len());
         for (label, outputs, proto) in declared {
             nodes.push((self.node(label, outputs, &proto)?, std::mem::take(&mut self.scope().read)));
         }
-        let outputs = outputs.iter().map(|name| self.resolve(name).ok_or_else(|| format!("nothing gives its output {}", quoted(name))));
+        let outputs = outputs.iter().map(|name| {
+            self.resolve(name).ok_or_else(|| format!("nothing gives its output {}", quoted(name)))
+        });
         let outputs = outputs.collect::<Result<Vec<_>>>()?;
-        let nodes = order::sorted(nodes, &outputs)
-            .map_err(|label| format!("it has a cycle: {} depends on its own result", self.model.labels[label]))?;
+        let nodes = order::sorted(nodes, &outputs).map_err(|label| {
+            format!("it has a cycle: {} depends on its own result", self.model.labels[label])
+        })?;
         Ok(Graph { inputs, outputs, nodes })
     }
 
@@ -244,33 +265,53 @@ impl Reader<'_> {
         let mut inputs = Vec::with_capacity(proto.input.len());
         for name in &proto.input {
             let source = (!name.is_empty()).then(|| self.resolve(name).ok_or(())).transpose();
-            inputs.push(source.map_err(|()| format!("{} reads {}, which nothing gives", self.model.labels[label], quoted(name)))?);
+            inputs.push(source.map_err(|()| {
+                format!("{} reads {}, which nothing gives", self.model.labels[label], quoted(name))
+            })?);
         }
-        while inputs.pop_if(|input| input.is_none()).is_some() || outputs.pop_if(|it| it.is_none()).is_some() {}
+        while inputs.pop_if(|input| input.is_none()).is_some() || outputs.pop_if(|it| it.is_none()).is_some()
+        {
+        }
         let (name, opset) = (self.model.labels[label].name.clone(), self.frame.opset.unwrap_or(0));
         let given = self.given_attributes(proto)?;
         let key = [&proto.domain, &proto.op_type, &proto.overload].map(String::clone);
         let (operator, attributes) = match self.functions.get(&key).cloned() {
-            Some(function) => (&operators::CALL, vec![("body", Attribute::Graph(self.call(&function, given, &name)?))]),
+            Some(function) => {
+                (&operators::CALL, vec![("body", Attribute::Graph(self.call(&function, given, &name)?))])
+            }
             None => {
                 let operator = self.operator(proto, &name, [inputs.len(), outputs.len()])?;
-                (operator.unwrap_or(&operators::CALL), self.attributes(operator.map(|it| it.attributes), proto, given, &name)?)
+                (
+                    operator.unwrap_or(&operators::CALL),
+                    self.attributes(operator.map(|it| it.attributes), proto, given, &name)?,
+                )
             }
         };
         Ok(Node { label, operator, opset, inputs, outputs, attributes, released: Vec::new() })
     }
 
-    fn operator(&mut self, proto: &NodeProto, name: &str, counts: [usize; 2]) -> Result<Option<&'static Operator>> {
+    fn operator(
+        &mut self,
+        proto: &NodeProto,
+        name: &str,
+        counts: [usize; 2],
+    ) -> Result<Option<&'static Operator>> {
         let (kind, standard) = (quoted(&proto.op_type), is_standard(&proto.domain));
         let operator = operators::named(&proto.op_type).filter(|_| standard);
         let lack = match (operator, self.frame.opset) {
             (None, _) if standard => format!("the operator {kind}"),
             (None, _) => format!("the operator {kind} of {}", quoted(&proto.domain)),
             (_, None) => return Err("it names no version of ONNX's operators; it may be cut short".into()),
-            (_, Some(opset)) if opset > NEWEST_OPSET => format!("opset {opset}, which is newer than {NEWEST_OPSET}"),
-            (Some(it), Some(opset)) if opset < it.since => format!("{kind} of opset {opset}, which is older than {}", it.since),
+            (_, Some(opset)) if opset > NEWEST_OPSET => {
+                format!("opset {opset}, which is newer than {NEWEST_OPSET}")
+            }
+            (Some(it), Some(opset)) if opset < it.since => {
+                format!("{kind} of opset {opset}, which is older than {}", it.since)
+            }
             (Some(it), _) if counts[0] > it.inputs => format!("{kind} with more than {} inputs", it.inputs),
-            (Some(it), _) if counts[1] > it.outputs() => format!("{kind} with more than {} outputs", it.outputs()),
+            (Some(it), _) if counts[1] > it.outputs() => {
+                format!("{kind} with more than {} outputs", it.outputs())
+            }
             _ => return Ok(operator),
         };
         self.unsupported.add(lack, name);
@@ -316,7 +357,12 @@ impl Reader<'_> {
                 continue;
             };
             if proto.r#type() != declared.kind {
-                return Err(format!("the attribute {}, in {}, should be of the kind {:?}", of(), quoted(name), declared.kind));
+                return Err(format!(
+                    "the attribute {}, in {}, should be of the kind {:?}",
+                    of(),
+                    quoted(name),
+                    declared.kind
+                ));
             }
             let mut choice = |bytes: &Bytes| {
                 let text = String::from_utf8_lossy(bytes);
@@ -327,7 +373,9 @@ impl Reader<'_> {
             };
             let attribute = match declared.kind {
                 AttributeType::Int if declared.is_type && proto.i == 0 => continue,
-                AttributeType::Int if declared.is_type => Attribute::Type(self.element(numbered(proto.i), name)),
+                AttributeType::Int if declared.is_type => {
+                    Attribute::Type(self.element(numbered(proto.i), name))
+                }
                 AttributeType::Int | AttributeType::Undefined => Attribute::Int(proto.i),
                 AttributeType::Float => Attribute::Float(proto.f.into()),
                 AttributeType::String => Attribute::Text(choice(&proto.s)),
@@ -353,7 +401,9 @@ impl Reader<'_> {
         let weight = match self.attributes(Some(declared), node, given, name)?.pop().map(|it| it.1) {
             Some(Attribute::Tensor(position)) => return Ok(position),
             Some(Attribute::Int(value)) => Weight::of(Element::I64, Vec::new(), &value.to_le_bytes()),
-            Some(Attribute::Ints(values)) => Weight::of(Element::I64, vec![values.len()], bytemuck::cast_slice(&values)),
+            Some(Attribute::Ints(values)) => {
+                Weight::of(Element::I64, vec![values.len()], bytemuck::cast_slice(&values))
+            }
             Some(Attribute::Float(value)) => Weight::of(Element::F32, Vec::new(), &floats(&[value])),
             Some(Attribute::Floats(values)) => Weight::of(Element::F32, vec![values.len()], &floats(&values)),
             _ => Weight::of(Element::F32, vec![0], &[]),
@@ -362,7 +412,12 @@ impl Reader<'_> {
     }
 
     /// The body of one of the model's own functions, for one call.
-    fn call(&mut self, function: &FunctionProto, mut attributes: Vec<AttributeProto>, name: &str) -> Result<Graph> {
+    fn call(
+        &mut self,
+        function: &FunctionProto,
+        mut attributes: Vec<AttributeProto>,
+        name: &str,
+    ) -> Result<Graph> {
         self.spend(function.encoded_len() + size_of::<AttributeProto>() * function.attribute_proto.len())?;
         for bytes in &function.attribute_proto {
             attributes.push(self.decode(bytes)?);

@@ -19,12 +19,19 @@ impl Weight {
         Self { name: String::new(), element, shape, bytes: Bytes::copy_from_slice(bytes) }
     }
 
-    pub(super) fn read(proto: TensorProto, element: Element, files: &mut ExternalFiles) -> Result<Self, String> {
+    pub(super) fn read(
+        proto: TensorProto,
+        element: Element,
+        files: &mut ExternalFiles,
+    ) -> Result<Self, String> {
         let TensorProto { dims, name, .. } = &proto;
-        let extent = dims.iter().try_fold(1, |all: i64, &len| all.checked_mul(len.max(1)).filter(|_| len >= 0));
+        let extent =
+            dims.iter().try_fold(1, |all: i64, &len| all.checked_mul(len.max(1)).filter(|_| len >= 0));
         if dims.len() > MOST_AXES || extent.is_none_or(|extent| extent > MOST_CELLS) {
             let shape = format!("{:?}", &dims[..dims.len().min(MOST_AXES + 1)]);
-            return Err(format!("its shape {shape} is negative, or past {MOST_AXES} axes or {MOST_CELLS} numbers"));
+            return Err(format!(
+                "its shape {shape} is negative, or past {MOST_AXES} axes or {MOST_CELLS} numbers"
+            ));
         }
         let shape = Vec::from_iter(dims.iter().map(|&len| len as usize));
         let (count, size) = (shape.iter().product::<usize>(), element.bytes());
@@ -40,7 +47,11 @@ impl Weight {
             _ => proto.int32_data.iter().flat_map(|it| it.to_le_bytes().into_iter().take(size)).collect(),
         };
         if bytes.len() != count * size {
-            return Err(format!("its shape {shape:?} needs {} bytes, but it has {}", count * size, bytes.len()));
+            return Err(format!(
+                "its shape {shape:?} needs {} bytes, but it has {}",
+                count * size,
+                bytes.len()
+            ));
         }
         Ok(Self { name: name.clone(), element, shape, bytes })
     }

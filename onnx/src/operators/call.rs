@@ -28,12 +28,15 @@ pub fn require(holds: bool, reason: impl FnOnce() -> String) -> Result<()> {
 /// A negative one counts from the end.
 pub fn axis_of(axis: i64, rank: usize) -> Result<usize> {
     let found = if axis < 0 { axis + rank as i64 } else { axis };
-    require((0..rank as i64).contains(&found), || format!("there is no axis {axis} among {rank}")).map(|()| found as usize)
+    require((0..rank as i64).contains(&found), || format!("there is no axis {axis} among {rank}"))
+        .map(|()| found as usize)
 }
 
 /// In the order given. None may come twice.
 pub fn axes_of(axes: &[i64], rank: usize) -> Result<Vec<usize>> {
-    require(axes.len() <= rank && rank <= 3 * MOST_AXES, || format!("it names {} axes among {rank}", axes.len()))?;
+    require(axes.len() <= rank && rank <= 3 * MOST_AXES, || {
+        format!("it names {} axes among {rank}", axes.len())
+    })?;
     let found = axes.iter().map(|&axis| axis_of(axis, rank)).collect::<Result<Vec<_>>>()?;
     let repeats = (1..found.len()).any(|k| found[..k].contains(&found[k]));
     require(!repeats, || format!("the axes {axes:?} name one twice")).map(|()| found)
@@ -56,7 +59,8 @@ impl<'a, 'b> Call<'a, 'b> {
     pub fn lower(mut self) -> Result<Vec<Tensor>> {
         match self.node.operator.lowering {
             Lowering::Map(function) => {
-                let inputs = (0..self.node.operator.inputs).map(|k| self.input(k)).collect::<Result<Vec<_>>>()?;
+                let inputs =
+                    (0..self.node.operator.inputs).map(|k| self.input(k)).collect::<Result<Vec<_>>>()?;
                 Ok(vec![Tensor::map(function, &Vec::from_iter(&inputs))])
             }
             Lowering::One(lower) => Ok(vec![lower(&mut self)?]),
@@ -80,13 +84,17 @@ impl<'a, 'b> Call<'a, 'b> {
     /// One whose rank is in `ranks`.
     pub fn ranked(&self, position: usize, ranks: impl std::ops::RangeBounds<usize>) -> Result<Tensor> {
         let input = self.input(position)?;
-        require(ranks.contains(&input.rank()), || format!("input number {position} cannot be {}", input.described())).map(|()| input)
+        require(ranks.contains(&input.rank()), || {
+            format!("input number {position} cannot be {}", input.described())
+        })
+        .map(|()| input)
     }
 
     /// The first input, which must hold floats.
     pub fn floats(&self) -> Result<Tensor> {
         let input = self.input(0)?;
-        require(input.element.is_float(), || format!("it does not take {}", input.element.dtype())).map(|()| input)
+        require(input.element.is_float(), || format!("it does not take {}", input.element.dtype()))
+            .map(|()| input)
     }
 
     /// At least one.
@@ -109,7 +117,8 @@ impl<'a, 'b> Call<'a, 'b> {
     /// One that must be given, and be a size above zero.
     pub fn positive(&self, name: &str) -> Result<Size> {
         let value = self.int(name, 0);
-        require((1..=i32::MAX.into()).contains(&value), || format!("`{name}` should be a positive size")).map(|()| Size::of(value))
+        require((1..=i32::MAX.into()).contains(&value), || format!("`{name}` should be a positive size"))
+            .map(|()| Size::of(value))
     }
 
     pub fn flag(&self, name: &str) -> bool {
@@ -177,7 +186,8 @@ impl<'a, 'b> Call<'a, 'b> {
 
     /// Integers that older opsets have in an attribute, and newer ones in an input.
     pub fn listed(&mut self, name: &str, position: usize) -> Result<Option<Vec<i64>>> {
-        let given = self.numbers(position)?.map(|numbers| numbers.iter().map(|it| it.size().value()).collect());
+        let given =
+            self.numbers(position)?.map(|numbers| numbers.iter().map(|it| it.size().value()).collect());
         Ok(given.or(self.ints(name).map(<[_]>::to_vec)))
     }
 
@@ -192,7 +202,11 @@ impl<'a, 'b> Call<'a, 'b> {
         let ty = indices.element;
         require(matches!(ty, Element::I32 | Element::I64), || format!("indices cannot be {}", ty.dtype()))?;
         let is_outside = indices.below(-len) | indices.at_least(len);
-        self.forbid(&is_outside, || len.fixed().map_or("an index is out of range".into(), |len| format!("an index is out of range for an axis of {len}")))?;
+        self.forbid(&is_outside, || {
+            len.fixed().map_or("an index is out of range".into(), |len| {
+                format!("an index is out of range for an axis of {len}")
+            })
+        })?;
         let narrow = indices.cast(Element::I32);
         Ok((&narrow + len).when(&narrow.below(0.0), narrow))
     }

@@ -8,7 +8,8 @@ use crate::tensor::Tensor;
 use crate::{Element, Result};
 
 /// Stands for a call of one of the model's own functions.
-pub static CALL: Operator = operator("", 1, ANY, "", Many(ANY, |call| call.tracer.run(call.graph("body")?, call.inputs.clone())));
+pub static CALL: Operator =
+    operator("", 1, ANY, "", Many(ANY, |call| call.tracer.run(call.graph("body")?, call.inputs.clone())));
 
 fn is_true(call: &mut Call, condition: &Tensor) -> Result<bool> {
     match call.tracer.read(condition)?[..] {
@@ -31,8 +32,14 @@ struct Steps {
 impl Steps {
     fn new(call: &Call, states: &[Tensor], inputs: usize, extra_outputs: usize) -> Result<Self> {
         let body = call.graph("body")?;
-        let gathered = body.outputs.len().checked_sub(states.len() + extra_outputs).filter(|_| body.inputs.len() == inputs);
-        let Some(gathered) = gathered else { return refuse("its body has other inputs or outputs than it needs") };
+        let gathered = body
+            .outputs
+            .len()
+            .checked_sub(states.len() + extra_outputs)
+            .filter(|_| body.inputs.len() == inputs);
+        let Some(gathered) = gathered else {
+            return refuse("its body has other inputs or outputs than it needs");
+        };
         Ok(Self { states: states.iter().map(Self::carried).collect(), gathered: vec![Vec::new(); gathered] })
     }
 
@@ -58,8 +65,10 @@ impl Steps {
 
 fn repeat(call: &mut Call) -> Result<Vec<Tensor>> {
     let states = (2..call.inputs.len()).map(|position| call.input(position)).collect::<Result<Vec<_>>>()?;
-    let (mut steps, most) = (Steps::new(call, &states, states.len() + 2, 1)?, call.number(0)?.map(|it| it.size().value()));
-    let (mut condition, mut count) = (call.optional(1).unwrap_or_else(|| Tensor::scalar(Element::Bool, 1.0)), 0);
+    let (mut steps, most) =
+        (Steps::new(call, &states, states.len() + 2, 1)?, call.number(0)?.map(|it| it.size().value()));
+    let (mut condition, mut count) =
+        (call.optional(1).unwrap_or_else(|| Tensor::scalar(Element::Bool, 1.0)), 0);
     while most.is_none_or(|most| count < most) && is_true(call, &condition)? {
         let step = Tensor::scalar(Element::I64, Size::of(count).unfixed());
         let inputs = [step, condition.clone()].into_iter().chain(steps.states.clone());
@@ -77,18 +86,28 @@ fn scan(call: &mut Call) -> Result<Vec<Tensor>> {
         return refuse("`num_scan_inputs` is more than its inputs");
     };
     let lists = ["scan_input_axes", "scan_input_directions", "scan_output_axes", "scan_output_directions"];
-    let [input_axes, input_turns, output_axes, output_turns] =
-        lists.map(|name| call.ints(name).unwrap_or_default()).map(|list| move |k: usize| list.get(k).copied().unwrap_or(0));
+    let [input_axes, input_turns, output_axes, output_turns] = lists
+        .map(|name| call.ints(name).unwrap_or_default())
+        .map(|list| move |k: usize| list.get(k).copied().unwrap_or(0));
     let turned = |x: Tensor, turn: i64| if turn != 0 { x.flip(0) } else { x };
-    let sequences = inputs[first..].iter().enumerate().map(|(k, x)| Ok(turned(x.move_axis(axis_of(input_axes(k), x.rank())?, 0), input_turns(k))));
-    let (sequences, mut steps) = (sequences.collect::<Result<Vec<_>>>()?, Steps::new(call, &inputs[..first], inputs.len(), 0)?);
+    let sequences = inputs[first..]
+        .iter()
+        .enumerate()
+        .map(|(k, x)| Ok(turned(x.move_axis(axis_of(input_axes(k), x.rank())?, 0), input_turns(k))));
+    let (sequences, mut steps) =
+        (sequences.collect::<Result<Vec<_>>>()?, Steps::new(call, &inputs[..first], inputs.len(), 0)?);
     let count = sequences[0].shape[0];
-    require(sequences.iter().all(|it| it.shape[0].equals(count)), || "its sequences differ in length".into())?;
+    require(sequences.iter().all(|it| it.shape[0].equals(count)), || {
+        "its sequences differ in length".into()
+    })?;
     for step in (0..count.value()).map(|step| Size::of(step).unfixed()) {
-        let inputs = steps.states.iter().cloned().chain(sequences.iter().map(|sequence| sequence.pick(0, step)));
+        let inputs =
+            steps.states.iter().cloned().chain(sequences.iter().map(|sequence| sequence.pick(0, step)));
         steps.advance(&call.tracer.run(call.graph("body")?, inputs.map(Some).collect())?);
     }
-    steps.finish(count, |k, stack| Ok(turned(stack.clone(), output_turns(k)).move_axis(0, axis_of(output_axes(k), stack.rank())?)))
+    steps.finish(count, |k, stack| {
+        Ok(turned(stack.clone(), output_turns(k)).move_axis(0, axis_of(output_axes(k), stack.rank())?))
+    })
 }
 
 const SCAN: &str = "body:graph num_scan_inputs scan_input_axes:ints scan_input_directions:ints scan_output_axes:ints \

@@ -87,7 +87,10 @@ fn shrink(call: &mut Call) -> Result<Tensor> {
 
 fn variadic(call: &Call, function: Function) -> Result<Tensor> {
     let inputs = call.all_inputs()?;
-    Ok(inputs[1..].iter().fold(inputs[0].widened(), |all, next| all.binary(function, next.widened())).cast(inputs[0].element))
+    Ok(inputs[1..]
+        .iter()
+        .fold(inputs[0].widened(), |all, next| all.binary(function, next.widened()))
+        .cast(inputs[0].element))
 }
 
 /// Its dividend and its divisor, which for integers may not be zero.
@@ -101,7 +104,8 @@ fn division(call: &mut Call) -> Result<(Tensor, Tensor)> {
 
 fn power(call: &mut Call) -> Result<Tensor> {
     let (base, exponent) = pair(call)?;
-    let single = exponent.known.as_deref().filter(|it| it.len() == 1 && it[0].is_fixed() && exponent.op == Op::Known);
+    let single =
+        exponent.known.as_deref().filter(|it| it.len() == 1 && it[0].is_fixed() && exponent.op == Op::Known);
     if base.element.is_float() {
         return widely(&base, |base| match single {
             Some(number) => base.powf(number[0].float()).with_rank(exponent.rank()),
@@ -122,7 +126,11 @@ fn shift(call: &mut Call) -> Result<Tensor> {
     let (bits, is_left) = (8.0 * x.element.bytes() as f64, call.text("direction", "") == "LEFT");
     require(is_left || call.text("direction", "") == "RIGHT", || "`direction` is missing".into())?;
     let shifted = x.binary(if is_left { Function::ShiftLeft } else { Function::ShiftRight }, &count);
-    let emptied = if is_left || !x.element.is_signed_integer() { &x * 0.0 } else { x.binary(Function::ShiftRight, bits - 1.0) };
+    let emptied = if is_left || !x.element.is_signed_integer() {
+        &x * 0.0
+    } else {
+        x.binary(Function::ShiftRight, bits - 1.0)
+    };
     Ok(shifted.when(&(count.at_least(0.0) & count.below(bits)), emptied))
 }
 
@@ -139,7 +147,9 @@ fn is_infinite(call: &mut Call) -> Result<Tensor> {
 
 fn clip(call: &mut Call) -> Result<Tensor> {
     let x = call.input(0)?;
-    let bound = |position, name| call.optional(position).or(call.float_if_any(name).map(|it| Tensor::scalar(x.element, it)));
+    let bound = |position, name| {
+        call.optional(position).or(call.float_if_any(name).map(|it| Tensor::scalar(x.element, it)))
+    };
     let raised = bound(1, "min").map_or(x.clone(), |low| x.max(low.reshape(Vec::new())));
     Ok(bound(2, "max").map_or(raised.clone(), |high| raised.min(high.reshape(Vec::new()))))
 }
@@ -162,7 +172,10 @@ fn dropout(call: &mut Call) -> Result<Vec<Tensor>> {
         return refuse("it is in training mode, whose random numbers dreamc does not support");
     }
     let x = call.input(0)?;
-    Ok(vec![x.clone(), Tensor::filled(if call.node.opset < 10 { x.element } else { Element::Bool }, &x.shape, 1.0)])
+    Ok(vec![
+        x.clone(),
+        Tensor::filled(if call.node.opset < 10 { x.element } else { Element::Bool }, &x.shape, 1.0),
+    ])
 }
 
 const CAST: &str = "to:type saturate round_mode:text";
@@ -183,7 +196,13 @@ pub(super) const OPERATORS: &[Operator] = &[
     operator("BitwiseNot", 18, 1, "", Map(Function::Not)),
     operator("BitwiseOr", 18, 2, "", Map(Function::Or)),
     operator("BitwiseXor", 18, 2, "", Map(Function::Xor)),
-    operator("Cast", 6, 1, CAST, One(|call| call.element("to").map_or(refuse("`to` is missing"), |to| Ok(call.input(0)?.cast(to))))),
+    operator(
+        "Cast",
+        6,
+        1,
+        CAST,
+        One(|call| call.element("to").map_or(refuse("`to` is missing"), |to| Ok(call.input(0)?.cast(to)))),
+    ),
     operator("CastLike", 15, 2, CAST, One(|call| pair(call).map(|(x, like)| x.cast(like.element)))),
     operator("Ceil", 6, 1, "", Map(Function::Ceil)),
     operator("Celu", 12, 1, "alpha:float", One(activation)),
@@ -213,17 +232,36 @@ pub(super) const OPERATORS: &[Operator] = &[
     operator("Log", 6, 1, "", Map(Function::Log)),
     operator("Log1p", 29, 1, "", One(|call| widely(&call.input(0)?, |x| x.unary(Function::Log1p)))),
     operator("Max", 6, ANY, "", One(|call| variadic(call, Function::Greatest))),
-    operator("Mean", 6, ANY, "", One(|call| Ok(variadic(call, Function::Add)? / Size::of(call.inputs.len() as i64)))),
+    operator(
+        "Mean",
+        6,
+        ANY,
+        "",
+        One(|call| Ok(variadic(call, Function::Add)? / Size::of(call.inputs.len() as i64))),
+    ),
     operator("Min", 6, ANY, "", One(|call| variadic(call, Function::Least))),
     operator("Mish", 18, 1, "", One(activation)),
-    operator("Mod", 10, 2, "fmod", One(|call| {
-        division(call).map(|(a, b)| if call.flag("fmod") { a.binary(Function::Remainder, b) } else { a.modulo(b) })
-    })),
+    operator(
+        "Mod",
+        10,
+        2,
+        "fmod",
+        One(|call| {
+            division(call)
+                .map(|(a, b)| if call.flag("fmod") { a.binary(Function::Remainder, b) } else { a.modulo(b) })
+        }),
+    ),
     operator("Mul", 7, 2, "", Map(Function::Multiply)),
     operator("Neg", 6, 1, "", Map(Function::Negate)),
     operator("Not", 1, 1, "", Map(Function::Not)),
     operator("Or", 7, 2, "", Map(Function::Or)),
-    operator("PRelu", 7, 2, "", One(|call| pair(call).map(|(x, slope)| x.unless(&x.at_most(0.0), &x * slope)))),
+    operator(
+        "PRelu",
+        7,
+        2,
+        "",
+        One(|call| pair(call).map(|(x, slope)| x.unless(&x.at_most(0.0), &x * slope))),
+    ),
     operator("Pow", 7, 2, "", One(power)),
     operator("Reciprocal", 6, 1, "", One(|call| Ok(1.0 / &call.floats()?))),
     operator("Relu", 6, 1, "", One(activation)),

@@ -15,7 +15,9 @@ fn gather(call: &mut Call) -> Result<Tensor> {
     if let Some(&[Number::Int(index)]) = indices.known.as_deref()
         && size::holds([index, len], |[index, len]| (-len..len).contains(&index))
     {
-        return Ok(x.slice(axis, if index.is_below(0) { index + len } else { index }, 1).regroup(axis..axis + 1, &indices.shape));
+        return Ok(x
+            .slice(axis, if index.is_below(0) { index + len } else { index }, 1)
+            .regroup(axis..axis + 1, &indices.shape));
     }
     Ok(x.take(axis, &call.indices(&indices, len)?))
 }
@@ -47,9 +49,12 @@ fn gather_points(call: &mut Call) -> Result<Tensor> {
     let batches = axis_of(call.int("batch_dims", 0), x.rank().max(1))?;
     let (points, indices) = (points(call, &x, batches)?, call.input(1)?);
     let (leading, rest) = (&indices.shape[..indices.rank() - 1], &x.shape[batches + points.len()..]);
-    let coordinates = (0..batches).map(Coordinate::along).chain(points.iter().map(|_| Coordinate::looked_up()));
+    let coordinates =
+        (0..batches).map(Coordinate::along).chain(points.iter().map(|_| Coordinate::looked_up()));
     let coordinates = coordinates.chain((0..rest.len()).map(|k| Coordinate::along(leading.len() + k)));
-    let lookups = Vec::from_iter(points.iter().map(|it| it.regroup(it.rank()..it.rank(), &vec![Size::ONE; rest.len()])));
+    let lookups = Vec::from_iter(
+        points.iter().map(|it| it.regroup(it.rank()..it.rank(), &vec![Size::ONE; rest.len()])),
+    );
     Ok(x.view([leading, rest].concat(), coordinates.collect(), &Vec::from_iter(&lookups)))
 }
 
@@ -65,7 +70,9 @@ fn non_zero(call: &mut Call) -> Result<Tensor> {
     let x = call.input(0)?;
     let cells = true_positions(call, &x.flatten().cast(Element::Bool))?.unsqueeze(0);
     let column = |sizes: &[Size]| Tensor::of_sizes(sizes).cast(Element::I32).unsqueeze(1);
-    Ok((cells / column(&size::strides(&x.shape))).binary(Function::Remainder, column(&x.shape)).cast(Element::I64))
+    Ok((cells / column(&size::strides(&x.shape)))
+        .binary(Function::Remainder, column(&x.shape))
+        .cast(Element::I64))
 }
 
 fn compress(call: &mut Call) -> Result<Tensor> {
@@ -78,8 +85,14 @@ fn compress(call: &mut Call) -> Result<Tensor> {
 fn top_k(call: &mut Call) -> Result<Vec<Tensor>> {
     let x = call.input(0)?;
     let (axis, last) = (call.axis(-1, x.rank())?, x.rank() - 1);
-    let Some(count) = call.number(1)?.map(Number::size).or(call.int_if_any("k").map(Size::of)) else { return refuse("`K` is missing") };
-    let order = x.move_axis(axis, last).sorting_order(call.int("largest", 1) != 0).slice(last, 0, count).move_axis(last, axis);
+    let Some(count) = call.number(1)?.map(Number::size).or(call.int_if_any("k").map(Size::of)) else {
+        return refuse("`K` is missing");
+    };
+    let order = x
+        .move_axis(axis, last)
+        .sorting_order(call.int("largest", 1) != 0)
+        .slice(last, 0, count)
+        .move_axis(last, axis);
     Ok(vec![x.take_along(axis, &order), order.cast(Element::I64)])
 }
 
@@ -95,7 +108,13 @@ fn reverse_sequence(call: &mut Call) -> Result<Tensor> {
 pub(super) const OPERATORS: &[Operator] = &[
     operator("Compress", 9, 2, "axis", One(compress)),
     operator("Gather", 1, 2, "axis", One(gather)),
-    operator("GatherElements", 11, 2, "axis", One(|call| along_an_axis(call).map(|(x, axis, at)| x.take_along(axis, &at)))),
+    operator(
+        "GatherElements",
+        11,
+        2,
+        "axis",
+        One(|call| along_an_axis(call).map(|(x, axis, at)| x.take_along(axis, &at))),
+    ),
     operator("GatherND", 11, 2, "batch_dims", One(gather_points)),
     operator("NonZero", 9, 1, "", One(non_zero)),
     operator("ReverseSequence", 10, 2, "batch_axis time_axis", One(reverse_sequence)),

@@ -10,14 +10,17 @@ use crate::{Element, Error, Result};
 
 fn reshape(call: &mut Call) -> Result<Tensor> {
     let (x, mut shape) = (call.input(0)?, call.sizes(1)?);
-    for (size, &old) in shape.iter_mut().zip(&x.shape).filter(|(size, old)| *size != *old && size.equals(0) && !old.equals(0)) {
+    for (size, &old) in
+        shape.iter_mut().zip(&x.shape).filter(|(size, old)| *size != *old && size.equals(0) && !old.equals(0))
+    {
         *size = if call.flag("allowzero") { *size } else { old };
     }
     if let Some(free) = shape.iter().position(|size| size.equals(-1)) {
         shape[free] = Size::ONE;
         let others = size::product(&shape);
         // An empty axis that is copied still lets the others decide.
-        let found = x.count().exact_div(others).or_else(|| others.is_above(0).then(|| x.count().floor_div(others)));
+        let found =
+            x.count().exact_div(others).or_else(|| others.is_above(0).then(|| x.count().floor_div(others)));
         shape[free] = found.unwrap_or(Size::of(-1));
     }
     Ok(x.reshape(shape))
@@ -32,14 +35,17 @@ fn flatten(call: &mut Call) -> Result<Tensor> {
 fn squeeze(call: &mut Call) -> Result<Tensor> {
     let x = call.input(0)?;
     let axes = call.listed("axes", 1)?.map(|axes| axes_of(&axes, x.rank())).transpose()?;
-    let is_dropped = |axis: &usize| axes.as_ref().map_or(x.shape[*axis].equals(1), |axes| axes.contains(axis));
+    let is_dropped =
+        |axis: &usize| axes.as_ref().map_or(x.shape[*axis].equals(1), |axes| axes.contains(axis));
     let are_single = (0..x.rank()).filter(is_dropped).all(|axis| x.shape[axis].equals(1));
     require(are_single, || format!("{} is longer than 1 along an axis to drop", x.described()))?;
     Ok(x.reshape((0..x.rank()).filter(|axis| !is_dropped(axis)).map(|axis| x.shape[axis]).collect()))
 }
 
 fn unsqueeze(call: &mut Call) -> Result<Tensor> {
-    let (x, Some(axes)) = (call.input(0)?, call.listed("axes", 1)?) else { return refuse("the axes are missing") };
+    let (x, Some(axes)) = (call.input(0)?, call.listed("axes", 1)?) else {
+        return refuse("the axes are missing");
+    };
     let (mut axes, mut shape) = (axes_of(&axes, x.rank() + axes.len())?, x.shape.clone());
     axes.sort_unstable();
     axes.into_iter().for_each(|axis| shape.insert(axis, Size::ONE));
@@ -48,8 +54,10 @@ fn unsqueeze(call: &mut Call) -> Result<Tensor> {
 
 fn transpose(call: &mut Call) -> Result<Tensor> {
     let x = call.input(0)?;
-    let order = call.ints("perm").map_or(Ok((0..x.rank()).rev().collect()), |order| axes_of(order, x.rank()))?;
-    require(order.len() == x.rank(), || format!("`perm` should name all axes of {}", x.described())).map(|()| x.permute(&order))
+    let order =
+        call.ints("perm").map_or(Ok((0..x.rank()).rev().collect()), |order| axes_of(order, x.rank()))?;
+    require(order.len() == x.rank(), || format!("`perm` should name all axes of {}", x.described()))
+        .map(|()| x.permute(&order))
 }
 
 fn expand(call: &mut Call) -> Result<Tensor> {
@@ -62,7 +70,9 @@ fn tile(call: &mut Call) -> Result<Tensor> {
     require(repeats.len() == x.rank(), || format!("it needs a count for each axis of {}", x.described()))?;
     let pairs = || repeats.iter().copied().zip(x.shape.iter().copied());
     let single = x.reshape(pairs().flat_map(|(_, size)| [Size::ONE, size]).collect());
-    Ok(single.broadcast(&Vec::from_iter(pairs().flat_map(<[_; 2]>::from))).reshape(pairs().map(|(a, b)| a * b).collect()))
+    Ok(single
+        .broadcast(&Vec::from_iter(pairs().flat_map(<[_; 2]>::from)))
+        .reshape(pairs().map(|(a, b)| a * b).collect()))
 }
 
 fn concat(call: &mut Call) -> Result<Tensor> {
@@ -87,8 +97,11 @@ fn split(call: &mut Call) -> Result<Vec<Tensor>> {
             (1..=count).map(|k| if k < count { most } else { whole - most * (count - 1) }).collect()
         }
     };
-    let adds_up = lens.iter().all(|len| !len.is_above(whole) && !len.is_below(0)) && lens.iter().fold(Size::ZERO, |sum, &len| sum + len).equals(whole);
-    require(adds_up, || format!("the parts {} do not make up axis {axis} of {}", size::shown(&lens), x.described()))?;
+    let adds_up = lens.iter().all(|len| !len.is_above(whole) && !len.is_below(0))
+        && lens.iter().fold(Size::ZERO, |sum, &len| sum + len).equals(whole);
+    require(adds_up, || {
+        format!("the parts {} do not make up axis {axis} of {}", size::shown(&lens), x.described())
+    })?;
     let mut end = Size::ZERO;
     let part = |&len: &Size| {
         let start = end;
@@ -102,12 +115,17 @@ fn slice(call: &mut Call) -> Result<Tensor> {
     let (x, starts, ends) = (call.input(0)?, call.sizes(1)?, call.sizes(2)?);
     let axes = axes_of(&call.listed("", 3)?.unwrap_or_else(|| (0..starts.len() as i64).collect()), x.rank())?;
     let steps = if call.optional(4).is_some() { call.sizes(4)? } else { vec![Size::ONE; starts.len()] };
-    let fits = [starts.len(), ends.len(), steps.len()] == [axes.len(); 3] && steps.iter().all(|step| step.value() != 0);
+    let fits = [starts.len(), ends.len(), steps.len()] == [axes.len(); 3]
+        && steps.iter().all(|step| step.value() != 0);
     require(fits, || "it needs a start, an end and a step other than 0 for each axis".into())?;
     let (mut shape, mut coordinates) = (x.shape.clone(), Coordinate::identity(x.rank()));
     for (k, &axis) in axes.iter().enumerate() {
         let (size, is_forward) = (x.shape[axis], steps[k].value() > 0);
-        let step = if steps[k].value().unsigned_abs() > MOST_CELLS as u64 { Size::of(steps[k].value().signum() * MOST_CELLS) } else { steps[k] };
+        let step = if steps[k].value().unsigned_abs() > MOST_CELLS as u64 {
+            Size::of(steps[k].value().signum() * MOST_CELLS)
+        } else {
+            steps[k]
+        };
         let (last, least_end) = if is_forward { (size, Size::ZERO) } else { (size - 1, -Size::ONE) };
         let bounded = |bound: Size, least: Size| match bound.fixed() {
             Some(0) if is_forward => bound,
@@ -126,13 +144,22 @@ fn slice(call: &mut Call) -> Result<Tensor> {
 
 fn pad(call: &mut Call) -> Result<Tensor> {
     let mut x = call.input(0)?;
-    let pads = call.ints("pads").map_or_else(|| call.sizes(1), |pads| Ok(pads.iter().copied().map(Size::of).collect()))?;
+    let pads = call
+        .ints("pads")
+        .map_or_else(|| call.sizes(1), |pads| Ok(pads.iter().copied().map(Size::of).collect()))?;
     let axes = axes_of(&call.listed("", 3)?.unwrap_or_else(|| (0..x.rank() as i64).collect()), x.rank())?;
-    let fits = pads.len() == 2 * axes.len() && pads.iter().all(|pad| size::holds([*pad], |[pad]| pad.unsigned_abs() <= MOST_CELLS as u64));
+    let fits = pads.len() == 2 * axes.len()
+        && pads.iter().all(|pad| size::holds([*pad], |[pad]| pad.unsigned_abs() <= MOST_CELLS as u64));
     require(fits, || format!("the pads {} do not suit {}", size::shown(&pads), x.described()))?;
-    let given = call.optional(2).filter(|fill| fill.count() != Size::ZERO).map(|fill| fill.reshape(Vec::new()));
-    let (fill, mode) = (given.unwrap_or_else(|| Tensor::scalar(x.element, call.float("value", 0.0))), call.text("mode", "constant"));
-    for (k, &axis) in axes.iter().enumerate().filter(|&(k, _)| [pads[k], pads[k + axes.len()]] != [Size::ZERO; 2]) {
+    let given =
+        call.optional(2).filter(|fill| fill.count() != Size::ZERO).map(|fill| fill.reshape(Vec::new()));
+    let (fill, mode) = (
+        given.unwrap_or_else(|| Tensor::scalar(x.element, call.float("value", 0.0))),
+        call.text("mode", "constant"),
+    );
+    for (k, &axis) in
+        axes.iter().enumerate().filter(|&(k, _)| [pads[k], pads[k + axes.len()]] != [Size::ZERO; 2])
+    {
         let (before, after) = (pads[k], pads[k + axes.len()]);
         let len = x.shape[axis] + (before + after);
         if mode == "constant" {
@@ -141,7 +168,9 @@ fn pad(call: &mut Call) -> Result<Tensor> {
         }
         let kept = x.slice(axis, (-before).max(0), x.shape[axis] + before.min(0) + after.min(0));
         let (size, places) = (kept.shape[axis], Tensor::iota(len) - before.max(0));
-        require(size.is_above(0) || len.equals(0), || format!("{} has nothing to repeat along axis {axis}", x.described()))?;
+        require(size.is_above(0) || len.equals(0), || {
+            format!("{} has nothing to repeat along axis {axis}", x.described())
+        })?;
         let indices = match mode {
             "edge" => places.max(0.0).min(size - 1),
             "wrap" => places.modulo(size),
@@ -180,7 +209,9 @@ fn depth_to_space(call: &mut Call) -> Result<Tensor> {
 fn space_to_depth(call: &mut Call) -> Result<Tensor> {
     let (x, block) = (call.ranked(0, 4..=4)?, call.positive("blocksize")?);
     let blocks = x.regroup(2..4, &[x.shape[2].floor_div(block), block, x.shape[3].floor_div(block), block]);
-    Ok(blocks.permute(if call.text("mode", "DCR") == "DCR" { &[0, 3, 5, 1, 2, 4] } else { &[0, 1, 3, 5, 2, 4] }).merge(1..4))
+    Ok(blocks
+        .permute(if call.text("mode", "DCR") == "DCR" { &[0, 3, 5, 1, 2, 4] } else { &[0, 1, 3, 5, 2, 4] })
+        .merge(1..4))
 }
 
 fn triangle(call: &mut Call) -> Result<Tensor> {
@@ -189,7 +220,10 @@ fn triangle(call: &mut Call) -> Result<Tensor> {
         k.reshape(Vec::new()).max(Size::of(-MOST_CELLS)).min(Size::of(MOST_CELLS)).cast(Element::I32)
     });
     let diagonals = diagonals(&x.shape);
-    Ok(x.when(&if call.int("upper", 1) != 0 { diagonals.at_least(bound) } else { diagonals.at_most(bound) }, 0.0))
+    Ok(x.when(
+        &if call.int("upper", 1) != 0 { diagonals.at_least(bound) } else { diagonals.at_most(bound) },
+        0.0,
+    ))
 }
 
 pub(super) const OPERATORS: &[Operator] = &[

@@ -52,7 +52,13 @@ enum Lowering {
     Many(usize, fn(&mut Call) -> Result<Vec<Tensor>>),
 }
 
-const fn operator(name: &'static str, since: i64, inputs: usize, attributes: &'static str, lowering: Lowering) -> Operator {
+const fn operator(
+    name: &'static str,
+    since: i64,
+    inputs: usize,
+    attributes: &'static str,
+    lowering: Lowering,
+) -> Operator {
     Operator { name, since, inputs, attributes, lowering }
 }
 
@@ -86,7 +92,8 @@ fn all() -> impl Iterator<Item = &'static Operator> {
 }
 
 pub fn named(name: &str) -> Option<&'static Operator> {
-    static BY_NAME: LazyLock<FxHashMap<&str, &Operator>> = LazyLock::new(|| all().map(|it| (it.name, it)).collect());
+    static BY_NAME: LazyLock<FxHashMap<&str, &Operator>> =
+        LazyLock::new(|| all().map(|it| (it.name, it)).collect());
     BY_NAME.get(name).copied()
 }
 

@@ -43,11 +43,14 @@ fn batch(call: &mut Call) -> Result<Vec<Tensor>> {
     let [scale, bias, mean, variance] = [1, 2, 3, 4].map(|position| per_channel(call, position, &x));
     let (scale, bias, mean, variance) = (scale?, bias?, mean?, variance?);
     if !call.flag("training_mode") {
-        require(call.node.outputs.len() == 1, || "it has running statistics, but is not in `training_mode`".into())?;
+        require(call.node.outputs.len() == 1, || {
+            "it has running statistics, but is not in `training_mode`".into()
+        })?;
         let slope = scale * inverse_root(call, &variance);
         return Ok(vec![(&x * &slope + (bias - mean * &slope)).cast(input.element)]);
     }
-    let (own, momentum) = (Moments::of(&x, (0..x.rank()).filter(|&axis| axis != 1)), call.float("momentum", 0.9));
+    let (own, momentum) =
+        (Moments::of(&x, (0..x.rank()).filter(|&axis| axis != 1)), call.float("momentum", 0.9));
     let y = own.centred * (scale * inverse_root(call, &own.variance)) + bias;
     let stored = call.input(3)?.element;
     let running = |old: Tensor, new: Tensor| (old * momentum + new * (1.0 - momentum)).flatten().cast(stored);
@@ -74,12 +77,17 @@ fn root_mean_square(call: &mut Call) -> Result<Tensor> {
 fn in_groups(call: &mut Call) -> Result<Tensor> {
     let input = call.floats().and(call.ranked(0, 2..))?;
     let x = input.widened();
-    let groups = if call.name() == "InstanceNormalization" { x.shape[1] } else { call.positive("num_groups")? };
+    let groups =
+        if call.name() == "InstanceNormalization" { x.shape[1] } else { call.positive("num_groups")? };
     let rows = x.regroup(1..2, &[groups, x.shape[1].floor_div(groups)]).merge(2..x.rank() + 1);
     let Moments { centred, variance, .. } = Moments::of(&rows, [2]);
     let normal = centred * inverse_root(call, &variance);
     // Before opset 21 there was a scale for each group.
-    let normal = if call.node.opset < 21 && call.name() == "GroupNormalization" { normal } else { normal.reshape(x.shape.clone()) };
+    let normal = if call.node.opset < 21 && call.name() == "GroupNormalization" {
+        normal
+    } else {
+        normal.reshape(x.shape.clone())
+    };
     let y = &normal * per_channel(call, 1, &normal)? + per_channel(call, 2, &normal)?;
     Ok(y.reshape(x.shape.clone()).cast(input.element))
 }
@@ -87,7 +95,8 @@ fn in_groups(call: &mut Call) -> Result<Tensor> {
 fn mean_variance(call: &mut Call) -> Result<Tensor> {
     let x = call.floats()?;
     let named = axes_of(call.ints("axes").unwrap_or(&[0, 2, 3]), x.rank())?;
-    let moments = Moments::of(&x.widened(), (0..x.rank()).filter(|axis| named.is_empty() || named.contains(axis)));
+    let moments =
+        Moments::of(&x.widened(), (0..x.rank()).filter(|axis| named.is_empty() || named.contains(axis)));
     Ok((moments.centred / (moments.variance.sqrt() + call.float("epsilon", 1e-9))).cast(x.element))
 }
 
@@ -107,7 +116,8 @@ fn local_response(call: &mut Call) -> Result<Tensor> {
     let x = input.widened();
     let mut coordinates = Vec::from_iter((1..=x.rank()).map(Coordinate::along));
     coordinates[1] = Coordinate::at(-(size - 1).floor_div(2)).plus(0, 1).plus(2, 1).guarded(true);
-    let near = x.view([&[size], &x.shape[..]].concat(), coordinates, &[&Tensor::scalar(x.element, Size::ZERO)]);
+    let near =
+        x.view([&[size], &x.shape[..]].concat(), coordinates, &[&Tensor::scalar(x.element, Size::ZERO)]);
     let energy = (&near * &near).sum(&[0]).squeeze(0) * (call.float("alpha", 1e-4) / size.value() as f64);
     Ok((&x / (energy + call.float("bias", 1.0)).powf(call.float("beta", 0.75))).cast(input.element))
 }

@@ -7,7 +7,8 @@ use crate::tensor::Tensor;
 use crate::{Element, Result};
 
 fn gemm(call: &mut Call) -> Result<Tensor> {
-    let factor = |x: Tensor, name: &str| if call.flag(name) && x.rank() > 1 { x.transposed() } else { x }.widened();
+    let factor =
+        |x: Tensor, name: &str| if call.flag(name) && x.rank() > 1 { x.transposed() } else { x }.widened();
     let (a, b) = (call.input(0)?, call.ranked(1, 2..=2)?);
     let (element, product) = (a.element, factor(a, "transA").matmul(&factor(b, "transB"), call.target));
     let (alpha, beta) = (call.float("alpha", 1.0), call.float("beta", 1.0));

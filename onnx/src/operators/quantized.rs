@@ -33,14 +33,26 @@ fn quantize(steps: &Tensor, zero: &Tensor) -> Result<Tensor> {
 
 fn quantize_linear(call: &mut Call) -> Result<Tensor> {
     let (x, scale) = (call.input(0)?, call.input(1)?);
-    let precision = call.element("precision").unwrap_or(if scale.element.is_float() { scale.element } else { Element::F32 });
-    let zero = call.optional(2).unwrap_or_else(|| Tensor::scalar(call.element("output_dtype").unwrap_or(Element::U8), 0.0));
+    let precision = call.element("precision").unwrap_or(if scale.element.is_float() {
+        scale.element
+    } else {
+        Element::F32
+    });
+    let zero = call
+        .optional(2)
+        .unwrap_or_else(|| Tensor::scalar(call.element("output_dtype").unwrap_or(Element::U8), 0.0));
     quantize(&(x.cast(precision) / spread(call, &scale, &x)?.cast(precision)), &spread(call, &zero, &x)?)
 }
 
 /// As `int`s. `place` makes a zero point with several numbers ready to broadcast.
-fn less_zero(x: &Tensor, zero: Option<Tensor>, place: impl FnOnce(&Tensor) -> Result<Tensor>) -> Result<Tensor> {
-    require(x.element.is_narrow() || x.element == Element::I32, || format!("it does not take {}", x.element.dtype()))?;
+fn less_zero(
+    x: &Tensor,
+    zero: Option<Tensor>,
+    place: impl FnOnce(&Tensor) -> Result<Tensor>,
+) -> Result<Tensor> {
+    require(x.element.is_narrow() || x.element == Element::I32, || {
+        format!("it does not take {}", x.element.dtype())
+    })?;
     let Some(zero) = zero else { return Ok(x.cast(Element::I32)) };
     Ok(x.cast(Element::I32) - placed(&zero, place)?.cast(Element::I32).broadcast(&x.shape))
 }
@@ -71,7 +83,11 @@ fn by_rows(parameter: &Tensor) -> Result<Tensor> {
 }
 
 /// One of the two factors, at these positions among the inputs, less its zero point.
-fn bytes(call: &Call, [factor, zero]: [usize; 2], place: impl FnOnce(&Tensor) -> Result<Tensor>) -> Result<Tensor> {
+fn bytes(
+    call: &Call,
+    [factor, zero]: [usize; 2],
+    place: impl FnOnce(&Tensor) -> Result<Tensor>,
+) -> Result<Tensor> {
     let x = call.input(factor)?;
     require(x.element.bytes() == 1, || format!("it does not take {}", x.element.dtype()))?;
     less_zero(&x, call.optional(zero), place)
@@ -85,7 +101,9 @@ fn integer_product(call: &Call, left: [usize; 2], right: [usize; 2]) -> Result<T
 fn integer_convolution(call: &Call, input: [usize; 2], weights: [usize; 2]) -> Result<Tensor> {
     let rank = call.ranked(weights[0], 3..)?.rank();
     let x = bytes(call, input, |zero| Ok(zero.reshape(vec![Size::ONE])))?;
-    convolve(call, &x, &bytes(call, weights, |zero| Ok(zero.along(0, rank)))?, |left, right| left.contract_bytes(right, call.target))
+    convolve(call, &x, &bytes(call, weights, |zero| Ok(zero.along(0, rank)))?, |left, right| {
+        left.contract_bytes(right, call.target)
+    })
 }
 
 /// The sums of a `QLinear` operator, in the steps of its output.
@@ -109,8 +127,20 @@ pub(super) const OPERATORS: &[Operator] = &[
     operator("DynamicQuantizeLinear", 11, 1, "", Many(3, quantize_dynamically)),
     operator("MatMulInteger", 10, 4, "", One(|call| integer_product(call, [0, 2], [1, 3]))),
     operator("QLinearConv", 10, 9, CONVOLUTION, One(quantized_convolution)),
-    operator("QLinearMatMul", 10, 8, "", One(|call| {
-        requantize(call, &integer_product(call, [0, 2], [3, 5])?, [&by_rows, &|scale| Ok(scale.clone())])
-    })),
-    operator("QuantizeLinear", 10, 3, "axis block_size output_dtype:type precision:type saturate", One(quantize_linear)),
+    operator(
+        "QLinearMatMul",
+        10,
+        8,
+        "",
+        One(|call| {
+            requantize(call, &integer_product(call, [0, 2], [3, 5])?, [&by_rows, &|scale| Ok(scale.clone())])
+        }),
+    ),
+    operator(
+        "QuantizeLinear",
+        10,
+        3,
+        "axis block_size output_dtype:type precision:type saturate",
+        One(quantize_linear),
+    ),
 ];

@@ -9,7 +9,9 @@ use crate::tensor::{Combine, Tensor};
 use crate::{Element, Result};
 
 fn without(tensor: &Tensor, axes: &[usize]) -> Tensor {
-    tensor.reshape((0..tensor.rank()).filter(|axis| !axes.contains(axis)).map(|axis| tensor.shape[axis]).collect())
+    tensor.reshape(
+        (0..tensor.rank()).filter(|axis| !axes.contains(axis)).map(|axis| tensor.shape[axis]).collect(),
+    )
 }
 
 fn log_sum_exp(x: &Tensor, axes: &[usize]) -> Tensor {
@@ -65,7 +67,10 @@ fn over_axis(call: &mut Call) -> Result<Tensor> {
     let result = match call.name() {
         "Softmax" => rows.softmax(&[axis]),
         "LogSoftmax" => rows.log_softmax(&[axis]),
-        _ => rows.position_of(Combine::Greatest, axis, false).equals(Tensor::coordinates(&rows.shape, axis)).cast(x.element),
+        _ => rows
+            .position_of(Combine::Greatest, axis, false)
+            .equals(Tensor::coordinates(&rows.shape, axis))
+            .cast(x.element),
     };
     Ok(result.reshape(x.shape.clone()))
 }
@@ -81,7 +86,9 @@ fn cumulative(call: &mut Call, combine: Combine) -> Result<Tensor> {
 
 fn negative_log_likelihood(call: &mut Call, logarithms: &Tensor) -> Result<Tensor> {
     let (labels, x) = (call.ranked(1, logarithms.rank() - 1..logarithms.rank())?, logarithms.widened());
-    let is_ignored = call.int_if_any("ignore_index").map_or(Tensor::scalar(Element::Bool, 0.0), |it| labels.equals(Size::of(it)));
+    let is_ignored = call
+        .int_if_any("ignore_index")
+        .map_or(Tensor::scalar(Element::Bool, 0.0), |it| labels.equals(Size::of(it)));
     let classes = call.indices(&labels.unless(&is_ignored, 0.0), x.shape[1])?;
     let fits = classes.shape.iter().zip(x.shape[..1].iter().chain(&x.shape[2..])).all(|(a, b)| a.equals(*b));
     require(fits, || format!("the labels {} do not suit {}", labels.described(), x.described()))?;
@@ -108,13 +115,25 @@ const REDUCE: &str = "axes:ints keepdims noop_with_empty_axes";
 const LOSS: &str = "ignore_index reduction=none|sum|mean";
 
 pub(super) const OPERATORS: &[Operator] = &[
-    operator("ArgMax", 1, 1, "axis keepdims select_last_index", One(|call| position(call, Combine::Greatest))),
+    operator(
+        "ArgMax",
+        1,
+        1,
+        "axis keepdims select_last_index",
+        One(|call| position(call, Combine::Greatest)),
+    ),
     operator("ArgMin", 1, 1, "axis keepdims select_last_index", One(|call| position(call, Combine::Least))),
     operator("CumProd", 26, 2, "exclusive reverse", One(|call| cumulative(call, Combine::Product))),
     operator("CumSum", 11, 2, "exclusive reverse", One(|call| cumulative(call, Combine::Sum))),
     operator("Hardmax", 1, 1, "axis", One(over_axis)),
     operator("LogSoftmax", 1, 1, "axis", One(over_axis)),
-    operator("NegativeLogLikelihoodLoss", 12, 3, LOSS, One(|call| negative_log_likelihood(call, &call.floats().and(call.ranked(0, 2..))?))),
+    operator(
+        "NegativeLogLikelihoodLoss",
+        12,
+        3,
+        LOSS,
+        One(|call| negative_log_likelihood(call, &call.floats().and(call.ranked(0, 2..))?)),
+    ),
     operator("ReduceL1", 1, 2, REDUCE, One(reduce)),
     operator("ReduceL2", 1, 2, REDUCE, One(reduce)),
     operator("ReduceLogSum", 1, 2, REDUCE, One(reduce)),

@@ -40,47 +40,72 @@ impl Axis {
 
     fn resample(&self, call: &Call, x: &Tensor, axis: usize) -> Result<Tensor> {
         let is_old = call.node.opset < 11 || call.name() == "Upsample";
-        let placing = call.text("coordinate_transformation_mode", if is_old { "asymmetric" } else { "half_pixel" });
+        let placing =
+            call.text("coordinate_transformation_mode", if is_old { "asymmetric" } else { "half_pixel" });
         let (mode, last) = (call.text("mode", "nearest"), (self.from.value() - 1) as f64);
         let squeeze = if call.flag("antialias") { self.scale.float().min(1.0) } else { 1.0 };
         let reach = (if mode == "cubic" { 2.0 } else { 1.0 } / squeeze).ceil();
         let varies = [if call.flag("antialias") { self.scale.origin() } else { Size::ONE }];
         let taps = if mode == "nearest" { Size::ONE } else { Size::following(&varies, (2.0 * reach) as i64) };
-        let fits = (0..=MOST_TAPS).contains(&self.to.value().saturating_mul(taps.value())) && (last >= 0.0 || self.to.value() == 0);
-        require(fits, || format!("axis {axis} of {} cannot be resized to {}", x.described(), self.to.value()))?;
+        let fits = (0..=MOST_TAPS).contains(&self.to.value().saturating_mul(taps.value()))
+            && (last >= 0.0 || self.to.value() == 0);
+        require(fits, || {
+            format!("axis {axis} of {} cannot be resized to {}", x.described(), self.to.value())
+        })?;
         // Rounding must not move a place that is whole, or halfway, to one side of that.
-        let snapped = |place: f64| Some((2.0 * place).round() / 2.0).filter(|near| (near - place).abs() < 1e-9).unwrap_or(place);
+        let snapped = |place: f64| {
+            Some((2.0 * place).round() / 2.0).filter(|near| (near - place).abs() < 1e-9).unwrap_or(place)
+        };
         let places = Vec::from_iter((0..self.to.value()).map(|k| snapped(self.source(placing, k as f64))));
         let y = if mode == "nearest" {
-            let nearest = |&place: &f64| match call.text("nearest_mode", if is_old { "floor" } else { "round_prefer_floor" }) {
+            let nearest = |&place: &f64| match call
+                .text("nearest_mode", if is_old { "floor" } else { "round_prefer_floor" })
+            {
                 "floor" => place.floor(),
                 "ceil" => place.ceil(),
                 "round_prefer_ceil" => (place + 0.5).floor(),
                 _ => (place - 0.5).ceil(),
             };
-            x.take(axis, &Tensor::table(Element::I32, vec![self.to], places.iter().map(|it| nearest(it).min(last).max(0.0))))
+            x.take(
+                axis,
+                &Tensor::table(
+                    Element::I32,
+                    vec![self.to],
+                    places.iter().map(|it| nearest(it).min(last).max(0.0)),
+                ),
+            )
         } else {
-            let cells = |place: f64| (0..taps.value()).map(move |tap| place.floor() + 1.0 - reach + tap as f64);
+            let cells =
+                |place: f64| (0..taps.value()).map(move |tap| place.floor() + 1.0 - reach + tap as f64);
             let weight = |place: f64, cell: f64| match (cell - place).abs() * squeeze {
                 _ if call.flag("exclude_outside") && !(0.0..=last).contains(&cell) => 0.0,
                 distance if mode != "cubic" => (1.0 - distance).max(0.0),
                 distance => cubic_pieces(call.float("cubic_coeff_a", -0.75))
                     .get(distance as usize)
-                    .map_or(0.0, |piece| piece.iter().rev().fold(0.0, |sum, coefficient| sum * distance + coefficient)),
+                    .map_or(0.0, |piece| {
+                        piece.iter().rev().fold(0.0, |sum, coefficient| sum * distance + coefficient)
+                    }),
             };
             let weights = places.iter().flat_map(|&place| {
                 let total: f64 = cells(place).map(|cell| weight(place, cell)).sum();
                 cells(place).map(move |cell| if total == 0.0 { 0.0 } else { weight(place, cell) / total })
             });
             let indices = places.iter().flat_map(|&place| cells(place)).map(|cell| cell.min(last).max(0.0));
-            let [indices, weights] = [Tensor::table(Element::I32, vec![self.to, taps], indices), Tensor::table(x.element, vec![self.to, taps], weights)];
+            let [indices, weights] = [
+                Tensor::table(Element::I32, vec![self.to, taps], indices),
+                Tensor::table(x.element, vec![self.to, taps], weights),
+            ];
             let weights = weights.transposed().regroup(2..2, &vec![Size::ONE; x.rank() - 1 - axis]);
             (x.take(axis, &indices.transposed()) * weights).sum(&[axis]).squeeze(axis)
         };
         if placing != "tf_crop_and_resize" {
             return Ok(y);
         }
-        let is_inside = Tensor::table(Element::Bool, vec![self.to], places.iter().map(|it| (0.0..=last).contains(it).into()));
+        let is_inside = Tensor::table(
+            Element::Bool,
+            vec![self.to],
+            places.iter().map(|it| (0.0..=last).contains(it).into()),
+        );
         Ok(y.when(&is_inside.along(axis, x.rank()), call.float("extrapolation_value", 0.0)))
     }
 }
@@ -98,10 +123,15 @@ fn targets(call: &mut Call, from: &[Size]) -> Result<Vec<(Size, Number)>> {
     if scales.len() == from.len() && sizes.is_empty() {
         require(scales.iter().all(|scale| scale.float() > 0.0), || "a scale is not positive".into())?;
         let scaled = |(&len, &scale): (&Size, &Number)| match scale.float() {
-            factor if scale.is_fixed() && factor.fract() == 0.0 && factor < 1e9 => (len * factor as i64, scale),
+            factor if scale.is_fixed() && factor.fract() == 0.0 && factor < 1e9 => {
+                (len * factor as i64, scale)
+            }
             factor => {
                 let operands = [len, Size::following(&[scale.origin()], factor.to_bits() as i64)];
-                (Size::derived(operands, |[len, bits]| (len as f64 * f64::from_bits(bits as u64)) as i64), scale)
+                (
+                    Size::derived(operands, |[len, bits]| (len as f64 * f64::from_bits(bits as u64)) as i64),
+                    scale,
+                )
             }
         };
         return Ok(from.iter().zip(&scales).map(scaled).collect());
@@ -113,7 +143,13 @@ fn targets(call: &mut Call, from: &[Size]) -> Result<Vec<(Size, Number)>> {
     let common = match call.text("keep_aspect_ratio_policy", "stretch") {
         "not_larger" => ratios.fold(f64::INFINITY, f64::min),
         "not_smaller" => ratios.fold(0.0, f64::max),
-        _ => return Ok(sizes.iter().zip(ratios).map(|(&to, ratio)| (to, Number::Float(ratio, origin))).collect()),
+        _ => {
+            return Ok(sizes
+                .iter()
+                .zip(ratios)
+                .map(|(&to, ratio)| (to, Number::Float(ratio, origin)))
+                .collect());
+        }
     };
     let rounded = |len: Size| Size::following(&[len, origin], (common * len.value() as f64 + 0.5) as i64);
     Ok(from.iter().map(|&len| (rounded(len), Number::Float(common, origin))).collect())
@@ -122,17 +158,24 @@ fn targets(call: &mut Call, from: &[Size]) -> Result<Vec<(Size, Number)>> {
 fn resize(call: &mut Call) -> Result<Tensor> {
     let input = call.input(0)?;
     let is_nearest = call.text("mode", "nearest") == "nearest";
-    require(is_nearest || input.element.is_float(), || format!("dreamc interpolates floats, and not {}", input.element.dtype()))?;
-    let axes = call.ints("axes").map_or(Ok((0..input.rank()).collect()), |axes| axes_of(axes, input.rank()))?;
+    require(is_nearest || input.element.is_float(), || {
+        format!("dreamc interpolates floats, and not {}", input.element.dtype())
+    })?;
+    let axes =
+        call.ints("axes").map_or(Ok((0..input.rank()).collect()), |axes| axes_of(axes, input.rank()))?;
     let targets = targets(call, &Vec::from_iter(axes.iter().map(|&axis| input.shape[axis])))?;
     let crops = call.text("coordinate_transformation_mode", "") == "tf_crop_and_resize";
     let regions = if crops { call.numbers(1)?.unwrap_or_default() } else { Vec::new() };
-    require(!crops || regions.len() == 2 * axes.len(), || format!("the region should be {} numbers", 2 * axes.len()))?;
+    require(!crops || regions.len() == 2 * axes.len(), || {
+        format!("the region should be {} numbers", 2 * axes.len())
+    })?;
     let mut x = if is_nearest { input.clone() } else { input.widened() };
     for (k, (&axis, (to, scale))) in axes.iter().zip(targets).enumerate() {
-        let (from, region) = (x.shape[axis], if crops { [k, k + axes.len()].map(|k| regions[k].float()) } else { [0.0, 1.0] });
+        let (from, region) =
+            (x.shape[axis], if crops { [k, k + axes.len()].map(|k| regions[k].float()) } else { [0.0, 1.0] });
         // A picture's side that only happens to stay is resampled all the same, so that other sizes need no other shaders.
-        let is_same = scale.float() == 1.0 && region == [0.0, 1.0] && (from == to || axis < 2 || scale.is_fixed());
+        let is_same =
+            scale.float() == 1.0 && region == [0.0, 1.0] && (from == to || axis < 2 || scale.is_fixed());
         if !is_same {
             x = Axis { from, to, scale, region }.resample(call, &x, axis)?;
         }
@@ -145,5 +188,7 @@ const RESIZE: &str = "antialias axes:ints cubic_coeff_a:float exclude_outside ex
     keep_aspect_ratio_policy=stretch|not_larger|not_smaller mode=nearest|linear|cubic \
     nearest_mode=round_prefer_floor|round_prefer_ceil|floor|ceil";
 
-pub(super) const OPERATORS: &[Operator] =
-    &[operator("Resize", 10, 4, RESIZE, One(resize)), operator("Upsample", 9, 2, "mode=nearest|linear", One(resize))];
+pub(super) const OPERATORS: &[Operator] = &[
+    operator("Resize", 10, 4, RESIZE, One(resize)),
+    operator("Upsample", 9, 2, "mode=nearest|linear", One(resize)),
+];

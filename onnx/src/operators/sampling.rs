@@ -30,7 +30,8 @@ fn interpolate(call: &Call, place: &Tensor, len: Size, taps: &Tensor) -> (Tensor
             let cells = place.unary(Function::Floor) + (taps - 1.0);
             let distance = (&cells - place).abs();
             let zero = Tensor::scalar(place.element, 0.0);
-            let [near, far] = cubic_pieces(-0.75).map(|piece| piece.iter().rev().fold(zero.clone(), |sum, &it| sum * &distance + it));
+            let [near, far] = cubic_pieces(-0.75)
+                .map(|piece| piece.iter().rev().fold(zero.clone(), |sum, &it| sum * &distance + it));
             (folded(call, &cells, len), near.when(&distance.at_most(1.0), far))
         }
         _ => {
@@ -64,7 +65,11 @@ fn grid_sample(call: &mut Call) -> Result<Tensor> {
         weights = weights * own;
     }
     lookups.push(Tensor::scalar(x.element, 0.0));
-    let coordinates = [axes, axes + 1].map(Coordinate::along).into_iter().chain(vec![Coordinate::looked_up().guarded(true); axes]);
+    let coordinates =
+        [axes, axes + 1]
+            .map(Coordinate::along)
+            .into_iter()
+            .chain(vec![Coordinate::looked_up().guarded(true); axes]);
     let taps = x.view(shape, coordinates.collect(), &Vec::from_iter(&lookups));
     Ok((taps * weights).sum(&Vec::from_iter(0..axes)).regroup(0..axes, &[]).cast(input.element))
 }
@@ -72,9 +77,11 @@ fn grid_sample(call: &mut Call) -> Result<Tensor> {
 fn affine_grid(call: &mut Call) -> Result<Tensor> {
     let (matrices, sizes) = (call.floats().and(call.ranked(0, 3..=3))?, call.sizes(1)?);
     let axes = sizes.len().saturating_sub(2);
-    let fits = (2..=3).contains(&axes) && matrices.shape[1..].iter().map(|it| it.value() as usize).eq([axes, axes + 1]);
+    let fits = (2..=3).contains(&axes)
+        && matrices.shape[1..].iter().map(|it| it.value() as usize).eq([axes, axes + 1]);
     require(fits, || format!("{} does not suit {} sizes", matrices.described(), sizes.len()))?;
-    let (shape, wide) = ([&matrices.shape[..1], &sizes[2..], &matrices.shape[1..2]].concat(), matrices.widened());
+    let (shape, wide) =
+        ([&matrices.shape[..1], &sizes[2..], &matrices.shape[1..2]].concat(), matrices.widened());
     let column = |k: usize| wide.pick(2, k as i64).regroup(1..1, &vec![Size::ONE; axes]);
     let grid = (0..axes).fold(column(axes), |sum, k| {
         let (len, cells) = (shape[axes - k], Tensor::coordinates(&shape, axes - k).cast(wide.element));
@@ -84,7 +91,10 @@ fn affine_grid(call: &mut Call) -> Result<Tensor> {
     Ok(grid.cast(matrices.element))
 }
 
-const GRID_SAMPLE: &str = "align_corners mode=nearest|linear|bilinear|cubic|bicubic padding_mode=zeros|border|reflection";
+const GRID_SAMPLE: &str =
+    "align_corners mode=nearest|linear|bilinear|cubic|bicubic padding_mode=zeros|border|reflection";
 
-pub(super) const OPERATORS: &[Operator] =
-    &[operator("AffineGrid", 20, 2, "align_corners", One(affine_grid)), operator("GridSample", 16, 2, GRID_SAMPLE, One(grid_sample))];
+pub(super) const OPERATORS: &[Operator] = &[
+    operator("AffineGrid", 20, 2, "align_corners", One(affine_grid)),
+    operator("GridSample", 16, 2, GRID_SAMPLE, One(grid_sample)),
+];

@@ -12,9 +12,16 @@ use crate::{Element, Result};
 fn scatter(call: &Call, x: &Tensor, cells: &Tensor) -> Result<Tensor> {
     let updates = call.input(2)?;
     let sizes = |tensor: &Tensor| Vec::from_iter(tensor.shape.iter().map(|size| size.value()));
-    require(cells.fault.is_some() || sizes(&updates) == sizes(cells) && updates.element == x.element, || {
-        format!("the updates should be {}, but are {}", cells.cast(x.element).described(), updates.described())
-    })?;
+    require(
+        cells.fault.is_some() || sizes(&updates) == sizes(cells) && updates.element == x.element,
+        || {
+            format!(
+                "the updates should be {}, but are {}",
+                cells.cast(x.element).described(),
+                updates.described()
+            )
+        },
+    )?;
     let combine = match call.text("reduction", "none") {
         "add" => Some(Combine::Sum),
         "mul" => Some(Combine::Product),
@@ -29,15 +36,19 @@ fn scatter_elements(call: &mut Call) -> Result<Tensor> {
     let (x, axis, indices) = along_an_axis(call)?;
     let strides = size::strides(&x.shape);
     let others = (0..x.rank()).filter(|&own| own != axis);
-    let cells = others.fold(&indices * strides[axis], |sum, own| sum + Tensor::coordinates(&indices.shape, own) * strides[own]);
+    let cells = others.fold(&indices * strides[axis], |sum, own| {
+        sum + Tensor::coordinates(&indices.shape, own) * strides[own]
+    });
     scatter(call, &x, &cells)
 }
 
 fn scatter_points(call: &mut Call) -> Result<Tensor> {
     let x = call.input(0)?;
     let (points, indices) = (points(call, &x, 0)?, call.input(1)?);
-    let (zero, rest) = (Tensor::filled(Element::I32, &indices.shape[..indices.rank() - 1], 0.0), &x.shape[points.len()..]);
-    let starts = points.iter().zip(size::strides(&x.shape)).fold(zero, |sum, (point, stride)| sum + point * stride);
+    let (zero, rest) =
+        (Tensor::filled(Element::I32, &indices.shape[..indices.rank() - 1], 0.0), &x.shape[points.len()..]);
+    let starts =
+        points.iter().zip(size::strides(&x.shape)).fold(zero, |sum, (point, stride)| sum + point * stride);
     let starts = starts.regroup(starts.rank()..starts.rank(), &vec![Size::ONE; rest.len()]);
     scatter(call, &x, &(starts + Tensor::iota(size::product(rest)).reshape(rest.into())))
 }
@@ -55,7 +66,8 @@ fn update_cache(call: &mut Call) -> Result<Tensor> {
     let wraps = call.text("mode", "linear") == "circular";
     let is_outside = if wraps { starts.below(0.0) } else { starts.below(0.0) | starts.above(room - steps) };
     call.forbid(&is_outside, || "the steps lie outside of the cache".into())?;
-    let sources = (Tensor::coordinates(&cache.shape, axis) - starts.modulo(room.max(1)).cast(Element::I32)).modulo(room.max(1));
+    let sources = (Tensor::coordinates(&cache.shape, axis) - starts.modulo(room.max(1)).cast(Element::I32))
+        .modulo(room.max(1));
     Ok(update.take_along(axis, &sources.broadcast(&cache.shape)).when(&sources.below(steps), cache))
 }
 

@@ -11,7 +11,9 @@ fn shape(call: &mut Call) -> Result<Tensor> {
     let x = call.input(0)?;
     let rank = x.rank() as i64;
     let bound = |value: i64| (if value < 0 { value + rank } else { value }).clamp(0, rank) as usize;
-    Ok(Tensor::of_sizes(x.shape.get(bound(call.int("start", 0))..bound(call.int("end", rank))).unwrap_or_default()))
+    Ok(Tensor::of_sizes(
+        x.shape.get(bound(call.int("start", 0))..bound(call.int("end", rank))).unwrap_or_default(),
+    ))
 }
 
 fn constant_of_shape(call: &mut Call) -> Result<Tensor> {
@@ -25,7 +27,9 @@ fn range(call: &mut Call) -> Result<Tensor> {
     };
     require(delta.float() != 0.0, || "the step is 0".into())?;
     let len = match (start, limit, delta) {
-        (Number::Int(start), Number::Int(limit), Number::Int(delta)) if delta.value() > 0 => (limit - start).ceil_div(delta),
+        (Number::Int(start), Number::Int(limit), Number::Int(delta)) if delta.value() > 0 => {
+            (limit - start).ceil_div(delta)
+        }
         (Number::Int(start), Number::Int(limit), Number::Int(delta)) => (start - limit).ceil_div(-delta),
         _ => {
             let len = ((limit.float() - start.float()) / delta.float()).ceil();

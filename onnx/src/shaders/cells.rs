@@ -19,7 +19,9 @@ const BUSY_THREADS: i64 = 1 << 16;
 
 fn team_size([rows, columns]: [i64; 2]) -> i64 {
     let mut team = 1;
-    while team < THREADS.min(columns) && (team * COLUMNS_PER_THREAD < columns || team.saturating_mul(rows) < BUSY_THREADS) {
+    while team < THREADS.min(columns)
+        && (team * COLUMNS_PER_THREAD < columns || team.saturating_mul(rows) < BUSY_THREADS)
+    {
         team *= 2;
     }
     team
@@ -43,23 +45,34 @@ impl Cells<'_> {
             body(writer, &at);
         });
         if !context.target.is_cpu {
-            return writer.finish(self.kind, self.written, Workgroup::Threads(THREADS as u32), count.ceil_div(THREADS));
+            return writer.finish(
+                self.kind,
+                self.written,
+                Workgroup::Threads(THREADS as u32),
+                count.ceil_div(THREADS),
+            );
         }
 
         // A loop is vectorised if it divides nothing, so the rows end where the first pass found a division.
-        let cuts = writer.digits.iter().filter(|it| it.variable == cell && (it.divisor != Size::ONE || !it.is_top));
+        let cuts =
+            writer.digits.iter().filter(|it| it.variable == cell && (it.divisor != Size::ONE || !it.is_top));
         let cuts = cuts.map(|digit| if digit.divisor == Size::ONE { digit.modulus } else { digit.divisor });
         let columns = cuts.fold(count, |least, cut| if least.exact_div(cut).is_some() { cut } else { least });
         let rows = count.exact_div(columns).unwrap_or(Size::ONE);
         let run = if writer.text.contains("fold_") { SLOW_RUN } else { RUN };
         let mut writer = context.writer(Some(self.root));
-        let (row, column, height, width) = (writer.name(), writer.name(), writer.extent(rows), writer.extent(columns));
-        writer.block(format_args!("each_run({height}, {width}, {run}, ({row}: int, {column}: int) =>"), ");", |writer| {
-            let flat = Index::flat(&[Index::of(row, rows), Index::of(column, columns)], &[rows, columns]);
-            let axes = writer.split(flat, self.shape);
-            let at = writer.at(axes);
-            body(writer, &at);
-        });
+        let (row, column, height, width) =
+            (writer.name(), writer.name(), writer.extent(rows), writer.extent(columns));
+        writer.block(
+            format_args!("each_run({height}, {width}, {run}, ({row}: int, {column}: int) =>"),
+            ");",
+            |writer| {
+                let flat = Index::flat(&[Index::of(row, rows), Index::of(column, columns)], &[rows, columns]);
+                let axes = writer.split(flat, self.shape);
+                let at = writer.at(axes);
+                body(writer, &at);
+            },
+        );
         writer.finish(self.kind, self.written, Workgroup::Threads(1), rows * columns.ceil_div(run))
     }
 }
@@ -96,20 +109,28 @@ pub fn scan(context: Context, root: &Tensor, combine: Combine) -> Shader {
     let (terms, (&len, lines)) = (root.operand(0), root.shape.split_last().expect("a scan has an axis"));
     Cells { kind: "scan", root, shape: lines, written: root.element }.each(context, |writer, at| {
         let (line, count) = (writer.index(&Index::flat(&at.axes, lines)), writer.size(len));
-        writer.reduction(format_args!("fold_into(out, ({line}) * {count}, {count}"), combine, root.element, |writer, term| {
-            let at = writer.at(at.axes.iter().cloned().chain([Index::of(term, len)]).collect());
-            writer.value(&terms, &at)
-        });
+        writer.reduction(
+            format_args!("fold_into(out, ({line}) * {count}, {count}"),
+            combine,
+            root.element,
+            |writer, term| {
+                let at = writer.at(at.axes.iter().cloned().chain([Index::of(term, len)]).collect());
+                writer.value(&terms, &at)
+            },
+        );
     })
 }
 
 pub fn scatter(context: Context, root: &Tensor, combine: Combine) -> Shader {
     let (indices, values) = (root.operand(0), root.operand(1));
-    Cells { kind: "scatter", root, shape: &indices.shape, written: root.element }.each(context, |writer, at| {
-        let (index, value) = (writer.value(&indices, at), writer.value(&values, at));
-        let atomic = if combine == Combine::Sum { "add_float" } else { "max" };
-        writer.line(format_args!("GpuAtomic.{atomic}(out, {index}, {value});"));
-    })
+    Cells { kind: "scatter", root, shape: &indices.shape, written: root.element }.each(
+        context,
+        |writer, at| {
+            let (index, value) = (writer.value(&indices, at), writer.value(&values, at));
+            let atomic = if combine == Combine::Sum { "add_float" } else { "max" };
+            writer.line(format_args!("GpuAtomic.{atomic}(out, {index}, {value});"));
+        },
+    )
 }
 
 pub fn forbid(context: Context, root: &Tensor, flag: i64) -> Shader {
@@ -146,7 +167,8 @@ pub fn rows(context: Context, group: &Group) -> Shader {
         writer.computed.push(reduction.order);
     }
     let column = (!group.is_per_row).then(|| writer.name());
-    let (opening, closing) = column.map_or(("if teams.leads".into(), ""), |it| (format!("each_column(teams, ({it}: int) =>"), ");"));
+    let (opening, closing) = column
+        .map_or(("if teams.leads".into(), ""), |it| (format!("each_column(teams, ({it}: int) =>"), ");"));
     writer.block(opening, closing, |writer| {
         let at = cell(writer, column, &root.shape);
         let value = writer.value(root, &at);

@@ -9,7 +9,9 @@ pub fn literal(element: Element, number: Number) -> String {
     let (float, whole, ty) = (number.float(), number.size().value(), element.in_dream());
     match element {
         Element::Bool => (whole != 0).to_string(),
-        _ if element.is_float() && !float.is_finite() => format!("({ty})GpuMath.bits_to_float({}u)", (float as f32).to_bits()),
+        _ if element.is_float() && !float.is_finite() => {
+            format!("({ty})GpuMath.bits_to_float({}u)", (float as f32).to_bits())
+        }
         Element::F16 => format!("(float16)({:?}f)", float as f32),
         Element::F32 => format!("({:?}f)", float as f32),
         Element::F64 => format!("({float:?}d)"),
@@ -19,11 +21,19 @@ pub fn literal(element: Element, number: Number) -> String {
 }
 
 /// `from` is the type of the operands, and `to` that of the result.
-pub fn call(function: Function, from: Element, to: Element, operands: &[impl Display], is_cpu: bool) -> String {
+pub fn call(
+    function: Function,
+    from: Element,
+    to: Element,
+    operands: &[impl Display],
+    is_cpu: bool,
+) -> String {
     use Function::*;
     let (a, ty) = (&operands[0], to.in_dream());
     let infix = |sign: &str| format!("{a} {sign} {}", operands[1]);
-    let named = |name: &str| format!("{name}({})", Vec::from_iter(operands.iter().map(ToString::to_string)).join(", "));
+    let named = |name: &str| {
+        format!("{name}({})", Vec::from_iter(operands.iter().map(ToString::to_string)).join(", "))
+    };
     let in_float = |name: &str| format!("({ty}){name}((float){a})");
     // The CPU's own are calls, which keep a loop from being vectorised. A GPU's are quick, and some are rough.
     let (by_series, is_rough) = (is_cpu && from != Element::F64, !is_cpu && from == Element::F32);
@@ -52,7 +62,9 @@ pub fn call(function: Function, from: Element, to: Element, operands: &[impl Dis
         Cast if to == Element::Bool => format!("{a} != ({})0", from.in_dream()),
         Cast if from == Element::Bool => format!("({ty})({a} ? 1 : 0)"),
         Cast => format!("({ty}){a}"),
-        BitCast if from.is_float() || to.is_float() => format!("GpuDiff.detach(GpuMath.bit_cast<{ty}, {}>({a}))", from.in_dream()),
+        BitCast if from.is_float() || to.is_float() => {
+            format!("GpuDiff.detach(GpuMath.bit_cast<{ty}, {}>({a}))", from.in_dream())
+        }
         BitCast => format!("({ty}){a}"),
         Detach => named("GpuDiff.detach"),
         Negate if from.is_float() => format!("-{a}"),

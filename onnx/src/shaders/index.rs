@@ -53,12 +53,18 @@ impl Index {
             return;
         }
         let join = |(factor, low): (Size, Digit), (next, high): (Size, Digit)| {
-            let follows = low.variable == high.variable && !low.is_top && high.divisor == low.divisor * low.modulus;
+            let follows =
+                low.variable == high.variable && !low.is_top && high.divisor == low.divisor * low.modulus;
             (follows && next == factor * low.modulus)
                 .then(|| (factor, Digit { modulus: low.modulus * high.modulus, is_top: high.is_top, ..low }))
         };
         let new = (factor, digit);
-        match self.terms.iter().enumerate().find_map(|(k, &old)| Some((k, join(old, new).or_else(|| join(new, old))?))) {
+        match self
+            .terms
+            .iter()
+            .enumerate()
+            .find_map(|(k, &old)| Some((k, join(old, new).or_else(|| join(new, old))?)))
+        {
             Some((position, (factor, digit))) => {
                 self.terms.remove(position);
                 self.add_term(factor, digit);
@@ -91,7 +97,8 @@ impl Index {
         // The rest must be the digits of a number, each above all that the lower ones can reach.
         let mut reach = Size::ONE;
         while !rest.is_empty() {
-            let lowest = rest.iter().position(|low| rest.iter().all(|other| other.0.exact_div(low.0).is_some()))?;
+            let lowest =
+                rest.iter().position(|low| rest.iter().all(|other| other.0.exact_div(low.0).is_some()))?;
             let (factor, digit) = rest.remove(lowest);
             factor.exact_div(reach).filter(|_| !factor.is_below(0))?;
             reach = factor * digit.modulus;
@@ -100,7 +107,8 @@ impl Index {
                 continue;
             }
             let low = size.exact_div(factor).filter(|_| rest.is_empty())?;
-            let high = digit.modulus.exact_div(low).or_else(|| digit.is_top.then(|| digit.modulus.ceil_div(low)))?;
+            let high =
+                digit.modulus.exact_div(low).or_else(|| digit.is_top.then(|| digit.modulus.ceil_div(low)))?;
             remainder.add_term(factor, Digit { modulus: low, is_top: false, ..digit });
             quotient.add_term(Size::ONE, Digit { divisor: digit.divisor * low, modulus: high, ..digit });
         }

@@ -25,7 +25,8 @@ impl Kernel {
         let mut values = vec![0; self.layout.stride as usize];
         for (&(element, number), field) in arguments.iter().rev().zip(self.layout.fields.iter().rev()) {
             let size = field.place.item.bytes() as usize;
-            values[field.offset as usize..][..size].copy_from_slice(&number.in_run(sizes).bits(element).to_le_bytes()[..size]);
+            values[field.offset as usize..][..size]
+                .copy_from_slice(&number.in_run(sizes).bits(element).to_le_bytes()[..size]);
         }
         values
     }
@@ -57,8 +58,11 @@ impl Kernels {
     /// Also compiles those that other sizes would need. A product's reverse may never run, so the device gets it later.
     pub fn compile<'a>(&mut self, device: &Device, shaders: impl Iterator<Item = &'a Shader>) -> Result<()> {
         let mut seen = FxHashSet::default();
-        let jobs = shaders.flat_map(|it| it.alternatives.iter().chain([&it.workgroup]).map(move |&size| (it, size)));
-        let jobs = jobs.filter(|&job| self.find(job).is_none() && seen.insert((&job.0.text, job.1, job.0.is_differentiable)));
+        let jobs =
+            shaders.flat_map(|it| it.alternatives.iter().chain([&it.workgroup]).map(move |&size| (it, size)));
+        let jobs = jobs.filter(|&job| {
+            self.find(job).is_none() && seen.insert((&job.0.text, job.1, job.0.is_differentiable))
+        });
         let mut jobs = Vec::from_iter(jobs);
         if jobs.is_empty() {
             return Ok(());
@@ -66,15 +70,27 @@ impl Kernels {
         // Each thread gets its share of the products, which take longest.
         jobs.sort_by_key(|job| if let Workgroup::Tile(tile) = job.1 { -tile.rows } else { 0 });
         let threads = thread::available_parallelism().map_or(1, usize::from).min(jobs.len());
-        let shares = Vec::from_iter((0..threads).map(|k| Vec::from_iter(jobs.iter().copied().skip(k).step_by(threads))));
-        let sources = Vec::from_iter(shares.iter().map(|share| Vec::from_iter(share.iter().map(|&job| Source::of(job)))));
+        let shares = Vec::from_iter(
+            (0..threads).map(|k| Vec::from_iter(jobs.iter().copied().skip(k).step_by(threads))),
+        );
+        let sources = Vec::from_iter(
+            shares.iter().map(|share| Vec::from_iter(share.iter().map(|&job| Source::of(job)))),
+        );
         let compiled = thread::scope(|scope| {
-            let workers = Vec::from_iter(sources.iter().map(|share| scope.spawn(|| compile_together(device, share))));
-            Vec::from_iter(workers.into_iter().map(|it| it.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))))
+            let workers =
+                Vec::from_iter(sources.iter().map(|share| scope.spawn(|| compile_together(device, share))));
+            Vec::from_iter(
+                workers
+                    .into_iter()
+                    .map(|it| it.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))),
+            )
         });
         for (share, kernels) in shares.iter().zip(compiled) {
             for (&(shader, workgroup), kernel) in share.iter().zip(kernels?) {
-                self.0.entry(shader.text.clone()).or_default().insert((workgroup, shader.is_differentiable), kernel.into());
+                self.0
+                    .entry(shader.text.clone())
+                    .or_default()
+                    .insert((workgroup, shader.is_differentiable), kernel.into());
             }
         }
         Ok(())
@@ -92,8 +108,13 @@ impl Source {
         let (threads, size, text) = match workgroup {
             Workgroup::Threads(threads) => (threads.into(), String::new(), shader.text.clone()),
             Workgroup::Tile(it) => {
-                let sizes = [it.rows, it.columns, it.terms, it.quads, it.quads, it.threads].map(|size| size.to_string());
-                (it.threads, format!("_{}x{}", it.rows, it.columns), shader.text.replace("$TILE", &sizes.join(", ")))
+                let sizes = [it.rows, it.columns, it.terms, it.quads, it.quads, it.threads]
+                    .map(|size| size.to_string());
+                (
+                    it.threads,
+                    format!("_{}x{}", it.rows, it.columns),
+                    shader.text.replace("$TILE", &sizes.join(", ")),
+                )
             }
         };
         // The name is part of the key in the cache on disk, so it follows from the text alone.
@@ -106,13 +127,21 @@ impl Source {
 }
 
 fn compile_together(device: &Device, sources: &[Source]) -> Result<Vec<Kernel>> {
-    let text = String::from_iter(["import system.onnx.operators;\n"].into_iter().chain(sources.iter().map(|it| &*it.text)));
+    let text = String::from_iter(
+        ["import system.onnx.operators;\n"].into_iter().chain(sources.iter().map(|it| &*it.text)),
+    );
     let options = Options { is_generated: true, ..Options::for_shaders() };
     let compilation = dreamc_driver::compile_text("the model's shaders", &text, &options);
-    let Some(module) = compilation.module else { return Err(Error::Internal(compilation.render_diagnostics(false))) };
+    let Some(module) = compilation.module else {
+        return Err(Error::Internal(compilation.render_diagnostics(false)));
+    };
     let module = Arc::new(module);
     let kernel = |source: &Source| {
-        let shader = module.shaders.iter().position(|shader| shader.name.ends_with(&source.name)).expect("it was in the text");
+        let shader = module
+            .shaders
+            .iter()
+            .position(|shader| shader.name.ends_with(&source.name))
+            .expect("it was in the text");
         if source.runs_now {
             device.compile_for_any_size(&module, shader)?;
         }

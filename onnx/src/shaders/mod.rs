@@ -72,7 +72,9 @@ impl<'a> Context<'a> {
             (&Op::Scatter(combine), _) => vec![cells::scatter(self, root, combine)],
             (Op::Forbid(_), _) => vec![cells::forbid(self, root, flag)],
             // A tape's error names this shader.
-            (Op::Opaque, _) if group.reductions.is_empty() => vec![Shader { kind: "quantize", ..cells::map(self, root) }],
+            (Op::Opaque, _) if group.reductions.is_empty() => {
+                vec![Shader { kind: "quantize", ..cells::map(self, root) }]
+            }
             _ if group.reductions.is_empty() => vec![cells::map(self, root)],
             _ => vec![cells::rows(self, group)],
         };
@@ -101,6 +103,17 @@ impl Writer<'_> {
             write!(text, ", a{k}: {}", element.in_dream()).expect("a string takes any text");
         }
         text.extend(["): void {\n", &opening, &body, "}\n"]);
-        Shader { kind, text, is_differentiable: false, workgroup, alternatives: Vec::new(), groups, reads, arguments, computed, elements }
+        Shader {
+            kind,
+            text,
+            is_differentiable: false,
+            workgroup,
+            alternatives: Vec::new(),
+            groups,
+            reads,
+            arguments,
+            computed,
+            elements,
+        }
     }
 }

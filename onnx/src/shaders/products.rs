@@ -32,7 +32,12 @@ fn roles(product: &Tensor) -> &[Role] {
 
 impl<'a> Frame<'a> {
     fn new(writer: &mut Writer, product: &'a Tensor) -> Self {
-        Self { product, roles: roles(product), variables: [(); 3].map(|()| writer.name()), batch: writer.name() }
+        Self {
+            product,
+            roles: roles(product),
+            variables: [(); 3].map(|()| writer.name()),
+            batch: writer.name(),
+        }
     }
 
     fn sizes(&self, role: Role) -> Vec<Size> {
@@ -59,7 +64,8 @@ impl<'a> Frame<'a> {
     /// The cell of the product, or of the factor, that does not depend on the variable `without`.
     fn cell(&self, writer: &mut Writer, without: usize) -> (Tensor, At) {
         if without == TERM {
-            let mut by_role = [Role::Batch, Role::Row, Role::Column].map(|role| self.axes(writer, role).into_iter());
+            let mut by_role =
+                [Role::Batch, Role::Row, Role::Column].map(|role| self.axes(writer, role).into_iter());
             let axes = self.roles.iter().filter_map(|&role| by_role[role as usize].next()).collect();
             return (self.product.clone(), writer.at(axes));
         }
@@ -76,7 +82,9 @@ impl<'a> Frame<'a> {
         let (ty, batch) = (self.product.element.in_dream(), self.batch);
         writer.line(format_args!("let tile = ProductTile<{ty}, $TILE>.of_workgroup({rows}, {columns});"));
         match width.map(|width| writer.extent(width)) {
-            Some(width) => writer.line(format_args!("let ({batch}, first, end) = piece_of_terms(tile.batch, {terms}, {width});")),
+            Some(width) => writer.line(format_args!(
+                "let ({batch}, first, end) = piece_of_terms(tile.batch, {terms}, {width});"
+            )),
             None => writer.line(format_args!("let ({batch}, first, end) = (tile.batch, 0, {terms});")),
         }
         writer.line("tile.multiply(first, end,");
@@ -87,7 +95,9 @@ impl<'a> Frame<'a> {
                 writer.value(&tensor, &at)
             });
             let is_along_terms = writer.dense_digits[before..].iter().any(|digit| {
-                digit.variable == term && digit.divisor == Size::ONE && digit.modulus.fixed().is_none_or(|run| run >= LEAST_RUN)
+                digit.variable == term
+                    && digit.divisor == Size::ONE
+                    && digit.modulus.fixed().is_none_or(|run| run >= LEAST_RUN)
             });
             writer.line(format_args!("{is_along_terms},"));
         }
@@ -104,7 +114,8 @@ pub fn forward(context: Context, root: &Tensor, product: &Tensor) -> Shader {
     let frame = Frame::new(&mut writer, product);
     frame.open(&mut writer, order, None);
     let ([row, column, _], sum) = (frame.variables, writer.name());
-    let head = |tensor: &Tensor| format!("({row}: int, {column}: int, {sum}: {}) =>", tensor.element.in_dream());
+    let head =
+        |tensor: &Tensor| format!("({row}: int, {column}: int, {sum}: {}) =>", tensor.element.in_dream());
     writer.settled.insert(product.order, sum);
     writer.computed.insert(0, product.order);
     writer.computed.push(root.order);
@@ -145,7 +156,8 @@ pub fn reverse(context: Context, product: &Tensor, factor: usize) -> Shader {
     let width = terms.ceil_div(Size::of(WANTED_TILES).floor_div(tiles).min(most_pieces).max(1)).max(1);
     frame.open(&mut writer, order, Some(width));
     let sum = writer.name();
-    let head = format!("({}: int, {}: int, {sum}: float) =>", frame.variables[order[0]], frame.variables[order[1]]);
+    let head =
+        format!("({}: int, {}: int, {sum}: float) =>", frame.variables[order[0]], frame.variables[order[1]]);
     writer.line(format_args!("{head} {sum},"));
     writer.block(head, ");", |writer| {
         let (factor, at) = frame.cell(writer, order[2]);
@@ -167,7 +179,10 @@ impl Contracted {
 
     pub fn in_run(&self, values: &Values) -> Contraction {
         let word = |size: Size| values.of(size) as i32;
-        let axes = self.axes.iter().map(|&(len, strides)| ContractionAxis { len: word(len), strides: strides.map(word) });
+        let axes = self
+            .axes
+            .iter()
+            .map(|&(len, strides)| ContractionAxis { len: word(len), strides: strides.map(word) });
         Contraction { starts: self.starts.map(word), axes: axes.collect() }
     }
 }
@@ -177,18 +192,23 @@ pub fn contraction(product: &Tensor) -> (Contracted, [Tensor; 2]) {
     let (roles, factors) = (roles(product), [0, 1].map(|k| product.operand(k).strided()));
     let (batches, results) = (Role::Batch.pick(roles, roles).len(), size::strides(&product.shape));
     let mut seen = [0; 3];
-    let mut axes = Vec::from_iter(roles.iter().zip(&product.shape).zip(results).map(|((&role, &len), result)| {
-        let own = seen[role as usize];
-        seen[role as usize] += 1;
-        let [left, right] = [(&factors[0], Role::Row), (&factors[1], Role::Column)].map(|(factor, moves)| match role {
-            Role::Batch => factor.strides[own],
-            _ if role == moves => factor.strides[batches + own],
-            _ => Size::ZERO,
-        });
-        (len, [left, right, result])
-    }));
+    let mut axes =
+        Vec::from_iter(roles.iter().zip(&product.shape).zip(results).map(|((&role, &len), result)| {
+            let own = seen[role as usize];
+            seen[role as usize] += 1;
+            let [left, right] =
+                [(&factors[0], Role::Row), (&factors[1], Role::Column)].map(|(factor, moves)| match role {
+                    Role::Batch => factor.strides[own],
+                    _ if role == moves => factor.strides[batches + own],
+                    _ => Size::ZERO,
+                });
+            (len, [left, right, result])
+        }));
     let last = |sizes: &[Size]| sizes[sizes.len() - 1];
-    axes.push((last(&product.operand(0).shape), [last(&factors[0].strides), last(&factors[1].strides), Size::ZERO]));
+    axes.push((
+        last(&product.operand(0).shape),
+        [last(&factors[0].strides), last(&factors[1].strides), Size::ZERO],
+    ));
     let starts = [factors[0].start, factors[1].start, Size::ZERO];
     (Contracted { starts, axes }, factors.map(|factor| factor.base))
 }

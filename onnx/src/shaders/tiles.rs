@@ -46,7 +46,9 @@ impl Candidate {
         let tiles = sizes[0] as f64 * across(sizes[1], self.tile.rows) * across(sizes[2], self.tile.columns);
         let turns = (tiles / PROCESSORS as f64).ceil();
         // A workgroup that has a processor to itself cannot hide its waits.
-        (self.tile.rows * self.tile.columns) as f64 / self.speed * (sizes[3] as f64 + self.overhead) * turns.hypot(0.6)
+        (self.tile.rows * self.tile.columns) as f64 / self.speed
+            * (sizes[3] as f64 + self.overhead)
+            * turns.hypot(0.6)
     }
 }
 
@@ -75,7 +77,10 @@ impl Tile {
 /// The position of the quickest of the candidates whose bits are set in `among`.
 fn quickest([batches, rows, columns, terms, among]: [i64; 5]) -> i64 {
     let time = |k: &usize| CANDIDATES[*k].time([batches, rows, columns, terms]);
-    (0..CANDIDATES.len()).filter(|k| among >> k & 1 != 0).min_by(|a, b| time(a).total_cmp(&time(b))).unwrap_or(0) as i64
+    (0..CANDIDATES.len())
+        .filter(|k| among >> k & 1 != 0)
+        .min_by(|a, b| time(a).total_cmp(&time(b)))
+        .unwrap_or(0) as i64
 }
 
 /// The best tile for so many batches, rows, columns and terms. Then come all that other values of their symbols may take.
@@ -89,8 +94,10 @@ pub fn choose(sizes: [Size; 4], element: Element, workgroup_bytes: u64) -> (Tile
     let mut samples = vec![[0, 0, 0, 0, fitting]];
     for (axis, size) in sizes.into_iter().enumerate() {
         let values = size.fixed().map_or(SAMPLES.to_vec(), |value| vec![value]);
-        let with = |sample: [i64; 5], value| std::array::from_fn(|k| if k == axis { value } else { sample[k] });
-        samples = samples.iter().flat_map(|&sample| values.iter().map(move |&value| with(sample, value))).collect();
+        let with =
+            |sample: [i64; 5], value| std::array::from_fn(|k| if k == axis { value } else { sample[k] });
+        samples =
+            samples.iter().flat_map(|&sample| values.iter().map(move |&value| with(sample, value))).collect();
     }
     let among = samples.into_iter().fold(0, |bits, sample| bits | 1 << quickest(sample));
     let best = Size::derived([sizes[0], sizes[1], sizes[2], sizes[3], Size::of(among)], quickest).value();

@@ -47,9 +47,24 @@ pub struct Writer<'a> {
 
 impl<'a> Writer<'a> {
     pub fn new(target: Target, roots: &'a FxHashSet<u64>, own: Option<&Tensor>) -> Self {
-        let (reads, arguments, computed, elements, digits, dense_digits, settled, values) = Default::default();
+        let (reads, arguments, computed, elements, digits, dense_digits, settled, values) =
+            Default::default();
         let (own, text) = (own.map(|root| root.order), String::with_capacity(2048));
-        Self { target, roots, own, text, reads, arguments, computed, elements, digits, dense_digits, settled, values, names: 0 }
+        Self {
+            target,
+            roots,
+            own,
+            text,
+            reads,
+            arguments,
+            computed,
+            elements,
+            digits,
+            dense_digits,
+            settled,
+            values,
+            names: 0,
+        }
     }
 
     pub fn line(&mut self, line: impl Display) {
@@ -112,14 +127,22 @@ impl<'a> Writer<'a> {
     }
 
     pub fn index(&mut self, index: &Index) -> String {
-        let mut text = if index.offset != Size::ZERO || index.terms.is_empty() { self.size(index.offset) } else { String::new() };
+        let mut text = if index.offset != Size::ZERO || index.terms.is_empty() {
+            self.size(index.offset)
+        } else {
+            String::new()
+        };
         for &(factor, digit) in &index.terms {
             let Digit { variable, divisor, modulus, is_top } = digit;
             let quotient = match divisor {
                 Size::ONE => variable.to_string(),
                 _ => format!("index_quotient({variable}, {})", self.size(divisor)),
             };
-            let value = if is_top { quotient } else { format!("index_remainder({quotient}, {})", self.size(modulus)) };
+            let value = if is_top {
+                quotient
+            } else {
+                format!("index_remainder({quotient}, {})", self.size(modulus))
+            };
             text += if text.is_empty() { "" } else { " + " };
             text += &if factor == Size::ONE { value } else { format!("{value} * {}", self.size(factor)) };
             self.digits.push(digit);
@@ -166,7 +189,11 @@ impl<'a> Writer<'a> {
     }
 
     pub fn has_buffer(&self, tensor: &Tensor) -> bool {
-        if tensor.is_given() { !is_inline(tensor) } else { self.roots.contains(&tensor.order) && self.own != Some(tensor.order) }
+        if tensor.is_given() {
+            !is_inline(tensor)
+        } else {
+            self.roots.contains(&tensor.order) && self.own != Some(tensor.order)
+        }
     }
 
     pub fn value(&mut self, tensor: &Tensor, at: &At) -> Name {
@@ -194,11 +221,18 @@ impl<'a> Writer<'a> {
             return self.define(format_args!("b{buffer}[{index}]"));
         }
         let index = self.define(index);
-        self.define(functions::narrowed(&format!("b{buffer}[{index} >> 2]"), format_args!("8 * ({index} & 3)"), tensor.element))
+        self.define(functions::narrowed(
+            &format!("b{buffer}[{index} >> 2]"),
+            format_args!("8 * ({index} & 3)"),
+            tensor.element,
+        ))
     }
 
     fn compute(&mut self, tensor: &Tensor, at: &At) -> Name {
-        self.computed.extend((!tensor.op.is_view() && !tensor.op.is_leaf() || self.own == Some(tensor.order)).then_some(tensor.order));
+        self.computed.extend(
+            (!tensor.op.is_view() && !tensor.op.is_leaf() || self.own == Some(tensor.order))
+                .then_some(tensor.order),
+        );
         let operands = tensor.operands();
         match &tensor.op {
             Op::Known => self.choose_number(tensor, at),
@@ -207,7 +241,8 @@ impl<'a> Writer<'a> {
                 self.define(index)
             }
             &Op::Map(function) => {
-                let names = SmallVec::<[_; 3]>::from_iter(operands.iter().map(|operand| self.value(operand, at)));
+                let names =
+                    SmallVec::<[_; 3]>::from_iter(operands.iter().map(|operand| self.value(operand, at)));
                 let from = operands[operands.len() - 1].element;
                 self.define(functions::call(function, from, tensor.element, &names, self.target.is_cpu))
             }
@@ -235,7 +270,11 @@ impl<'a> Writer<'a> {
             Op::View(coordinates) => coordinates,
             Op::Reshape => return (self.reshaped(at, &view.shape, &source.shape), None),
             _ => {
-                let axes = source.shape.iter().zip(&at.axes).map(|(&size, own)| if size == Size::ONE { zero() } else { own.clone() });
+                let axes = source
+                    .shape
+                    .iter()
+                    .zip(&at.axes)
+                    .map(|(&size, own)| if size == Size::ONE { zero() } else { own.clone() });
                 return (self.at(axes.collect()), None);
             }
         };
@@ -245,7 +284,10 @@ impl<'a> Writer<'a> {
             coordinate.steps.iter().for_each(|&(axis, step)| index.add(&at.axes[axis], step));
             if let Some(lookup) = coordinate.has_lookup.then(|| lookups.next()).flatten() {
                 // It may be out of range, so it must not be dropped even where the size is 1.
-                index.add(&Index::of(self.value(lookup, at), if size == Size::ONE { Size::of(2) } else { size }), Size::ONE);
+                index.add(
+                    &Index::of(self.value(lookup, at), if size == Size::ONE { Size::of(2) } else { size }),
+                    Size::ONE,
+                );
             }
             if coordinate.is_guarded {
                 guards.push(format!("is_inside({}, {})", self.index(&index), self.size(size)));
@@ -274,7 +316,8 @@ impl<'a> Writer<'a> {
         let last = numbers.last().copied().unwrap_or(Number::from(0.0).cast(tensor.element));
         let mut text = self.number(tensor.element, last);
         for (cell, &number) in numbers.iter().enumerate().filter(|it| *it.1 != last) {
-            let (index, number) = (self.index(&Index::flat(&at.axes, &tensor.shape)), self.number(tensor.element, number));
+            let (index, number) =
+                (self.index(&Index::flat(&at.axes, &tensor.shape)), self.number(tensor.element, number));
             text = self.define(format_args!("{index} == {cell} ? {number} : {text}")).to_string();
         }
         self.define(text)
@@ -327,7 +370,10 @@ impl<'a> Writer<'a> {
         term: impl FnOnce(&mut Self, Name) -> Name,
     ) -> Name {
         let (result, position, ty) = (self.name(), self.name(), element.in_dream());
-        self.line(format_args!("let {result} = {call}, {},", functions::literal(element, combine.identity(element))));
+        self.line(format_args!(
+            "let {result} = {call}, {},",
+            functions::literal(element, combine.identity(element))
+        ));
         self.lambda(&[position], |this| term(this, position));
         let function: Function = combine.function();
         let combined = functions::call(function, element, element, &["x", "y"], self.target.is_cpu);

@@ -19,7 +19,10 @@ pub struct Size {
 }
 
 /// Whether `test` holds for their values. The plan then serves only runs with the same answer.
-pub fn holds<const N: usize>(sizes: [Size; N], test: impl Fn([i64; N]) -> bool + Send + Sync + 'static) -> bool {
+pub fn holds<const N: usize>(
+    sizes: [Size; N],
+    test: impl Fn([i64; N]) -> bool + Send + Sync + 'static,
+) -> bool {
     Size::derived(sizes, move |values| test(values).into()).value() != 0
 }
 
@@ -41,7 +44,9 @@ impl Size {
 
     /// `value`, which was worked out from the values of `origins`. It is fixed if they all are.
     pub fn following(origins: &[Self], value: i64) -> Self {
-        origins.iter().fold(Self::of(value), |size, &origin| Self::derived([size, origin], |[value, _]| value))
+        origins
+            .iter()
+            .fold(Self::of(value), |size, &origin| Self::derived([size, origin], |[value, _]| value))
     }
 
     pub fn is_fixed(self) -> bool {
@@ -79,7 +84,8 @@ impl Size {
             symbols.copy_within(position + 1.., position);
             symbols[3] = 0;
         }
-        (self.factor.checked_rem(divisor.factor)? == 0).then(|| Self { factor: self.factor / divisor.factor, symbols })
+        (self.factor.checked_rem(divisor.factor)? == 0)
+            .then(|| Self { factor: self.factor / divisor.factor, symbols })
     }
 
     /// Rounds down. A divisor of zero gives zero.
@@ -115,7 +121,11 @@ impl Size {
 
     /// In an order that does not depend on which is which.
     fn paired(self, other: Self) -> [Self; 2] {
-        if (self.factor, self.symbols) < (other.factor, other.symbols) { [self, other] } else { [other, self] }
+        if (self.factor, self.symbols) < (other.factor, other.symbols) {
+            [self, other]
+        } else {
+            [other, self]
+        }
     }
 
     fn sum(self, other: Self) -> Self {
@@ -212,13 +222,15 @@ pub fn shown(shape: &[Size]) -> String {
 pub fn matching_runs(a: &[Size], b: &[Size]) -> Vec<[std::ops::Range<usize>; 2]> {
     let (mut runs, mut ends) = (Vec::new(), [a.len(), b.len()]);
     loop {
-        ends = [(a, ends[0]), (b, ends[1])]
-            .map(|(shape, end)| shape[..end].iter().rposition(|&size| size != Size::ONE).map_or(0, |last| last + 1));
+        ends = [(a, ends[0]), (b, ends[1])].map(|(shape, end)| {
+            shape[..end].iter().rposition(|&size| size != Size::ONE).map_or(0, |last| last + 1)
+        });
         if ends == [0, 0] {
             return runs;
         }
         let start_in_b = |count| (0..ends[1]).rev().find(|&start| product(&b[start..ends[1]]) == count);
-        let starts = (0..ends[0]).rev().find_map(|start| Some([start, start_in_b(product(&a[start..ends[0]]))?]));
+        let starts =
+            (0..ends[0]).rev().find_map(|start| Some([start, start_in_b(product(&a[start..ends[0]]))?]));
         // A run of no cells says nothing of the counts before it.
         let starts = starts.filter(|&[i, j]| have_same_count(&a[..i], &b[..j])).unwrap_or([0, 0]);
         runs.push([starts[0]..ends[0], starts[1]..ends[1]]);

@@ -72,7 +72,10 @@ impl Symbols {
                 return None;
             }
         }
-        given.into_iter().all(|(size, value)| evaluate(size, &values) == value).then_some(Values::Other(values))
+        given
+            .into_iter()
+            .all(|(size, value)| evaluate(size, &values) == value)
+            .then_some(Values::Other(values))
     }
 }
 

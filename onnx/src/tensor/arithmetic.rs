@@ -67,9 +67,8 @@ impl Function {
             Equal | Select | Cast | BitCast | Detach => true,
             And | Or | Xor | Not => !element.is_float(),
             ShiftLeft | ShiftRight => element.is_integer(),
-            Add | Subtract | Multiply | Divide | Remainder | Power | Least | Greatest | Less | LessOrEqual | Negate | Abs => {
-                element != Element::Bool
-            }
+            Add | Subtract | Multiply | Divide | Remainder | Power | Least | Greatest | Less
+            | LessOrEqual | Negate | Abs => element != Element::Bool,
             _ => element.is_float(),
         }
     }
@@ -79,8 +78,8 @@ impl Function {
         use Function::*;
         match self {
             Divide | Remainder => element.is_integer(),
-            Add | Subtract | Multiply | Least | Greatest | And | Or | Xor | Not | ShiftLeft | ShiftRight | Equal | Less
-            | LessOrEqual | Select | Cast | BitCast | Detach | Negate | Abs => true,
+            Add | Subtract | Multiply | Least | Greatest | And | Or | Xor | Not | ShiftLeft | ShiftRight
+            | Equal | Less | LessOrEqual | Select | Cast | BitCast | Detach | Negate | Abs => true,
             _ => false,
         }
     }
@@ -122,7 +121,8 @@ pub fn common_shape(shapes: &[&[Size]]) -> Result<Vec<Size>, String> {
     by_weight.sort_by_key(|shape| std::cmp::Reverse(shape.iter().filter(|&&size| size != Size::ONE).count()));
     let mut common = vec![Size::ONE; shapes.iter().map(|shape| shape.len()).max().unwrap_or(0)];
     for shape in by_weight {
-        for (found, &size) in common.iter_mut().rev().zip(shape.iter().rev()).filter(|it| *it.1 != Size::ONE) {
+        for (found, &size) in common.iter_mut().rev().zip(shape.iter().rev()).filter(|it| *it.1 != Size::ONE)
+        {
             let is_equal = found.equals(size);
             if *found == Size::ONE || if is_equal { size.is_fixed() } else { found.equals(1) } {
                 *found = size;
@@ -142,7 +142,11 @@ impl Tensor {
         let (shape, element) = (common_shape(&shapes), numbers[0].element);
         let fault = match (&shape, numbers.iter().find(|other| other.element != element)) {
             (Err(fault), _) => Some(fault.clone()),
-            (_, Some(other)) => Some(format!("the types {} and {} should be the same", element.dtype(), other.element.dtype())),
+            (_, Some(other)) => Some(format!(
+                "the types {} and {} should be the same",
+                element.dtype(),
+                other.element.dtype()
+            )),
             _ if !function.accepts(element) => Some(format!("it does not take {}", element.dtype())),
             _ if function == Function::Select && first.element != Element::Bool => {
                 Some(format!("a condition should be bool, not {}", first.element.dtype()))
@@ -154,7 +158,8 @@ impl Tensor {
             let rank = shapes.iter().map(|shape| shape.len()).max().unwrap_or(0);
             return Self::blame(operands, vec![Size::ONE; rank], fault.unwrap_or_default());
         };
-        let operands = SmallVec::<[_; 3]>::from_iter(operands.iter().map(|operand| operand.broadcast(&shape)));
+        let operands =
+            SmallVec::<[_; 3]>::from_iter(operands.iter().map(|operand| operand.broadcast(&shape)));
         let element = if compares { Element::Bool } else { element };
         Self::new(element, shape, Op::Map(function), &SmallVec::<[_; 3]>::from_iter(&operands))
     }

@@ -110,8 +110,12 @@ impl Number {
     pub fn cast(self, element: Element) -> Self {
         let float = |value: f64| Self::Float(value, Size::following(&[self.origin()], 1));
         match (element, self) {
-            (Element::Bool, Self::Int(size)) => Self::Int(Size::derived([size], |[value]| (value != 0).into())),
-            (Element::Bool, Self::Float(value, origin)) => Self::Int(Size::following(&[origin], (value != 0.0).into())),
+            (Element::Bool, Self::Int(size)) => {
+                Self::Int(Size::derived([size], |[value]| (value != 0).into()))
+            }
+            (Element::Bool, Self::Float(value, origin)) => {
+                Self::Int(Size::following(&[origin], (value != 0.0).into()))
+            }
             (Element::F16, _) => float(f16::from_f64(self.float()).to_f64()),
             (Element::F32 | Element::Bf16, _) => float(f64::from(self.float() as f32)),
             (Element::F64, _) => float(self.float()),
@@ -119,7 +123,9 @@ impl Number {
             _ => {
                 let ((least, most), size) = (element.range(), self.size());
                 let bounded = [size, Size::of(least as i64), Size::of(most as i64)];
-                let wrapped = |[value, least, most]: [i64; 3]| value.wrapping_sub(least).rem_euclid(most - least + 1) + least;
+                let wrapped = |[value, least, most]: [i64; 3]| {
+                    value.wrapping_sub(least).rem_euclid(most - least + 1) + least
+                };
                 let fits = size::holds(bounded, |[value, least, most]| (least..=most).contains(&value));
                 Self::Int(if fits { size } else { Size::derived(bounded, wrapped) })
             }
@@ -155,7 +161,12 @@ fn at(tensor: &Tensor, point: impl IntoIterator<Item = i64>) -> Option<Number> {
     tensor.known.as_ref()?.get(cell? as usize).copied()
 }
 
-pub(super) fn evaluate(element: Element, shape: &[Size], op: &Op, operands: &[&Tensor]) -> Option<Rc<[Number]>> {
+pub(super) fn evaluate(
+    element: Element,
+    shape: &[Size],
+    op: &Op,
+    operands: &[&Tensor],
+) -> Option<Rc<[Number]>> {
     let known = operands.iter().map(|it| it.known.as_deref()).collect::<Option<SmallVec<[_; 3]>>>()?;
     let count = size::count(shape).fixed().filter(|&count| count <= Number::most(element))?;
     if *op == Op::Reshape {
@@ -169,7 +180,10 @@ pub(super) fn evaluate(element: Element, shape: &[Size], op: &Op, operands: &[&T
         }
         Op::Broadcast => {
             let sizes = operands[0].shape.iter();
-            at(operands[0], point(shape, cell).into_iter().zip(sizes).map(|(k, size)| k.min(size.value() - 1)))
+            at(
+                operands[0],
+                point(shape, cell).into_iter().zip(sizes).map(|(k, size)| k.min(size.value() - 1)),
+            )
         }
         Op::View(coordinates) => look_through(coordinates, operands, &point(shape, cell), cell as usize),
         &(Op::Concat(axis) | Op::Join(axis)) => {
@@ -185,14 +199,21 @@ pub(super) fn evaluate(element: Element, shape: &[Size], op: &Op, operands: &[&T
             let len = operands[0].shape.last()?.fixed()? as usize;
             let mut terms = known[0].iter().skip(cell as usize * len).take(len).copied();
             let first = terms.next().unwrap_or(combine.identity(element));
-            terms.try_fold(first, |all, term| apply(Combine::function(*combine), element, element, &[all, term]))
+            terms.try_fold(first, |all, term| {
+                apply(Combine::function(*combine), element, element, &[all, term])
+            })
         }
         _ => None,
     };
     (0..count).map(cell).collect()
 }
 
-fn look_through(coordinates: &[Coordinate], operands: &[&Tensor], point: &[i64], cell: usize) -> Option<Number> {
+fn look_through(
+    coordinates: &[Coordinate],
+    operands: &[&Tensor],
+    point: &[i64],
+    cell: usize,
+) -> Option<Number> {
     let own = |operand: &&Tensor| operand.known.as_ref().map(|it| it[cell]);
     let (mut lookups, mut source) = (operands[1..].iter(), Point::new());
     for coordinate in coordinates {
@@ -212,9 +233,16 @@ fn apply(function: Function, from: Element, to: Element, numbers: &[Number]) -> 
         Size::derived(operands, |_| 1)
     };
     let result = match (function, numbers) {
-        (Select, &[condition, then, otherwise]) => return Some(if condition.float() != 0.0 { then } else { otherwise }),
+        (Select, &[condition, then, otherwise]) => {
+            return Some(if condition.float() != 0.0 { then } else { otherwise });
+        }
         _ if from == Element::U64 => return None,
-        (Cast, &[Number::Float(value, _)]) if to.is_integer() && !(to.range().0..=to.range().1.min(i64::MAX.into())).contains(&(value as i128)) => return None,
+        (Cast, &[Number::Float(value, _)])
+            if to.is_integer()
+                && !(to.range().0..=to.range().1.min(i64::MAX.into())).contains(&(value as i128)) =>
+        {
+            return None;
+        }
         (Cast | Detach, &[number]) => number,
         (_, &[Number::Int(a)]) => Number::Int(match function {
             Negate => -a,

@@ -56,7 +56,10 @@ pub enum Op {
     /// The same for any number, each of which is copied into place.
     Join(usize),
     /// Over the last axis, or over as much of it as a second operand says.
-    Reduce { combine: Combine, is_serial: bool },
+    Reduce {
+        combine: Combine,
+        is_serial: bool,
+    },
     /// The running totals along the last axis.
     Scan(Combine),
     /// One role for each axis. A factor has the batch axes, then its own, and last the terms.
@@ -146,7 +149,9 @@ impl Tensor {
         if let Some(fault) = operands.iter().find_map(|operand| operand.fault.clone()) {
             return Self::faulty(element, shape, fault);
         }
-        if shape.len() > 3 * MOST_AXES || !shape.iter().all(|&size| size::holds([size], |[len]| (0..=MOST_CELLS).contains(&len))) {
+        if shape.len() > 3 * MOST_AXES
+            || !shape.iter().all(|&size| size::holds([size], |[len]| (0..=MOST_CELLS).contains(&len)))
+        {
             let fault = format!("a tensor cannot have the shape {}", size::shown(&shape));
             return Self::faulty(element, shape, fault);
         }
@@ -164,7 +169,9 @@ impl Tensor {
         {
             return Self::of_numbers(element, shape, known.clone());
         }
-        let is_constant = op.is_fixed() && operands.iter().all(|it| it.is_constant()) && shape.iter().all(|it| it.is_fixed());
+        let is_constant = op.is_fixed()
+            && operands.iter().all(|it| it.is_constant())
+            && shape.iter().all(|it| it.is_fixed());
         let constant = is_constant.then(|| {
             wide_hash(|hasher| {
                 (element, &shape, &op).hash(hasher);
@@ -184,7 +191,17 @@ impl Tensor {
         fault: Option<Rc<str>>,
     ) -> Self {
         let (order, stored) = (NEXT_ORDER.fetch_add(1, Ordering::Relaxed), OnceCell::new());
-        Self(Rc::new(Node { element, shape, op, operands: operands.into(), stored, known, constant, order, fault }))
+        Self(Rc::new(Node {
+            element,
+            shape,
+            op,
+            operands: operands.into(),
+            stored,
+            known,
+            constant,
+            order,
+            fault,
+        }))
     }
 
     /// The shape has harmless sizes, so that the rest of the operator can go on.
@@ -294,7 +311,8 @@ impl Tensor {
 
     /// The same for equal constants, in every run.
     pub fn constant_key(&self) -> Option<u128> {
-        self.constant.map(|key| if self.op == Op::Known { wide_hash(|it| self.hash_contents(it)) } else { key })
+        self.constant
+            .map(|key| if self.op == Op::Known { wide_hash(|it| self.hash_contents(it)) } else { key })
     }
 
     fn hash_contents(&self, hasher: &mut DefaultHasher) {
@@ -307,7 +325,9 @@ impl Tensor {
     /// What a buffer would hold for a leaf that the host has.
     pub fn bytes(&self) -> Option<Rc<[u8]>> {
         match &self.op {
-            Op::Known => Some(known::encode(self.element, self.known.iter().flat_map(|it| it.iter().copied())).into()),
+            Op::Known => {
+                Some(known::encode(self.element, self.known.iter().flat_map(|it| it.iter().copied())).into())
+            }
             Op::Table(bytes) => Some(bytes.clone()),
             _ => None,
         }

@@ -40,10 +40,16 @@ impl Tensor {
     /// The two have the same rank, and broadcast but for their last axes, which are summed over.
     pub fn contract(&self, right: &Self, target: Target) -> Self {
         let (left, last) = (self, self.rank() - 1);
-        let (terms, shape) = (left.shape[last], super::common_shape(&[&left.shape[..last], &right.shape[..last]]));
-        let fits = left.element == right.element && left.element != Element::Bool && terms.equals(right.shape[last]);
+        let (terms, shape) =
+            (left.shape[last], super::common_shape(&[&left.shape[..last], &right.shape[..last]]));
+        let fits =
+            left.element == right.element && left.element != Element::Bool && terms.equals(right.shape[last]);
         let Some(shape) = shape.ok().filter(|_| fits) else {
-            let fault = format!("{} and {} cannot be multiplied over their last axes", left.described(), right.described());
+            let fault = format!(
+                "{} and {} cannot be multiplied over their last axes",
+                left.described(),
+                right.described()
+            );
             return Self::blame(&[left, right], left.shape[..last].into(), fault);
         };
         let role = |axis: usize| match (left.shape[axis], right.shape[axis]) {
@@ -53,17 +59,25 @@ impl Tensor {
         };
         let roles = Vec::from_iter((0..last).map(role));
         let (element, [left, right]) = (left.element, [left, right].map(Self::widened));
-        let is_thin = |role: Role| size::product(&role.pick(&roles, &shape)).fixed().is_some_and(|len| len <= THIN_SIDE);
-        let is_brief = terms.fixed().is_some_and(|terms| terms <= 1 || terms <= FEW_TERMS && (is_thin(Role::Row) || is_thin(Role::Column)));
-        let has_tiles = left.element == Element::F32 || !target.is_cpu && !target.is_taped && !element.is_narrow();
+        let is_thin = |role: Role| {
+            size::product(&role.pick(&roles, &shape)).fixed().is_some_and(|len| len <= THIN_SIDE)
+        };
+        let is_brief = terms.fixed().is_some_and(|terms| {
+            terms <= 1 || terms <= FEW_TERMS && (is_thin(Role::Row) || is_thin(Role::Column))
+        });
+        let has_tiles =
+            left.element == Element::F32 || !target.is_cpu && !target.is_taped && !element.is_narrow();
         if is_brief || !has_tiles {
             let whole = [&shape[..], &[terms]].concat();
-            return (left.broadcast(&whole) * right.broadcast(&whole)).reduce_last(Combine::Sum, true).cast(element);
+            return (left.broadcast(&whole) * right.broadcast(&whole))
+                .reduce_last(Combine::Sum, true)
+                .cast(element);
         }
         let axes = Vec::from_iter(0..last);
         let factors = [(left, Role::Row), (right, Role::Column)].map(|(factor, own)| {
             let kept = [Role::Batch.pick(&roles, &axes), own.pick(&roles, &axes)].concat();
-            let sizes = (0..=last).map(|axis| if kept.contains(&axis) { shape[axis] } else { factor.shape[axis] });
+            let sizes =
+                (0..=last).map(|axis| if kept.contains(&axis) { shape[axis] } else { factor.shape[axis] });
             let others = axes.iter().filter(|axis| !kept.contains(axis));
             let order = Vec::from_iter(others.chain(&kept).copied().chain([last]));
             factor.broadcast(&Vec::from_iter(sizes)).permute(&order).regroup(0..last - kept.len(), &[])
@@ -95,7 +109,8 @@ impl Tensor {
         }
         let rank = self.rank().max(right.rank()).max(2);
         let columns = if right.rank() == 1 { right.clone() } else { right.transposed() };
-        let product = contract(&self.with_rank(rank).unsqueeze(rank - 1), &columns.with_rank(rank).unsqueeze(rank - 2));
+        let product =
+            contract(&self.with_rank(rank).unsqueeze(rank - 1), &columns.with_rank(rank).unsqueeze(rank - 2));
         let product = if right.rank() == 1 { product.squeeze(rank - 1) } else { product };
         if self.rank() == 1 { product.squeeze(rank - 2) } else { product }
     }
@@ -110,7 +125,11 @@ impl Tensor {
         while let Some(last) = chain.last().filter(|it| it.op.is_view() && it.stored().is_none()) {
             chain.push(last.operand(0));
         }
-        let dense = |base: &Self| Strided { base: base.clone(), start: Size::ZERO, strides: size::strides(&base.shape) };
+        let dense = |base: &Self| Strided {
+            base: base.clone(),
+            start: Size::ZERO,
+            strides: size::strides(&base.shape),
+        };
         let mut found = dense(&chain[chain.len() - 1]);
         for pair in chain.windows(2).rev() {
             found = pair[0].restrided(&pair[1].shape, found).unwrap_or_else(|| dense(&pair[0]));
@@ -127,11 +146,16 @@ impl Tensor {
                         return None;
                     }
                     start = start + coordinate.start * stride;
-                    coordinate.steps.iter().for_each(|&(axis, step)| strides[axis] = strides[axis] + step * stride);
+                    coordinate
+                        .steps
+                        .iter()
+                        .for_each(|&(axis, step)| strides[axis] = strides[axis] + step * stride);
                 }
             }
             Op::Broadcast => {
-                (0..self.rank()).filter(|&k| source[k] != Size::ONE).for_each(|k| strides[k] = of_source.strides[k]);
+                (0..self.rank())
+                    .filter(|&k| source[k] != Size::ONE)
+                    .for_each(|k| strides[k] = of_source.strides[k]);
             }
             _ => {
                 for [old, new] in size::matching_runs(source, &self.shape) {

@@ -44,10 +44,13 @@ impl Combine {
 impl Tensor {
     /// `axes` ascend, and are kept with a size of 1.
     pub fn reduce(&self, combine: Combine, axes: &[usize]) -> Self {
-        let (kept, rank) = (Vec::from_iter((0..self.rank()).filter(|axis| !axes.contains(axis))), self.rank());
-        let shape = (0..rank).map(|axis| if axes.contains(&axis) { Size::ONE } else { self.shape[axis] }).collect();
+        let (kept, rank) =
+            (Vec::from_iter((0..self.rank()).filter(|axis| !axes.contains(axis))), self.rank());
+        let shape =
+            (0..rank).map(|axis| if axes.contains(&axis) { Size::ONE } else { self.shape[axis] }).collect();
         // Neighbouring threads should read neighbouring cells.
-        let is_serial = self.shape.iter().rposition(|&size| size != Size::ONE).is_none_or(|last| !axes.contains(&last));
+        let is_serial =
+            self.shape.iter().rposition(|&size| size != Size::ONE).is_none_or(|last| !axes.contains(&last));
         let terms = if self.element == Element::Bool { self.cast(Element::U8) } else { self.widened() };
         let mut rows = terms.permute(&[&kept, axes].concat()).merge(kept.len()..rank);
         let most = if is_serial { SERIAL_TERMS } else { TEAM_TERMS };
@@ -69,7 +72,8 @@ impl Tensor {
     fn in_pieces(&self, most: i64, combine: Combine) -> Self {
         let last = self.rank() - 1;
         let pieces = self.shape[last].ceil_div(most).max(1);
-        let (width, fill) = (self.shape[last].ceil_div(pieces), Self::scalar(self.element, combine.identity(self.element)));
+        let (width, fill) =
+            (self.shape[last].ceil_div(pieces), Self::scalar(self.element, combine.identity(self.element)));
         self.pad(last, Size::ZERO, pieces * width, &fill).regroup(last..last + 1, &[pieces, width])
     }
 
@@ -78,7 +82,9 @@ impl Tensor {
         let last = self.rank() - 1;
         match self.shape[last] {
             Size::ONE => self.squeeze(last),
-            _ => Self::new(self.element, self.shape[..last].into(), Op::Reduce { combine, is_serial }, &[self]),
+            _ => {
+                Self::new(self.element, self.shape[..last].into(), Op::Reduce { combine, is_serial }, &[self])
+            }
         }
     }
 
@@ -110,7 +116,8 @@ impl Tensor {
     pub fn position_of(&self, extreme: Combine, axis: usize, is_last: bool) -> Self {
         let values = self.detach();
         let is_extreme = values.equals(values.reduce(extreme, &[axis])) | values.is_nan();
-        let (choice, none) = if is_last { (Combine::Greatest, Size::ZERO) } else { (Combine::Least, self.shape[axis]) };
+        let (choice, none) =
+            if is_last { (Combine::Greatest, Size::ZERO) } else { (Combine::Least, self.shape[axis]) };
         Self::coordinates(&self.shape, axis).when(&is_extreme, none).reduce(choice, &[axis])
     }
 
@@ -123,9 +130,14 @@ impl Tensor {
             false => scan(&rows),
             true => {
                 let pieces = scan(&rows.in_pieces(SERIAL_TERMS, combine));
-                let ends = pieces.remap(last + 1, Size::ONE, super::Coordinate::at(pieces.shape[last + 1] - 1), &[]);
+                let ends =
+                    pieces.remap(last + 1, Size::ONE, super::Coordinate::at(pieces.shape[last + 1] - 1), &[]);
                 let before = scan(&ends.squeeze(last + 1)).shifted(last, combine).unsqueeze(last + 1);
-                before.binary(combine.function(), pieces).merge(last..last + 2).slice(last, 0, rows.shape[last])
+                before.binary(combine.function(), pieces).merge(last..last + 2).slice(
+                    last,
+                    0,
+                    rows.shape[last],
+                )
             }
         };
         totals.move_axis(last, axis).cast(self.element)
@@ -133,6 +145,11 @@ impl Tensor {
 
     /// Each cell moves on by one along `axis`, and the first is the identity.
     pub fn shifted(&self, axis: usize, combine: Combine) -> Self {
-        self.pad(axis, Size::ONE, self.shape[axis], &Self::scalar(self.element, combine.identity(self.element)))
+        self.pad(
+            axis,
+            Size::ONE,
+            self.shape[axis],
+            &Self::scalar(self.element, combine.identity(self.element)),
+        )
     }
 }

@@ -20,14 +20,21 @@ impl Tensor {
                 let (low, high) = if descends { (&other, &mine) } else { (&mine, &other) };
                 let precedes = |a: &Self, b: &Self| a.below(b) | (b.is_nan() & !a.is_nan());
                 let leads = precedes(low, high) | (!precedes(high, low) & order.below(&theirs));
-                order = order.when(&(leads.equals(places.below(&partners)) | partners.at_least(len)), theirs).store();
+                order = order
+                    .when(&(leads.equals(places.below(&partners)) | partners.at_least(len)), theirs)
+                    .store();
             }
         }
         order
     }
 
     fn scattered(cells: Size, combine: Combine, indices: &Self, values: &Self) -> Self {
-        Self::new(values.element, vec![cells], Op::Scatter(combine), &[indices, &values.reshape(indices.shape.clone())])
+        Self::new(
+            values.element,
+            vec![cells],
+            Op::Scatter(combine),
+            &[indices, &values.reshape(indices.shape.clone())],
+        )
     }
 
     /// For each of `cells`, the last position in `indices` that names it, or -1.
@@ -43,17 +50,26 @@ impl Tensor {
                 let last = Self::last_naming(cells, indices);
                 old.when(&last.below(0.0), updates.take(0, &last))
             }
-            Some(Combine::Sum) if matches!(self.element, Element::F16 | Element::F32) => {
-                (old.widened() + Self::scattered(cells, Combine::Sum, indices, &updates.widened())).cast(self.element)
-            }
+            Some(Combine::Sum) if matches!(self.element, Element::F16 | Element::F32) => (old.widened()
+                + Self::scattered(cells, Combine::Sum, indices, &updates.widened()))
+            .cast(self.element),
             Some(combine) => {
                 let order = indices.flatten().sorting_order(false);
                 let (sorted, len) = (indices.flatten().take(0, &order), updates.count());
                 let first = Self::scalar(Element::I32, len - 1) - Self::last_naming(cells, &sorted.flip(0));
                 let counts = (Self::last_naming(cells, &sorted) + 1.0 - &first).max(0.0);
                 let terms = if self.element == Element::Bool { updates.cast(Element::U8) } else { updates };
-                let runs = terms.take(0, &order).view(vec![cells, len], vec![Coordinate::looked_up().plus(1, 1)], &[&first.unsqueeze(1)]);
-                let totals = Self::new(terms.element, vec![cells], Op::Reduce { combine, is_serial: true }, &[&runs, &counts]);
+                let runs = terms.take(0, &order).view(
+                    vec![cells, len],
+                    vec![Coordinate::looked_up().plus(1, 1)],
+                    &[&first.unsqueeze(1)],
+                );
+                let totals = Self::new(
+                    terms.element,
+                    vec![cells],
+                    Op::Reduce { combine, is_serial: true },
+                    &[&runs, &counts],
+                );
                 old.cast(terms.element).binary(combine.function(), totals).cast(self.element)
             }
         };

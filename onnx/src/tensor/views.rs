@@ -60,16 +60,27 @@ impl Tensor {
         let mut long_axes = (0..shape.len()).filter(|&axis| shape[axis] != Size::ONE);
         let is_in_order = coordinates.iter().zip(&self.shape).all(|(coordinate, &size)| match size {
             Size::ONE => *coordinate == Coordinate::at(Size::ZERO),
-            _ => long_axes.next().is_some_and(|axis| shape[axis] == size && *coordinate == Coordinate::along(axis)),
+            _ => long_axes
+                .next()
+                .is_some_and(|axis| shape[axis] == size && *coordinate == Coordinate::along(axis)),
         });
         if is_in_order && long_axes.next().is_none() {
             return self.reshape(shape);
         }
-        let (lookups, has_fill) = (coordinates.iter().filter(|it| it.has_lookup).count(), coordinates.iter().any(|it| it.is_guarded));
+        let (lookups, has_fill) = (
+            coordinates.iter().filter(|it| it.has_lookup).count(),
+            coordinates.iter().any(|it| it.is_guarded),
+        );
         let others = others[..lookups + usize::from(has_fill)].iter().enumerate();
-        let others = others.map(|(k, it)| it.cast(if k < lookups { Element::I32 } else { self.element }).broadcast(&shape));
+        let others = others
+            .map(|(k, it)| it.cast(if k < lookups { Element::I32 } else { self.element }).broadcast(&shape));
         let others = Vec::from_iter(others);
-        Self::new(self.element, shape, Op::View(coordinates), &Vec::from_iter([self].into_iter().chain(&others)))
+        Self::new(
+            self.element,
+            shape,
+            Op::View(coordinates),
+            &Vec::from_iter([self].into_iter().chain(&others)),
+        )
     }
 
     pub fn reshape(&self, shape: Vec<Size>) -> Self {
@@ -123,7 +134,8 @@ impl Tensor {
         }
         let source = self.with_rank(shape.len());
         let pairs = || source.shape.iter().copied().zip(shape.iter().copied());
-        let fits = |(own, size)| own == size || size::holds([own, size], |[own, size]| own == 1 || own == size);
+        let fits =
+            |(own, size)| own == size || size::holds([own, size], |[own, size]| own == 1 || own == size);
         if source.rank() > shape.len() || !pairs().all(fits) {
             let fault = format!("{} does not broadcast to {}", self.described(), size::shown(shape));
             return Self::blame(&[self], shape.into(), fault);
@@ -170,7 +182,9 @@ impl Tensor {
 
     pub fn slice(&self, axis: usize, start: impl Into<Size>, len: impl Into<Size>) -> Self {
         let (start, len) = (start.into(), len.into());
-        if size::holds([start, len, self.shape[axis]], |[start, len, end]| start < 0 || start.saturating_add(len) > end) {
+        if size::holds([start, len, self.shape[axis]], |[start, len, end]| {
+            start < 0 || start.saturating_add(len) > end
+        }) {
             let fault = format!("{} is too short along axis {axis}", self.described());
             return Self::blame(&[self], self.shape.clone(), fault);
         }
@@ -214,11 +228,17 @@ impl Tensor {
 
     pub fn concat(parts: &[Tensor], axis: usize) -> Self {
         let filled = Vec::from_iter(parts.iter().filter(|part| part.shape.get(axis) != Some(&Size::ZERO)));
-        let len = filled.iter().filter_map(|part| part.shape.get(axis)).fold(Size::ZERO, |sum, &len| sum + len);
+        let len =
+            filled.iter().filter_map(|part| part.shape.get(axis)).fold(Size::ZERO, |sum, &len| sum + len);
         match filled[..] {
             [] => parts[0].clone(),
             [only] => only.clone(),
-            _ => Self::joined(&filled, axis, len, if filled.len() > MOST_CHOICES { Op::Join(axis) } else { Op::Concat(axis) }),
+            _ => Self::joined(
+                &filled,
+                axis,
+                len,
+                if filled.len() > MOST_CHOICES { Op::Join(axis) } else { Op::Concat(axis) },
+            ),
         }
     }
 
@@ -233,7 +253,11 @@ impl Tensor {
         for part in &parts[1..] {
             let agrees = |own: usize| own == axis || part.shape[own].equals(first.shape[own]);
             if part.element != first.element || part.rank() != first.rank() || !(0..part.rank()).all(agrees) {
-                let fault = format!("{} and {} cannot be joined along axis {axis}", first.described(), part.described());
+                let fault = format!(
+                    "{} and {} cannot be joined along axis {axis}",
+                    first.described(),
+                    part.described()
+                );
                 return Self::blame(parts, shape, fault);
             }
         }

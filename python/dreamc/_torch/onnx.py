@@ -41,7 +41,9 @@ def _converted(model: Model, name: str, value: Any, device: torch.device) -> Ten
     dtype = getattr(torch, port.dtype)
     if value.dtype is dtype:
         return value.to(device)
-    kind = "c" if value.is_complex() else "f" if value.is_floating_point() else "b" if value.dtype is torch.bool else "i"
+    kind = (
+        "c" if value.is_complex() else "f" if value.is_floating_point() else "b" if value.dtype is torch.bool else "i"
+    )
     check_conversion(port, kind, str(value.dtype).removeprefix("torch."))
     converted = value.to(device, dtype)
     if not dtype.is_floating_point:
@@ -65,7 +67,9 @@ class _Run(torch.autograd.Function):
         wanted = [position for position, is_needed in enumerate(ctx.needs_input_grad[2:]) if is_needed]
         # A tape takes one buffer for one value, so a tensor that is given twice must not share its memory.
         tensors = [it.clone() if position in wanted else it for position, it in enumerate(ctx.saved_tensors)]
-        wide = {k: seed.float() if seed.dtype is torch.float16 else seed for k, seed in enumerate(seeds) if seed is not None}
+        wide = {
+            k: seed.float() if seed.dtype is torch.float16 else seed for k, seed in enumerate(seeds) if seed is not None
+        }
         found = dict(zip(wanted, _launch(ctx.model, dict(zip(ctx.names, tensors)), wanted, wide)))
         return None, None, *(found[k].to(tensor.dtype) if k in found else None for k, tensor in enumerate(tensors))
 

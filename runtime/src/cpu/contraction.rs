@@ -64,14 +64,18 @@ impl Contraction {
         let (left, right) = (buffers[LEFT], buffers[RIGHT]);
         let (seeds, d_left, d_right) =
             (operands.output(buffers[RESULT]), operands.input(left), operands.input(right));
-        let reverse = [([RESULT, RIGHT, LEFT], [&seeds, right, &d_left]), ([LEFT, RESULT, RIGHT], [left, &seeds, &d_right])]
-            .map(|(order, buffers)| self.reordered(order).launch(buffers, true));
+        let reverse = [
+            ([RESULT, RIGHT, LEFT], [&seeds, right, &d_left]),
+            ([LEFT, RESULT, RIGHT], [left, &seeds, &d_right]),
+        ]
+        .map(|(order, buffers)| self.reordered(order).launch(buffers, true));
         let work = vec![Work::Launch(self.launch(buffers, false)?)];
         Ok(operands.operation(NAME, work, reverse.into_iter().collect()))
     }
 
     fn reordered(&self, order: [usize; 3]) -> Self {
-        let each = |axis: &ContractionAxis| ContractionAxis { strides: order.map(|k| axis.strides[k]), ..*axis };
+        let each =
+            |axis: &ContractionAxis| ContractionAxis { strides: order.map(|k| axis.strides[k]), ..*axis };
         Self { starts: order.map(|k| self.starts[k]), axes: self.axes.iter().map(each).collect() }
     }
 
@@ -138,11 +142,15 @@ fn count(axes: &[ContractionAxis]) -> usize {
 /// `_arguments` holds the device's queue.
 pub(super) fn run(_arguments: &Arguments, dispatch: &Dispatch) {
     let field = dispatch.kernel.contract.layout.fields[3].offset as usize;
-    let words: [[i32; 4]; 1 + MOST_AXES] = std::array::from_fn(|k| bytemuck::pod_read_unaligned(&dispatch.values[field + 16 * k..][..16]));
+    let words: [[i32; 4]; 1 + MOST_AXES] =
+        std::array::from_fn(|k| bytemuck::pod_read_unaligned(&dispatch.values[field + 16 * k..][..16]));
     let axes = words[1..].iter().map(|&[a, b, c, len]| ContractionAxis { len, strides: [a, b, c] });
     let (mut axes, adds) = (Vec::from_iter(axes.filter(|axis| axis.len > 1)), words[0][3] != 0);
     let firsts = [0, 1, 2].map(|k| {
-        Block::start_of(&dispatch.buffers[k]).cast::<f32>().wrapping_add(words[0][k] as usize).expose_provenance()
+        Block::start_of(&dispatch.buffers[k])
+            .cast::<f32>()
+            .wrapping_add(words[0][k] as usize)
+            .expose_provenance()
     });
     let threads = Threads::of_process();
     let cores = if count(&axes) < WORTH_SHARING { 1 } else { threads.count() };
@@ -166,9 +174,11 @@ pub(super) fn run(_arguments: &Arguments, dispatch: &Dispatch) {
             let (first, mut part) = (task % parts * width, sides);
             part[cut].len = (sides[cut].len - first as i32).min(width as i32);
             for turn in 0..count(&summed) {
-                let steps = [offsets(&axes, task / parts), offsets(&[sides[cut]], first), offsets(&summed, turn)];
+                let steps =
+                    [offsets(&axes, task / parts), offsets(&[sides[cut]], first), offsets(&summed, turn)];
                 let cells = [0, 1, 2].map(|k| {
-                    std::ptr::with_exposed_provenance_mut::<f32>(firsts[k]).wrapping_offset(steps.iter().map(|it| it[k]).sum())
+                    std::ptr::with_exposed_provenance_mut::<f32>(firsts[k])
+                        .wrapping_offset(steps.iter().map(|it| it[k]).sum())
                 });
                 // SAFETY: `launch` found all cells inside their buffers, and those of the result apart, so no two tasks
                 // share one. The queue is held, and a dispatch's result overlaps nothing that it reads.
@@ -193,11 +203,20 @@ unsafe fn multiply(
     // SAFETY: the caller vouches for the cells.
     unsafe {
         matrixmultiply::sgemm(
-            m, k, n, 1.0,
-            left, step(rows, LEFT), step(terms, LEFT),
-            right, step(terms, RIGHT), step(columns, RIGHT),
+            m,
+            k,
+            n,
+            1.0,
+            left,
+            step(rows, LEFT),
+            step(terms, LEFT),
+            right,
+            step(terms, RIGHT),
+            step(columns, RIGHT),
             f32::from(adds),
-            result, step(rows, RESULT), step(columns, RESULT),
+            result,
+            step(rows, RESULT),
+            step(columns, RESULT),
         );
     }
 }

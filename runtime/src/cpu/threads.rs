@@ -34,6 +34,15 @@ impl Threads {
         }
     }
 
+    /// Runs `work` on one of them.
+    pub fn install<T: Send>(self, work: impl FnOnce() -> T + Send) -> T {
+        match self {
+            Self::Global => rayon::scope(|_| work()),
+            Self::Forked(Some(pool)) => pool.install(work),
+            Self::Forked(None) => work(),
+        }
+    }
+
     pub fn scope<'s>(self, work: impl FnOnce(&Scope<'s>)) {
         match self {
             Self::Forked(Some(pool)) => pool.in_place_scope(work),

@@ -122,9 +122,9 @@ impl Device {
     }
 
     pub(super) fn kernels(&self, module: &Arc<Module>, shader: usize) -> Result<Arc<Kernels>, GpuError> {
-        self.0.kernels.get_or_make(module, shader, || {
-            Ok(Kernels::new(Contract::of(module, &module.shaders[shader])?))
-        })
+        self.0
+            .kernels
+            .get_or_make(module, shader, || Ok(Kernels::new(Contract::of(module, &module.shaders[shader])?)))
     }
 
     /// Compiles `shader` now, for buffers of any length and any row of workgroups, so that no dispatch compiles it

@@ -9,6 +9,8 @@ use wgpu::BufferUsages;
 
 /// A longer list goes in several submissions, so that the device runs one while the host records the next.
 const BATCH_COMMANDS: usize = 256;
+/// An idle device gets only so many at first, and then twice as many each time.
+const FIRST_COMMANDS: usize = 24;
 /// Where each submission is waited for, they are longer. On Metal, wgpu makes up to three command buffers of two
 /// commands, and loses the device at 4096.
 pub(super) const MOST_COMMANDS: usize = 2048;
@@ -55,7 +57,9 @@ impl WgpuDevice {
                 continue;
             }
             // A write takes effect at the start of a submission.
-            let batch = commands[position..].iter().take(most);
+            let ramp =
+                if self.witness.is_some() { most } else { FIRST_COMMANDS << state.in_flight.len().min(4) };
+            let batch = commands[position..].iter().take(most.min(ramp));
             let end =
                 position + batch.take_while(|command| !matches!(command, Command::Write { .. })).count();
             let fetch = match then {

@@ -104,8 +104,7 @@ impl Routine {
         options: RunOptions,
     ) -> Result<Self, GpuError> {
         let state = on_large_stack(name, || {
-            let session =
-                Session::new(Host::new(module.clone(), sources, options), Some(Arc::default()));
+            let session = Session::new(Host::new(module.clone(), sources, options), Some(Arc::default()));
             let compiled = module.host_roots().try_for_each(|root| session.compile(root).map(drop));
             compiled.map_err(|stop| stopped(name, &stop, &session.host))?;
             Ok(State { session, first_globals: None, is_ready: false })
