@@ -108,7 +108,7 @@ class Graph:
         shape = [sympy.Mul(*factors[start:end]) for start, end in zip([0, *cuts], [*cuts, len(factors)])]
         written = [-1 if k == self.random.randrange(5) else size for k, size in enumerate(shape)]
         written = written if written.count(-1) < 2 else shape
-        twin = lambda it, _x: it.reshape([int(size.subs({BATCH: len(_x), STEPS: _x.shape[1]})) for size in shape])  # noqa: E731
+        twin = lambda it, _x: it.reshape([int(size.subs({BATCH: len(_x), STEPS: _x.shape[1]})) for size in shape])
         return self.add(self.node("Reshape", x.name, self.sizes(written)), shape, [x, self.values[0]], twin)
 
     def resized(self, x: Value, axis: int, size: Any) -> list[Any]:
@@ -156,7 +156,7 @@ class Graph:
     def gather(self, x: Value) -> Value:
         axis = self.axis(x, is_fixed=True)
         indices = self.random.choices(range(-x.shape[axis], x.shape[axis]), k=3)
-        twin = lambda it: it.index_select(axis, torch.tensor(indices) % it.shape[axis])  # noqa: E731
+        twin = lambda it: it.index_select(axis, torch.tensor(indices) % it.shape[axis])
         return self.add(
             self.node("Gather", x.name, self.constant(indices), axis=axis), self.resized(x, axis, 3), [x], twin
         )
