@@ -36,6 +36,8 @@ impl Infer {
         let Some(path) = self.model.take().or_else(|| self.profile.as_mut()?.take()) else {
             return Err("name the `.onnx` file to run, as in `dreamc infer model.onnx --profile`".into());
         };
+        require_ending(self.output.as_ref(), "--output", "npz")?;
+        require_ending(self.profile.iter().flatten().next(), "--profile", "json")?;
         let options = self.device.for_runtime();
         let (require_gpu, checked, exact) = (options.require_gpu, options.checked, options.exact);
         let request =
@@ -75,10 +77,17 @@ impl Infer {
     }
 }
 
-fn write(path: &Path, bytes: &[u8]) -> Result<(), String> {
-    if path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("onnx")) {
-        return Err(format!("the results would be written over the model `{}`", path.display()));
+/// So that it cannot be the model, its weights or an input.
+fn require_ending(path: Option<&PathBuf>, option: &str, ending: &str) -> Result<(), String> {
+    match path.filter(|path| !path.extension().is_some_and(|own| own.eq_ignore_ascii_case(ending))) {
+        Some(path) => {
+            Err(format!("the file of `{option}` must end in `.{ending}`, and `{}` does not", path.display()))
+        }
+        None => Ok(()),
     }
+}
+
+fn write(path: &Path, bytes: &[u8]) -> Result<(), String> {
     dreamc_writes::replace(path, bytes).map_err(|error| format!("cannot write `{}`: {error}", path.display()))
 }
 

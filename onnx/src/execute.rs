@@ -7,8 +7,8 @@ use crate::{Element, Error, Result};
 use dreamc_ir::Shape;
 use dreamc_runtime::device::{Buffer, Device, Grid, Launch, Operands, Work};
 
-/// Is told of each step as soon as it has been enqueued, with the buffer that it writes.
-pub type Observer<'a> = &'a mut dyn FnMut(&Step, &Buffer) -> Result<()>;
+/// Is told of each step as soon as it has been enqueued, with the buffer that it writes if it is the last to do so.
+pub type Observer<'a> = &'a mut dyn FnMut(&Step, Option<&Buffer>) -> Result<()>;
 
 /// Memory between the steps of one run.
 struct Workspace<'a> {
@@ -120,8 +120,9 @@ impl Plan {
             if self.is_taped || observer.is_some() || work.len() == 32 {
                 device.enqueue(&std::mem::take(&mut work))?;
             }
-            if let Some((observer, result)) = observer.as_mut().zip(buffers[step.result].as_ref()) {
-                observer(step, result)?;
+            if let Some(observer) = &mut observer {
+                let is_whole = self.steps.get(position + 1).is_none_or(|next| next.result != step.result);
+                observer(step, buffers[step.result].as_ref().filter(|_| is_whole))?;
             }
             for &slot in step.reads.iter().chain([&step.result]) {
                 if let Slot { source: Source::Computed { is_kept: false }, last_use, .. } = self.slots[slot]

@@ -2,7 +2,7 @@
 
 use crate::element::OnnxElement;
 use crate::tensor::{Number, Op, Tensor};
-use crate::{Element, Error, Model, Result, Value};
+use crate::{Error, Model, Result, Value};
 use dreamc_runtime::device::{Buffer, Device};
 use rustc_hash::FxHashSet;
 use std::sync::mpsc::{self, Receiver};
@@ -82,7 +82,7 @@ impl Watcher {
         model: &Model,
         shader: Option<&str>,
         mut labels: Vec<usize>,
-        result: &Buffer,
+        result: Option<&Buffer>,
     ) -> Result<()> {
         let Some(shader) = shader else { return Ok(()) };
         let mut seen = FxHashSet::default();
@@ -102,15 +102,17 @@ impl Watcher {
             node.device = Some(self.device.info().backend.name().into());
             node.shaders.extend((!node.shaders.iter().any(|known| known == shader)).then(|| shader.into()));
         }
-        let value = Value::of_buffer(result.clone(), vec![result.len()])?;
-        let is_nan = |element: Element, cell: &[u8]| Number::read(element, cell).float().is_nan();
-        if self.finds_nans
-            && value.element.is_float()
-            && value.to_bytes()?.chunks(value.element.bytes()).any(|it| is_nan(value.element, it))
-        {
-            let nodes = Vec::from_iter(labels.iter().map(|&label| model.labels[label].to_string()));
-            return Err(Error::Input(format!("the first NaN comes from {}", nodes.join(", or "))));
+        let Some(result) = result else { return Ok(()) };
+        let nodes = || Vec::from_iter(labels.iter().map(|&label| model.labels[label].to_string()));
+        self.forbid_nans(&Value::of_buffer(result.clone(), vec![result.len()])?, || nodes().join(", or "))
+    }
+
+    pub(crate) fn forbid_nans(&self, value: &Value, source: impl FnOnce() -> String) -> Result<()> {
+        let element = value.element;
+        let is_nan = |cell: &[u8]| Number::read(element, cell).float().is_nan();
+        match self.finds_nans && element.is_float() && value.to_bytes()?.chunks(element.bytes()).any(is_nan) {
+            true => Err(Error::Input(format!("the first NaN comes from {}", source()))),
+            false => Ok(()),
         }
-        Ok(())
     }
 }

@@ -89,6 +89,11 @@ impl Session {
         let mut new = |element, shape: &[usize]| Value::allocate(&self.device, element, shape.into());
         let state = &mut *self.state();
         let given = self.bind(inputs, state.lent.clone())?;
+        for (watcher, (name, value)) in
+            watcher.iter().flat_map(|it| inputs.iter().map(move |input| (it, input)))
+        {
+            watcher.forbid_nans(value, || format!("the input {}", quoted(name)))?;
+        }
         let run = || match provide {
             Some(provide) => self.run_bound(state, &given, provide, watcher),
             None => self.run_bound(state, &given, &mut new, watcher),

@@ -213,7 +213,7 @@ impl<'a> Tracer<'a> {
     pub fn execute(&mut self, plan: &Plan, buffers: &mut [Option<Buffer>]) -> Result<()> {
         let (makers, model) = (&self.makers, self.model);
         let mut observer = self.watcher.as_mut().map(|watcher| {
-            |step: &Step, result: &Buffer| {
+            |step: &Step, result: Option<&Buffer>| {
                 let labels = step.computed.iter().filter_map(|&order| maker(makers, order));
                 watcher.note_step(model, step.name(), labels.collect(), result)
             }

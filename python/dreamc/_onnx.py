@@ -103,6 +103,8 @@ class Model:
 
         With NumPy's arrays, the outputs that `keep` names stay on the device, as `DeviceArray`s.
         """
+        if not isinstance(inputs, Mapping):
+            raise TypeError("`run` takes a dictionary of inputs; call the model itself to pass them in order")
         keep = {keep} if isinstance(keep, str) else set(keep)
         if unknown := keep - self.outputs.keys():
             raise ValueError(f"there is no output `{min(unknown)}` to keep")

@@ -117,6 +117,43 @@ def test_a_gradient_is_not_lost_in_quantising(tmp_path: pathlib.Path) -> None:
         y.sum().backward()
 
 
+def test_a_derivative_that_a_model_lacks_is_an_error(tmp_path: pathlib.Path) -> None:
+    model = load(write(tmp_path, "m (float[n] x) => (float[n] y) { y = Mul(x, x) }"))
+    x = torch.tensor([1.0, 3.0], requires_grad=True)
+    assert torch.func.grad(lambda it: model(it).sum())(x).tolist() == [2, 6]
+    (slopes,) = torch.autograd.grad(total := model(x).sum(), x, create_graph=True)
+    with pytest.raises(NotImplementedError, match="second derivative"):
+        (total + slopes.square().sum()).backward()
+    with pytest.raises(NotImplementedError, match="forward mode"):
+        torch.func.jvp(model, (x,), (x,))
+    with pytest.raises(NotImplementedError, match="vmap"):
+        torch.func.vmap(model)(x[None])
+
+
+@pytest.mark.parametrize(("count", "scale"), [(12, 1 / 3), (10, 0.7), (30, 1.1), (10, 0.9)])
+def test_a_rounded_scale_picks_the_cells_that_pytorch_does(count: int, scale: float, tmp_path: pathlib.Path) -> None:
+    text = """m (float[n] x) => (float[k] y) {
+        y = Resize<mode = "nearest", coordinate_transformation_mode = "asymmetric", nearest_mode = "floor">(x, "", s)
+    }"""
+    x = torch.arange(float(count))
+    expected = torch.nn.functional.interpolate(x[None, None], scale_factor=scale)[0, 0]
+    assert load(write(tmp_path, text, s=floats(scale)))(x).tolist() == expected.tolist()
+
+
+def test_nothing_overflows_on_the_way_to_a_finite_result(tmp_path: pathlib.Path) -> None:
+    text = """m (float[n] x, float16 h) => (float[n] products, float16 mean) <int64 axis = {0}> {
+        products = CumProd(x, axis)
+        mean = Mean(h, h)
+    }"""
+    products, mean = load(write(tmp_path, text, opset=26))([0] + [2] * 1023, 40000)
+    assert not products.any() and mean == 40000
+
+
+def test_an_empty_batch_can_be_reshaped(tmp_path: pathlib.Path) -> None:
+    text = "m (float[n, 2, 2] x) => (float[n, 4] y) <int64[2] shape = {0, -1}> { y = Reshape(x, shape) }"
+    assert load(write(tmp_path, text))(np.zeros((0, 2, 2))).shape == (0, 4)
+
+
 def test_all_that_is_unsupported_is_listed_at_once(tmp_path: pathlib.Path) -> None:
     text = """m (float[2, 2] x, string[1] words, bool c) => (float[2, 2] y) {
         ["first"] a = Det(x)

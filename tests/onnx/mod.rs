@@ -95,7 +95,8 @@ fn mistakes_on_the_command_line_are_named() {
         ("model.onnx -i x.npy", "should be a name and a file"),
         ("model.onnx -i x=x.npy -i x=x.npy", "`x` is given twice"),
         ("model.onnx -i x=model.onnx", "cannot read `model.onnx` as `x`"),
-        ("model.onnx -i x=x.npy -o model.onnx", "written over the model"),
+        ("model.onnx -i x=x.npy -o model.onnx", "must end in `.npz`"),
+        ("model.onnx -i x=x.npy --profile x.npy", "must end in `.json`"),
         ("x.npy", "it is no ONNX model"),
         ("pointer.onnx", "git lfs pull"),
     ];

@@ -180,6 +180,12 @@ fn dropout(call: &mut Call) -> Result<Vec<Tensor>> {
 
 const CAST: &str = "to:type saturate round_mode:text";
 
+fn mean(call: &mut Call) -> Result<Tensor> {
+    let element = call.floats()?.element;
+    call.inputs.iter_mut().flatten().for_each(|input| *input = input.widened());
+    Ok((variadic(call, Function::Add)? / Size::of(call.inputs.len() as i64)).cast(element))
+}
+
 pub(super) const OPERATORS: &[Operator] = &[
     operator("Abs", 6, 1, "", Map(Function::Abs)),
     operator("Acos", 7, 1, "", Map(Function::Acos)),
@@ -232,13 +238,7 @@ pub(super) const OPERATORS: &[Operator] = &[
     operator("Log", 6, 1, "", Map(Function::Log)),
     operator("Log1p", 29, 1, "", One(|call| widely(&call.input(0)?, |x| x.unary(Function::Log1p)))),
     operator("Max", 6, ANY, "", One(|call| variadic(call, Function::Greatest))),
-    operator(
-        "Mean",
-        6,
-        ANY,
-        "",
-        One(|call| Ok(variadic(call, Function::Add)? / Size::of(call.inputs.len() as i64))),
-    ),
+    operator("Mean", 6, ANY, "", One(mean)),
     operator("Min", 6, ANY, "", One(|call| variadic(call, Function::Least))),
     operator("Mish", 18, 1, "", One(activation)),
     operator(

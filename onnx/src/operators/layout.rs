@@ -5,15 +5,13 @@ use super::call::{axes_of, axis_of, refuse, require};
 use super::sources::diagonals;
 use super::{ANY, Call, Operator, operator};
 use crate::size::{self, Size};
-use crate::tensor::{Coordinate, MOST_CELLS, Tensor, common_shape};
+use crate::tensor::{Coordinate, MOST_AXES, MOST_CELLS, Tensor, common_shape};
 use crate::{Element, Error, Result};
 
 fn reshape(call: &mut Call) -> Result<Tensor> {
     let (x, mut shape) = (call.input(0)?, call.sizes(1)?);
-    for (size, &old) in
-        shape.iter_mut().zip(&x.shape).filter(|(size, old)| *size != *old && size.equals(0) && !old.equals(0))
-    {
-        *size = if call.flag("allowzero") { *size } else { old };
+    for (size, &old) in shape.iter_mut().zip(&x.shape).filter(|_| !call.flag("allowzero")) {
+        *size = if *size != old && size.equals(0) { old } else { *size };
     }
     if let Some(free) = shape.iter().position(|size| size.equals(-1)) {
         shape[free] = Size::ONE;
@@ -92,7 +90,8 @@ fn split(call: &mut Call) -> Result<Vec<Tensor>> {
         (Some(_), _) => call.sizes(1)?,
         (None, Some(lens)) => lens.iter().copied().map(Size::of).collect(),
         (None, None) => {
-            require((1..=1 << 20).contains(&count), || format!("it cannot make {count} parts"))?;
+            require(count > 0, || format!("it cannot make {count} parts"))?;
+            call.tracer.spend(count)?;
             let most = whole.ceil_div(count);
             (1..=count).map(|k| if k < count { most } else { whole - most * (count - 1) }).collect()
         }
@@ -100,7 +99,12 @@ fn split(call: &mut Call) -> Result<Vec<Tensor>> {
     let adds_up = lens.iter().all(|len| !len.is_above(whole) && !len.is_below(0))
         && lens.iter().fold(Size::ZERO, |sum, &len| sum + len).equals(whole);
     require(adds_up, || {
-        format!("the parts {} do not make up axis {axis} of {}", size::shown(&lens), x.described())
+        let shown = size::shown(&lens[..lens.len().min(MOST_AXES)]);
+        format!(
+            "the {} parts, which begin {shown}, do not make up axis {axis} of {}",
+            lens.len(),
+            x.described()
+        )
     })?;
     let mut end = Size::ZERO;
     let part = |&len: &Size| {
@@ -108,7 +112,7 @@ fn split(call: &mut Call) -> Result<Vec<Tensor>> {
         end = start + len;
         x.slice(axis, start, len)
     };
-    Ok(lens.iter().map(part).collect())
+    Ok(lens.iter().take(call.node.outputs.len()).map(part).collect())
 }
 
 fn slice(call: &mut Call) -> Result<Tensor> {

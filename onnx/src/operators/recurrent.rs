@@ -120,7 +120,7 @@ fn recurrent(call: &mut Call) -> Result<Vec<Tensor>> {
     let shaped = |position: usize, shape: &[Size], is_state: bool| {
         let Some(input) = call.optional(position) else { return Ok(None) };
         let input = if is_state && input.rank() == 3 { swap(input) } else { input };
-        match input.shape.iter().map(|size| size.value()).eq(shape.iter().map(|size| size.value())) {
+        match crate::size::are_equal(&input.shape, shape) {
             true => Ok(Some(input.cast(x.element).reshape(shape.into()))),
             false => refuse(format!(
                 "input number {position} should be {}",

@@ -22,19 +22,22 @@ struct Axis {
 
 impl Axis {
     /// Where cell `k` of the output lies in the input.
-    fn source(&self, mode: &str, k: f64) -> f64 {
+    fn source(&self, mode: &str, k: f64, is_nearest: bool) -> f64 {
         let (from, to, scale) = (self.from.value() as f64, self.to.value() as f64, self.scale.float());
         let ([start, end], width) = (self.region, scale * from);
+        // A scale such as 1/3 has been rounded to a `float`. Other runtimes divide in that, and so find the cell that is meant.
+        let unscaled =
+            |x: f64| if is_nearest && from < 1e6 { f64::from((x / scale) as f32) } else { x / scale };
         match mode {
-            "asymmetric" => k / scale,
+            "asymmetric" => unscaled(k),
             "align_corners" if to == 1.0 => 0.0,
             "align_corners" => k * (from - 1.0) / (to - 1.0),
             "pytorch_half_pixel" if to == 1.0 => 0.0,
-            "tf_half_pixel_for_nn" => (k + 0.5) / scale,
+            "tf_half_pixel_for_nn" => unscaled(k + 0.5),
             "tf_crop_and_resize" if to == 1.0 => 0.5 * (start + end) * (from - 1.0),
             "tf_crop_and_resize" => (start + k * (end - start) / (to - 1.0)) * (from - 1.0),
-            "half_pixel_symmetric" => from / 2.0 * (1.0 - to / width) + (k + 0.5) / scale - 0.5,
-            _ => (k + 0.5) / scale - 0.5,
+            "half_pixel_symmetric" => from / 2.0 * (1.0 - to / width) + unscaled(k + 0.5) - 0.5,
+            _ => unscaled(k + 0.5) - 0.5,
         }
     }
 
@@ -56,11 +59,14 @@ impl Axis {
         let snapped = |place: f64| {
             Some((2.0 * place).round() / 2.0).filter(|near| (near - place).abs() < 1e-9).unwrap_or(place)
         };
-        let places = Vec::from_iter((0..self.to.value()).map(|k| snapped(self.source(placing, k as f64))));
+        let places = Vec::from_iter(
+            (0..self.to.value()).map(|k| snapped(self.source(placing, k as f64, mode == "nearest"))),
+        );
         let y = if mode == "nearest" {
-            let nearest = |&place: &f64| match call
-                .text("nearest_mode", if is_old { "floor" } else { "round_prefer_floor" })
-            {
+            let old_rounding = if self.scale.float() < 1.0 { "ceil" } else { "floor" };
+            let rounding =
+                call.text("nearest_mode", if is_old { old_rounding } else { "round_prefer_floor" });
+            let nearest = |&place: &f64| match rounding {
                 "floor" => place.floor(),
                 "ceil" => place.ceil(),
                 "round_prefer_ceil" => (place + 0.5).floor(),
@@ -115,6 +121,12 @@ pub(super) fn cubic_pieces(a: f64) -> [[f64; 4]; 2] {
     [[1.0, 0.0, -(a + 3.0), a + 2.0], [-4.0 * a, 8.0 * a, -5.0 * a, a]]
 }
 
+/// As in other runtimes, the product is rounded to a `float` first. So ten cells at a scale of 0.7 become seven.
+fn scaled_len([len, scale]: [i64; 2]) -> i64 {
+    let exact = len as f64 * f64::from_bits(scale as u64);
+    (exact as i64).max((exact as f32) as i64).min(exact.ceil() as i64)
+}
+
 /// For each of `from`, its new size and its scale.
 fn targets(call: &mut Call, from: &[Size]) -> Result<Vec<(Size, Number)>> {
     let is_old = call.node.opset < 11 || call.name() == "Upsample";
@@ -128,10 +140,7 @@ fn targets(call: &mut Call, from: &[Size]) -> Result<Vec<(Size, Number)>> {
             }
             factor => {
                 let operands = [len, Size::following(&[scale.origin()], factor.to_bits() as i64)];
-                (
-                    Size::derived(operands, |[len, bits]| (len as f64 * f64::from_bits(bits as u64)) as i64),
-                    scale,
-                )
+                (Size::derived(operands, scaled_len), scale)
             }
         };
         return Ok(from.iter().zip(&scales).map(scaled).collect());

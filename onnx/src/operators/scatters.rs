@@ -11,9 +11,9 @@ use crate::{Element, Result};
 /// `cells` numbers a cell of `x` for each of the third input.
 fn scatter(call: &Call, x: &Tensor, cells: &Tensor) -> Result<Tensor> {
     let updates = call.input(2)?;
-    let sizes = |tensor: &Tensor| Vec::from_iter(tensor.shape.iter().map(|size| size.value()));
     require(
-        cells.fault.is_some() || sizes(&updates) == sizes(cells) && updates.element == x.element,
+        cells.fault.is_some()
+            || crate::size::are_equal(&updates.shape, &cells.shape) && updates.element == x.element,
         || {
             format!(
                 "the updates should be {}, but are {}",

@@ -59,7 +59,7 @@ impl Cells<'_> {
         let cuts = cuts.map(|digit| if digit.divisor == Size::ONE { digit.modulus } else { digit.divisor });
         let columns = cuts.fold(count, |least, cut| if least.exact_div(cut).is_some() { cut } else { least });
         let rows = count.exact_div(columns).unwrap_or(Size::ONE);
-        let run = if writer.text.contains("fold_") { SLOW_RUN } else { RUN };
+        let run = if writer.has_loops { SLOW_RUN } else { RUN };
         let mut writer = context.writer(Some(self.root));
         let (row, column, height, width) =
             (writer.name(), writer.name(), writer.extent(rows), writer.extent(columns));

@@ -138,10 +138,11 @@ pub fn forward(context: Context, root: &Tensor, product: &Tensor) -> Shader {
 /// The tensor whose buffer a factor shows, if that can have a gradient.
 pub fn behind_views(context: Context, factor: &Tensor) -> Option<Tensor> {
     let (writer, mut tensor) = (context.writer(None), factor.clone());
-    while !writer.has_buffer(&tensor) {
-        tensor = tensor.op.is_view().then(|| tensor.operand(0))?;
+    while !writer.has_buffer(&tensor) && !tensor.is_given() {
+        assert!(tensor.op.is_view(), "fusion gives a buffer to what is behind a factor's views");
+        tensor = tensor.operand(0);
     }
-    (!tensor.is_constant()).then_some(tensor)
+    (writer.has_buffer(&tensor) && !tensor.is_constant()).then_some(tensor)
 }
 
 /// Adds to the gradients of what is behind one factor. Where it reads `product`, it must be given the seeds.

@@ -42,6 +42,7 @@ pub struct Writer<'a> {
     pub settled: FxHashMap<u64, Name>,
     /// What is in scope, by the node's order and the cell's id.
     values: Vec<((u64, u32), Name)>,
+    pub has_loops: bool,
     names: u32,
 }
 
@@ -63,6 +64,7 @@ impl<'a> Writer<'a> {
             dense_digits,
             settled,
             values,
+            has_loops: false,
             names: 0,
         }
     }
@@ -369,6 +371,7 @@ impl<'a> Writer<'a> {
         element: Element,
         term: impl FnOnce(&mut Self, Name) -> Name,
     ) -> Name {
+        self.has_loops = true;
         let (result, position, ty) = (self.name(), self.name(), element.in_dream());
         self.line(format_args!(
             "let {result} = {call}, {},",

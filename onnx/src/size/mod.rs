@@ -204,6 +204,10 @@ pub fn have_same_count(a: &[Size], b: &[Size]) -> bool {
     whole == product(b) && !whole.is_fixed() || count(a).equals(count(b))
 }
 
+pub fn are_equal(a: &[Size], b: &[Size]) -> bool {
+    a.len() == b.len() && a.iter().zip(b).all(|(a, &b)| a.equals(b))
+}
+
 /// The distance between neighbours along each axis, when the last axis is dense.
 pub fn strides(shape: &[Size]) -> Vec<Size> {
     let (mut strides, mut stride) = (shape.to_vec(), Size::ONE);

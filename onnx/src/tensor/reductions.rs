@@ -126,7 +126,8 @@ impl Tensor {
         let last = self.rank() - 1;
         let rows = self.widened().move_axis(axis, last);
         let scan = |rows: &Self| Self::new(rows.element, rows.shape.clone(), Op::Scan(combine), &[rows]);
-        let totals = match rows.is_long(SERIAL_TERMS) {
+        // A piece of a product could overflow by itself, after a zero.
+        let totals = match combine != Combine::Product && rows.is_long(SERIAL_TERMS) {
             false => scan(&rows),
             true => {
                 let pieces = scan(&rows.in_pieces(SERIAL_TERMS, combine));

@@ -28,8 +28,8 @@ def run(model: Model, inputs: Mapping[str, Any]) -> Sequence[Tensor]:
     if device.type not in ("cpu", "cuda"):
         raise ValueError(f"a model takes tensors on the CPU or on CUDA, not on {device}")
     tensors = [_converted(model, name, value, device) for name, value in inputs.items()]
-    is_dual = torch.autograd.forward_ad._current_level >= 0
-    if is_dual or torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors):
+    is_transformed = torch.autograd.forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active()
+    if is_transformed or torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors):
         return _Run.apply(model, list(inputs), *tensors)
     return _launch(model, dict(zip(inputs, tensors)))
 
@@ -51,27 +51,53 @@ def _converted(model: Model, name: str, value: Any, device: torch.device) -> Ten
     return converted
 
 
-class _Run(torch.autograd.Function):
+class _Operation(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, model: Model, names: list[str], *tensors: Tensor) -> tuple[Tensor, ...]:
-        outputs = tuple(_launch(model, dict(zip(names, tensors))))
-        ctx.model, ctx.names = model, names
-        ctx.save_for_backward(*tensors)
-        ctx.set_materialize_grads(False)
-        ctx.mark_non_differentiable(*(output for output in outputs if not output.is_floating_point()))
-        return outputs
+    def setup_context(ctx: Any, inputs: Sequence[Any], output: Sequence[Tensor]) -> None:
+        pass
 
     @staticmethod
-    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, *seeds: Tensor | None) -> tuple[Tensor | None, ...]:
+        raise NotImplementedError("an ONNX model has no second derivative")
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Tensor | None) -> Any:
+        raise NotImplementedError("an ONNX model has no derivative in forward mode")
+
+    @staticmethod
+    def vmap(info: Any, in_dims: Any, *args: Any) -> Any:
+        raise NotImplementedError("an ONNX model cannot be mapped by `vmap`; give it a larger batch")
+
+
+class _Run(_Operation):
+    @staticmethod
+    def forward(model: Model, names: list[str], *tensors: Tensor) -> tuple[Tensor, ...]:
+        return tuple(_launch(model, dict(zip(names, tensors))))
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Sequence[Any], output: Sequence[Tensor]) -> None:
+        ctx.model, ctx.names, *tensors = inputs
+        ctx.save_for_backward(*tensors)
+        ctx.set_materialize_grads(False)
+        ctx.mark_non_differentiable(*(it for it in output if not it.is_floating_point()))
+
+    @staticmethod
     def backward(ctx: Any, *seeds: Tensor | None) -> tuple[Tensor | None, ...]:
         wanted = [position for position, is_needed in enumerate(ctx.needs_input_grad[2:]) if is_needed]
+        found = dict(zip(wanted, _Reverse.apply(ctx.model, ctx.names, wanted, *ctx.saved_tensors, *seeds)))
+        return None, None, *map(found.get, range(len(ctx.names)))
+
+
+class _Reverse(_Operation):
+    """An operation of its own, so that a second derivative is an error and not zero. It takes the inputs, then seeds."""
+
+    @staticmethod
+    def forward(model: Model, names: list[str], wanted: list[int], *tensors: Tensor) -> tuple[Tensor, ...]:
         # A tape takes one buffer for one value, so a tensor that is given twice must not share its memory.
-        tensors = [it.clone() if position in wanted else it for position, it in enumerate(ctx.saved_tensors)]
-        wide = {
-            k: seed.float() if seed.dtype is torch.float16 else seed for k, seed in enumerate(seeds) if seed is not None
-        }
-        found = dict(zip(wanted, _launch(ctx.model, dict(zip(ctx.names, tensors)), wanted, wide)))
-        return None, None, *(found[k].to(tensor.dtype) if k in found else None for k, tensor in enumerate(tensors))
+        inputs = {name: it.clone() if k in wanted else it for k, (name, it) in enumerate(zip(names, tensors))}
+        given = {k: seed for k, seed in enumerate(tensors[len(names) :]) if seed is not None}
+        seeds = {k: seed.float() if seed.dtype is torch.float16 else seed for k, seed in given.items()}
+        return tuple(it.to(tensors[k].dtype) for k, it in zip(wanted, _launch(model, inputs, wanted, seeds)))
 
 
 def _launch(

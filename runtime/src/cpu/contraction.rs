@@ -139,8 +139,8 @@ fn count(axes: &[ContractionAxis]) -> usize {
     axes.iter().fold(1, |all, axis| all.saturating_mul(axis.len as usize))
 }
 
-/// `_arguments` holds the device's queue.
-pub(super) fn run(_arguments: &Arguments, dispatch: &Dispatch) {
+/// `arguments` holds the device's queue.
+pub(super) fn run(arguments: &Arguments, dispatch: &Dispatch) -> Result<(), GpuError> {
     let field = dispatch.kernel.contract.layout.fields[3].offset as usize;
     let words: [[i32; 4]; 1 + MOST_AXES] =
         std::array::from_fn(|k| bytemuck::pod_read_unaligned(&dispatch.values[field + 16 * k..][..16]));
@@ -170,6 +170,7 @@ pub(super) fn run(_arguments: &Arguments, dispatch: &Dispatch) {
     let work = || {
         while let task = next.fetch_add(1, Ordering::Relaxed)
             && task < count(&axes) * parts
+            && !arguments.is_interrupted()
         {
             let (first, mut part) = (task % parts * width, sides);
             part[cut].len = (sides[cut].len - first as i32).min(width as i32);
@@ -186,10 +187,8 @@ pub(super) fn run(_arguments: &Arguments, dispatch: &Dispatch) {
             }
         }
     };
-    threads.scope(|scope| {
-        (1..cores).for_each(|_| scope.spawn(|_| work()));
-        work();
-    });
+    threads.share(cores - 1, work, work);
+    arguments.outcome()
 }
 
 unsafe fn multiply(

@@ -101,12 +101,16 @@ impl<'a> Arguments<'a> {
         self.queue.interrupt.as_deref().unwrap_or(&NEVER)
     }
 
-    fn is_interrupted(&self) -> bool {
+    pub fn is_interrupted(&self) -> bool {
         self.interrupt().load(Ordering::Relaxed)
     }
 
     fn finish(&self, sums: Sums) -> Result<(), GpuError> {
         sums.add_to_buffers(self);
+        self.outcome()
+    }
+
+    pub fn outcome(&self) -> Result<(), GpuError> {
         if self.is_interrupted() { Err(GpuError::Stopped(Stop::Interrupted)) } else { Ok(()) }
     }
 
@@ -194,20 +198,16 @@ impl CompiledPass {
                 std::iter::from_fn(take).for_each(|groups| self.run_groups(arguments, worker, groups));
                 start.elapsed()
             };
-            threads.scope(|scope| {
-                for _ in 1..cores {
-                    // A helper that comes late, or finds no memory, leaves the work to the others.
-                    scope.spawn(|_| {
-                        if next.load(Ordering::Relaxed) < total
-                            && let Ok(mut helper) = self.worker(arguments, false)
-                        {
-                            let time = work(&mut helper);
-                            lock(&helpers).push((helper.sums, time));
-                        }
-                    });
+            // A helper that comes late, or finds no memory, leaves the work to the others.
+            let help = || {
+                if next.load(Ordering::Relaxed) < total
+                    && let Ok(mut helper) = self.worker(arguments, false)
+                {
+                    let time = work(&mut helper);
+                    lock(&helpers).push((helper.sums, time));
                 }
-                busy += work(&mut own);
-            });
+            };
+            threads.share(cores as usize - 1, help, || busy += work(&mut own));
         }
         for (sums, time) in lock(&helpers).drain(..) {
             own.sums.absorb(&sums);

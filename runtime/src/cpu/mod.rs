@@ -27,9 +27,6 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-/// So many are worth moving to one of the threads that help. Those wait for each other without going to sleep.
-const MANY_COMMANDS: usize = 16;
-
 pub(crate) struct CpuDevice {
     info: DeviceInfo,
     /// Held while anything touches this device's memory. A guest has none, since its calls share no memory.
@@ -113,7 +110,7 @@ impl CpuDevice {
                 CompiledPlan::Checked(number, module) => {
                     checked::run(module, plan, (*number, position), pass, &arguments)?
                 }
-                CompiledPlan::Contraction => contraction::run(&arguments, dispatch),
+                CompiledPlan::Contraction => contraction::run(&arguments, dispatch)?,
             }
         }
         Ok(())
@@ -168,16 +165,9 @@ impl Backend for CpuDevice {
 
     fn run(&self, commands: &[&Command], then: &mut Then) -> Result<(), Fault> {
         self.with_queue(|queue| {
-            let mut run_all = || {
-                commands.iter().enumerate().try_for_each(|(position, command)| {
-                    self.execute(queue, command).map_err(|error| Fault { position, error, can_retry: false })
-                })
-            };
-            // A checked shader runs on the program's own thread.
-            match commands.len() >= MANY_COMMANDS && !self.info.profile.checked {
-                true => threads::Threads::of_process().install(run_all),
-                false => run_all(),
-            }?;
+            for (position, command) in commands.iter().enumerate() {
+                self.execute(queue, command).map_err(|error| Fault { position, error, can_retry: false })?;
+            }
             if let Then::Read { memory, offset, bytes } = then {
                 Block::of(memory).read(queue, *offset, bytes);
             }

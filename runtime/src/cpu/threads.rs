@@ -2,7 +2,12 @@
 
 use crate::device::lock;
 use rayon::{Scope, ThreadPool, ThreadPoolBuilder};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, OnceLock};
+use std::time::{Duration, Instant};
+
+/// Helpers end at about the same time. If the caller slept for them, they would be asleep too by its next kernel.
+const WORTH_SPINNING: Duration = Duration::from_micros(200);
 
 #[derive(Clone, Copy)]
 pub(super) enum Threads {
@@ -34,16 +39,27 @@ impl Threads {
         }
     }
 
-    /// Runs `work` on one of them.
-    pub fn install<T: Send>(self, work: impl FnOnce() -> T + Send) -> T {
-        match self {
-            Self::Global => rayon::scope(|_| work()),
-            Self::Forked(Some(pool)) => pool.install(work),
-            Self::Forked(None) => work(),
-        }
+    /// Runs `own` on this thread, and `help` on so many others.
+    pub fn share(self, helpers: usize, help: impl Fn() + Sync, own: impl FnOnce()) {
+        let left = AtomicUsize::new(helpers);
+        let help = |_: &Scope| {
+            help();
+            left.fetch_sub(1, Ordering::Relaxed);
+        };
+        let finish = || {
+            own();
+            let start = Instant::now();
+            while left.load(Ordering::Relaxed) > 0 && start.elapsed() < WORTH_SPINNING {
+                std::thread::yield_now();
+            }
+        };
+        self.scope(|scope| {
+            (0..helpers).for_each(|_| scope.spawn(&help));
+            finish();
+        });
     }
 
-    pub fn scope<'s>(self, work: impl FnOnce(&Scope<'s>)) {
+    fn scope<'s>(self, work: impl FnOnce(&Scope<'s>)) {
         match self {
             Self::Forked(Some(pool)) => pool.in_place_scope(work),
             _ => rayon::in_place_scope(work),
