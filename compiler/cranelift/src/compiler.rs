@@ -110,12 +110,22 @@ impl Compiler {
             functions: &self.functions,
             tables: &self.tables,
         };
-        let scratch_bytes =
+        let (scratch_bytes, maths) =
             translate::kernel(builder, backend, environment, source, &optimized, &sums, discardable)?;
-        match self.store.as_deref().filter(|_| linker.is_none()) {
-            Some(store) => stored::define(backend, entry, &mut self.context, store)
-                .map_err(|error| refusal(function, *error))?,
-            None => self.define(backend, entry, function)?,
+        let define = |this: &mut Self, backend: &mut dyn Backend, code| match this
+            .store
+            .as_deref()
+            .filter(|_| linker.is_none())
+        {
+            Some(store) => stored::define(backend, code, &mut this.context, store)
+                .map_err(|error| refusal(function, *error)),
+            None => this.define(backend, code, function),
+        };
+        define(self, backend, entry)?;
+        for (callee, code) in maths {
+            let builder = start(&mut self.context, &mut self.builder_context, callee.signature());
+            callee.translate(builder, backend, self.services);
+            define(self, backend, code)?;
         }
         Ok(KernelCode {
             entry,

@@ -11,6 +11,8 @@ mod counts;
 mod if_conversion;
 mod infinities;
 mod kernel_analysis;
+mod lanes;
+mod maths;
 mod optimize;
 mod stored;
 mod translate;

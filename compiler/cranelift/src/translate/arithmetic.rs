@@ -2,6 +2,7 @@
 
 use super::{Outcome, Translator, register_type};
 use crate::abi::{Fault, Service};
+use crate::maths;
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 use cranelift_codegen::ir::{self as clif, InstBuilder, MemFlagsData, types};
 use dreamc_ir::{Binary, Compare, Inst, Op, Scalar, Unary};
@@ -22,7 +23,7 @@ impl Translator<'_> {
         // Objects are compared as addresses.
         let scalar = self.function.ty(inst.args[0]).as_scalar().unwrap_or(Scalar::U64);
         Ok(match (&inst.op, args) {
-            (&Op::Unary(op), &[x]) if scalar.is_float() => self.float_unary(op, scalar, x),
+            (&Op::Unary(op), &[x]) if scalar.is_float() => self.float_unary(op, scalar, x)?,
             (&Op::Unary(op), &[x]) => self.integer_unary(op, scalar, x),
             (&Op::Binary(op @ (Binary::Min | Binary::Max)), &[x, y]) if scalar.is_float() => {
                 let known = self.function.constant(inst.args[1]).and_then(|y| y.as_float());
@@ -96,27 +97,28 @@ impl Translator<'_> {
         }
     }
 
-    fn rounded(&mut self, x: clif::Value, scalar: Scalar) -> clif::Value {
+    pub(super) fn rounded(&mut self, x: clif::Value, scalar: Scalar) -> clif::Value {
         if scalar == Scalar::F16 { self.round_to_half(x) } else { x }
     }
 
-    fn float_unary(&mut self, op: Unary, scalar: Scalar, x: clif::Value) -> clif::Value {
+    fn float_unary(&mut self, op: Unary, scalar: Scalar, x: clif::Value) -> Outcome<clif::Value> {
         let inexact = match op {
-            Unary::Detach => return x,
-            Unary::Negate => return self.builder.ins().fneg(x),
-            Unary::Abs => return self.builder.ins().fabs(x),
-            Unary::Floor => return self.builder.ins().floor(x),
-            Unary::Ceil => return self.builder.ins().ceil(x),
-            Unary::Round => return self.builder.ins().nearest(x),
-            Unary::Trunc => return self.builder.ins().trunc(x),
+            Unary::Detach => return Ok(x),
+            Unary::Negate => return Ok(self.builder.ins().fneg(x)),
+            Unary::Abs => return Ok(self.builder.ins().fabs(x)),
+            Unary::Floor => return Ok(self.builder.ins().floor(x)),
+            Unary::Ceil => return Ok(self.builder.ins().ceil(x)),
+            Unary::Round => return Ok(self.builder.ins().nearest(x)),
+            Unary::Trunc => return Ok(self.builder.ins().trunc(x)),
             Unary::Sqrt => self.builder.ins().sqrt(x),
             Unary::Rsqrt => {
                 let (one, root) = (self.float(self.type_of(x), 1.0), self.builder.ins().sqrt(x));
                 self.builder.ins().fdiv(one, root)
             }
+            _ if self.has_maths() && maths::covers(op, scalar) => self.call_maths(op, &[x])?[0],
             _ => self.service_value(Service::Unary(op, working(scalar)), &[x], register_type(scalar)),
         };
-        self.rounded(inexact, scalar)
+        Ok(self.rounded(inexact, scalar))
     }
 
     fn float_binary(&mut self, op: Binary, scalar: Scalar, x: clif::Value, y: clif::Value) -> clif::Value {

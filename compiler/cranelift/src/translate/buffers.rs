@@ -20,6 +20,19 @@ pub(super) enum Buffer {
 /// The stride and leaves of a buffer's element.
 pub(super) type ElementLayout = Rc<(u64, Vec<Leaf>)>;
 
+/// The same cell of each element of a buffer.
+pub(super) struct Cells {
+    pub scalar: Scalar,
+    /// Of the buffer.
+    pub start: clif::Value,
+    pub length: clif::Value,
+    /// In bytes from the start of its element, and of that from the next.
+    pub offset: clif::Value,
+    pub stride: u64,
+    /// Whether an element has that cell, unless it must.
+    pub valid: Option<clif::Value>,
+}
+
 /// One cell of a buffer.
 pub(super) struct Target {
     pub scalar: Scalar,
@@ -70,25 +83,14 @@ impl Translator<'_> {
         })
     }
 
-    pub(super) fn target(&mut self, inst: &Inst, leaf: u32, kind: abi::Access) -> Outcome<Target> {
+    pub(super) fn cells(&mut self, inst: &Inst, leaf: u32) -> Outcome<Cells> {
         let (buffer, layout) = (self.buffer(inst.args[0])?, self.element_layout(inst.args[0])?);
-        let (stride, leaf) = (layout.0, &layout.1[leaf as usize]);
-        let (element, length) = (self.operand(inst.args[1]), self.buffer_length(inst.args[0])?);
-        let (start, known_inside) = match buffer {
-            Buffer::Bound { data, .. } => (data, false),
-            Buffer::Workgroup { offset, length } => {
-                (self.scratch(offset)?, self.bound(inst.args[1]).is_some_and(|bound| bound <= length))
-            }
+        let (stride, leaf, length) = (layout.0, &layout.1[leaf as usize], self.buffer_length(inst.args[0])?);
+        let start = match buffer {
+            Buffer::Bound { data, .. } => data,
+            Buffer::Workgroup { offset, .. } => self.scratch(offset)?,
         };
-        let (name, writes) = (self.function.value_name(inst.args[0]).cloned(), kind != abi::Access::Load);
-        let fault = Fault::BufferAccess { buffer: name, writes };
-        let inside = if known_inside || self.is_unchecked(inst.args[0], inst.args[1]) {
-            None
-        } else {
-            self.check_index(element, length, fault.clone())
-        };
-
-        let (cell_valid, mut cell) = self.cell(inst.args[2]);
+        let (valid, mut cell) = self.cell(inst.args[2]);
         let mut offset = self.integer(ADDRESS, leaf.offset as i64);
         for (depth, dimension) in leaf.dimensions.iter().enumerate().rev() {
             let mut position = cell;
@@ -98,6 +100,23 @@ impl Translator<'_> {
             }
             offset = self.stepped(offset, position, dimension.stride);
         }
+        Ok(Cells { scalar: leaf.scalar, start, length, offset, stride, valid })
+    }
+
+    pub(super) fn target(&mut self, inst: &Inst, leaf: u32, kind: abi::Access) -> Outcome<Target> {
+        let Cells { scalar, start, length, offset, stride, valid: cell_valid } = self.cells(inst, leaf)?;
+        let element = self.operand(inst.args[1]);
+        let known_inside = match self.buffer(inst.args[0])? {
+            Buffer::Bound { .. } => false,
+            Buffer::Workgroup { length, .. } => self.bound(inst.args[1]).is_some_and(|bound| bound <= length),
+        };
+        let (name, writes) = (self.function.value_name(inst.args[0]).cloned(), kind != abi::Access::Load);
+        let fault = Fault::BufferAccess { buffer: name, writes };
+        let inside = if known_inside || self.is_unchecked(inst.args[0], inst.args[1]) {
+            None
+        } else {
+            self.check_index(element, length, fault.clone())
+        };
         let first = self.element_address(start, (inst.args[0], inst.args[1]), stride);
         let access =
             Access { address: self.builder.ins().iadd(first, offset), valid: self.both(inside, cell_valid) };
@@ -109,7 +128,7 @@ impl Translator<'_> {
             self.service(Service::Touch, &args);
             done.into_iter().for_each(|done| self.join(done));
         }
-        Ok(Target { scalar: leaf.scalar, offset, stride, access })
+        Ok(Target { scalar, offset, stride, access })
     }
 
     /// A checked kernel tells the runtime, which looks for races.

@@ -2,11 +2,13 @@
 
 use super::{ADDRESS, MEMORY, Outcome, Translator, register_type, signature};
 use crate::abi::{Control, Fault, Service};
+use crate::maths::{self, MathsFunction};
 use crate::stored;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{self as clif, AbiParam, InstBuilder, types};
+use cranelift_module::FuncId;
 use dreamc_diagnostics::Origin;
-use dreamc_ir::{FunctionId, Inst, Op, Scalar, Type, Value};
+use dreamc_ir::{FunctionId, Inst, Op, Scalar, Type, Unary, Value};
 use rustc_hash::FxHashMap;
 use std::mem::offset_of;
 
@@ -19,6 +21,8 @@ pub(super) struct Imports {
     functions: FxHashMap<FunctionId, clif::FuncRef>,
     signatures: FxHashMap<clif::Signature, clif::SigRef>,
     addresses: FxHashMap<u64, clif::GlobalValue>,
+    /// Whoever compiles a kernel must define these too.
+    pub maths: Vec<(MathsFunction, FuncId, clif::FuncRef)>,
     /// Memory for the slots of a host call, by their number.
     slots: FxHashMap<usize, clif::StackSlot>,
 }
@@ -73,15 +77,39 @@ impl Translator<'_> {
         self.builder.inst_results(call)[0]
     }
 
+    /// Host code calls the C library instead.
+    pub(super) fn has_maths(&self) -> bool {
+        self.kernel.is_some() && maths::is_available(self.backend.isa())
+    }
+
+    pub(super) fn call_maths(&mut self, op: Unary, args: &[clif::Value]) -> Outcome<Vec<clif::Value>> {
+        let function = MathsFunction { op, lanes: args.len() * self.type_of(args[0]).lane_count() as usize };
+        let callee = match self.imports.maths.iter().find(|known| known.0 == function) {
+            Some(&(.., callee)) => callee,
+            None => {
+                let code = self.backend.declare_anonymous_function(&function.signature());
+                let code = code.map_err(|error| self.unexpected(error))?;
+                let callee = self.declare(code);
+                self.imports.maths.push((function, code, callee));
+                callee
+            }
+        };
+        let call = self.builder.ins().call(callee, args);
+        Ok(self.builder.inst_results(call).to_vec())
+    }
+
+    fn declare(&mut self, code: FuncId) -> clif::FuncRef {
+        let declared = self.backend.declare_func_in_func(code, self.builder.func);
+        // Code lies wherever the system finds memory, which may be out of a near call's reach.
+        self.builder.func.dfg.ext_funcs[declared].colocated = false;
+        declared
+    }
+
     fn import(&mut self, callee: FunctionId) -> Outcome<clif::FuncRef> {
         let code = *self.environment.functions.get(&callee).ok_or_else(|| self.unexpected("a call"))?;
-        let imported = self.imports.functions.entry(callee);
-        Ok(*imported.or_insert_with(|| {
-            let imported = self.backend.declare_func_in_func(code, self.builder.func);
-            // Code lies wherever the system finds memory, which may be out of a near call's reach.
-            self.builder.func.dfg.ext_funcs[imported].colocated = false;
-            imported
-        }))
+        let imported = self.imports.functions.get(&callee).copied().unwrap_or_else(|| self.declare(code));
+        self.imports.functions.insert(callee, imported);
+        Ok(imported)
     }
 
     pub(super) fn function_address(&mut self, callee: FunctionId) -> Outcome<clif::Value> {

@@ -26,6 +26,16 @@ impl Translator<'_> {
         block
     }
 
+    /// Keeps what `write` emits out of the way of the usual code.
+    pub(super) fn coldly<T>(&mut self, write: impl FnOnce(&mut Self) -> T) -> T {
+        let first = self.builder.func.dfg.num_blocks();
+        let written = write(self);
+        for block in first..self.builder.func.dfg.num_blocks() {
+            self.builder.set_cold_block(clif::Block::from_u32(block as u32));
+        }
+        written
+    }
+
     /// Starts code that runs if `condition` is not zero. It ends with a `join` of the returned block.
     pub(super) fn skip_unless(&mut self, condition: clif::Value) -> clif::Block {
         let (body, done) = (self.builder.create_block(), self.builder.create_block());

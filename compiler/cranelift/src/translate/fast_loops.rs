@@ -1,6 +1,7 @@
 //! The code that works out where a [`FastLoop`] starts and ends, and that runs it.
 
 use super::control::block_args;
+use super::lanes::Lanes;
 use super::{ADDRESS, Outcome, Translator};
 use crate::versioning::{Affine, End, FEWEST_STEPS, FastLoop, LoopBody, Precondition};
 use cranelift_codegen::ir::condcodes::IntCC;
@@ -292,7 +293,7 @@ impl<'a> Translator<'a> {
             objects: fast.objects.clone(),
         });
         let first = self.builder.ins().ireduce(types::I32, step);
-        for ahead in 0..if fast.shapes.is_some() { 1 } else { copies } {
+        for ahead in 0..if fast.lanes.is_some() { 1 } else { copies } {
             self.unchecked.iter_mut().for_each(|unchecked| unchecked.ahead = ahead);
             let number = self.builder.ins().iadd_imm_u(first, ahead);
             (steps.enter)(self, number)?;
@@ -301,8 +302,8 @@ impl<'a> Translator<'a> {
                 let known = self.constant(Constant::bool(holds));
                 self.values.insert(condition, known);
             }
-            if let Some(shapes) = &fast.shapes {
-                self.vector_insts(&fast.insts, shapes)?;
+            if let Some(plan) = &fast.lanes {
+                self.insts_in_lanes(&mut Lanes::new(plan, None), &fast.insts)?;
                 for &(position, stride) in &fast.counters {
                     let moved = self.integer(types::I32, copies * i64::from(stride));
                     next[position] = self.builder.ins().iadd(next[position], moved);

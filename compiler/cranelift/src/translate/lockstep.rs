@@ -10,6 +10,7 @@
 //! needs. A value that cannot vary between threads is computed once, and needs no column.
 
 use super::rematerialize::Rematerializable;
+use super::threads::ThreadWork;
 use super::{MEMORY, Outcome, Translator};
 use crate::abi::{Meeting, SCALARS, SUBGROUP_OPS, Service};
 use crate::kernel_analysis::{Guard, use_counts};
@@ -175,29 +176,36 @@ impl Translator<'_> {
         given_anew.for_each(|value| _ = self.spills.slots.remove(value));
 
         let columns = self.columns_for(&exports)?;
-        let run = |this: &mut Self, insts: &[Inst]| {
+        let before = |this: &mut Self| {
             for &(value, column) in &imports {
                 let slot = this.slot(column)?;
                 let loaded = this.read(this.function.ty(value), slot);
                 this.values.insert(value, loaded);
             }
-            this.insts(insts)?;
+            Ok(())
+        };
+        let after = |this: &mut Self| {
             this.fill_slots(&columns, &exports)?;
             tail(this)
         };
-        let Some(list) = active.list else {
-            let imported: Vec<Value> = imports.iter().map(|&(value, _)| value).collect();
-            let guard = Guard::of(&body, |value| !self.varies(value));
-            let has_tail = tail_uses.is_some() || !exports.is_empty();
-            let does_more = has_tail || !imports.is_empty();
-            let body = LoopBody {
+        let imported: Vec<Value> = imports.iter().map(|&(value, _)| value).collect();
+        let has_tail = tail_uses.is_some() || !exports.is_empty();
+        let leaving = [&exports, tail_uses.unwrap_or_default()].concat();
+        let work = ThreadWork {
+            body: LoopBody {
                 insts: &body,
                 others: &imported,
                 over_threads: true,
-                does_more,
+                does_more: has_tail || !imports.is_empty(),
                 ..LoopBody::default()
-            };
-            return self.for_all_threads(body, guard.filter(|_| !has_tail), &run);
+            },
+            before: &before,
+            after: &after,
+            leaving: has_tail.then_some(&leaving),
+        };
+        let Some(list) = active.list else {
+            let guard = Guard::of(&body, |value| !self.varies(value));
+            return self.for_all_threads(&work, guard.filter(|_| !has_tail));
         };
         let first = self.integer(types::I32, 0);
         self.count_up(first, active.count, |this, position| {
@@ -205,7 +213,7 @@ impl Translator<'_> {
             let entry = this.stepped(list, position, 2);
             let thread = this.builder.ins().uload16(types::I32, MEMORY, entry, 0);
             this.enter_thread_at(thread)?;
-            run(this, &body).map(|()| this.integer(types::I32, 1))
+            this.run_thread(&work, &body).map(|()| this.integer(types::I32, 1))
         })
     }
 

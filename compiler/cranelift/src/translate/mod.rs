@@ -13,6 +13,7 @@ mod faults;
 mod half;
 mod heap;
 mod indices;
+mod lanes;
 mod lockstep;
 mod places;
 mod rematerialize;
@@ -20,7 +21,6 @@ mod select;
 mod spills;
 mod threads;
 mod uniform;
-mod vectors;
 
 pub(crate) use threads::kernel;
 
@@ -269,7 +269,7 @@ impl<'a> Translator<'a> {
 
     fn note_results(&mut self, inst: &Inst) {
         self.spill(&inst.results);
-        inst.results.iter().for_each(|&result| self.keep_up(inst, result));
+        inst.results.iter().for_each(|&result| self.keep_up(inst, result, &[self.values[&result]]));
     }
 
     fn inst(&mut self, inst: &Inst) -> Outcome {

@@ -14,6 +14,9 @@ static ZEROS: [u64; 4] = [0; 4];
 /// A branch around an access runs faster than choosing its address, but thousands compile slowly.
 const MOST_INSTS_FOR_BRANCHES: usize = 1000;
 
+/// Room for the vectors of one value.
+const SINK_BYTES: u64 = 64;
+
 /// About half of the registers.
 const MOST_WAITING: u32 = 8;
 
@@ -22,6 +25,8 @@ pub(super) struct Frame {
     guards_by_branching: bool,
     /// Where a write out of range goes instead.
     sink: Option<clif::StackSlot>,
+    /// Where values pass between vectors and their lanes.
+    transfer: Option<clif::StackSlot>,
     /// How many values wait in registers for each value to be computed.
     waiting: FxHashMap<Value, u32>,
 }
@@ -32,6 +37,7 @@ impl Frame {
             bytes: 0,
             guards_by_branching: count_insts(&function.body.insts) <= MOST_INSTS_FOR_BRANCHES,
             sink: None,
+            transfer: None,
             waiting: FxHashMap::default(),
         }
     }
@@ -57,6 +63,14 @@ impl Translator<'_> {
         self.frame.bytes += u64::from(bytes);
         let size = &mut self.builder.func.sized_stack_slots[slot].size;
         std::mem::replace(size, *size + bytes) as i32
+    }
+
+    /// The address of at least `bytes` of stack, which the next caller gets too.
+    pub(super) fn transfer_area(&mut self, bytes: u32) -> clif::Value {
+        let slot = self.frame.transfer.unwrap_or_else(|| self.stack_slot(0));
+        self.frame.transfer = Some(slot);
+        self.extend_slot(slot, bytes.saturating_sub(self.builder.func.sized_stack_slots[slot].size));
+        self.builder.ins().stack_addr(ADDRESS, slot, 0)
     }
 
     pub(super) fn zeros(&mut self) -> clif::Value {
@@ -132,28 +146,34 @@ impl Translator<'_> {
     }
 
     fn sink(&mut self) -> clif::Value {
-        let sink = self.frame.sink.unwrap_or_else(|| self.stack_slot(16));
+        let sink = self.frame.sink.unwrap_or_else(|| self.stack_slot(SINK_BYTES));
         self.frame.sink = Some(sink);
         self.builder.ins().stack_addr(ADDRESS, sink, 0)
     }
 
     /// Cranelift keeps loads, calls and branches in order, but puts arithmetic off until something with an
     /// effect needs it. Every term of a long sum would be spilled first, so a store asks for the sum now and then.
-    pub(super) fn keep_up(&mut self, inst: &Inst, value: Value) {
-        let result = self.values[&value];
+    pub(super) fn keep_up(&mut self, inst: &Inst, value: Value, registers: &[clif::Value]) {
         let dfg = &self.builder.func.dfg;
-        let opcode = dfg.value_def(result).inst().map(|inst| dfg.insts[inst].opcode());
+        let opcode = dfg.value_def(registers[0]).inst().map(|inst| dfg.insts[inst].opcode());
         let waiting = match opcode {
             Some(opcode) if !opcode.is_call() && inst.op.is_arithmetic() => {
                 inst.args.iter().filter_map(|arg| self.frame.waiting.remove(arg)).sum()
             }
-            _ => u32::from(self.function.ty(value).as_scalar().is_some()),
+            _ => self.function.ty(value).as_scalar().map_or(0, |_| registers.len() as u32),
         };
         if waiting >= MOST_WAITING {
-            let sink = self.sink();
-            self.builder.ins().store(MEMORY, result, sink, 0);
+            self.compute_now(registers);
         } else if waiting > 0 {
             self.frame.waiting.insert(value, waiting);
+        }
+    }
+
+    pub(super) fn compute_now(&mut self, values: &[clif::Value]) {
+        let sink = self.sink();
+        // Cranelift would drop all but the last store to one address.
+        for (&value, offset) in values.iter().zip((0..SINK_BYTES as i32).step_by(16)) {
+            self.builder.ins().store(MEMORY, value, sink, offset);
         }
     }
 

@@ -7,11 +7,13 @@ use super::{ADDRESS, Environment, MEMORY, Outcome, Translator, register_type};
 use crate::abi::{Argument, Control, Launch, SUBGROUP_SIZE};
 use crate::compiler::KernelSource;
 use crate::kernel_analysis::{self, Guard, SumKind};
+use crate::lanes::{Candidate, LanePlan};
+use crate::maths::MathsFunction;
 use crate::optimize::Optimized;
-use crate::versioning::LoopBody;
+use crate::versioning::{FastLoop, LoopBody};
 use cranelift_codegen::ir::{self as clif, InstBuilder, MemFlagsData, types};
 use cranelift_frontend::FunctionBuilder;
-use cranelift_module::Module as Backend;
+use cranelift_module::{FuncId, Module as Backend};
 use dreamc_ir::{Axis, Builtin, Inst, Op, Scalar, ShapeId, Value, walk};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::mem::offset_of;
@@ -52,7 +54,17 @@ impl Threads {
     }
 }
 
-/// Returns how much scratch memory the kernel needs.
+/// What each thread does in one loop over threads.
+pub(super) struct ThreadWork<'a, T> {
+    pub body: LoopBody<'a>,
+    /// Defines the body's `others`.
+    pub before: &'a dyn Fn(&mut T) -> Outcome,
+    pub after: &'a dyn Fn(&mut T) -> Outcome,
+    /// What `after` uses, unless it does nothing.
+    pub leaving: Option<&'a [Value]>,
+}
+
+/// Returns how much scratch memory the kernel needs, and the vector maths that it calls.
 pub(crate) fn kernel<'a>(
     builder: FunctionBuilder<'a>,
     backend: &'a mut dyn Backend,
@@ -61,7 +73,7 @@ pub(crate) fn kernel<'a>(
     optimized: &'a Optimized,
     sums: &[(usize, SumKind)],
     discardable: FxHashSet<Value>,
-) -> Outcome<u64> {
+) -> Outcome<(u64, Vec<(MathsFunction, FuncId)>)> {
     let function = &optimized.function;
     let (mut this, params) = Translator::new(builder, backend, environment, optimized);
     let mut field = |ty, offset: usize| this.builder.ins().load(ty, UNCHANGING, params[0], offset as i32);
@@ -113,8 +125,9 @@ pub(crate) fn kernel<'a>(
         this.workgroup().map(|()| groups)
     })?;
     let scratch_bytes = this.kernel()?.scratch_bytes;
+    let maths = this.imports.maths.iter().map(|&(function, code, _)| (function, code)).collect();
     this.finish(&[]);
-    Ok(scratch_bytes)
+    Ok((scratch_bytes, maths))
 }
 
 impl Translator<'_> {
@@ -146,8 +159,8 @@ impl Translator<'_> {
     pub(super) fn reserve_scratch(&mut self, bytes: u64) -> Outcome<u64> {
         let kernel = self.kernel()?;
         let offset = kernel.scratch_bytes;
-        // A size that saturates is one that the runtime fails to allocate.
-        kernel.scratch_bytes = offset.saturating_add(bytes.div_ceil(8).saturating_mul(8));
+        // A size that saturates is one that the runtime fails to allocate. No vector straddles a cache line.
+        kernel.scratch_bytes = offset.saturating_add(bytes.div_ceil(16).saturating_mul(16));
         Ok(offset)
     }
 
@@ -164,16 +177,12 @@ impl Translator<'_> {
         Ok(self.stepped(start, thread, bytes))
     }
 
-    /// Runs `body` through `run` for every thread, row by row. Those beyond `guard` have nothing to do.
-    pub(super) fn for_all_threads(
-        &mut self,
-        body: LoopBody,
-        guard: Option<Guard>,
-        run: &dyn Fn(&mut Self, &[Inst]) -> Outcome,
-    ) -> Outcome {
-        let &mut Threads { size: [width, height, depth], row, .. } = self.kernel()?;
+    /// Runs `work` for every thread, row by row. Those beyond `guard` have nothing to do.
+    pub(super) fn for_all_threads(&mut self, work: &ThreadWork<Self>, guard: Option<Guard>) -> Outcome {
+        let (&mut Threads { size: [width, height, depth], row, .. }, body) = (self.kernel()?, work.body);
         let fast =
             self.versioning.and_then(|it| it.version(self.environment.module, self.function, &body, row.1));
+        let gangs = self.plan_gangs(work, fast.as_ref());
         let along_row = |this: &mut Self, number| {
             let first = this.builder.ins().imul_imm_u(number, i64::from(width));
             let [y, z, _] = this.coordinates(number, [height, depth, 1]);
@@ -194,7 +203,13 @@ impl Translator<'_> {
                     if id == Builtin::LocalIndex { this.builder.ins().isub(bound, first) } else { bound };
                 count = this.builder.ins().smin(count, busy);
             }
-            this.count_steps(&Steps { body, fast: fast.as_ref(), enter: &enter, run }, count, &[])?;
+            if let Some(plan) = &gangs {
+                let is_whole = guard.is_none() && (width as usize).is_multiple_of(plan.width);
+                this.run_gangs(plan, work, (count, is_whole), &enter)?;
+            } else {
+                let run = |this: &mut Self, insts: &[Inst]| this.run_thread(work, insts);
+                this.count_steps(&Steps { body, fast: fast.as_ref(), enter: &enter, run: &run }, count, &[])?;
+            }
             Ok(this.integer(types::I32, 1))
         };
         let [first, rows] = [0, height * depth].map(|number| self.integer(types::I32, number.into()));
@@ -203,6 +218,43 @@ impl Translator<'_> {
         } else {
             self.count_up(first, rows, along_row)
         }
+    }
+
+    /// `insts` are a form of the body.
+    pub(super) fn run_thread(&mut self, work: &ThreadWork<Self>, insts: &[Inst]) -> Outcome {
+        (work.before)(self)?;
+        self.insts(insts)?;
+        (work.after)(self)
+    }
+
+    /// A `fast` loop that has lanes needs neither masks nor checks, so it comes first.
+    fn plan_gangs(&self, work: &ThreadWork<Self>, fast: Option<&FastLoop>) -> Option<LanePlan> {
+        let (kernel, versioning) = (self.kernel.as_ref()?, self.versioning?);
+        if !versioning.has_vectors || self.spills.is_large || fast.is_some_and(|fast| fast.lanes.is_some()) {
+            return None;
+        }
+        let candidate = Candidate {
+            body: work.body,
+            leaving: work.leaving.unwrap_or_default(),
+            group_width: kernel.size[0],
+            most_threads: kernel.row.1,
+            fast,
+            has_maths: self.has_maths(),
+        };
+        LanePlan::for_gangs(self.environment.module, self.function, versioning, &candidate)
+    }
+
+    /// Runs `body` as the thread that is `distance` further along the row than the one at hand.
+    pub(super) fn as_neighbour(
+        &mut self,
+        distance: clif::Value,
+        body: &dyn Fn(&mut Self) -> Outcome,
+    ) -> Outcome {
+        let &mut Threads { thread, local: [x, y, z], .. } = self.kernel()?;
+        let [neighbour, along] = [thread, x].map(|id| self.builder.ins().iadd(id, distance));
+        self.enter_thread(neighbour, [along, y, z])?;
+        body(self)?;
+        self.enter_thread(thread, [x, y, z])
     }
 
     /// The position of the cell with this flat `index` in a box of this `size`.

@@ -12,9 +12,9 @@ mod vectorize;
 
 pub(crate) use induction::Affine;
 pub(crate) use preconditions::{End, Precondition};
-pub(crate) use vectorize::{LANES, LaneShape, LaneShapes};
 
 use crate::abi::STOPPING_FUNCTIONS;
+use crate::lanes::{LANES, LanePlan, LaneShapes};
 use aliases::{AliasClasses, Cells};
 use dreamc_ir::{
     Binary, Function, Inst, Module, Op, Region, Substitution, Type, Unary, Value, count_insts, walk,
@@ -93,7 +93,7 @@ pub(crate) struct FastLoop {
     /// The objects that are not empty.
     pub objects: FxHashSet<Value>,
     /// Present if it is vectorised.
-    pub shapes: Option<LaneShapes>,
+    pub lanes: Option<LanePlan>,
     /// The lanes of its vectors, or else the copies of its body.
     pub steps_at_once: i64,
 }
@@ -109,7 +109,7 @@ pub(crate) fn stops(region: &Region) -> bool {
 /// The fast loops of one function.
 pub(crate) struct Versioning {
     aliases: AliasClasses,
-    has_vectors: bool,
+    pub has_vectors: bool,
     /// By the first parameter of the loop's body. A loop with none has no index that moves.
     loops: FxHashMap<Value, FastLoop>,
 }
@@ -384,7 +384,7 @@ impl Pruning<'_> {
         let size = count_insts(&body.insts);
         let copies = [4, 2].into_iter().find(|&copies| copies * size <= MOST_UNROLLED_INSTS).unwrap_or(1);
         Some(FastLoop {
-            steps_at_once: if shapes.is_some() { LANES.into() } else { copies as i64 },
+            steps_at_once: if shapes.is_some() { LANES as i64 } else { copies as i64 },
             preconditions: preconditions.list,
             counters,
             invariants,
@@ -393,7 +393,7 @@ impl Pruning<'_> {
             decided,
             indices,
             objects,
-            shapes,
+            lanes: shapes.map(|shapes| LanePlan { width: LANES, shapes, has_maths: false }),
         })
     }
 }

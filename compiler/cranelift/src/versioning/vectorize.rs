@@ -4,22 +4,9 @@
 use super::aliases::may_overlap;
 use super::induction::{Affine, Induction};
 use super::{Context, Precondition};
-use dreamc_ir::{Binary, Inst, Item, Op, Scalar, Unary, Value};
+use crate::lanes::{LaneShape, LaneShapes, fits_lane, has_vector_form};
+use dreamc_ir::{Inst, Item, Op, Scalar, Unary, Value};
 use rustc_hash::FxHashMap;
-
-pub(crate) const LANES: i32 = 4;
-
-/// How a value differs between the lanes. One with no entry is the same in all.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum LaneShape {
-    /// An integer that is computed for the first lane, and rises by this much to each next one.
-    Strided(i32),
-    /// A place that is computed for the first lane. Those of the others follow it.
-    Consecutive,
-    Vector,
-}
-
-pub(crate) type LaneShapes = FxHashMap<Value, LaneShape>;
 
 /// An access to an array or a buffer.
 #[derive(Clone, Copy)]
@@ -91,7 +78,7 @@ impl<'a> Vectorizer<'a> {
                     .iter()
                     .flat_map(|side| &side.insts)
                     .try_for_each(|inst| self.inst(inst, true))?;
-                inst.results.iter().all(|&result| self.fits_lane(result)).then_some(())?;
+                inst.results.iter().all(|&result| fits_lane(function.ty(result))).then_some(())?;
                 self.shapes.extend(inst.results.iter().map(|&result| (result, LaneShape::Vector)));
                 return Some(());
             }
@@ -125,7 +112,7 @@ impl<'a> Vectorizer<'a> {
             }
             ref op if !op.is_arithmetic() || !function.effects(inst).is_empty() => return None,
             _ if inst.args.iter().all(|&arg| self.shape(arg).is_none()) => None,
-            _ => Some(self.has_vector_form(inst).then_some(LaneShape::Vector)?),
+            _ => Some(has_vector_form(function, &self.shapes, inst).then_some(LaneShape::Vector)?),
         };
         self.shapes.extend(inst.results.first().copied().zip(shape));
         Some(())
@@ -152,29 +139,5 @@ impl<'a> Vectorizer<'a> {
             true => (!writes).then_some(None),
             false => (!writes || !in_branch).then_some(Some(LaneShape::Vector)),
         }
-    }
-
-    fn fits_lane(&self, value: Value) -> bool {
-        use Scalar::*;
-        matches!(self.context.function.ty(value).as_scalar(), Some(Bool | I32 | U32 | F16 | F32))
-    }
-
-    fn has_vector_form(&self, inst: &Inst) -> bool {
-        use {Binary::*, Scalar::*, Unary::*};
-        let Some(from) = self.context.function.ty(inst.args[0]).as_scalar() else { return false };
-        inst.args.iter().chain(&inst.results).all(|&value| self.fits_lane(value))
-            && match inst.op {
-                Op::Unary(op) => {
-                    matches!(op, Negate | Abs | Not | Sqrt | Rsqrt | Floor | Ceil | Round | Trunc)
-                }
-                Op::Binary(ShiftLeft | ShiftRight) => self.shape(inst.args[1]).is_none(),
-                Op::Binary(Divide) => from.is_float(),
-                Op::Binary(op) => matches!(op, Add | Subtract | Multiply | Min | Max | And | Or | Xor),
-                Op::Compare(_) | Op::Select => true,
-                Op::Fma => from == F32,
-                Op::Convert(to) => from != Bool && to != U32 || to.is_integer() && !from.is_float(),
-                Op::Bitcast(to) => from != F16 && to != F16,
-                _ => false,
-            }
     }
 }
