@@ -78,7 +78,7 @@ def lavapipe(dreamc: Path) -> Iterator[Row]:
     ours, theirs = timings(in_dream(dreamc, "kernels", SIDE, ALL_THREADS)), None
     if "llvmpipe" in run([dreamc, "devices"]).output:
         theirs = timings(in_dream(dreamc, "kernels", SIDE, ALL_THREADS, "llvmpipe"))
-    yield from beside(ours, "lavapipe", theirs, None, 1e-3)
+    yield from beside(ours, "lavapipe", theirs, 1.0, 1e-3)
 
 
 def data_growth(dreamc: Path) -> Iterator[Row]:

@@ -8,7 +8,9 @@ use rustc_hash::FxHashMap;
 /// The model is rough, and single threads compile sooner.
 const LEAST_GAIN: f64 = 1.5;
 /// More code than this for one gang takes too long to compile.
-const MOST_CODE: f64 = 20_000.0;
+const MOST_CODE: f64 = 10_000.0;
+/// What a divergent branch or loop counts for in that, since allocating registers takes long over its blocks.
+const BLOCKS_CODE: f64 = 50.0;
 /// Stands for the steps of a loop whose count is not a constant.
 const USUAL_STEPS: f64 = 16.0;
 /// The share of the lanes that is taken to be active where data decides a branch.
@@ -120,14 +122,18 @@ impl<'a> Model<'a> {
 
     fn control(&mut self, inst: &Inst, outer: Frequency<'a>) {
         let diverges = self.plan.shape(inst.decider()).is_some();
-        let masking = if diverges { (self.plan.vectors() * (2 + inst.results.len())) as f64 } else { 0.0 };
         let mut inner = outer;
         if inst.is_loop() {
             let count = self.function.integer(inst.decider()).filter(|_| inst.op == Op::Repeat);
             inner.times *= count.map_or(USUAL_STEPS, |count| count.max(0) as f64);
             inner.fast = self.versioning.of_loop(inst);
         }
-        self.add(inner, if diverges { DIVERGENT_BRANCH } else { 2.0 }, 2.0 + masking, 2.0 + masking);
+        if diverges {
+            let masking = (2 + self.plan.vectors() * (2 + inst.results.len())) as f64;
+            self.add(inner, DIVERGENT_BRANCH, masking, masking + BLOCKS_CODE);
+        } else {
+            self.add(inner, 2.0, 2.0, 2.0);
+        }
         for (side, region) in inst.regions.iter().enumerate() {
             let share = match self.guards.get(&inst.decider()) {
                 _ if !diverges => 1.0,
