@@ -38,7 +38,7 @@ def slang_compile_ms() -> float:
 def compile_time(dreamc: Path) -> Iterator[Row]:
     ours = build(dreamc, HERE.parent / "fit.dream", "fit", 10)
     row = Row(
-        "build fit.dream, whole process", ours.ms, "Slang's compile alone", None, 1 / 3, "slangpy is not installed"
+        "build fit.dream, whole process", ours.ms, "Slang's compile alone", None, 0.15, "slangpy is not installed"
     )
     if importlib.util.find_spec("slangpy") is not None:
         row = row._replace(peer_ms=min(slang_compile_ms() for _ in range(3)), note="")

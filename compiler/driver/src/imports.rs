@@ -3,6 +3,7 @@
 use crate::decode::add_source;
 use crate::parallel::map_on_threads;
 use dreamc_diagnostics::{Diagnostic, FileId, Origin, Sources, Span};
+use dreamc_parser::{Deferred, parse_declarations};
 use dreamc_syntax::{ast, codes};
 use std::collections::{BTreeSet, HashMap, HashSet};
 
@@ -42,6 +43,7 @@ pub struct Parsed {
     /// The path in the first file's import that led here.
     route: Option<Span>,
     pub ast: ast::File,
+    deferred: Deferred,
     /// The user's file that each import names.
     pub imports: Vec<Option<FileId>>,
 }
@@ -57,7 +59,14 @@ impl Parsed {
             origin: self.origin,
             ast: &self.ast,
             imports: self.imports.clone(),
+            bodies: self,
         }
+    }
+}
+
+impl dreamc_sema::Bodies for Parsed {
+    fn in_full<'a>(&'a self, held: &'a ast::Block) -> &'a ast::Block {
+        self.deferred.body(&self.ast, held)
     }
 }
 
@@ -105,19 +114,19 @@ impl Walk<'_> {
         let (file, fault) = add_source(self.sources, input.name, &input.bytes);
         let Some(error) = fault else { return self.parse(file, origin) };
         self.diagnostics.push(error);
-        self.add(file, origin, ast::File::default());
+        self.add(file, origin, ast::File::default(), Deferred::default());
         file
     }
 
-    fn add(&mut self, file: FileId, origin: Origin, ast: ast::File) {
+    fn add(&mut self, file: FileId, origin: Origin, ast: ast::File, deferred: Deferred) {
         let route = self.chain.first().map(|import| import.path.span);
-        self.files.push(Parsed { file, origin, route, ast, imports: Vec::new() });
+        self.files.push(Parsed { file, origin, route, ast, deferred, imports: Vec::new() });
     }
 
     fn parse(&mut self, file: FileId, origin: Origin) -> FileId {
         let (ast, found) = (self.parse)(file, &self.sources.file(file).text, origin);
         self.diagnostics.extend(found);
-        self.add(file, origin, ast);
+        self.add(file, origin, ast, Deferred::default());
         self.follow_imports(file);
         file
     }
@@ -137,12 +146,11 @@ impl Walk<'_> {
             };
             let files: Vec<FileId> = files().map(add).collect();
             // Parsing the library is about half of the work for a small program.
-            let (parse, sources) = (self.parse, &*self.sources);
+            let sources = &*self.sources;
             let parsed =
-                map_on_threads(&files, |&file| parse(file, &sources.file(file).text, Origin::Library));
-            for (&file, (ast, found)) in files.iter().zip(parsed) {
-                self.diagnostics.extend(found);
-                self.add(file, Origin::Library, ast);
+                map_on_threads(&files, |&file| parse_declarations(file, sources.file(file).text.clone()));
+            for (&file, (ast, deferred)) in files.iter().zip(parsed) {
+                self.add(file, Origin::Library, ast, deferred);
             }
             files.into_iter().for_each(|file| self.follow_imports(file));
         }

@@ -9,6 +9,7 @@ mod brackets;
 mod classify;
 mod declarations;
 mod errors;
+mod lazy;
 mod limits;
 mod mend;
 mod precedence;
@@ -21,6 +22,7 @@ lalrpop_util::lalrpop_mod!(
     grammar
 );
 
+pub use lazy::{Deferred, parse_declarations};
 pub use limits::{MAX_CHAIN, MAX_NESTING};
 
 use dreamc_diagnostics::{Diagnostic, FileId, Origin, has_errors};

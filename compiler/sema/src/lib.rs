@@ -31,7 +31,7 @@ use dreamc_syntax::ast;
 use rustc_hash::FxHashMap;
 
 /// One parsed file, with its imports resolved.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Unit<'a> {
     pub file: FileId,
     pub origin: Origin,
@@ -40,6 +40,13 @@ pub struct Unit<'a> {
     /// for `import x.y.item as alias;`. `None` for the library, and for an aliased item of a module
     /// that is known only by its `module` line.
     pub imports: Vec<Option<FileId>>,
+    pub bodies: &'a dyn Bodies,
+}
+
+/// The bodies of a file's functions, which may not have been parsed yet.
+pub trait Bodies {
+    /// `held` is what the file's tree has.
+    fn in_full<'a>(&'a self, held: &'a ast::Block) -> &'a ast::Block;
 }
 
 pub struct Checked {

@@ -6,6 +6,7 @@ use crate::{Kind, Token, codes};
 use dreamc_diagnostics::{Diagnostic, FileId, Span};
 use logos::Logos;
 use std::collections::HashSet;
+use std::ops::Range;
 
 /// Past this many errors the text is not a program, and the rest of it is not read.
 const MAX_ERRORS: usize = 100;
@@ -15,6 +16,11 @@ const LONGEST_FORMAT: usize = 32;
 /// The tokens of `text`, without spaces and comments. An interpolated string is a run of tokens,
 /// with those of its holes in line.
 pub fn lex(file: FileId, text: &str) -> (Vec<Token>, Vec<Diagnostic>) {
+    lex_parts(file, text, std::slice::from_ref(&(0..text.len())))
+}
+
+/// The tokens that start in `parts`, which are in order.
+pub fn lex_parts(file: FileId, text: &str, parts: &[Range<usize>]) -> (Vec<Token>, Vec<Diagnostic>) {
     let mut lexer = Lexer {
         file,
         text,
@@ -24,10 +30,13 @@ pub fn lex(file: FileId, text: &str) -> (Vec<Token>, Vec<Diagnostic>) {
         strings: Vec::new(),
         reported: HashSet::new(),
     };
-    while lexer.position < text.len() && lexer.errors.len() < MAX_ERRORS {
-        match lexer.strings.last() {
-            Some(OpenString { hole_depth: None, .. }) => lexer.interpolated_text(),
-            _ => lexer.code(),
+    for part in parts {
+        lexer.position = part.start;
+        while lexer.position < part.end && lexer.errors.len() < MAX_ERRORS {
+            match lexer.strings.last() {
+                Some(OpenString { hole_depth: None, .. }) => lexer.interpolated_text(),
+                _ => lexer.code(),
+            }
         }
     }
     if !lexer.strings.is_empty() {

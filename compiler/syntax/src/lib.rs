@@ -12,5 +12,5 @@ pub mod literal;
 mod token;
 pub mod unsupported;
 
-pub use lexer::lex;
+pub use lexer::{lex, lex_parts};
 pub use token::{KEYWORDS, Kind, Token};

@@ -36,7 +36,8 @@ impl<'a> Checker<'a> {
         }
         *self.body.frame() =
             Frame { result: Some(result), is_async: declaration.modifiers.is_async, ..Frame::default() };
-        let body = declaration.body.filter(|_| self.is_wanted(instance));
+        let bodies = self.units[declaration.unit].bodies;
+        let body = declaration.body.filter(|_| self.is_wanted(instance)).map(|held| bodies.in_full(held));
         self.program.functions[id].body = match (constructed, body) {
             (Some(value), None) => value.returned(),
             (Some(value), Some(block)) => {
