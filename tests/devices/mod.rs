@@ -7,6 +7,7 @@ mod costs;
 mod generated;
 mod in_range;
 
+use crate::cooperative::warps::compiled;
 use crate::support::{assert_prints_everywhere, dream_files, for_each};
 
 #[test]
@@ -17,6 +18,34 @@ fn sums_match_their_closed_forms() {
 #[test]
 fn programs_give_the_same_results_everywhere() {
     for_each(dream_files("tests/devices/programs"), assert_prints_everywhere);
+}
+
+#[test]
+fn loads_that_all_threads_share_are_staged() {
+    let program = include_str!("programs/common_loads.dream");
+    for source in compiled(program, 90, |name| name != "gather_6") {
+        assert!(source.contains("staged"), "{source}");
+    }
+}
+
+#[test]
+fn other_loops_are_not_staged() {
+    // Threads past the 200th would read beyond the element.
+    let within_an_element = "for (let k in 0..200) { sum = sum * out[i] + rows[n].cells[k]; }";
+    let without_a_count = "while own[n & 7] < n { own[rows[0].cells[0] & 7] += 1; own[n & 7] += 1; }";
+    for body in [within_an_element, without_a_count] {
+        let program = format!(
+            "import system.gpu;
+            struct Row(cells: [int; 200]);
+            @compute(512) fun run(@readonly rows: GpuBuffer<Row>, out: GpuBuffer<int>, n: int): void {{
+                let (i, sum) = (global_id().x, 0);
+                let own: [int; 8] = [0; 8];
+                {body}
+                out[i] = sum + own[rows[1].cells[1] & 7];
+            }}"
+        );
+        assert!(!compiled(&program, 90, |_| true)[0].contains("staged"), "{body}");
+    }
 }
 
 /// A shader that runs `body` for `x` from 0 to 299, and a `main` that compares it with the host.

@@ -11,6 +11,7 @@ mod library;
 mod memory;
 mod names;
 mod profile;
+mod stream;
 mod subgroup;
 mod tile;
 mod types;

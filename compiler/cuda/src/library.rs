@@ -9,6 +9,7 @@ const FILES: &[&str] = &[
     include_str!("library/memory.cuh"),
     include_str!("library/subgroup.cuh"),
     include_str!("library/tile.cuh"),
+    include_str!("library/stream.cuh"),
 ];
 
 /// The namespace `dream`, with all that `code` needs of it.

@@ -74,6 +74,7 @@ impl Writer<'_> {
             WarpOp::GroupProduct { order, bands, pitch } => {
                 return self.group_product(inst, order, bands, pitch);
             }
+            WarpOp::StreamedProduct(stream) => return self.streamed_product(inst, stream),
             WarpOp::Pack => {
                 let cells: Vec<String> = self.values(&inst.args).iter().map(Expr::to_string).collect();
                 Expr::primary(format!("{{{{{}}}}}", cells.join(", ")))

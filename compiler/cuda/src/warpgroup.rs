@@ -102,9 +102,6 @@ impl Product {
         // A thread's share of an F32 tile and of an F16 tile.
         let (cells, pairs) = (8, 4);
         let (sums, lefts) = (bands * columns * cells, bands * terms * pairs);
-        let registers = |first: u32, count: u32| {
-            (first..first + count).map(|k| format!("%{k}")).collect::<Vec<_>>().join(",")
-        };
         // A descriptor counts in chunks. It has the address, and the steps between blocks of 8 by 8.
         let (term_step, column_step) = if order == Order::RowMajor { (8, pitch) } else { (pitch, 8) };
         let mut ptx = vec!["{ .reg .b32 low; .reg .b64 right;".into(), "wgmma.fence.sync.aligned;".into()];
@@ -126,14 +123,6 @@ impl Product {
             }));
         }
         ptx.push("wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0; }".into());
-        let operands = |constraint: &str, array: &str, member: &str, tiles: u32, each: u32| {
-            let tile =
-                |tile| (0..each).map(move |k| format!("\"{constraint}\"({array}[{tile}].{member}[{k}])"));
-            (0..tiles)
-                .map(|k| tile(k).collect::<Vec<_>>().join(", "))
-                .collect::<Vec<_>>()
-                .join(",\n          ")
-        };
         let mut text = format!(
             "__device__ __forceinline__ void {name}(\n    \
              const dream::half_tile* left, const void* right, dream::float_tile* sums) {{\n    \
@@ -147,4 +136,17 @@ impl Product {
             "        : {outputs}\n        : {inputs}, \"r\"(chunk)\n        : \"memory\");\n}}\n\n"
         )
     }
+}
+
+pub(crate) fn registers(first: u32, count: u32) -> String {
+    Vec::from_iter((first..first + count).map(|k| format!("%{k}"))).join(",")
+}
+
+/// For an `asm` statement: `each` members of so many tiles.
+pub(crate) fn operands(constraint: &str, array: &str, member: &str, tiles: u32, each: u32) -> String {
+    let tile = |tile| {
+        Vec::from_iter((0..each).map(|k| format!("\"{constraint}\"({array}[{tile}].{member}[{k}])")))
+            .join(", ")
+    };
+    Vec::from_iter((0..tiles).map(tile)).join(",\n          ")
 }

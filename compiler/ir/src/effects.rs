@@ -78,7 +78,7 @@ impl Function {
             Op::Tile(TileOp::Load(_)) | Op::Warp(WarpOp::GroupProduct { .. }) => {
                 Effects::CONVERGENT | Effects::READS_BUFFER
             }
-            Op::Tile(TileOp::Store(_) | TileOp::AddTo(_)) => {
+            Op::Tile(TileOp::Store(_) | TileOp::AddTo(_)) | Op::Warp(WarpOp::StreamedProduct(_)) => {
                 Effects::CONVERGENT | Effects::READS_BUFFER | Effects::WRITES_BUFFER
             }
             Op::Vector(VectorOp::Product { .. }) => Effects::READS_BUFFER,

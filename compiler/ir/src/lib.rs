@@ -75,4 +75,4 @@ pub use texture::{TextureKind, TextureOp};
 pub use types::{Item, Place, Scalar, Type};
 pub use vector::{LaneOp, Vector};
 pub use verify::{VerifyError, verify_at, verify_function, verify_module};
-pub use warp::{PairOp, WarpOp};
+pub use warp::{PairOp, Stream, WarpOp};

@@ -32,6 +32,32 @@ pub enum WarpOp {
     /// which starts at `element` of a workgroup array of words. Its lines run as `order` says, and
     /// chunk `o` (of eight F16s) of line `l` is `o * pitch + l` chunks further on. CUDA only.
     GroupProduct { order: Order, bands: u32, pitch: u32 },
+    /// `(array, steps, left..., right..., sums...) -> sums...`: a loop of `MultiplyAdd`s with F32 sums, which the whole
+    /// workgroup reaches. Each factor is `(buffer, length, offset, stride, step)`, and is loaded from `offset + k * step`
+    /// at step `k`. The right one is the same for all warps. The workgroup array is its own. CUDA only.
+    StreamedProduct(Stream),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Stream {
+    pub left: Order,
+    pub right: Order,
+    /// The rows of the grid of sums.
+    pub bands: u32,
+    /// Of one step.
+    pub terms: u32,
+    pub stages: u32,
+}
+
+impl Stream {
+    /// Of a stage. The columns of the sums are a multiple of it too.
+    pub const TERMS: u32 = 64;
+
+    /// Those of its array, with room to align the stages.
+    pub fn bytes(self, threads: u32, columns: u32) -> u64 {
+        let lines = threads / 2 * self.bands + columns;
+        u64::from(self.stages * lines * Self::TERMS * 2) + 1024
+    }
 }
 
 impl PairOp {
@@ -63,6 +89,11 @@ impl WarpOp {
                         && tiles.iter().all(|ty| ty.as_tile().is_some_and(|tile| tile.scalar == scalar))
                 };
                 array.as_buffer().is_some() && is_grid(lefts, Scalar::F16) && is_grid(sums, Scalar::F32)
+            }
+            (Self::StreamedProduct(_), [array, Type::I32, rest @ ..], sums) => {
+                let is_factor = |it: &[Type]| it[0].as_buffer().is_some() && it[1..] == [Type::I32; 4];
+                let factors = rest.strip_suffix(sums)?;
+                array.as_buffer().is_some() && factors.len() == 10 && factors.chunks(5).all(is_factor)
             }
             (Self::Any, [Type::BOOL], [Type::BOOL]) => true,
             _ => false,

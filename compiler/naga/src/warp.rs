@@ -14,7 +14,7 @@ impl Writer<'_> {
             WarpOp::Any => self.subgroup(SubgroupOp::Any, inst),
             WarpOp::Pack => self.pack_tile(inst.results[0], &inst.args)?,
             WarpOp::Unpack => return self.unpack_tile(inst.args[0], &inst.results),
-            WarpOp::GroupProduct { .. } => return None,
+            WarpOp::GroupProduct { .. } | WarpOp::StreamedProduct(_) => return None,
         };
         self.define(inst.results[0], result, &[]);
         Some(())

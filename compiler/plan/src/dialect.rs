@@ -15,6 +15,8 @@ pub(crate) struct Dialect {
     pub double_atomics: bool,
     /// Whether one of its barriers counts votes.
     pub votes: bool,
+    /// Whether a barrier may stand wherever the threads are together, with no proof of that for its compiler.
+    pub free_barriers: bool,
     /// Whether an array among a shader's immediate arguments takes any index.
     pub indexes_immediates: bool,
     /// Whether it loads a tile of F16s from an array of words.
@@ -32,6 +34,7 @@ const PLAIN: Dialect = Dialect {
     workgroup_float_atomics: false,
     double_atomics: false,
     votes: false,
+    free_barriers: false,
     indexes_immediates: false,
     tiles_from_words: false,
     tile_arithmetic: false,
@@ -41,6 +44,7 @@ const PLAIN: Dialect = Dialect {
 const SPIR_V: Dialect = Dialect {
     extremes_skip_nan: true,
     compares_non_finite: true,
+    free_barriers: true,
     tiles_from_words: true,
     tile_arithmetic: true,
     converts_tiles: |from, to| from == to,

@@ -2,6 +2,7 @@
 //!
 //! Every step is from IR to IR, so all targets share it. [`plan`] lists them in order.
 
+mod alignment;
 mod clears;
 mod coarsen;
 pub mod codes;
@@ -14,6 +15,7 @@ mod export;
 mod images;
 mod in_range;
 mod indirect;
+mod induction;
 mod interface;
 mod legalize;
 mod overlay;
@@ -26,6 +28,7 @@ mod shared_bindings;
 mod sparse;
 mod speculate;
 mod spill;
+mod staging;
 mod steps;
 mod sums;
 mod tables;
@@ -166,6 +169,7 @@ fn for_gpu(
         Vec::new()
     };
     coarsen::pass_group_counts(&mut kernel);
+    staging::common_loads(&mut kernel, context, shader.workgroup_size);
     unroll::short_loops(&mut kernel.b);
     context.reserved_workgroup_bytes += votes::workgroup_bytes(context, kernel.b.insts());
     let tiling = cooperative::lower_early(&mut kernel, context, shader);

@@ -7,7 +7,7 @@ use crate::pass_builder::{Context, PassBuilder};
 use crate::sums::{self, Sites, Sums};
 use crate::{
     Contract, Profile, Variant, clears, exact, legalize, overlay, predicate, reshape, sparse, speculate,
-    spill, unroll, votes,
+    spill, staging, unroll, votes,
 };
 use dreamc_ir::{Function, Module, Shader, SubgroupOp};
 
@@ -40,6 +40,7 @@ fn run_step(
     match step {
         "skip_zeros" => sparse::skip_zeros(&mut kernel.b),
         "drop_guards" => speculate::drop_guards(&mut kernel.b),
+        "stage_common_loads" => staging::common_loads(kernel, context, size),
         "unroll_short_loops" => unroll::short_loops(&mut kernel.b),
         "pass_group_counts" => coarsen::pass_group_counts(kernel),
         "clears_follow_loads" => clears::follow_loads(&mut kernel.b, &context.shapes),

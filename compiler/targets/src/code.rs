@@ -66,7 +66,7 @@ pub(crate) fn write(plan: &Plan, pass: &Pass, devices: &Devices) -> Result<Code,
 
 pub(crate) fn has_tiles(pass: &Pass) -> bool {
     any_inst(&pass.function.body.insts, |inst| {
-        matches!(inst.op, Op::Tile(_) | Op::Warp(WarpOp::GroupProduct { .. }))
+        matches!(inst.op, Op::Tile(_) | Op::Warp(WarpOp::GroupProduct { .. } | WarpOp::StreamedProduct(_)))
     })
 }
 
@@ -74,8 +74,9 @@ fn for_cuda(plan: &Plan, pass: &Pass) -> Value {
     let suffices = |&architecture: &u32| {
         !has_tiles(pass) || dreamc_cuda::device_profile(architecture, 0).tile_side.is_some()
     };
-    let has_warpgroups =
-        any_inst(&pass.function.body.insts, |inst| matches!(inst.op, Op::Warp(WarpOp::GroupProduct { .. })));
+    let has_warpgroups = any_inst(&pass.function.body.insts, |inst| {
+        matches!(inst.op, Op::Warp(WarpOp::GroupProduct { .. } | WarpOp::StreamedProduct(_)))
+    });
     let architecture = match has_warpgroups {
         true => Some(format!("sm_{}a", dreamc_cuda::WARPGROUP_ARCHITECTURE)),
         false => (dreamc_cuda::OLDEST_ARCHITECTURE..).find(suffices).map(|oldest| format!("sm_{oldest}")),

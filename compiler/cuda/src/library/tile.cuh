@@ -123,11 +123,18 @@ __device__ __forceinline__ dream::half_tile load_shared_half_tile(const T* corne
 template <bool by_columns, bool is_right, typename T>
 __device__ __forceinline__ void store_half_tile(T* corner, int stride, dream::half_tile tile) {
     const int lane = threadIdx.x % 32;
+    unsigned* const p = tile.pairs;
+#pragma unroll
+    for (int i = 0; i < 4; ++i) p[i] = by_columns == is_right ? p[i] : dream::tile_transpose(p[i]);
+    // Four lanes trade pairs until each has a whole line of one block, so that memory gets whole sectors.
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
-        const unsigned pair = by_columns == is_right ? tile.pairs[i] : dream::tile_transpose(tile.pairs[i]);
-        ((unsigned*)dream::tile_line<by_columns, 2>(corner, stride, i, lane / 4))[lane % 4] = pair;
+        const int bit = 1 << i / 2, low = bit == 1 ? i % 2 * 2 : i % 2;
+        const unsigned got = __shfl_xor_sync(0xffffffffu, lane & bit ? p[low] : p[low + bit], bit);
+        p[low] = lane & bit ? got : p[low];
+        p[low + bit] = lane & bit ? p[low + bit] : got;
     }
+    *(uint4*)dream::tile_line<by_columns, 2>(corner, stride, lane % 4, lane / 4) = {p[0], p[1], p[2], p[3]};
 }
 
 //: float_tile_cell

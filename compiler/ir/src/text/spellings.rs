@@ -38,7 +38,7 @@ enums! {
     TileRole { Left, Right, Sum }
     Order { RowMajor, ColumnMajor }
     VectorOp { Pack, Unpack, Lanewise(op), Product { matrix_offset, bias_offset } }
-    WarpOp { Pack, Unpack, Shuffle, Any, GroupProduct { order, bands, pitch } }
+    WarpOp { Pack, Unpack, Shuffle, Any, GroupProduct { order, bands, pitch }, StreamedProduct(stream) }
     TextureOp { Filters, Load, Sample { wraps } }
     PairOp { Half(half), Narrow, Each(op) }
 
@@ -58,6 +58,7 @@ structs! {
     Derivatives { roles, forward, backward };
     LayerShape { inputs, outputs, packed };
     Vector { scalar, len };
+    Stream { left, right, bands, terms, stages };
     Tile { scalar, rows, columns, role };
     Shader { name, function, workgroup_size, params, targets, is_differentiable, is_reverse } without bundles;
     ShaderParam { name, kind, layer } without span;

@@ -3,9 +3,9 @@
 //! That is done for a buffer whose elements are whole chunks, and for a workgroup array that tiles
 //! are loaded from, provided that the shader writes only whole chunks to it.
 
-use super::alignment::Alignment;
 use super::pairs::{half_of, halves, pack_pairs};
 use super::warpgroups::Interleaving;
+use crate::alignment::Alignment;
 use crate::emit::{Address, Emit, one, removed, rewrite_all};
 use crate::pass_builder::{Context, PassBuilder};
 use dreamc_ir::{Builder, Effects, Function, Inst, Item, Op, Scalar, Shape, TileOp, Value, WarpOp, walk};

@@ -1,6 +1,5 @@
 //! Chooses, for one device, how layers and tiles run, and writes the code for it.
 
-mod alignment;
 mod cell_order;
 mod chunks;
 mod converge;
@@ -10,6 +9,7 @@ mod layers;
 mod pairs;
 mod rows;
 mod scaling;
+mod streams;
 mod team;
 mod tile_cells;
 mod tile_grid;
@@ -19,7 +19,6 @@ mod warps;
 
 use crate::emit::any_inst;
 use crate::pass_builder::{Context, PassBuilder};
-pub(crate) use alignment::Alignment;
 pub use cell_order::CellOrder;
 pub(crate) use converge::{converge, is_layer};
 use dreamc_diagnostics::Span;
@@ -124,12 +123,15 @@ fn lower_tiles(
     let path = match tile_grid::Hardware::of(context, &mut kernel.b, shader) {
         Some(hardware) => {
             let threads: u32 = shader.workgroup_size.iter().product();
+            let mut streams = streams::Streams::default();
             if warpgroups::are_usable(context.profile, threads) {
+                streams =
+                    streams::Streams::find(kernel, context, shader.workgroup_size, hardware.spare_bytes);
                 shared = as_function(&mut kernel.b, |function| {
-                    warpgroups::shared_operands(context, function, hardware.spare_bytes)
+                    warpgroups::shared_operands(context, function, hardware.spare_bytes - streams.bytes)
                 });
             }
-            tile_grid::lower(kernel, context, hardware, per_subgroup, &shared);
+            tile_grid::lower(kernel, context, hardware, per_subgroup, (&shared, &streams));
             Path::Matrices
         }
         None => {

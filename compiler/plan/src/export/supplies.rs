@@ -1,7 +1,7 @@
 //! Puts weights in place of the parameters that they stand for, and reads all other buffers by words.
 
 use crate::Input;
-use crate::cooperative::Alignment;
+use crate::alignment::Alignment;
 use crate::emit::{Address, Emit, aside, one, rewrite, rewrite_all};
 use crate::pass_builder::{Context, PassBuilder};
 use dreamc_ir::{

@@ -1,12 +1,12 @@
 //! Makes a read outside a buffer or array give zero, and drops a write there.
 //!
-//! A load is never put under a branch: it reads position 0, which always exists, and discards it.
-//! The optimiser then removes the guards that it can decide.
+//! A load mostly needs no branch: it reads position 0, which always exists, and discards it. The optimiser then removes
+//! the guards that it can decide.
 
 use crate::Input;
 use crate::emit::{Address, Emit, Replacement, one, rewrite_all};
 use crate::pass_builder::{Context, PassBuilder};
-use dreamc_ir::{Builder, Effects, Inst, Op, Region, Type, Value, Values, walk};
+use dreamc_ir::{Builder, Effects, Inst, Op, Region, Shape, Type, Value, Values, walk};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub(crate) fn guard_accesses(kernel: &mut PassBuilder, context: &Context) {
@@ -20,6 +20,7 @@ pub(crate) fn guard_accesses(kernel: &mut PassBuilder, context: &Context) {
         lengths.insert(value, length);
     }
     let PassBuilder { b, trusted, .. } = kernel;
+    let running_ahead = loads_running_ahead(b, context);
     let mut body = Region { insts: std::mem::take(b.insts()), ..Region::default() };
     walk(&body.insts, &mut |inst| {
         if let Op::WorkgroupArray { len } = inst.op {
@@ -28,8 +29,31 @@ pub(crate) fn guard_accesses(kernel: &mut PassBuilder, context: &Context) {
     });
     gather_stores(b, &mut body);
     *b.insts() = body.insts;
-    let mut guards = Guards { lengths, trusted, checked: FxHashMap::default(), last_store: None };
+    let mut guards =
+        Guards { lengths, trusted, running_ahead, checked: FxHashMap::default(), last_store: None };
     rewrite_all(b, |b, inst| guards.guard(b, inst));
+}
+
+/// The loads of plain numbers in a loop with barriers, which are often for its next step. A GPU would wait for one where
+/// its guard discards it, long before it is used, so it goes under a branch.
+fn loads_running_ahead(b: &mut Builder, context: &Context) -> FxHashSet<Value> {
+    let (insts, mut found) = (b.insts().clone(), FxHashSet::default());
+    let is_plain =
+        |buffer| b.body.params.contains(&buffer) && matches!(context.element(b, buffer), Shape::Scalar(_));
+    walk(&insts, &mut |looping| {
+        let body =
+            looping.regions.first().filter(|_| looping.is_loop() && !context.profile.lockstep_subgroups);
+        if let Some(body) =
+            body.filter(|body| body.insts.iter().any(|inst| matches!(inst.op, Op::Barrier(_))))
+        {
+            let loads = body
+                .insts
+                .iter()
+                .filter(|inst| matches!(inst.op, Op::BufferLoad { .. }) && is_plain(inst.args[0]));
+            found.extend(loads.map(|load| load.results[0]));
+        }
+    });
+    found
 }
 
 /// Moves each store to a buffer down past arithmetic, so that the leaves of one element are written
@@ -54,6 +78,7 @@ fn gather_stores(b: &Builder, region: &mut Region) {
 struct Guards<'a> {
     lengths: FxHashMap<Value, Value>,
     trusted: &'a FxHashSet<Value>,
+    running_ahead: FxHashSet<Value>,
     /// For each former result of `Index`: whether it is in range, and its value if so.
     checked: FxHashMap<Value, (Value, Value)>,
     /// The [`guard_key`] of the latest guarded store, and its guard.
@@ -119,7 +144,8 @@ impl Guards<'_> {
         let fits = if in_range { b.bool(true) } else { b.below(element, length) };
         let inside = b.also(has_cell, fits);
         self.last_store = is_store.then(|| (guard_key(b, inst), inside));
-        let positions = 1..guard_key(b, inst).len();
+        let runs_ahead = inst.results.first().is_some_and(|result| self.running_ahead.contains(result));
+        let positions = if runs_ahead { 0..0 } else { 1..guard_key(b, inst).len() };
         Some(guarded(b, access, inside, positions))
     }
 }
@@ -133,11 +159,12 @@ fn zeros(b: &mut Builder, inst: &Inst) -> Values {
     b.types(&inst.results).into_iter().map(|ty| b.zero_of(ty)).collect()
 }
 
-/// Appends `access` so that it touches memory only if `inside`. `positions` are its indices among its operands.
+/// Appends `access` so that it touches memory only if `inside`. A load needs no branch if it has `positions`, which are
+/// its indices among its operands.
 fn guarded(b: &mut Builder, mut access: Inst, inside: Value, positions: std::ops::Range<usize>) -> Values {
     let zeros = zeros(b, &access);
     let types = b.types(&access.results);
-    if matches!(access.op, Op::Load | Op::BufferLoad { .. }) {
+    if matches!(access.op, Op::Load | Op::BufferLoad { .. }) && !positions.is_empty() {
         for position in &mut access.args[positions] {
             *position = b.keep_if(inside, *position, 0);
         }

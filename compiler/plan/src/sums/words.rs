@@ -3,6 +3,7 @@
 
 use super::{Sites, optimized};
 use crate::Input;
+use crate::alignment::Alignment;
 use crate::emit::{Address, Emit, aside, one, removed, rewrite};
 use crate::pass_builder::{Context, PassBuilder};
 use dreamc_ir::{Inst, Op, Scalar, Shape, Substitution, Type, Value, walk};
@@ -43,21 +44,33 @@ pub(crate) fn address_by_words(
         kernel.b.body.params[usage.parameter] = buffer;
         kernel.words_per_element.insert(buffer, words);
         (body, ()) = aside(&mut kernel.b, |b| {
+            rewrite(b, body, &mut Substitution::default(), &mut |_, inst| {
+                (inst.op == Op::BufferLength && inst.args[0] == old).then(|| one(length))?
+            });
+        });
+        let alignment = Alignment::of(&kernel.b, &body);
+        (body, ()) = aside(&mut kernel.b, |b| {
             rewrite(b, body, &mut Substitution::default(), &mut |b, inst| {
                 let (&Op::Atomic { op, .. }, Some(at)) =
                     (&inst.op, Address::of(inst).filter(|at| at.buffer == old))
                 else {
-                    return (inst.args.first() == Some(&old)).then(|| one(length)).flatten();
+                    return None;
                 };
                 let exists = if at.in_range { b.bool(true) } else { b.below(at.element, length) };
                 let has_cell = b.at_least(at.cell, 0);
-                let (inside, start) = (b.and(exists, has_cell), b.mul(at.element, words));
+                let in_range = at.in_range && b.integer(at.cell).is_some_and(|cell| cell >= 0);
+                // Neighbouring elements then share one base.
+                let (base, further) = match alignment.parts(b, at.element) {
+                    (Some(base), further) if in_range => (base, further.wrapping_mul(words as i32)),
+                    _ => (at.element, 0),
+                };
+                let (inside, start) = (b.and(exists, has_cell), b.mul(base, words));
                 let (start, offset) = (
                     b.keep_if(inside, start, i32::MIN),
                     b.word_in_element(&leaves[at.leaf as usize], at.cell),
                 );
-                let (word, cell) = (b.add(start, offset), b.i32(0));
-                let in_range = at.in_range && b.integer(at.cell).is_some_and(|cell| cell >= 0);
+                let (offset, cell) = (b.add(offset, further), b.i32(0));
+                let word = b.add(start, offset);
                 b.value(Op::Atomic { op, leaf: 0, in_range }, &[buffer, word, cell, inst.args[3]], scalar);
                 removed()
             });

@@ -7,9 +7,10 @@ mod arrays;
 mod derivatives;
 mod square;
 
-use super::alignment::Alignment;
+use super::streams::Streams;
 use super::tile_cells::{element_of, is_kept};
 use super::warpgroups::Shared;
+use crate::alignment::Alignment;
 use crate::dialect::Dialect;
 use crate::emit::{Emit, any_inst};
 use crate::legalize::simdgroup_bytes;
@@ -85,7 +86,7 @@ pub(super) fn lower(
     context: &mut Context,
     hardware: Hardware,
     per_subgroup: bool,
-    shared: &FxHashMap<Value, Shared>,
+    (shared, streams): (&FxHashMap<Value, Shared>, &Streams),
 ) {
     arrays::remove(&mut kernel.b);
     let insts = std::mem::take(kernel.b.insts());
@@ -106,8 +107,20 @@ pub(super) fn lower(
     let (alignment, dialect) = (Alignment::of(b, &insts), context.profile.dialect());
     let second_square = Square { start: b.add(square.start, hardware.cells(Scalar::F16)), ..square };
     let (factors, grids) = (Factors::of(&insts), FxHashMap::default());
-    Grids { square, second_square, roles, shared, alignment, dialect, grids, factors, writes, per_subgroup }
-        .insts(b, insts);
+    Grids {
+        square,
+        second_square,
+        roles,
+        shared,
+        streams,
+        alignment,
+        dialect,
+        grids,
+        factors,
+        writes,
+        per_subgroup,
+    }
+    .insts(b, insts);
 }
 
 /// The role that each tile is held in. Tiles that flow into each other share one, and a sum's wins.
@@ -162,6 +175,7 @@ fn roles(b: &Builder, insts: &[Inst]) -> FxHashMap<Value, TileRole> {
 struct Grids<'a> {
     /// The right operands that products load themselves.
     shared: &'a FxHashMap<Value, Shared>,
+    streams: &'a Streams,
     square: Square,
     /// Only for F32s, and only if the shader has a `Dot`.
     second_square: Square,
@@ -232,6 +246,10 @@ impl Grids<'_> {
                 (&Op::Tile(TileOp::Store(order)), _) => self.store(b, &args, order),
                 (&Op::Tile(TileOp::AddTo(order)), _) => self.add_to(b, &args, order),
                 (Op::Tile(TileOp::Dot), Some(&result)) => self.dot(b, &args, result),
+                (_, Some(&result)) if self.streams.has(&inst) => {
+                    let sums = self.grid(b, args[1], self.native(Scalar::F32, TileRole::Sum));
+                    self.grids.insert(result, self.streams.emit(b, &inst, &sums).into_vec());
+                }
                 (_, Some(result)) if self.shared.contains_key(result) => {}
                 (Op::Tile(TileOp::Load(_) | TileOp::Transpose), Some(&result))
                     if self.factors.is_only_factor(result) => {}
