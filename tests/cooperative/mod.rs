@@ -4,7 +4,7 @@ mod errors;
 mod random_networks;
 mod reference;
 mod simulated;
-mod warps;
+pub mod warps;
 
 use crate::support::{Output, Scratch, assert_prints_everywhere, devices, dream_files, for_each};
 use proptest::prelude::Rng;

@@ -1,12 +1,16 @@
 //! What is written for CUDA's tensor cores, as far as that shows without a GPU.
 
 use crate::cuda::compiling::NVRTC;
-use crate::support::compile;
+use crate::support::{compile, devices, run};
 use dreamc_plan::{Contract, Variant};
 
+const STREAMS: &str = "dream::stream_products<";
+
 /// The source of each shader for a GPU of this compute capability, which NVRTC must take.
-fn compiled(program: &str, architecture: u32, chooses: impl Fn(&str) -> bool) -> Vec<String> {
-    let (module, profile) = (compile(program).module, dreamc_cuda::device_profile(architecture, 64 << 10));
+pub fn compiled(program: &str, architecture: u32, chooses: impl Fn(&str) -> bool) -> Vec<String> {
+    let workgroup_bytes = if architecture == 90 { 227 << 10 } else { 64 << 10 };
+    let (module, profile) =
+        (compile(program).module, dreamc_cuda::device_profile(architecture, workgroup_bytes));
     let sources = module.shaders.iter().filter(|shader| chooses(&shader.name)).map(|shader| {
         let contract = Contract::of(&module, shader).unwrap();
         let plan = dreamc_plan::plan(&module, shader, &contract, &profile, &Variant::default()).unwrap();
@@ -52,12 +56,27 @@ fn nothing_moves_between_threads_from_layer_to_layer() {
 #[test]
 fn the_librarys_product_reads_its_factors_in_place() {
     let program = include_str!("../../benches/gemm.dream");
-    let is_large = |name: &str| name.ends_with("tiles_float16_128_64_64_0_1");
-    for (architecture, instruction) in [(80, "mma.sync"), (90, "wgmma.mma_async")] {
-        let source = compiled(program, architecture, is_large).remove(0);
+    let cases =
+        [(80, "tiles_float16_128_32_16_0_1", "mma.sync"), (90, "streamed_float16_128_256_0_1", STREAMS)];
+    for (architecture, shader, instruction) in cases {
+        let source = compiled(program, architecture, |name| name.ends_with(shader)).remove(0);
         assert!(source.contains(instruction), "{source}");
         // A tile that might be out of range or out of line would be gathered there.
         assert!(!source.lines().any(is_gathered), "{source}");
+    }
+}
+
+#[test]
+fn a_users_loop_of_products_is_streamed() {
+    let calls = ["16, 64, 16, 0", "32, 64, 32, 1", "16, 128, 64, 1", "32, 128, 16, 0"]
+        .map(|sizes| format!("check<{sizes}>(device, length, left, right, steps).await?;"));
+    let program = include_str!("streams.dream").replace("// CALLS", &calls.concat());
+    for source in compiled(&program, 90, |_| true) {
+        assert!(source.contains(STREAMS), "{source}");
+    }
+    // The program counts on four subgroups.
+    if devices().contains(&"cuda") {
+        assert_eq!(run(&program, &["--device", "cuda"]).success(), "0\n".repeat(5 * calls.len()));
     }
 }
 

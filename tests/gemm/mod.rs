@@ -1,7 +1,7 @@
 //! The matrix products of `system.gpu.nn`.
 
 use crate::cooperative::{compare_with_doubles, runs_large_cases, sizes};
-use crate::support::assert_prints_everywhere;
+use crate::support::{Output, Scratch, assert_prints_everywhere, devices};
 
 const PRODUCTS: &str = include_str!("products.dream");
 const DEVICES: [(&str, &str); 4] = [("cpu", ""), ("vulkan", ""), ("webgpu", ""), ("cuda", "")];
@@ -37,6 +37,32 @@ fn many_halves() {
         call("float16, float", [1024, 1100, 64], 3),
     ];
     compare_with_doubles(PRODUCTS, &calls, if runs_large_cases() { &DEVICES[1..] } else { &DEVICES[3..] });
+}
+
+/// Exact mode times nothing, and takes the smallest squares for these.
+#[test]
+fn timing_the_shaders_changes_no_bit() {
+    let calls = [call("float16, float", [700, 900, 200], 2), call("float, float", [700, 900, 200], 0)];
+    let scratch = Scratch::with_main(PRODUCTS.replace("// CALLS", &calls.concat()));
+    // Only a real GPU is timed.
+    for device in devices().iter().filter(|it| devices().contains(&"cuda") && ["cuda", "vulkan"].contains(it))
+    {
+        let run = |options: &[&str]| {
+            let mut command = scratch.command();
+            command.env("DREAM_CACHE_DIR", scratch.path(device)).args([
+                "run",
+                "main.dream",
+                "--device",
+                device,
+            ]);
+            Output::of(command.args(options)).success()
+        };
+        let winners = || scratch.path(device).join("tuning").read_dir().map_or(0, Iterator::count);
+        let exact = run(&["--exact"]);
+        assert_eq!(winners(), 0);
+        assert_eq!([run(&[]), run(&[])], [exact.clone(), exact]);
+        assert_eq!(winners(), calls.len());
+    }
 }
 
 /// The library runs its shader for tiles only on GPUs that have them, so here it is part of the program.

@@ -146,8 +146,9 @@ pub fn rows(context: Context, group: &Group) -> Shader {
     let (root, first) = (&group.root, &group.reductions[0]);
     let (rows, columns) = (first.count(), first.operand(0).shape[first.rank()]);
     let (team, mut writer) = (Size::derived([rows, columns], team_size), context.writer(Some(root)));
-    let (height, width, threads) = (writer.extent(rows), writer.size(columns), writer.extent(team));
-    writer.line(format_args!("let teams = Rows({height}, {width}, {threads}, 1, {width});"));
+    let bits = Size::derived([team], |[team]| team.trailing_zeros().into());
+    let (height, width, bits) = (writer.extent(rows), writer.size(columns), writer.extent(bits));
+    writer.line(format_args!("let teams = Rows({height}, {width}, {bits}, 1, {width});"));
     let row = writer.define("teams.row");
     let cell = |writer: &mut Writer, column: Option<Name>, shape: &[Size]| {
         let (axes, sizes) = match column {

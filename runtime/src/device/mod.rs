@@ -22,6 +22,7 @@ mod queue;
 mod staging;
 mod submit;
 mod texture;
+mod tuning;
 mod turns;
 mod work;
 
@@ -70,6 +71,7 @@ struct Shared {
     staging: Staging,
     lists: list::Lists,
     tapes: Tapes,
+    winners: Mutex<tuning::Winners>,
     /// Last, so that its back end outlives the kernels.
     queue: Arc<queue::Queue>,
 }
@@ -92,6 +94,7 @@ impl Device {
             staging: Staging::default(),
             lists: list::Lists::default(),
             tapes: Tapes::default(),
+            winners: Mutex::default(),
             queue: queue::Queue::new(backend),
         }))
     }

@@ -169,6 +169,15 @@ impl Queue {
         runner.fault.take().map_or(Ok(()), Err)
     }
 
+    /// The device's time for the dispatches among `commands`, which run after all that is pending. A fault of that stays for the
+    /// next wait.
+    pub fn time(&self, commands: &[Command]) -> Option<Duration> {
+        let mut runner = lock(&self.runner);
+        self.flush(&mut runner, Vec::new(), &mut Then::Wait);
+        let dispatches = commands.iter().filter(|command| command.as_dispatch().is_some());
+        runner.fault.is_none().then(|| dispatches.map(|dispatch| self.backend.time(dispatch).ok()).sum())?
+    }
+
     pub fn keep_fault(&self, fault: GpuError) {
         lock(&self.runner).fault = Some(fault);
         lock(&self.pending).is_busy = true;

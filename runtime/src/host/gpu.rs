@@ -29,6 +29,7 @@ pub(super) fn register(registry: &mut Registry) {
     register_devices(registry);
     register_buffers(registry);
     register_work(registry);
+    register_tuning(registry);
     register_optimizers(registry);
 }
 
@@ -78,6 +79,9 @@ fn register_devices(registry: &mut Registry) {
                 .is_some_and(|(device, feature)| ask(&device.info().profile, feature))
         });
     }
+    registry.add("gpu_device_streams_tiles", |_: &Host, handle: Object| {
+        device(&handle).is_ok_and(|device| device.info().profile.warpgroups)
+    });
     registry.add("gpu_device_check", |host: &Host, handle: Object| {
         status(host, device(&handle).and_then(Device::check))
     });
@@ -229,6 +233,25 @@ fn register_work(registry: &mut Registry) {
         };
         status(host, native(&recording, "command buffer").and_then(run))
     });
+}
+
+fn register_tuning(registry: &mut Registry) {
+    registry.add("gpu_device_winner", |_: &Host, handle: Object, job: String| {
+        device(&handle).ok().and_then(|device| device.winner(&job)).map_or(-1, i32::from)
+    });
+    registry
+        .add("gpu_device_may_tune", |_: &Host, handle: Object| device(&handle).is_ok_and(Device::may_tune));
+    registry.add(
+        "gpu_device_tune",
+        |_: &Host, handle: Object, job: String, ways: i32, a: Object, b: Object, c: Object| {
+            let work = |recording: &Object| {
+                let recording: &Recording = native(recording, "command buffer").ok()?;
+                Some(recording.borrow().as_ref().ok()?.list.work().to_vec())
+            };
+            let ways = Vec::from_iter([&a, &b, &c].into_iter().take(ways as usize).map(work));
+            device(&handle).map_or(-1, |device| i32::from(device.tune(&job, &ways)))
+        },
+    );
 }
 
 fn register_optimizers(registry: &mut Registry) {
