@@ -125,9 +125,10 @@ def on_device(kind: str, model: dreamc.Model, given: dict[str, np.ndarray]) -> R
 
 def timed(run: Run, seconds: float) -> tuple[float, np.ndarray]:
     """The median in milliseconds, after as long again to bring the clocks up."""
-    read, times = run(), []
+    read = run()
     for _ in range(2):
-        times, end = [], time.perf_counter() + seconds
+        times: list[float] = []
+        end = time.perf_counter() + seconds
         while (start := time.perf_counter()) < end or len(times) < 2:
             read = run()
             times.append(time.perf_counter() - start)

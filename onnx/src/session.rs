@@ -13,7 +13,7 @@ use crate::{Element, Error, Model, Result, Value};
 use dreamc_formats::{listed, quoted};
 use dreamc_runtime::device::{Buffer, Device, GpuError, Work};
 use rustc_hash::FxHashMap;
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, VecDeque, btree_map};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -65,11 +65,8 @@ impl Session {
     pub fn weight(&self, name: &str) -> Result<Value> {
         let (position, mut state) = (self.model.weight_position(name)?, self.state());
         let (weight, key) = (&self.model.weights[position], Given::Weight(position));
-        if !state.lent.contains_key(&key) {
-            state.lent.insert(
-                key,
-                Value::upload(&self.device, weight.element, weight.shape.clone(), &weight.bytes)?,
-            );
+        if let btree_map::Entry::Vacant(vacant) = state.lent.entry(key) {
+            vacant.insert(Value::upload(&self.device, weight.element, weight.shape.clone(), &weight.bytes)?);
         }
         Ok(state.lent[&key].clone())
     }

@@ -245,7 +245,7 @@ impl OnnxModel {
         inputs: &[(String, Given)],
         backward: Option<&Backward>,
         value: impl Fn(&Given, Element) -> Result<Value, Error>,
-        new: &mut dyn FnMut(Element, &[usize]) -> Result<Value, Error>,
+        new: &mut impl FnMut(Element, &[usize]) -> Result<Value, Error>,
     ) -> Result<Vec<Value>, Error> {
         let named =
             |(name, given): &(String, Given)| Ok((name.clone(), value(given, self.model.element_of(name)?)?));

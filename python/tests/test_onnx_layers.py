@@ -2,7 +2,7 @@
 
 import pathlib
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import pytest
@@ -42,7 +42,7 @@ def warp(x: Tensor, field: nn.Module) -> Tensor:
 
 
 PICTURES, SEQUENCES = [(2, 4, 9, 11), (1, 4, 20, 6)], [(2, 5, 12), (1, 19, 12)]
-LAYERS: dict[str, tuple[Callable[[], nn.Module], list[tuple[int, ...]]]] = {
+LAYERS: dict[str, tuple[Callable[[], nn.Module], Sequence[tuple[int, ...]]]] = {
     "residual": (
         lambda: Of(
             residual, nn.Conv2d(4, 8, 3, 2, 1), nn.BatchNorm2d(8), nn.Conv2d(8, 6, 3, 1, 2, 2, 2), nn.Conv2d(4, 6, 1, 2)

@@ -8,7 +8,7 @@ import os
 import pathlib
 import random
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, cast, NamedTuple
 
 import numpy as np
 import onnx
@@ -134,7 +134,7 @@ class Graph:
         )
 
         def twin(it: Any) -> Any:
-            places = torch.from_numpy(np.pad(np.arange(it.shape[axis]) + 1, pads, mode))
+            places = torch.from_numpy(np.pad(np.arange(it.shape[axis]) + 1, pads, cast(Any, mode)))
             return torch.cat([torch.full_like(it.narrow(axis, 0, 1), 0.5), it], axis).index_select(axis, places)
 
         name = self.node("Pad", x.name, *map(self.constant, [pads, np.float32(0.5), [axis]]), mode=mode)
@@ -212,7 +212,8 @@ class Graph:
         return [find(output.name) for output in outputs]
 
     def save(self, path: pathlib.Path, outputs: Sequence[Value]) -> None:
-        needed, nodes = {it.name for it in outputs}, []
+        needed = {it.name for it in outputs}
+        nodes: list[Any] = []
         for node in reversed(self.nodes):
             if node.output[0] in needed:
                 needed.update(node.input)

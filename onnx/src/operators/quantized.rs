@@ -9,6 +9,9 @@ use crate::size::Size;
 use crate::tensor::{Combine, Function, Tensor};
 use crate::{Element, Result};
 
+/// Lays a scale or a zero point along the axes that it belongs to.
+type Placing<'a> = &'a dyn Fn(&Tensor) -> Result<Tensor>;
+
 /// A scale or a zero point for all of `x`, for each slice along the axis, or for each block along it.
 fn spread(call: &Call, parameter: &Tensor, x: &Tensor) -> Result<Tensor> {
     if parameter.count().equals(1) {
@@ -107,8 +110,8 @@ fn integer_convolution(call: &Call, input: [usize; 2], weights: [usize; 2]) -> R
 }
 
 /// The sums of a `QLinear` operator, in the steps of its output.
-fn requantize(call: &Call, sums: &Tensor, place: [&dyn Fn(&Tensor) -> Result<Tensor>; 2]) -> Result<Tensor> {
-    let scale = |position: usize, place: &dyn Fn(&Tensor) -> Result<Tensor>| {
+fn requantize(call: &Call, sums: &Tensor, place: [Placing; 2]) -> Result<Tensor> {
+    let scale = |position: usize, place: Placing| {
         placed(&call.input(position)?, place).map(|scale| scale.cast(Element::F32))
     };
     let factor = scale(1, place[0])? * scale(4, place[1])? / scale(6, &by_rows)?;

@@ -54,7 +54,7 @@ impl Threads {
             }
         };
         self.scope(|scope| {
-            (0..helpers).for_each(|_| scope.spawn(&help));
+            (0..helpers).for_each(|_| scope.spawn(help));
             finish();
         });
     }
