@@ -61,13 +61,13 @@ class Run:
         peers = [(case, peer) for case in program.cases for peer in case.peers if self.present(case, peer)]
         if shaders := [(case, peer) for case, peer in peers if isinstance(peer, Spirv)]:
             runners.append(vulkan_runner(self.shelf, shaders, folder("vkrun")))
-        # Compiling takes long, so each case has a process of its own.
-        for case in program.cases:
-            own = [peer for of, peer in peers if of is case and isinstance(peer, Framework)]
-            for library in sorted({peer.library for peer in own}):
-                functions = [(case, peer) for peer in own if peer.library == library]
-                runners.append(frameworks.framework_runner(functions, folder(f"{library}-{case.name}")))
-        return runners
+        # Compiling takes long, so a case that needs it has a process of its own.
+        processes: dict[str, list[tuple[Case, Framework]]] = {}
+        for case, peer in peers:
+            if isinstance(peer, Framework):
+                is_slow = peer.compiled or peer.library == "jax"
+                processes.setdefault(f"{peer.library}-{case.name}" if is_slow else peer.library, []).append((case, peer))
+        return runners + [frameworks.framework_runner(functions, folder(name)) for name, functions in processes.items()]
 
     def measure(self, programs: Sequence[Program]) -> None:
         began = time.monotonic()

@@ -65,6 +65,17 @@ def raster_reverse(_compiled: bool, splats: ndarray, order: ndarray, starts: nda
     return on_tiles("reverse", width, (splats, order, starts, picture, ends, seeds, slopes), [picture, slopes])
 
 
+def pairs(_compiled: bool, bodies: ndarray, name: str) -> Work:
+    kernel = cupy.RawKernel(pathlib.Path(__file__).with_name("bodies.cu").read_text(), name, ("--use_fast_math",))
+    results = cupy.zeros((len(bodies), 4 if name == "gradient" else 1), np.float32)
+
+    def work() -> list[ndarray]:
+        kernel((-(-len(bodies) // 128),), (128,), (bodies, results, np.int32(len(bodies))))
+        return [results]
+
+    return work
+
+
 def load(about: dict[str, Any]) -> cupy.RawKernel:
     """The kernel of a pass. It takes nvcc, since CuPy's own compiler cannot be asked for `sm_90a`."""
     own = f"sm_{cupy.cuda.Device().compute_capability}"

@@ -50,6 +50,65 @@ def gemm(_compiled: bool, a: Tensor, b: Tensor, _side: int) -> Work:
     return lambda: [a @ b]
 
 
+def repeated(rounds: int, work: Callable[[], Tensor]) -> Work:
+    def run() -> list[Tensor]:
+        for _ in range(rounds - 1):
+            work()
+        return [work()]
+
+    return run
+
+
+def product(_compiled: bool, a: Tensor, b: Tensor, _terms: int, rounds: int, _number: int) -> Work:
+    return repeated(rounds, lambda: a @ b.T)
+
+
+def softmax(_compiled: bool, x: Tensor, _columns: int, rounds: int, _number: int) -> Work:
+    return repeated(rounds, lambda: x.softmax(1))
+
+
+def adam(_compiled: bool, first_gradients: Tensor, rounds: int, _number: int) -> Work:
+    """Only the very first step has a gradient."""
+    values, zeros = torch.zeros_like(first_gradients), torch.zeros_like(first_gradients)
+    values.grad, optimizer = first_gradients.contiguous(), torch.optim.Adam([values], fused=True)
+
+    def step() -> Tensor:
+        optimizer.step()
+        values.grad = zeros
+        return values
+
+    return repeated(rounds, step)
+
+
+def regated(rows: Tensor, order: list[int]) -> Tensor:
+    return rows.unflatten(0, (4, -1))[order].flatten(0, 1)
+
+
+def lstm_layer(w: Tensor, r: Tensor) -> torch.nn.LSTM:
+    """In `float` throughout, from weights whose gates are in ONNX's order."""
+    torch.backends.cudnn.allow_tf32 = False
+    layer = torch.nn.LSTM(w.shape[1], r.shape[1], bias=False, device=w.device)
+    for own, given in zip(layer.parameters(), (w, r), strict=True):
+        own.data.copy_(regated(given, [0, 2, 3, 1]))
+    return layer
+
+
+def lstm(_compiled: bool, x: Tensor, w: Tensor, r: Tensor, batch: int, _hidden: int, _number: int) -> Work:
+    layer = lstm_layer(w, r).requires_grad_(False).eval()
+    return lambda: layer(x.unflatten(0, (-1, batch)))[:1]
+
+
+def train_lstm(_compiled: bool, x: Tensor, w: Tensor, r: Tensor, seeds: Tensor, batch: int, _hidden: int, _number: int) -> Work:
+    layer = lstm_layer(w, r)
+
+    def work() -> Iterator[Tensor]:
+        y = layer(x.unflatten(0, (-1, batch)))[0]
+        slopes = torch.autograd.grad(y, list(layer.parameters()), seeds.view_as(y))
+        return (regated(slope, [0, 3, 1, 2]) for slope in slopes)
+
+    return work
+
+
 def sort(_compiled: bool, keys: Tensor, rounds: int) -> Work:
     def work() -> Iterable[Tensor]:
         for _ in range(rounds - 1):

@@ -3,6 +3,7 @@
 `networks` is a sweep, and has `program` for each of its points instead.
 """
 from . import (
+    bodies,
     brdf,
     ceilings,
     curve,
@@ -10,6 +11,7 @@ from . import (
     fit,
     gemm,
     hashgrid,
+    library,
     mlp,
     particles,
     pendulum,
@@ -22,5 +24,5 @@ from . import (
 
 WORKLOADS = {
     module.__name__.removeprefix("workloads."): module.programs
-    for module in (ceilings, fit, pendulum, mlp, gemm, brdf, curve, splats, raster, hashgrid, dense, smoke, particles, sort, tiny)
+    for module in (ceilings, fit, pendulum, mlp, gemm, library, bodies, brdf, curve, splats, raster, hashgrid, dense, smoke, particles, sort, tiny)
 }

@@ -27,6 +27,6 @@ def programs(small: bool) -> list[Program]:
             Framework("cuBLAS", "torch", "gemm"),
         ],
         {"tensor flops": 2 * n**3},
-        [Bar(2.2, "cuBLAS", device="cuda"), Bar(1.0, "GLSL, KHR")],
+        [Bar(1.15, "cuBLAS", device="cuda"), Bar(1.0, "GLSL, NV")],
     )
     return [Program("gemm.dream", [case])]
