@@ -8,7 +8,7 @@ import os
 import pathlib
 import random
 from collections.abc import Callable, Sequence
-from typing import Any, cast, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import onnx
