@@ -304,7 +304,9 @@ fn devices_for(seed: u64) -> Vec<(String, Device)> {
         let request = Request { device: Some(name), ..Request::default() };
         (name.to_owned(), Device::open(BackendKind::Auto, &request, &mut |_| {}).unwrap())
     };
-    let mut all: Vec<_> = devices().iter().map(open).collect();
+    // Through WebGPU, a software driver takes minutes to compile all but the narrowest.
+    let is_quick = |name: &&&str| **name != "webgpu" || seed.is_multiple_of(4) || super::runs_large_cases();
+    let mut all: Vec<_> = devices().iter().filter(is_quick).map(open).collect();
     if !devices().contains(&"cuda") {
         let (architecture, kib) = [(90, 227), (80, 48), (80, 8)][seed as usize % 3];
         all.push((
