@@ -62,6 +62,11 @@ impl<'a> Context<'a> {
         self.shapes.shape(function.ty(buffer).as_buffer().expect("a buffer"))
     }
 
+    pub fn readonly_buffers(&self, function: &Function) -> FxHashSet<Value> {
+        let readonly = self.contract.buffers.iter().filter(|buffer| buffer.readonly);
+        readonly.map(|buffer| function.body.params[buffer.parameter]).collect()
+    }
+
     /// The bytes of the workgroup arrays that `insts` make.
     pub fn workgroup_bytes(&self, function: &Function, insts: &[Inst]) -> u64 {
         let mut bytes = 0u64;

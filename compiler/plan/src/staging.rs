@@ -35,8 +35,7 @@ pub(crate) fn common_loads(kernel: &mut PassBuilder, context: &mut Context, size
         return;
     }
     let b = &mut kernel.b;
-    let readonly = context.contract.buffers.iter().filter(|buffer| buffer.readonly);
-    let readonly = Vec::from_iter(readonly.map(|buffer| b.body.params[buffer.parameter]));
+    let readonly = context.readonly_buffers(b);
     let mut harmless_loads = FxHashSet::default();
     dreamc_ir::walk(&insts, &mut |inst| {
         // An index within an element may have lost its check, to a proof that holds only where it stands.

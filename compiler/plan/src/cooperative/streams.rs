@@ -44,8 +44,7 @@ impl Streams {
         let (mut streams, threads) = (Self::default(), size.iter().product());
         super::as_function(&mut kernel.b, |function| {
             let uniformity = Uniformity::of(function, size);
-            let readonly = context.contract.buffers.iter().filter(|buffer| buffer.readonly);
-            let readonly = Vec::from_iter(readonly.map(|buffer| function.body.params[buffer.parameter]));
+            let readonly = context.readonly_buffers(function);
             let stream = |looping: &Inst| {
                 let (loads, induction) = (loads(looping)?, Induction::of(function, &looping.regions[0]));
                 let orders = loads.map(|load| {

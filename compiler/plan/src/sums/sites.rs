@@ -37,8 +37,7 @@ impl Sites {
         let function: &Function = &kernel.b;
         let buffers = &context.contract.buffers;
         let param = |position: usize| function.body.params[position];
-        let readonly: FxHashSet<Value> =
-            buffers.iter().filter(|buffer| buffer.readonly).map(|buffer| param(buffer.parameter)).collect();
+        let readonly = context.readonly_buffers(function);
         let targets = buffers.iter().map(|buffer| param(buffer.parameter));
         let uses = BufferUses::of(function, body);
         let targets: FxHashSet<Value> =
