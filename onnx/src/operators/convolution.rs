@@ -40,15 +40,12 @@ pub(super) fn convolve(
         && weights.rank() == x.rank()
         && (weights.shape[1] * groups).value() == x.shape[1].value()
         && weights.shape[0].value() % groups.value() == 0;
-    require(fits, || {
-        format!(
-            "the weights {} do not suit {} in {} groups",
-            weights.described(),
-            x.described(),
-            groups.value()
-        )
-    })?;
+    require(fits, || unsuited(weights, x, groups))?;
     Ok(correlate(x, &slides(call, x, &weights.shape[2..])?, &weights.merge(1..x.rank()), groups, contract))
+}
+
+fn unsuited(weights: &Tensor, x: &Tensor, groups: Size) -> String {
+    format!("the weights {} do not suit {} in {} groups", weights.described(), x.described(), groups.value())
 }
 
 pub(super) fn with_bias(y: Tensor, bias: Option<Tensor>) -> Tensor {
@@ -69,14 +66,7 @@ fn transposed(call: &mut Call) -> Result<Tensor> {
     let (x, axes, groups) = (input.widened(), input.rank() - 2, groups(call)?);
     let mut weights = call.ranked(1, x.rank()..=x.rank())?.widened();
     let fits = weights.shape[0].value() == x.shape[1].value() && x.shape[1].value() % groups.value() == 0;
-    require(fits, || {
-        format!(
-            "the weights {} do not suit {} in {} groups",
-            weights.described(),
-            x.described(),
-            groups.value()
-        )
-    })?;
+    require(fits, || unsuited(&weights, &x, groups))?;
     let (given, zero) = (described(call, &weights.shape[2..])?, Tensor::scalar(x.element, 0.0));
     let mut phases = Vec::new();
     for (k, slide) in given.iter().enumerate() {
